@@ -13,7 +13,7 @@ import (
 )
 
 // Version rises whenever the same state and facts may give other decisions.
-const Version = 1
+const Version = 2
 
 // Revisions finds a compiled revision by its hash, or returns nil.
 type Revisions func(hash string) *workflow.Revision

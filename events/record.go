@@ -11,7 +11,7 @@ import (
 )
 
 // Format is the version of everything that this release stores.
-const Format = 1
+const Format = 2
 
 var (
 	// ErrNewerFormat is wrapped by errors about data that a later release wrote.

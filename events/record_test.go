@@ -66,8 +66,8 @@ func TestWhatALaterReleaseWrote(t *testing.T) {
 		t.Errorf("unknown fields gave %+v, %v; want them ignored", record, err)
 	}
 	for text, name := range map[string]string{
-		`{"format":2}`:                                 "format 2",
-		`{"format":3,"facts":"another shape"}`:         "format 3",
+		`{"format":3}`:                                 "format 3",
+		`{"format":4,"facts":"another shape"}`:         "format 4",
 		`{"format":1,"decisions":[{"type":"Dreamt"}]}`: `"Dreamt"`,
 	} {
 		if _, err := Decode([]byte(text)); !errors.Is(err, ErrNewerFormat) || !strings.Contains(err.Error(), name) {

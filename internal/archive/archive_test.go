@@ -101,7 +101,7 @@ func TestDamageIsReportedWithItsLine(t *testing.T) {
 		"f:1: the file is empty":                                "",
 		"f:1: this is not an export":                            "apiVersion: v1\n",
 		"f:1: this is not an export: the first":                 with(1, ""),
-		"f:1: format 2 (this release":                           with(1, `{"type":"Export","format":2}`+"\n"),
+		"f:1: format 3 (this release":                           with(1, `{"type":"Export","format":3}`+"\n"),
 		"f:4: the line is damaged: invalid":                     with(4, "\x00\x00"+lines[3]),
 		"f:4: the line is damaged: unexpected end":              with(4, lines[3][:50]+"\n"),
 		`f:4: the line is damaged: its type is ""`:              with(4, "{}\n"),
