@@ -157,7 +157,7 @@ func (o *rollout) needsRenewing(entry *Entry) bool {
 	return entry.InDoubt && !entry.Job.Over() || entry.Run != o.by.Run && (entry.drifted() || o.recopies(entry))
 }
 
-// recopies lets a requested or scheduled run read another Secret's values again. They are no input, so nothing else would.
+// recopies lets a requested or scheduled run read another Secret's values again, so that the steps after it need not wait to hear of a rotation.
 func (o *rollout) recopies(entry *Entry) bool {
 	return o.renderer.run.Purpose == events.Operate && slices.ContainsFunc(entry.Applied.Secrets, func(field events.SecretField) bool {
 		return slices.ContainsFunc(field.Parts, func(part events.SecretPart) bool { return part.Secret != "" })

@@ -15,6 +15,9 @@ const (
 	correctionMemory  = 5 * time.Minute
 )
 
+// rotationPause bounds the writes of Secrets that copy each other in a ring.
+const rotationPause = time.Second
+
 func (e *Entry) recentCorrections(now time.Time) int {
 	if now.Sub(e.CorrectedAt) > correctionMemory && e.Drift.Reason != events.ReasonDriftFight {
 		return 0
@@ -39,7 +42,7 @@ func (e *Entry) astray() bool {
 	if e.Applied == nil || e.Pending != 0 || e.Deleting || e.isStepJob() || e.Refused.Reason != "" {
 		return false
 	}
-	return e.drifted() || e.Drift.Reason != "" || e.InDoubt && !e.Job.Asked
+	return e.drifted() || e.Rotated || e.Drift.Reason != "" || e.InDoubt && !e.Job.Asked
 }
 
 // correctDrift sends an object's last successful apply again. That can neither
@@ -62,6 +65,10 @@ func (t *Turn) correct(entry *Entry) {
 	switch {
 	case entry.InDoubt:
 		t.putBack(entry, false) // this fences the command that was dropped
+	case entry.Rotated && !entry.drifted():
+		if t.due(entry.CorrectedAt.Add(rotationPause)) {
+			t.putBack(entry, false)
+		}
 	case !entry.drifted():
 		t.report(entry, events.Problem{})
 	case inUse && !entry.Gone && !entry.unstamped():

@@ -24,6 +24,9 @@ type Entry struct {
 	// correction sends again. It is nil if that is not known.
 	Applied     *events.Desired `json:"applied,omitempty"`
 	Fingerprint string          `json:"fingerprint,omitempty"`
+	// Copied is [events.Result.Copied] of that apply. Rotated means that its sources have changed since.
+	Copied  map[string]string `json:"copied,omitempty"`
+	Rotated bool              `json:"rotated,omitempty"`
 	// Stamp is the number of the last command known to have changed the object.
 	Stamp int64 `json:"stamp,omitempty"`
 	// Run is the last run that applied or confirmed it, and Outcome what that run did.

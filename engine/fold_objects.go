@@ -17,6 +17,9 @@ func (f *folder) foldObject(event events.Event) bool {
 		if e.Stamp > entry.Stamp && !entry.InDoubt {
 			f.overtaken(entry, e.Stamp)
 		}
+	case events.SourcesRotated:
+		entry := f.Objects.edit(e.Object)
+		entry.Copied, entry.Rotated = e.Copied, true
 	case events.ObjectMissed:
 		f.missed(e.Object)
 	case events.ObjectFound:
@@ -274,6 +277,12 @@ func (f *folder) applied(entry *Entry, command events.Command, result events.Res
 	entry.UID, entry.Stamp, entry.Outcome = result.UID, command.Number, result.Outcome
 	entry.Applied, entry.Owned, entry.Fingerprint = command.Desired, command.Desired.Owned, result.Fingerprint
 	entry.Sight, entry.Gone, entry.Deleting, entry.InDoubt, entry.Drift = nil, false, false, false, Trouble{}
+	if entry.Rotated {
+		entry.Rotated, entry.CorrectedAt = false, f.Time
+	}
+	if len(result.Copied) > 0 {
+		entry.Copied = result.Copied
+	}
 	if from := command.MovedFrom; from != nil && f.Objects.Get(*from) != nil && f.Objects.Get(*from).UID == result.UID {
 		f.finish(f.Objects.Get(*from).Pending)
 		f.Objects.remove(*from)

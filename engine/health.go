@@ -135,7 +135,7 @@ func (t *Turn) judgeTheRest() {
 // concernsOneTarget is true of the events that cannot change an object's readiness in any other remote cluster.
 func concernsOneTarget(event events.Event) bool {
 	switch event.(type) {
-	case events.ObjectSeen, events.ObjectMissed, events.ObjectConfirmed, events.ObjectJudged, events.DriftReported,
+	case events.ObjectSeen, events.ObjectMissed, events.ObjectConfirmed, events.ObjectJudged, events.DriftReported, events.SourcesRotated,
 		events.CommandIssued, events.CommandTried, events.CommandDoubted, events.CommandDropped,
 		events.StepWaited, events.BatchStarted, events.BatchFinished, events.TargetDeferred, events.TargetCaughtUp:
 		return true

@@ -101,6 +101,8 @@ func (s *stage) do(input string) []string {
 		entry, sight := s.entry(subject), parse[events.Sight](s, detail)
 		sight.Stamp = entry.Stamp
 		s.play(events.ObjectSeen{Object: entry.Object, Sight: sight})
+	case "rotate": // NAME of a Secret that copies another
+		s.play(events.SourcesRotated{Object: s.entry(subject).Object, Copied: map[string]string{"source/token": fmt.Sprint("redacted:", s.ids)}})
 	case "miss":
 		s.play(events.ObjectMissed{Object: s.entry(subject).Object})
 	case "delete":

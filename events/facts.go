@@ -7,6 +7,7 @@ import "encoding/json"
 var facts = []Event{
 	InstanceSeen{}, InputsChanged{}, InputsAwaited{}, KindsResolved{}, TargetSeen{}, DeletionSeen{}, ReturnSeen{},
 	ObjectSeen{}, ObjectMissed{}, ObjectFound{}, CommandDoubted{}, CommandTried{}, RequestSeen{}, CheckpointFound{},
+	SourcesRotated{},
 }
 
 // Problem is why something waits or has failed. The zero value is no problem.

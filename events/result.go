@@ -94,6 +94,9 @@ type Result struct {
 	UID     string `json:"uid,omitempty"`
 	// Fingerprint hashes the fields that an apply set, as the server stored them.
 	Fingerprint string `json:"fingerprint,omitempty"`
+	// Copied has a keyed hash of each value that an apply took from another Secret, by NAME/KEY.
+	// The hash is empty where the value was not needed, as for a key that is ignored.
+	Copied map[string]string `json:"copied,omitempty"`
 	// Fence is the higher command number that made this one stale.
 	Fence  int64           `json:"fence,omitempty"`
 	Holder *Holder         `json:"holder,omitempty"`

@@ -158,12 +158,17 @@ func (l *look) examine(ctx context.Context, turn *engine.Turn, entry *engine.Ent
 		return found, fmt.Errorf("judging %s: %w", ref, err)
 	}
 	var paths workflow.Paths
+	var annotations []string
 	for _, revision := range revisions {
 		if revision.Resource(entry.Resource) != nil {
 			paths = append(paths, revision.Reads(entry.Resource)...)
+			annotations = append(annotations, revision.AnnotationsRead(entry.Resource)...)
 		}
 	}
 	if paths != nil {
+		if fields, err = l.readAnnotations(ctx, ref, object.Metadata, fields, annotations); err != nil {
+			return found, err
+		}
 		found.sight.Values = encode(paths.Project(readable(fields)))
 	}
 	return found, nil

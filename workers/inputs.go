@@ -2,6 +2,7 @@ package workers
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -86,12 +87,18 @@ type selfInput struct {
 	read     json.RawMessage
 }
 
-func (l *look) gatherSelf(revision *workflow.Revision) error {
+func (l *look) gatherSelf(ctx context.Context, revision *workflow.Revision) error {
 	if l.self.revision == revision && bytes.Equal(l.self.raw, l.object.Raw) {
 		return nil
 	}
 	self, err := l.object.Fields()
 	if err != nil {
+		return err
+	}
+	self, err = l.readAnnotations(ctx, l.instance().Ref, l.object.Metadata, self, revision.AnnotationsRead("self"))
+	if errors.Is(err, errSecretChanged) {
+		return cmp.Or(l.rereadInstance(ctx), errAgain)
+	} else if err != nil {
 		return err
 	}
 	if self = readable(self); !revision.Attached && self["spec"] == nil {
@@ -107,7 +114,7 @@ func (l *look) gatherSelf(revision *workflow.Revision) error {
 
 func (l *look) gatherInputs(ctx context.Context, turn *engine.Turn, revision *workflow.Revision) (events.Inputs, error) {
 	inputs := events.Inputs{Revision: revision.Hash}
-	err := l.gatherSelf(revision)
+	err := l.gatherSelf(ctx, revision)
 	if err != nil {
 		return inputs, err
 	}

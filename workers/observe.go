@@ -13,8 +13,9 @@ import (
 func (w *Worker) Observe(observation events.Observation) { w.observe(observation, fresh) }
 
 func (w *Worker) observe(observation events.Observation, level urgency) {
-	// An agent speaks only of children. Instances, workflows and what they use are the hub's.
-	if observation.Instance != "" && !w.owns(observation.Instance) || observation.Target != events.Local && observation.Role != events.RoleChild {
+	// An agent speaks only of children, and of the Secrets that they copy. Instances, workflows and what they use are the hub's.
+	remote := observation.Target != events.Local
+	if observation.Instance != "" && !w.owns(observation.Instance) || remote && observation.Role != events.RoleChild && !isSourceWatch(observation.Watch) {
 		return
 	}
 	w.locked(func() {
@@ -58,8 +59,12 @@ func (w *Worker) compared(watch events.Watch) {
 			w.push(Task{kind: loadWorkflow, object: held.Ref}, fresh)
 		}
 	case events.RoleShared, events.RoleReference:
-		w.rereadWhere(func(q query) bool { return q.kind.Group == watch.Group && q.kind.Kind == watch.Kind })
-		w.recheckHolds()
+		w.rereadWhere(func(q query) bool {
+			return q.kind.Group == watch.Group && q.kind.Kind == watch.Kind && q.ref().Target == watch.Target
+		})
+		if watch.Target == events.Local {
+			w.recheckHolds()
+		}
 	case events.RoleChild:
 	}
 }

@@ -22,6 +22,8 @@ type query struct {
 	kind                      kube.Kind
 	namespace, name, selector string
 	as                        string
+	// sourceIn is set only for the source of a secretValue, and names its cluster.
+	sourceIn string
 }
 
 func (q query) String() string {
@@ -33,11 +35,11 @@ func (q query) String() string {
 
 func (q query) compare(other query) int {
 	return cmp.Or(q.ref().Compare(other.ref()), strings.Compare(q.kind.Version, other.kind.Version),
-		strings.Compare(q.selector, other.selector), strings.Compare(q.as, other.as))
+		strings.Compare(q.selector, other.selector), strings.Compare(q.as, other.as), strings.Compare(q.sourceIn, other.sourceIn))
 }
 
 func (q query) ref() events.Ref {
-	return events.Ref{Target: events.Local, Group: q.kind.Group, Kind: q.kind.Kind, Namespace: q.namespace, Name: q.name}
+	return events.Ref{Target: cmp.Or(q.sourceIn, events.Local), Group: q.kind.Group, Kind: q.kind.Kind, Namespace: q.namespace, Name: q.name}
 }
 
 // answer is what a query gave. It is shared, and never changed.
@@ -53,6 +55,8 @@ type answer struct {
 type usedObject struct {
 	kube.Metadata
 	fields map[string]any
+	// annotations are those of a Secret that an expression may read by name. They are hashed in fields.
+	annotations map[string]string
 }
 
 // queries shares each read among all the instances that make it. When an
@@ -103,7 +107,7 @@ func (s *queries) note(inc *incarnation, q query, selector labels.Selector) {
 
 func (s *queries) keepOnly(inc *incarnation, keep map[query]bool) {
 	for q := range s.asked[inc] {
-		if !keep[q] && q.kind != targetsQuery.kind {
+		if !keep[q] && q.kind != targetsQuery.kind && q.sourceIn == "" {
 			s.release(inc, q)
 		}
 	}
@@ -189,6 +193,9 @@ func (w *Worker) wakeAskers(q query) {
 }
 
 func (w *Worker) fetch(ctx context.Context, q query, into *answer) error {
+	if q.sourceIn != "" {
+		return w.fetchSource(ctx, q, into)
+	}
 	cluster := w.config.Cluster.As(q.as)
 	var list kube.List
 	var err error
@@ -209,6 +216,12 @@ func (w *Worker) fetch(ctx context.Context, q query, into *answer) error {
 	})
 	content := []any{into.noKind}
 	for _, object := range list.Items {
+		var annotations map[string]string
+		if q.kind.IsSecret() {
+			if annotations, err = kube.ReadableAnnotations(object); err != nil {
+				return err
+			}
+		}
 		if object, err = w.config.Redactor.Redact(q.kind, object); err != nil {
 			return err
 		}
@@ -216,7 +229,7 @@ func (w *Worker) fetch(ctx context.Context, q query, into *answer) error {
 		if err != nil {
 			return err
 		}
-		into.objects = append(into.objects, usedObject{Metadata: object.Metadata, fields: readable(fields)})
+		into.objects = append(into.objects, usedObject{Metadata: object.Metadata, fields: readable(fields), annotations: annotations})
 		content = append(content, fields, object.Terminating(), controllers.HoldMarks(object.Metadata))
 	}
 	into.digest = events.Digest(content)

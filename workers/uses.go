@@ -60,14 +60,15 @@ func (l *look) gatherUse(ctx context.Context, turn *engine.Turn, revision *workf
 	if known.noKind && !use.Optional {
 		return used{}, await(events.ReasonMissingKind, q.ref(), "uses[%s]: waiting for the cluster to serve %s; install its CRD", use.ID, engine.KindName(use.Kind))
 	}
-	return l.choose(turn, use, q, known, live)
+	return l.choose(turn, revision, use, q, known, live)
 }
 
 // choose takes from an answer the objects that the instance may use.
-func (l *look) choose(turn *engine.Turn, use *workflow.Use, q query, known *answer, live map[string]any) (used, error) {
+func (l *look) choose(turn *engine.Turn, revision *workflow.Revision, use *workflow.Use, q query, known *answer, live map[string]any) (used, error) {
 	var result used
 	list := []any{}
 	for _, object := range known.objects {
+		object.fields = withAnnotations(object.fields, object.annotations, revision.AnnotationsRead(use.ID))
 		ref := q.ref()
 		ref.Namespace, ref.Name = object.Namespace, object.Name
 		hold := events.Hold{Object: ref, UID: object.UID}
@@ -147,7 +148,10 @@ func (l *look) queryFor(ctx context.Context, revision *workflow.Revision, use *w
 	if q.namespace == everyNamespace {
 		q.namespace = ""
 	}
-	return q, selector, nil
+	if use.Name != nil && q.name == "" { // nothing will be read
+		return q, selector, nil
+	}
+	return q, selector, l.confine(revision, use, q)
 }
 
 func evaluateRef(use *workflow.Use, scope workflow.Scope, q *query) (labels.Selector, error) {

@@ -10,6 +10,7 @@ func (k *checker) advise() {
 	for _, use := range k.revision.Uses {
 		k.adviseKind(k.objects[use.ID].get("ref"), use.Kind)
 		k.adviseEveryNamespace(k.objects[use.ID].get("ref").get("namespace"), use)
+		k.adviseUseScope(k.objects[use.ID].get("ref"), use)
 	}
 	for _, resource := range k.revision.Resources {
 		n := k.objects[resource.ID].node
@@ -26,6 +27,7 @@ func (k *checker) advise() {
 		}
 		k.adviseApproval(n)
 	}
+	k.adviseSecretValues()
 }
 
 func (k *checker) adviseKind(n node, kind Kind) {

@@ -15,6 +15,7 @@ type analysis struct {
 	reads                    []read
 	lookups                  []*lookup
 	callsSecret, callsRandom bool
+	callsSecretValue         bool
 	// itemsFrom is the id whose objects a forEach gives as they are. They matter as far as item is read.
 	itemsFrom string
 }
@@ -199,6 +200,7 @@ func (a *analyser) call(call ast.CallExpr, locals map[string]origin) origin {
 		return a.use(list)
 	case secretValueFunction, randomSecretFunction:
 		a.callsSecret, a.callsRandom = true, a.callsRandom || name == randomSecretFunction
+		a.callsSecretValue = a.callsSecretValue || name == secretValueFunction
 	}
 	var from origin
 	for _, arg := range args {

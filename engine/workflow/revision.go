@@ -47,6 +47,9 @@ type Revision struct {
 	defines *definition
 	status  *Template
 	reads   map[string]Paths
+
+	annotationsRead map[string][]string
+	copiesSecrets   bool
 }
 
 // Bytes gives the canonical form that Load reads: the Workflow as JSON.

@@ -144,7 +144,7 @@ func (a *Agent) change(do func()) {
 	identity, troubled, period := a.identity, a.trouble != nil, a.period()
 	do()
 	if a.bridge != nil && a.refusal() == nil {
-		a.bridge.Set(Sources(a.config.Target, a.assigned.Kinds))
+		a.bridge.Set(a.assigned.sources(a.config.Target))
 	} else if a.bridge != nil {
 		a.bridge.Set(nil)
 	}

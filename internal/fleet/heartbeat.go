@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"slices"
 	"time"
 
 	"github.com/reckon-dev/reckon/bridge"
@@ -33,6 +34,8 @@ type assignment struct {
 	Cluster    string          `json:"cluster,omitempty"`
 	Kinds      []workflow.Kind `json:"kinds,omitempty"`
 	Period     time.Duration   `json:"period"`
+	// CopiesSecrets asks for a [SecretSources] watch too.
+	CopiesSecrets bool `json:"copiesSecrets,omitempty"`
 }
 
 // Kinds lists what a revision may put in a remote cluster.
@@ -51,6 +54,24 @@ func Sources(target string, kinds []workflow.Kind) []bridge.Source {
 	sources := make([]bridge.Source, len(kinds))
 	for i, kind := range kinds {
 		sources[i] = bridge.Source{Watch: events.Watch{Target: target, Role: events.RoleChild, Group: kind.Group, Kind: kind.Kind}, Version: kind.Version}
+	}
+	return sources
+}
+
+// CopiesSecrets reports whether a revision may put a secretValue in a remote cluster.
+func CopiesSecrets(revision *workflow.Revision) bool {
+	return revision.CopiesSecrets() && slices.Contains(Kinds(revision), workflow.Kind{Version: "v1", Kind: "Secret"})
+}
+
+// SecretSources is the watch by which the hub hears that a Secret in a target has changed.
+func SecretSources(target string) bridge.Source {
+	return bridge.Source{Watch: events.Watch{Target: target, Role: events.RoleReference, Kind: "Secret"}, Version: "v1"}
+}
+
+func (a *assignment) sources(target string) []bridge.Source {
+	sources := Sources(target, a.Kinds)
+	if a.CopiesSecrets {
+		sources = append(sources, SecretSources(target))
 	}
 	return sources
 }

@@ -197,6 +197,7 @@ func (h *Hub) assign(name string) {
 	assigned := assignment{Format: format, Period: h.config.Period}
 	if t := h.targets[name]; t != nil {
 		assigned.Registered, assigned.Cluster, assigned.Kinds = true, t.status.Cluster, h.kinds.all
+		assigned.CopiesSecrets = h.kinds.copiesSecrets
 	}
 	if data, err := json.Marshal(assigned); err == nil {
 		_ = h.config.NATS.Publish(subjects{h.config.Store.Prefix(), name}.assignment(), data) // The next heartbeat brings another.

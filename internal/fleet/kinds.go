@@ -10,8 +10,9 @@ import (
 func (h *Hub) followRevisions(ctx context.Context) error {
 	update := func(change func()) {
 		h.locked(func() {
-			before, complete := h.kinds.all, h.kinds.complete
-			if change(); !complete || !slices.Equal(before, h.kinds.all) {
+			before := h.kinds
+			change()
+			if !before.complete || !slices.Equal(before.all, h.kinds.all) || before.copiesSecrets != h.kinds.copiesSecrets {
 				for name := range h.targets {
 					h.assign(name)
 				}
@@ -19,11 +20,11 @@ func (h *Hub) followRevisions(ctx context.Context) error {
 		})
 	}
 	return h.config.Store.FollowRevisions(ctx, func(hash string, data []byte) {
-		var kinds []workflow.Kind
+		needs := revisionKinds{hash: hash}
 		if revision, err := workflow.Load(data); err == nil {
-			kinds = Kinds(revision)
+			needs.kinds, needs.copiesSecrets = Kinds(revision), CopiesSecrets(revision)
 		}
-		update(func() { h.kinds.set(hash, kinds) })
+		update(func() { h.kinds.set(needs) })
 	}, func() { update(func() { h.kinds.complete = true }) })
 }
 
@@ -32,22 +33,25 @@ type kindSet struct {
 	// complete means that every stored revision has been read.
 	complete bool
 	// revisions has the newest first, whose API versions are the ones to use.
-	revisions []revisionKinds
-	all       []workflow.Kind
+	revisions     []revisionKinds
+	all           []workflow.Kind
+	copiesSecrets bool
 }
 
 type revisionKinds struct {
-	hash  string
-	kinds []workflow.Kind
+	hash          string
+	kinds         []workflow.Kind
+	copiesSecrets bool
 }
 
-func (s *kindSet) set(hash string, kinds []workflow.Kind) {
-	s.revisions = slices.DeleteFunc(s.revisions, func(other revisionKinds) bool { return other.hash == hash })
-	if len(kinds) > 0 {
-		s.revisions = slices.Insert(s.revisions, 0, revisionKinds{hash, kinds})
+func (s *kindSet) set(needs revisionKinds) {
+	s.revisions = slices.DeleteFunc(s.revisions, func(other revisionKinds) bool { return other.hash == needs.hash })
+	if len(needs.kinds) > 0 {
+		s.revisions = slices.Insert(s.revisions, 0, needs)
 	}
-	s.all = nil
+	s.all, s.copiesSecrets = nil, false
 	for _, revision := range s.revisions {
+		s.copiesSecrets = s.copiesSecrets || revision.copiesSecrets
 		for _, kind := range revision.kinds {
 			if !slices.ContainsFunc(s.all, func(other workflow.Kind) bool { return other.Group == kind.Group && other.Kind == kind.Kind }) {
 				s.all = append(s.all, kind)

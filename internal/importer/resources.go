@@ -139,6 +139,7 @@ func (c *conversion) reference(r *renamer, from *yaml.Node, where string) *yaml.
 		carry(out, key, metadata, key)
 	}
 	clusterScoped, _ := c.scopeOf(from)
+	c.otherNamespaces = c.otherNamespaces || clusterScoped || leavesNamespace(get(out, "namespace"))
 	if get(out, "name") == nil && get(out, "namespace") == nil && !clusterScoped {
 		set(out, "namespace", newText("*")) // kro looks in every namespace
 		c.otherNamespaces = true

@@ -3,7 +3,6 @@ package kube
 import (
 	"crypto/hmac"
 	"crypto/sha256"
-	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -13,11 +12,24 @@ import (
 // be noticed without the value being known or guessable.
 type Redactor struct{ Key []byte }
 
-// Redact returns objects of other kinds as they are. A Secret's annotations are hashed
-// too when they quote a value, as kubectl's last applied configuration does.
+// redactedPrefix starts each hash.
+const redactedPrefix = "redacted:"
+
+// IsSecret reports whether this is the kind whose values must stay in the cluster.
+func (k Kind) IsSecret() bool { return k.Group == "" && k.Kind == "Secret" }
+
+// IsRedacted reports whether a text is a hash that stands for another.
+func IsRedacted(text string) bool { return strings.HasPrefix(text, redactedPrefix) }
+
+// Redact hashes a Secret's values, and the annotations that others have put on it.
+// It returns objects of other kinds as they are.
 func (r Redactor) Redact(kind Kind, object Object) (Object, error) {
-	if kind.Group != "" || kind.Kind != "Secret" || !object.Exists() {
+	if !kind.IsSecret() || !object.Exists() {
 		return object, nil
+	}
+	secret, err := readSecret(object)
+	if err != nil {
+		return Object{}, err
 	}
 	fields, err := object.Fields()
 	if err != nil {
@@ -27,13 +39,13 @@ func (r Redactor) Redact(kind Kind, object Object) (Object, error) {
 	metadata, _ := fields["metadata"].(map[string]any)
 	annotations, _ := metadata["annotations"].(map[string]any)
 	for name, text := range object.Annotations {
-		if name == "kubectl.kubernetes.io/last-applied-configuration" || quotes(text, data) {
-			annotations[name] = r.hash(object.UID, text)
+		if !secret.mayPublish(name, text) {
+			annotations[name] = r.Hash(object.UID, text)
 		}
 	}
 	for key, value := range data {
 		text, _ := value.(string)
-		data[key] = r.hash(object.UID, text)
+		data[key] = r.Hash(object.UID, text)
 	}
 	raw, err := json.Marshal(fields)
 	if err != nil {
@@ -42,23 +54,9 @@ func (r Redactor) Redact(kind Kind, object Object) (Object, error) {
 	return Parse(raw)
 }
 
-// shortestQuote keeps values such as "1" from hiding every annotation with a digit in it.
-const shortestQuote = 4
-
-func quotes(text string, data map[string]any) bool {
-	for _, value := range data {
-		encoded, _ := value.(string)
-		plain, _ := base64.StdEncoding.DecodeString(encoded)
-		if len(plain) >= shortestQuote && (strings.Contains(text, encoded) || strings.Contains(text, string(plain))) {
-			return true
-		}
-	}
-	return false
-}
-
-// hash mixes in the UID so that two Secrets with one value do not look alike.
-func (r Redactor) hash(uid, value string) string {
+// Hash stands for a value as the Secret with this UID stores it. The UID keeps two Secrets with one value from looking alike.
+func (r Redactor) Hash(uid, value string) string {
 	mac := hmac.New(sha256.New, r.Key)
 	mac.Write([]byte(uid + "\x00" + value))
-	return fmt.Sprintf("redacted:%x", mac.Sum(nil)[:16])
+	return fmt.Sprintf("%s%x", redactedPrefix, mac.Sum(nil)[:16])
 }

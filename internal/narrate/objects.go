@@ -115,6 +115,8 @@ func (s scene) object(event events.Event) Line {
 	switch e := event.(type) {
 	case events.ObjectSeen:
 		return s.seen(e)
+	case events.SourcesRotated:
+		return say(Plain, "a value that %s copies has changed", e.Object)
 	case events.ObjectMissed:
 		entry := s.entry(e.Object)
 		if entry.Deleting {

@@ -61,6 +61,11 @@ func Sources(revision *workflow.Revision) []Source {
 	if hasJobs(revision) {
 		add(events.RoleChild, stepJobKind)
 	}
+	for _, resource := range revision.Resources {
+		if resource.Targets == nil && resource.Kind == secretKind && revision.CopiesSecrets() {
+			add(events.RoleReference, secretKind)
+		}
+	}
 	for _, use := range revision.Uses {
 		add(events.RoleReference, use.Kind)
 		if use.Hold {
@@ -75,7 +80,10 @@ func localWatch(role events.Role, kind workflow.Kind) events.Watch {
 	return events.Watch{Target: events.Local, Role: role, Group: kind.Group, Kind: kind.Kind}
 }
 
-var stepJobKind = workflow.Kind{Group: "batch", Version: "v1", Kind: "Job"}
+var (
+	stepJobKind = workflow.Kind{Group: "batch", Version: "v1", Kind: "Job"}
+	secretKind  = workflow.Kind{Version: "v1", Kind: "Secret"}
+)
 
 func hasJobs(revision *workflow.Revision) bool {
 	return slices.ContainsFunc(revision.Plans, func(plan *workflow.Plan) bool {

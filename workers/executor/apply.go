@@ -146,6 +146,7 @@ func (t *try) applied(outcome events.Outcome, before kube.Object) (Report, error
 		return Report{}, &requestError{verb: "apply", effect: true, err: err}
 	}
 	report.Result.Fingerprint = Fingerprint(t.command.Desired, after)
+	report.Result.Copied = t.copied
 	if before.Exists() && before.Generation == t.live.Generation {
 		if earlier, err := before.Fields(); err == nil && reflect.DeepEqual(content(earlier), content(after)) {
 			report.Result.Outcome = events.Unchanged

@@ -35,6 +35,7 @@ type secretFiller struct {
 	// existing are the values that the Secret has now, and values those that it is to have.
 	existing, values map[string][]byte
 	sources          map[string]map[string][]byte
+	sourceUIDs       map[string]string
 	resolving        []string
 }
 
@@ -42,6 +43,10 @@ type secretFiller struct {
 // by way of stringData, so such a key would outlive its place in the manifest.
 func (t *try) fillSecret(ctx context.Context, manifest map[string]any, earlier kube.Object, ignored paths) error {
 	f := secretFiller{try: t, ignored: ignored.below("data"), values: map[string][]byte{}, sources: map[string]map[string][]byte{}}
+	f.sourceUIDs, t.copied = map[string]string{}, map[string]string{}
+	for _, part := range t.command.Desired.Sources(t.name.Name) {
+		t.copied[part.Source()] = ""
+	}
 	if t.needsSecretValues() {
 		f.existing = t.valuesOf(earlier)
 	}
@@ -147,11 +152,13 @@ func (f *secretFiller) part(ctx context.Context, part events.SecretPart, existin
 			return nil, &requestError{verb: "get Secret/" + name.Name + " for", err: err}
 		}
 		f.sources[part.Secret], f.unconfirmed = f.valuesOf(source), true
+		f.sourceUIDs[part.Secret] = source.UID
 	}
 	value, ok := f.sources[part.Secret][part.Key]
 	if !ok {
 		return nil, f.missingKey(part.Secret, part.Key)
 	}
+	f.copied[part.Source()] = f.Redactor.Hash(f.sourceUIDs[part.Secret], base64.StdEncoding.EncodeToString(value))
 	return value, nil
 }
 

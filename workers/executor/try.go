@@ -37,6 +37,8 @@ type try struct {
 	unowned bool
 	// secrets are the values that no message may hold.
 	secrets []string
+	// copied is for the result of an apply: see [events.Result.Copied].
+	copied map[string]string
 }
 
 func (e *Executor) begin(order Order, confirm Confirm) *try {
