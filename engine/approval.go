@@ -66,8 +66,5 @@ func afterApproval(steps []events.PlannedStep) []events.PlannedStep {
 }
 
 func (k task) approveAhead() progress {
-	if why := k.r.forestalled(k.plan(k.run), k.run.Then); why != "" && !k.step.Approved {
-		return wait(events.ReasonApproval, "waiting for approval: %s", why)
-	}
-	return progress{}
+	return k.confirm(k.r.forestalled(k.plan(k.run), k.run.Then))
 }

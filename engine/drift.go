@@ -63,6 +63,9 @@ func (t *Turn) correct(entry *Entry) {
 	inUse := active != nil && entry.Run == active.Number
 	corrections := entry.recentCorrections(t.Time)
 	switch {
+	case entry.Confirmed && entry.Drift.Reason == events.ReasonDataLost:
+		t.putBack(entry, false)
+	case entry.Drift.Reason == events.ReasonDataLost && entry.drifted(): // it waits for an approval, or a retry
 	case entry.InDoubt:
 		t.putBack(entry, false) // this fences the command that was dropped
 	case entry.Rotated && !entry.drifted():
@@ -115,7 +118,7 @@ func (t *Turn) repair() {
 	if t.settled || !t.Converged || t.Guessed || t.Found != nil || t.Suspended || t.Deletion != nil || t.Active() != nil {
 		return
 	}
-	if !t.awaitEarlierJobs().done() {
+	if !t.awaitEarlierJobs().done() || !t.mayRepair() {
 		return
 	}
 	r := t.renderer(t.Succeeded, nil)

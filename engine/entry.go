@@ -40,6 +40,13 @@ type Entry struct {
 	Owned  bool `json:"owned,omitempty"`
 	Retain bool `json:"retain,omitempty"`
 	Gone   bool `json:"gone,omitempty"`
+	// Confirm is as in its stamp. OwnsData means that the cluster has shown that data would go with it.
+	Confirm  bool `json:"confirm,omitempty"`
+	OwnsData bool `json:"ownsData,omitempty"`
+	// Confirmed means that a person has agreed to give up its data, for the present change.
+	Confirmed bool `json:"confirmed,omitempty"`
+	// KeptFor says why it is retained although its resource is not.
+	KeptFor string `json:"keptFor,omitempty"`
 	// InDoubt means that a dropped command may have changed it, or may yet.
 	InDoubt  bool `json:"inDoubt,omitempty"`
 	Deleting bool `json:"deleting,omitempty"`

@@ -72,7 +72,7 @@ type folder struct {
 }
 
 func (f *folder) fold(event events.Event) {
-	_ = f.foldInstance(event) || f.foldObject(event) || f.foldCommand(event) || f.foldRun(event) || f.foldStep(event)
+	_ = f.foldInstance(event) || f.foldObject(event) || f.foldCommand(event) || f.foldRun(event) || f.foldStep(event) || f.foldData(event)
 }
 
 func (f *folder) foldInstance(event events.Event) bool {
@@ -198,7 +198,7 @@ func (f *folder) reopen() {
 	} else if !f.Converged || f.Succeeded == nil || f.Attempted == nil || f.Attempted.Hash != f.Succeeded.Hash {
 		f.Attempted = nil // the deletion superseded a change that is still wanted
 	}
-	f.Deletion, f.Abandoned, f.GivenUp, f.Ended = nil, false, nil, false
+	f.Deletion, f.Abandoned, f.GivenUp, f.Ended, f.HasDependent = nil, false, nil, false, false
 }
 
 // forgetRuns drops work in progress that no longer describes the cluster.

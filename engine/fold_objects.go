@@ -11,6 +11,7 @@ func (f *folder) foldObject(event events.Event) bool {
 	case events.ObjectSeen:
 		entry := f.Objects.edit(e.Object)
 		entry.Sight, entry.Gone, entry.Deleting = new(e.Sight), false, entry.Deleting && e.Terminating
+		entry.OwnsData = entry.OwnsData || e.OwnsData
 		if e.Stamp < entry.Stamp { // a restore may have taken a Job back to before these, and both can be repeated
 			entry.Job.Started, entry.Job.Released = false, false
 		}
@@ -24,7 +25,7 @@ func (f *folder) foldObject(event events.Event) bool {
 		f.missed(e.Object)
 	case events.ObjectFound:
 		found := &Entry{
-			Object: e.Object, UID: e.UID, Resource: e.Stamp.Resource, Owned: e.Owned, Retain: e.Stamp.Retain,
+			Object: e.Object, UID: e.UID, Resource: e.Stamp.Resource, Owned: e.Owned, Retain: e.Stamp.Retain, Confirm: e.Stamp.Confirm,
 			Cluster: f.Targets[e.Object.Target].Cluster, Job: Job{Asked: isJob(e.Object)},
 		}
 		f.overtaken(found, e.Stamp.Command)
@@ -38,7 +39,7 @@ func (f *folder) foldObject(event events.Event) bool {
 	case events.ObjectJudged:
 		f.Objects.edit(e.Object).Health = e.Health
 	case events.ObjectForgotten:
-		f.remove(e.Object, e.Kept)
+		f.remove(e)
 	case events.DriftReported:
 		if e.Reason == "" {
 			f.Objects.edit(e.Object).Drift = Trouble{}
@@ -49,6 +50,9 @@ func (f *folder) foldObject(event events.Event) bool {
 		for entry := range f.Objects.All() {
 			if entry.Corrections != 0 {
 				f.Objects.edit(entry.Object).Corrections = 0
+			}
+			if entry.Drift.Reason == events.ReasonDataLost {
+				f.Objects.edit(entry.Object).Drift = Trouble{}
 			}
 		}
 		f.clearRefusals()
@@ -73,7 +77,7 @@ func (f *folder) overtaken(entry *Entry, stamp int64) {
 
 func (f *folder) missed(ref events.Ref) {
 	entry := f.Objects.edit(ref)
-	entry.Gone = true
+	entry.Gone, entry.Confirmed = true, entry.Confirmed && entry.Gone
 	switch {
 	case entry.Deleting:
 		f.deleted(ref)
@@ -88,17 +92,20 @@ func (f *folder) deleted(ref events.Ref) {
 		entry.Gone, entry.Deleting, entry.InDoubt = true, false, false
 		return
 	}
-	f.remove(ref, "")
+	f.remove(events.ObjectForgotten{Object: ref})
 }
 
-func (f *folder) remove(ref events.Ref, kept events.Reason) {
-	entry := f.Objects.Get(ref)
+func (f *folder) remove(e events.ObjectForgotten) {
+	entry := f.Objects.Get(e.Object)
 	if entry == nil {
 		return
 	}
-	f.Objects.remove(ref)
-	if entry.Resource != "" && (entry.UID != "" || kept != "") {
-		f.Removed = append(f.Removed, Removal{Object: ref, Resource: entry.Resource, Kept: kept})
+	if e.Kept == events.ReasonRetained || e.Kept == events.ReasonHoldsData {
+		f.keptInside(entry)
+	}
+	f.Objects.remove(e.Object)
+	if entry.Resource != "" && (entry.UID != "" || e.Kept != "") {
+		f.Removed = append(f.Removed, Removal{Object: e.Object, Resource: entry.Resource, Kept: e.Kept, Message: e.Message})
 	}
 }
 
@@ -161,7 +168,7 @@ func (f *folder) applyIssued(entry *Entry, e events.CommandIssued) {
 	entry.Version, entry.As = e.Version, e.As
 	entry.Resource, entry.After, entry.Retain = e.Desired.Resource, e.Desired.After, e.Desired.Retain
 	if entry.UID == "" { // if its result is never learned, this is how it was made
-		entry.Owned = e.Desired.Owned
+		entry.Owned, entry.Confirm = e.Desired.Owned, e.Desired.Confirm
 	}
 	if e.Run != 0 {
 		entry.Run, entry.Corrections = e.Run, 0
@@ -228,6 +235,9 @@ func (f *folder) tried(e events.CommandTried) {
 		f.replied(pending, e.Result)
 	case e.Outcome == events.Failed:
 		f.drop(e.Number)
+		if f.refusedForData(pending.Command, e.Result) {
+			return
+		}
 		entry := f.Objects.edit(pending.Object)
 		entry.Refused = Trouble{e.Reason, e.Message}
 		entry.RefusedDelete = pending.Verb == events.VerbDelete
@@ -276,6 +286,7 @@ func (f *folder) applied(entry *Entry, command events.Command, result events.Res
 	}
 	entry.UID, entry.Stamp, entry.Outcome = result.UID, command.Number, result.Outcome
 	entry.Applied, entry.Owned, entry.Fingerprint = command.Desired, command.Desired.Owned, result.Fingerprint
+	entry.Confirm, entry.Confirmed = command.Desired.Confirm, false
 	entry.Sight, entry.Gone, entry.Deleting, entry.InDoubt, entry.Drift = nil, false, false, false, Trouble{}
 	if entry.Rotated {
 		entry.Rotated, entry.CorrectedAt = false, f.Time

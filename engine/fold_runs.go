@@ -48,7 +48,7 @@ func (f *folder) startRun(e events.RunStarted) {
 	}
 	fresh := e.Purpose == events.Converge || e.Purpose == events.Teardown
 	f.Runs = append(slices.DeleteFunc(f.Runs, func(old *Run) bool {
-		stillFailing := old.Phase == Failed && !fresh && (old.Plan != e.Plan || old.Purpose == events.Converge)
+		stillFailing := old.Phase == Failed && !fresh && (old.Plan != e.Plan || old.Purpose == events.Converge || (old.Purpose == events.Repair) != (e.Purpose == events.Repair))
 		return !old.Unfinished() && !stillFailing
 	}), run)
 	f.LastRun = e.Run
@@ -57,13 +57,16 @@ func (f *folder) startRun(e events.RunStarted) {
 	}
 	if (run.Converges() || fresh) && !e.Continues {
 		f.Converging, f.Expected, f.Removed, f.Spared = e.Run, e.Expected, nil, Spared{}
+		f.forgetConfirmations()
 	}
 	for i := range f.Answers {
 		if answer := &f.Answers[i]; answer.ID == e.Request {
 			answer.Run, answer.Phase = e.Run, Running
 		}
 	}
-	f.clearRefusals()
+	if e.Purpose != events.Repair { // that one asks about them
+		f.clearRefusals()
+	}
 }
 
 // setPhase returns a throwaway for a run that the state does not hold.
@@ -157,6 +160,7 @@ func (f *folder) foldStep(event events.Event) bool {
 		f.step(e.StepID).Problem = e.Problem
 	case events.StepApproved:
 		f.step(e.StepID).Approved = true
+		f.confirmed(e.StepID)
 	case events.StepRetried:
 		step := f.step(e.StepID)
 		f.beginAttempt(step, step.Attempt+1)
@@ -212,6 +216,7 @@ func (f *folder) stepKey(id events.StepID) string {
 
 func (f *folder) beginAttempt(step *Step, attempt int) {
 	step.Phase, step.Attempt, step.Since, step.Position = Running, attempt, f.Time, f.Position
+	step.Confirming = nil
 	if step.Problem, step.Approved = (events.Problem{}), false; step.Work != nil {
 		work := step.editWork()
 		work.Job, work.Reply = events.Ref{}, nil

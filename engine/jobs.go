@@ -69,7 +69,7 @@ func (k task) createJob() progress {
 	command := events.Command{
 		Verb: events.VerbApply, Run: k.id.Run, Step: k.id.Step, Object: ref, Version: jobKind.Version, As: k.r.userFor(ref),
 		// The garbage collector would take a teardown's Job at once if the deletion were in the foreground.
-		Desired: &events.Desired{Manifest: encode(manifest), Owned: k.r.canOwn(ref) && k.run.Purpose != events.Teardown},
+		Desired: &events.Desired{Manifest: encode(manifest), Owned: k.CanOwn(ref) && k.run.Purpose != events.Teardown},
 	}
 	if entry := k.Objects.Get(ref); entry != nil && !entry.Gone {
 		command.UID = entry.UID

@@ -114,19 +114,20 @@ func (t *Turn) start(started events.RunStarted, inputs *events.Inputs) {
 		r := newRenderer(t.State, revision, inputs, &Run{Number: started.Run, Plan: started.Plan}, t.memo)
 		if len(started.Then) == 0 {
 			started.Steps = append(started.Steps, events.PlannedStep{Name: stepConverge}, events.PlannedStep{Name: stepPrune})
-		} else if r.forestalled(revision.Plan(started.Plan), started.Then) != "" {
+		}
+		if r.forestalled(revision.Plan(started.Plan), started.Then) != "" || t.losesData(r, started) {
 			started.Steps = afterApproval(started.Steps)
 		}
 		if !started.Continues {
 			started.Expected = r.expected()
 		}
-	case events.Operate, events.Recover:
+	case events.Operate, events.Recover, events.Repair:
 	}
 	t.emit(started)
 }
 
 func planOf(revision *workflow.Revision, name string, purpose events.Purpose) *workflow.Plan {
-	if revision == nil || purpose == events.Rollback {
+	if revision == nil || purpose == events.Rollback || purpose == events.Repair {
 		return nil
 	}
 	return revision.Plan(name)
@@ -146,7 +147,7 @@ func (t *Turn) startChange(cause string) {
 		cause = changed
 	}
 	for _, run := range t.Runs {
-		if run.Converges() && run.Phase == Parked {
+		if (run.Converges() || run.Purpose == events.Repair) && run.Phase == Parked {
 			t.supersede(run)
 		} else if run.Phase == Failed {
 			t.withdrawRun(run)

@@ -125,21 +125,21 @@ func (t *Turn) forget(entry *Entry, kept events.Reason) {
 
 // letGo forgets the entries that are to be kept, and returns the others. A Job
 // is forgotten only once it has lost Reckon's finalizer.
-func (t *Turn) letGo(entries []*Entry, by events.StepID, keep func(*Entry) events.Reason) ([]*Entry, progress) {
+func (t *Turn) letGo(entries []*Entry, by events.StepID, keep func(*Entry) events.Problem) ([]*Entry, progress) {
 	var result progress
 	return slices.DeleteFunc(entries, func(entry *Entry) bool {
-		reason := keep(entry)
-		if reason == "" || entry.Deleting {
+		why := keep(entry)
+		if why.Reason == "" || entry.Deleting {
 			return false
 		}
 		pending := t.Pending[entry.Pending]
 		switch {
 		case !isJob(entry.Object) || entry.Job.Released || entry.UID == "" || entry.Gone || !t.Reachable(entry.Object.Target):
 			t.withdraw(entry)
-			if entry = t.Objects.Get(entry.Object); !entry.mayExist() {
-				reason = ""
+			if !t.Objects.Get(entry.Object).mayExist() {
+				why = events.Problem{}
 			}
-			t.forget(entry, reason)
+			t.emit(events.ObjectForgotten{Object: entry.Object, Kept: why.Reason, Message: why.Message})
 		case pending != nil && pending.Verb == events.VerbRelease:
 			result = result.and(awaitCommand(pending))
 		default:
@@ -148,20 +148,6 @@ func (t *Turn) letGo(entries []*Entry, by events.StepID, keep func(*Entry) event
 		}
 		return true
 	}), result
-}
-
-// retained also heeds a newer revision that no run has applied to the object.
-// It cannot for one with an owner reference, which the garbage collector would take all the same.
-func (t *Turn) retained(entry *Entry) events.Reason {
-	if entry.Retain {
-		return events.ReasonRetained
-	}
-	if t.Desired != nil && !entry.Owned {
-		if resource := t.revision(t.Desired.Revision).Resource(entry.Resource); resource != nil && resource.Retain {
-			return events.ReasonRetained
-		}
-	}
-	return ""
 }
 
 // prune removes what is no longer declared. If anything cannot be rendered, it
@@ -185,8 +171,11 @@ func (t *Turn) prune(r *renderer, by events.StepID, spared Spared) progress {
 			}
 		}
 	}
+	policies := t.deletionPolicies()
 	extra, result := t.letGo(t.Objects.where(func(entry *Entry) bool {
 		return !declared[entry.Object] && !entry.isStepJob() && !unknown[valueKey{entry.Resource, entry.Object.Target}]
-	}), by, t.retained)
+	}), by, policies.retained)
+	// A change has asked by now. A rollback or a repair leaves such an object for the next one to ask about.
+	extra = slices.DeleteFunc(extra, policies.awaitsConfirmation)
 	return result.and(t.removeInOrder(extra, by))
 }

@@ -160,9 +160,10 @@ func (r *renderer) renderItem(resource *workflow.Resource, target string, variab
 	if !result.done() {
 		return item{}, result
 	}
+	retain := resource.Deletion == workflow.DeletionRetain
 	desired := &events.Desired{
 		Resource: resource.ID, Manifest: encode(manifest), Secrets: secretFields(secrets),
-		Owned: !resource.Retain && r.canOwn(ref), Retain: resource.Retain,
+		Owned: !retain && r.state.CanOwn(ref), Retain: retain,
 		Replace: resource.Replace, ReportDrift: resource.ReportDrift, After: r.predecessors(resource),
 	}
 	for _, path := range resource.Ignore {
@@ -202,8 +203,9 @@ func (r *renderer) place(kind workflow.Kind, target string, manifest map[string]
 	return ref, fail(events.ReasonInvalid, "%s: %s would be in namespace %q, not the instance's; set spec.otherNamespaces: true in the Workflow to allow that", field, ref, ref.Namespace)
 }
 
-func (r *renderer) canOwn(ref events.Ref) bool {
-	home := r.state.Instance.Namespace
+// CanOwn reports whether an object's place and kind allow it an owner reference to the instance.
+func (s *State) CanOwn(ref events.Ref) bool {
+	home := s.Instance.Namespace
 	return ref.Target == events.Local && (home == "" || ref.Namespace == home) && !ref.HoldsData()
 }
 

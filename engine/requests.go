@@ -168,7 +168,7 @@ func (t *Turn) mayResume(run *Run) error {
 
 func (t *Turn) requestRetry(request events.Request) (reply, error) {
 	stuck := t.Objects.where(func(entry *Entry) bool {
-		return entry.Drift.Reason == events.ReasonDriftFight || entry.Refused.Reason != ""
+		return entry.Drift.Reason == events.ReasonDriftFight || entry.Drift.Reason == events.ReasonDataLost || entry.Refused.Reason != ""
 	})
 	run := t.failedRun(request, func(*Run) bool { return true })
 	if run == nil {

@@ -78,6 +78,8 @@ type Step struct {
 	Position int64     `json:"position,omitempty"`
 
 	Approved bool `json:"approved,omitempty"`
+	// Confirming lists the objects whose data an approval would give up.
+	Confirming []events.Ref `json:"confirming,omitempty"`
 	// Work is nil for most steps, and for all that have succeeded.
 	Work *Work `json:"work,omitempty"`
 }

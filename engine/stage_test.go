@@ -103,6 +103,8 @@ func (s *stage) do(input string) []string {
 		s.play(events.ObjectSeen{Object: entry.Object, Sight: sight})
 	case "rotate": // NAME of a Secret that copies another
 		s.play(events.SourcesRotated{Object: s.entry(subject).Object, Copied: map[string]string{"source/token": fmt.Sprint("redacted:", s.ids)}})
+	case "clusterScoped": // KIND...
+		s.play(events.KindsResolved{ClusterScoped: strings.Fields(rest)})
 	case "miss":
 		s.play(events.ObjectMissed{Object: s.entry(subject).Object})
 	case "delete":

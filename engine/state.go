@@ -70,6 +70,8 @@ type State struct {
 	Deletion  *events.Deletion `json:"deletion,omitempty"`
 	DeletedAt time.Time        `json:"deletedAt,omitzero"`
 	Abandoned bool             `json:"abandoned,omitempty"`
+	// HasDependent is as [events.DependentMade] says.
+	HasDependent bool `json:"hasDependent,omitempty"`
 	// GivenUp lists the targets that the teardown has abandoned.
 	GivenUp []string `json:"givenUp,omitempty"`
 	Ended   bool     `json:"ended,omitempty"`
@@ -117,6 +119,7 @@ type Removal struct {
 	Object   events.Ref    `json:"object"`
 	Resource string        `json:"resource,omitempty"`
 	Kept     events.Reason `json:"kept,omitempty"`
+	Message  string        `json:"message,omitempty"`
 }
 
 // Clone returns a state that can be folded further without changing this one.

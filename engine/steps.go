@@ -157,6 +157,11 @@ func (t *Turn) work(run *Run, step *Step) progress {
 			return result
 		}
 	}
+	if k.applies() || step.Name == stepPrune {
+		if result := k.confirm(""); !result.done() {
+			return result
+		}
+	}
 	switch step.Name {
 	case stepApprove:
 		return k.approveAhead()
@@ -217,7 +222,7 @@ func (k task) scope() workflow.Scope {
 func (k task) timeout() time.Duration {
 	timeout := defaultTimeout
 	switch {
-	case k.step.Name == stepTeardown || k.step.Name == stepApprove:
+	case k.step.Name == stepTeardown || k.step.Name == stepApprove || k.step.Confirming != nil && k.step.Problem.Reason == events.ReasonApproval:
 		return 0
 	case k.definition == nil:
 	case k.definition.Batch != nil:

@@ -142,11 +142,12 @@ func (k task) impossible(result progress) string {
 
 // tearDown empties the inventory, in reverse order.
 func (k task) tearDown() progress {
-	entries, result := k.letGo(k.Objects.Sorted(), k.id, func(entry *Entry) events.Reason {
+	policies, unasked := k.deletionPolicies(), k.whyDataStays()
+	entries, result := k.letGo(k.Objects.Sorted(), k.id, func(entry *Entry) events.Problem {
 		if k.Deletion.Orphan && !entry.isStepJob() {
-			return events.ReasonOrphaned
+			return events.Problem{Reason: events.ReasonOrphaned}
 		}
-		return k.retained(entry)
+		return policies.keptByTeardown(entry, unasked)
 	})
 	if !k.Abandoned {
 		return result.and(k.removeInOrder(entries, k.id)).and(k.awaitSearch())

@@ -147,6 +147,8 @@ func (t *Turn) decide() error {
 	t.tendJobs()
 	t.repair()
 	t.correctDrift()
+	t.disown()
+	t.askBeforeRepair()
 	t.adopt()
 	t.judgeTheRest()
 	if t.checkpointDue && t.Found == nil {
@@ -200,6 +202,7 @@ func (t *Turn) issue(issued events.CommandIssued) {
 	if command.Cluster == "" {
 		command.Cluster = t.Targets[command.Object.Target].Cluster
 	}
+	t.protect(command)
 	command.Number = t.LastCommand + 1
 	command.ID = derivedID(t.Record, strconv.FormatInt(command.Number, 10))
 	t.emit(issued)

@@ -35,12 +35,21 @@ func (k task) apply() progress {
 	return k.applyStage(k.rollout(k.resources(), k.narrows))
 }
 
-// delete removes what it names even if that is retained: the step asks for it outright.
+// delete removes what it names even if that is retained: the step asks for it outright. That word does not
+// cover a retained object inside one that it names, or a teardown that has not earned the right to destroy data.
 func (k task) delete() progress {
-	return k.removeInOrder(k.Objects.where(func(entry *Entry) bool {
+	policies, names := k.deletionPolicies(), k.definition.Resources
+	keepsData := k.run.Purpose == events.Teardown && k.whyDataStays() != ""
+	entries := k.Objects.where(func(entry *Entry) bool {
 		target := entry.Object.Target
-		return slices.Contains(k.definition.Resources, entry.Resource) && (target == events.Local || k.narrows(target))
-	}), k.id)
+		return slices.Contains(names, entry.Resource) && (target == events.Local || k.narrows(target)) && (!keepsData || !policies.guards(entry))
+	})
+	for _, entry := range entries {
+		if _, inner := policies.of(entry); inner != nil && !slices.Contains(entries, inner) && (keepsData || policies.own(inner) == workflow.DeletionRetain) {
+			return fail(events.ReasonInvalid, "%s: %s", entry.Object, wouldTakeAlong(inner.Object)).about(entry.Object)
+		}
+	}
+	return k.removeInOrder(entries, k.id)
 }
 
 // waitUntil reads the newest self and uses, since waiting for pinned ones to change would never end.

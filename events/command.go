@@ -48,6 +48,8 @@ type Command struct {
 	// has lost its owner reference.
 	KeepIfOrphaned bool `json:"keepIfOrphaned,omitempty"`
 
+	Protection
+
 	Call *Call `json:"call,omitempty"`
 }
 
@@ -63,6 +65,8 @@ type Desired struct {
 	// Owned asks for an owner reference to the instance.
 	Owned  bool `json:"owned,omitempty"`
 	Retain bool `json:"retain,omitempty"`
+	// Confirm marks an object that holds data although its kind does not say so.
+	Confirm bool `json:"confirm,omitempty"`
 	// Ignore lists the paths that others own once the object exists. "*" is every element of a list or map.
 	Ignore [][]string `json:"ignore,omitempty"`
 	// Borrowed lists the paths that would be ignored, had a step's overlay not set them.

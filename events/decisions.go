@@ -7,7 +7,7 @@ import (
 
 // Decisions are what the engine concluded from the facts.
 var decisions = []Event{
-	RunStarted{}, RunSucceeded{}, RunFailed{}, RunSuperseded{}, RunParked{}, RunResumed{},
+	ConfirmationAsked{}, RunStarted{}, RunSucceeded{}, RunFailed{}, RunSuperseded{}, RunParked{}, RunResumed{},
 	StepStarted{}, StepWaited{}, StepApproved{}, StepRetried{}, StepSucceeded{}, StepSkipped{}, StepFailed{},
 	ItemFinished{}, BatchStarted{}, BatchFinished{}, TargetDeferred{}, TargetCaughtUp{},
 	CommandIssued{}, CommandDropped{}, ObjectConfirmed{}, ObjectJudged{}, ObjectForgotten{}, DriftReported{},
@@ -27,6 +27,8 @@ const (
 	Recover Purpose = "recover"
 	// Rollback converges on the last successful inputs again.
 	Rollback Purpose = "rollback"
+	// Repair asks for the approval that a repair needs before it gives up data.
+	Repair Purpose = "repair"
 	// Teardown ends the incarnation.
 	Teardown Purpose = "teardown"
 )
@@ -227,6 +229,8 @@ type ObjectForgotten struct {
 	Object Ref `json:"object"`
 	// Kept says why it may still exist, and is empty if it is known not to.
 	Kept Reason `json:"kept,omitempty"`
+	// Message explains it, where the workflow did not ask for the object to be kept.
+	Message string `json:"message,omitempty"`
 }
 
 // DriftReported says that an object differs from its last command and is being

@@ -7,6 +7,7 @@ import "encoding/json"
 var facts = []Event{
 	InstanceSeen{}, InputsChanged{}, InputsAwaited{}, KindsResolved{}, TargetSeen{}, DeletionSeen{}, ReturnSeen{},
 	ObjectSeen{}, ObjectMissed{}, ObjectFound{}, CommandDoubted{}, CommandTried{}, RequestSeen{}, CheckpointFound{},
+	DependentMade{},
 	SourcesRotated{},
 }
 
@@ -86,6 +87,8 @@ type Deletion struct {
 	Orphan bool `json:"orphan,omitempty"`
 	// Cascading means that Kubernetes is removing the children itself.
 	Cascading bool `json:"cascading,omitempty"`
+	// Unasked says why nobody can be taken to have asked for the instance's data to go with it.
+	Unasked string `json:"unasked,omitempty"`
 	// Held is why the teardown may not start yet.
 	Held Problem `json:"held,omitzero"`
 }
@@ -110,6 +113,8 @@ type Sight struct {
 	// Rival is the field manager that last changed a drifted object.
 	Rival   string  `json:"rival,omitempty"`
 	Verdict Verdict `json:"verdict,omitzero"`
+	// OwnsData means that it is an instance of a workflow that makes objects which hold data.
+	OwnsData bool `json:"ownsData,omitempty"`
 	// Values holds the fields that expressions read.
 	Values json.RawMessage `json:"values,omitempty"`
 }

@@ -41,8 +41,8 @@ func (r Ref) StampKey() Key {
 	return r.Key()
 }
 
-// HoldsData reports whether deleting the object could destroy data. Such objects
-// get no owner reference and are never swept: only a teardown or a prune deletes them.
+// HoldsData reports whether the object's kind alone says that deleting it could destroy data.
+// Such objects get no owner reference and are never swept.
 func (r Ref) HoldsData() bool {
 	if r.Group == "apiextensions.k8s.io" {
 		return r.Kind == "CustomResourceDefinition"

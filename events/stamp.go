@@ -15,6 +15,7 @@ const (
 	LabelObject      = "reckon.dev/object"
 	LabelResource    = "reckon.dev/resource"
 	LabelRetain      = "reckon.dev/retain"
+	LabelConfirm     = "reckon.dev/confirm"
 )
 
 // Stamp is the fence that a child carries in its labels: whose it is, and
@@ -30,6 +31,8 @@ type Stamp struct {
 	// Resource is the workflow's id for the child, and empty for a step's Job.
 	Resource string `json:"resource,omitempty"`
 	Retain   bool   `json:"retain,omitempty"`
+	// Confirm is as in [Desired].
+	Confirm bool `json:"confirm,omitempty"`
 }
 
 // ReadStamp reports false if the labels hold no complete stamp.
@@ -43,6 +46,7 @@ func ReadStamp(labels map[string]string) (Stamp, bool) {
 		Object:      Key(labels[LabelObject]),
 		Resource:    labels[LabelResource],
 		Retain:      labels[LabelRetain] == "true",
+		Confirm:     labels[LabelConfirm] == "true",
 	}
 	if err != nil || !stamp.Instance.Valid() || !stamp.Object.Valid() || uuid.Validate(stamp.Incarnation) != nil {
 		return Stamp{}, false
@@ -64,6 +68,9 @@ func (s Stamp) Labels() map[string]string {
 	}
 	if s.Retain {
 		labels[LabelRetain] = "true"
+	}
+	if s.Confirm {
+		labels[LabelConfirm] = "true"
 	}
 	return labels
 }

@@ -148,7 +148,7 @@ func (l *look) examine(ctx context.Context, turn *engine.Turn, entry *engine.Ent
 	if err != nil {
 		return found, err
 	}
-	found.sight = events.Sight{Stamp: stamp.Command, Terminating: object.Terminating() && !entry.Deleting}
+	found.sight = events.Sight{Stamp: stamp.Command, Terminating: object.Terminating() && !entry.Deleting, OwnsData: l.ownsData(ref, object.Labels)}
 	if entry.Applied != nil && executor.Fingerprint(entry.Applied, fields) != entry.Fingerprint {
 		found.sight.Drifted, found.sight.Rival = true, executor.Rival(fields)
 	}
@@ -181,7 +181,7 @@ func going(object kube.Object) bool {
 
 func sameSight(a, b events.Sight) bool {
 	x, y := a.Verdict, b.Verdict
-	return a.Stamp == b.Stamp && a.Terminating == b.Terminating && a.Drifted == b.Drifted && a.Rival == b.Rival && bytes.Equal(a.Values, b.Values) &&
+	return a.Stamp == b.Stamp && a.OwnsData == b.OwnsData && a.Terminating == b.Terminating && a.Drifted == b.Drifted && a.Rival == b.Rival && bytes.Equal(a.Values, b.Values) &&
 		x.Ready == y.Ready && x.Failed == y.Failed && x.Outdated == y.Outdated && x.Message == y.Message
 }
 
@@ -235,8 +235,7 @@ func (l *look) learnStrays(ctx context.Context, turn *engine.Turn) error {
 		return nil
 	}
 	for _, held := range strays {
-		letGo := slices.ContainsFunc(turn.Removed, func(removal engine.Removal) bool { return removal.Object == held.Ref && removal.Kept != "" })
-		if letGo || turn.Objects.Get(held.Ref) != nil {
+		if turn.Kept(held.Ref) || turn.Objects.Get(held.Ref) != nil {
 			continue
 		}
 		object, err := l.readChild(ctx, held.Ref, "", "")

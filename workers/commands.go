@@ -218,7 +218,7 @@ func (l *look) identifyHolder(ctx context.Context, command events.Command, resul
 		leaving = owner.Deletion != nil || sameName && owner.Instance.UID != self.UID
 		result.Message = fmt.Sprintf("it belongs to %s, of workflow %s", owner.Instance.Ref, owner.Instance.Workflow)
 	default:
-		swept := slices.Contains(owner.Doubted, holder.CommandID) && !command.Object.HoldsData() && !l.isRetained(command.Object)
+		swept := slices.Contains(owner.Doubted, holder.CommandID) && !command.Object.HoldsData() && !l.isRetained(command.Object) && !owner.Kept(command.Object)
 		collected := owner.Ended && holder.ControllerUID == owner.Instance.UID && !owner.Deletion.Detached
 		leaving = swept || collected
 		holder.Free = !leaving && (!controlled || holder.ControllerUID == owner.Instance.UID)

@@ -32,7 +32,8 @@ func (l *look) gather(ctx context.Context, turn *engine.Turn) error {
 	}
 	l.learnResults(turn)
 	for _, learn := range []func(context.Context, *engine.Turn) error{
-		l.loadRevisions, l.learnDeletion, l.learnCheckpoint, l.learnInputs, l.learnTargets, l.learnKinds, l.learnObjects, l.learnRotations,
+		l.loadRevisions, l.learnDeletion, l.learnCheckpoint, l.learnInputs, l.learnTargets, l.learnKinds, l.learnObjects,
+		l.learnDependent, l.learnHowDeleted, l.learnRotations,
 	} {
 		if err := learn(ctx, turn); err != nil {
 			return err
@@ -79,7 +80,7 @@ func (l *look) learnDeletion(ctx context.Context, turn *engine.Turn) error {
 		// A detached object's teardown is finished before the workflow takes it on again.
 		if turn.Deletion != nil && (turn.Ended || !seen.Detached) {
 			turn.Learn(events.ReturnSeen{})
-			l.listChildren = true
+			l.listChildren, l.inc.dependent = true, dependentUntried
 		}
 		return nil
 	}
@@ -97,11 +98,6 @@ func (l *look) learnDeletion(ctx context.Context, turn *engine.Turn) error {
 	}
 	if turn.Deletion == nil {
 		l.listChildren = turn.Incomplete
-		if !seen.Orphan && !detached {
-			if seen.Orphan, err = l.orphaned(ctx, turn); err != nil {
-				return err
-			}
-		}
 	}
 	if turn.Deletion == nil || seen != *turn.Deletion {
 		turn.Learn(events.DeletionSeen{Deletion: seen})
@@ -135,38 +131,6 @@ func (l *look) rereadBoth(ctx context.Context) (err error) {
 		return err
 	}
 	return errAgain
-}
-
-// orphaned asks whether the children have lost their owner reference, since the
-// finalizer that says so may have come and gone unseen. If every object has such
-// a reference and only deletes follow, the first of them finds that out by itself.
-func (l *look) orphaned(ctx context.Context, turn *engine.Turn) (bool, error) {
-	entries := turn.Objects.Sorted()
-	revision := l.revisionInForce()
-	if len(turn.Undo) == 0 && (revision == nil || revision.Plan("delete") == nil) &&
-		!slices.ContainsFunc(entries, func(entry *engine.Entry) bool { return !entry.Owned && !entry.Retain }) {
-		return false, nil
-	}
-	for _, entry := range entries {
-		if !entry.Owned || entry.Gone && !entry.InDoubt && entry.Pending == 0 {
-			continue
-		}
-		child, err := l.readChild(ctx, entry.Object, entry.Version, entry.As)
-		if forbidden(err) {
-			continue
-		} else if err != nil {
-			return false, err
-		}
-		// One that has its reference proves nothing: it may have been made since the others lost theirs.
-		if _, own := l.ownStamp(entry.Object, child); own && (child.UID == entry.UID || entry.UID == "" || entry.Gone) && !ownedBy(child, turn.Instance.UID) {
-			return true, nil
-		}
-	}
-	return false, nil
-}
-
-func ownedBy(child kube.Object, uid string) bool {
-	return slices.ContainsFunc(child.OwnerReferences, func(owner metav1.OwnerReference) bool { return string(owner.UID) == uid })
 }
 
 // learnKinds says which kinds are cluster-scoped or not served, which the engine needs to name an object.

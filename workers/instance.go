@@ -179,6 +179,9 @@ func (l *look) secure(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := l.ensureDependent(ctx); err != nil {
+		return err
+	}
 	return l.saveCheckpoint(ctx, revision)
 }
 

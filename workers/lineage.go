@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
@@ -97,6 +99,30 @@ func (w *Worker) madeBy(revision *workflow.Revision) map[string]bool {
 		}
 	})
 	return reached
+}
+
+// ownsData reports whether an object is an instance of a workflow that makes objects which hold data, however indirectly.
+func (w *Worker) ownsData(ref events.Ref, objectLabels map[string]string) bool {
+	var definitions []definition
+	if ref.Target == events.Local {
+		w.locked(func() { definitions = w.governing(ref) })
+	}
+	return slices.ContainsFunc(definitions, func(d definition) bool {
+		if !d.revision.Selector.Matches(labels.Set(objectLabels)) {
+			return false
+		}
+		revisions, nested := []*workflow.Revision{d.revision}, w.madeBy(d.revision)
+		w.locked(func() {
+			for name, other := range w.definitions {
+				if nested[name] && other.revision.Selector.Empty() {
+					revisions = append(revisions, other.revision)
+				}
+			}
+		})
+		return slices.ContainsFunc(revisions, func(revision *workflow.Revision) bool {
+			return slices.ContainsFunc(revision.Resources, engine.MayHoldData)
+		})
+	})
 }
 
 // recursiveLineage gives the instance's ancestors if its kind can make itself. Other kinds cost no read.

@@ -153,7 +153,7 @@ func (l *look) wakeIn(pause time.Duration) {
 
 func (l *look) run(ctx context.Context, distrust bool) error {
 	if distrust {
-		l.inc.compared, l.inc.companion = comparison{}, nil
+		l.inc.compared, l.inc.companion, l.inc.dependent = comparison{}, nil, dependentUntried
 		if err := l.verifyHead(ctx); err != nil && !errors.Is(err, errAgain) {
 			return err
 		}

@@ -57,6 +57,7 @@ type incarnation struct {
 	soundParent string
 
 	companion *companion
+	dependent dependentState
 	progress  progress
 	// forgetAt is when an ended incarnation may leave memory.
 	forgetAt time.Time

@@ -2,6 +2,7 @@ package workers
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -44,7 +45,7 @@ type progress struct {
 func (l *look) report(ctx context.Context) error {
 	state, revision := l.inc.state, l.revisionInForce()
 	if state.Ended {
-		if err := l.removeCompanion(ctx); err != nil {
+		if err := cmp.Or(l.removeCompanion(ctx), l.removeDependent(ctx)); err != nil {
 			return err
 		}
 	}

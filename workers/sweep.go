@@ -36,7 +36,11 @@ func (l *look) sweep(ctx context.Context) error {
 		if !back && !slices.Contains(state.Doubted, stamp.CommandID) || object.Terminating() && !object.HasFinalizer(executor.JobFinalizer) {
 			continue
 		}
-		if held.Ref.HoldsData() {
+		if kept, err := l.kept(ctx, held.Ref); kept || err != nil {
+			errs = errors.Join(errs, err)
+			continue
+		}
+		if held.Ref.HoldsData() || stamp.Confirm && held.Ref.Kind != "Secret" {
 			l.config.Logger.WarnContext(ctx, "an object that may hold data was created late or restored, and is kept; delete it if it is not wanted",
 				"instance", l.describe(), "object", held.Ref.String(), "namespace", held.Ref.Namespace)
 			continue
@@ -47,18 +51,41 @@ func (l *look) sweep(ctx context.Context) error {
 		// Under the stamp's own number, any later command on the object makes this one stale.
 		report := l.execute(ctx, events.Command{
 			Verb: events.VerbDelete, Number: stamp.Command, ID: stamp.CommandID, Object: held.Ref, UID: held.UID,
+			// A Secret that came late has values that nothing has used, and one that came back was deleted on purpose.
+			Protection: events.Protection{Confirmed: stamp.Confirm},
 		}, l.unchanged)
 		if now := l.sight(events.RoleChild, held.Ref).held; now != nil && now.UID != held.UID {
 			l.locked(func() { l.Worker.wake(l.inc.id.Key, fresh) }) // another has its name, and may be late too
 		}
 		switch result := report.Result; result.Outcome { // The others need nothing more.
-		case events.Delayed, events.Failed:
+		case events.Failed:
+			l.config.Logger.WarnContext(ctx, "an object that was created late or restored is kept: "+result.Message, "instance", l.describe(), "object", held.Ref.String())
+		case events.Delayed:
 			errs = errors.Join(errs, fmt.Errorf("sweeping %s: %s", held.Ref, result.Message))
 		case events.Deleted, events.Deleting:
 			l.config.Logger.InfoContext(ctx, "swept an object that was created late or restored", "instance", l.describe(), "object", held.Ref.String())
 		}
 	}
 	return errs
+}
+
+// kept reports whether the history last let go of an object, and did not delete it. The command that stamped it may have been in doubt all the same.
+func (l *look) kept(ctx context.Context, ref events.Ref) (kept bool, err error) {
+	records, err := l.config.Log.Read(ctx, l.inc.id, 0)
+	if err != nil {
+		return false, fmt.Errorf("reading its history: %w", err)
+	}
+	for _, stored := range records {
+		for _, decision := range stored.Record.Decisions {
+			switch e := decision.(type) {
+			case events.ObjectForgotten:
+				kept = kept && e.Object != ref || e.Object == ref && e.Kept != "" && e.Kept != events.ReasonAbandoned
+			case events.CommandIssued:
+				kept = kept && e.Object != ref
+			}
+		}
+	}
+	return kept, nil
 }
 
 // freeJobs takes Reckon's finalizer off a deleted Job whose outcome no history waits for, as

@@ -109,7 +109,7 @@ func resourceFormat() *Schema {
 		"readyWhen": anyValue().about("An expression that says when the object is ready, in place of the built-in rule."),
 		"failWhen":  anyValue().about("An expression that says when the object has failed."),
 		"timeout":   textField("How long the object may take to become ready, such as 90s; 10m by default."),
-		"deletion":  enumOf("Delete Retain").about("Whether teardown and pruning Delete the object (the default) or Retain it."),
+		"deletion":  enumOf("Confirm Delete Retain").about("What pruning, replacing and teardown do. Confirm, the default for what holds data, asks for approval first, and at teardown deletes only if the delete plan ran in full. Delete is the default for the rest. Retain keeps the object."),
 		"drift":     enumOf("Correct Report").about("Whether to Correct changes made by others (the default) or only Report them."),
 		"ignore":    textList("Paths that others own once the object exists, such as spec.replicas."),
 		"adopt":     enumOf("Never Retained Unowned").about("Which existing object may be taken over: Never (the default), one Retained by a predecessor of the same name, or any that is Unowned."),

@@ -72,7 +72,7 @@ func (c *compiler) resource(id string, n node, ids []string) *Resource {
 	r := &Resource{
 		ID: id, Kind: c.objects[id].kind,
 		Timeout:     c.duration(n.get("timeout")),
-		Retain:      n.get("deletion").text() == "Retain",
+		Deletion:    Deletion(n.get("deletion").text()),
 		ReportDrift: n.get("drift").text() == "Report",
 		Replace:     n.get("replace").flag(),
 		Manual:      n.get("manual").flag(),

@@ -113,6 +113,16 @@ const (
 	AdoptUnowned  Adoption = "Unowned"
 )
 
+// Deletion says what becomes of a resource's objects when they are no longer wanted.
+type Deletion string
+
+// The values of a resource's deletion field.
+const (
+	DeletionConfirm Deletion = "Confirm"
+	DeletionDelete  Deletion = "Delete"
+	DeletionRetain  Deletion = "Retain"
+)
+
 // Resource is an object, or a list of objects, that should exist for each instance.
 type Resource struct {
 	ID                                           string
@@ -123,8 +133,10 @@ type Resource struct {
 	// Refers holds the resources that Template, When or ForEach mention.
 	Refers []string
 	// Timeout is 0 if not set.
-	Timeout                              time.Duration
-	Retain, ReportDrift, Replace, Manual bool
+	Timeout                      time.Duration
+	ReportDrift, Replace, Manual bool
+	// Deletion is empty if not set. It then depends on whether an object holds data.
+	Deletion Deletion
 	// Ignore holds the paths that others own, in which "*" is every element.
 	Ignore Paths
 	Adopt  Adoption

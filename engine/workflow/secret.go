@@ -3,6 +3,7 @@ package workflow
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/google/cel-go/cel"
@@ -108,4 +109,9 @@ func (ev *evaluation) secretField(t *term) (plain any, parts []SecretPart, err e
 	}
 	flush()
 	return nil, parts, nil
+}
+
+// GeneratesSecret reports whether the template calls randomSecret.
+func (t *Template) GeneratesSecret() bool {
+	return slices.ContainsFunc(t.expressions, func(e *expression) bool { return e.callsRandom })
 }

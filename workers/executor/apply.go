@@ -47,6 +47,9 @@ func (t *try) applyToView(ctx context.Context) (Report, error) {
 
 // create makes the object. A predecessor, if there is one, gives it its random values.
 func (t *try) create(ctx context.Context, predecessor kube.Object) (Report, error) {
+	if t.command.Existed {
+		return Report{}, t.refuse(events.ReasonDataLost, "it was deleted, and a new, empty one is made only with an approval")
+	}
 	body, err := t.body(ctx, predecessor, kube.Object{}, createOnly)
 	if err != nil {
 		return Report{}, err

@@ -27,6 +27,9 @@ func (t *try) delete(ctx context.Context) (Report, error) {
 	}
 	uid := t.live.UID
 	if !t.live.Terminating() {
+		if err := t.mayDestroy(ctx); err != nil {
+			return Report{}, err
+		}
 		if err := t.remove(ctx); err != nil {
 			return Report{}, err
 		}

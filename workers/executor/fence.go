@@ -69,7 +69,7 @@ func (t *try) stamp() events.Stamp {
 		Object:      t.command.Object.StampKey(),
 	}
 	if desired := t.command.Desired; desired != nil {
-		stamp.Resource, stamp.Retain = desired.Resource, desired.Retain
+		stamp.Resource, stamp.Retain, stamp.Confirm = desired.Resource, desired.Retain, desired.Confirm
 	}
 	return stamp
 }

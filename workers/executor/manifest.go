@@ -19,7 +19,7 @@ var notSettable = []string{
 
 var stampLabels = []string{
 	events.LabelInstance, events.LabelIncarnation, events.LabelCommand, events.LabelCommandID,
-	events.LabelObject, events.LabelResource, events.LabelRetain,
+	events.LabelObject, events.LabelResource, events.LabelRetain, events.LabelConfirm,
 }
 
 // settable decodes a manifest, less the fields that it has no say in.

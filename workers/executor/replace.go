@@ -26,6 +26,9 @@ func aboutImmutableField(err error) bool {
 
 // replace deletes the object and makes it again, but only once the server has shown that it would take the new one.
 func (t *try) replace(ctx context.Context) (Report, error) {
+	if err := t.mayDestroy(ctx); err != nil {
+		return Report{}, err
+	}
 	predecessor := t.live
 	body, err := t.body(ctx, predecessor, kube.Object{}, "")
 	if err != nil {

@@ -50,6 +50,9 @@ func (t *try) fillSecret(ctx context.Context, manifest map[string]any, earlier k
 	if t.needsSecretValues() {
 		f.existing = t.valuesOf(earlier)
 	}
+	if err := f.keepsGenerated(); err != nil {
+		return err
+	}
 	for _, section := range []string{"data", "stringData"} {
 		if err := f.takeLiterals(manifest, section); err != nil {
 			return err

@@ -1,0 +1,147 @@
+package engine
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/events"
+)
+
+func isSecret(ref events.Ref) bool      { return ref.Group == "" && ref.Kind == "Secret" }
+func isClaim(ref events.Ref) bool       { return ref.Group == "" && ref.Kind == "PersistentVolumeClaim" }
+func isVolume(ref events.Ref) bool      { return ref.Group == "" && ref.Kind == "PersistentVolume" }
+func isStatefulSet(ref events.Ref) bool { return ref.Group == "apps" && ref.Kind == "StatefulSet" }
+
+// MayHoldData reports whether a resource's objects may hold data that its workflow does not call expendable.
+func MayHoldData(resource *workflow.Resource) bool {
+	ref := events.Ref{Group: resource.Kind.Group, Kind: resource.Kind.Kind}
+	switch {
+	case resource.Deletion == workflow.DeletionDelete:
+		return false
+	case isStatefulSet(ref) && strings.Contains(resource.Template.Source(), "volumeClaimTemplates"):
+		return true
+	}
+	return resource.Deletion == workflow.DeletionConfirm || ref.HoldsData() || resource.Template.GeneratesSecret()
+}
+
+// holdsData reports whether deleting the object would destroy data, its own or another object's.
+func (e *Entry) holdsData() bool {
+	switch {
+	case e.Confirm || e.OwnsData || e.Object.HoldsData():
+		return true
+	case e.Applied == nil: // the history has lost what is in it
+		return isSecret(e.Object) && e.UID != ""
+	}
+	return asksForData(e.Object, e.Applied)
+}
+
+// asksForData is true of a Secret with a generated value, and of a StatefulSet that takes its claims along.
+func asksForData(ref events.Ref, desired *events.Desired) bool {
+	if isStatefulSet(ref) {
+		spec := storageOf(desired, "whenDeleted").Spec
+		return len(spec.ClaimTemplates) > 0 && spec.ClaimRetention.WhenDeleted == "Delete"
+	}
+	return len(generatedKeys(desired)) > 0
+}
+
+func generatedKeys(desired *events.Desired) (keys []string) {
+	if desired == nil {
+		return nil
+	}
+	for _, field := range desired.Secrets {
+		if slices.ContainsFunc(field.Parts, func(part events.SecretPart) bool { return part.Random > 0 }) {
+			keys = append(keys, field.Key)
+		}
+	}
+	return keys
+}
+
+// storage is what a manifest says about where data is kept, and what it goes with.
+type storage struct {
+	Metadata struct {
+		Owners []struct {
+			UID string `json:"uid"`
+		} `json:"ownerReferences"`
+	} `json:"metadata"`
+	Spec struct {
+		ClaimTemplates []struct {
+			Metadata struct {
+				Name string `json:"name"`
+			} `json:"metadata"`
+		} `json:"volumeClaimTemplates"`
+		ClaimRetention struct {
+			WhenDeleted string `json:"whenDeleted"`
+		} `json:"persistentVolumeClaimRetentionPolicy"`
+		VolumeName    string `json:"volumeName"`
+		ReclaimPolicy string `json:"persistentVolumeReclaimPolicy"`
+		Names         struct {
+			Kind string `json:"kind"`
+		} `json:"names"`
+	} `json:"spec"`
+}
+
+// storageOf decodes a manifest only if it has the field that the caller wants, which few do.
+func storageOf(desired *events.Desired, field string) (fields storage) {
+	if desired != nil && bytes.Contains(desired.Manifest, []byte(field)) {
+		_ = json.Unmarshal(desired.Manifest, &fields) // a field of another type is the API server's to refuse
+	}
+	return fields
+}
+
+// contents names the parts of an object that each stand for data: a Secret's generated values, and a StatefulSet's claims.
+func contents(ref events.Ref, desired *events.Desired) (parts []string) {
+	for _, key := range generatedKeys(desired) {
+		parts = append(parts, "generated value "+key)
+	}
+	if isStatefulSet(ref) {
+		for _, template := range storageOf(desired, "volumeClaimTemplates").Spec.ClaimTemplates {
+			parts = append(parts, "claim template "+template.Metadata.Name)
+		}
+	}
+	return parts
+}
+
+// takenAlongBy lists the other objects of the inventory whose deletion would take this one along.
+func (s *State) takenAlongBy(entry *Entry) (refs []events.Ref) {
+	object := entry.Object
+	if object.Namespace != "" {
+		refs = append(refs, events.Ref{Target: object.Target, Kind: "Namespace", Name: object.Namespace})
+	}
+	if volume := storageOf(entry.Applied, "volumeName").Spec.VolumeName; volume != "" && isClaim(object) {
+		refs = append(refs, events.Ref{Target: object.Target, Kind: "PersistentVolume", Name: volume})
+	}
+	owners := storageOf(entry.Applied, "ownerReferences").Metadata.Owners
+	reclaimed := isVolume(object) && storageOf(entry.Applied, "persistentVolumeReclaimPolicy").Spec.ReclaimPolicy == "Delete"
+	if owners != nil || reclaimed {
+		for other := range s.Objects.in(object.Target) {
+			for _, owner := range owners {
+				if owner.UID == other.UID {
+					refs = append(refs, other.Object)
+				}
+			}
+			if reclaimed && isClaim(other.Object) && storageOf(other.Applied, "volumeName").Spec.VolumeName == object.Name {
+				refs = append(refs, other.Object)
+			}
+		}
+	}
+	return slices.DeleteFunc(append(refs, s.definitionsOf(object)...), func(ref events.Ref) bool { return s.Objects.Get(ref) == nil })
+}
+
+// definitionsOf lists the inventory's CRDs that may define an object's kind.
+func (s *State) definitionsOf(object events.Ref) (refs []events.Ref) {
+	const group = "apiextensions.k8s.io"
+	for crd := range s.Objects.from(events.Ref{Target: object.Target, Group: group}) {
+		if crd.Object.Group != group {
+			break
+		}
+		_, defined, _ := strings.Cut(crd.Object.Name, ".")
+		if defined == object.Group && cmp.Or(storageOf(crd.Applied, "names").Spec.Names.Kind, object.Kind) == object.Kind {
+			refs = append(refs, crd.Object)
+		}
+	}
+	return refs
+}

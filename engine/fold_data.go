@@ -1,0 +1,68 @@
+package engine
+
+import "github.com/reckon-dev/reckon/events"
+
+func (f *folder) foldData(event events.Event) bool {
+	switch e := event.(type) {
+	case events.ConfirmationAsked:
+		step := f.step(e.StepID)
+		step.Confirming, step.Approved = e.Objects, false
+	case events.DependentMade:
+		f.HasDependent = true
+	default:
+		return false
+	}
+	return true
+}
+
+// confirmed notes the objects that an approval gives up. The time spent waiting for it counts against no step.
+func (f *folder) confirmed(id events.StepID) {
+	run := f.Run(id.Run)
+	if run == nil {
+		return
+	}
+	for _, ref := range f.step(id).Confirming {
+		entry := f.Objects.edit(ref)
+		entry.Confirmed, entry.Refused = true, Trouble{}
+	}
+	for i := range run.Steps {
+		if step := &run.Steps[i]; step.Confirming != nil {
+			step.Confirming, step.Since = nil, f.Time
+		}
+	}
+}
+
+// forgetConfirmations ends the approvals that were given for other inputs.
+func (f *folder) forgetConfirmations() {
+	for _, entry := range f.Objects.where(func(entry *Entry) bool { return entry.Confirmed }) {
+		f.Objects.edit(entry.Object).Confirmed = false
+	}
+}
+
+// refusedForData takes what the executor found in the cluster over what the history said. It reports
+// whether that settles the matter, so that the object is then kept or asked about and nothing has failed.
+func (f *folder) refusedForData(command events.Command, result events.Result) (settled bool) {
+	entry := f.Objects.edit(command.Object)
+	switch result.Reason {
+	case events.ReasonDataLost:
+		if entry.UID != "" && result.UID == "" {
+			entry.Gone, entry.Sight = true, nil
+		}
+	case events.ReasonHoldsData:
+		entry.OwnsData = entry.OwnsData || !entry.Retain && !entry.holdsData()
+		return command.Verb == events.VerbDelete
+	case events.ReasonRetained:
+		if !command.Named {
+			entry.KeptFor = result.Message
+			return true
+		}
+	}
+	return false
+}
+
+// keptInside remembers an object that leaves the inventory with those that would take it along.
+func (f *folder) keptInside(kept *Entry) {
+	for _, outer := range f.takenAlongBy(kept) {
+		f.Objects.edit(outer).KeptFor = wouldTakeAlong(kept.Object)
+	}
+}

@@ -1,0 +1,33 @@
+package events
+
+// Why an object that holds data is kept, or is not made again.
+const (
+	// ReasonHoldsData means that nobody has asked for the object's data to be destroyed.
+	ReasonHoldsData Reason = "HoldsData"
+	// ReasonDataLost means that someone else has deleted the object, or a generated value in it.
+	ReasonDataLost Reason = "DataLost"
+)
+
+// Protection tells an executor how far a command may go with an object that holds data.
+// The zero value allows it to destroy nothing.
+type Protection struct {
+	// Confirmed means that a person has asked for the object to be deleted, replaced or made anew.
+	Confirmed bool `json:"confirmed,omitempty"`
+	// Named means that a delete step names the object, so that it goes even if it is retained.
+	Named bool `json:"named,omitempty"`
+	// Existed forbids an apply to create the object, since the new one would be empty.
+	Existed bool `json:"existed,omitempty"`
+	// Generated lists the keys of a Secret that were given a random value, and may not be given another.
+	Generated []string `json:"generated,omitempty"`
+}
+
+// ConfirmationAsked names the objects whose data an approval of the step gives up.
+type ConfirmationAsked struct {
+	event
+	StepID
+	Objects []Ref `json:"objects"`
+}
+
+// DependentMade says that the instance owns a ConfigMap whose only job is to lose
+// its owner reference if the instance is deleted with its dependents orphaned.
+type DependentMade struct{ event }

@@ -1,0 +1,191 @@
+package workers
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/reckon-dev/reckon/engine"
+	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
+)
+
+// learnHowDeleted comes once for each deletion, when the inventory is up to date. The finalizer that
+// asks for orphaning may have come and gone unseen, and then only a lost owner reference tells of it.
+func (l *look) learnHowDeleted(ctx context.Context, turn *engine.Turn) error {
+	if turn.Deletion == nil || l.inc.state.Deletion != nil || turn.Deletion.Orphan || turn.Deletion.Detached {
+		return nil
+	}
+	// If every object has an owner reference and only deletes follow, the first of them finds that out by itself.
+	revision := l.revisionInForce()
+	if len(turn.Undo) == 0 && (revision == nil || revision.Plan("delete") == nil) && !hasUnowned(turn.State) {
+		return nil
+	}
+	seen := *turn.Deletion
+	orphaned, known, err := l.orphaned(ctx, turn.State)
+	if err != nil {
+		return err
+	}
+	seen.Orphan = orphaned
+	if !orphaned && hasUnowned(turn.State) {
+		if seen.Unasked, err = l.deletedWithItsKind(ctx); err != nil {
+			return err
+		}
+		if !known && !seen.Cascading {
+			seen.Unasked = cmp.Or(seen.Unasked, "nothing shows whether the instance was deleted with --cascade=orphan")
+		}
+	}
+	if seen != *turn.Deletion {
+		turn.Learn(events.DeletionSeen{Deletion: seen})
+	}
+	return nil
+}
+
+// hasUnowned reports whether a teardown would delete something that the garbage collector knows nothing of.
+func hasUnowned(state *engine.State) bool {
+	for entry := range state.Objects.All() {
+		if !entry.Owned && !entry.Retain && entry.Resource != "" {
+			return true
+		}
+	}
+	return false
+}
+
+// orphaned asks whether a dependent has lost its owner reference. Known is false if the instance never had one.
+func (l *look) orphaned(ctx context.Context, state *engine.State) (orphaned, known bool, err error) {
+	for entry := range state.Objects.All() {
+		found := entry.Applied == nil && entry.UID != "" && entry.Resource != "" && state.CanOwn(entry.Object)
+		if !entry.Owned && !found || entry.Gone && !entry.InDoubt && entry.Pending == 0 {
+			known = known || entry.Owned
+			continue
+		}
+		child, err := l.readChild(ctx, entry.Object, entry.Version, entry.As)
+		if forbidden(err) {
+			continue
+		} else if err != nil {
+			return false, false, err
+		}
+		// One that has its reference proves nothing: it may have been made since the others lost theirs.
+		stamp, own := l.ownStamp(entry.Object, child)
+		same := child.UID == entry.UID || entry.UID == "" || entry.Gone
+		if own && same && !stamp.Retain && !stamp.Confirm && !ownedBy(child, state.Instance.UID) {
+			return true, true, nil
+		}
+		known = known || entry.UID != "" || own
+	}
+	if known && !state.HasDependent && !state.Incomplete {
+		return false, true, nil
+	}
+	dependent, err := l.config.Cluster.Get(ctx, l.dependentName())
+	if err != nil && !kube.Absent(err) && !forbidden(err) {
+		return false, false, fmt.Errorf("reading ConfigMap/%s: %w", l.dependentName().Name, err)
+	}
+	return dependent.Exists() && !ownedBy(dependent, state.Instance.UID), known || dependent.Exists() || state.HasDependent && !forbidden(err), nil
+}
+
+// deletedWithItsKind says so if the instance goes only because its CRD was deleted.
+func (l *look) deletedWithItsKind(ctx context.Context) (string, error) {
+	kind := l.instanceName().Kind
+	if !strings.Contains(kind.Group, ".") {
+		return "", nil
+	}
+	resource, err := l.config.Cluster.Resolve(ctx, kind)
+	var crd kube.Object
+	if err == nil {
+		definitions := kube.Kind{Group: "apiextensions.k8s.io", Version: "v1", Kind: "CustomResourceDefinition"}
+		crd, err = l.config.Cluster.Get(ctx, kube.Name{Kind: definitions, Name: resource.Plural + "." + kind.Group})
+	}
+	switch {
+	case crd.Terminating():
+		return "the instance was deleted only because its CRD was", nil
+	case err != nil && !kube.Absent(err) && !forbidden(err):
+		return "", fmt.Errorf("reading its CRD: %w", err)
+	}
+	return "", nil
+}
+
+func (l *look) dependentName() kube.Name {
+	return kube.Name{
+		Kind:      kube.Kind{Version: "v1", Kind: "ConfigMap"},
+		Namespace: cmp.Or(l.inc.id.Namespace, l.config.Namespace, metav1.NamespaceDefault), Name: "reckon-" + l.inc.id.Incarnation + "-dependent",
+	}
+}
+
+// ensureDependent gives an instance that owns nothing a ConfigMap to own, so that orphaning leaves a trace.
+func (l *look) ensureDependent(ctx context.Context) error {
+	state := l.inc.state
+	if state.HasDependent || l.inc.dependent != dependentUntried || state.Deletion != nil || !hasUnowned(state) {
+		return nil
+	}
+	if slices.ContainsFunc(state.Objects.Sorted(), func(entry *engine.Entry) bool { return entry.Owned && entry.Resource != "" && !entry.Gone }) {
+		return nil
+	}
+	if err := l.verifyHead(ctx); err != nil {
+		return err
+	}
+	// An owner reference that is added after the garbage collector has orphaned the others would hide that.
+	if !l.reread {
+		return cmp.Or(l.rereadInstance(ctx), errAgain)
+	}
+	name, instance := l.dependentName(), l.instanceName()
+	_, err := l.config.Cluster.Create(ctx, name, encode(map[string]any{
+		"apiVersion": name.Version, "kind": name.Kind.Kind,
+		"metadata": kube.Metadata{Namespace: name.Namespace, Name: name.Name, OwnerReferences: []metav1.OwnerReference{{
+			APIVersion: instance.APIVersion(), Kind: instance.Kind.Kind, Name: instance.Name, UID: types.UID(l.object.UID),
+		}}},
+		"data": map[string]string{"purpose": "Its owner reference tells Reckon whether " + l.instance().String() + " is deleted with --cascade=orphan."},
+	}), false)
+	switch {
+	case err == nil || apierrors.IsAlreadyExists(err):
+		l.inc.dependent = dependentMade
+		return errAgain
+	case forbidden(err) || kube.Absent(err) || apierrors.IsInvalid(err):
+		l.inc.dependent = dependentAbsent
+		l.config.Logger.WarnContext(ctx, "deleting the instance will keep its data, since orphaning would leave no trace", "instance", l.describe(), "error", err)
+		return nil
+	}
+	return fmt.Errorf("creating ConfigMap/%s: %w", name.Name, err)
+}
+
+// dependentState is what a worker knows of the ConfigMap before the history does.
+type dependentState int
+
+const (
+	dependentUntried dependentState = iota
+	dependentMade
+	// dependentAbsent means that it was refused, or has been deleted. That is believed until the next resync.
+	dependentAbsent
+)
+
+func (l *look) learnDependent(_ context.Context, turn *engine.Turn) error {
+	if l.inc.dependent == dependentMade && !turn.HasDependent && !turn.Ended {
+		turn.Learn(events.DependentMade{})
+	}
+	return nil
+}
+
+// removeDependent is for an object that lives on. Otherwise the garbage collector does it.
+func (l *look) removeDependent(ctx context.Context) error {
+	state := l.inc.state
+	if !state.HasDependent || !state.Deletion.Detached || l.inc.dependent == dependentAbsent {
+		return nil
+	}
+	if err := l.verifyHead(ctx); err != nil {
+		return err
+	}
+	if _, err := l.config.Cluster.Delete(ctx, l.dependentName(), kube.Deletion{}); err != nil && !kube.Absent(err) && !forbidden(err) {
+		return fmt.Errorf("deleting ConfigMap/%s: %w", l.dependentName().Name, err)
+	}
+	l.inc.dependent = dependentAbsent
+	return nil
+}
+
+func ownedBy(child kube.Object, uid string) bool {
+	return slices.ContainsFunc(child.OwnerReferences, func(owner metav1.OwnerReference) bool { return string(owner.UID) == uid })
+}
