@@ -19,6 +19,8 @@ const (
 	StuckAnnotation     = annotationPrefix + "stuck"      // true or false
 	ExitCodeAnnotation  = annotationPrefix + "exit-code"  // 0 to 255
 	MessageAnnotation   = annotationPrefix + "message"    // any text
+	LogAnnotation       = annotationPrefix + "log"        // any text
+	FlapsAnnotation     = annotationPrefix + "flaps"      // true or false
 )
 
 // slowImageDelay is the delay of an image that is named or tagged "slow".
@@ -29,15 +31,22 @@ const slowImageDelay = 5 * time.Second
 type Behavior struct {
 	// Delay is how long the pod runs before it is ready or finishes.
 	Delay time.Duration
-	// Hold keeps the pod running, neither ready nor finished.
+	// Hold keeps the pod running and unfinished. Only a Job's is ready meanwhile.
 	Hold bool
 	// Stuck keeps the pod pending in ImagePullBackOff.
 	Stuck bool
-	// ExitCode, unless 0, fails a pod that is meant to finish and leaves any
+	// Unschedulable keeps the pod off the node.
+	Unschedulable bool
+	// Unreported runs the pod with no word of it in its status, until it is
+	// deleted and turns out to have finished.
+	Unreported bool
+	// ExitCode, unless 0, fails a pod that is never restarted and leaves any
 	// other in CrashLoopBackOff.
 	ExitCode int32
-	// Message is the termination message.
-	Message string
+	// Flaps makes a pod that crashes ready for the Delay of each run, as one with no readiness probe is.
+	Flaps bool
+	// Message is what the containers write to their termination log, and Log what they print.
+	Message, Log string
 	// StopDelay is how long the pod lingers once deleted.
 	StopDelay time.Duration
 }
@@ -57,13 +66,15 @@ func declaredBehavior(pod *corev1.Pod) (Behavior, error) {
 				b.Delay = slowImageDelay
 			case "stuck":
 				b.Stuck = true
+			case "unschedulable":
+				b.Unschedulable = true
 			case "failing":
 				b.ExitCode = 1
 			}
 		}
 	}
-	b.Message = pod.Annotations[MessageAnnotation]
-	for _, key := range []string{DelayAnnotation, StopDelayAnnotation, StuckAnnotation, ExitCodeAnnotation} {
+	b.Message, b.Log = pod.Annotations[MessageAnnotation], pod.Annotations[LogAnnotation]
+	for _, key := range []string{DelayAnnotation, StopDelayAnnotation, StuckAnnotation, FlapsAnnotation, ExitCodeAnnotation} {
 		value, ok := pod.Annotations[key]
 		if !ok {
 			continue
@@ -78,6 +89,9 @@ func declaredBehavior(pod *corev1.Pod) (Behavior, error) {
 		case StuckAnnotation:
 			want = "true or false"
 			b.Stuck, err = strconv.ParseBool(value)
+		case FlapsAnnotation:
+			want = "true or false"
+			b.Flaps, err = strconv.ParseBool(value)
 		case ExitCodeAnnotation:
 			want = "a number from 0 to 255"
 			var code uint64

@@ -35,6 +35,8 @@ var (
 	classResource  = storagev1.SchemeGroupVersion.WithResource("storageclasses")
 )
 
+var nodeLabels = map[string]string{corev1.LabelHostname: nodeName, corev1.LabelOSStable: "linux"}
+
 // node is the stand-in's controller, for one life of the API server.
 type node struct {
 	standIn *StandIn
@@ -91,7 +93,7 @@ func (n *node) enqueuePods(namespace string) {
 func (n *node) register(ctx context.Context) error {
 	err := n.create(ctx, nodeResource, &corev1.Node{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Node"},
-		ObjectMeta: metav1.ObjectMeta{Name: nodeName, Labels: map[string]string{corev1.LabelHostname: nodeName, corev1.LabelOSStable: "linux"}},
+		ObjectMeta: metav1.ObjectMeta{Name: nodeName, Labels: nodeLabels},
 		Status: corev1.NodeStatus{
 			Capacity:   corev1.ResourceList{corev1.ResourcePods: resource.MustParse("1M")},
 			Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue, Message: "a stand-in: no container runs"}},

@@ -13,15 +13,15 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
-// terminatedExitCode is that of a program ended by SIGTERM.
-const terminatedExitCode = 143
-
 // podState is the whole of what the stand-in says about a pod.
 type podState struct {
-	phase     corev1.PodPhase
-	ready     bool
-	container corev1.ContainerState
-	crash     corev1.ContainerState // what a container in CrashLoopBackOff last did
+	phase corev1.PodPhase
+	// unschedulable is why it has no node, and then nothing else is said.
+	unschedulable string
+	ready         bool
+	container     corev1.ContainerState
+	restarts      int32
+	lastCrash     *corev1.ContainerStateTerminated
 }
 
 func (n *node) tendPod(ctx context.Context, t task) error {
@@ -38,52 +38,49 @@ func (n *node) tendPod(ctx context.Context, t task) error {
 	case err != nil:
 		return n.report(ctx, pod, waiting("CreateContainerConfigError", err.Error()))
 	}
+	record := n.standIn.record(pod.UID)
+	if why := n.whyUnschedulable(pod, behavior); why != "" && record.started.IsZero() {
+		return n.report(ctx, pod, podState{phase: corev1.PodPending, unschedulable: why})
+	}
 	if mounted, err := n.mountClaims(ctx, pod); !mounted {
 		return err
 	}
 	// The API server deletes a pod with no node at once. That saves two writes,
 	// so in tests only a pod that has to linger gets one.
-	if (n.standIn.bindAll || behavior.StopDelay > 0) && pod.Spec.NodeName == "" {
+	if (n.standIn.bindAll || behavior.Unreported || stopDelay(pod, behavior) > 0) && pod.Spec.NodeName == "" {
 		return n.bind(ctx, pod)
 	}
 	if behavior.Stuck {
 		return n.report(ctx, pod, waiting("ImagePullBackOff", fmt.Sprintf("Back-off pulling image %q", pod.Spec.Containers[0].Image)))
 	}
-	started := n.standIn.run(pod)
-	left := behavior.Delay - time.Since(started)
-	if left > 0 {
-		n.queue.AddAfter(t, left)
+	if record.started.IsZero() {
+		if held, err := n.awaitReferences(ctx, t, pod); held || err != nil {
+			return err
+		}
+		record.started = time.Now()
+		n.standIn.noteRun(pod)
 	}
-	return n.report(ctx, pod, runningState(pod, behavior, started, behavior.Hold || left > 0))
-}
-
-func runningState(pod *corev1.Pod, behavior Behavior, started time.Time, busy bool) podState {
-	running := podState{phase: corev1.PodRunning}
-	running.container.Running = &corev1.ContainerStateRunning{StartedAt: metav1.NewTime(started).Rfc3339Copy()}
-	end := exited(behavior.ExitCode, behavior.Message, started, started.Add(behavior.Delay))
-	switch {
-	case busy:
-		return running
-	case pod.Spec.RestartPolicy != corev1.RestartPolicyAlways:
-		return end
-	case behavior.ExitCode != 0:
-		crashing := waiting("CrashLoopBackOff", "back-off restarting failed container")
-		crashing.phase, crashing.crash = corev1.PodRunning, end.container
-		return crashing
-	default:
-		running.ready = true
-		return running
+	if behavior.Unreported {
+		return n.report(ctx, pod, waiting("ContainerCreating", ""))
 	}
+	state, lasts := record.advance(pod, behavior)
+	if lasts > 0 {
+		n.queue.AddAfter(t, lasts)
+	}
+	return n.report(ctx, pod, state)
 }
 
 func (n *node) stopPod(ctx context.Context, t task, pod *corev1.Pod, behavior Behavior) error {
 	if !finished(pod) {
-		deleted := n.standIn.stop(pod)
-		if left := behavior.StopDelay - time.Since(deleted); left > 0 {
+		record := n.standIn.record(pod.UID)
+		if record.deleted.IsZero() {
+			record.deleted = time.Now()
+		}
+		if left := stopDelay(pod, behavior) - time.Since(record.deleted); left > 0 {
 			n.queue.AddAfter(t, left)
 			return nil
 		}
-		return n.report(ctx, pod, exited(terminatedExitCode, "", pod.CreationTimestamp.Time, time.Now()))
+		return n.report(ctx, pod, record.stopped(pod, behavior))
 	}
 	// With no grace and no finalizer, the API server died between marking the pod and removing it. Only its node will ask again.
 	if grace := pod.DeletionGracePeriodSeconds; (grace == nil || *grace == 0) && len(pod.Finalizers) > 0 {
@@ -145,6 +142,11 @@ func (n *node) report(ctx context.Context, pod *corev1.Pod, state podState) erro
 func (s podState) writeTo(pod *corev1.Pod) {
 	status := &pod.Status
 	status.Phase = s.phase
+	if s.unschedulable != "" {
+		scheduled := setCondition(status, corev1.PodScheduled, false)
+		scheduled.Reason, scheduled.Message = corev1.PodReasonUnschedulable, s.unschedulable
+		return
+	}
 	if status.StartTime == nil {
 		status.StartTime = new(metav1.Now())
 		sum := crc32.ChecksumIEEE([]byte(pod.UID))
@@ -158,18 +160,14 @@ func (s podState) writeTo(pod *corev1.Pod) {
 
 	status.ContainerStatuses = nil
 	for _, container := range pod.Spec.Containers {
-		one := corev1.ContainerStatus{
+		status.ContainerStatuses = append(status.ContainerStatuses, corev1.ContainerStatus{
 			Name: container.Name, Image: container.Image, Ready: s.ready, Started: new(s.container.Running != nil),
-			State: s.container, LastTerminationState: s.crash,
-		}
-		if s.crash.Terminated != nil {
-			one.RestartCount = 1
-		}
-		status.ContainerStatuses = append(status.ContainerStatuses, one)
+			State: s.container, LastTerminationState: corev1.ContainerState{Terminated: s.lastCrash}, RestartCount: s.restarts,
+		})
 	}
 }
 
-func setCondition(status *corev1.PodStatus, kind corev1.PodConditionType, holds bool) {
+func setCondition(status *corev1.PodStatus, kind corev1.PodConditionType, holds bool) *corev1.PodCondition {
 	condition := corev1.PodCondition{Type: kind, Status: corev1.ConditionFalse, LastTransitionTime: metav1.Now()}
 	if holds {
 		condition.Status = corev1.ConditionTrue
@@ -179,8 +177,9 @@ func setCondition(status *corev1.PodStatus, kind corev1.PodConditionType, holds 
 			if old.Status != condition.Status {
 				status.Conditions[i] = condition
 			}
-			return
+			return &status.Conditions[i]
 		}
 	}
 	status.Conditions = append(status.Conditions, condition)
+	return &status.Conditions[len(status.Conditions)-1]
 }

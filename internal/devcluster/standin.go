@@ -22,7 +22,7 @@ type StandIn struct {
 	rules   []*Rule
 	runs    []JobRun
 	ran     map[types.UID]bool
-	pods    map[types.UID]*podClock
+	pods    map[types.UID]*podRecord
 	revisit func() // has every pod looked at again; nil before the first start
 }
 
@@ -33,8 +33,13 @@ type JobRun struct {
 	Labels              map[string]string // the pod's
 }
 
-// podClock holds times that the API server would round to seconds.
-type podClock struct{ started, deleted time.Time }
+// podRecord is what a kubelet would remember of a pod, with times that the API server would round to seconds.
+type podRecord struct {
+	// started is when the containers last did, and restartAt when they will again, if they have crashed.
+	started, restartAt, deleted time.Time
+	restarts                    int32
+	lastCrash                   *corev1.ContainerStateTerminated
+}
 
 // AddRule makes rule decide for the pods to which it applies, ahead of earlier
 // rules, annotations and image names. Adding or removing a rule also affects
@@ -79,29 +84,31 @@ func (s *StandIn) behavior(pod *corev1.Pod) (Behavior, error) {
 	return declaredBehavior(pod)
 }
 
-// run notes that a pod is running, and returns since when.
-func (s *StandIn) run(pod *corev1.Pod) time.Time {
+// noteRun lists a Job's pod among those that were started.
+func (s *StandIn) noteRun(pod *corev1.Pod) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if job := metav1.GetControllerOf(pod); job != nil && job.Kind == "Job" && !s.ran[pod.UID] {
+	if job := jobOf(pod); job != nil && !s.ran[pod.UID] {
 		s.ran[pod.UID] = true
 		s.runs = append(s.runs, JobRun{
 			Namespace: pod.Namespace, Job: job.Name, Pod: pod.Name, JobUID: job.UID, PodUID: pod.UID, Labels: pod.Labels,
 		})
 	}
-	return setOnce(&s.clock(pod.UID).started)
 }
 
-// stop notes that a pod is being deleted, and returns since when.
-func (s *StandIn) stop(pod *corev1.Pod) time.Time {
+func jobOf(pod *corev1.Pod) *metav1.OwnerReference {
+	if owner := metav1.GetControllerOf(pod); owner != nil && owner.Kind == "Job" {
+		return owner
+	}
+	return nil
+}
+
+// record needs no lock once it is returned, since one worker at a time tends a pod.
+func (s *StandIn) record(pod types.UID) *podRecord {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return setOnce(&s.clock(pod.UID).deleted)
-}
-
-func (s *StandIn) clock(pod types.UID) *podClock {
 	if s.pods[pod] == nil {
-		s.pods[pod] = &podClock{}
+		s.pods[pod] = &podRecord{}
 	}
 	return s.pods[pod]
 }
@@ -110,13 +117,6 @@ func (s *StandIn) forget(pod types.UID) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.pods, pod)
-}
-
-func setOnce(t *time.Time) time.Time {
-	if t.IsZero() {
-		*t = time.Now()
-	}
-	return *t
 }
 
 // start runs the stand-in until stop is called. The context bounds the start alone.
@@ -128,7 +128,7 @@ func (s *StandIn) start(ctx context.Context, client dynamic.Interface) (stop fun
 	s.changeRules(func() {
 		s.revisit = func() { n.enqueuePods("") }
 		if s.pods == nil {
-			s.pods, s.ran = map[types.UID]*podClock{}, map[types.UID]bool{}
+			s.pods, s.ran = map[types.UID]*podRecord{}, map[types.UID]bool{}
 		}
 	})
 	running, cancel := context.WithCancel(context.WithoutCancel(ctx))
