@@ -112,7 +112,7 @@ func BenchmarkRender(b *testing.B) {
 	s := deployedTrio(b)
 	b.ReportAllocs()
 	for b.Loop() {
-		if forecast := engine.Preview(&engine.State{Instance: instance}, s.revision(s.latest), s.state.Desired); len(forecast.Effects) != 3 {
+		if forecast := engine.Preview(&engine.State{Instance: instance}, s.revision(s.latest), s.state.Desired, s.revision); len(forecast.Effects) != 3 {
 			b.Fatal(forecast)
 		}
 	}

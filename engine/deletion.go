@@ -18,11 +18,17 @@ type deletionPolicies struct {
 	takenAlong map[events.Ref]*Entry
 }
 
-func (t *Turn) deletionPolicies() *deletionPolicies {
-	p := &deletionPolicies{state: t.State}
-	for _, inputs := range [...]*events.Inputs{t.Desired, t.Attempted, t.Succeeded} {
-		if inputs != nil {
-			p.revisions = append(p.revisions, t.revision(inputs.Revision))
+func (t *Turn) deletionPolicies() *deletionPolicies { return newDeletionPolicies(t.State, t.revision) }
+
+// newDeletionPolicies goes by the revisions in play, after any that is newer still.
+func newDeletionPolicies(state *State, revisions Revisions, newer ...*workflow.Revision) *deletionPolicies {
+	p := &deletionPolicies{state: state, revisions: newer}
+	for _, inputs := range [...]*events.Inputs{state.Desired, state.Attempted, state.Succeeded} {
+		if inputs == nil {
+			continue
+		}
+		if revision := revisions(inputs.Revision); revision != nil {
+			p.revisions = append(p.revisions, revision)
 		}
 	}
 	return p
@@ -85,6 +91,12 @@ func (p *deletionPolicies) protectAround(protected, entry *Entry) {
 func (p *deletionPolicies) guards(entry *Entry) bool {
 	declared := p.declared(entry.Resource, entry.Object)
 	return !isJob(entry.Object) && (declared == workflow.DeletionConfirm || declared != workflow.DeletionDelete && entry.holdsData())
+}
+
+// takesData reports whether deleting an object would destroy data that is guarded, its own or another's.
+func (p *deletionPolicies) takesData(entry *Entry) bool {
+	_, inner := p.of(entry)
+	return p.guards(entry) || inner != nil
 }
 
 // awaitsConfirmation is true of an object that may not be pruned yet.

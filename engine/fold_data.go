@@ -1,6 +1,10 @@
 package engine
 
-import "github.com/reckon-dev/reckon/events"
+import (
+	"slices"
+
+	"github.com/reckon-dev/reckon/events"
+)
 
 func (f *folder) foldData(event events.Event) bool {
 	switch e := event.(type) {
@@ -9,6 +13,10 @@ func (f *folder) foldData(event events.Event) bool {
 		step.Confirming, step.Approved = e.Objects, false
 	case events.DependentMade:
 		f.HasDependent = true
+	case events.RetentionSeen:
+		for _, entry := range f.Objects.where(func(entry *Entry) bool { return !entry.Owned && slices.Contains(e.Resources, entry.Resource) }) {
+			f.Objects.edit(entry.Object).Retain = true
+		}
 	default:
 		return false
 	}

@@ -15,6 +15,8 @@ type Forecast struct {
 	Effects []Effect
 	// Unknown holds, by resource, why it cannot be rendered yet or at all.
 	Unknown []Unknown
+	// Losses are what the run would ask about before its first effect.
+	Losses []Loss
 }
 
 // Effect is what would become of one object. Before is nil for one that would be
@@ -25,6 +27,8 @@ type Effect struct {
 	Exists        bool
 	// Kept means that it would leave the inventory and stay in the cluster.
 	Kept bool
+	// KeptBecause says why, where its resource is not retained.
+	KeptBecause string
 	// DeletedBy names the step that would delete it, whatever follows.
 	DeletedBy string
 }
@@ -38,8 +42,8 @@ type Unknown struct {
 }
 
 // Preview forecasts the change to new inputs, without changing the state.
-// Expressions see live objects as they are now.
-func Preview(state *State, revision *workflow.Revision, inputs *events.Inputs) Forecast {
+// Expressions see live objects as they are now. Earlier finds the revisions that the state has in play.
+func Preview(state *State, revision *workflow.Revision, inputs *events.Inputs, earlier Revisions) Forecast {
 	var forecast Forecast
 	forecast.Plans, forecast.Cause = choosePlans(state, revision, inputs)
 	r := newRenderer(state, revision, inputs, &Run{Number: state.LastRun + len(forecast.Plans), Plan: forecast.Plans[len(forecast.Plans)-1]}, nil)
@@ -68,19 +72,23 @@ func Preview(state *State, revision *workflow.Revision, inputs *events.Inputs) F
 	}) {
 		forecast.Effects = append(forecast.Effects, effectOn(entry.Object, entry, deletedBy))
 	}
+	policies := newDeletionPolicies(state, earlier, revision)
+	forecast.Losses = r.lossesOfChange(policies, forecast.Plans)
 	for i := range forecast.Effects {
-		effect := &forecast.Effects[i]
-		effect.Kept = effect.After == nil && effect.DeletedBy == "" && state.Objects.Get(effect.Object).Retain
+		if effect := &forecast.Effects[i]; effect.After == nil && effect.DeletedBy == "" {
+			why := policies.retained(state.Objects.Get(effect.Object))
+			effect.Kept, effect.KeptBecause = why.Reason != "", why.Message
+		}
 	}
 	return forecast
 }
 
-// PreviewTeardown forecasts the end of an incarnation.
-func PreviewTeardown(state *State) Forecast {
-	forecast := Forecast{Plans: []string{planDelete}}
+// PreviewDetachment forecasts the end of an incarnation whose object leaves the workflow's selector.
+func PreviewDetachment(state *State, revisions Revisions) Forecast {
+	forecast, policies := Forecast{Plans: []string{planDelete}}, newDeletionPolicies(state, revisions)
 	for _, entry := range state.Objects.where(func(entry *Entry) bool { return !entry.isStepJob() && entry.mayExist() }) {
-		effect := effectOn(entry.Object, entry, nil)
-		effect.Kept = entry.Retain
+		effect, why := effectOn(entry.Object, entry, nil), policies.keptByTeardown(entry, whyDetachedDataStays)
+		effect.Kept, effect.KeptBecause = why.Reason != "", why.Message
 		forecast.Effects = append(forecast.Effects, effect)
 	}
 	return forecast

@@ -88,6 +88,8 @@ func (k task) whyNotInTeardown() events.Problem {
 		return problem(events.ReasonLeftOut, "nothing was ever made")
 	case k.Deletion.Gone && verb != workflow.VerbCall && verb != workflow.VerbDelete:
 		return problem(events.ReasonImpossible, "the instance is already gone")
+	case verb == workflow.VerbDelete && k.whyDataStays() != "" && slices.ContainsFunc(k.toDelete(), k.deletionPolicies().takesData):
+		return problem(events.ReasonHoldsData, "it would destroy data, and %s", k.whyDataStays())
 	}
 	return events.Problem{}
 }

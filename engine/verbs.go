@@ -35,21 +35,23 @@ func (k task) apply() progress {
 	return k.applyStage(k.rollout(k.resources(), k.narrows))
 }
 
-// delete removes what it names even if that is retained: the step asks for it outright. That word does not
-// cover a retained object inside one that it names, or a teardown that has not earned the right to destroy data.
+// delete removes what it names even if that is retained: the step asks for it outright.
+// That word does not cover a retained object inside one that it names.
 func (k task) delete() progress {
-	policies, names := k.deletionPolicies(), k.definition.Resources
-	keepsData := k.run.Purpose == events.Teardown && k.whyDataStays() != ""
-	entries := k.Objects.where(func(entry *Entry) bool {
-		target := entry.Object.Target
-		return slices.Contains(names, entry.Resource) && (target == events.Local || k.narrows(target)) && (!keepsData || !policies.guards(entry))
-	})
+	policies, entries := k.deletionPolicies(), k.toDelete()
 	for _, entry := range entries {
-		if _, inner := policies.of(entry); inner != nil && !slices.Contains(entries, inner) && (keepsData || policies.own(inner) == workflow.DeletionRetain) {
+		if policy, inner := policies.of(entry); policy == workflow.DeletionRetain && inner != nil && !slices.Contains(entries, inner) {
 			return fail(events.ReasonInvalid, "%s: %s", entry.Object, wouldTakeAlong(inner.Object)).about(entry.Object)
 		}
 	}
 	return k.removeInOrder(entries, k.id)
+}
+
+func (k task) toDelete() []*Entry {
+	return k.Objects.where(func(entry *Entry) bool {
+		target := entry.Object.Target
+		return slices.Contains(k.definition.Resources, entry.Resource) && (target == events.Local || k.narrows(target))
+	})
 }
 
 // waitUntil reads the newest self and uses, since waiting for pinned ones to change would never end.

@@ -31,3 +31,9 @@ type ConfirmationAsked struct {
 // DependentMade says that the instance owns a ConfigMap whose only job is to lose
 // its owner reference if the instance is deleted with its dependents orphaned.
 type DependentMade struct{ event }
+
+// RetentionSeen names the resources that the Workflow's spec retains as the instance is deleted, whether or not a run has applied that.
+type RetentionSeen struct {
+	event
+	Resources []string `json:"resources"`
+}

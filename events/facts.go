@@ -7,7 +7,7 @@ import "encoding/json"
 var facts = []Event{
 	InstanceSeen{}, InputsChanged{}, InputsAwaited{}, KindsResolved{}, TargetSeen{}, DeletionSeen{}, ReturnSeen{},
 	ObjectSeen{}, ObjectMissed{}, ObjectFound{}, CommandDoubted{}, CommandTried{}, RequestSeen{}, CheckpointFound{},
-	DependentMade{},
+	DependentMade{}, RetentionSeen{},
 	SourcesRotated{},
 }
 

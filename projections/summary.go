@@ -146,6 +146,9 @@ func warningsOf(state *engine.State) []Failure {
 		if removal.Kept == events.ReasonAbandoned {
 			warnings = append(warnings, Failure{Reason: removal.Kept, Message: removal.Object.String() + " was left behind"})
 		}
+		if removal.Message != "" {
+			warnings = append(warnings, Failure{Reason: removal.Kept, Message: removal.Object.String() + " is kept: " + removal.Message})
+		}
 	}
 	return warnings
 }

@@ -135,7 +135,7 @@ func findingsOf(state *engine.State) []finding {
 	switch {
 	case state.Ended:
 		for _, removal := range state.Removed {
-			add(events.Problem{Reason: removal.Kept, Object: removal.Object, Message: fmt.Sprintf("%s was kept: %s", removal.Object, strings.ToLower(string(removal.Kept)))})
+			add(events.Problem{Reason: removal.Kept, Object: removal.Object, Message: fmt.Sprintf("%s was kept: %s", removal.Object, cmp.Or(removal.Message, strings.ToLower(string(removal.Kept))))})
 		}
 	case state.Deletion == nil:
 		add(state.Awaited)

@@ -52,6 +52,9 @@ func (l *look) noticeOf(decision events.Event) notice {
 		if e.Kept == events.ReasonAbandoned {
 			return notice{warning, "Abandoned", e.Object.String() + " may have been left behind"}
 		}
+		if e.Message != "" {
+			return notice{warning, "Kept", e.Object.String() + " is kept: " + e.Message}
+		}
 	case events.RequestAnswered:
 		if !e.Accepted {
 			return notice{warning, "RequestRefused", e.Message}

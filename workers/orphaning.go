@@ -12,8 +12,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/reckon-dev/reckon/engine"
+	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/workers/controllers"
 )
 
 // learnHowDeleted comes once for each deletion, when the inventory is up to date. The finalizer that
@@ -34,6 +36,9 @@ func (l *look) learnHowDeleted(ctx context.Context, turn *engine.Turn) error {
 	}
 	seen.Orphan = orphaned
 	if !orphaned && hasUnowned(turn.State) {
+		if err := l.learnRetention(ctx, turn); err != nil {
+			return err
+		}
 		if seen.Unasked, err = l.deletedWithItsKind(ctx); err != nil {
 			return err
 		}
@@ -43,6 +48,34 @@ func (l *look) learnHowDeleted(ctx context.Context, turn *engine.Turn) error {
 	}
 	if seen != *turn.Deletion {
 		turn.Learn(events.DeletionSeen{Deletion: seen})
+	}
+	return nil
+}
+
+// learnRetention reads the Workflow's spec itself, since one that was edited just before the deletion may not yet be a revision.
+func (l *look) learnRetention(ctx context.Context, turn *engine.Turn) error {
+	object, err := l.config.Cluster.Get(ctx, kube.Name{Kind: controllers.WorkflowKind, Name: turn.Instance.Workflow})
+	if kube.Absent(err) {
+		return nil
+	} else if err != nil {
+		return fmt.Errorf("reading its Workflow: %w", err)
+	}
+	var spec struct {
+		Resources []struct {
+			ID       string            `json:"id"`
+			Deletion workflow.Deletion `json:"deletion"`
+		} `json:"resources"`
+	}
+	_ = kube.Unmarshal(object.Member("spec"), &spec) // a spec of another shape retains nothing
+	var seen events.RetentionSeen
+	for _, resource := range spec.Resources {
+		lacking := func(entry *engine.Entry) bool { return entry.Resource == resource.ID && !entry.Retain && !entry.Owned }
+		if resource.Deletion == workflow.DeletionRetain && slices.ContainsFunc(turn.Objects.Sorted(), lacking) {
+			seen.Resources = append(seen.Resources, resource.ID)
+		}
+	}
+	if seen.Resources != nil {
+		turn.Learn(seen)
 	}
 	return nil
 }
@@ -147,7 +180,7 @@ func (l *look) ensureDependent(ctx context.Context) error {
 		return errAgain
 	case forbidden(err) || kube.Absent(err) || apierrors.IsInvalid(err):
 		l.inc.dependent = dependentAbsent
-		l.config.Logger.WarnContext(ctx, "deleting the instance will keep its data, since orphaning would leave no trace", "instance", l.describe(), "error", err)
+		l.config.Logger.WarnContext(ctx, "while the instance owns nothing, orphaning would leave no trace, so deleting it will keep its data", "instance", l.describe(), "error", err)
 		return nil
 	}
 	return fmt.Errorf("creating ConfigMap/%s: %w", name.Name, err)

@@ -18,10 +18,11 @@ import (
 type Previewer struct {
 	worker   *Worker
 	revision *workflow.Revision
+	earlier  engine.Revisions
 }
 
-// NewPreviewer contacts nothing.
-func NewPreviewer(cluster kube.Cluster, revision *workflow.Revision) *Previewer {
+// NewPreviewer contacts nothing. Earlier finds the revisions that instances are on.
+func NewPreviewer(cluster kube.Cluster, revision *workflow.Revision, earlier engine.Revisions) *Previewer {
 	// Taking a hold is the one write in gathering inputs, and no part of their values.
 	holdless := *revision
 	holdless.Uses = slices.Clone(revision.Uses)
@@ -31,7 +32,7 @@ func NewPreviewer(cluster kube.Cluster, revision *workflow.Revision) *Previewer 
 		holdless.Uses[i] = &unheld
 	}
 	local := &executor.Executor{Cluster: cluster}
-	return &Previewer{New(Config{Cluster: cluster, Executor: func(string) Executor { return local }}), &holdless}
+	return &Previewer{New(Config{Cluster: cluster, Executor: func(string) Executor { return local }}), &holdless, earlier}
 }
 
 // Preview takes an incarnation's state, which is empty but for its instance if
@@ -54,7 +55,7 @@ func (p *Previewer) Preview(ctx context.Context, state *engine.State, object kub
 	if err != nil {
 		return engine.Forecast{}, events.Problem{}, err
 	}
-	return engine.Preview(turn.State, p.revision, &inputs), events.Problem{}, nil
+	return engine.Preview(turn.State, p.revision, &inputs, p.earlier), events.Problem{}, nil
 }
 
 // resolveKinds leaves a kind that only a target serves as the history has it.

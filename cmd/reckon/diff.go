@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"slices"
@@ -9,6 +10,8 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/reckon-dev/reckon/engine"
+	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/diagnose"
 	"github.com/reckon-dev/reckon/internal/impact"
@@ -78,13 +81,37 @@ func assess(f *instanceFlags, paths []string, scope impact.Scope) ([]impact.Work
 	if err != nil {
 		return nil, err
 	}
+	earlier, err := revisionsInPlay(ctx, in.Store, states)
+	if err != nil {
+		return nil, err
+	}
 	impacts := make([]impact.Workflow, len(revisions))
 	for i, revision := range revisions {
-		if impacts[i], err = impact.Of(ctx, in.Cluster, revision, states, scope); err != nil {
+		if impacts[i], err = impact.Of(ctx, in.Cluster, revision, states, earlier, scope); err != nil {
 			return nil, err
 		}
 	}
 	return impacts, nil
+}
+
+// revisionsInPlay loads each revision that some living instance is on.
+func revisionsInPlay(ctx context.Context, streams *store.Store, states []*engine.State) (engine.Revisions, error) {
+	loaded := map[string]*workflow.Revision{}
+	for _, state := range states {
+		for _, inputs := range state.InPlay() {
+			if loaded[inputs.Revision] != nil {
+				continue
+			}
+			data, err := streams.Revision(ctx, inputs.Revision)
+			if err == nil {
+				loaded[inputs.Revision], err = workflow.Load(data)
+			}
+			if err != nil {
+				return nil, fmt.Errorf("revision %s of %s: %w", inputs.Revision, state.Instance.Workflow, err)
+			}
+		}
+	}
+	return func(hash string) *workflow.Revision { return loaded[hash] }, nil
 }
 
 var actionStyles = map[impact.Action]output.Style{

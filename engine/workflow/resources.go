@@ -79,6 +79,9 @@ func (c *compiler) resource(id string, n node, ids []string) *Resource {
 		Adopt:       cmp.Or(Adoption(n.get("adopt").text()), AdoptNever),
 		Targets:     c.targets(n.get("targets")),
 	}
+	if r.Replace && r.Deletion == DeletionRetain {
+		c.warnf(n.get("replace"), "a retained object is never replaced, so a change to an immutable field fails; use deletion: Confirm to be asked")
+	}
 	at := site{area: inRun, hasTarget: r.Targets != nil}
 	r.When = c.condition(n.get("when"), at)
 	r.ForEach = c.list(n.get("forEach"), at)

@@ -1,6 +1,7 @@
 package impact
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -29,7 +30,7 @@ const (
 	// Recreate is a step's deletion of an object that is then applied again.
 	Recreate Action = "recreate"
 	Delete   Action = "delete"
-	// Keep means that the object is no longer declared, and is retained.
+	// Keep means that the object is no longer managed, and stays in the cluster.
 	Keep Action = "keep"
 )
 
@@ -63,8 +64,8 @@ type Object struct {
 // Scope narrows the instances. The zero value takes all of them.
 type Scope struct{ Namespace, Selector string }
 
-// Of compares a revision with the cluster's. States are those of the installation's histories.
-func Of(ctx context.Context, cluster kube.Cluster, revision *workflow.Revision, states []*engine.State, scope Scope) (Workflow, error) {
+// Of compares a revision with the cluster's. States are those of the installation's histories, and earlier finds their revisions.
+func Of(ctx context.Context, cluster kube.Cluster, revision *workflow.Revision, states []*engine.State, earlier engine.Revisions, scope Scope) (Workflow, error) {
 	impact := Workflow{Name: revision.Name, Action: Create, Revision: revision.Hash, Instances: []Instance{}}
 	switch current, err := cluster.Get(ctx, kube.Name{Kind: controllers.WorkflowKind, Name: revision.Name}); {
 	case err == nil:
@@ -90,13 +91,13 @@ func Of(ctx context.Context, cluster kube.Cluster, revision *workflow.Revision, 
 	if err != nil && !errors.Is(err, kube.ErrNoKind) {
 		return impact, fmt.Errorf("listing the instances of %s: %w", revision.Name, err)
 	}
-	previewer := workers.NewPreviewer(cluster, revision)
+	previewer := workers.NewPreviewer(cluster, revision, earlier)
 	for _, object := range list.Items {
 		state, selected := living[object.UID], revision.Selector.Matches(labels.Set(object.Labels))
 		switch {
 		case object.Terminating() || !selected && (state == nil || state.Deletion != nil):
 		case !selected:
-			forecast := engine.PreviewTeardown(state)
+			forecast := engine.PreviewDetachment(state, earlier)
 			impact.Instances = append(impact.Instances, Instance{
 				Instance: state.Instance, Plans: forecast.Plans, Cause: "the selector no longer matches it", Objects: objectsOf(forecast),
 			})
@@ -165,6 +166,9 @@ func admit(revision *workflow.Revision, object kube.Object) (kube.Object, []stri
 
 func notesOn(revision *workflow.Revision, forecast engine.Forecast) []string {
 	var notes []string
+	for _, loss := range forecast.Losses {
+		notes = append(notes, "the run would ask for approval first: "+loss.Message)
+	}
 	for _, name := range forecast.Plans {
 		for _, step := range revision.Plan(name).Steps {
 			if step.Verb == workflow.VerbApprove {
@@ -196,7 +200,7 @@ func objectsOf(forecast engine.Forecast) []Object {
 		}
 		switch {
 		case effect.Kept:
-			object.Action, object.Note, object.Before = Keep, "it is retained, and no longer managed", nil
+			object.Action, object.Note, object.Before = Keep, cmp.Or(effect.KeptBecause, "it is retained, and no longer managed"), nil
 		case effect.After == nil:
 			if object.Action = Delete; fails && effect.DeletedBy == "" {
 				object.Note = "once a run succeeds"
@@ -211,7 +215,7 @@ func objectsOf(forecast engine.Forecast) []Object {
 			object.Note = "it is now retained"
 		case change == nil:
 			continue
-		case effect.After.Replace:
+		case effect.After.Replace && !effect.After.Retain:
 			object.Note = "it is deleted and created again if an immutable field differs"
 		}
 		if effect.DeletedBy != "" {

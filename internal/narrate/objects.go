@@ -133,7 +133,13 @@ func (s scene) object(event events.Event) Line {
 		if e.Kept == "" {
 			return s.during(detail("%s leaves the inventory: it does not exist", e.Object), e.Object)
 		}
-		return s.during(say(Plain, "%s is kept: %s", e.Object, strings.ToLower(string(e.Kept))), e.Object)
+		return s.during(say(Plain, "%s is kept: %s", e.Object, cmp.Or(e.Message, strings.ToLower(string(e.Kept)))), e.Object)
+	case events.ConfirmationAsked:
+		return detail("an approval would give up the data of %d objects", len(e.Objects)).in(e.Run, e.Step)
+	case events.DependentMade:
+		return detail("a ConfigMap was made for the instance to own, so that orphaning shows")
+	case events.RetentionSeen:
+		return say(Plain, "the Workflow now retains %s", list(e.Resources))
 	case events.DriftReported:
 		if e.Reason == "" {
 			return say(Good, "%s no longer drifts", e.Object)

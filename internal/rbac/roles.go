@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/engine/workflow"
 )
 
@@ -92,6 +93,9 @@ func Roles(revision *workflow.Revision, plurals Plurals) []rbacv1.ClusterRole {
 	if revision.Attached && hasStep(revision, workflow.VerbJob, workflow.VerbCall) {
 		own.allow(configMap, "", managing)
 	}
+	if revision.OtherNamespaces || slices.ContainsFunc(revision.Resources, mayLackOwner) {
+		own.allow(configMap, "", "get create delete") // the dependent that tells of orphaning
+	}
 	for _, use := range revision.Uses {
 		own.allow(use.Kind, "", watching)
 		actor.allow(use.Kind, "", "get list")
@@ -106,6 +110,12 @@ func Roles(revision *workflow.Revision, plurals Plurals) []rbacv1.ClusterRole {
 		roles = append(roles, actor.role("reckon:account:"+revision.Name))
 	}
 	return roles
+}
+
+// mayLackOwner counts custom kinds, since an instance of another workflow may hold data.
+func mayLackOwner(resource *workflow.Resource) bool {
+	group := resource.Kind.Group
+	return resource.Targets != nil || engine.MayHoldData(resource) || strings.Contains(group, ".") && !strings.HasSuffix(group, ".k8s.io")
 }
 
 // childKinds leaves out remote resources, which are the agents' to make.

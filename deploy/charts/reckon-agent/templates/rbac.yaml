@@ -35,6 +35,9 @@ rules:
   - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
   - {apiGroups: [""], resources: [pods], verbs: [list]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get]}
+  # Whether deleting an object would take a claim along.
+  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list]}
+  - {apiGroups: [apps], resources: [statefulsets], verbs: [get]}
   {{- if .Values.rbac.clusterAdmin }}
   - {apiGroups: ["*"], resources: ["*"], verbs: ["*"]}
   {{- end }}
