@@ -190,6 +190,8 @@ func allows(schema map[string]any, text string) bool {
 type edit struct {
 	path  workflow.Path
 	value any
+	// mistake means that an instance cannot become ready with it.
+	mistake bool
 }
 
 // editsOf gives one other value for each field below a path. The schema may be nil.
@@ -201,7 +203,7 @@ func editsOf(path workflow.Path, value any, schema map[string]any) []edit {
 	}
 	if choices := model.List(schema, "enum"); len(choices) > 0 {
 		if i := slices.IndexFunc(choices, func(choice any) bool { return !model.Equal(choice, value) }); i >= 0 {
-			return []edit{{path, choices[i]}}
+			return []edit{{path: path, value: choices[i]}}
 		}
 		return nil
 	}
@@ -214,17 +216,17 @@ func editsOf(path workflow.Path, value any, schema map[string]any) []edit {
 		return edits
 	case []any:
 		if float64(len(value)) > bound(schema, "minItems", 0) {
-			return []edit{{path, value[:len(value)-1]}}
+			return []edit{{path: path, value: value[:len(value)-1]}}
 		}
 	case bool:
-		return []edit{{path, !value}}
+		return []edit{{path: path, value: !value}}
 	case int64:
 		if float64(value) < bound(schema, "maximum", 1<<53) {
-			return []edit{{path, value + 1}}
+			return []edit{{path: path, value: value + 1}}
 		}
 	case string:
 		if other := value + "2"; value != "" && allows(schema, other) {
-			return []edit{{path, other}}
+			return []edit{{path: path, value: other}}
 		}
 	}
 	return nil

@@ -1,10 +1,12 @@
 package sim
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
@@ -28,6 +30,9 @@ const (
 	replay        = "replay"
 	quietAtRest   = "quiet at rest"
 	secretValues  = "secret values"
+	dataIsKept    = "data is kept"
+	readyIsTrue   = "Ready is true"
+	workIsBounded = "work is bounded"
 	noPanic       = "no panic"
 )
 
@@ -37,33 +42,58 @@ type life struct {
 	instance events.Instance
 	key      model.Key
 	// These mean that a user asked for less than the guarantees give.
-	orphaned, abandoned, skipped, cancelled bool
+	orphaned, abandoned, skipped bool
+	// orphaning means that it was deleted with --cascade=orphan, and no restore has taken that back.
+	orphaning bool
+	// untidy means that something other than an ordinary deletion has happened to it, after which its data may be kept.
+	untidy bool
 	// unselected means that it has left the selector, which asks for a teardown that a later orphaning cannot take back.
 	unselected bool
-	// forgotten means that records of it were lost when it could no longer be recovered from its status.
-	forgotten bool
-	// rewound means that the cluster or the log went back in time while it lived.
-	rewound bool
-	// rolledBack means that it was the log, and unrecovered that nothing has been recorded of it since.
-	rolledBack, unrecovered bool
+	// lostRecords means that the log has lost some of its history, and unheard that nothing has been recorded of it since.
+	lostRecords, unheard bool
+	// recovering means that the cluster or the log has gone back in time, and things have not come to rest since.
+	recovering bool
+	// idle means that nothing calls for a run.
+	idle bool
+	// approvals counts those that users have given.
+	approvals int
 	// undoRefused means that a handler gave up on an undo.
 	undoRefused bool
 	// helped counts the requests that users made to get it going again.
 	helped map[events.Action]int
-	// once counts the Jobs of each once step that succeeded.
-	once map[string]int
+	// succeeded has the plan/step of each Job and call that has, and leftOut those that read a resource which is left out.
+	succeeded, leftOut map[string]bool
+	once               map[string]*success
+	// lost has the objects with data that others have deleted.
+	lost map[place]*work
 	// held has, for each use with a hold, the UID of the object that it has always meant, or "" if that is unclear.
 	held map[string]string
 }
 
 // work is an object that Reckon made or adopted.
 type work struct {
+	place
+	uid      string
 	life     *life
 	resource string
 	step     string
 	retain   bool
-	// command is the highest number that has changed it.
+	// command is the highest number that has changed it, and run the last run that has.
 	command int64
+	run     int
+	// data means that it holds data itself, and generated has a Secret's random keys.
+	data      bool
+	generated []string
+	// served means that its instance has been Ready with it, and givenUp that a run has since let go of it.
+	served, givenUp bool
+	// approved means that a person has agreed to its deletion, and agreed to a new one after it was lost.
+	approved, agreed bool
+	// doomed means that Reckon has rightly deleted it, and kept that its teardown has ended without doing so.
+	doomed, kept bool
+	// dropped means that it is a Job that was deleted or given up.
+	dropped bool
+	// unrecorded means that the record of its creation has been lost.
+	unrecorded bool
 	// excused says why it may outlast its incarnation.
 	excused string
 	// spared means that it had an owner reference when its instance was deleted with --cascade=orphan.
@@ -79,17 +109,24 @@ type work struct {
 type checker struct {
 	*simulation
 	lives   []*life
-	byID    map[string]*life // by incarnation
-	works   map[string]*work // by UID
-	jobs    map[model.Key]string
+	byID    map[string]*life    // by incarnation
+	works   map[string]*work    // by UID
+	jobs    map[model.Key]*work // the last of each name to start
 	active  map[events.HistoryID]int
 	effects []*effect
 	ledgers ledgers
 	// commands has the id of each command, and doubted the ids of those that were in doubt.
 	commands map[issued]string
 	doubted  map[string]bool
+	// stepOf has the plan/step of each command, by id.
+	stepOf map[string]string
 	// marked says of each run whether it applies the second edition.
 	marked map[runOf]bool
+	// tried has the editions that have been in force, beside the first of each Workflow.
+	tried map[*edition]bool
+	// edits counts the edits of Workflows, and livesAtEdit the incarnations that there had been at the last.
+	edits, livesAtEdit int
+	effort             effort
 	// secrets are the values that must not leak.
 	secrets []string
 	// resting means that Reckon has nothing to do, and healed that faults have stopped.
@@ -103,8 +140,10 @@ type issued struct {
 
 func newChecker(s *simulation) *checker {
 	return &checker{
-		simulation: s, byID: map[string]*life{}, works: map[string]*work{}, jobs: map[model.Key]string{},
-		active: map[events.HistoryID]int{}, commands: map[issued]string{}, ledgers: ledgers{}, doubted: map[string]bool{}, marked: map[runOf]bool{},
+		simulation: s, byID: map[string]*life{}, works: map[string]*work{}, jobs: map[model.Key]*work{}, tried: map[*edition]bool{},
+		effort: effort{map[place]int{}, map[repeat]int{}},
+		active: map[events.HistoryID]int{}, commands: map[issued]string{}, ledgers: ledgers{}, doubted: map[string]bool{},
+		stepOf: map[string]string{}, marked: map[runOf]bool{},
 	}
 }
 
@@ -112,9 +151,17 @@ func manages(revision *workflow.Revision, object *model.Object) bool {
 	return object != nil && object.Key.Kind == revision.Kind.Kind && object.Key.Group == revision.Kind.Group && revision.Selector.Matches(labels.Set(object.Labels))
 }
 
+// stored gives the instance, or nil if it is gone.
+func (c *checker) stored(l *life) *model.Object {
+	if object := c.hub.Find(l.key); object != nil && object.UID == l.instance.UID {
+		return object
+	}
+	return nil
+}
+
 // object gives the instance, or nil if it is gone or no longer the workflow's.
 func (c *checker) object(l *life) *model.Object {
-	if object := c.hub.Find(l.key); manages(l.revision, object) && object.UID == l.instance.UID {
+	if object := c.stored(l); manages(l.revision, object) && !c.withdrawn(l.revision) {
 		return object
 	}
 	return nil
@@ -144,7 +191,8 @@ func (c *checker) noteInstance(object *model.Object) {
 		if i < 0 {
 			key := object.Key
 			ref := events.Ref{Target: events.Local, Group: key.Group, Kind: key.Kind, Namespace: key.Namespace, Name: key.Name}
-			l := &life{revision: revision, key: key, instance: events.Instance{Ref: ref, UID: object.UID, Workflow: revision.Name}, once: map[string]int{}}
+			l := &life{revision: revision, key: key, instance: events.Instance{Ref: ref, UID: object.UID, Workflow: revision.Name}}
+			l.succeeded, l.leftOut, l.once, l.lost = map[string]bool{}, map[string]bool{}, map[string]*success{}, map[place]*work{}
 			i, c.lives, c.byID[l.instance.Incarnation()] = len(c.lives), append(c.lives, l), l
 		}
 		c.noteHeld(c.lives[i], object)
@@ -161,9 +209,20 @@ func (c *checker) changed(site *site, change model.Change) {
 	object := change.Object()
 	if site == c.hub && change.After != nil {
 		c.noteInstance(change.After)
+		c.noteEdition(change.After)
+		c.noteServed(change.After)
 		c.checkCheckpoint(change.After)
 	} else if site == c.hub {
 		c.noteGone(object)
+	}
+	if change.After == nil && c.acting != nil && c.acting.order == nil {
+		c.noteKept(object)
+	}
+	if change.Actor == userActor {
+		c.giveCause()
+	}
+	if change.Before != nil { // Losing data matters more than whichever other rule the change breaks.
+		c.checkData(site, change)
 	}
 	switch {
 	case c.acting == nil:
@@ -175,8 +234,16 @@ func (c *checker) changed(site *site, change model.Change) {
 	case deletes(change):
 		c.swept(object)
 	}
+	if change.Before == nil {
+		c.checkData(site, change)
+	}
+	if w := c.works[object.UID]; w != nil && w.step != "" && deletes(change) {
+		c.doubtOutcome(w)
+	}
 	if site == c.hub {
 		c.checkHolds(change)
+		c.checkSchema(change)
+		c.noteUntidy(change)
 	}
 }
 
@@ -193,33 +260,39 @@ func deletes(change model.Change) bool {
 	return change.After == nil && !change.Before.Terminating() || startsTerminating(change)
 }
 
+// noteUntidy looks for an instance that goes in any way but by a plain deletion and its teardown.
+func (c *checker) noteUntidy(change model.Change) {
+	object := change.Object()
+	for _, l := range c.lives {
+		cutShort := change.After == nil && c.acting == nil || change.Actor == model.NamespaceController || object.HasFinalizer(metav1.FinalizerDeleteDependents)
+		l.untidy = l.untidy || l.instance.UID == object.UID && cutShort
+	}
+}
+
 func (c *checker) commanded(site *site, change model.Change, instance events.Instance, command events.Command) {
 	l, object := c.byID[instance.Incarnation()], change.Object()
 	w := c.works[object.UID]
+	taken := func() *work {
+		c.works[object.UID] = &work{place: place{site, object.Key}, uid: object.UID, life: l}
+		return c.works[object.UID]
+	}
 	switch {
 	case l == nil:
 		c.fail(isolation, "Reckon changed %s for %s, which is not an instance", object.Key, instance.Ref)
 		return
 	case change.Before == nil:
-		w = &work{life: l, stray: !c.ledgers.pending(instance, command)}
-		c.works[object.UID] = w
-		if w.stray && holdsData(object.Key) {
-			w.excused = "it may hold data, so it is never swept"
-		}
+		w = taken()
+		w.stray = !c.ledgers.pending(instance, command)
 		c.noteSecrets(object, command)
 	case w != nil && w.life == l:
 	case command.Adopt != nil && command.Adopt.UID == object.UID:
-		if w != nil && c.alive(w.life) && w.excused == "" && !w.retain && !w.life.rewound {
+		if w != nil && c.alive(w.life) && w.excused == "" && !c.retains(w) && !w.givenUp {
 			c.fail(isolation, "%s adopted %s, which %s still owns", l.key, object.Key, w.life.key)
 		}
-		w = &work{life: l}
-		c.works[object.UID] = w
+		w = taken()
 	case w == nil && c.copies[object.UID] == l:
 		// It cannot be told from the object that it is a copy of.
-		w = &work{life: l}
-		c.works[object.UID] = w
-	case w != nil && (w.life.rewound || l.rewound):
-		w.life, w.command = l, 0
+		w = taken()
 	default:
 		guarantee, did := isolation, "changed"
 		if deletes(change) {
@@ -228,17 +301,25 @@ func (c *checker) commanded(site *site, change model.Change, instance events.Ins
 		c.fail(guarantee, "command %d of %s %s %s, which that incarnation never made", command.Number, l.key, did, object.Key)
 		return
 	}
-	if command.Number < w.command && !l.rewound {
+	if command.Number < w.command {
 		c.fail(order, "command %d of %s changed %s after command %d had", command.Number, l.key, object.Key, w.command)
 	}
 	w.command = max(w.command, command.Number)
 	c.checkEdition(l, command, change.After)
 	if desired := command.Desired; desired != nil {
-		w.resource, w.retain = desired.Resource, desired.Retain
+		w.resource, w.retain, w.run, w.givenUp = desired.Resource, desired.Retain, cmp.Or(command.Run, w.run), false
 		if desired.Resource == "" {
-			w.step = c.ledgers.stepOf(instance, command)
+			w.step = c.stepOf[command.ID]
 		}
+		if object.Key.Kind == "Secret" {
+			w.generated = c.generatedKeys(l, w.resource)
+		}
+		w.data = storesData(object.Key) || len(w.generated) > 0
 	}
+	if change.Before == nil && w.stray && c.mayHoldData(w) {
+		w.excused = "it may hold data, so it is never swept"
+	}
+	c.countWrite(site, object, w)
 	if deletes(change) && command.Verb == events.VerbDelete {
 		c.checkDelete(site, object, w, command)
 	}
@@ -252,20 +333,28 @@ func (c *checker) checkDelete(site *site, object *model.Object, w *work, command
 		return
 	case w.retain:
 		c.fail(noWrongDelete, "Reckon deleted %s, which is to be retained", object.Key)
-	case w.spared && !w.stripped && !l.rewound && command.Step == "(teardown)":
+	case w.spared && !w.stripped && command.Step == "(teardown)":
 		c.fail(noWrongDelete, "Reckon deleted %s although %s was deleted with --cascade=orphan", object.Key, l.key)
-	case command.Step != "(teardown)" || l.abandoned || l.rewound || w.stray || !c.ledgers.pending(l.instance, command):
+	case command.Step != "(teardown)" || l.abandoned || w.stray || !c.ledgers.pending(l.instance, command):
 		return
 	}
 	for _, other := range site.Objects() {
 		needs := c.works[other.UID]
-		if needs == nil || needs.life != l || needs.retain || needs.stray || needs.excused != "" || other.UID == object.UID {
+		if needs == nil || needs.life != l || needs.stray || needs.givenUp || c.mayRemain(needs) || other.UID == object.UID {
 			continue
 		}
-		if resource := l.revision.Resource(needs.resource); resource != nil && slices.Contains(resource.After, w.resource) {
+		if c.comesAfter(needs, w) {
 			c.fail(teardownEnds, "Reckon deleted %s while %s, which depends on it, still existed", object.Key, other.Key)
 		}
 	}
+}
+
+// comesAfter reports whether every edition has one object's resource depend on another's.
+func (c *checker) comesAfter(later, earlier *work) bool {
+	return !slices.ContainsFunc(c.editionsOf(later.life), func(e *edition) bool {
+		resource := e.revision.Resource(later.resource)
+		return resource == nil || !slices.Contains(resource.After, earlier.resource)
+	})
 }
 
 // swept judges a delete that no command asked for.
@@ -274,20 +363,15 @@ func (c *checker) swept(object *model.Object) {
 	case w == nil && c.bookkeeping[object.UID]:
 	case w == nil && c.copies[object.UID] != nil && c.doubted[object.Labels[events.LabelCommandID]]:
 		// It cannot be told from what that command may have made.
-	case w == nil && c.copies[object.UID] != nil && c.copies[object.UID].rolledBack:
+	case w == nil && c.copies[object.UID] != nil && c.copies[object.UID].lostRecords:
 		// Nor from what the lost records made, of which stamps are all that is left.
 	case w == nil:
 		c.fail(noWrongDelete, "Reckon swept %s, which it never made", object.Key)
-	case w.retain || holdsData(object.Key) || w.spared && !w.life.rewound:
+	case w.retain || storesData(object.Key) || w.spared:
 		c.fail(noWrongDelete, "Reckon swept %s, which was to be kept", object.Key)
-	case w.life.rewound:
 	case !w.stray && c.alive(w.life) && w.excused == "":
 		c.fail(noWrongDelete, "Reckon swept %s, which %s still needs", object.Key, w.life.key)
 	}
-}
-
-func holdsData(key model.Key) bool {
-	return slices.Contains([]string{"PersistentVolumeClaim", "PersistentVolume", "Namespace", "CustomResourceDefinition"}, key.Kind)
 }
 
 func (c *checker) changedByOthers(change model.Change) {
@@ -296,35 +380,11 @@ func (c *checker) changedByOthers(change model.Change) {
 	if w == nil || before == nil {
 		return
 	}
-	if change.Actor == model.GarbageCollector && deletes(change) && w.spared && !w.life.rewound {
+	if change.Actor == model.GarbageCollector && deletes(change) && w.spared {
 		c.fail(noWrongDelete, "%s was deleted with --cascade=orphan, but Reckon left %s to the garbage collector", w.life.key, before.Key)
 	}
-	if after == nil || after.Key.Kind != "Job" || w.step == "" {
-		return
-	}
-	if model.Value(before.Tree, "status", "startTime") == nil && model.Value(after.Tree, "status", "startTime") != nil {
-		if earlier := c.jobs[after.Key]; earlier != "" && earlier != after.UID && !w.life.rewound {
-			c.fail(deduplication, "%s ran twice", after.Key)
-		}
-		c.jobs[after.Key] = after.UID
-	}
-	if model.Holds(after.Tree, "Complete") && !model.Holds(before.Tree, "Complete") {
-		c.checkOnce(w)
-	}
-}
-
-func (c *checker) checkOnce(w *work) {
-	plan, name, _ := strings.Cut(w.step, "/")
-	// A Job may finish just as it is cancelled, and is then not known to have.
-	if w.life.revision.Plan(plan) == nil || w.life.cancelled {
-		return
-	}
-	for _, step := range w.life.revision.Plan(plan).Steps {
-		if step.Name == name && step.Once && step.ForEach == nil {
-			if w.life.once[w.step]++; w.life.once[w.step] > 1 {
-				c.fail(deduplication, "the once step %s of %s succeeded twice", w.step, w.life.key)
-			}
-		}
+	if after != nil && w.step != "" {
+		c.checkJob(before, after, w)
 	}
 }
 
@@ -335,28 +395,29 @@ func (c *checker) checkCheckpoint(object *model.Object) {
 	}
 }
 
-// appended reads no more of a record than which runs it starts and ends.
+// appended reads which runs a record starts and ends, and what was asked of people.
 func (c *checker) appended(id events.HistoryID, record events.Record) {
 	l := c.byID[id.Incarnation]
 	if l == nil {
 		c.fail(isolation, "Reckon began a history for something that is not an instance")
 		return
 	}
-	l.unrecovered = false
+	l.unheard = false
 	c.ledgers.note(id, record)
 	for _, event := range slices.Concat(record.Facts, record.Decisions) {
 		began := 0
 		switch e := event.(type) {
 		case events.RunStarted:
 			began = e.Run
+			c.checkIdle(l, e.Plan)
 		case events.RunResumed:
 			began = e.Run
+			c.checkIdle(l, c.ledgers.of(id.Incarnation).plans[e.Run])
 		case events.RunSucceeded, events.RunFailed, events.RunSuperseded, events.RunParked, events.CheckpointFound, events.ReturnSeen:
 			delete(c.active, id)
-		case events.DeletionSeen:
-			l.cancelled = true
 		case events.CommandIssued:
 			c.commands[issued{l, e.Number}] = e.ID
+			c.stepOf[e.ID] = c.ledgers.stepOf(l.instance, e.Run, e.Step)
 		case events.CommandDoubted:
 			c.doubted[c.commands[issued{l, e.Number}]] = true
 		case events.CommandTried:
@@ -364,8 +425,10 @@ func (c *checker) appended(id events.HistoryID, record events.Record) {
 				c.doubted[c.commands[issued{l, e.Number}]] = true
 			}
 		case events.PlanQueued, events.JobExpired:
-			c.resting = false // The workflow's own timers are not rest.
+			c.resting, l.idle = false, false // The workflow's own timers are not rest.
+			c.giveCause()
 		}
+		c.noteEvent(l, event)
 		if running := c.active[id]; began != 0 && running != 0 {
 			c.fail(oneRun, "run %d of %s began while run %d was active", began, l.key, running)
 		} else if began != 0 {
@@ -374,6 +437,46 @@ func (c *checker) appended(id events.HistoryID, record events.Record) {
 	}
 	if c.resting {
 		c.fail(quietAtRest, "Reckon added to the history of %s although nothing had changed: %s", l.key, compact(slices.Concat(record.Facts, record.Decisions)))
+	}
+}
+
+func (c *checker) noteEvent(l *life, event events.Event) {
+	switch e := event.(type) {
+	case events.RunStarted:
+		if e.Purpose == events.Teardown {
+			c.giveUpJobs(l)
+		}
+	case events.RunFailed:
+		if e.Reason == events.ReasonCancelled || e.Reason == events.ReasonTimeout {
+			c.giveUpJobs(l)
+		}
+	case events.ReturnSeen:
+		if l.unselected { // It starts afresh.
+			clear(l.once)
+		}
+	case events.StepApproved:
+		c.noteApproval(l, c.ledgers.of(l.instance.Incarnation()).questions[e.StepID])
+	case events.StepSkipped:
+		l.leftOut[c.ledgers.stepOf(l.instance, e.Run, e.Step)] = e.Reason == events.ReasonLeftOut
+		l.untidy = l.untidy || e.Reason == events.ReasonImpossible
+	case events.RequestSeen:
+		if e.Request.Action == events.ActionApprove {
+			c.noteAgreement(l)
+		}
+	case events.JobFinished:
+		c.noteOutcome(l, e.Object.Name)
+	case events.ObjectForgotten:
+		c.noteGivenUp(l, e.Object)
+	case events.ItemFinished, events.StepRetried:
+		c.giveCause()
+	}
+}
+
+func (c *checker) giveUpJobs(l *life) {
+	for _, w := range c.works {
+		if w.life == l && w.step != "" {
+			c.doubtOutcome(w)
+		}
 	}
 }
 
@@ -386,7 +489,7 @@ func (c *checker) leftover() string {
 			case w == nil || c.object(w.life) != nil:
 			case object.Terminating() && object.HasFinalizer("reckon.dev/job") && !w.stripped:
 				return fmt.Sprintf("%s keeps Reckon's finalizer after %s, for which it was made, has gone", site.describe(object.Key), w.life.key)
-			case !object.Terminating() && !w.mayRemain():
+			case !object.Terminating() && !c.mayRemain(w):
 				return fmt.Sprintf("%s remains after %s, for which it was made, has gone", site.describe(object.Key), w.life.key)
 			}
 		}
@@ -394,6 +497,26 @@ func (c *checker) leftover() string {
 	return ""
 }
 
-func (w *work) mayRemain() bool {
-	return w.retain || w.excused != "" || w.life.orphaned || w.life.abandoned || w.life.forgotten
+func (c *checker) retains(w *work) bool { return w.retain || c.sometimes(w, policyRetain) }
+
+func (c *checker) mayHoldData(w *work) bool {
+	return w.data || c.sometimes(w, policyConfirm) || c.suite.defines(w.key)
+}
+
+// mayRemain reports whether an object may outlast its incarnation.
+func (c *checker) mayRemain(w *work) bool {
+	l := w.life
+	if c.retains(w) || w.excused != "" || l.orphaned || l.abandoned {
+		return true
+	}
+	return c.mayHoldData(w) && (l.untidy || l.unselected || l.skipped) || w.key.Kind == "Namespace" && c.sheltersWhatRemains(w)
+}
+
+func (c *checker) sheltersWhatRemains(namespace *work) bool {
+	for _, w := range c.works {
+		if w.site == namespace.site && w.key.Namespace == namespace.key.Name && c.mayRemain(w) {
+			return true
+		}
+	}
+	return false
 }

@@ -44,14 +44,14 @@ func (c *checker) checkHolds(change model.Change) {
 	}
 	for _, l := range c.lives {
 		instance := c.object(l)
-		if instance == nil || l.rewound || l.abandoned || !slices.Contains(slices.Collect(maps.Values(l.held)), change.Before.UID) {
+		if instance == nil || l.recovering || l.abandoned || !slices.Contains(slices.Collect(maps.Values(l.held)), change.Before.UID) {
 			continue
 		}
 		if own := c.works[instance.UID]; change.After != nil && (own != nil && own.stripped || instance.Labels[controllers.HoldLabel(change.Before.UID, l.revision.Name)] == "") {
 			continue // Only its label could have told the release of it.
 		}
 		for _, object := range c.hub.Objects() {
-			if w := c.works[object.UID]; w != nil && w.life == l && !w.retain && !w.stray && !l.orphaned && w.excused == "" {
+			if w := c.works[object.UID]; w != nil && w.life == l && !w.stray && !c.mayRemain(w) {
 				c.fail(holds, "%s %s while %s, which holds it, still had %s", change.Before.Key, how, l.key, object.Key)
 			}
 		}

@@ -11,6 +11,12 @@ type ledger struct {
 	// open has the id of each command that has neither a result nor been dropped.
 	open  map[int64]string
 	plans map[int]string
+	// failed has the runs whose last word is a failure, and questions what each step that waited for approval asked.
+	failed    map[int]bool
+	questions map[events.StepID]string
+	// These have the UIDs of objects, the names of Jobs with an outcome and the keys of calls that it tells of.
+	uids, finished, calls map[string]bool
+	records               int
 	// tearingDown means that an instance which comes back starts afresh.
 	tearingDown bool
 }
@@ -20,24 +26,44 @@ type ledgers map[string]*ledger
 
 func (all ledgers) of(incarnation string) *ledger {
 	if all[incarnation] == nil {
-		all[incarnation] = &ledger{open: map[int64]string{}, plans: map[int]string{}}
+		all[incarnation] = &ledger{
+			open: map[int64]string{}, plans: map[int]string{}, failed: map[int]bool{}, questions: map[events.StepID]string{},
+			uids: map[string]bool{}, finished: map[string]bool{}, calls: map[string]bool{},
+		}
 	}
 	return all[incarnation]
 }
 
 func (all ledgers) note(id events.HistoryID, record events.Record) {
 	l := all.of(id.Incarnation)
+	l.records++
 	for _, event := range slices.Concat(record.Facts, record.Decisions) {
 		switch e := event.(type) {
 		case events.RunStarted:
 			l.plans[e.Run], l.tearingDown = e.Plan, e.Purpose == events.Teardown
 		case events.CommandIssued:
 			l.open[e.Number] = e.ID
+			if e.Call != nil {
+				l.calls[e.Call.Key] = true
+			}
+		case events.RunFailed:
+			l.failed[e.Run] = true
+		case events.RunResumed:
+			delete(l.failed, e.Run)
+		case events.StepWaited:
+			if e.Reason == events.ReasonApproval {
+				l.questions[e.StepID] = e.Message
+			}
+		case events.JobFinished:
+			l.finished[e.Object.Name] = true
+		case events.ObjectFound:
+			l.uids[e.UID] = true
 		case events.CommandDropped:
 			delete(l.open, e.Number)
 		case events.CommandTried:
 			if e.Outcome != events.Delayed {
 				delete(l.open, e.Number)
+				l.uids[e.UID] = true
 			}
 		case events.CheckpointFound:
 			clear(l.open)
@@ -53,7 +79,7 @@ func (all ledgers) pending(instance events.Instance, command events.Command) boo
 	return all.of(instance.Incarnation()).open[command.Number] == command.ID
 }
 
-// stepOf gives the plan/step that issued a command, with no plan if its run has been lost.
-func (all ledgers) stepOf(instance events.Instance, command events.Command) string {
-	return all.of(instance.Incarnation()).plans[command.Run] + "/" + command.Step
+// stepOf gives a step's name as plan/step.
+func (all ledgers) stepOf(instance events.Instance, run int, step string) string {
+	return all.of(instance.Incarnation()).plans[run] + "/" + step
 }

@@ -44,62 +44,34 @@ func (c *checker) scopeOf(l *life, instance *model.Object) map[string]any {
 	return variables
 }
 
-// checkChildren renders a ready instance's templates afresh, and compares them with the cluster. It passes
-// over a resource that depends on the history, such as one that reads an output or that a step overlays.
+// checkChildren compares a ready instance's templates with the cluster. It passes over the content of a resource that a step overlays.
 func (c *checker) checkChildren(l *life, instance *model.Object) {
-	variables := c.scopeOf(l, instance)
-	for _, resource := range c.inForce(l.revision).Resources {
-		if resource.Targets != nil {
-			c.checkCopies(l, resource, variables)
-			continue
+	c.eachDeclared(l, instance, func(resource *workflow.Resource, site *site, manifests []map[string]any) {
+		var declared []model.Key
+		for _, manifest := range manifests {
+			key := c.keyOf(manifest, l.key.Namespace)
+			declared = append(declared, key)
+			if !c.dependsOnHistory(l, resource) {
+				c.compare(l, resource, site.describe(key), manifest, site.Find(key))
+			}
 		}
-		manifests, known := render(resource, variables)
-		if !known {
-			continue
-		}
-		if live := c.checkResource(l, resource, c.hub, manifests); resource.ForEach != nil && len(live) == len(manifests) {
-			variables[resource.ID] = live
-		} else if resource.ForEach == nil && len(live) == 1 {
-			variables[resource.ID] = live[0]
-		}
+		c.checkPruned(l, site, func(w *work) bool { return w.resource == resource.ID && !slices.Contains(declared, w.key) })
+	})
+	for _, site := range c.sites {
+		c.checkPruned(l, site, func(w *work) bool { return w.resource != "" && c.inForce(l.revision).Resource(w.resource) == nil })
 	}
 }
 
-func (c *checker) checkCopies(l *life, resource *workflow.Resource, variables map[string]any) {
-	for i, given := range c.suite.targets {
-		target := c.hub.Find(given.key)
-		scope := maps.Clone(variables)
-		scope["target"] = map[string]any{"name": target.Name, "labels": model.Map(target.Tree, "metadata", "labels")}
-		if !selects(resource.Targets, target.Tree) {
-			c.checkResource(l, resource, c.sites[i+1], nil)
-		} else if manifests, known := render(resource, scope); known {
-			c.checkResource(l, resource, c.sites[i+1], manifests)
-		}
-	}
-}
-
-// checkResource returns the live objects.
-func (c *checker) checkResource(l *life, resource *workflow.Resource, site *site, manifests []map[string]any) []any {
-	live := []any{}
-	var declared []model.Key
-	for _, manifest := range manifests {
-		key := c.keyOf(manifest, l.key.Namespace)
-		object := site.Find(key)
-		if declared = append(declared, key); object != nil {
-			live = append(live, object.Tree)
-		}
-		if !dependsOnHistory(l.revision, resource) {
-			c.compare(l, resource, site.describe(key), manifest, object)
-		}
-	}
+func (c *checker) checkPruned(l *life, site *site, undeclared func(*work) bool) {
 	for _, object := range site.Objects() {
 		w := c.works[object.UID]
-		if w != nil && w.life == l && w.resource == resource.ID && !slices.Contains(declared, object.Key) &&
-			!w.retain && w.excused == "" && !object.Terminating() {
+		if w == nil || w.life != l || !undeclared(w) || object.Terminating() || c.retains(w) || w.excused != "" {
+			continue
+		}
+		if kept := w.givenUp && c.mayRemain(w); !kept {
 			c.fail(convergence, "%s is ready, but %s remains although it is no longer declared", l.key, site.describe(object.Key))
 		}
 	}
-	return live
 }
 
 func (c *checker) keyOf(manifest map[string]any, namespace string) model.Key {
@@ -135,14 +107,12 @@ func render(resource *workflow.Resource, variables map[string]any) (manifests []
 	return manifests, true
 }
 
-func dependsOnHistory(revision *workflow.Revision, resource *workflow.Resource) bool {
+func (c *checker) dependsOnHistory(l *life, resource *workflow.Resource) bool {
 	if resource.Manual || resource.ReportDrift || resource.Kind.Kind == "Job" {
 		return true
 	}
-	return slices.ContainsFunc(revision.Plans, func(plan *workflow.Plan) bool {
-		return plan.Name != "delete" && slices.ContainsFunc(plan.Steps, func(step *workflow.Step) bool {
-			return slices.Contains(step.Resources, resource.ID) && (step.With != nil || step.Verb == workflow.VerbDelete)
-		})
+	return c.anyStep(l, func(plan *workflow.Plan, step *workflow.Step) bool {
+		return plan.Name != "delete" && slices.Contains(step.Resources, resource.ID) && (step.With != nil || step.Verb == workflow.VerbDelete)
 	})
 }
 
@@ -154,6 +124,7 @@ func (c *checker) compare(l *life, resource *workflow.Resource, key string, mani
 	if w := c.works[object.UID]; (w == nil || w.life != l) && c.copies[object.UID] != l {
 		c.fail(isolation, "%s is ready, but %s is not its own", l.key, key)
 	}
+	c.compareCopies(l, resource, object)
 	for _, field := range []string{"apiVersion", "stringData", "status"} {
 		delete(manifest, field)
 	}
@@ -177,7 +148,7 @@ func difference(path workflow.Path, want, got any, ignored workflow.Paths) (work
 		shared := len(path) == 2 && path[0] == "metadata" && model.List(want) != nil
 		return path, want != nil && !shared && !model.Equal(want, got) && fmt.Sprint(want) != fmt.Sprint(got)
 	}
-	for _, name := range slices.Sorted(maps.Keys(fields)) {
+	for _, name := range sortedKeys(fields) {
 		if at, differs := difference(append(slices.Clip(path), name), fields[name], model.Value(got, name), ignored); differs {
 			return at, true
 		}
@@ -185,42 +156,4 @@ func difference(path workflow.Path, want, got any, ignored workflow.Paths) (work
 	return nil, false
 }
 
-// forget notes that the log has lost records. Only an instance that is still there, and
-// children that still have their labels, can tell Reckon what those records said.
-func (c *checker) forget() {
-	for _, l := range c.lives {
-		l.rewound, l.rolledBack, l.unrecovered, l.forgotten = true, true, true, l.forgotten || !c.alive(l)
-	}
-	for _, w := range c.works {
-		if w.stripped {
-			w.excused = "it had no labels when its history was lost"
-		}
-	}
-}
-
-// noteGone excuses what nothing could have told Reckon of before an instance went, its records being lost.
-func (c *checker) noteGone(instance *model.Object) {
-	for _, l := range c.livesOf(instance) {
-		l.forgotten = l.forgotten || l.unrecovered
-		for _, site := range c.sites {
-			for _, object := range site.Objects() {
-				if w := c.works[object.UID]; w != nil && w.life == l && l.rolledBack && site.wasCutOff && site.wasDeselected {
-					w.excused = "its target was neither selected nor reachable, and its history was lost"
-				}
-			}
-		}
-	}
-}
-
-// restored notes that the hub has gone back in time from a state with these objects.
-func (c *checker) restored(before []*model.Object) {
-	for _, l := range c.lives {
-		l.rewound = true
-		clear(l.once)
-	}
-	for _, object := range c.hub.Objects() {
-		if w := c.works[object.UID]; w != nil && !slices.Contains(before, object) {
-			w.stray, w.excused = true, "a restore brought it back"
-		}
-	}
-}
+func sortedKeys(fields map[string]any) []string { return slices.Sorted(maps.Keys(fields)) }

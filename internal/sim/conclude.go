@@ -10,7 +10,6 @@ import (
 
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/sim/model"
 	"github.com/reckon-dev/reckon/workers/controllers"
 )
@@ -23,18 +22,20 @@ const (
 
 // conclude plays the acts after the script.
 func (s *simulation) conclude() {
-	s.stopFaults()
+	s.stopOutages()
+	s.rest()
+	s.checkRewording()
+	s.heal()
 	s.becomeReady()
 	s.checkReady()
 	s.restartAndRest()
 	s.deleteEverything()
-	s.replayOne()
 }
 
 // until lets time pass, and users help, until nothing is left that stuck reports.
 func (s *simulation) until(stuck func() string, help func() bool) string {
 	for wakings := 0; ; wakings++ {
-		s.settle()
+		s.rest()
 		if s.failure != nil {
 			return ""
 		}
@@ -58,9 +59,13 @@ func (s *simulation) becomeReady() {
 			}
 		}
 	}
-	if problem := s.until(s.unready, func() bool { return s.adopt() || s.answer() || s.bringBack() || s.startOver() }); problem != "" {
+	if problem := s.until(s.unready, s.helpToBecomeReady); problem != "" {
 		s.failWith(problem, convergence)
 	}
+}
+
+func (s *simulation) helpToBecomeReady() bool {
+	return s.mendWorkflows() || s.adopt() || s.giveUpClaims() || s.answer() || s.bringBack() || s.startOver()
 }
 
 // failWith blames the teardown if that is what is stuck, and otherwise the guarantee given.
@@ -89,7 +94,7 @@ func (s *simulation) unready() string {
 // ready goes by the status, as users do. An attached kind has none of Reckon's, so its history has to say.
 func (s *simulation) ready(l *life, object *model.Object) bool {
 	if !l.revision.Attached {
-		return model.Holds(object.Tree, "Ready") && model.Value(object.Tree, "status", "observedGeneration") == any(object.Generation)
+		return saysReady(object)
 	}
 	state := s.reader.state(l.instance)
 	return state.Succeeded != nil && !state.Outdated() && state.Change() == nil && state.Deletion == nil && state.Awaited.Reason == ""
@@ -138,7 +143,7 @@ func (s *simulation) answer() (helped bool) {
 		switch {
 		case state.Suspended && state.Deletion == nil:
 			helped = s.helpWith(l, events.ActionResume, "") || helped
-		case l.rolledBack && starvedStep(state) != "":
+		case l.lostRecords && starvedStep(state) != "":
 			l.skipped = true
 			helped = s.helpWith(l, events.ActionSkip, starvedStep(state)) || helped
 		case approval(state).Action != "":
@@ -176,7 +181,7 @@ func (s *simulation) adopt() (helped bool) {
 
 func (s *simulation) mayRemain(pending *engine.Pending) bool {
 	holder := pending.Delay.Holder
-	return holder != nil && (s.checker.works[holder.UID] == nil || s.checker.works[holder.UID].mayRemain())
+	return holder != nil && (s.checker.works[holder.UID] == nil || s.checker.mayRemain(s.checker.works[holder.UID]))
 }
 
 // startOver deletes the instances that a user's own doing keeps from becoming ready: those
@@ -202,7 +207,7 @@ func (s *simulation) startOver() (helped bool) {
 // leftBehind reports whether an object has rightly outlasted the instance that made it.
 func (s *simulation) leftBehind(object *model.Object) bool {
 	w := s.checker.works[object.UID]
-	return w != nil && w.mayRemain() && s.checker.object(w.life) == nil
+	return w != nil && s.checker.mayRemain(w) && s.checker.object(w.life) == nil
 }
 
 func (s *simulation) somethingHeld() bool {
@@ -237,7 +242,7 @@ func (s *simulation) restartAndRest() {
 
 func (s *simulation) deleteEverything() {
 	givens := slices.DeleteFunc(s.suite.givens(), func(g *given) bool { return g.key.Kind == "Namespace" && len(s.suite.managers(g)) == 0 })
-	s.orderly = !slices.ContainsFunc(s.checker.lives, func(l *life) bool { return l.skipped || l.rewound })
+	s.orderly = !slices.ContainsFunc(s.checker.lives, func(l *life) bool { return l.skipped })
 	s.random.Shuffle(len(givens), func(i, j int) { givens[i], givens[j] = givens[j], givens[i] })
 	for _, g := range givens {
 		if object := s.hub.Find(g.key); object != nil && s.failure == nil {
@@ -266,30 +271,6 @@ func (s *simulation) undeleted() string {
 		}
 	}
 	return ""
-}
-
-// replayOne decides one history again from its stored form.
-func (s *simulation) replayOne() {
-	ids, _ := s.log.Histories(s.ctx, store.Filter{}) // The model's reads do not fail.
-	id, ok := pick(s.random, ids)
-	if !ok || s.failure != nil {
-		return
-	}
-	stored, err := s.log.Read(s.ctx, id, 0)
-	records := make([]events.Record, len(stored))
-	for i := range stored {
-		records[i] = stored[i].Record
-	}
-	var difference *engine.Difference
-	if err == nil {
-		_, difference, err = engine.Replay(records, s.suite.revision)
-	}
-	switch key := s.checker.byID[id.Incarnation].key; {
-	case err != nil:
-		s.fail(replay, "the history of %s cannot be replayed: %v", key, err)
-	case difference != nil:
-		s.fail(replay, "record %d of %s decided %s, but on replay %s", difference.Position, key, compact(difference.Recorded), compact(difference.Replayed))
-	}
 }
 
 // noticeRecord fails a run that waits out its timeout, or a teardown that must leave out a step, although nothing is wrong any more.

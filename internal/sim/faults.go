@@ -30,7 +30,9 @@ const (
 	faultRestore     = "etcd restored"
 	faultCutOff      = "target unreachable"
 	faultWorkload    = "workload failed"
+	faultPodsDie     = "pods died"
 	faultHandler     = "handler failed"
+	faultOutage      = "Reckon down"
 )
 
 // mishap is what happens to one call.
@@ -92,7 +94,9 @@ var faults = []*kind{
 	{faultDelayed, 2, (*simulation).delayObservations},
 	{faultReordered, 2, (*simulation).reorderObservations},
 	{faultExpired, 2, (*simulation).expireWatches},
-	{faultRollback, 1, (*simulation).rollBackBus},
+	{faultOutage, 2, (*simulation).stopForAWhile},
+	{faultPodsDie, 2, (*simulation).killPods},
+	{faultRollback, 2, (*simulation).rollBackBus},
 	{faultRestore, 1, (*simulation).restoreEtcd},
 	{faultCutOff, 3, (*simulation).cutOffTarget},
 	{faultWorkload, 2, func(s *simulation, random *rand.Rand) bool { s.failNext += 1 + random.IntN(3); return true }},
@@ -118,6 +122,7 @@ func setting(fault string, classes class, mishaps ...mishap) func(*simulation, *
 func (s *simulation) strike(fault, format string, args ...any) {
 	s.faults++
 	s.counts.Faults[fault]++
+	s.checker.giveCause()
 	if s.story != nil {
 		s.tell(faultActor, format, args...)
 	}
@@ -218,6 +223,20 @@ func (s *simulation) retire(p *process) {
 	}
 }
 
+// stopForAWhile takes every process down at once, so that nothing sees what users do meanwhile.
+func (s *simulation) stopForAWhile(random *rand.Rand) bool {
+	s.stopAll()
+	s.strike(faultOutage, "Reckon goes down")
+	stopped := s.generation
+	s.after(random, func() {
+		if s.generation == stopped {
+			s.tell(faultActor, "Reckon is back")
+			s.startAll()
+		}
+	})
+	return true
+}
+
 func (s *simulation) addRival(random *rand.Rand) bool {
 	rival := s.startWorker()
 	rival.ousted = true
@@ -283,57 +302,63 @@ func (s *simulation) expireWatches(random *rand.Rand) bool {
 }
 
 func (s *simulation) rollBackBus(random *rand.Rand) bool {
-	backup, what := model.Log{}, "wiped"
+	saved, what := model.Log{}, "wiped"
 	if random.IntN(3) > 0 {
-		backup, what = s.log.Backup(), "restored from its backup"
+		saved, what = s.log.Backup(), "restored from its backup"
 		s.tell(faultActor, "JetStream is backed up")
 	}
 	s.faults++ // It is certain to come.
 	s.after(random, func() {
 		s.faults--
 		s.strike(faultRollback, "JetStream is %s", what)
-		s.rollBack(&backup)
+		s.rollBack(&saved)
 	})
 	return true
 }
 
 // rollBack restarts every process, as each does once it notices.
-func (s *simulation) rollBack(backup *model.Log) {
+func (s *simulation) rollBack(saved *model.Log) {
 	s.stopAll()
-	if s.log.Restore(backup); !s.controlled {
+	if s.log.Restore(saved); !s.controlled {
 		s.storeRevisions()
 	}
-	s.reader, s.checker.ledgers, s.checker.active = reader{}, ledgers{}, map[events.HistoryID]int{}
+	s.reader = reader{}
+	left := ledgers{}
 	_, _ = s.log.Scan(s.ctx, store.Filter{}, func(stored events.Stored) error { // It was read before.
-		s.checker.ledgers.note(stored.History, stored.Record)
+		left.note(stored.History, stored.Record)
 		return s.reader.fold(stored.History, stored.Record)
 	})
-	s.checker.forget()
+	s.checker.logWentBack(left)
 	s.startAll()
 }
 
 func (s *simulation) restoreEtcd(random *rand.Rand) bool {
-	snapshot := s.hub.Snapshot()
+	saved := s.backUpEtcd()
 	s.tell(faultActor, "etcd is backed up")
 	s.faults++ // It is certain to come.
 	s.after(random, func() {
 		s.faults--
 		s.strike(faultRestore, "etcd is restored from its backup")
-		s.restore(snapshot)
+		s.restore(saved)
 	})
 	return true
 }
 
-func (s *simulation) restore(snapshot model.Snapshot) {
+func (s *simulation) restore(saved backup) {
 	before := s.hub.Objects()
-	s.hub.Restore(snapshot)
+	s.hub.Restore(saved.snapshot)
 	s.repairs = 2
-	s.checker.restored(before)
+	s.checker.hubWentBack(saved, before)
 	s.reportTargets()
 }
 
-// stopFaults lets all that was held up happen, and then gives the periodic repairs their turn.
 func (s *simulation) stopFaults() {
+	s.stopOutages()
+	s.heal()
+}
+
+// stopOutages lets all that was held up happen, and then gives the periodic repairs their turn.
+func (s *simulation) stopOutages() {
 	s.traps, s.dropEvents, s.failCalls, s.failNext = nil, 0, 0, 0
 	for s.failure == nil && len(s.alarms) > 0 {
 		if !s.step() && len(s.alarms) > 0 {
@@ -342,12 +367,18 @@ func (s *simulation) stopFaults() {
 		}
 	}
 	s.tell(faultActor, "faults stop")
+	if s.repairs > 0 {
+		s.runFor(time.Duration(s.repairs)*resyncPeriod + time.Second)
+	}
+	s.repairs = 0
+}
+
+// heal lets every workload run again, and has users take back their mistakes.
+func (s *simulation) heal() {
 	clear(s.failing)
 	for _, site := range s.sites {
 		site.Reconsider()
 	}
-	if s.repairs > 0 {
-		s.runFor(time.Duration(s.repairs)*resyncPeriod + time.Second)
-	}
+	s.correctMistakes()
 	s.checker.healed, s.healedAt = true, s.now
 }

@@ -16,6 +16,8 @@ type effect struct {
 	// attempt names the run, step and input, which must always come with one key.
 	attempt string
 	undone  bool
+	// unrecorded means that the record of it has been lost, and untraceable that no checkpoint can make up for that.
+	unrecorded, untraceable bool
 }
 
 // handlerPort serves every handler, as one that keeps its idempotency keys would.
@@ -50,7 +52,9 @@ func (s *simulation) serve(order executor.Order) events.Result {
 	result := events.Result{Outcome: events.Returned}
 	if !call.Undoing {
 		s.assumed["handlers"] = "every handler is served, and succeeds"
-		result.Output = json.RawMessage(s.outputOf(s.checker.ledgers.stepOf(order.Instance, command)))
+		step := s.checker.stepOf[command.ID]
+		s.checker.byID[order.Instance.Incarnation()].succeeded[step] = true
+		result.Output = json.RawMessage(s.outputOf(step))
 	}
 	return result
 }
@@ -68,17 +72,18 @@ func (c *checker) called(instance events.Instance, command events.Command) {
 		}
 	}
 	for _, known := range c.effects {
-		if known.life == l && known.attempt == attempt && !call.Undoing && !known.undone && !l.rewound && call.Undo != "" {
+		if known.life == l && known.attempt == attempt && !call.Undoing && !known.undone && !known.unrecorded && call.Undo != "" {
 			c.fail(deduplication, "step %s of %s called %s again with another idempotency key", command.Step, l.key, call.Handler)
 		}
 	}
-	c.effects = append(c.effects, &effect{life: l, call: call, attempt: attempt, undone: call.Undoing})
+	lost := !c.ledgers.of(instance.Incarnation()).calls[call.Key] // It was on its way when its record was lost.
+	c.effects = append(c.effects, &effect{life: l, call: call, attempt: attempt, undone: call.Undoing, unrecorded: lost, untraceable: lost})
 }
 
 func (s *simulation) checkCallsUndone() {
 	for _, e := range s.checker.effects {
 		l := e.life
-		excused := l.orphaned || l.abandoned || l.skipped || l.rewound || l.undoRefused || s.checker.object(l) != nil
+		excused := l.orphaned || l.abandoned || l.skipped || e.untraceable || l.undoRefused || s.checker.object(l) != nil
 		if e.call.Undo != "" && !e.undone && !excused {
 			s.fail(noOrphans, "the call of %s with %s was never undone, although %s has gone", e.call.Handler, e.call.Input, l.key)
 		}

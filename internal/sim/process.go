@@ -106,6 +106,9 @@ func (s *Suite) sources(target string) []bridge.Source {
 				add(events.RoleChild, kube.Kind(resource.Kind))
 			}
 		}
+		if target != events.Local && fleet.CopiesSecrets(revision) {
+			add(fleet.SecretSources(target).Role, kube.Kind{Version: "v1", Kind: "Secret"})
+		}
 		if target == events.Local {
 			add(events.RoleShared, controllers.WorkflowKind)
 			for _, source := range controllers.Sources(revision) {

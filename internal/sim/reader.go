@@ -26,3 +26,17 @@ func (r *reader) state(instance events.Instance) *engine.State {
 	}
 	return &engine.State{}
 }
+
+// checkReplay decides each record again as it is stored, so also those that a rollback later loses.
+func (s *simulation) checkReplay(id events.HistoryID, record events.Record) {
+	l := s.checker.byID[id.Incarnation]
+	if l == nil {
+		return
+	}
+	switch difference, err := engine.Redecide(s.reader.state(l.instance), record, s.suite.revision); {
+	case err != nil:
+		s.fail(replay, "the history of %s cannot be replayed: %v", l.key, err)
+	case difference != nil:
+		s.fail(replay, "record %d of %s decided %s, but on replay %s", difference.Position, l.key, compact(difference.Recorded), compact(difference.Replayed))
+	}
+}

@@ -12,9 +12,12 @@ import (
 )
 
 func (s *simulation) request(l *life, request events.Request) bool {
-	object := s.checker.object(l)
+	object := s.checker.stored(l)
 	if object == nil {
 		return false
+	}
+	if request.Action == events.ActionApprove {
+		l.approvals++
 	}
 	s.requests++
 	request.UID, request.Workflow, request.At = object.UID, l.revision.Name, s.now
@@ -48,19 +51,32 @@ func (s *simulation) makeRequest(random *rand.Rand) bool {
 	request := events.Request{}
 	switch request.Action, _ = pick(random, actions); request.Action {
 	case events.ActionRun:
-		plan, _ := pick(random, slices.DeleteFunc(slices.Clone(l.revision.Plans), func(plan *workflow.Plan) bool { return plan.Name == "delete" }))
+		plan, _ := pick(random, requestable(l.revision))
 		request.Plan, request.Args = plan.Name, s.suite.argumentsOf(l.revision, plan)
 	case events.ActionSkip:
 		l.skipped = true
 		if run := failedRun(state); run != nil {
 			request.Step = run.FailedStep
 		}
-	case events.ActionCancel:
-		l.cancelled = true
 	case events.ActionAbandon:
 		l.abandoned = true
 	}
 	return s.request(l, request)
+}
+
+// requestable lists the plans that users may ask for, and thrice those that start in no other way.
+func requestable(revision *workflow.Revision) []*workflow.Plan {
+	var plans []*workflow.Plan
+	for _, plan := range revision.Plans {
+		switch {
+		case plan.Name == "delete":
+		case plan.Name == "deploy" || plan.Name == "update" || len(plan.OnChange) > 0 || plan.OnRevision:
+			plans = append(plans, plan)
+		default:
+			plans = append(plans, plan, plan, plan)
+		}
+	}
+	return plans
 }
 
 // argumentsOf makes up a value for each argument that a plan declares without a default.

@@ -2,9 +2,12 @@ package sim
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"math/rand/v2"
 	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
@@ -17,11 +20,16 @@ const editionAnnotation = "sim.reckon.dev/edition"
 
 // edition is one text of a Workflow.
 type edition struct {
+	workflow string
 	spec     map[string]any
+	// revision is nil if it does not compile.
 	revision *workflow.Revision
 	problems workflow.Problems
 	// marked has the ids of the resources that bear editionAnnotation.
 	marked []string
+	// words says how it differs from the first, and harmless that only a description does.
+	words    string
+	harmless bool
 }
 
 func workflowKey(name string) model.Key {
@@ -31,7 +39,7 @@ func workflowKey(name string) model.Key {
 // secondEdition gives nil if no resource has a place for the annotation.
 func secondEdition(document workflow.Document) *edition {
 	document.Object = model.Clone(document.Object)
-	second := &edition{spec: model.Map(document.Object, "spec")}
+	second := &edition{workflow: document.Name, spec: model.Map(document.Object, "spec"), words: "its resources get an annotation"}
 	for _, resource := range model.List(second.spec, "resources") {
 		metadata := model.Map(resource, "template", "metadata")
 		if metadata != nil && (metadata["annotations"] == nil || model.Map(metadata, "annotations") != nil) && model.Text(resource, "template", "kind") != "Job" {
@@ -52,13 +60,37 @@ func (s *Suite) edition(matches func(*edition) bool) *edition {
 	return nil
 }
 
-// editionsOf gives a Workflow as it is in the files, and then any other text that it may be given.
-func (s *Suite) editionsOf(name string) []*edition {
-	return slices.DeleteFunc(slices.Clone(s.editions), func(e *edition) bool { return e.revision.Name != name })
+// editionsOf gives the editions that an incarnation may have run.
+func (c *checker) editionsOf(l *life) []*edition {
+	return slices.DeleteFunc(slices.Clone(c.suite.editions), func(e *edition) bool {
+		return e.workflow != l.revision.Name || e.revision != l.revision && !c.tried[e]
+	})
+}
+
+// anyStep looks through the steps of those editions.
+func (c *checker) anyStep(l *life, matches func(*workflow.Plan, *workflow.Step) bool) bool {
+	for _, e := range c.editionsOf(l) {
+		for _, plan := range e.revision.Plans {
+			if slices.ContainsFunc(plan.Steps, func(step *workflow.Step) bool { return matches(plan, step) }) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func (c *checker) noteEdition(object *model.Object) {
+	if object.Key == workflowKey(object.Name) {
+		c.tried[c.suite.editionWith(model.Text(object.Tree, "status", "revision"))] = true
+	}
+}
+
+func (s *Suite) editionWith(hash string) *edition {
+	return s.edition(func(e *edition) bool { return e.revision != nil && e.revision.Hash == hash })
 }
 
 func (s *Suite) revision(hash string) *workflow.Revision {
-	if e := s.edition(func(e *edition) bool { return e.revision.Hash == hash }); e != nil {
+	if e := s.editionWith(hash); e != nil {
 		return e.revision
 	}
 	return nil
@@ -66,7 +98,7 @@ func (s *Suite) revision(hash string) *workflow.Revision {
 
 // load and compile spare each new worker from compiling the revisions again.
 func (s *Suite) load(data []byte) (*workflow.Revision, error) {
-	if e := s.edition(func(e *edition) bool { return bytes.Equal(e.revision.Bytes(), data) }); e != nil {
+	if e := s.edition(func(e *edition) bool { return e.revision != nil && bytes.Equal(e.revision.Bytes(), data) }); e != nil {
 		return e.revision, nil
 	}
 	return nil, errors.New("the revision is none of those under test")
@@ -81,32 +113,68 @@ func (s *Suite) compile(document workflow.Document, schemas workflow.Schemas) (*
 
 func (s *Suite) editionIn(object map[string]any) *edition {
 	return s.edition(func(e *edition) bool {
-		return e.revision.Name == model.Text(object, "metadata", "name") && model.Equal(e.spec, object["spec"])
+		return e.workflow == model.Text(object, "metadata", "name") && model.Equal(e.spec, object["spec"])
 	})
 }
 
-// inForce is the revision that a Workflow now has in the cluster.
+// inForce is the revision that a Workflow's status now names.
 func (s *simulation) inForce(revision *workflow.Revision) *workflow.Revision {
-	if e := s.suite.editionIn(s.hub.Find(workflowKey(revision.Name)).Tree); e != nil {
-		return e.revision
+	if object := s.hub.Find(workflowKey(revision.Name)); object != nil {
+		return cmp.Or(s.suite.revision(model.Text(object.Tree, "status", "revision")), revision)
 	}
 	return revision
 }
 
-func (s *simulation) editWorkflow(random *rand.Rand) bool {
-	revision, _ := pick(random, s.suite.revisions)
-	return s.controlled && s.revise(revision)
+// written is the text that a Workflow now has, or nil if it is gone.
+func (s *simulation) written(name string) *edition {
+	if object := s.hub.Find(workflowKey(name)); object != nil {
+		return s.suite.editionIn(object.Tree)
+	}
+	return nil
 }
 
-// revise gives a Workflow its other text, if it has one.
-func (s *simulation) revise(revision *workflow.Revision) bool {
-	current := s.inForce(revision)
-	for _, e := range s.suite.editionsOf(revision.Name) {
-		if e.revision != current {
-			return s.user(s.hub).Edit(s.hub.Find(workflowKey(revision.Name)), func(tree map[string]any) { tree["spec"] = model.Clone(e.spec) }) == nil
-		}
+// withdrawn reports whether an attached Workflow has been deleted.
+func (s *simulation) withdrawn(revision *workflow.Revision) bool {
+	if !revision.Attached {
+		return false
 	}
-	return false
+	object := s.hub.Find(workflowKey(revision.Name))
+	return object == nil || object.Terminating()
+}
+
+func (s *simulation) editWorkflow(random *rand.Rand) bool {
+	revision, _ := pick(random, s.suite.revisions)
+	return s.controlled && s.revise(revision, random)
+}
+
+// revise gives a Workflow another of its texts, if it has one.
+func (s *simulation) revise(revision *workflow.Revision, random *rand.Rand) bool {
+	current := s.written(revision.Name)
+	next, ok := pick(random, slices.DeleteFunc(slices.Clone(s.suite.editions), func(e *edition) bool { return e.workflow != revision.Name || e == current }))
+	return ok && current != nil && s.rewrite(next)
+}
+
+func (s *simulation) rewrite(e *edition) bool {
+	s.checker.edits++
+	s.checker.livesAtEdit = len(s.checker.lives)
+	s.tell(userActor, "edits Workflow/%s so that %s", e.workflow, cmp.Or(e.words, "it is as at first"))
+	return s.user(s.hub).Edit(s.hub.Find(workflowKey(e.workflow)), func(tree map[string]any) { tree["spec"] = model.Clone(e.spec) }) == nil
+}
+
+// deleteWorkflow leaves alone one that defines a kind, which would only wait for its instances.
+func (s *simulation) deleteWorkflow(random *rand.Rand) bool {
+	revision, _ := pick(random, s.suite.revisions)
+	if !s.controlled || !revision.Attached {
+		return false
+	}
+	if s.withdrawn(revision) {
+		return s.mendWorkflows()
+	}
+	for _, l := range s.checker.lives {
+		l.unselected = l.unselected || l.revision == revision
+	}
+	s.user(s.hub).Remove(s.hub.Find(workflowKey(revision.Name)), metav1.DeletePropagationBackground)
+	return true
 }
 
 // addEditions keeps the second edition of each Workflow whose instances follow it there and back.
@@ -121,7 +189,7 @@ func (s *Suite) addEditions(r *runner) {
 		trial.stopFaults()
 		trial.becomeReady()
 		for range 2 {
-			trial.revise(revision)
+			trial.revise(revision, trial.random)
 			trial.becomeReady()
 			trial.checkReady()
 		}
@@ -140,10 +208,10 @@ type runOf struct {
 
 // checkEdition fails if one run applies objects of two editions.
 func (c *checker) checkEdition(l *life, command events.Command, object *model.Object) {
-	if command.Run == 0 || command.Desired == nil || object == nil || l.rewound {
+	if command.Run == 0 || command.Desired == nil || object == nil || !c.ledgers.pending(l.instance, command) {
 		return
 	}
-	second := c.suite.edition(func(e *edition) bool { return e.revision.Name == l.revision.Name && e.marked != nil })
+	second := c.suite.edition(func(e *edition) bool { return e.workflow == l.revision.Name && e.marked != nil })
 	if second == nil || !slices.Contains(second.marked, command.Desired.Resource) {
 		return
 	}

@@ -32,6 +32,8 @@ type Failure struct {
 	Moves int    `json:"moves"`
 	Kept  int    `json:"kept"`
 	Story []Line `json:"story"`
+	// Workflow is the text of one that was generated.
+	Workflow string `json:"workflow,omitempty"`
 }
 
 // Report is the outcome of a range of seeds.
@@ -162,6 +164,9 @@ func (r *runner) explain(seed uint64, p *played) *Failure {
 		failure.Message += " (and playing the seed again gave another result)"
 	}
 	failure.Seed, failure.Moves, failure.Kept, failure.Story = seed, len(p.script), len(script), s.story.abridged()
+	if r.suite.design != nil {
+		failure.Workflow = r.suite.design.text()
+	}
 	if r.verbose {
 		failure.Story = s.story.lines
 	}

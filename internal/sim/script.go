@@ -29,6 +29,8 @@ type move struct {
 	// After it, so many things happen and then so much time passes.
 	steps int
 	wait  time.Duration
+	// rest lets things settle too.
+	rest bool
 }
 
 // author writes a script. Each favours some kinds and leaves others out, since
@@ -37,12 +39,15 @@ type author struct {
 	random          *rand.Rand
 	actions, faults []*kind
 	haste           int
+	// restOneIn is how seldom it waits for things to settle.
+	restOneIn int
 }
 
 func newAuthor(seed uint64, actions, faults []*kind) *author {
 	a := &author{random: rand.New(rand.NewPCG(seed, 1))}
 	a.actions, a.faults = a.favour(actions), a.favour(faults)
 	a.haste, _ = pick(a.random, []int{15, 40, 120})
+	a.restOneIn, _ = pick(a.random, []int{2, 4, 12, 40})
 	return a
 }
 
@@ -66,7 +71,7 @@ func (a *author) next(fault bool) move {
 		urn = a.faults
 	}
 	k, _ := pick(a.random, urn)
-	m := move{kind: k, fault: fault, seed: a.random.Uint64(), steps: a.random.IntN(a.haste)}
+	m := move{kind: k, fault: fault, seed: a.random.Uint64(), steps: a.random.IntN(a.haste), rest: a.random.IntN(a.restOneIn) == 0}
 	switch a.random.IntN(8) {
 	case 0:
 		m.wait = time.Duration(a.random.IntN(3000)) * time.Millisecond
@@ -115,40 +120,7 @@ func (s *simulation) play(m move) {
 	if m.wait > 0 {
 		s.runFor(m.wait)
 	}
-}
-
-const (
-	// shrinkSchedules is how many interleavings are tried on a shorter script before it counts as passing.
-	shrinkSchedules = 3
-	// shrinkSteps bounds the search by work and not by time, so that its result is always the same.
-	shrinkSteps = 150_000
-)
-
-// shrink leaves out moves for as long as the same guarantee still breaks.
-func (r *runner) shrink(script []move, schedule uint64, guarantee string) ([]move, uint64) {
-	steps := 0
-	breaks := func(candidate []move) bool {
-		for i := range uint64(shrinkSchedules) {
-			if steps > shrinkSteps {
-				return false
-			}
-			other := schedule + i*thoroughOneIn // as thorough as the seed was
-			s := r.replay(candidate, other, false)
-			if steps += s.steps; s.failure != nil && s.failure.Guarantee == guarantee {
-				script, schedule = candidate, other
-				return true
-			}
-		}
-		return false
+	if m.rest {
+		s.rest()
 	}
-	for size := max(len(script)/2, 1); size > 0; {
-		before := len(script)
-		for end := len(script); end >= size; end -= size {
-			breaks(append(script[:end-size:end-size], script[end:]...))
-		}
-		if size > 1 || len(script) == before {
-			size /= 2
-		}
-	}
-	return script, schedule
 }

@@ -150,7 +150,7 @@ func TestEverySeedHasEnoughActionsAndFaultsAndEveryKindOccurs(t *testing.T) {
 	for _, name := range []string{"plans", "attached", "holds", "fleet"} {
 		r := &runner{suite: prepare(t, "testdata/sound/"+name+".yaml")}
 		defer r.close()
-		for seed := range uint64(30) {
+		for seed := range uint64(40) {
 			counts := r.play(seed).counts
 			if actions, faults := sum(counts.Actions), sum(counts.Faults); actions < minActions || faults < minFaults {
 				t.Errorf("%s, seed %d: %d actions and %d faults", name, seed, actions, faults)
@@ -202,4 +202,10 @@ func TestEveryExampleKeepsEveryGuarantee(t *testing.T) {
 		}
 		wantPass(t, path, Options{FirstSeed: 1, Seeds: seeds(1000, 20)})
 	})
+}
+
+func BenchmarkGenerated(b *testing.B) {
+	began := processorTime(b)
+	Soak(b.Context(), SoakOptions{FirstSeed: seedsPerDesign, Seeds: b.N})
+	b.ReportMetric(float64(b.N)/(processorTime(b)-began).Seconds(), "seeds/cpu-s")
 }

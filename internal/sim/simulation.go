@@ -111,7 +111,7 @@ func (r *runner) newSimulation(schedule uint64, narrate bool) *simulation {
 	}
 	s.log.Appended, s.log.Observed = s.appended, s.observed
 	// Most seeds leave out the work that costs most and varies least.
-	s.controlled = s.suite.instanceBuckets == nil || schedule%controlledOneIn == 0
+	s.controlled = s.suite.instanceBuckets == nil || schedule%controlledOneIn == 0 || s.suite.design != nil && schedule%2 == 0
 	s.log.Quick = schedule%thoroughOneIn != 0
 	s.storeRevisions()
 	s.startAll()
@@ -158,6 +158,7 @@ func (s *simulation) appended(entry events.Stored) {
 	if len(s.checker.secrets) > 0 {
 		s.checker.checkForSecrets("a history", []byte(compact(record)))
 	}
+	s.checkReplay(entry.History, record)
 	if err := s.reader.fold(entry.History, record); err != nil {
 		s.fail(replay, "a history cannot be read: %v", err)
 	}
@@ -187,7 +188,7 @@ func (s *simulation) step() bool {
 		return false
 	}
 	if s.steps++; s.steps > maxSteps {
-		s.fail(convergence, "Reckon never comes to rest")
+		s.fail(workIsBounded, "Reckon never comes to rest")
 		return false
 	}
 	s.now = s.now.Add(tick)
@@ -247,6 +248,18 @@ const lull = 2500 * time.Millisecond
 func (s *simulation) settle() {
 	s.lastEffect = s.now
 	for s.step() || s.sleepUntil(s.lastEffect.Add(lull)) {
+	}
+}
+
+// undisturbed reports whether every fault that has struck is over, and made up for.
+func (s *simulation) undisturbed() bool { return len(s.alarms) == 0 && s.repairs == 0 }
+
+// rest lets things settle, and then looks at what the instances say of themselves.
+func (s *simulation) rest() {
+	s.settle()
+	if s.undisturbed() {
+		s.checker.noteRest()
+		s.checkReadyIsTrue()
 	}
 }
 

@@ -88,8 +88,8 @@ func (s scene) killWorker() {
 
 // backUp returns what restores etcd.
 func (s scene) backUp() func() {
-	snapshot := s.hub.Snapshot()
-	return func() { s.restore(snapshot) }
+	saved := s.backUpEtcd()
+	return func() { s.restore(saved) }
 }
 
 // holdAnswer has a new worker take over and wait for the answer to one call, while a rival does its work. It returns what lets the answer through.
@@ -197,7 +197,7 @@ func TestAChildThatIsRelabelledAndDeletedUnseenIsMissed(t *testing.T) {
 func TestARunFinishesOnTheRevisionThatItBeganWith(t *testing.T) {
 	directOver(t, "plans", controlledOneIn, 3, func(s scene) {
 		s.await("a child", s.made)
-		if !s.revise(s.suite.revisions[0]) {
+		if !s.revise(s.suite.revisions[0], s.random) {
 			s.t.Fatalf("the Workflow cannot be edited: %v", s.suite.Assumptions)
 		}
 	})
@@ -206,12 +206,12 @@ func TestARunFinishesOnTheRevisionThatItBeganWith(t *testing.T) {
 func TestASlowReadOfAWorkflowDoesNotOutlastItsNewerRevision(t *testing.T) {
 	directOver(t, "trio", controlledOneIn, 20, func(s scene) {
 		s.settle()
-		s.revise(s.suite.revisions[0])
+		s.revise(s.suite.revisions[0], s.random)
 		s.await("a second revision", func(object *model.Object) bool {
 			return model.Text(object.Tree, "status", "revision") == s.suite.editions[1].revision.Hash
 		})
 		s.killWorker()
-		s.revise(s.suite.revisions[0])
+		s.revise(s.suite.revisions[0], s.random)
 		s.update(s.suite.instances[0], s.instance(), s.random)
 		s.settle()
 		s.startWorker()

@@ -28,7 +28,7 @@ const (
 type given struct {
 	key      model.Key
 	manifest map[string]any
-	// edits are those after which every instance was seen to become ready again.
+	// edits are those after which every instance becomes ready again, and the mistakes that users take back.
 	edits []edit
 }
 
@@ -37,6 +37,8 @@ type Suite struct {
 	// Assumptions says what had to be made up, or could not be tried.
 	Assumptions []string
 
+	// design is nil unless the suite was generated.
+	design    *design
 	documents []workflow.Document
 	revisions []*workflow.Revision
 	// editions are those revisions, and the others that an edit of a Workflow may bring.
@@ -60,6 +62,14 @@ type Suite struct {
 // Prepare sorts documents into workflows, instances, other objects and supplied statuses, and
 // makes up what is missing. The error is a [workflow.Problems] if a workflow does not compile.
 func Prepare(documents []workflow.Document) (*Suite, error) {
+	s, err := gather(documents)
+	if err != nil {
+		return nil, err
+	}
+	return s, s.calibrate()
+}
+
+func gather(documents []workflow.Document) (*Suite, error) {
 	s := &Suite{statuses: map[[2]string]map[string]any{}, outputs: map[string]any{}}
 	var problems workflow.Problems
 	for _, document := range documents {
@@ -74,7 +84,7 @@ func Prepare(documents []workflow.Document) (*Suite, error) {
 			problems = append(problems, document.Problem(workflow.Path{"metadata", "name"}, "two Workflows have this name; test one of them at a time"))
 		}
 		s.documents, s.revisions = append(s.documents, document), append(s.revisions, revision)
-		s.editions = append(s.editions, &edition{spec: model.Map(document.Object, "spec"), revision: revision, problems: found})
+		s.editions = append(s.editions, &edition{workflow: revision.Name, spec: model.Map(document.Object, "spec"), revision: revision, problems: found})
 	}
 	if len(problems) > 0 {
 		return nil, problems
@@ -88,10 +98,7 @@ func Prepare(documents []workflow.Document) (*Suite, error) {
 			return nil, workflow.Problems{document.Problem(nil, problem)}
 		}
 	}
-	if err := s.makeUpTheRest(); err != nil {
-		return nil, err
-	}
-	return s, s.calibrate()
+	return s, s.makeUpTheRest()
 }
 
 func nameOf(manifest map[string]any) kube.Name {

@@ -60,6 +60,7 @@ var userActions = []*kind{
 	{"restore a child from a backup", 1, (*simulation).restoreChild},
 	{"edit or delete what is used", 3, (*simulation).touchFixture},
 	{"edit the Workflow", 4, (*simulation).editWorkflow},
+	{"delete an attached Workflow", 1, (*simulation).deleteWorkflow},
 	{"relabel a target", 2, (*simulation).relabelTarget},
 	{"delete the namespace", 1, (*simulation).deleteNamespace},
 }
@@ -157,7 +158,7 @@ func deleting(policy metav1.DeletionPropagation) func(*simulation, *rand.Rand) b
 
 func (s *simulation) noteOrphaning(instance *model.Object) {
 	for _, l := range s.checker.livesOf(instance) {
-		l.orphaned = true
+		l.orphaned, l.orphaning = true, true
 	}
 	for _, object := range s.hub.Objects() {
 		if w := s.checker.works[object.UID]; w != nil && w.resource != "" && !w.life.unselected && object.OwnedBy(instance.UID) {
@@ -275,16 +276,12 @@ func (s *simulation) editChild(random *rand.Rand) bool {
 }
 
 func (s *simulation) deleteChild(random *rand.Rand) bool {
-	site, object, w := s.child(random)
+	site, object, _ := s.child(random)
 	if object != nil {
-		s.forgiveOnce(w)
 		s.user(site).Remove(object, metav1.DeletePropagationBackground)
 	}
 	return object != nil
 }
-
-// forgiveOnce lets a once step run again if a user removes its Job before the outcome can be read.
-func (s *simulation) forgiveOnce(w *work) { delete(w.life.once, w.step) }
 
 func (s *simulation) stripLabels(random *rand.Rand) bool {
 	site, object, w := s.child(random)

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"strings"
 
@@ -38,6 +39,9 @@ type siteWorkloads struct {
 }
 
 func (w siteWorkloads) Fails(object *model.Object) bool {
+	if hasBrokenImage(object) {
+		return true
+	}
 	if w.failNext > 0 && !w.judged[object.UID] {
 		w.failNext--
 		w.failing[object.UID] = true
@@ -45,6 +49,21 @@ func (w siteWorkloads) Fails(object *model.Object) bool {
 	}
 	w.judged[object.UID] = object.Key.Kind == "Job"
 	return w.failing[object.UID]
+}
+
+// killPods makes a workload that was ready crash, until faults stop.
+func (s *simulation) killPods(random *rand.Rand) bool {
+	site, _ := pick(random, s.sites)
+	object, ok := pick(random, slices.DeleteFunc(slices.Clone(site.Objects()), func(object *model.Object) bool {
+		return s.checker.works[object.UID] == nil || model.Value(object.Tree, "status", "readyReplicas") == nil || object.Key.Group != "apps"
+	}))
+	if !ok {
+		return false
+	}
+	s.failing[object.UID] = true
+	s.strike(faultPodsDie, "the pods of %s die", site.describe(object.Key))
+	model.Client{Cluster: site.Cluster, Actor: model.WorkloadController}.SetStatus(object, map[string]any{"observedGeneration": object.Generation})
+	return true
 }
 
 func (w siteWorkloads) Output(job *model.Object) string {
@@ -74,6 +93,9 @@ func (s *simulation) outputOf(step string) string {
 func (w siteWorkloads) Status(object *model.Object) map[string]any {
 	kind := object.Key.Kind
 	if status := w.suite.statuses[[2]string{object.Key.Group, kind}]; status != nil {
+		if w.suite.reportsReady(object.Key) && object.Tree["status"] == nil && w.Fails(object) {
+			return nil // Its controller is slow.
+		}
 		if _, counts := status["observedGeneration"]; counts {
 			status = maps.Clone(status)
 			status["observedGeneration"] = object.Generation

@@ -82,6 +82,8 @@ func immutableFields(old *Object) [][]string {
 	switch kind := old.Key.groupKind(); {
 	case kind == jobKind:
 		return [][]string{{"spec", "template"}}
+	case kind == claimKind:
+		return [][]string{{"spec", "storageClassName"}}
 	case kind.kind == "StatefulSet":
 		return [][]string{{"spec", "selector"}, {"spec", "serviceName"}, {"spec", "volumeClaimTemplates"}}
 	case kind.replicated():

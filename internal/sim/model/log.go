@@ -94,7 +94,11 @@ func (l *Log) Append(_ context.Context, id events.HistoryID, after uint64, recor
 	l.entries = append(l.entries, added)
 	put(&l.heads, id, l.sequence)
 	if l.Appended != nil {
-		l.Appended(events.Stored{History: id, Sequence: l.sequence, Record: record})
+		stored, err := added.stored()
+		if err != nil {
+			return 0, err
+		}
+		l.Appended(stored)
 	}
 	return l.sequence, nil
 }

@@ -1,0 +1,67 @@
+package sim
+
+import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/sim/model"
+)
+
+// correctMistakes takes back the edits of instances that lead nowhere.
+func (s *simulation) correctMistakes() {
+	for _, g := range s.suite.instances {
+		for _, e := range g.edits {
+			object := s.hub.Find(g.key)
+			if !e.mistake || object == nil || !model.Equal(model.Value(object.Tree, e.path...), e.value) {
+				continue
+			}
+			original := model.Value(model.Clone(g.manifest), e.path...)
+			_ = s.user(s.hub).Edit(object, func(tree map[string]any) { model.Set(tree, original, e.path...) }) // It was valid before.
+		}
+	}
+}
+
+// mendWorkflows takes back an edit that was refused, and creates again a Workflow that was deleted.
+func (s *simulation) mendWorkflows() (helped bool) {
+	for i, revision := range s.suite.revisions {
+		object := s.hub.Find(workflowKey(revision.Name))
+		inForce := s.inForce(revision)
+		switch {
+		case object == nil:
+			_, err := s.user(s.hub).Insert(workflowKey(revision.Name), model.Clone(s.suite.documents[i].Object))
+			helped = helped || err == nil
+		case model.Holds(object.Tree, "Stalled") && s.written(revision.Name).revision != inForce:
+			helped = s.rewrite(s.suite.edition(func(e *edition) bool { return e.revision == inForce })) || helped
+		}
+	}
+	return helped
+}
+
+// giveUpClaims deletes each claim that cannot be changed to what its instance now asks for.
+func (s *simulation) giveUpClaims() (helped bool) {
+	for _, l := range s.checker.lives {
+		if s.suite.design == nil || !s.checker.alive(l) || s.reader.state(l.instance).Active() != nil {
+			continue
+		}
+		for entry := range s.reader.state(l.instance).Objects.All() {
+			ref := entry.Object
+			claim := s.hub.Find(model.Key{Kind: "PersistentVolumeClaim", Namespace: ref.Namespace, Name: ref.Name})
+			if claim == nil || ref.Kind != claim.Key.Kind || entry.Refused.Reason != events.ReasonInvalid {
+				continue
+			}
+			if model.Text(claim.Tree, "spec", "storageClassName") != model.Text(s.checker.object(l).Tree, "spec", "class") {
+				s.user(s.hub).Remove(claim, metav1.DeletePropagationBackground)
+				helped = true
+			}
+		}
+	}
+	return helped
+}
+
+func hasBrokenImage(workload *model.Object) bool {
+	return slices.ContainsFunc(model.List(workload.Tree, "spec", "template", "spec", "containers"), func(container any) bool {
+		return model.Text(container, "image") == brokenImage
+	})
+}
