@@ -131,7 +131,7 @@ func TestNothingSlipsPastAnApproval(t *testing.T) {
 	w.wantRefused(events.Request{Action: events.ActionSkip}, "needs an approval")
 
 	w.ask(events.Request{Action: events.ActionReject, By: "dba", Note: "not today"})
-	w.AwaitCondition("Stalled", "rejected by dba: not today")
+	w.AwaitCondition("Stalled", "rejected by dba (unverified): not today")
 	w.configMap("config").Patch(`{"data": {"value": "by hand"}}`)
 	w.configMap("config").AwaitField("data.value", "1")
 

@@ -124,7 +124,7 @@ func TestCancelStopsARunAndSkipPassesOverAStep(t *testing.T) {
 	w := k.create("w", "")
 	w.awaitWaiting("work", events.ReasonJobRunning)
 	w.ask(events.Request{Action: events.ActionCancel, By: "ops"})
-	w.AwaitCondition("Stalled", "cancelled by ops")
+	w.AwaitCondition("Stalled", "cancelled by ops (unverified)")
 	w.job("work").AwaitGone()
 	w.wantRefused(events.Request{Action: events.ActionRun, Plan: "alarm"}, "no deploy has succeeded")
 

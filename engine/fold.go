@@ -160,6 +160,7 @@ func (f *folder) answer(e events.RequestAnswered) {
 	for _, seen := range f.requests {
 		if seen.ID == e.ID {
 			answer.Action, answer.By, answer.At = seen.Request.Action, seen.Request.By, seen.Request.At
+			answer.Unverified = seen.Request.Unverified
 		}
 	}
 	if run := f.Run(e.Run); run != nil {

@@ -57,9 +57,9 @@ func (t *Turn) honour(seen events.RequestSeen) (reply, error) {
 	case events.ActionSuspend, events.ActionResume:
 		return t.requestSuspension(request.Action == events.ActionSuspend)
 	case events.ActionAdopt:
-		return t.requestAdoption()
+		return t.requestAdoption(request)
 	case events.ActionAbandon:
-		return t.requestAbandon(request.Target)
+		return t.requestAbandon(request)
 	}
 	return reply{}, fmt.Errorf("there is no action %q", request.Action)
 }
@@ -67,7 +67,7 @@ func (t *Turn) honour(seen events.RequestSeen) (reply, error) {
 // by describes who asked, and why.
 func by(verb string, request events.Request) string {
 	if request.By != "" {
-		verb += " by " + request.By
+		verb += " by " + request.Author()
 	}
 	if request.Note != "" {
 		verb += ": " + request.Note
@@ -130,16 +130,17 @@ func (t *Turn) requestVerdict(request events.Request) (reply, error) {
 		return reply{}, fmt.Errorf("runs %d (%s) and %d (%s) both wait for approval; name one", other.Number, other.Plan, run.Number, run.Plan)
 	}
 	id := events.StepID{Run: run.Number, Step: run.anyStep(asks).Name}
+	asked := clipped(question(run, run.anyStep(asks)))
 	if request.Action == events.ActionApprove {
 		t.emit(events.StepApproved{StepID: id})
-		return reply{fmt.Sprintf("step %s of run %d (%s) is approved", StepName(id.Step), id.Run, run.Plan), id.Run}, nil
+		return reply{fmt.Sprintf("step %s of run %d (%s) is approved: \"%s\"", StepName(id.Step), id.Run, run.Plan, asked), id.Run}, nil
 	}
 	rejection := problem(events.ReasonRejected, "%s", by("rejected", request))
 	t.emit(events.StepFailed{StepID: id, Problem: rejection})
 	if run.Phase == Parked {
 		t.failRun(run, id.Step, rejection)
 	}
-	return reply{fmt.Sprintf("step %s of run %d (%s) is rejected", StepName(id.Step), id.Run, run.Plan), id.Run}, nil
+	return reply{fmt.Sprintf("step %s of run %d (%s) is rejected: \"%s\"", StepName(id.Step), id.Run, run.Plan, asked), id.Run}, nil
 }
 
 // failedRun prefers the failure that stalls the instance to one that is only reported.
@@ -172,7 +173,7 @@ func (t *Turn) requestRetry(request events.Request) (reply, error) {
 	})
 	run := t.failedRun(request, func(*Run) bool { return true })
 	if run == nil {
-		if len(stuck) == 0 {
+		if len(stuck) == 0 || request.Run != 0 && t.addressed(request, (*Run).Unfinished) == nil {
 			return reply{}, nothingTo("retry", request)
 		}
 		t.emit(events.CorrectionsReset{})
@@ -222,7 +223,7 @@ func (t *Turn) requestSkip(request events.Request) (reply, error) {
 	switch {
 	case step.Name == stepTeardown:
 		return reply{}, errors.New("the teardown itself cannot be skipped; abandon it instead")
-	case step.Verb == "approve":
+	case step.Verb == "approve" || step.Problem.Reason == events.ReasonApproval || step.Problem.Reason == events.ReasonRejected:
 		return reply{}, fmt.Errorf("step %s needs an approval, not a skip; retry the run if it has failed, then approve", StepName(step.Name))
 	case run.Handled:
 		return reply{}, fmt.Errorf("the onFailure plans of run %d have run, so it can only be retried from its start", run.Number)
@@ -293,11 +294,13 @@ func (t *Turn) requestSuspension(suspend bool) (reply, error) {
 	return reply{message: "resumed"}, nil
 }
 
-func (t *Turn) requestAdoption() (reply, error) {
+func (t *Turn) requestAdoption(request events.Request) (reply, error) {
 	var refusal error
 	for _, pending := range t.Commands() {
 		switch delay := pending.Delay; {
 		case delay == nil || delay.Reason != events.ReasonOwnedByOther || delay.Holder == nil:
+		case request.Run != 0 && request.Run != pending.Run:
+			refusal = nothingTo("adopt", request)
 		case delay.Holder.Free:
 			t.emit(events.AdoptionAllowed{})
 			return reply{fmt.Sprintf("adopting %s, and any other object in the way that has no live owner", pending.Object), pending.Run}, nil
@@ -311,12 +314,16 @@ func (t *Turn) requestAdoption() (reply, error) {
 	return reply{}, refusal
 }
 
-func (t *Turn) requestAbandon(target string) (reply, error) {
-	if target != "" {
-		return t.abandonTarget(target)
-	}
-	if t.Deletion == nil {
+func (t *Turn) requestAbandon(request events.Request) (reply, error) {
+	switch teardown := t.Teardown(); {
+	case request.Run != 0 && (teardown == nil || teardown.Number != request.Run):
+		return reply{}, nothingTo("abandon", request)
+	case request.Target != "":
+		return t.abandonTarget(request.Target)
+	case t.Deletion == nil:
 		return reply{}, errors.New("only a teardown can be abandoned; delete the instance first")
+	case !request.MayApprove && t.teardownAwaitsApprover():
+		return reply{}, errors.New("abandoning the teardown would pass over an approval; someone who may approve must run `reckon abandon`")
 	}
 	t.emit(events.Abandoned{})
 	if t.Teardown() == nil {

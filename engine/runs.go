@@ -137,10 +137,7 @@ func mayBegin(run *Run, index int) bool {
 	if run.Steps[index].BuiltIn() {
 		return !slices.ContainsFunc(run.Steps[:index], func(step Step) bool { return !step.Done() })
 	}
-	return !slices.ContainsFunc(run.Steps[index].After, func(name string) bool {
-		earlier := run.Step(name)
-		return earlier != nil && !earlier.Done()
-	})
+	return !followsUnfinished(run, &run.Steps[index])
 }
 
 func (t *Turn) succeed(run *Run) {

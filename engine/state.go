@@ -97,12 +97,14 @@ type Pending struct {
 
 // Answer is what became of a request.
 type Answer struct {
-	ID       string        `json:"id"`
-	Action   events.Action `json:"action,omitempty"`
-	By       string        `json:"by,omitempty"`
-	At       time.Time     `json:"at,omitzero"`
-	Accepted bool          `json:"accepted"`
-	Message  string        `json:"message"`
+	ID     string        `json:"id"`
+	Action events.Action `json:"action,omitempty"`
+	By     string        `json:"by,omitempty"`
+	// Unverified means that By is only a claim.
+	Unverified bool      `json:"unverified,omitempty"`
+	At         time.Time `json:"at,omitzero"`
+	Accepted   bool      `json:"accepted"`
+	Message    string    `json:"message"`
 	// Run is the run that the request started or acted on, and Phase how that run stands.
 	Run   int   `json:"run,omitempty"`
 	Phase Phase `json:"phase,omitempty"`

@@ -40,8 +40,25 @@ type Request struct {
 	// Target is the one to abandon. With none, the whole teardown is abandoned.
 	Target string `json:"target,omitempty"`
 	Note   string `json:"note,omitempty"`
-	// By is who the author says they are. The engine does not check it.
+	// MayApprove lets an abandon pass over approvals. The admission policy demands the same right for it as for an approval.
+	MayApprove bool `json:"mayApprove,omitempty"`
+	// Unverified is set by the worker, and means that no admission policy has checked By.
+	Unverified bool `json:"unverified,omitempty"`
+	// By is who the author says they are.
 	By string `json:"by,omitempty"`
 	// At lets the engine refuse a request that is older than the answers it remembers.
 	At time.Time `json:"at,omitzero"`
+}
+
+// NeedsApprover reports whether the request answers an approval, or may pass over one.
+func (r Request) NeedsApprover() bool {
+	return r.Action == ActionApprove || r.Action == ActionReject || r.Action == ActionAbandon && r.MayApprove
+}
+
+// Author is By, as it is shown.
+func (r Request) Author() string {
+	if r.Unverified && r.By != "" {
+		return r.By + " (unverified)"
+	}
+	return r.By
 }

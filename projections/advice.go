@@ -20,18 +20,18 @@ func (q *inquiry) advise(cause *Cause, state *engine.State, found finding) {
 		cause.Advice, cause.Next = "stop it using "+state.Instance.String(), []string{q.kubectl("delete", object)}
 	case events.ReasonCycle:
 		if cause.Advice = "correct the workflow"; state.Deletion != nil {
-			cause.Advice, cause.Next = "", []string{q.reckon("abandon", state)}
+			cause.Advice, cause.Next = "", []string{q.abandon(state)}
 		}
 	case events.ReasonOwnedByOther:
 		if cause.Advice = "give the object another name, or remove its owner"; delay.Holder != nil && delay.Holder.Free {
-			cause.Advice, cause.Next = "", []string{q.reckon("adopt", state), q.kubectl("delete", object)}
+			cause.Advice, cause.Next = "", []string{q.about("adopt", state, found), q.kubectl("delete", object)}
 		}
 	case events.ReasonUnreachable:
 		target := object.Target
 		if object.Kind == targetKind && target == events.Local {
 			target = object.Name
 		}
-		cause.Next = []string{"reckon agent --target " + word(target), q.reckon("abandon", state, "--target", target)}
+		cause.Next = []string{"reckon agent --target " + word(target), q.abandon(state, "--target", target)}
 		if state.WantedIn(target) {
 			cause.Next[1] = q.kubectl("delete", events.Ref{Kind: targetKind, Name: target})
 		}
@@ -46,7 +46,7 @@ func (q *inquiry) advise(cause *Cause, state *engine.State, found finding) {
 		cause.Next = []string{q.reckon("retry", state)}
 	case events.ReasonTerminating:
 		if state.Teardown() != nil {
-			cause.Advice, cause.Next = "wait", []string{q.reckon("abandon", state)}
+			cause.Advice, cause.Next = "wait", []string{q.abandon(state)}
 		}
 	case events.ReasonCondition:
 		cause.Advice, cause.Next = "make that true", []string{q.skip(state, found)}
@@ -89,7 +89,7 @@ func (q *inquiry) afterFailure(state *engine.State, found finding) []string {
 	switch {
 	case step == nil || chosen || run.Handled || step.Verb == "approve":
 	case run.Purpose == events.Teardown && engine.StepName(step.Name) == "teardown" && step.BuiltIn():
-		next = append(next, q.reckon("abandon", state))
+		next = append(next, q.abandon(state))
 	default:
 		next = append(next, q.skip(state, found))
 	}
@@ -107,14 +107,16 @@ func (q *inquiry) skip(state *engine.State, found finding) string {
 	return q.about("skip", state, found, name)
 }
 
-// about names the run too, where a request could mean another.
+// about names the run, so that the command does nothing once another has taken its place.
 func (q *inquiry) about(action string, state *engine.State, found finding, arguments ...string) string {
-	for _, other := range state.Runs {
-		if found.run != nil && other != found.run && (other.Unfinished() || other.Phase == engine.Failed) {
-			return q.reckon(action, state, append(arguments, "--run", strconv.Itoa(found.run.Number))...)
-		}
+	if found.run != nil {
+		arguments = append(arguments, "--run", strconv.Itoa(found.run.Number))
 	}
 	return q.reckon(action, state, arguments...)
+}
+
+func (q *inquiry) abandon(state *engine.State, arguments ...string) string {
+	return q.about("abandon", state, finding{run: state.Teardown()}, arguments...)
 }
 
 func (q *inquiry) reckon(action string, state *engine.State, arguments ...string) string {

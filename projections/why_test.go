@@ -74,7 +74,7 @@ func TestWhyFindsTheRootCause(t *testing.T) {
 	approval := func(indent string) []string {
 		return []string{
 			indent + `step "confirm" of plan upgrade (run 2): waiting for approval`,
-			indent + "> reckon approve database/main | reckon reject database/main",
+			indent + "> reckon approve database/main --run 2 | reckon reject database/main --run 2",
 		}
 	}
 	leaving := settled(t, database, heldBy(backup))
@@ -99,7 +99,7 @@ func TestWhyFindsTheRootCause(t *testing.T) {
 			[]string{
 				"Database/main is deleting", "  held by Backup/nightly, which is stalled",
 				`    step "upload" failed 3 times: Job upload-3: exit code 2`,
-				"    > reckon retry backup/nightly | reckon skip backup/nightly upload",
+				"    > reckon retry backup/nightly --run 2 | reckon skip backup/nightly upload --run 2",
 			},
 		},
 		"a holder lives on": {
@@ -140,7 +140,7 @@ func TestWhyFindsTheRootCause(t *testing.T) {
 		"a timeout hides an object that could be adopted": {
 			[]*engine.State{settled(t, app, secondRun("update", events.Converge, "roll", apply(settings), delayed(events.ReasonOwnedByOther, &events.Holder{Free: true}),
 				events.StepFailed{StepID: events.StepID{Run: 2, Step: "roll"}, Problem: timeout}, events.RunFailed{Run: 2, Step: "roll", Problem: timeout, Patient: true})...)},
-			[]string{"App/web is stalled", `  step "roll" of plan update (run 2) timed out after 10m0s: no`, `  > reckon adopt app/web | kubectl delete 'configmap/it'\''s'`},
+			[]string{"App/web is stalled", `  step "roll" of plan update (run 2) timed out after 10m0s: no`, `  > reckon adopt app/web --run 2 | kubectl delete 'configmap/it'\''s'`},
 		},
 		"an agent is offline": {
 			[]*engine.State{settled(t, app, events.TargetDeferred{Target: "edge"})},
@@ -161,14 +161,14 @@ func TestWhyFindsTheRootCause(t *testing.T) {
 		},
 		"a change has been rolled back": {
 			rollback(events.RunSucceeded{Run: 3}),
-			[]string{"App/web is stalled", `  step "roll" of plan upgrade (run 2) timed out after 10m0s: no; run 3 rolled it back`, "  > change the instance | reckon retry app/web"},
+			[]string{"App/web is stalled", `  step "roll" of plan upgrade (run 2) timed out after 10m0s: no; run 3 rolled it back`, "  > change the instance | reckon retry app/web --run 2"},
 		},
 		"one of the engine's own steps has failed": {
 			[]*engine.State{settled(t, app, secondRun("update", events.Converge, "(converge)",
 				events.StepFailed{StepID: events.StepID{Run: 2, Step: "(converge)"}, Problem: invalid}, events.RunFailed{Run: 2, Step: "(converge)", Problem: invalid})...)},
 			[]string{
 				"App/web is stalled", "  the converge step of plan update (run 2) failed: no",
-				"  > correct the instance or the workflow | reckon retry app/web | reckon skip app/web converge",
+				"  > correct the instance or the workflow | reckon retry app/web --run 2 | reckon skip app/web converge --run 2",
 			},
 		},
 		"it is suspended": {

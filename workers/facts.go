@@ -2,13 +2,13 @@ package workers
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"maps"
 	"slices"
 	"strings"
 	"time"
 
+	jsonv2 "github.com/go-json-experiment/json"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -39,7 +39,7 @@ func (l *look) gather(ctx context.Context, turn *engine.Turn) error {
 			return err
 		}
 	}
-	l.learnRequests(turn)
+	l.learnRequests(ctx, turn)
 	return nil
 }
 
@@ -186,7 +186,7 @@ func (l *look) namespaced(ctx context.Context, turn *engine.Turn, resource *work
 }
 
 // learnRequests takes new requests only when those answered are off the object, so that a checkpoint lists all that are on it.
-func (l *look) learnRequests(turn *engine.Turn) {
+func (l *look) learnRequests(ctx context.Context, turn *engine.Turn) {
 	var fresh []events.RequestSeen
 	for _, name := range slices.Sorted(maps.Keys(l.object.Annotations)) {
 		id, ok := strings.CutPrefix(name, events.RequestPrefix)
@@ -202,6 +202,11 @@ func (l *look) learnRequests(turn *engine.Turn) {
 	}
 	slices.SortStableFunc(fresh, func(a, b events.RequestSeen) int { return a.Request.At.Compare(b.Request.At) })
 	for _, seen := range fresh[:min(len(fresh), engine.RequestsPerTurn)] {
+		if err := l.checkAuthor(ctx, &seen); err != nil {
+			l.config.Logger.WarnContext(ctx, "will try again", "instance", l.describe(), "error", err)
+			l.wakeIn(pollPeriod)
+			continue
+		}
 		turn.Learn(seen)
 	}
 }
@@ -212,7 +217,8 @@ func (l *look) readRequest(id, text string) (events.RequestSeen, bool) {
 	seen := events.RequestSeen{ID: id}
 	if len(text) > maxRequestBytes {
 		seen.Unreadable = "it is larger than 16 KiB"
-	} else if err := json.Unmarshal([]byte(text), &seen.Request); err != nil {
+	} else if err := jsonv2.Unmarshal([]byte(text), &seen.Request); err != nil {
+		// This decoder refuses a repeated field and heeds case, so it reads the action and author that the admission policy saw.
 		seen.Request, seen.Unreadable = events.Request{}, err.Error()
 	}
 	own, named := l.instance().Workflow, seen.Request.Workflow

@@ -212,6 +212,12 @@ func (l *look) tidy(ctx context.Context) error {
 			edit.Annotations[name] = nil
 		}
 	}
+	for name := range l.object.Labels {
+		_, answered := edit.Annotations[name]
+		if _, asked := l.object.Annotations[name]; isRequest(name) && (answered || !asked) {
+			edit.Labels[name] = nil
+		}
+	}
 	needed := l.holdLabels(state)
 	recovering := state.Found != nil && !state.Ended // so it does not know yet what it holds
 	for name := range l.object.Labels {

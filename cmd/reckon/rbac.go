@@ -22,6 +22,7 @@ func newRBACCommand() *cobra.Command {
 		Short: "Print the permissions that workflows need",
 		Long: `Print a ClusterRole for each Workflow in the files. It joins Reckon's own by aggregation.
 A Workflow with a serviceAccount gets a second, to bind to that account.
+The last, reckon:approver:NAME, is to bind to those who may answer its approvals.
 
 It needs no cluster. Put a custom kind's CRD among the files if its plural is irregular.`,
 		Example:           `  reckon rbac workflow.yaml | kubectl apply -f -`,
@@ -55,7 +56,7 @@ func printRoles(cmd *cobra.Command, paths []string) error {
 		plurals.Learn(revision.CRD())
 	}
 	for _, revision := range bundle.Revisions {
-		for _, role := range rbac.Roles(revision, plurals) {
+		for _, role := range append(rbac.Roles(revision, plurals), rbac.Approver(revision, plurals)) {
 			text, err := yaml.Marshal(role)
 			if err != nil {
 				return err

@@ -36,8 +36,8 @@ var requestKinds = []requestKind{
 	},
 	{
 		action: events.ActionApprove, operand: "[STEP]", aboutRun: true, movesRun: true, short: "Approve a step that waits for it",
-		long:    "Approve a step. The approval is for the run that waits now: if a newer change takes its place first, it is refused.",
-		example: "  reckon approve database/shop --note 'change 4711' --wait",
+		long:    "Approve a step of the run that --run names, or else of the one that waits now. If a newer change has taken its place, it is refused.",
+		example: "  reckon approve database/shop --run 7 --note 'change 4711' --wait",
 	},
 	{
 		action: events.ActionReject, operand: "[STEP]", aboutRun: true, short: "Reject a step that waits for approval",
@@ -61,11 +61,11 @@ var requestKinds = []requestKind{
 	},
 	{action: events.ActionResume, short: "Go on with a suspended instance"},
 	{
-		action: events.ActionAdopt, movesRun: true, short: "Take over objects that are in an instance's way",
+		action: events.ActionAdopt, aboutRun: true, movesRun: true, short: "Take over objects that are in an instance's way",
 		long: "Take over the existing objects that stall an instance with OwnedByOther. One with a live owner is never taken.",
 	},
 	{
-		action: events.ActionAbandon, short: "Give up on a teardown, or on a target",
+		action: events.ActionAbandon, aboutRun: true, short: "Give up on a teardown, or on a target",
 		long: `Give up on a teardown that cannot finish: each remaining object is asked once to
 go, and is not waited for. With --target, give up on what is in one remote cluster.`,
 		example: "  reckon abandon database/shop\n  reckon abandon app/shop --target edge-7",

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/google/uuid"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -52,21 +53,14 @@ func (in *Installation) Ask(ctx context.Context, found Found, request events.Req
 	}
 	request.UID, request.Workflow = found.Instance.UID, found.Instance.Workflow
 	request.By, request.At = whoAmI(ctx, in.Cluster), time.Now().UTC()
-	text, err := json.Marshal(request)
-	if err != nil {
-		return nil, err
-	}
-	if len(text) > maxRequestBytes {
-		return nil, fmt.Errorf("the request is %d bytes, and the limit is %d: shorten its arguments or note", len(text), maxRequestBytes)
-	}
 	asked := &Asked{ID: uuid.NewString(), in: in, action: request.Action, found: found, terminating: found.Object.Terminating()}
-	patch, err := json.Marshal(map[string]kube.Metadata{
-		"metadata": {UID: request.UID, Annotations: map[string]string{asked.Annotation(): string(text)}},
-	})
-	if err != nil {
-		return nil, err
+	// Only the cluster knows whether this user may approve, and only the worker whether that is needed.
+	request.MayApprove = request.Action == events.ActionAbandon && request.Target == ""
+	err := asked.write(ctx, request)
+	if request.MayApprove && apierrors.IsForbidden(err) {
+		request.MayApprove = false
+		err = asked.write(ctx, request)
 	}
-	asked.found.Object, err = in.Cluster.Patch(ctx, found.Name(), kube.Patch{Merge: true, Body: patch})
 	if apierrors.IsInvalid(err) || apierrors.IsConflict(err) || kube.Absent(err) {
 		if now, readErr := in.Cluster.Get(ctx, found.Name()); kube.Absent(readErr) || readErr == nil && now.UID != request.UID {
 			return nil, fmt.Errorf("%s was deleted or replaced just now, so the request was not made", ref)
@@ -76,6 +70,41 @@ func (in *Installation) Ask(ctx context.Context, found Found, request events.Req
 		return nil, fmt.Errorf("writing the request on %s: %w", ref, err)
 	}
 	return asked, nil
+}
+
+func (a *Asked) write(ctx context.Context, request events.Request) error {
+	text, err := encodeRequest(request)
+	if err != nil {
+		return err
+	}
+	if len(text) > maxRequestBytes {
+		return fmt.Errorf("the request is %d bytes, and the limit is %d: shorten its arguments or note", len(text), maxRequestBytes)
+	}
+	metadata := kube.Metadata{UID: request.UID, Annotations: map[string]string{a.Annotation(): string(text)}}
+	if a.found.Attached {
+		// On a kind whose annotations are copied about, the label has the admission policy check the request.
+		metadata.Labels = map[string]string{a.Annotation(): ""}
+	}
+	patch, err := json.Marshal(map[string]kube.Metadata{"metadata": metadata})
+	if err != nil {
+		return err
+	}
+	object, err := a.in.Cluster.Patch(ctx, a.found.Name(), kube.Patch{Merge: true, Body: patch})
+	if err == nil {
+		a.found.Object = object
+	}
+	return err
+}
+
+// encodeRequest escapes no more than JSON demands, since the admission policy compares the author's name as text.
+func encodeRequest(request events.Request) ([]byte, error) {
+	data, err := json.Marshal(request)
+	if err != nil {
+		return nil, err
+	}
+	text := jsontext.Value(data)
+	err = text.Format()
+	return text, err
 }
 
 // Annotation is the name under which the request is on the instance until it is answered.

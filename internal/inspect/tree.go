@@ -3,6 +3,7 @@ package inspect
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -120,17 +121,20 @@ func (p *page) heading(r Report) {
 
 // next is a command that moves the instance on, if it needs one.
 func (r Report) next() string {
-	name := strings.ToLower(r.Instance.Kind) + "/" + r.Instance.Name
-	if r.Instance.Namespace != "" {
-		name += " -n " + r.Instance.Namespace
+	command := func(action string, arguments ...string) string {
+		return projections.WhyOptions{}.Command("reckon "+action, r.Instance.Ref, arguments...)
 	}
-	switch {
-	case len(approvals(r)) > 0:
-		return "reckon approve " + name + ", or reckon reject " + name
+	switch waiting := approvals(r); {
+	case len(waiting) > 0:
+		arguments := []string{"--run", strconv.Itoa(waiting[0].run)}
+		if len(waiting) > 1 {
+			arguments = slices.Insert(arguments, 0, waiting[0].step)
+		}
+		return command("approve", arguments...) + ", or " + command("reject", arguments...)
 	case r.State == projections.Stalled:
-		return "reckon why " + name
+		return command("why")
 	case r.Suspended:
-		return "reckon resume " + name
+		return command("resume")
 	}
 	return ""
 }

@@ -150,7 +150,9 @@ func (s scene) asked(e events.RequestSeen) Line {
 		return detail("request %s cannot be read: %s", e.ID, e.Unreadable)
 	}
 	request := e.Request
-	line := say(Plain, "%s asked to %s", cmp.Or(request.By, "someone"), request.Action).
+	// Format 1 did not record whether an author was checked.
+	request.Unverified = request.Unverified || s.record.Format == 1
+	line := say(Plain, "%s asked to %s", cmp.Or(request.Author(), "someone"), request.Action).
 		with(" ", request.Plan).with(" step ", request.Step).with(" target ", request.Target)
 	for _, name := range slices.Sorted(maps.Keys(request.Args)) {
 		line = line.with(" ", name+"="+quote([]byte(request.Args[name])))

@@ -118,6 +118,16 @@ func mayLackOwner(resource *workflow.Resource) bool {
 	return resource.Targets != nil || engine.MayHoldData(resource) || strings.Contains(group, ".") && !strings.HasSuffix(group, ".k8s.io")
 }
 
+// Approver returns the ClusterRole to bind to those who may answer a workflow's approvals.
+func Approver(revision *workflow.Revision, plurals Plurals) rbacv1.ClusterRole {
+	approver := grants{plurals, map[target][]string{}}
+	approver.allow(revision.Kind, "", watching+" patch approve") // a request is an annotation
+	role := approver.role("reckon:approver:" + revision.Name)
+	// This value joins nothing. The label lets all of Reckon's roles be deleted together.
+	role.Labels = map[string]string{AggregationLabel: "false"}
+	return role
+}
+
 // childKinds leaves out remote resources, which are the agents' to make.
 func childKinds(revision *workflow.Revision) []workflow.Kind {
 	var kinds []workflow.Kind
