@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"net"
@@ -26,7 +27,7 @@ func newUICommand() *cobra.Command {
 they change, and shows each one's plan, runs, events and targets at any point in
 its history, and what it waits for.
 
-The page changes nothing. It has no login, so it listens on loopback.`,
+The page changes nothing. Its address holds a token, without which nothing is served.`,
 		Example: `  reckon ui
   reckon ui -n shop
   reckon ui --file report.jsonl`,
@@ -123,7 +124,8 @@ func (f *pageFlag) listen(ctx context.Context, site *web.Site) (url string, serv
 		return "", nil, fmt.Errorf("--%s: %w", f.name, err)
 	}
 	if bound, ok := listener.Addr().(*net.TCPAddr); ok && !bound.IP.IsLoopback() {
-		fmt.Fprintf(f.cmd.ErrOrStderr(), "reckon: warning: the page has no login, so whoever can reach %s can read the histories\n", bound)
+		fmt.Fprintf(f.cmd.ErrOrStderr(), "reckon: warning: the page is served without TLS, so whoever can watch the traffic to %s can read its token and the histories\n", bound)
 	}
-	return "http://" + listener.Addr().String() + "/", func() error { return site.Serve(ctx, listener, host) }, nil
+	token := rand.Text()
+	return "http://" + listener.Addr().String() + "/" + token + "/", func() error { return site.Serve(ctx, listener, host, token) }, nil
 }

@@ -14,7 +14,7 @@ import (
 
 func init() { scriptCommands["page"] = scriptPage }
 
-var pageAddress = regexp.MustCompile(`The page is at (http://127\.0\.0\.1:\d+/)`)
+var pageAddress = regexp.MustCompile(`The page is at (http://127\.0\.0\.1:\d+/[A-Z2-7]{26}/)`)
 
 // page FILE PATH PATTERN waits until FILE has the address of a web page, and the answer at PATH there matches.
 func scriptPage(ts *testscript.TestScript, negated bool, args []string) {

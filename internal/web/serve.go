@@ -29,7 +29,8 @@ const (
 
 // Serve answers on the listener until the context ends, and closes it. It is called once.
 // Name is a host name by which the page may be asked for, besides localhost and addresses.
-func (s *Site) Serve(ctx context.Context, listener net.Listener, name string) error {
+// The page is at /TOKEN/, and nothing is served elsewhere.
+func (s *Site) Serve(ctx context.Context, listener net.Listener, name, token string) error {
 	defer listener.Close()
 	files, err := fs.Sub(assets, "assets")
 	if err != nil {
@@ -41,7 +42,7 @@ func (s *Site) Serve(ctx context.Context, listener net.Listener, name string) er
 
 	group, ctx := errgroup.WithContext(ctx)
 	server := &http.Server{
-		Handler: guard(mux, name), ReadHeaderTimeout: headerPatience, MaxHeaderBytes: maxHeaderBytes,
+		Handler: guard(behindToken(mux, token), name), ReadHeaderTimeout: headerPatience, MaxHeaderBytes: maxHeaderBytes,
 		BaseContext: func(net.Listener) context.Context { return ctx },
 	}
 	group.Go(func() error {

@@ -24,13 +24,13 @@ func serve(t *testing.T, site *Site) (url string, stop func()) {
 	listener := must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))
 	ctx, stop := context.WithCancel(t.Context())
 	ended := make(chan error)
-	go func() { ended <- site.Serve(ctx, listener, "reckon.test") }()
+	go func() { ended <- site.Serve(ctx, listener, "reckon.test", "the-token") }()
 	t.Cleanup(func() {
 		if err := <-ended; err != nil {
 			t.Error(err)
 		}
 	})
-	return "http://" + listener.Addr().String() + "/", stop
+	return "http://" + listener.Addr().String() + "/the-token/", stop
 }
 
 func serveFile(t *testing.T, file *archive.File) string {
@@ -136,5 +136,19 @@ func BenchmarkList(b *testing.B) {
 	for b.Loop() {
 		x.put(file.Histories[0].State)
 		x.list("shop ready", "", 1)
+	}
+}
+
+func TestNothingIsServedWithoutTheToken(t *testing.T) {
+	url := serveFile(t, exportOf(t, begin("retail", "shop", time.Hour)))
+	root := strings.TrimSuffix(url, "the-token/")
+	for path, want := range map[string]int{
+		"the-token": 200, "the-token/": 200, "the-token/api/instances": 200,
+		"": 403, "api/instances": 403, "main.js": 403, "the-toke/api/instances": 403, "the-token2/api/instances": 403, "/api/instances": 403,
+	} {
+		code, _, body := ask(t, http.MethodGet, root+path, "localhost")
+		if code != want || code == 403 && strings.Contains(body, "the-token") {
+			t.Errorf("/%s: got %d, want %d: %s", path, code, want, body)
+		}
 	}
 }
