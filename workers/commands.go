@@ -22,6 +22,8 @@ const (
 	busyPause = 250 * time.Millisecond
 	// retellPeriod bounds how often a delay is recorded again only because its wording changed.
 	retellPeriod = time.Minute
+	// longestRound is how long a round begins commands for. While many hang, the instance must still be reported on, and can be deleted.
+	longestRound = 10 * time.Second
 )
 
 // try is a worker's memory of a pending command that it issued or took over.
@@ -91,7 +93,7 @@ func alternates(reason events.Reason) bool {
 	return reason == events.ReasonHandlerBusy || reason == events.ReasonHandlerRetry
 }
 
-// tryCommands tries those that are due, and reports whether there were any.
+// tryCommands tries those that are due, and reports whether another round should follow at once.
 func (l *look) tryCommands(ctx context.Context) (bool, error) {
 	inc, now := l.inc, l.config.Now()
 	pending := map[string]bool{}
@@ -109,17 +111,28 @@ func (l *look) tryCommands(ctx context.Context) (bool, error) {
 		return false, err
 	}
 	reports := make([]executor.Report, len(due))
-	l.config.Parallel(len(due), func(i int) {
+	// Those that a round had no time for go first in the next.
+	slices.SortStableFunc(due, func(a, b *engine.Pending) int { return inc.tryOf(a.ID).next.Compare(inc.tryOf(b.ID).next) })
+	deadline, whole := l.config.Now().Add(longestRound), true
+	l.inParallel(due, func(i int) {
+		if i > 0 && l.config.Now().After(deadline) {
+			return
+		}
 		command := due[i].Command
 		reports[i] = l.execute(ctx, command, func(ctx context.Context) (bool, error) { return l.stillPending(ctx, command) })
 	})
 	for i, command := range due {
+		if reports[i].Result.Outcome == "" {
+			whole = false
+			l.wakeIn(0)
+			continue
+		}
 		inc.results = append(inc.results, result{command.ID, events.CommandTried{Number: command.Number, Result: reports[i].Result}})
 		if reports[i].Result.Outcome == events.Delayed {
 			l.postpone(command, reports[i])
 		}
 	}
-	return true, nil
+	return whole, nil
 }
 
 func (l *look) isDue(command *engine.Pending, now time.Time) bool {

@@ -66,7 +66,7 @@ type Config struct {
 	// Load compiles a stored revision. The default is [workflow.Load].
 	Load func(data []byte) (*workflow.Revision, error)
 
-	// Concurrency is the number of tasks that [Worker.Run] does at once. The default is 32.
+	// Concurrency is the number of one namespace's tasks that are done at once. All together have twice that. The default is 32.
 	Concurrency int
 	// ResyncPeriod is how often [Worker.Run] reads the observations again and looks at everything. The default is 15 minutes.
 	ResyncPeriod time.Duration

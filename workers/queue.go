@@ -56,12 +56,15 @@ var firstLanes = [...]urgency{fresh, fresh, fresh, timed, fresh, fresh, fresh, b
 // queue holds the tasks that are due, and those that will be.
 type queue struct {
 	states map[Task]*taskState
-	lanes  [fresh + 1][]*taskState
+	lanes  [fresh + 1]lane
 	timers timerHeap
 	turn   int
 	clock  uint64
 	// holdBulk leaves that lane alone.
 	holdBulk bool
+	// slots are held by the running tasks. If tenantOf is nil, all are one tenant's.
+	slots    shares
+	tenantOf func(Task) string
 }
 
 type taskState struct {
@@ -71,6 +74,8 @@ type taskState struct {
 	running bool
 	// taken is when it last began to run.
 	taken time.Time
+	// tenant is whose slot it holds while it runs.
+	tenant string
 
 	at    time.Time
 	order uint64
@@ -91,25 +96,40 @@ func (q *queue) push(task Task, level urgency) {
 		return
 	}
 	if state.wanted = level; !state.running {
-		q.lanes[level] = append(q.lanes[level], state)
+		q.lanes[level].push(q.tenant(task), state)
 	}
 }
 
-// pop returns a task that is due, which stays taken until finish.
+func (q *queue) tenant(task Task) string {
+	if q.tenantOf == nil {
+		return ""
+	}
+	return q.tenantOf(task)
+}
+
+// pop returns a task that is due and has a slot, which stays taken until finish.
 func (q *queue) pop(now time.Time) (Task, bool) {
 	for len(q.timers) > 0 && !q.timers[0].at.After(now) {
 		state, _ := heap.Pop(&q.timers).(*taskState)
 		q.push(state.task, timed)
 	}
 	for _, level := range [...]urgency{firstLanes[q.turn], fresh, timed, bulk} {
-		for len(q.lanes[level]) > 0 && (level != bulk || !q.holdBulk) {
-			state := q.lanes[level][0]
-			q.lanes[level][0], q.lanes[level] = nil, q.lanes[level][1:]
-			if state.wanted == level && !state.running { // otherwise it moved to another lane
-				state.wanted, state.running, state.taken = idle, true, now
-				q.turn = (q.turn + 1) % len(firstLanes)
-				return state.task, true
+		for level != bulk || !q.holdBulk {
+			tenant, state := q.lanes[level].pop(&q.slots)
+			if state == nil {
+				break
 			}
+			if state.wanted != level || state.running { // it moved to another lane
+				continue
+			}
+			if known := q.tenant(state.task); known != tenant { // its instance was seen after it was queued
+				q.lanes[level].push(known, state)
+				continue
+			}
+			state.wanted, state.running, state.taken, state.tenant = idle, true, now, tenant
+			q.slots.take(tenant)
+			q.turn = (q.turn + 1) % len(firstLanes)
+			return state.task, true
 		}
 	}
 	return Task{}, false
@@ -118,6 +138,9 @@ func (q *queue) pop(now time.Time) (Task, bool) {
 // finish ends a task, and sets its one timer, or none if wake is zero.
 func (q *queue) finish(task Task, wake time.Time) {
 	state := q.state(task)
+	if state.running {
+		q.slots.release(state.tenant)
+	}
 	state.running = false
 	if state.index >= 0 {
 		heap.Remove(&q.timers, state.index)
@@ -128,7 +151,7 @@ func (q *queue) finish(task Task, wake time.Time) {
 		heap.Push(&q.timers, state)
 	}
 	if state.wanted != idle {
-		q.lanes[state.wanted] = append(q.lanes[state.wanted], state)
+		q.lanes[state.wanted].push(q.tenant(task), state)
 	} else if wake.IsZero() {
 		delete(q.states, task)
 	}

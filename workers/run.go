@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -18,6 +19,8 @@ const (
 	defaultResyncPeriod = 15 * time.Minute
 	// commandsAtOnce bounds the commands of one look that are in flight.
 	commandsAtOnce = 16
+	// borrowedCommands bounds those of one tenant's looks, beyond the first of each.
+	borrowedCommands = 32
 	// gracePeriod lets the tasks in hand finish at a stop, so that their commands are not left in doubt.
 	gracePeriod = time.Second
 	// longestTakeover is how old a change can be that the bucket's last worker never saw.
@@ -87,7 +90,7 @@ func (w *Worker) follow(ctx context.Context, feed Feed, caughtUp func()) error {
 	}
 }
 
-// dispatch hands tasks to a bounded number of goroutines. One that waits holds none.
+// dispatch gives each task that has a slot a goroutine. One that waits holds neither.
 func (w *Worker) dispatch(ctx context.Context) error {
 	working, abort := context.WithCancelCause(context.WithoutCancel(ctx))
 	var tasks sync.WaitGroup
@@ -97,25 +100,18 @@ func (w *Worker) dispatch(ctx context.Context) error {
 		deadline.Stop()
 		abort(nil)
 	}()
-	slots := make(chan struct{}, cmp.Or(w.config.Concurrency, defaultConcurrency))
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for ctx.Err() == nil && working.Err() == nil {
-		var wake time.Time
-		if len(slots) < cap(slots) {
-			var task Task
-			var ok bool
-			if task, ok, wake = w.Next(); ok {
-				slots <- struct{}{}
-				tasks.Go(func() {
-					if err := w.Do(working, task); errors.Is(err, store.ErrReplaced) {
-						abort(err)
-					}
-					<-slots
+		task, ok, wake := w.Next()
+		if ok {
+			tasks.Go(func() {
+				if err := w.Do(working, task); errors.Is(err, store.ErrReplaced) {
+					abort(err)
 					w.signal()
-				})
-				continue
-			}
+				}
+			})
+			continue
 		}
 		if timer.Stop(); !wake.IsZero() {
 			timer.Reset(wake.Sub(w.config.Now()))
@@ -143,4 +139,25 @@ func inParallel(count int, do func(index int)) {
 		})
 	}
 	_ = group.Wait() // no call returns an error
+}
+
+// inShare is inParallel for requests to the hub's API server, where one that hangs holds a place that others need.
+// It never waits for the tenant's share: it makes do with the caller's goroutine, and borrows more as they are free.
+func (w *Worker) inShare(tenant string, count int, do func(index int)) {
+	var next atomic.Int64
+	var helpers sync.WaitGroup
+	take := func() int { return int(next.Add(1)) - 1 }
+	for index, borrowed := take(), 0; index < count; index = take() {
+		for borrowed < min(commandsAtOnce-1, count-1-index) && w.borrow(tenant) {
+			borrowed++
+			helpers.Go(func() {
+				for index := take(); index < count; index = take() {
+					do(index)
+				}
+				w.locked(func() { w.requests.release(tenant) })
+			})
+		}
+		do(index)
+	}
+	helpers.Wait()
 }

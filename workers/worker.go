@@ -43,6 +43,8 @@ type Worker struct {
 	definitions     map[string]definition
 	queries         queries
 	holds           *holdIndex
+	// requests are the commands in flight beyond the one that each look may always have.
+	requests shares
 }
 
 // New returns a worker that knows nothing yet.
@@ -53,9 +55,6 @@ func New(config Config) *Worker {
 	}
 	if config.NewID == nil {
 		config.NewID = uuid.NewString
-	}
-	if config.Parallel == nil {
-		config.Parallel = inParallel
 	}
 	if config.Tracer == nil {
 		config.Tracer = untraced{}
@@ -69,6 +68,8 @@ func New(config Config) *Worker {
 		names: map[events.Key]*name{}, surfaced: map[events.Key]bool{}, revisions: map[string]*workflow.Revision{}, scopes: map[workflow.Kind]bool{},
 		definitions: map[string]definition{}, queries: newQueries(), holds: newHoldIndex(),
 	}
+	w.queue.slots.most, w.queue.tenantOf = cmp.Or(config.Concurrency, defaultConcurrency), w.tenantOfTask
+	w.requests.most = borrowedCommands
 	for bucket := range w.owned {
 		w.owned[bucket] = config.Buckets == nil || slices.Contains(config.Buckets, uint8(bucket))
 	}
@@ -104,7 +105,7 @@ func (w *Worker) wake(key events.Key, level urgency) {
 	}
 }
 
-// Next takes a task that is due, to be passed to [Worker.Do]. If there is none,
+// Next takes a task that is due and has a slot, to be passed to [Worker.Do]. If there is none,
 // it gives the time of the earliest timer, which is zero if none is set.
 func (w *Worker) Next() (task Task, ok bool, wake time.Time) {
 	now := w.config.Now()

@@ -1,0 +1,96 @@
+package workers
+
+import (
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+)
+
+// sharedQueue takes the tenant of a task from the start of its key.
+func sharedQueue(most int) *queue {
+	return &queue{states: map[Task]*taskState{}, slots: shares{most: most}, tenantOf: func(task Task) string {
+		tenant, _, _ := strings.Cut(string(task.key), "/")
+		return tenant
+	}}
+}
+
+// startAll queues 200 tasks for a tenant, and takes all that may start.
+func startAll(q *queue, tenant string) (started []Task) {
+	for i := range 200 {
+		q.push(lookTask(fmt.Sprint(tenant, "/", i)), fresh)
+	}
+	for task, ok := q.pop(time.Time{}); ok; task, ok = q.pop(time.Time{}) {
+		started = append(started, task)
+	}
+	return started
+}
+
+func TestATenantThatHangsLeavesSlotsForTheOthers(t *testing.T) {
+	q := sharedQueue(32)
+	for i, want := range []int{32, 16, 8, 4} {
+		if got := len(startAll(q, fmt.Sprint("tenant", i))); got != want {
+			t.Errorf("tenant %d started %d tasks, want %d", i, got, want)
+		}
+	}
+}
+
+func TestATenantAloneKeepsAllItsSlotsBusy(t *testing.T) {
+	q := sharedQueue(32)
+	running := startAll(q, "busy")
+	for i := 32; i < 200; i++ {
+		q.finish(running[0], time.Time{})
+		next, ok := q.pop(time.Time{})
+		if want := lookTask(fmt.Sprint("busy/", i)); !ok || next != want {
+			t.Fatalf("got %v, want %v", next, want)
+		}
+		running = append(running[1:], next)
+	}
+}
+
+func TestATaskCountsForTheTenantThatItHasWhenItStarts(t *testing.T) {
+	q := sharedQueue(1)
+	startAll(q, "full")
+	tenant := ""
+	q.tenantOf = func(Task) string { return tenant }
+	q.push(lookTask("late"), fresh)
+	tenant = "full"
+	if task, ok := q.pop(time.Time{}); ok {
+		t.Errorf("%v started beyond its tenant's share", task)
+	}
+}
+
+func TestATenantsCommandsInFlightAreBounded(t *testing.T) {
+	w := New(Config{})
+	release := make(chan struct{})
+	var looks sync.WaitGroup
+	// start returns once as many commands as expected hang.
+	start := func(tenant string, expected int) {
+		started := make(chan struct{}, 100)
+		looks.Go(func() {
+			w.inShare(tenant, 100, func(int) {
+				started <- struct{}{}
+				<-release
+			})
+		})
+		for range expected {
+			<-started
+		}
+	}
+	start("hung", commandsAtOnce)
+	start("hung", commandsAtOnce)
+	start("hung", 3)
+	start("hung", 1)
+	start("other", commandsAtOnce)
+	w.locked(func() {
+		if held := w.requests.held; held["hung"] != borrowedCommands || held["other"] != commandsAtOnce-1 {
+			t.Errorf("the tenants have borrowed %v", held)
+		}
+	})
+	close(release)
+	looks.Wait()
+	if w.requests.total != 0 {
+		t.Errorf("%d are still borrowed", w.requests.total)
+	}
+}
