@@ -3,6 +3,7 @@ package engine
 import (
 	"bytes"
 	"fmt"
+	"reflect"
 
 	"github.com/reckon-dev/reckon/events"
 )
@@ -27,7 +28,8 @@ func Redecide(before *State, record events.Record, revisions Revisions) (*Differ
 	if _, err := turn.Decide(revisions); err != nil {
 		return nil, fmt.Errorf("record %d: %w", record.Position, err)
 	}
-	if bytes.Equal(encode(turn.record.Decisions), encode(record.Decisions)) {
+	// Decisions that have been through JSON may differ in ways that it does not show.
+	if reflect.DeepEqual(turn.record.Decisions, record.Decisions) || bytes.Equal(encode(turn.record.Decisions), encode(record.Decisions)) {
 		return nil, nil
 	}
 	return &Difference{Position: record.Position, Recorded: record.Decisions, Replayed: turn.record.Decisions}, nil

@@ -4,13 +4,13 @@ import (
 	"bytes"
 	"errors"
 	"slices"
+	"strconv"
 	"sync"
 	"unicode/utf8"
 
 	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	jsonv1 "github.com/go-json-experiment/json/v1"
-	kjson "k8s.io/apimachinery/pkg/util/json"
 )
 
 // Reading and writing objects is most of what a bridge and a worker do, and
@@ -142,9 +142,61 @@ func Compact(data []byte) ([]byte, error) {
 }
 
 // Decode gives a JSON value as a tree. Whole numbers are int64, so none loses digits.
-func Decode(data []byte) (tree any, err error) {
-	if err := kjson.Unmarshal(data, &tree); err != nil {
+func Decode(data []byte) (any, error) {
+	r := readJSON(data)
+	defer r.release()
+	tree, err := r.tree()
+	if err != nil {
 		return nil, err
 	}
+	if len(bytes.Trim(data[r.InputOffset():], " \t\r\n")) > 0 {
+		return nil, errors.New("something follows the JSON value")
+	}
 	return tree, nil
+}
+
+func (r *jsonReader) tree() (any, error) {
+	switch r.PeekKind() {
+	case '{':
+		fields := map[string]any{}
+		err := r.members(func(name []byte) (more bool, err error) {
+			fields[string(name)], err = r.tree()
+			return true, err
+		})
+		return fields, err
+	case '[':
+		return r.items()
+	}
+	text, err := r.value()
+	if err != nil {
+		return nil, err
+	}
+	switch text[0] {
+	case '"':
+		return string(unquoted(text)), nil
+	case 't', 'f':
+		return text[0] == 't', nil
+	case 'n':
+		return nil, nil
+	}
+	if whole, err := strconv.ParseInt(string(text), 10, 64); err == nil {
+		return whole, nil
+	}
+	return strconv.ParseFloat(string(text), 64)
+}
+
+func (r *jsonReader) items() ([]any, error) {
+	items := []any{}
+	if _, err := r.ReadToken(); err != nil {
+		return nil, err
+	}
+	for r.PeekKind() != ']' {
+		item, err := r.tree()
+		if err != nil {
+			return nil, err
+		}
+		items = append(items, item)
+	}
+	_, err := r.ReadToken()
+	return items, err
 }
