@@ -16,7 +16,7 @@ func (t *Turn) removeInOrder(entries []*Entry, by events.StepID) progress {
 	for len(entries) > 0 {
 		var result progress
 		before := t.Objects.Len()
-		for _, entry := range undepended(entries) {
+		for _, entry := range t.undepended(entries) {
 			if result.standing < waiting || !t.onlyAwaited(entry) {
 				result = result.and(t.removeEntry(entry, by))
 			}
@@ -51,9 +51,9 @@ func (t *Turn) leaveBehind(entry *Entry) bool {
 
 // undepended picks the entries that nothing else among them needs. A remote
 // copy is needed only from its own cluster and the hub.
-func undepended(entries []*Entry) []*Entry {
+func (t *Turn) undepended(entries []*Entry) []*Entry {
 	needs := func(ids []string, entry *Entry) []string {
-		for _, id := range entry.After {
+		for _, id := range t.dependenciesOf(entry) {
 			if !slices.Contains(ids, id) {
 				ids = append(ids, id)
 			}
@@ -89,6 +89,16 @@ func undepended(entries []*Entry) []*Entry {
 		return []*Entry{slices.MaxFunc(entries, func(a, b *Entry) int { return cmp.Compare(a.Stamp, b.Stamp) })}
 	}
 	return free
+}
+
+// dependenciesOf goes by the revision for an object that was found after its history was lost.
+func (t *Turn) dependenciesOf(entry *Entry) []string {
+	if inputs := t.teardownInputs(); entry.Applied == nil && entry.After == nil && inputs != nil {
+		if resource := t.revision(inputs.Revision).Resource(entry.Resource); resource != nil {
+			return resource.After
+		}
+	}
+	return entry.After
 }
 
 // removeEntry takes one object a step closer to being gone.

@@ -136,9 +136,11 @@ func (l *look) rereadBoth(ctx context.Context) (err error) {
 // learnKinds says which kinds are cluster-scoped or not served, which the engine needs to name an object.
 func (l *look) learnKinds(ctx context.Context, turn *engine.Turn) error {
 	var resolved events.KindsResolved
+	var names []string
 	for _, revision := range l.inPlay(turn) {
 		for _, resource := range revision.Resources {
 			name := engine.KindName(resource.Kind)
+			names = append(names, name)
 			switch namespaced, err := l.namespaced(ctx, turn, resource); {
 			case errors.Is(err, kube.ErrNoKind):
 				resolved.Missing = append(resolved.Missing, name)
@@ -152,7 +154,11 @@ func (l *look) learnKinds(ctx context.Context, turn *engine.Turn) error {
 	slices.Sort(resolved.Missing)
 	slices.Sort(resolved.ClusterScoped)
 	resolved.Missing, resolved.ClusterScoped = slices.Compact(resolved.Missing), slices.Compact(resolved.ClusterScoped)
-	if !turn.Ended && (!slices.Equal(resolved.Missing, turn.MissingKinds) || !slices.Equal(resolved.ClusterScoped, turn.ClusterScoped)) {
+	// That a kind has gone out of play is no news.
+	differs := func(now, recorded []string) bool {
+		return !slices.Equal(now, slices.DeleteFunc(slices.Clone(recorded), func(name string) bool { return !slices.Contains(names, name) }))
+	}
+	if !turn.Ended && (differs(resolved.Missing, turn.MissingKinds) || differs(resolved.ClusterScoped, turn.ClusterScoped)) {
 		turn.Learn(resolved)
 	}
 	// A kind that only a left-out resource has is no reason to keep asking.

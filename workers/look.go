@@ -198,6 +198,9 @@ func (l *look) round(ctx context.Context) error {
 	if err := l.secure(ctx); err != nil {
 		return err
 	}
+	if err := l.checkStillDeleted(ctx); err != nil {
+		return err
+	}
 	tried, err := l.tryCommands(ctx)
 	switch {
 	case err != nil:

@@ -143,6 +143,25 @@ func (l *look) deletedWithItsKind(ctx context.Context) (string, error) {
 	return "", nil
 }
 
+func holdsData(entry *engine.Entry) bool {
+	return entry.Confirm || entry.OwnsData || entry.Object.HoldsData()
+}
+
+// checkStillDeleted comes before a teardown destroys data. A restore of etcd may have taken the deletion back, unseen.
+func (l *look) checkStillDeleted(ctx context.Context) error {
+	state := l.inc.state
+	if state.Deletion == nil || l.reread {
+		return nil
+	}
+	for _, pending := range state.Commands() {
+		entry := state.Objects.Get(pending.Object)
+		if pending.Verb == events.VerbDelete && entry != nil && holdsData(entry) {
+			return cmp.Or(l.rereadInstance(ctx), errAgain)
+		}
+	}
+	return nil
+}
+
 func (l *look) dependentName() kube.Name {
 	return kube.Name{
 		Kind:      kube.Kind{Version: "v1", Kind: "ConfigMap"},
@@ -150,13 +169,17 @@ func (l *look) dependentName() kube.Name {
 	}
 }
 
-// ensureDependent gives an instance that owns nothing a ConfigMap to own, so that orphaning leaves a trace.
+// ensureDependent gives an instance a ConfigMap to own, so that orphaning leaves a trace. A child that it
+// owns does as well, unless data is at stake: that child may be missing just then, or not yet made.
 func (l *look) ensureDependent(ctx context.Context) error {
 	state := l.inc.state
 	if state.HasDependent || l.inc.dependent != dependentUntried || state.Deletion != nil || !hasUnowned(state) {
 		return nil
 	}
-	if slices.ContainsFunc(state.Objects.Sorted(), func(entry *engine.Entry) bool { return entry.Owned && entry.Resource != "" && !entry.Gone }) {
+	entries := state.Objects.Sorted()
+	ownsChild := slices.ContainsFunc(entries, func(entry *engine.Entry) bool { return entry.Owned && entry.Resource != "" && !entry.Gone })
+	hasData := slices.ContainsFunc(entries, func(entry *engine.Entry) bool { return holdsData(entry) && !entry.Retain })
+	if ownsChild && !hasData {
 		return nil
 	}
 	if err := l.verifyHead(ctx); err != nil {
@@ -212,7 +235,12 @@ func (l *look) removeDependent(ctx context.Context) error {
 	if err := l.verifyHead(ctx); err != nil {
 		return err
 	}
-	if _, err := l.config.Cluster.Delete(ctx, l.dependentName(), kube.Deletion{}); err != nil && !kube.Absent(err) && !forbidden(err) {
+	// It is read first, or every restart would send the delete again.
+	_, err := l.config.Cluster.Get(ctx, l.dependentName())
+	if err == nil {
+		_, err = l.config.Cluster.Delete(ctx, l.dependentName(), kube.Deletion{})
+	}
+	if err != nil && !kube.Absent(err) && !forbidden(err) {
 		return fmt.Errorf("deleting ConfigMap/%s: %w", l.dependentName().Name, err)
 	}
 	l.inc.dependent = dependentAbsent

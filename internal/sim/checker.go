@@ -43,8 +43,6 @@ type life struct {
 	key      model.Key
 	// These mean that a user asked for less than the guarantees give.
 	orphaned, abandoned, skipped bool
-	// orphaning means that it was deleted with --cascade=orphan, and no restore has taken that back.
-	orphaning bool
 	// untidy means that something other than an ordinary deletion has happened to it, after which its data may be kept.
 	untidy bool
 	// unselected means that it has left the selector, which asks for a teardown that a later orphaning cannot take back.
@@ -96,12 +94,12 @@ type work struct {
 	unrecorded bool
 	// excused says why it may outlast its incarnation.
 	excused string
-	// spared means that it had an owner reference when its instance was deleted with --cascade=orphan.
-	spared bool
+	// orphaned means that it was there when its instance was deleted with --cascade=orphan, and spared that it had an owner reference then.
+	orphaned, spared bool
 	// stripped means that it has been without its labels.
 	stripped bool
-	// stray means that it appeared after its command was given up, or was brought back by a restore.
-	stray bool
+	// late means that it appeared after its command was given up. Stray means that, or that a restore brought it back.
+	late, stray bool
 }
 
 // checker judges what happens in the clusters. It takes from Reckon only the
@@ -282,7 +280,8 @@ func (c *checker) commanded(site *site, change model.Change, instance events.Ins
 		return
 	case change.Before == nil:
 		w = taken()
-		w.stray = !c.ledgers.pending(instance, command)
+		w.late = !c.ledgers.pending(instance, command)
+		w.stray = w.late
 		c.noteSecrets(object, command)
 	case w != nil && w.life == l:
 	case command.Adopt != nil && command.Adopt.UID == object.UID:

@@ -115,25 +115,43 @@ func (c *checker) whyToKeep(w *work) string {
 	switch {
 	case w.doomed:
 		return ""
-	case w.kept:
-		return "it was kept when " + l.key.String() + " went"
 	case c.always(w, policyRetain):
 		return "it is to be retained"
-	case w.approved:
+	case w.approved, w.late && w.key.Kind == "Secret" && !w.served: // Nothing has ever used the latter.
 		return ""
-	case l.orphaning && !l.unselected && c.tearsDown():
+	case c.adopts(w) && c.sometimes(w, policyDelete):
+		return ""
+	case c.adopts(w):
+		return "nobody approved that"
+	case w.kept:
+		return "it was kept when " + l.key.String() + " went"
+	case w.orphaned && !l.unselected && c.tearsDown():
 		return l.key.String() + " was deleted with --cascade=orphan"
 	case c.sometimes(w, policyDelete):
 		return ""
-	case instance != nil && !instance.Terminating():
+	case instance != nil && !instance.Terminating() && !c.justSawDeleted(l):
 		return "nobody approved that, and " + l.key.String() + " was not deleted"
-	case l.orphaning:
+	case w.orphaned:
 		return l.key.String() + " was deleted with --cascade=orphan"
 	}
 	if step := c.stepNotRun(l); step != "" {
 		return "step " + step + " of the delete plan of " + l.key.String() + " has not succeeded"
 	}
 	return ""
+}
+
+// adopts reports whether the request that is taking effect is another incarnation's, which replaces the object as it takes it over.
+func (c *checker) adopts(w *work) bool {
+	if c.acting == nil || c.acting.order == nil {
+		return false
+	}
+	adopt := c.acting.order.Command.Adopt
+	return adopt != nil && adopt.UID == w.uid
+}
+
+// justSawDeleted is true if a restore of etcd has taken a deletion back while the request that it called for was on its way.
+func (c *checker) justSawDeleted(l *life) bool {
+	return c.acting != nil && slices.Contains(c.acting.sawDeleted, l.instance.UID)
 }
 
 // tearsDown is false of a delete that a run asked for before the instance was deleted.
@@ -183,7 +201,7 @@ func (c *checker) noteApproval(l *life, question string) {
 	for _, w := range c.works {
 		named := slices.Contains(words, w.key.Name) || slices.Contains(words, w.key.Name+".")
 		// A long list ends in "and 12 more".
-		if w.life == l && (named || slices.Contains(words, "more")) {
+		if w.life.key == l.key && (named || slices.Contains(words, "more")) {
 			w.approved = true
 		}
 	}
@@ -195,7 +213,7 @@ func (c *checker) noteKept(instance *model.Object) {
 		for _, object := range site.Objects() {
 			w := c.works[object.UID]
 			if w != nil && w.life.instance.UID == instance.UID && !w.stray && !object.OwnedBy(instance.UID) {
-				w.kept = true
+				w.kept, w.approved = true, false
 			}
 		}
 	}

@@ -87,20 +87,16 @@ func (c *checker) excuseUnrecorded(l *life) {
 
 // backup is one of etcd, with what the checker knew of the hub then.
 type backup struct {
-	snapshot  model.Snapshot
-	works     map[string]work
-	orphaning map[*life]bool
+	snapshot model.Snapshot
+	works    map[string]work
 }
 
 func (s *simulation) backUpEtcd() backup {
-	b := backup{s.hub.Snapshot(), map[string]work{}, map[*life]bool{}}
+	b := backup{s.hub.Snapshot(), map[string]work{}}
 	for _, object := range s.hub.Objects() {
 		if w := s.checker.works[object.UID]; w != nil {
 			b.works[object.UID] = *w
 		}
-	}
-	for _, l := range s.checker.lives {
-		b.orphaning[l] = l.orphaning
 	}
 	return b
 }
@@ -108,14 +104,17 @@ func (s *simulation) backUpEtcd() backup {
 // hubWentBack notes that the hub has gone back to a backup, from a state with these objects.
 func (c *checker) hubWentBack(b backup, before []*model.Object) {
 	for _, l := range c.lives {
-		l.recovering, l.untidy, l.orphaning = true, true, b.orphaning[l]
+		l.recovering, l.untidy = true, true
 		clear(l.lost)
 	}
 	for uid, w := range c.works {
 		if w.site != c.hub {
+			w.orphaned = w.orphaned && !c.alive(w.life)
+			w.kept = w.kept && c.stored(w.life) == nil
 			continue
 		}
 		then, now := b.works[uid], c.hub.FindUID(uid)
+		w.orphaned, w.spared, w.kept = then.orphaned, then.spared, then.kept
 		if slices.Contains(before, now) {
 			continue
 		}
@@ -130,7 +129,7 @@ func (c *checker) hubWentBack(b backup, before []*model.Object) {
 			continue
 		}
 		w.life, w.command, w.run, w.resource = then.life, then.command, then.run, then.resource
-		w.retain, w.spared, w.kept, w.stripped = then.retain, then.spared, then.kept, w.stripped || then.stripped
+		w.retain, w.stripped = then.retain, w.stripped || then.stripped
 		if c.stored(w.life) == nil || !c.alive(w.life) {
 			w.stray, w.excused = true, "a restore brought it back"
 		}

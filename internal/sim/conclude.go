@@ -65,7 +65,7 @@ func (s *simulation) becomeReady() {
 }
 
 func (s *simulation) helpToBecomeReady() bool {
-	return s.mendWorkflows() || s.adopt() || s.giveUpClaims() || s.answer() || s.bringBack() || s.startOver()
+	return s.mendWorkflows() || s.adopt() || s.giveUpClaims() || s.freeJobs() || s.answer() || s.bringBack() || s.startOver()
 }
 
 // failWith blames the teardown if that is what is stuck, and otherwise the guarantee given.
@@ -268,6 +268,9 @@ func (s *simulation) undeleted() string {
 	for _, object := range s.hub.Objects() {
 		if object.Terminating() && slices.ContainsFunc(object.Finalizers, isHold) {
 			return fmt.Sprintf("%s cannot be deleted: it is still held", object.Key)
+		}
+		if object.Terminating() && object.Key == workflowKey(object.Name) {
+			return fmt.Sprintf("%s cannot be deleted: %s", object.Key, model.Text(model.Condition(object.Tree, "Ready"), "message"))
 		}
 	}
 	return ""

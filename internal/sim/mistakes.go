@@ -60,6 +60,17 @@ func (s *simulation) giveUpClaims() (helped bool) {
 	return helped
 }
 
+// freeJobs takes the finalizers off each deleted Job that a user has made Reckon lose sight of.
+func (s *simulation) freeJobs() (helped bool) {
+	for _, object := range s.hub.Objects() {
+		if w := s.checker.works[object.UID]; w != nil && w.stripped && w.excused != "" && object.Terminating() && object.Key.Kind == "Job" {
+			err := s.user(s.hub).Edit(object, func(tree map[string]any) { delete(model.Map(tree, "metadata"), "finalizers") })
+			helped = helped || err == nil
+		}
+	}
+	return helped
+}
+
 func hasBrokenImage(workload *model.Object) bool {
 	return slices.ContainsFunc(model.List(workload.Tree, "spec", "template", "spec", "containers"), func(container any) bool {
 		return model.Text(container, "image") == brokenImage

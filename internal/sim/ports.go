@@ -113,7 +113,11 @@ func (c clusterPort) Resolve(ctx context.Context, kind kube.Kind) (kube.Resource
 }
 
 func (c clusterPort) Get(ctx context.Context, name kube.Name) (kube.Object, error) {
-	return call(c.process, reads, "get", named(name), reaching(c.to, func() (kube.Object, error) { return c.client.Get(ctx, name) }))
+	object, err := call(c.process, reads, "get", named(name), reaching(c.to, func() (kube.Object, error) { return c.client.Get(ctx, name) }))
+	if object.Terminating() {
+		c.current.sawDeleted = append(c.current.sawDeleted, object.UID)
+	}
+	return object, err
 }
 
 func (c clusterPort) List(ctx context.Context, query kube.Query) (kube.List, error) {
@@ -125,9 +129,9 @@ func (c clusterPort) Watch(ctx context.Context, query kube.Query, after uint64) 
 }
 
 func (c clusterPort) write(verb string, name kube.Name, request func() (kube.Object, error)) (kube.Object, error) {
-	order := c.current.order
+	sent := &act{order: c.current.order, sawDeleted: c.current.sawDeleted}
 	return call(c.process, writes, verb, named(name), reaching(c.to, func() (kube.Object, error) {
-		c.acting, c.lastEffect = &act{order: order}, c.now
+		c.acting, c.lastEffect = sent, c.now
 		defer func() { c.acting = nil }()
 		c.checker.requested(verb, name)
 		return request()

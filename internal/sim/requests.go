@@ -21,6 +21,7 @@ func (s *simulation) request(l *life, request events.Request) bool {
 	}
 	s.requests++
 	request.UID, request.Workflow, request.At = object.UID, l.revision.Name, s.now
+	request.MayApprove = request.Action == events.ActionAbandon
 	return s.user(s.hub).Edit(object, func(tree map[string]any) {
 		model.Set(tree, compact(request), "metadata", "annotations", fmt.Sprintf("%sr%d", events.RequestPrefix, s.requests))
 	}) == nil

@@ -20,6 +20,8 @@ type task struct {
 	children int
 	// order is the command that it is carrying out, if any.
 	order *executor.Order
+	// sawDeleted has the UIDs of the objects that it, or the task that started it, has read and found terminating.
+	sawDeleted []string
 }
 
 // fiber is a coroutine that runs one task after another, and so grows its stack only once.
@@ -78,6 +80,9 @@ func (s *scheduler) contain(job func()) {
 // spawn runs a job up to its first call.
 func (s *scheduler) spawn(owner *process, job func()) {
 	t := &task{process: owner}
+	if s.current != nil {
+		t.sawDeleted = slices.Clip(s.current.sawDeleted)
+	}
 	if last := len(s.spare) - 1; last >= 0 {
 		t.fiber, s.spare = s.spare[last], s.spare[:last]
 	} else {

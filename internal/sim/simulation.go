@@ -47,7 +47,8 @@ func (s *site) describe(key model.Key) string {
 // act is a request of Reckon's that is taking effect.
 type act struct {
 	// order is nil for a request outside any command, such as a status write.
-	order *executor.Order
+	order      *executor.Order
+	sawDeleted []string
 }
 
 // pace gives the chance of each sort of thing to happen next, so that some seeds have slow watches and others slow controllers.

@@ -29,6 +29,20 @@ func direct(t *testing.T, workflow string, script func(s scene)) {
 func directOver(t *testing.T, workflow string, first, count uint64, script func(s scene)) {
 	r := &runner{suite: prepare(t, "testdata/sound/"+workflow+".yaml")}
 	defer r.close()
+	playScenes(t, r, first, count, script)
+}
+
+// directDesign plays on schedules that run the Workflow controller.
+func directDesign(t *testing.T, d design, script func(s scene)) {
+	r := &runner{}
+	defer r.close()
+	if _, err := d.suite(r); err != nil {
+		t.Fatal(err)
+	}
+	playScenes(t, r, 2, 3, script)
+}
+
+func playScenes(t *testing.T, r *runner, first, count uint64, script func(s scene)) {
 	for schedule := first; schedule <= count*first; schedule += first {
 		s := r.open(schedule, true)
 		s.create(s.suite.instances[0], nil, nil)

@@ -158,7 +158,10 @@ func deleting(policy metav1.DeletionPropagation) func(*simulation, *rand.Rand) b
 
 func (s *simulation) noteOrphaning(instance *model.Object) {
 	for _, l := range s.checker.livesOf(instance) {
-		l.orphaned, l.orphaning = true, true
+		l.orphaned = true
+	}
+	for _, w := range s.checker.works {
+		w.orphaned = w.orphaned || w.life.instance.UID == instance.UID
 	}
 	for _, object := range s.hub.Objects() {
 		if w := s.checker.works[object.UID]; w != nil && w.resource != "" && !w.life.unselected && object.OwnedBy(instance.UID) {
