@@ -96,6 +96,7 @@ linters:
             - github.com/reckon-dev/reckon/events$
             - github.com/reckon-dev/reckon/events/store$
             - github.com/reckon-dev/reckon/internal/kube$
+            - github.com/reckon-dev/reckon/internal/scrub$
             - github.com/reckon-dev/reckon/workers/handler$
           deny: *ours
         controllers:

@@ -138,6 +138,9 @@ func (o *rollout) ensure(item item) progress {
 		o.emit(events.ObjectConfirmed{Run: o.by.Run, Object: item.ref})
 	}
 	result := o.judge(o.renderer, item)
+	if result.standing == waiting {
+		o.unblock(item.ref)
+	}
 	if target := item.ref.Target; o.memory != nil && target != events.Local && entry.judgeable() {
 		o.memory.judged[target] = append(o.memory.judged[target], item.ref)
 	}

@@ -58,6 +58,9 @@ type Entry struct {
 	Corrections int       `json:"corrections,omitempty"`
 	CorrectedAt time.Time `json:"correctedAt,omitzero"`
 
+	// Unblocked names the pods that have been replaced, or tried, since the last apply.
+	Unblocked []string `json:"unblocked,omitempty"`
+
 	Health events.Health `json:"health,omitzero"`
 	Job    Job           `json:"job,omitzero"`
 }
@@ -78,11 +81,14 @@ type Job struct {
 	Failed   bool `json:"failed,omitempty"`
 	Released bool `json:"released,omitempty"`
 	Expired  bool `json:"expired,omitempty"`
+	// Stopped means that a stop has made it end, or will.
+	Stopped bool `json:"stopped,omitempty"`
 
 	// Position is that of the record with its outcome, and zero until then.
 	Position int64           `json:"position,omitempty"`
 	Finished time.Time       `json:"finished,omitzero"`
 	Message  string          `json:"message,omitempty"`
+	Log      string          `json:"log,omitempty"`
 	Output   json.RawMessage `json:"output,omitempty"`
 }
 

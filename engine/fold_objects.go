@@ -12,8 +12,8 @@ func (f *folder) foldObject(event events.Event) bool {
 		entry := f.Objects.edit(e.Object)
 		entry.Sight, entry.Gone, entry.Deleting = new(e.Sight), false, entry.Deleting && e.Terminating
 		entry.OwnsData = entry.OwnsData || e.OwnsData
-		if e.Stamp < entry.Stamp { // a restore may have taken a Job back to before these, and both can be repeated
-			entry.Job.Started, entry.Job.Released = false, false
+		if e.Stamp < entry.Stamp { // a restore may have taken a Job back to before these, and all can be repeated
+			entry.Job.Started, entry.Job.Released, entry.Job.Stopped = false, false, false
 		}
 		if e.Stamp > entry.Stamp && !entry.InDoubt {
 			f.overtaken(entry, e.Stamp)
@@ -59,6 +59,7 @@ func (f *folder) foldObject(event events.Event) bool {
 	case events.JobFinished:
 		job := &f.Objects.edit(e.Object).Job
 		job.Position, job.Finished, job.Failed, job.Message, job.Output = f.Position, f.Time, e.Failed, e.Message, e.Output
+		job.Log = e.Log
 	case events.JobExpired:
 		f.Objects.edit(e.Object).Job.Expired = true
 	default:
@@ -273,6 +274,10 @@ func (f *folder) landed(command events.Command, result events.Result) {
 		}
 	case command.Verb == events.VerbStart:
 		entry.Job.Started, entry.Stamp, entry.InDoubt = true, command.Number, false
+	case command.Verb == events.VerbStop:
+		entry.Job.Stopped, entry.Stamp, entry.InDoubt = result.Outcome == events.Configured, command.Number, false
+	case command.Verb == events.VerbUnblock:
+		entry.Unblocked = append(slices.Clip(entry.Unblocked), command.Pod.Name)
 	case command.Verb == events.VerbRelease:
 		entry.Job.Released, entry.Stamp, entry.InDoubt = true, command.Number, false
 	case command.Desired != nil:
@@ -294,6 +299,7 @@ func (f *folder) applied(entry *Entry, command events.Command, result events.Res
 	if len(result.Copied) > 0 {
 		entry.Copied = result.Copied
 	}
+	entry.Unblocked = nil
 	if from := command.MovedFrom; from != nil && f.Objects.Get(*from) != nil && f.Objects.Get(*from).UID == result.UID {
 		f.finish(f.Objects.Get(*from).Pending)
 		f.Objects.remove(*from)

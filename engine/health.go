@@ -67,6 +67,8 @@ func (r *renderer) health(entry *Entry, item item) events.Health {
 		return events.Health{Ready: true}
 	case verdict.Failed && resource.FailWhen == nil:
 		return unhealthy(events.ReasonObjectFailed, verdict.Message)
+	case resource.ReadyWhen != nil && verdict.Cause != "" && health.Reason == events.ReasonNotReady:
+		return unhealthy(health.Reason, health.Message+": "+verdict.Message)
 	}
 	return health
 }

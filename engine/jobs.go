@@ -33,7 +33,7 @@ func (k task) job() progress {
 	case entry.Job.Over() && entry.Job.Failed:
 		return fail(events.ReasonJobFailed, "Job %s: %s", entry.Object.Name, entry.Job.Message).about(entry.Object)
 	case entry.Job.Over():
-		return progress{output: entry.Job.Output}
+		return k.takeOutput(entry)
 	case k.Pending[entry.Pending] != nil:
 		return awaitCommand(k.Pending[entry.Pending])
 	case entry.Refused.Reason != "":
@@ -45,7 +45,7 @@ func (k task) job() progress {
 	case !entry.Job.Started:
 		return busy()
 	}
-	return wait(events.ReasonJobRunning, "Job %s is running", entry.Object.Name).about(entry.Object)
+	return awaitJob(entry)
 }
 
 func (k task) createJob() progress {
@@ -54,7 +54,7 @@ func (k task) createJob() progress {
 	}
 	scope := k.scope()
 	spec, err := k.definition.Job.Eval(scope)
-	metadata := map[string]any{"name": k.jobName()}
+	metadata := map[string]any{"name": k.jobName(spec)}
 	if err == nil && k.definition.Namespace != nil {
 		metadata["namespace"], err = k.definition.Namespace.Text(scope)
 	}
@@ -79,11 +79,23 @@ func (k task) createJob() progress {
 }
 
 // jobName ends in a hash, since other kinds, incarnations and long names may share its start.
-func (k task) jobName() string {
+func (k task) jobName(spec any) string {
 	item := len(k.step.work().Outputs)
 	suffix := fmt.Sprintf("-%d-%d-%s", k.run.Number, k.step.Attempt, events.Digest([]any{k.Instance.Incarnation(), k.step.Name, item})[:8])
 	start := notInAnyDNS.ReplaceAllString(strings.ToLower(k.Instance.Name+"-"+k.step.Name), "-")
-	return strings.Trim(start[:min(len(start), maxJobName-len(suffix))], "-") + suffix
+	return strings.Trim(start[:min(len(start), maxJobName-len(suffix)-indexLength(spec))], "-") + suffix
+}
+
+// indexLength is what an indexed Job adds to its name for its last pod's host name, which has the same limit.
+func indexLength(spec any) int {
+	var job struct {
+		CompletionMode string `json:"completionMode"`
+		Completions    int    `json:"completions"`
+	}
+	if json.Unmarshal(encode(spec), &job) != nil || job.CompletionMode != "Indexed" {
+		return 0
+	}
+	return len(fmt.Sprintf("-%d", max(job.Completions-1, 0)))
 }
 
 // awaitEarlierJobs keeps what follows a Job from overlapping it, as a rollback would after a timeout.
@@ -128,7 +140,10 @@ func (t *Turn) recordJobOutcomes() {
 			t.emit(events.JobFinished{Object: entry.Object, Failed: true, Message: "it was deleted before its outcome was known"})
 		case sight != nil && (sight.Verdict.Ready || sight.Verdict.Failed) && (ran || !sight.Terminating):
 			verdict := sight.Verdict
-			t.emit(events.JobFinished{Object: entry.Object, Failed: verdict.Failed, Message: verdict.Message, Output: verdict.Output})
+			if entry.Job.Stopped && verdict.Cause == events.ReasonPodDeleted {
+				verdict.Message = "it was stopped, as it had not started and was holding up what comes next"
+			}
+			t.emit(events.JobFinished{Object: entry.Object, Failed: verdict.Failed, Message: verdict.Message, Output: verdict.Output, Log: verdict.Log})
 		}
 	}
 }
@@ -171,6 +186,10 @@ func (t *Turn) tendJobs() {
 		case entry.isStepJob() && entry.Job.Step != "" && !t.awaited(entry):
 			t.removeEntry(entry, events.StepID{})
 		case entry.Pending != 0 || entry.Sight == nil || entry.Refused.Reason != "":
+		case entry.Sight.Terminating && entry.Sight.Verdict.Running:
+			if entry.mayStop() {
+				t.stopJob(entry) // Reckon's finalizer keeps the garbage collector from its pods
+			}
 		case entry.Sight.Terminating:
 			t.act(events.VerbDelete, entry, events.StepID{}) // it never ran, and waits only for Reckon's finalizer
 		case t.mayStart(entry):

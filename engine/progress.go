@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -61,14 +62,14 @@ func problem(reason events.Reason, format string, args ...any) events.Problem {
 	return events.Problem{Reason: reason, Message: clipped(fmt.Sprintf(format, args...))}
 }
 
-// clipped also replaces bytes that are not text, as storing the message would.
+// clipped keeps the end too, where the cause usually is. It also replaces bytes that are not text, as storing the message would.
 func clipped(message string) string {
 	if len(message) <= maxMessage && utf8.ValidString(message) {
 		return message
 	}
 	runes := []rune(message)
 	if len(runes) > maxMessage {
-		runes = append(runes[:maxMessage], '…')
+		runes = slices.Concat(runes[:maxMessage/2], []rune("…"), runes[len(runes)-maxMessage/2+1:])
 	}
 	return string(runes)
 }

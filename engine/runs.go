@@ -61,6 +61,9 @@ func (t *Turn) advanceActive(run *Run) bool {
 	if t.advanceSteps(run) {
 		return true
 	}
+	if t.changeWanted() {
+		t.stopStuckJobs(run)
+	}
 	onlyAwaitsApproval := run.anyStep((*Step).awaitsApproval) != nil &&
 		run.anyStep(func(step *Step) bool { return step.Phase == Running && !step.awaitsApproval() }) == nil
 	if onlyAwaitsApproval && !run.Effective && run.Purpose != events.Recover && t.nextRun() != nil {
@@ -76,12 +79,16 @@ func (t *Turn) interruptible(run *Run) bool {
 }
 
 // drain advances only the steps whose Job or call is under way, and reports whether any still is.
+// A Job that has not started is made to end.
 func (t *Turn) drain(run *Run) bool {
 	draining := false
 	for i := range run.Steps {
 		if step := &run.Steps[i]; t.underWay(run, step) {
 			t.advanceStep(run, step, true)
 			draining = draining || t.underWay(run, step)
+			if job := t.unstartedJob(step); job != nil {
+				t.stopJob(job)
+			}
 		}
 	}
 	return draining

@@ -258,6 +258,8 @@ func (s *stage) succeed(command events.Command) []events.Event {
 		if sight.Values = command.Desired.Manifest; s.likeAWorker {
 			sight.Values, tried.Fingerprint = nil, events.Digest(command.Desired)
 		}
+	case events.VerbStop, events.VerbUnblock:
+		return []events.Event{tried}
 	case events.VerbStart, events.VerbRelease:
 	}
 	if command.UID == "" {

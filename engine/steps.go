@@ -292,7 +292,7 @@ func (k task) finishItem(output json.RawMessage) {
 }
 
 func (k task) retryOrFail(cause events.Problem) {
-	hopeless := cause.Reason == events.ReasonInvalid || cause.Reason == events.ReasonExpression
+	hopeless := cause.Reason == events.ReasonInvalid || cause.Reason == events.ReasonExpression || cause.Reason == events.ReasonOutputLost
 	if k.definition == nil || hopeless || k.step.Retries >= k.definition.Retries {
 		if k.step.Attempt > 1 && !hopeless {
 			cause.Message = fmt.Sprintf("failed %d times: %s", k.step.Attempt, cause.Message)

@@ -12,6 +12,10 @@ const (
 	VerbDelete Verb = "delete"
 	// VerbStart lets the Job with the command's UID run.
 	VerbStart Verb = "start"
+	// VerbStop makes a Job end, if none of its work has begun or someone has deleted it. Otherwise the outcome is Unchanged.
+	VerbStop Verb = "stop"
+	// VerbUnblock deletes the command's pod, if it still blocks a StatefulSet's roll. Otherwise the outcome is Unchanged.
+	VerbUnblock Verb = "unblock"
 	// VerbRelease takes the finalizer off a Job whose outcome is recorded.
 	VerbRelease Verb = "release"
 	// VerbCall calls a handler.
@@ -50,6 +54,7 @@ type Command struct {
 
 	Protection
 
+	Pod  *Pod  `json:"pod,omitempty"`
 	Call *Call `json:"call,omitempty"`
 }
 

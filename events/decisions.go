@@ -247,6 +247,8 @@ type JobFinished struct {
 	Failed  bool            `json:"failed,omitempty"`
 	Message string          `json:"message,omitempty"`
 	Output  json.RawMessage `json:"output,omitempty"`
+	// Log is the last lines of the container that failed.
+	Log string `json:"log,omitempty"`
 }
 
 // JobExpired says that a finished Job is deleted for its age, and is not to be made again.

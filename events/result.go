@@ -59,6 +59,10 @@ const (
 	ReasonSleeping     Reason = "Sleeping"
 	ReasonApproval     Reason = "Approval"
 	ReasonJobRunning   Reason = "JobRunning"
+	ReasonJobPending   Reason = "JobPending"
+	ReasonOutputLost   Reason = "OutputLost"
+	ReasonPodDeleted   Reason = "PodDeleted"
+	ReasonRollBlocked  Reason = "RollBlocked"
 	ReasonBackoff      Reason = "Backoff"
 	ReasonHeld         Reason = "Held"
 	ReasonCycle        Reason = "Cycle"
@@ -109,10 +113,33 @@ type Verdict struct {
 	Failed bool `json:"failed,omitempty"`
 	// Running is true of a Job that has been started and has not finished.
 	Running bool `json:"running,omitempty"`
+	// Unstarted is true of a running Job none of whose work has begun.
+	Unstarted bool `json:"unstarted,omitempty"`
 	// Outdated means that the status describes an earlier generation, so no
 	// expression may conclude anything from it.
-	Outdated bool   `json:"outdated,omitempty"`
-	Message  string `json:"message,omitempty"`
+	Outdated bool `json:"outdated,omitempty"`
+	// Message says why it is not ready or, of a Job that has succeeded, why its output is unknown.
+	Message string `json:"message,omitempty"`
+	// Cause is set if the message comes from its pods. It is Kubernetes' reason where there is one, such as CrashLoopBackOff.
+	Cause Reason `json:"cause,omitempty"`
+	// Log is the last lines of a container that failed, if the message does not have them all.
+	Log string `json:"log,omitempty"`
+	// Replace is a broken pod that blocks a StatefulSet's roll, and that is safe to delete.
+	Replace *Pod `json:"replace,omitempty"`
 	// Output is the JSON of a finished Job's termination message.
 	Output json.RawMessage `json:"output,omitempty"`
 }
+
+// Stopping is true of a Job that has failed, while a pod of it may still be running.
+func (v Verdict) Stopping() bool {
+	return v.Running && (v.Cause == ReasonJobFailed || v.Cause == ReasonPodDeleted)
+}
+
+// Pod is one pod of a workload, in the workload's namespace.
+type Pod struct {
+	Name string `json:"name"`
+	UID  string `json:"uid"`
+}
+
+// Redacted stands for a Secret's value in what a pod said.
+const Redacted = "[redacted]"

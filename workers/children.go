@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"github.com/reckon-dev/reckon/engine"
@@ -59,6 +60,7 @@ func (l *look) learnObjects(ctx context.Context, turn *engine.Turn) error {
 	if l.inc.compared.revisions != signature {
 		l.inc.compared = comparison{}
 	}
+	l.inc.compared.open = append(l.inc.compared.open, l.duePodChecks(turn)...)
 	next, silent := comparison{copies: l.children(), revisions: signature}, map[string]bool{}
 	for _, s := range l.inc.compared.suspects(turn.Objects, next.copies) {
 		entry, held, agree := turn.Objects.Get(s.ref), copyOf(s.ref, next.copies), false
@@ -154,7 +156,7 @@ func (l *look) examine(ctx context.Context, turn *engine.Turn, entry *engine.Ent
 	}
 	if entry.Job.Over() {
 		found.sight.Verdict = events.Verdict{Ready: !entry.Job.Failed, Failed: entry.Job.Failed}
-	} else if found.sight.Verdict, err = l.executorFor(ref).Judge(ctx, ref, fields, entry.As); err != nil {
+	} else if found.sight.Verdict, err = l.judge(ctx, entry, object.ResourceVersion, fields); err != nil {
 		return found, fmt.Errorf("judging %s: %w", ref, err)
 	}
 	var paths workflow.Paths
@@ -182,7 +184,8 @@ func going(object kube.Object) bool {
 func sameSight(a, b events.Sight) bool {
 	x, y := a.Verdict, b.Verdict
 	return a.Stamp == b.Stamp && a.OwnsData == b.OwnsData && a.Terminating == b.Terminating && a.Drifted == b.Drifted && a.Rival == b.Rival && bytes.Equal(a.Values, b.Values) &&
-		x.Ready == y.Ready && x.Failed == y.Failed && x.Outdated == y.Outdated && x.Message == y.Message
+		x.Ready == y.Ready && x.Failed == y.Failed && x.Outdated == y.Outdated && x.Message == y.Message &&
+		x.Running == y.Running && x.Cause == y.Cause && x.Unstarted == y.Unstarted && reflect.DeepEqual(x.Replace, y.Replace)
 }
 
 // strays returns the objects in the world that bear this incarnation's stamp but that a state does not account for, where they can be reached.

@@ -39,9 +39,10 @@ type incarnation struct {
 	// loaded is the query ticket at the last read of the history. Older answers may be behind it.
 	loaded uint64
 
-	tries    map[string]*try
-	results  []result
-	compared comparison
+	tries     map[string]*try
+	results   []result
+	compared  comparison
+	podChecks map[events.Ref]*podCheck
 	// memo is kept only during a run, or for an instance with targets.
 	memo   *engine.Memo
 	remote *remoteMemory

@@ -230,6 +230,8 @@ func (c *compiler) collectReads() {
 			for _, read := range e.reads {
 				if id := t.site.objectOf(read.root); id != "" {
 					r.reads[id] = append(r.reads[id], read.path)
+				} else if read.root == varOutputs {
+					r.reads[varOutputs] = append(r.reads[varOutputs], read.path)
 				}
 			}
 		}

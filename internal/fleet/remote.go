@@ -58,9 +58,9 @@ func (r Remote) Read(ctx context.Context, ref events.Ref, version, _ string) (js
 	return reply.Object, err
 }
 
-// Judge asks the agent only about the kinds whose readiness depends on other objects.
+// Judge asks the agent only if the verdict depends on other objects.
 func (r Remote) Judge(ctx context.Context, ref events.Ref, object map[string]any, _ string) (events.Verdict, error) {
-	if !executor.JudgingReads(ref) {
+	if !executor.JudgingReads(ref, object) {
 		return new(executor.Executor).Judge(ctx, ref, object, "")
 	}
 	raw, err := json.Marshal(object)

@@ -22,8 +22,11 @@ func (k Kind) IsSecret() bool { return k.Group == "" && k.Kind == "Secret" }
 func IsRedacted(text string) bool { return strings.HasPrefix(text, redactedPrefix) }
 
 // Redact hashes a Secret's values, and the annotations that others have put on it.
-// It returns objects of other kinds as they are.
+// It withholds what the containers of a Pod with Secrets said, and returns objects of other kinds as they are.
 func (r Redactor) Redact(kind Kind, object Object) (Object, error) {
+	if kind.Group == "" && kind.Kind == "Pod" && object.Exists() {
+		return redactPod(object)
+	}
 	if !kind.IsSecret() || !object.Exists() {
 		return object, nil
 	}

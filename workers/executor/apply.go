@@ -86,6 +86,9 @@ func (t *try) update(ctx context.Context, standing standing) (Report, error) {
 	if t.command.Desired.Replace && aboutImmutableField(err) {
 		return t.replace(ctx)
 	}
+	if t.kind == jobKind && standing != foreign && aboutImmutableField(err) {
+		return t.replaceUnstarted(ctx, err)
+	}
 	if err == nil && t.command.Adopt != nil {
 		err = t.takeOverFields(ctx)
 	}

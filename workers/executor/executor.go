@@ -60,6 +60,10 @@ func (e *Executor) Execute(ctx context.Context, order Order, confirm Confirm) Re
 		return t.settle(ctx, t.delete)
 	case events.VerbStart:
 		return t.settle(ctx, t.start)
+	case events.VerbStop:
+		return t.settle(ctx, t.stopJob)
+	case events.VerbUnblock:
+		return t.settle(ctx, t.unblock)
 	case events.VerbRelease:
 		return t.settle(ctx, t.release)
 	case events.VerbCall:

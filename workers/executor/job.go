@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -14,16 +15,13 @@ const JobFinalizer = "reckon.dev/job"
 // holdJob makes sure that no apply runs a Job or lets it vanish: a new one is
 // suspended and has the finalizer, and an existing one stays as it is in both.
 func holdJob(manifest map[string]any, live kube.Object) error {
-	suspend := true
-	if live.Exists() {
-		fields, err := live.Fields()
-		if err != nil {
-			return err
-		}
-		suspend, _ = mapAt(fields, "spec")["suspend"].(bool)
+	existing, err := live.Fields()
+	if live.Exists() && err != nil {
+		return err
 	}
 	spec := ensureMap(manifest, "spec")
-	spec["suspend"] = suspend
+	spec["suspend"] = !live.Exists() || valueAt(existing, "spec", "suspend") == true
+	runOnce(spec, mapAt(existing, "spec"))
 	delete(spec, "ttlSecondsAfterFinished")
 	if !live.Exists() || live.HasFinalizer(JobFinalizer) {
 		metadata := ensureMap(manifest, "metadata")
@@ -32,6 +30,16 @@ func holdJob(manifest map[string]any, live kube.Object) error {
 		}
 	}
 	return nil
+}
+
+// runOnce fills in what makes a Job that fails stay failed. One that exists keeps what it was made with.
+func runOnce(spec, existing map[string]any) {
+	if spec["backoffLimit"] == nil && spec["backoffLimitPerIndex"] == nil {
+		spec["backoffLimit"], _ = numberAt(existing, "backoffLimit")
+	}
+	if pod := mapAt(spec, "template", "spec"); pod != nil && pod["restartPolicy"] == nil {
+		pod["restartPolicy"] = cmp.Or(textAt(existing, "template", "spec", "restartPolicy"), "Never")
+	}
 }
 
 func (t *try) start(ctx context.Context) (Report, error) {

@@ -14,12 +14,11 @@ import (
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
-// Judge gives the built-in opinion of an object's readiness, which depends on no clock.
-// It reads the cluster only for a finished Job's pods and a pending claim's storage class.
-func (e *Executor) Judge(ctx context.Context, ref events.Ref, object map[string]any, as string) (events.Verdict, error) {
+// judgeStatus reads no pods. It reads the cluster only for a pending claim's storage class.
+func (e *Executor) judgeStatus(ctx context.Context, ref events.Ref, object map[string]any) (events.Verdict, error) {
 	kind := kindOf(ref)
 	if kind == jobKind {
-		return e.judgeJob(ctx, ref, object, as)
+		return judgeJobStatus(object), nil
 	}
 	if terminating(object) {
 		return events.Verdict{Message: "it is being deleted"}, nil
@@ -30,7 +29,7 @@ func (e *Executor) Judge(ctx context.Context, ref events.Ref, object map[string]
 	}
 	switch kind {
 	case podKind:
-		return judgePod(object), nil
+		return judgePodStatus(object), nil
 	case claimKind:
 		return e.judgeClaim(ctx, object)
 	case deploymentKind:
@@ -40,9 +39,6 @@ func (e *Executor) Judge(ctx context.Context, ref events.Ref, object map[string]
 	}
 	return judgeConditions(object, own), nil
 }
-
-// JudgingReads reports whether [Executor.Judge] may read the cluster for an object of this kind.
-func JudgingReads(ref events.Ref) bool { return kindOf(ref) == jobKind || kindOf(ref) == claimKind }
 
 func terminating(object map[string]any) bool {
 	return textAt(object, "metadata", "deletionTimestamp") != ""

@@ -4,125 +4,162 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
-func (e *Executor) judgeJob(ctx context.Context, ref events.Ref, job map[string]any, as string) (events.Verdict, error) {
-	failure := condition(job, "Failed")
-	verdict, phase := events.Verdict{Ready: true}, "Succeeded"
-	switch {
-	case isTrue(failure):
-		verdict, phase = events.Verdict{Failed: true, Message: describeCondition(failure)}, "Failed"
-	case isTrue(condition(job, "Complete")):
-	case terminating(job):
-		return events.Verdict{Failed: true, Message: "it was deleted before it finished"}, nil
-	case valueAt(job, "spec", "suspend") == true:
-		return events.Verdict{Message: "it has not been started"}, nil
+// Judge gives the built-in opinion of an object's readiness, which depends on no clock.
+// For the objects of which [JudgingReads] is true it reads the cluster, as the given user,
+// unless the executor has none.
+func (e *Executor) Judge(ctx context.Context, ref events.Ref, object map[string]any, as string) (events.Verdict, error) {
+	kind := kindOf(ref)
+	verdict, err := e.judgeStatus(ctx, ref, object)
+	if err != nil || e.Cluster == nil || kind == claimKind || !JudgingReads(ref, object) {
+		return verdict, err
+	}
+	reader := newPodReader(e.Cluster.As(as), ref.Namespace)
+	switch kind {
+	case jobKind:
+		verdict, err = reader.judgeJob(ctx, object)
+	case podKind:
+		verdict, err = reader.judgePod(ctx, object)
 	default:
-		return events.Verdict{Running: true, Message: "it is running"}, nil
+		verdict, err = reader.judgeWorkload(ctx, kind, object, verdict)
 	}
-
-	pod, err := e.lastPod(ctx, ref.Namespace, textAt(job, "metadata", "uid"), phase, as)
-	switch {
-	case apierrors.IsForbidden(err):
-		verdict.Message = strings.TrimPrefix(verdict.Message+"; its termination message is unknown, because pods may not be listed", "; ")
-	case err != nil:
-		return events.Verdict{}, err
-	case verdict.Ready:
-		verdict.Output = outputOf(pod)
-	case podFailure(pod) != "":
-		verdict.Message = clip(podFailure(pod) + " (" + cmp.Or(textAt(failure, "reason"), "Failed") + ")")
-	}
-	return verdict, nil
+	return verdict, cmp.Or(err, reader.scrubbingError())
 }
 
-// lastPod gives a Job's newest pod in a phase, or nil.
-func (e *Executor) lastPod(ctx context.Context, namespace, jobUID, phase, as string) (map[string]any, error) {
-	pods, err := e.Cluster.As(as).List(ctx, kube.Query{
-		Kind:          kube.Kind{Version: "v1", Kind: "Pod"},
-		Namespace:     namespace,
-		LabelSelector: "batch.kubernetes.io/controller-uid=" + jobUID,
-	})
-	if err != nil {
-		return nil, err
+// JudgingReads reports whether [Executor.Judge] may read the cluster for an object.
+func JudgingReads(ref events.Ref, object map[string]any) bool {
+	_, awaited := AwaitsPods(ref, object)
+	switch kindOf(ref) {
+	case claimKind:
+		return true
+	case jobKind:
+		return awaited || jobEnd(object) != nil || terminating(object)
+	case podKind:
+		return awaited || !terminating(object) && textAt(object, "status", "phase") == string(corev1.PodFailed)
 	}
-	slices.SortFunc(pods.Items, func(a, b kube.Object) int {
-		return cmp.Or(b.CreationTimestamp.Compare(a.CreationTimestamp.Time), cmp.Compare(b.Version(), a.Version()))
-	})
-	for _, item := range pods.Items {
-		pod, err := item.Fields()
-		if err != nil || textAt(pod, "status", "phase") == phase {
-			return pod, err
+	return awaited
+}
+
+// AwaitsPods reports whether an object waits for pods that are not ready, and gives the verdict of its status
+// alone. Why they are not may change while the object does not, so such an object is worth judging again later.
+func AwaitsPods(ref events.Ref, object map[string]any) (events.Verdict, bool) {
+	kind := kindOf(ref)
+	if !kind.runsPods() && kind != podKind || kind == cronJobKind || terminating(object) {
+		return events.Verdict{}, false
+	}
+	verdict, err := new(Executor).judgeStatus(context.Background(), ref, object)
+	switch kind {
+	case jobKind:
+		active, _ := numberAt(object, "status", "active")
+		ready, _ := numberAt(object, "status", "ready")
+		return verdict, verdict.Running && jobEnd(object) == nil && (active == 0 || ready < active)
+	case podKind:
+		return verdict, !verdict.Ready && !verdict.Failed && !verdict.Outdated
+	}
+	return verdict, err == nil && !verdict.Ready && !verdict.Outdated
+}
+
+// judgeWorkload puts the cause in place of the counts of replicas, which change with each restart.
+func (r *podReader) judgeWorkload(ctx context.Context, kind groupKind, workload map[string]any, verdict events.Verdict) (events.Verdict, error) {
+	pods, err := r.podsOf(ctx, workload)
+	if err != nil && !apierrors.IsForbidden(err) {
+		return verdict, err
+	}
+	if kind == statefulSetKind {
+		if blocker, replaceable := r.blocker(ctx, workload, pods); blocker != nil {
+			return r.blockedBy(ctx, blocker, replaceable), nil
 		}
 	}
-	return nil, nil
-}
-
-// outputOf gives the first termination message: itself if it is JSON, and otherwise as a string.
-func outputOf(pod map[string]any) json.RawMessage {
-	for _, container := range listAt(pod, "status", "containerStatuses") {
-		message := strings.TrimSpace(textAt(container, "state", "terminated", "message"))
-		if json.Valid([]byte(message)) {
-			return json.RawMessage(message)
-		}
-		if message != "" {
-			quoted, _ := json.Marshal(message)
-			return quoted
-		}
+	// A rollout waits for the newest pods, and those that it replaces may be broken in another way.
+	found, err := r.troubleAmong(ctx, ofNewestRevision(pods))
+	if found.cause == "" && err == nil {
+		found, err = r.whyTooFew(ctx, kind, workload, pods)
 	}
-	return nil
-}
-
-func containersOf(pod map[string]any) []any {
-	return slices.Concat(listAt(pod, "status", "initContainerStatuses"), listAt(pod, "status", "containerStatuses"))
-}
-
-// podFailure says why a pod failed, or nothing if that is not known.
-func podFailure(pod map[string]any) string {
-	if reason := textAt(pod, "status", "reason"); reason != "" {
-		return joinWords(reason, textAt(pod, "status", "message"))
+	if found.cause == "" && err == nil && len(ofNewestRevision(pods)) < len(pods) {
+		found, err = r.troubleAmong(ctx, pods)
 	}
-	for _, container := range containersOf(pod) {
-		end := mapAt(container, "state", "terminated")
-		if code, _ := numberAt(end, "exitCode"); code != 0 {
-			reason := textAt(end, "reason")
-			if reason == "Error" {
-				reason = ""
-			}
-			return joinWords(fmt.Sprintf("exit code %d", code), reason, textAt(end, "message"))
-		}
+	if found.cause == "" {
+		return verdict, err
 	}
-	return ""
+	if verdict.Failed {
+		found.message = verdict.Message + ": " + found.message
+	}
+	verdict.Cause, verdict.Message = found.cause, found.message
+	return verdict, err
 }
 
-func joinWords(parts ...string) string {
-	return clip(strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ": "))
+func ofNewestRevision(pods []*corev1.Pod) []*corev1.Pod {
+	revision := func(pod *corev1.Pod) string {
+		return cmp.Or(pod.Labels["pod-template-hash"], pod.Labels[revisionLabel])
+	}
+	return slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return revision(pod) != revision(pods[len(pods)-1]) })
 }
 
-// judgePod fails only a pod that cannot recover. One that crashes or cannot be scheduled is waited for.
-func judgePod(pod map[string]any) events.Verdict {
+// whyTooFew passes over an Event that is left from before the pods were let in.
+func (r *podReader) whyTooFew(ctx context.Context, kind groupKind, workload map[string]any, pods []*corev1.Pod) (trouble, error) {
+	if failure := condition(workload, "ReplicaFailure"); isTrue(failure) && textAt(failure, "reason") == string(causeFailedCreate) {
+		return refused(textAt(failure, "message")), nil
+	}
+	var wanted int64
+	switch kind {
+	case statefulSetKind:
+		wanted, _ = numberAt(workload, "spec", "replicas")
+	case daemonSetKind:
+		wanted, _ = numberAt(workload, "status", "desiredNumberScheduled")
+	}
+	if int64(len(pods)) >= wanted || slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return !podReady(pod) }) {
+		return trouble{}, nil
+	}
+	return r.refusal(ctx, workload)
+}
+
+// judgePodStatus fails only a pod that cannot recover. One that crashes or cannot be scheduled is waited for.
+func judgePodStatus(pod map[string]any) events.Verdict {
 	phase := textAt(pod, "status", "phase")
 	switch {
 	case phase == "Failed":
-		return events.Verdict{Failed: true, Message: cmp.Or(podFailure(pod), "it failed")}
-	case phase == "Succeeded":
-		return events.Verdict{Ready: true, Output: outputOf(pod)}
-	case isTrue(condition(pod, "Ready")):
+		return events.Verdict{Failed: true, Message: "it failed"}
+	case phase == "Succeeded", isTrue(condition(pod, "Ready")):
 		return events.Verdict{Ready: true}
-	case textAt(condition(pod, "PodScheduled"), "status") == "False":
-		return events.Verdict{Message: "it cannot be scheduled"}
-	}
-	for _, container := range containersOf(pod) {
-		if reason := textAt(container, "state", "waiting", "reason"); reason != "" {
-			return events.Verdict{Message: fmt.Sprintf("container %s is waiting: %s", textAt(container, "name"), reason)}
-		}
 	}
 	return events.Verdict{Message: "it is " + strings.ToLower(cmp.Or(phase, "Pending")) + " and not ready"}
+}
+
+func (r *podReader) judgePod(ctx context.Context, object map[string]any) (events.Verdict, error) {
+	verdict := judgePodStatus(object)
+	pod, err := typed[corev1.Pod](object)
+	if err != nil {
+		return verdict, err
+	}
+	// The worker's copy is redacted.
+	if len(kube.SecretsOf(&pod.Spec)) > 0 {
+		live, err := r.cluster.Get(ctx, kube.Name{Kind: podsV1, Namespace: pod.Namespace, Name: pod.Name})
+		if err != nil && !kube.Absent(err) {
+			return verdict, err
+		}
+		if live.UID == string(pod.UID) {
+			pod = &corev1.Pod{}
+			if err := json.Unmarshal(live.Raw, pod); err != nil {
+				return verdict, err
+			}
+		}
+	}
+	if verdict.Failed {
+		message, log := r.failureOf(ctx, pod)
+		return events.Verdict{Failed: true, Message: cmp.Or(message, verdict.Message), Log: log}, nil
+	}
+	found, err := r.troubleAmong(ctx, []*corev1.Pod{pod})
+	if found.cause != "" {
+		verdict.Cause, verdict.Message = found.cause, strings.Replace(found.message, "its pod ", "it ", 1)
+	}
+	return verdict, err
 }

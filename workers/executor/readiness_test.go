@@ -11,6 +11,8 @@ import (
 
 func describe(verdict events.Verdict) string {
 	switch {
+	case verdict.Ready && verdict.Message != "":
+		return "ready, with no output: " + verdict.Message
 	case verdict.Ready:
 		return strings.TrimSpace("ready " + string(verdict.Output))
 	case verdict.Failed:
@@ -35,8 +37,6 @@ func TestVerdictsThatNeedNoCluster(t *testing.T) {
 		{"batch", "CronJob", ``, "ready"},
 		{"batch", "Job", `spec: {suspend: true}`, "waiting: it has not been started"},
 		{"batch", "Job", `status: {startTime: "2020-01-01T00:00:00Z", active: 1}`, "waiting: it is running"},
-		{"", "Pod", `status: {phase: Failed, containerStatuses: [{state: {terminated: {exitCode: 137, reason: OOMKilled}}}]}`, "failed: exit code 137: OOMKilled"},
-		{"", "Pod", `status: {phase: Pending, conditions: [{type: PodScheduled, status: "False", reason: Unschedulable}]}`, "waiting: it cannot be scheduled"},
 		{"", "Pod", `status: {phase: Running, conditions: [{type: Ready, status: "True"}]}`, "ready"},
 		{"", "PersistentVolumeClaim", `status: {phase: Bound}`, "ready"},
 		{"example.com", "Widget", ``, "ready"},
@@ -113,9 +113,9 @@ func TestAFinishedJobIsDescribedByItsPod(t *testing.T) {
 	}
 	withJSON := finished("json", "Complete", ended("Succeeded", `{exitCode: 0, message: '{"file":"a"}'}`))
 	b.wantVerdict(ref, withJSON, "", `ready {"file":"a"}`)
-	b.wantVerdict(ref, withJSON, "system:serviceaccount:default:nobody", "ready")
+	b.wantVerdict(ref, withJSON, "system:serviceaccount:default:nobody", "ready, with no output: pods may not be listed")
 	b.wantVerdict(ref, finished("text", "Complete", ended("Succeeded", `{exitCode: 0, message: all done}`)), "", `ready "all done"`)
 	b.wantVerdict(ref, finished("bad", "Failed", ended("Failed", `{exitCode: 2, reason: Error, message: disk full}`)), "", "failed: exit code 2: disk full (BackoffLimitExceeded)")
-	b.wantVerdict(ref, finished("podless", "Failed", ""), "", "failed: too many tries")
+	b.wantVerdict(ref, finished("podless", "Failed", ""), "", "failed: its pod was deleted (BackoffLimitExceeded)")
 	b.wantVerdict(ref, finished("cut-short", "Suspended", ""), "", "failed: it was deleted before it finished")
 }

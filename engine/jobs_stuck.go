@@ -1,0 +1,83 @@
+package engine
+
+import (
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/events"
+)
+
+// stuckJobPatience is how long a Job that cannot start holds up a change that would not alter it. A node may be on its way.
+const stuckJobPatience = 5 * time.Minute
+
+// awaitJob says what a Job that has been let run is doing.
+func awaitJob(entry *Entry) progress {
+	var verdict events.Verdict
+	if entry.Sight != nil {
+		verdict = entry.Sight.Verdict
+	}
+	name := entry.Object.Name
+	result := wait(events.ReasonJobRunning, "Job %s is running", name)
+	switch {
+	case entry.Job.Stopped:
+		result = wait(events.ReasonJobRunning, "Job %s is being stopped", name)
+	case verdict.Stopping():
+		result = wait(events.ReasonJobRunning, "Job %s is waiting for its pods to stop: %s", name, verdict.Message)
+	case verdict.Cause != "" && verdict.Unstarted:
+		result = wait(events.ReasonJobPending, "Job %s cannot start: %s", name, verdict.Message)
+	case verdict.Cause != "":
+		result = wait(events.ReasonJobRunning, "Job %s is running, but %s", name, verdict.Message)
+	}
+	return result.about(entry.Object)
+}
+
+// unstartedJob gives a running step's Job if it was last seen with no container started and may be stopped, or else nil.
+func (t *Turn) unstartedJob(step *Step) *Entry {
+	entry := t.Objects.Get(step.work().Job)
+	if step.Phase != Running || entry == nil || entry.Job.Over() || entry.Sight == nil || !entry.Sight.Verdict.Unstarted || !entry.mayStop() {
+		return nil
+	}
+	return entry
+}
+
+func (e *Entry) mayStop() bool {
+	return !e.Job.Stopped && e.Pending == 0 && !e.Deleting && e.Refused.Reason == "" && e.Sight.Stamp >= e.Stamp
+}
+
+// stopJob asks for a Job to end. Its step takes the outcome as usual, since it may have started meanwhile.
+func (t *Turn) stopJob(entry *Entry) { t.act(events.VerbStop, entry, t.stepOf(entry)) }
+
+// stopStuckJobs ends the Jobs that cannot start, of a run that a change has to wait for. The run then fails, with its onFailure.
+func (t *Turn) stopStuckJobs(run *Run) {
+	for i := range run.Steps {
+		step := &run.Steps[i]
+		entry := t.unstartedJob(step)
+		if entry == nil || entry.Sight.Verdict.Cause == "" {
+			continue
+		}
+		if t.changeAlters(run, step, entry) || t.due(step.Since.Add(stuckJobPatience)) {
+			t.stopJob(entry)
+		}
+	}
+}
+
+// changeAlters reports whether the newest inputs would give a step another Job, or none.
+func (t *Turn) changeAlters(run *Run, step *Step, job *Entry) bool {
+	plan := t.revision(t.Desired.Revision).Plan(run.Plan)
+	if plan == nil {
+		return true
+	}
+	i := slices.IndexFunc(plan.Steps, func(s *workflow.Step) bool { return s.Name == step.Name && s.Job != nil })
+	if i < 0 {
+		return true
+	}
+	variables := t.task(run, step).variables(len(step.work().Outputs))
+	spec, err := plan.Steps[i].Job.Eval(with(t.renderer(t.Desired, run).scope(events.Local), variables))
+	if err != nil || job.Applied == nil {
+		return false
+	}
+	applied, _ := workflow.Path{"spec"}.Get(decode(job.Applied.Manifest))
+	return !reflect.DeepEqual(applied, decode(encode(spec)))
+}

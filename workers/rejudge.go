@@ -1,0 +1,100 @@
+package workers
+
+import (
+	"context"
+	"time"
+
+	"github.com/reckon-dev/reckon/engine"
+	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/clock"
+	"github.com/reckon-dev/reckon/workers/executor"
+)
+
+// Pods are not watched. Those that an object waits for are read after pauses that double between these.
+const (
+	firstPodPause   = time.Second
+	longestPodPause = 30 * time.Second
+)
+
+// podCheck is what was last read of the pods that an object waits for, and when to read them again.
+type podCheck struct {
+	// stamp is the entry's, and version the object's, at that time.
+	stamp   int64
+	version string
+	// verdict is the zero value until the first read.
+	verdict events.Verdict
+	next    time.Time
+	pause   time.Duration
+}
+
+// judge gives an object's verdict. It reads no pods for one that is ready within a second of a command.
+func (l *look) judge(ctx context.Context, entry *engine.Entry, version string, fields map[string]any) (events.Verdict, error) {
+	ref, now := entry.Object, l.config.Now()
+	alone, awaited := executor.AwaitsPods(ref, fields)
+	check := l.inc.podChecks[ref]
+	if check == nil || check.stamp != entry.Stamp {
+		check = &podCheck{stamp: entry.Stamp, next: now.Add(firstPodPause), pause: firstPodPause}
+		if sight := entry.Sight; sight != nil && sight.Stamp == entry.Stamp && !sight.Verdict.Outdated {
+			check.verdict, check.next = sight.Verdict, now
+		}
+	}
+	learned := check.verdict.Cause != "" || check.verdict.Unstarted
+	switch {
+	case !awaited || !now.Before(check.next) || learned && version != check.version:
+		verdict, err := l.executorFor(ref).Judge(ctx, ref, fields, entry.As)
+		if err != nil && !awaited {
+			return verdict, err
+		}
+		if err != nil { // the status alone still says that it is not ready
+			l.config.Logger.DebugContext(ctx, "pods were not read", "instance", l.describe(), "object", ref.String(), "error", err)
+			verdict = alone
+		}
+		check.verdict, check.version = withLostCause(verdict, check.verdict), version
+		if !now.Before(check.next) {
+			check.next, check.pause = now.Add(check.pause), min(2*check.pause, longestPodPause)
+		}
+	case !learned:
+		check.verdict = alone
+	}
+	if !awaited && !check.verdict.Stopping() {
+		delete(l.inc.podChecks, ref)
+		return check.verdict, nil
+	}
+	if l.inc.podChecks == nil {
+		l.inc.podChecks = map[events.Ref]*podCheck{}
+	}
+	l.inc.podChecks[ref] = check
+	l.wake = clock.Earliest(l.wake, check.next)
+	return check.verdict, nil
+}
+
+// withLostCause keeps what was known of a failed Job's pod, which its controller deletes at a deadline or after the last restart.
+func withLostCause(verdict, earlier events.Verdict) events.Verdict {
+	switch {
+	case verdict.Cause != events.ReasonPodDeleted || earlier.Cause == "":
+		return verdict
+	case earlier.Stopping():
+		verdict.Message = earlier.Message
+	default:
+		verdict.Message += "; before that, " + earlier.Message
+	}
+	verdict.Log = earlier.Log
+	return verdict
+}
+
+// duePodChecks lists the objects to judge again although they have not changed, and asks to be woken for the rest.
+func (l *look) duePodChecks(turn *engine.Turn) (due []events.Ref) {
+	for ref, check := range l.inc.podChecks {
+		switch entry := turn.Objects.Get(ref); {
+		case entry == nil || entry.Gone || entry.Deleting || entry.Job.Over():
+			delete(l.inc.podChecks, ref)
+		case entry.Pending != 0 || !turn.Reachable(ref.Target):
+		case entry.Health.Ready && entry.Sight != nil: // by its readyWhen, so the instance is at rest
+		case l.config.Now().Before(check.next):
+			l.wake = clock.Earliest(l.wake, check.next)
+		default:
+			due = append(due, ref)
+		}
+	}
+	return due
+}
