@@ -81,11 +81,8 @@ func Roles(revision *workflow.Revision, plurals Plurals) []rbacv1.ClusterRole {
 	for _, kind := range children {
 		own.allow(kind, "", watching)
 		actor.allow(kind, "", managing)
-		switch kind {
-		case job:
-			actor.allow(pod, "", "list")
-			own.allow(pod, "", "list")
-		case claim:
+		actor.allowPodsOf(kind)
+		if kind == claim {
 			actor.allow(storageClass, "", "get")
 			own.allow(storageClass, "", "get")
 		}
