@@ -110,8 +110,12 @@ type Sight struct {
 	Stamp       int64 `json:"stamp,omitempty"`
 	Terminating bool  `json:"terminating,omitempty"`
 	Drifted     bool  `json:"drifted,omitempty"`
-	// Rival is the field manager that last changed a drifted object.
-	Rival   string  `json:"rival,omitempty"`
+	// Field names what has drifted, and Rival the field manager that changed it. Unrecorded means
+	// that the object does not show who did, as after a removal: Rival is then only its last other writer.
+	Field      string `json:"field,omitempty"`
+	Rival      string `json:"rival,omitempty"`
+	Unrecorded bool   `json:"unrecorded,omitempty"`
+
 	Verdict Verdict `json:"verdict,omitzero"`
 	// OwnsData means that it is an instance of a workflow that makes objects which hold data.
 	OwnsData bool `json:"ownsData,omitempty"`

@@ -151,9 +151,7 @@ func (l *look) examine(ctx context.Context, turn *engine.Turn, entry *engine.Ent
 		return found, err
 	}
 	found.sight = events.Sight{Stamp: stamp.Command, Terminating: object.Terminating() && !entry.Deleting, OwnsData: l.ownsData(ref, object.Labels)}
-	if entry.Applied != nil && executor.Fingerprint(entry.Applied, fields) != entry.Fingerprint {
-		found.sight.Drifted, found.sight.Rival = true, executor.Rival(fields)
-	}
+	executor.NoteDrift(&found.sight, entry.Applied, entry.Fingerprint, fields)
 	if entry.Job.Over() {
 		found.sight.Verdict = events.Verdict{Ready: !entry.Job.Failed, Failed: entry.Job.Failed}
 	} else if found.sight.Verdict, err = l.judge(ctx, entry, object.ResourceVersion, fields); err != nil {
@@ -183,7 +181,8 @@ func going(object kube.Object) bool {
 
 func sameSight(a, b events.Sight) bool {
 	x, y := a.Verdict, b.Verdict
-	return a.Stamp == b.Stamp && a.OwnsData == b.OwnsData && a.Terminating == b.Terminating && a.Drifted == b.Drifted && a.Rival == b.Rival && bytes.Equal(a.Values, b.Values) &&
+	return a.Stamp == b.Stamp && a.OwnsData == b.OwnsData && a.Terminating == b.Terminating && a.Drifted == b.Drifted && a.Rival == b.Rival &&
+		a.Field == b.Field && a.Unrecorded == b.Unrecorded && bytes.Equal(a.Values, b.Values) &&
 		x.Ready == y.Ready && x.Failed == y.Failed && x.Outdated == y.Outdated && x.Message == y.Message &&
 		x.Running == y.Running && x.Cause == y.Cause && x.Unstarted == y.Unstarted && reflect.DeepEqual(x.Replace, y.Replace)
 }

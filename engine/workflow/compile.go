@@ -92,6 +92,7 @@ func compile(doc Document) *compiler {
 	c.plans()
 	c.status()
 	c.collectReads()
+	c.collectWaitReads()
 	c.collectSecretReads()
 	return c
 }

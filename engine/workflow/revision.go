@@ -47,6 +47,8 @@ type Revision struct {
 	defines *definition
 	status  *Template
 	reads   map[string]Paths
+	// waitReads and inputReads divide what is read of self and the uses.
+	waitReads, inputReads map[string]Paths
 
 	annotationsRead map[string][]string
 	copiesSecrets   bool
@@ -211,7 +213,7 @@ type Step struct {
 	Input         *Template
 }
 
-// Batch stages an apply over targets.
+// Batch stages an apply over targets or, where there are none, over items.
 type Batch struct {
 	Size, MaxFailures int
 	Pause             time.Duration

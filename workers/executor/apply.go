@@ -83,6 +83,9 @@ func (t *try) update(ctx context.Context, standing standing) (Report, error) {
 		return Report{}, err
 	}
 	err = t.send(ctx, body)
+	if err != nil {
+		err = t.applyOverLeftovers(ctx, err)
+	}
 	if t.command.Desired.Replace && aboutImmutableField(err) {
 		return t.replace(ctx)
 	}
@@ -119,7 +122,11 @@ func (t *try) respectOrphaning(ctx context.Context) error {
 }
 
 func (t *try) send(ctx context.Context, body []byte) error {
-	return t.write(ctx, "apply", func() (kube.Object, error) { return t.cluster.Apply(ctx, t.name, body) })
+	err := t.write(ctx, "apply", func() (kube.Object, error) { return t.cluster.Apply(ctx, t.name, body) })
+	if aboutAllocation(err) {
+		return t.behindAllocation(ctx, err)
+	}
+	return err
 }
 
 // dropLeftovers removes what an apply cannot be trusted to, because another

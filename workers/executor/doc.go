@@ -6,7 +6,7 @@
 // or aimed at someone else's object changes nothing. When all goes well a
 // command costs one write and no read.
 //
-// [Fingerprint] and [Rival] describe drift, and [Executor.Judge] gives the
+// [Fingerprint] and [NoteDrift] describe drift, and [Executor.Judge] gives the
 // built-in opinion of an object's readiness.
 //
 // A Secret's values are resolved here and go nowhere but to the API server.

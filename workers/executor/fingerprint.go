@@ -11,11 +11,39 @@ import (
 )
 
 // Fingerprint hashes the fields that a manifest sets, at the values that a redacted
-// object has. It equals the fingerprint in the apply's result until one of them drifts.
+// object has. It equals the fingerprint in the apply's result until one of them changes.
+// Histories store it, so what it covers must stay as it is.
 func Fingerprint(desired *events.Desired, object map[string]any) string {
+	manifest, kind := comparedPart(desired)
+	if manifest == nil {
+		return ""
+	}
+	ignored := ignoredPaths(desired, kind)
+
+	// Anyone may add a finalizer, so only the loss of the manifest's own is drift.
+	var finalizers []string
+	if !ignored.below("metadata").below("finalizers").here() {
+		for _, finalizer := range listAt(manifest, "metadata", "finalizers") {
+			name, _ := finalizer.(string)
+			if name != JobFinalizer && slices.Contains(listAt(object, "metadata", "finalizers"), any(name)) {
+				finalizers = append(finalizers, name)
+			}
+		}
+	}
+	delete(mapAt(manifest, "metadata"), "finalizers")
+
+	ours, theirs := claimsOn(object)
+	// A tree that came from JSON encodes again, with its keys in order.
+	encoded, _ := kube.Marshal([]any{project(manifest, object, ignored, append(ours, theirs...)), finalizers})
+	sum := sha256.Sum256(encoded)
+	return hex.EncodeToString(sum[:12])
+}
+
+// comparedPart is the part of a manifest that can drift, in the shape that the server stores. It is nil for no manifest.
+func comparedPart(desired *events.Desired) (map[string]any, groupKind) {
 	manifest, err := settable(desired)
 	if err != nil || manifest == nil {
-		return ""
+		return nil, groupKind{}
 	}
 	kind := groupKind{kind: textAt(manifest, "kind")}
 	if group, _, grouped := strings.Cut(textAt(manifest, "apiVersion"), "/"); grouped {
@@ -37,25 +65,7 @@ func Fingerprint(desired *events.Desired, object map[string]any) string {
 		delete(mapAt(manifest, "spec"), "suspend")
 		delete(mapAt(manifest, "spec"), "ttlSecondsAfterFinished")
 	}
-	ignored := ignoredPaths(desired, kind)
-
-	// Anyone may add a finalizer, so only the loss of the manifest's own is drift.
-	var finalizers []string
-	if !ignored.below("metadata").below("finalizers").here() {
-		for _, finalizer := range listAt(manifest, "metadata", "finalizers") {
-			name, _ := finalizer.(string)
-			if name != JobFinalizer && slices.Contains(listAt(object, "metadata", "finalizers"), any(name)) {
-				finalizers = append(finalizers, name)
-			}
-		}
-	}
-	delete(mapAt(manifest, "metadata"), "finalizers")
-
-	ours, theirs := claimsOn(object)
-	// A tree that came from JSON encodes again, with its keys in order.
-	encoded, _ := kube.Marshal([]any{project(manifest, object, ignored, append(ours, theirs...)), finalizers})
-	sum := sha256.Sum256(encoded)
-	return hex.EncodeToString(sum[:12])
+	return manifest, kind
 }
 
 // project gives the live values in the shape of the manifest.

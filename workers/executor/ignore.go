@@ -70,7 +70,7 @@ func keepFields(wanted, live map[string]any, ignored paths, ours, theirs claims)
 			continue
 		}
 		// Reckon may own a field from an earlier manifest, and leaving that out would reset it too.
-		if _, set := wanted[name]; !set && len(ours.field(name)) == 0 && !ours.whole() {
+		if _, set := wanted[name]; !set && len(ours.field(name)) == 0 && !ours.whole() && !theirs.whole() {
 			continue
 		}
 		if kept := keep(wanted[name], value, rest, ours.field(name), theirs.field(name)); kept != nil {

@@ -8,6 +8,8 @@ func kindOf(ref events.Ref) groupKind { return groupKind{ref.Group, ref.Kind} }
 
 var (
 	claimKind       = groupKind{"", "PersistentVolumeClaim"}
+	configMapKind   = groupKind{"", "ConfigMap"}
+	clusterRoleKind = groupKind{"rbac.authorization.k8s.io", "ClusterRole"}
 	podKind         = groupKind{"", "Pod"}
 	secretKind      = groupKind{"", "Secret"}
 	serviceKind     = groupKind{"", "Service"}

@@ -9,14 +9,14 @@ import (
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
-// Rival names the field manager, other than Reckon, that last wrote to an
-// object's metadata or spec. It is empty if there is none.
+// Rival names the field manager, other than Reckon and Kubernetes' own, that last wrote
+// to an object's metadata or spec. It is empty if there is none.
 func Rival(object map[string]any) string {
 	var rival, latest string
 	for _, entry := range listAt(object, "metadata", "managedFields") {
 		manager, at := textAt(entry, "manager"), textAt(entry, "time")
 		// The times are all RFC 3339 in UTC, so they sort as text.
-		if manager != kube.FieldManager && textAt(entry, "subresource") != "status" && at >= latest {
+		if manager != kube.FieldManager && !isKubernetes(manager) && textAt(entry, "subresource") != "status" && at >= latest {
 			rival, latest = manager, at
 		}
 	}
@@ -30,7 +30,7 @@ type claims []map[string]any
 func claimsOn(object map[string]any) (ours, theirs claims) {
 	for _, entry := range listAt(object, "metadata", "managedFields") {
 		fields := mapAt(entry, "fieldsV1")
-		if textAt(entry, "manager") == kube.FieldManager && textAt(entry, "operation") == "Apply" {
+		if isOurApply(entry) {
 			ours = append(ours, fields)
 		} else {
 			theirs = append(theirs, fields)

@@ -58,12 +58,12 @@ func (t *try) body(ctx context.Context, earlier, live kube.Object, resourceVersi
 			return nil, err
 		}
 	}
-	if live.Exists() && len(ignored) > 0 {
+	if live.Exists() && (len(ignored) > 0 || t.command.Run == 0 || t.kind == clusterRoleKind) {
 		fields, err := live.Fields()
 		if err != nil {
 			return nil, err
 		}
-		keepIgnored(manifest, fields, ignored)
+		keepIgnored(manifest, fields, append(ignored, t.ceded(manifest, fields)...))
 	}
 	if t.kind == jobKind {
 		if err := holdJob(manifest, live); err != nil {

@@ -86,6 +86,8 @@ func (t *try) classify(request *requestError) Report {
 	switch code := status.Code; {
 	case code == http.StatusUnauthorized, code == http.StatusForbidden:
 		return delayed(events.ReasonForbidden, "%s", message)
+	case aboutAllocation(request):
+		return delayed(events.ReasonAllocated, "%s", message)
 	case code == http.StatusTooManyRequests, code == http.StatusConflict:
 		return delayed(events.ReasonUnavailable, "%s", message)
 	case code >= 400 && code < 500 && code != http.StatusRequestTimeout, malformed.MatchString(status.Message):

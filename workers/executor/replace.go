@@ -5,8 +5,6 @@ import (
 	"regexp"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
-	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 // immutableWording covers the ways in which Kubernetes, and the usual CRD rules, refuse to change a field.
@@ -30,13 +28,12 @@ func (t *try) replace(ctx context.Context) (Report, error) {
 		return Report{}, err
 	}
 	predecessor := t.live
-	body, err := t.body(ctx, predecessor, kube.Object{}, "")
+	manifest, err := t.trialManifest(ctx)
 	if err != nil {
 		return Report{}, err
 	}
-	// Validation and admission come before the name is looked up, so a clash of names is a pass.
-	if _, err := t.cluster.Create(ctx, t.name, body, true); err != nil && !apierrors.IsAlreadyExists(err) {
-		return Report{}, &requestError{verb: "create", err: err}
+	if err := t.dryRun(ctx, manifest); err != nil {
+		return Report{}, err
 	}
 	t.unconfirmed = true
 	if err := t.remove(ctx); err != nil {
