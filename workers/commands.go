@@ -231,7 +231,7 @@ func (l *look) identifyHolder(ctx context.Context, command events.Command, resul
 		leaving = owner.Deletion != nil || sameName && owner.Instance.UID != self.UID
 		result.Message = fmt.Sprintf("it belongs to %s, of workflow %s", owner.Instance.Ref, owner.Instance.Workflow)
 	default:
-		swept := slices.Contains(owner.Doubted, holder.CommandID) && !command.Object.HoldsData() && !l.isRetained(command.Object) && !owner.Kept(command.Object)
+		swept := slices.Contains(owner.Doubted, holder.CommandID) && !l.escapesSweep(command.Object) && !owner.Kept(command.Object)
 		collected := owner.Ended && holder.ControllerUID == owner.Instance.UID && !owner.Deletion.Detached
 		leaving = swept || collected
 		holder.Free = !leaving && (!controlled || holder.ControllerUID == owner.Instance.UID)
@@ -245,9 +245,4 @@ func (l *look) identifyHolder(ctx context.Context, command events.Command, resul
 		result.Message = "it exists and is not this instance's; take it over with `reckon adopt`, or delete it"
 	}
 	return result
-}
-
-func (l *look) isRetained(ref events.Ref) bool {
-	stamp, _ := events.ReadStamp(metadataOf(l.sight(events.RoleChild, ref).held).Labels)
-	return stamp.Retain
 }

@@ -40,7 +40,7 @@ func (l *look) sweep(ctx context.Context) error {
 			errs = errors.Join(errs, err)
 			continue
 		}
-		if held.Ref.HoldsData() || stamp.Confirm && held.Ref.Kind != "Secret" {
+		if mayHoldData(held.Ref, stamp) {
 			l.config.Logger.WarnContext(ctx, "an object that may hold data was created late or restored, and is kept; delete it if it is not wanted",
 				"instance", l.describe(), "object", held.Ref.String(), "namespace", held.Ref.Namespace)
 			continue
@@ -86,6 +86,17 @@ func (l *look) kept(ctx context.Context, ref events.Ref) (kept bool, err error) 
 		}
 	}
 	return kept, nil
+}
+
+// mayHoldData is false of a Secret, since nothing has used the values of one that was created late.
+func mayHoldData(ref events.Ref, stamp events.Stamp) bool {
+	return ref.HoldsData() || stamp.Confirm && ref.Kind != "Secret"
+}
+
+// escapesSweep reports whether an object is kept even if it was created late.
+func (l *look) escapesSweep(ref events.Ref) bool {
+	stamp, _ := events.ReadStamp(metadataOf(l.sight(events.RoleChild, ref).held).Labels)
+	return stamp.Retain || mayHoldData(ref, stamp)
 }
 
 // freeJobs takes Reckon's finalizer off a deleted Job whose outcome no history waits for, as
