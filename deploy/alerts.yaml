@@ -50,6 +50,54 @@ groups:
           summary: "{{ $value }} instances of workflow {{ $labels.workflow }} are stalled"
           description: They will not go on by themselves. Find them with `reckon list -A`, and ask `reckon why`.
 
+      - alert: ReckonInstancesDegraded
+        expr: sum by (workflow) (reckon_instances{state="Degraded"} or reckon_instances_needing_attention{reason="NotReady"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} instances of workflow {{ $labels.workflow }} are unwell"
+          description: They were deployed, and an object has since stopped being ready. Find them with `reckon list -A`, and ask `reckon why`.
+
+      - alert: ReckonPlanFailed
+        expr: sum by (workflow) (reckon_instances_needing_attention{reason="RunFailed"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} instances of workflow {{ $labels.workflow }} have a backup or other plan that failed"
+          description: They may still be Ready. Find them with `reckon list -A`, and ask `reckon why`.
+
+      - alert: ReckonRunBlocked
+        expr: sum by (workflow) (reckon_instances_needing_attention{reason="RunBlocked"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} instances of workflow {{ $labels.workflow }} have a backup or other plan that cannot go on"
+          description: It lacks a permission, or something else that needs a person. Find them with `reckon list -A`, and ask `reckon why`.
+
+      - alert: ReckonApprovalWaiting
+        expr: sum by (workflow) (reckon_instances_needing_attention{reason="Approval"}) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} instances of workflow {{ $labels.workflow }} wait for approval"
+          description: Find them with `reckon list -A`, then `reckon approve` or `reckon reject`.
+
+      - alert: ReckonScheduleInvalid
+        expr: sum by (workflow) (reckon_instances_needing_attention{reason="InvalidSchedule"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} instances of workflow {{ $labels.workflow }} have a schedule that cannot be used"
+          description: The plan never runs by itself. Find them with `reckon list -A`, and ask `reckon why`.
+
+      - alert: ReckonStatusFailing
+        expr: sum by (workflow) (reckon_instances_needing_attention{reason="StatusFailed"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} instances of workflow {{ $labels.workflow }} have a status that is not written in full"
+          description: A field's expression fails, the fields are too large, or the API server refuses them. Ask `reckon why`.
+
       - alert: ReckonRunsFailing
         expr: |
           sum by (workflow, plan) (increase(reckon_runs_total{outcome="failed"}[1h]))
@@ -58,7 +106,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Plan {{ $labels.plan }} of workflow {{ $labels.workflow }} fails in {{ $value | humanizePercentage }} of its runs
-          description: A failed backup or other scheduled plan leaves its instance Ready, so this may be the only sign.
+          description: This counts runs that were later retried or made good, too.
 
       - alert: ReckonWatchFailing
         expr: sum(reckon_failing_watches) > 0

@@ -72,6 +72,7 @@ type folder struct {
 }
 
 func (f *folder) fold(event events.Event) {
+	f.foldHealth(event)
 	_ = f.foldInstance(event) || f.foldObject(event) || f.foldCommand(event) || f.foldRun(event) || f.foldStep(event) || f.foldData(event)
 }
 

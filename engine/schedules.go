@@ -28,12 +28,14 @@ func (t *Turn) tickSchedules() {
 
 func (t *Turn) tick(plan *workflow.Plan) {
 	set, wanted := t.Schedules[plan.Name], events.Schedule{}
-	value, err := plan.Schedule.Eval(t.renderer(t.Succeeded, nil).scope(events.Local))
-	if wanted.Cron, _ = value.(string); wanted.Cron != "" {
+	var err error
+	wanted.Cron, err = plan.Schedule.Text(t.renderer(t.Succeeded, nil).scope(events.Local))
+	if wanted.Cron != "" {
 		wanted.TimeZone = plan.TimeZone
 	}
-	if err == nil && wanted.Cron != "" && wanted.Cron == set.Cron && wanted.TimeZone == set.TimeZone {
-		if set.Error != "" || !t.due(set.Next) {
+	// One that was refused is parsed again, since a later release may understand it.
+	if err == nil && wanted.Cron != "" && wanted.Cron == set.Cron && wanted.TimeZone == set.TimeZone && set.Error == "" {
+		if !t.due(set.Next) {
 			return
 		}
 		if !t.alreadyAsked(plan.Name) {

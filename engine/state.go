@@ -61,6 +61,11 @@ type State struct {
 	Undo      []events.Call              `json:"undo,omitempty"`
 	Schedules map[string]events.Schedule `json:"schedules,omitempty"`
 
+	// Unwell is nil for an instance that has never had any such trouble. Read it through [State.Health].
+	Unwell *Health `json:"health,omitempty"`
+	// Resumed is the run that was last taken up again, unless another has started since.
+	Resumed int `json:"resumed,omitempty"`
+
 	Answers []Answer `json:"answers,omitempty"`
 	// Forgotten is the time of the newest request that no longer fits in Answers.
 	Forgotten time.Time `json:"forgotten,omitzero"`

@@ -68,6 +68,11 @@ var remedies = map[events.Reason]string{
 	events.ReasonMissingSecret: "create the Secret, with that key",
 	events.ReasonNoHandler:     "start the program that serves the handler",
 	events.ReasonExpression:    "correct the instance or the workflow",
+	events.ReasonSkipped:       "run a plan that applies it, or change the instance",
+	events.ReasonOverridden:    "run a plan that applies it",
+	ReasonRunFailed:            "wait for the plan's next run, or ask for one",
+	ReasonInvalidSchedule:      "correct the instance or the workflow",
+	ReasonStatusFailed:         "correct the workflow's status fields, or what refuses them",
 	events.ReasonInvalid:       "correct the instance or the workflow",
 }
 

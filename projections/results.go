@@ -1,6 +1,7 @@
 package projections
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -46,11 +47,25 @@ func ResultsOf(state *engine.State) []Result {
 	return results
 }
 
-func resultOf(state *engine.State, entry *engine.Entry) Result {
+// liveResult goes by the object as it was last seen, whatever has become of commands about it.
+func liveResult(state *engine.State, entry *engine.Entry) Result {
 	result := Result{
 		Object: entry.Object, Resource: entry.Resource, Outcome: entry.Outcome,
 		Ready: entry.Health.Ready, Reason: entry.Health.Reason, Message: entry.Health.Message,
 	}
+	switch outage := state.Outage(entry); {
+	case !result.Ready:
+	case entry.Gone && !entry.Job.Over():
+		result.Ready, result.Reason, result.Message = false, events.ReasonNotReady, "it has been deleted"
+	case outage != nil:
+		result.Ready, result.Reason = false, events.ReasonNotReady
+		result.Message = fmt.Sprintf("it is ready again, and must stay so for %ds after: %s", outage.Seconds, outage.Message)
+	}
+	return result
+}
+
+func resultOf(state *engine.State, entry *engine.Entry) Result {
+	result := liveResult(state, entry)
 	switch pending := state.Pending[entry.Pending]; {
 	case pending != nil && pending.Delay != nil:
 		result.Outcome, result.Ready, result.Reason, result.Message = OutcomePending, false, pending.Delay.Reason, pending.Delay.Message

@@ -2,9 +2,7 @@ package projections
 
 import (
 	"cmp"
-	"fmt"
-	"maps"
-	"slices"
+	"strings"
 	"time"
 
 	"github.com/reckon-dev/reckon/engine"
@@ -32,33 +30,6 @@ type Condition struct {
 	LastTransitionTime time.Time `json:"lastTransitionTime,omitzero"`
 }
 
-// State is an instance's standing in one word.
-type State string
-
-// The first three are also the types of its conditions.
-const (
-	Ready       State = "Ready"
-	Reconciling State = "Reconciling"
-	Stalled     State = "Stalled"
-	Suspended   State = "Suspended"
-	Deleting    State = "Deleting"
-	Ended       State = "Ended"
-)
-
-// Standing is an instance's state, and why.
-type Standing struct {
-	State State `json:"state"`
-	events.Problem
-}
-
-// The reasons that only a [Standing] has.
-const (
-	reasonConverged events.Reason = "Converged"
-	reasonRunning   events.Reason = "Running"
-	reasonSuspended events.Reason = "Suspended"
-	reasonDeleting  events.Reason = "Deleting"
-)
-
 // StatusOf leaves the generation and the conditions' times to whoever writes the status.
 func StatusOf(state *engine.State) Status {
 	standing := StandingOf(state)
@@ -66,6 +37,7 @@ func StatusOf(state *engine.State) Status {
 		ActivePlan: ActivePlanOf(state), Summary: SummaryOf(state), Checkpoint: state.Checkpoint,
 		Requests: state.Answers[max(0, len(state.Answers)-engine.RequestsPerTurn):],
 	}
+	status.Summary.Standing = standing.Brief()
 	for _, condition := range []struct {
 		name  State
 		holds bool
@@ -83,6 +55,11 @@ func StatusOf(state *engine.State) Status {
 		}
 		status.Conditions = append(status.Conditions, written)
 	}
+	if standing.Degraded {
+		status.Conditions = append(status.Conditions, Condition{
+			Type: string(Degraded), Status: "True", Reason: string(standing.Reason), Message: standing.Message,
+		})
+	}
 	if state.Suspended {
 		status.Conditions = append(status.Conditions, Condition{
 			Type: string(Suspended), Status: "True", Reason: string(reasonSuspended), Message: "nothing is changed until it is resumed",
@@ -91,130 +68,36 @@ func StatusOf(state *engine.State) Status {
 	return status
 }
 
-// StandingOf says where an instance stands, and the most pressing reason.
-func StandingOf(state *engine.State) Standing {
+// Condition returns the one of a type, or the zero value.
+func (s Status) Condition(kind State) Condition {
+	for _, condition := range s.Conditions {
+		if condition.Type == string(kind) {
+			return condition
+		}
+	}
+	return Condition{}
+}
+
+// Standing undoes [StatusOf], for a reader who has no history. Terminating means that the instance is being deleted.
+func (s Status) Standing(terminating bool) Standing {
+	holds := func(kind State) bool { return s.Condition(kind).Status == "True" }
+	ready := s.Condition(Ready)
+	result := standing(Reconciling, events.Reason(ready.Reason), cmp.Or(ready.Message, ready.Reason))
+	result.Degraded = holds(Degraded)
 	switch {
-	case state.Ended:
-		return standing(Ended, reasonDeleting, "the teardown is complete")
-	case state.Deletion != nil:
-		return deletionStanding(state)
+	case holds(Stalled):
+		result.State = Stalled
+	case terminating:
+		result.State = Deleting
+	case holds(Ready):
+		result.State = Ready
+	case holds(Degraded):
+		result.State = Degraded
+	case holds(Suspended):
+		result.State = Suspended
 	}
-	result := livingStanding(state)
-	if state.Suspended && result.State == Reconciling {
-		return standing(Suspended, reasonSuspended, "suspended; "+result.Message)
-	}
-	return result
-}
-
-func standing(state State, reason events.Reason, message string) Standing {
-	return Standing{state, events.Problem{Reason: reason, Message: message}}
-}
-
-// needsAPerson is true of the waits that will not end by themselves, approvals aside.
-func needsAPerson(reason events.Reason) bool {
-	return slices.Contains([]events.Reason{
-		events.ReasonOwnedByOther, events.ReasonForbidden, events.ReasonCycle, events.ReasonExpression, events.ReasonDriftFight,
-	}, reason)
-}
-
-func waiting(otherwise State, problem events.Problem) Standing {
-	if needsAPerson(problem.Reason) {
-		return Standing{Stalled, problem}
-	}
-	return Standing{otherwise, problem}
-}
-
-func deletionStanding(state *engine.State) Standing {
-	if run := state.Teardown(); run != nil {
-		return runStanding(run, Deleting, reasonDeleting)
-	}
-	if held := state.Deletion.Held; held.Reason != "" {
-		return waiting(Deleting, held)
-	}
-	return standing(Deleting, reasonDeleting, "the teardown is about to start")
-}
-
-func runStanding(run *engine.Run, underWay State, reason events.Reason) Standing {
-	where := fmt.Sprintf("plan %s (run %d)", run.Plan, run.Number)
-	step := cmp.Or(run.Step(run.FailedStep), currentStep(run))
-	if step != nil {
-		where += ", step " + engine.StepName(step.Name)
-	}
-	switch {
-	case run.Phase == engine.Failed:
-		failure := run.Failure
-		failure.Message = where + ": " + failure.Message
-		return Standing{Stalled, failure}
-	case step != nil && step.Problem.Reason != "":
-		problem := step.Problem
-		problem.Message = where + ": " + problem.Message
-		return waiting(underWay, problem)
-	}
-	return standing(underWay, reason, where)
-}
-
-func livingStanding(state *engine.State) Standing {
-	change, active := state.Change(), state.Active()
-	handling := active != nil && (active.Purpose == events.Recover || active.Purpose == events.Rollback)
-	switch {
-	case state.Awaited.Reason == events.ReasonCycle:
-		return Standing{Stalled, state.Awaited}
-	case handling && (change != nil || active.Converges()):
-		return runStanding(active, Reconciling, reasonRunning)
-	case change != nil && change.Unfinished():
-		return runStanding(change, Reconciling, reasonRunning)
-	case state.Awaited.Reason != "":
-		return waiting(Reconciling, state.Awaited)
-	case state.Outdated() && active != nil:
-		return standing(Reconciling, reasonRunning, fmt.Sprintf("a change is queued behind plan %s (run %d)", active.Plan, active.Number))
-	case state.Outdated() && state.Suspended:
-		return standing(Reconciling, reasonRunning, "a change waits for it to be resumed")
-	case state.Outdated() || state.Desired == nil:
-		return standing(Reconciling, reasonRunning, "a change is about to start")
-	case change != nil:
-		return runStanding(change, Reconciling, reasonRunning)
-	}
-	for _, run := range state.Runs {
-		if run.Purpose == events.Rollback && run.Phase == engine.Failed {
-			return runStanding(run, Reconciling, reasonRunning)
-		}
-	}
-	return restingStanding(state)
-}
-
-// restingStanding goes by the objects, less those that a plan which is not converging has in hand or has left.
-func restingStanding(state *engine.State) Standing {
-	result := standing(Ready, reasonConverged, "all resources are ready")
-	if len(state.Behind) > 0 {
-		names := slices.Sorted(maps.Keys(state.Behind))
-		result = standing(Reconciling, events.ReasonUnreachable, fmt.Sprintf("target %s has not been brought up to date", names[0]))
-		if len(names) > 1 {
-			result.Message += fmt.Sprintf(", nor have %d more", len(names)-1)
-		}
-		if !state.Reachable(names[0]) {
-			result.Message += ": " + state.Targets[names[0]].WhyUnreachable()
-		}
-	}
-	for entry := range state.Objects.All() {
-		run := state.Run(entry.Run)
-		if entry.RunsUnattended() && result.State == Ready {
-			result = standing(Reconciling, events.ReasonJobRunning, "waiting for Job "+entry.Object.Name+" of an earlier attempt to stop")
-		}
-		inHand := run != nil && !run.Converges() && run.Phase != engine.Succeeded
-		if entry.Resource == "" || inHand || slices.Contains(state.Spared.Resources, entry.Resource) {
-			continue
-		}
-		object := resultOf(state, entry)
-		if object.Ready || object.Reason == "" {
-			continue
-		}
-		problem := events.Problem{Reason: object.Reason, Message: entry.Object.String() + ": " + object.Message, Object: entry.Object}
-		if object.Outcome == events.Failed || needsAPerson(object.Reason) {
-			return Standing{Stalled, problem}
-		}
-		if result.State == Ready {
-			result = Standing{Reconciling, problem}
-		}
+	for _, reason := range strings.Split(s.Summary.Standing, ",")[1:] {
+		result.Attention = append(result.Attention, events.Reason(reason))
 	}
 	return result
 }

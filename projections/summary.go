@@ -1,6 +1,7 @@
 package projections
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -11,8 +12,11 @@ import (
 // maxListed keeps a status small, however many objects and targets there are.
 const maxListed = 10
 
-// Summary is how far the latest run has got, and what has failed.
+// Summary is how far the active run has got, or else the last to be active, and what has failed.
 type Summary struct {
+	// Standing is [Standing.Brief]. Only a status has it, for kubectl to show.
+	Standing string `json:"standing,omitempty"`
+
 	Run   int          `json:"run"`
 	Plan  string       `json:"plan,omitempty"`
 	Phase engine.Phase `json:"phase,omitempty"`
@@ -46,7 +50,10 @@ type Failure struct {
 
 // SummaryOf sums up a history.
 func SummaryOf(state *engine.State) Summary {
-	summary := Summary{Run: state.LastRun}
+	summary := Summary{Run: cmp.Or(state.Resumed, state.LastRun)}
+	if active := state.Active(); active != nil {
+		summary.Run = active.Number
+	}
 	var remote Count
 	for _, target := range TargetsOf(state) {
 		summary.Resources.Done += target.Resources.Done
@@ -64,7 +71,7 @@ func SummaryOf(state *engine.State) Summary {
 	if remote.Total > 0 {
 		summary.Targets = &remote
 	}
-	run := state.Run(state.LastRun)
+	run := state.Run(summary.Run)
 	if run != nil {
 		summary.Plan, summary.Phase, summary.Steps = run.Plan, run.Phase, countSteps(run)
 	}
@@ -124,6 +131,9 @@ func failuresOf(state *engine.State) []Failure {
 		if message := state.Schedules[plan].Error; message != "" {
 			failures = append(failures, Failure{Plan: plan, Reason: events.ReasonExpression, Message: "schedule: " + message})
 		}
+	}
+	for _, concern := range statusConcerns(state) {
+		failures = append(failures, Failure{Reason: concern.Reason, Message: concern.Message})
 	}
 	return failures
 }

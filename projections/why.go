@@ -23,6 +23,8 @@ type Cause struct {
 	Object events.Ref `json:"object,omitzero"`
 	UID    string     `json:"uid,omitempty"`
 	State  State      `json:"state,omitempty"`
+	// Attention is that of the instance's [Standing].
+	Attention []events.Reason `json:"attention,omitempty"`
 	// Since is when it began, where that is known.
 	Since time.Time `json:"since,omitzero"`
 	// Loop means that the instance is one that this chain has already passed through.
@@ -66,7 +68,7 @@ func predicate(state State) string {
 // instance leaves the text to its caller.
 func (q *inquiry) instance(state *engine.State) Cause {
 	standing, incarnation := StandingOf(state), state.Instance.Incarnation()
-	cause := Cause{Object: state.Instance.Ref, UID: state.Instance.UID, State: standing.State, Reason: standing.Reason, Since: since(state)}
+	cause := Cause{Object: state.Instance.Ref, UID: state.Instance.UID, State: standing.State, Reason: standing.Reason, Attention: standing.Attention, Since: since(state, standing)}
 	if onChain, seen := q.explained[incarnation]; seen {
 		cause.Loop = onChain
 		return cause
@@ -80,7 +82,7 @@ func (q *inquiry) instance(state *engine.State) Cause {
 	return cause
 }
 
-func since(state *engine.State) time.Time {
+func since(state *engine.State, standing Standing) time.Time {
 	switch change := state.Change(); {
 	case state.Ended:
 		return time.Time{}
@@ -92,6 +94,9 @@ func since(state *engine.State) time.Time {
 		return change.Started
 	case state.Attempted == nil && state.Succeeded == nil:
 		return state.Born
+	}
+	if entry := state.Objects.Get(standing.Object); standing.Degraded && entry != nil && state.Outage(entry) != nil {
+		return state.Outage(entry).Began
 	}
 	return time.Time{}
 }
@@ -149,9 +154,16 @@ func findingsOf(state *engine.State) []finding {
 	for _, problem := range objectProblems(state) {
 		add(problem)
 	}
-	for _, plan := range slices.Sorted(maps.Keys(state.Schedules)) {
-		if message := state.Schedules[plan].Error; message != "" {
-			add(events.Problem{Reason: events.ReasonExpression, Message: fmt.Sprintf("plan %s cannot be scheduled: %s", plan, message)})
+	if state.Converged && state.Deletion == nil && state.Health().Unmet.Reason != "" {
+		findings = append(findings, finding{text: state.Health().Unmet.Message, problem: state.Health().Unmet})
+	}
+	for _, concern := range ConcernsOf(state) {
+		// Runs and objects have told of the others.
+		forgotten := concern.Reason == ReasonRunFailed && !slices.ContainsFunc(state.Runs, func(run *engine.Run) bool {
+			return run.Plan == concern.Subject && run.Phase == engine.Failed
+		})
+		if forgotten || concern.Reason == ReasonInvalidSchedule || concern.Reason == ReasonStatusFailed {
+			add(events.Problem{Reason: concern.Reason, Message: concern.Message})
 		}
 	}
 	return findings

@@ -140,7 +140,9 @@ func (p *listPrinter) row(report inspect.Report, now time.Time) []output.Cell {
 		run, plan, progress = strconv.Itoa(summary.Run), summary.Plan, fmt.Sprintf("%d%%", summary.Percent)
 	}
 	switch active := report.ActivePlan; {
-	case report.State != projections.Ready:
+	case report.State == projections.Ready && report.Suspended && len(report.Attention) > 0:
+		message = "suspended; " + message
+	case report.State != projections.Ready || len(report.Attention) > 0:
 	case report.Suspended:
 		message = "suspended"
 	case active != nil:
@@ -155,7 +157,7 @@ func (p *listPrinter) row(report inspect.Report, now time.Time) []output.Cell {
 		{Text: instance.String()},
 		{Text: fmt.Sprintf("%.8s", instance.UID)},
 		{Text: cmp.Or(instance.Workflow, "-")},
-		{Text: string(report.State), Style: inspect.StyleOf(report.State)},
+		{Text: string(report.State), Style: inspect.StyleOf(report.Standing)},
 		{Text: run},
 		{Text: cmp.Or(plan, "-")},
 		{Text: progress},

@@ -45,6 +45,7 @@ func (c *compiler) check(schemas Schemas) {
 		}
 	}
 	k.checkOnChange()
+	k.checkSchedules()
 	k.advise()
 }
 

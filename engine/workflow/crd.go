@@ -27,12 +27,13 @@ type column struct {
 }
 
 var (
-	readyColumn  = column{Name: "Ready", Type: typeString, JSONPath: `.status.conditions[?(@.type=="Ready")].status`}
-	reasonColumn = column{Name: "Reason", Type: typeString, JSONPath: `.status.conditions[?(@.type=="Ready")].reason`}
-	detailColumn = column{Name: "Message", Type: typeString, JSONPath: `.status.conditions[?(@.type=="Ready")].message`, Priority: 1}
-	planColumn   = column{Name: "Plan", Type: typeString, JSONPath: ".status.activePlan.name"}
-	stepColumn   = column{Name: "Step", Type: typeString, JSONPath: ".status.activePlan.step", Priority: 1}
-	ageColumn    = column{Name: "Age", Type: "date", JSONPath: ".metadata.creationTimestamp"}
+	readyColumn    = column{Name: "Ready", Type: typeString, JSONPath: `.status.conditions[?(@.type=="Ready")].status`}
+	reasonColumn   = column{Name: "Reason", Type: typeString, JSONPath: `.status.conditions[?(@.type=="Ready")].reason`}
+	detailColumn   = column{Name: "Message", Type: typeString, JSONPath: `.status.conditions[?(@.type=="Ready")].message`, Priority: 1}
+	standingColumn = column{Name: "Standing", Type: typeString, JSONPath: ".status.summary.standing"}
+	planColumn     = column{Name: "Plan", Type: typeString, JSONPath: ".status.activePlan.name"}
+	stepColumn     = column{Name: "Step", Type: typeString, JSONPath: ".status.activePlan.step", Priority: 1}
+	ageColumn      = column{Name: "Age", Type: "date", JSONPath: ".metadata.creationTimestamp"}
 )
 
 // instanceColumns puts a workflow's own columns among the usual ones, which give way to any of the same name.
@@ -42,7 +43,7 @@ func instanceColumns(own []column) []column {
 			return slices.ContainsFunc(own, func(o column) bool { return strings.EqualFold(o.Name, c.Name) })
 		})
 	}
-	return slices.Concat(usual(readyColumn, planColumn, stepColumn), own, usual(ageColumn, detailColumn))
+	return slices.Concat(usual(readyColumn, standingColumn, planColumn, stepColumn), own, usual(ageColumn, detailColumn))
 }
 
 func (d *definition) crd() map[string]any {
@@ -143,7 +144,7 @@ func conditionFields() fields {
 	return fields{
 		"observedGeneration": ofType(typeInteger).about("The generation that this status is about."),
 		"conditions": listOf(objectOf(fields{
-			"type":               textField("Such as Ready, Reconciling or Stalled."),
+			"type":               textField("Such as Ready, Reconciling, Stalled or Degraded."),
 			"status":             textField("True, False or Unknown."),
 			"reason":             textField("Why, in one word."),
 			"message":            textField("Why, in a sentence."),

@@ -130,7 +130,7 @@ func TestGeneratedCRDAgreesWithAdmit(t *testing.T) {
 	if diff := cmp.Diff(any(want), cluster.Apply(t, namespace, valid).Object["spec"]) + cmp.Diff(any(want), admitted["spec"]); diff != "" || problems != nil {
 		t.Error(diff, problems)
 	}
-	if got, _, _ := strings.Cut(cluster.Kubectl(t, "get", "rx", "-n", namespace, "one"), "\n"); strings.Join(strings.Fields(got), " ") != "NAME READY PLAN SIZE AGE" {
+	if got, _, _ := strings.Cut(cluster.Kubectl(t, "get", "rx", "-n", namespace, "one"), "\n"); strings.Join(strings.Fields(got), " ") != "NAME READY STANDING PLAN SIZE AGE" {
 		t.Errorf("the columns are %q", got)
 	}
 

@@ -3,7 +3,6 @@ package workflow
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"time"
 )
 
@@ -136,11 +135,6 @@ func (c *compiler) schedule(n node, p *Plan) {
 		c.errorf(zone, "%v", err)
 	} else if zone.present() && !schedule.present() {
 		c.keyErrorf(zone, "has no effect without a schedule")
-	}
-	if text := schedule.text(); text != "" && !strings.Contains(text, "${") {
-		if _, err := NextTick(text, "", time.Unix(0, 0)); err != nil {
-			c.errorf(schedule, "%v", err)
-		}
 	}
 }
 

@@ -95,19 +95,12 @@ func fromStatus(in *inspect.Installation, found inspect.Found) projections.Cause
 	case found.Attached || ready.Type == "":
 		answer.Text = ref.String() + " has no status of Reckon's"
 		return answer
-	case ready.Status == "True":
-		answer.State = projections.Ready
-	case object.condition(string(projections.Stalled)).Status == "True":
-		answer.State = projections.Stalled
-	case found.Object.Terminating():
-		answer.State = projections.Deleting
-	case object.condition(string(projections.Suspended)).Status == "True":
-		answer.State = projections.Suspended
-	default:
-		answer.State = projections.Reconciling
 	}
-	if answer.Text = ref.String() + " is " + strings.ToLower(string(answer.State)); answer.State != projections.Ready {
-		answer.Causes = []projections.Cause{{Text: ready.Message, Reason: events.Reason(ready.Reason)}}
+	standing := inspect.StatusStanding(found.Object)
+	answer.State, answer.Attention = standing.State, standing.Attention
+	answer.Text = ref.String() + " is " + strings.ToLower(string(answer.State))
+	if answer.State != projections.Ready || len(answer.Attention) > 0 {
+		answer.Causes = []projections.Cause{{Text: standing.Message, Reason: standing.Reason}}
 	}
 	return answer
 }

@@ -1,7 +1,6 @@
 package inspect
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"slices"
@@ -145,8 +144,9 @@ func brief(found Found) Report {
 	default:
 		status := statusOf(found.Object)
 		report.Source, report.Standing = FromStatus, statusStanding(found.Object, status)
-		report.Suspended = conditionOf(status, projections.Suspended).Status == "True"
+		report.Suspended = status.Condition(projections.Suspended).Status == "True"
 		report.ActivePlan, report.Summary = status.ActivePlan, status.Summary
+		report.Summary.Standing = "" // the report has it in full
 	}
 	return report
 }
@@ -168,34 +168,19 @@ func statusOf(object kube.Object) projections.Status {
 	return fields.Status
 }
 
-func conditionOf(status projections.Status, kind projections.State) projections.Condition {
-	for _, condition := range status.Conditions {
-		if condition.Type == string(kind) {
-			return condition
-		}
-	}
-	return projections.Condition{}
+// StatusStanding is how an instance stands by its status alone.
+func StatusStanding(object kube.Object) projections.Standing {
+	return statusStanding(object, statusOf(object))
 }
 
-// statusStanding undoes [projections.StatusOf].
 func statusStanding(object kube.Object, status projections.Status) projections.Standing {
-	ready := conditionOf(status, projections.Ready)
-	state := projections.Reconciling
 	switch {
-	case ready.Status == "":
+	case status.Condition(projections.Ready).Status == "":
 		return unseen(object, "it")
 	case status.ObservedGeneration != object.Generation:
 		return unseen(object, "its latest change")
-	case conditionOf(status, projections.Stalled).Status == "True":
-		state = projections.Stalled
-	case object.Terminating():
-		state = projections.Deleting
-	case ready.Status == "True":
-		state = projections.Ready
-	case conditionOf(status, projections.Suspended).Status == "True":
-		state = projections.Suspended
 	}
-	return standing(state, events.Reason(ready.Reason), cmp.Or(ready.Message, ready.Reason))
+	return status.Standing(object.Terminating())
 }
 
 // Readable is an error for an attached object when there is no store.

@@ -41,12 +41,15 @@ type branch struct {
 	branches []branch
 }
 
-// StyleOf is how a state is shown.
-func StyleOf(state projections.State) output.Style {
-	switch state {
+// StyleOf is how a standing's state is shown.
+func StyleOf(standing projections.Standing) output.Style {
+	switch standing.State {
 	case projections.Ready:
+		if len(standing.Attention) > 0 {
+			return output.Pending
+		}
 		return output.Good
-	case projections.Stalled:
+	case projections.Stalled, projections.Degraded:
 		return output.Bad
 	case projections.Reconciling, projections.Deleting, projections.Suspended:
 		return output.Pending
@@ -102,7 +105,7 @@ func (r Report) Tree(palette output.Palette, now time.Time) string {
 }
 
 func (p *page) heading(r Report) {
-	state := p.palette.Paint(StyleOf(r.State), string(r.State))
+	state := p.palette.Paint(StyleOf(r.Standing), string(r.State))
 	if r.Suspended && r.State != projections.Suspended {
 		state += ", " + p.palette.Paint(output.Pending, "suspended")
 	}
@@ -131,7 +134,7 @@ func (r Report) next() string {
 			arguments = slices.Insert(arguments, 0, waiting[0].step)
 		}
 		return command("approve", arguments...) + ", or " + command("reject", arguments...)
-	case r.State == projections.Stalled:
+	case r.State == projections.Stalled || r.Degraded:
 		return command("why")
 	case r.Suspended:
 		return command("resume")

@@ -26,8 +26,11 @@ func Why(answer projections.Cause, now time.Time) []Point {
 
 func outline(cause projections.Cause, depth int) []Point {
 	tones := map[projections.State]Tone{
-		projections.Ready: Good, projections.Stalled: Bad,
+		projections.Ready: Good, projections.Stalled: Bad, projections.Degraded: Bad,
 		projections.Reconciling: Pending, projections.Deleting: Pending, projections.Suspended: Pending,
+	}
+	if len(cause.Attention) > 0 {
+		tones[projections.Ready] = Pending
 	}
 	points := []Point{{depth, cause.Text, tones[cause.State]}}
 	for _, inner := range cause.Causes {

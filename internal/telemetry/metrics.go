@@ -8,7 +8,6 @@ import (
 
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events/store"
-	"github.com/reckon-dev/reckon/projections"
 )
 
 // Metrics are one worker's. No label names an instance, so their number does not grow with use.
@@ -50,19 +49,18 @@ type Standing struct {
 func (m *Metrics) Measure(measure func(context.Context) Standing) { m.measure.Store(&measure) }
 
 var (
-	readyGauge     = prometheus.NewDesc("reckon_ready", "1 if /readyz would pass.", nil, nil)
-	membersGauge   = prometheus.NewDesc("reckon_members", "Workers that this one knows of, itself included.", nil, nil)
-	bucketsGauge   = prometheus.NewDesc("reckon_buckets", "This worker's share of the 256 buckets.", nil, nil)
-	queuedGauge    = prometheus.NewDesc("reckon_queued_tasks", "Tasks that are due and wait for their turn.", nil, nil)
-	instancesGauge = prometheus.NewDesc("reckon_instances", "Instances in this worker's buckets.", []string{"workflow", "state"}, nil)
-	bytesGauge     = prometheus.NewDesc("reckon_stream_bytes", "The size of one copy of a stream.", []string{"stream"}, nil)
-	limitGauge     = prometheus.NewDesc("reckon_stream_limit_bytes", "The size at which a stream refuses writes, if it has one.", []string{"stream"}, nil)
+	readyGauge   = prometheus.NewDesc("reckon_ready", "1 if /readyz would pass.", nil, nil)
+	membersGauge = prometheus.NewDesc("reckon_members", "Workers that this one knows of, itself included.", nil, nil)
+	bucketsGauge = prometheus.NewDesc("reckon_buckets", "This worker's share of the 256 buckets.", nil, nil)
+	queuedGauge  = prometheus.NewDesc("reckon_queued_tasks", "Tasks that are due and wait for their turn.", nil, nil)
+	bytesGauge   = prometheus.NewDesc("reckon_stream_bytes", "The size of one copy of a stream.", []string{"stream"}, nil)
+	limitGauge   = prometheus.NewDesc("reckon_stream_limit_bytes", "The size at which a stream refuses writes, if it has one.", []string{"stream"}, nil)
 )
 
 type gauges struct{ metrics *Metrics }
 
 func (gauges) Describe(into chan<- *prometheus.Desc) {
-	for _, gauge := range []*prometheus.Desc{readyGauge, membersGauge, bucketsGauge, queuedGauge, failingGauge, instancesGauge, bytesGauge, limitGauge} {
+	for _, gauge := range []*prometheus.Desc{readyGauge, membersGauge, bucketsGauge, queuedGauge, failingGauge, instancesGauge, attentionGauge, bytesGauge, limitGauge} {
 		into <- gauge
 	}
 }
@@ -85,16 +83,5 @@ func (g gauges) Collect(into chan<- prometheus.Metric) {
 			set(limitGauge, stream.Limit, stream.Name)
 		}
 	}
-	counts := map[string]map[projections.State]int64{}
-	for _, state := range now.States {
-		if counts[state.Instance.Workflow] == nil {
-			counts[state.Instance.Workflow] = map[projections.State]int64{projections.Ready: 0, projections.Reconciling: 0, projections.Stalled: 0}
-		}
-		counts[state.Instance.Workflow][projections.StandingOf(state).State]++
-	}
-	for workflow, byState := range counts {
-		for state, count := range byState {
-			set(instancesGauge, count, workflow, string(state))
-		}
-	}
+	collectInstances(now.States, set)
 }

@@ -17,20 +17,21 @@ const pageSize = 100
 
 // urgency is the order of the list: what needs a person comes first.
 var urgency = []projections.State{
-	projections.Stalled, projections.Deleting, projections.Reconciling, projections.Suspended, projections.Ready, projections.Ended,
+	projections.Stalled, projections.Degraded, projections.Deleting, projections.Reconciling, projections.Suspended, projections.Ready, projections.Ended,
 }
 
 // row is one incarnation in brief. It is replaced, never changed.
 type row struct {
-	ID       events.HistoryID  `json:"id"`
-	Instance events.Instance   `json:"instance"`
-	State    projections.State `json:"state"`
-	Message  string            `json:"message"`
-	Plan     string            `json:"plan"`
-	Percent  int               `json:"percent"`
-	Position int64             `json:"position"`
-	Born     time.Time         `json:"born"`
-	Changed  time.Time         `json:"changed"`
+	ID        events.HistoryID  `json:"id"`
+	Instance  events.Instance   `json:"instance"`
+	State     projections.State `json:"state"`
+	Attention []events.Reason   `json:"attention,omitempty"`
+	Message   string            `json:"message"`
+	Plan      string            `json:"plan"`
+	Percent   int               `json:"percent"`
+	Position  int64             `json:"position"`
+	Born      time.Time         `json:"born"`
+	Changed   time.Time         `json:"changed"`
 
 	searched string
 }
@@ -52,10 +53,11 @@ func (e *entry) brief(id events.HistoryID) *row {
 		standing.State, standing.Message = projections.Stalled, "the history cannot be read: "+e.fault.Error()
 	}
 	e.row = &row{
-		ID: id, Instance: instance, State: standing.State, Message: standing.Message, Plan: summary.Plan, Percent: summary.Percent,
+		ID: id, Instance: instance, State: standing.State, Attention: standing.Attention, Message: standing.Message,
+		Plan: summary.Plan, Percent: summary.Percent,
 		Position: e.state.Position, Born: e.state.Born, Changed: e.state.Time,
 		searched: strings.ToLower(strings.Join([]string{
-			instance.String(), instance.Namespace, instance.Workflow, instance.UID, summary.Plan, string(standing.State), standing.Message,
+			instance.String(), instance.Namespace, instance.Workflow, instance.UID, summary.Plan, standing.Brief(), standing.Message,
 		}, "\n")),
 	}
 	return e.row
@@ -165,6 +167,9 @@ func (x *index) present() []*row {
 	slices.SortFunc(x.sorted, func(a, b *row) int {
 		if a.State != b.State {
 			return slices.Index(urgency, a.State) - slices.Index(urgency, b.State)
+		}
+		if order := min(len(b.Attention), 1) - min(len(a.Attention), 1); order != 0 {
+			return order
 		}
 		if order := cmp.Or(strings.Compare(a.Instance.Namespace, b.Instance.Namespace), a.Instance.Compare(b.Instance.Ref)); order != 0 {
 			return order

@@ -44,15 +44,16 @@ const tones = {
   Ready: 'good', Succeeded: 'good', Deployed: 'good',
   Reconciling: 'busy', Running: 'busy',
   Deleting: 'pending', Suspended: 'pending', Parked: 'pending', Unreachable: 'pending',
-  Stalled: 'bad', Failed: 'bad',
+  Stalled: 'bad', Degraded: 'bad', Failed: 'bad',
 };
 
-export const tone = (phase) => tones[phase] ?? 'idle';
+/** An instance that needs attention is not shown as good, although it is Ready. */
+export const tone = (phase, attention) => (phase === 'Ready' && attention ? 'pending' : tones[phase] ?? 'idle');
 
-export const badge = (phase) => h(`span.badge.${tone(phase)}`, {}, phase);
+export const badge = (phase, attention) => h(`span.badge.${tone(phase, attention)}`, {}, phase);
 
-export const progress = (percent, phase) =>
-  h(`span.progress.${tone(phase)}`, { 'aria-hidden': 'true' }, h('span', { style: { width: `${percent}%` } }));
+export const progress = (percent, phase, attention) =>
+  h(`span.progress.${tone(phase, attention)}`, { 'aria-hidden': 'true' }, h('span', { style: { width: `${percent}%` } }));
 
 export const count = (number) => number.toLocaleString('en');
 

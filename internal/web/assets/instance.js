@@ -72,7 +72,7 @@ export function instanceView(key, incarnation, settings, refresh) {
     document.title = `${nameOf(instance)} · Reckon`;
     body.hidden = false;
 
-    showChanged(part.heading, [instance, moment.standing.state, moment.summary], () => heading(instance, moment, `api/${path()}/export`));
+    showChanged(part.heading, [instance, moment.standing.state, moment.standing.attention, moment.summary], () => heading(instance, moment, `api/${path()}/export`));
     Object.assign(slider, { min: lines[0]?.position ?? 1, max: own.position, value: chosen.at || own.position });
     place.textContent = `Record ${moment.position} of ${own.position} · ${date(moment.time)}`;
     slider.setAttribute('aria-valuetext', place.textContent);
@@ -123,7 +123,7 @@ function heading(instance, { standing, summary }, download) {
   return [
     h('div.title', {},
       h('h1', {}, h('span.faint', {}, `${instance.kind}/`), instance.name),
-      badge(standing.state),
+      badge(standing.state, standing.attention),
       h('a.button', { href: download, download: true, 'data-key': 'download' }, 'Download JSON')),
     h('dl.facts', {}, Object.entries(facts).map(([name, value]) => value && h('div', {}, h('dt', {}, name), h('dd', {}, value)))),
   ];

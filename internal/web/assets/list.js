@@ -72,13 +72,13 @@ function emptyText(list, status) {
   return status.file ? 'The file has no histories.' : 'No instances yet. Apply a Workflow and an instance of it, and it appears here.';
 }
 
-function row({ id, instance, state, message, plan, percent, changed }) {
+function row({ id, instance, state, attention, message, plan, percent, changed }) {
   return h('tr', {},
     h('td', {}, h('a', { href: pageOf(id), 'data-key': id.incarnation, title: `workflow ${instance.workflow}` },
       h('span.faint', {}, `${instance.kind}/`), h('b', {}, instance.name))),
     h('td', {}, instance.namespace),
-    h('td', {}, badge(state)),
-    h('td', {}, plan && h('div.planned', {}, h('span', {}, plan), progress(percent, state), h('span.faint', {}, `${percent}%`))),
+    h('td', {}, badge(state, attention)),
+    h('td', {}, plan && h('div.planned', {}, h('span', {}, plan), progress(percent, state, attention), h('span.faint', {}, `${percent}%`))),
     h('td.faint', {}, h('div.clipped', { title: message }, message)),
     h('td.faint', {}, age(changed)));
 }

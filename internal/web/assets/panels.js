@@ -9,7 +9,7 @@ const maxLargeTiles = 12;
 /** Lays out the answer to "why?". Then is the time of a past moment, and false for the present. */
 export function whyTree(answer, then) {
   const since = answer.since && h('span.faint', {}, ' for ', then ? duration(answer.since, then) : age(answer.since));
-  return h(`div.why.${tone(answer.state)}`, {}, h('p', {}, h('b', {}, answer.text), since), below(answer));
+  return h(`div.why.${tone(answer.state, answer.attention)}`, {}, h('p', {}, h('b', {}, answer.text), since), below(answer));
 }
 
 function below({ causes, advice, next }) {
@@ -56,11 +56,11 @@ export function objectList(objects) {
 }
 
 export function incarnationList(rows, own) {
-  return h('ul.rows', {}, rows.map(({ id, instance, state, born }) => {
+  return h('ul.rows', {}, rows.map(({ id, instance, state, attention, born }) => {
     const label = h('code', {}, instance.uid.slice(0, 8));
     return h('li', {},
       id.incarnation === own.id.incarnation ? h('span', { 'aria-current': 'page' }, label, ' this one') : h('a', { href: pageOf(id), 'data-key': id.incarnation }, label),
-      badge(state),
+      badge(state, attention),
       h('p', {}, `${date(born)} · workflow ${instance.workflow}`));
   }));
 }

@@ -1,0 +1,105 @@
+package engine
+
+import (
+	"slices"
+	"time"
+
+	"github.com/reckon-dev/reckon/events"
+)
+
+// A container that crashes in a loop is ready for a moment after each restart. So an object
+// that has lost its readiness must stay ready for twice as long as it last did, within these bounds.
+const (
+	shortestProbation = 20 * time.Second
+	longestProbation  = 2 * time.Minute
+)
+
+// judgeOutages keeps an instance's standing from following each turn of a crash loop. Steps go by readiness alone.
+func (t *Turn) judgeOutages() {
+	if t.Deletion != nil {
+		return
+	}
+	for before, after := range t.Objects.Since(t.before.Objects) {
+		switch {
+		case before == nil || after == nil || after.Resource == "" || before.Health.Ready == after.Health.Ready:
+		case after.Health.Ready:
+			t.startProbation(after, before.Health.Message)
+		case t.Outage(after) != nil || failedByItself(before, after):
+			t.startOutage(after)
+		}
+	}
+	for _, outage := range t.Health().Outages {
+		onProbation := !outage.Over && !outage.ReadySince.IsZero() && t.stillApplies(outage)
+		if onProbation && t.due(outage.ReadySince.Add(time.Duration(outage.Seconds)*time.Second)) {
+			outage.Over = true
+			t.emit(events.OutageJudged{Outage: outage})
+		}
+	}
+}
+
+// failedByItself is false of an object that was changed or deleted, or whose controller is carrying out a change.
+func failedByItself(before, after *Entry) bool {
+	if before.Sight == nil || after.Sight == nil || before.Stamp != after.Stamp || isJob(after.Object) {
+		return false
+	}
+	return !after.Sight.Terminating && !after.Sight.Verdict.Outdated
+}
+
+func (t *Turn) startOutage(entry *Entry) {
+	outage := events.Outage{Object: entry.Object, Stamp: entry.Stamp, Began: t.Time}
+	var probation time.Duration
+	if runsContainers(entry.Object) {
+		probation = shortestProbation
+	}
+	if last := t.lastOutage(entry); last != nil {
+		if lasted := t.Time.Sub(last.ReadySince); lasted < longestProbation {
+			probation = min(max(2*lasted, shortestProbation), longestProbation)
+		}
+		if !last.Over {
+			outage.Began, probation = last.Began, max(probation, time.Duration(last.Seconds)*time.Second)
+		}
+	}
+	outage.Seconds = int(probation / time.Second)
+	t.emit(events.OutageJudged{Outage: outage})
+}
+
+func (t *Turn) startProbation(entry *Entry, cause string) {
+	if open := t.Outage(entry); open != nil {
+		outage := *open
+		outage.ReadySince, outage.Message, outage.Over = t.Time, cause, outage.Seconds == 0
+		t.emit(events.OutageJudged{Outage: outage})
+	}
+}
+
+// runsContainers marks the kinds that are known to crash in loops. Any other is believed the first time that it is ready again.
+func runsContainers(ref events.Ref) bool {
+	return ref.Group == "apps" || ref.Group == "" && (ref.Kind == "Pod" || ref.Kind == "ReplicationController")
+}
+
+// Outage returns an object's outage unless that is over, or nil.
+func (s *State) Outage(entry *Entry) *events.Outage {
+	if outage := s.lastOutage(entry); outage != nil && !outage.Over {
+		return outage
+	}
+	return nil
+}
+
+func (s *State) lastOutage(entry *Entry) *events.Outage {
+	if i, found := s.findOutage(entry.Object); found && s.Health().Outages[i].Stamp == entry.Stamp {
+		return &s.Health().Outages[i]
+	}
+	return nil
+}
+
+func (s *State) findOutage(ref events.Ref) (int, bool) {
+	return slices.BinarySearchFunc(s.Health().Outages, ref, func(outage events.Outage, ref events.Ref) int { return outage.Object.Compare(ref) })
+}
+
+// stillApplies is false once an outage's object has been applied again or has left the inventory.
+func (s *State) stillApplies(outage events.Outage) bool {
+	entry := s.Objects.Get(outage.Object)
+	return entry != nil && entry.Stamp == outage.Stamp
+}
+
+// IsJob reports whether the object is a Job, whether a step or a resource made it.
+func (e *Entry) IsJob() bool { return isJob(e.Object) }

@@ -1,0 +1,126 @@
+package projections
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/reckon-dev/reckon/engine"
+	"github.com/reckon-dev/reckon/events"
+)
+
+// The reasons that only a [Concern] has.
+const (
+	ReasonRunFailed       events.Reason = "RunFailed"
+	ReasonRunBlocked      events.Reason = "RunBlocked"
+	ReasonInvalidSchedule events.Reason = "InvalidSchedule"
+	ReasonStatusFailed    events.Reason = "StatusFailed"
+)
+
+// ConcernReasons lists every reason that a [Concern] can have.
+func ConcernReasons() []events.Reason {
+	return []events.Reason{events.ReasonNotReady, ReasonRunFailed, ReasonRunBlocked, events.ReasonApproval, ReasonInvalidSchedule, ReasonStatusFailed}
+}
+
+// Concern is something that needs a person's attention, and that an instance's state may not show.
+type Concern struct {
+	Reason  events.Reason
+	Message string
+	// Subject tells apart those with one reason, and stays the same while a message changes.
+	Subject string
+}
+
+// ConcernsOf lists them in the order of [ConcernReasons].
+func ConcernsOf(state *engine.State) []Concern {
+	switch {
+	case state.Ended:
+		return nil
+	case state.Deletion != nil:
+		return slices.Concat(waitingRuns(state), statusConcerns(state))
+	}
+	return slices.Concat(hiddenOutage(state), failedPlans(state), waitingRuns(state), invalidSchedules(state), statusConcerns(state))
+}
+
+// hiddenOutage is one that the standing would pass over, since that tells of a change which waits or has failed.
+func hiddenOutage(state *engine.State) []Concern {
+	if len(state.Health().Outages) == 0 || !state.Converged || changeStanding(state).State == "" {
+		return nil
+	}
+	for _, outage := range state.Health().Outages {
+		if entry := state.Objects.Get(outage.Object); entry != nil && state.Outage(entry) != nil {
+			return []Concern{{Reason: events.ReasonNotReady, Message: entry.Object.String() + ": " + resultOf(state, entry).Message}}
+		}
+	}
+	return nil
+}
+
+// failedPlans leaves out a failed change, which is the instance's state.
+func failedPlans(state *engine.State) []Concern {
+	failures := maps.Clone(state.Health().FailingPlans)
+	for _, run := range state.Runs {
+		if run.Phase == engine.Failed && run.Purpose != events.Converge && !run.Failure.Reason.Chosen() {
+			if failures == nil {
+				failures = map[string]string{}
+			}
+			failures[run.Plan] = run.Failure.Message
+		}
+	}
+	var concerns []Concern
+	for _, plan := range sortedKeys(failures) {
+		concerns = append(concerns, Concern{ReasonRunFailed, fmt.Sprintf("plan %s failed: %s", plan, failures[plan]), plan})
+	}
+	return concerns
+}
+
+// waitingRuns finds the steps that wait for a person. A change or a teardown that is blocked is Stalled instead.
+func waitingRuns(state *engine.State) []Concern {
+	var blocked, approvals []Concern
+	for _, run := range state.Runs {
+		for i := range run.Steps {
+			step := &run.Steps[i]
+			asks := step.Problem.Reason == events.ReasonApproval && !step.Approved
+			stuck := run.Purpose == events.Operate && needsAPerson(step.Problem.Reason)
+			if !run.Unfinished() || step.Phase != engine.Running || !asks && !stuck {
+				continue
+			}
+			where := placeIn(run, step)
+			if message := where + ": " + step.Problem.Message; asks {
+				approvals = append(approvals, Concern{events.ReasonApproval, message, where})
+			} else {
+				blocked = append(blocked, Concern{ReasonRunBlocked, message, where})
+			}
+		}
+	}
+	return append(blocked, approvals...)
+}
+
+func invalidSchedules(state *engine.State) []Concern {
+	var concerns []Concern
+	for _, plan := range sortedKeys(state.Schedules) {
+		if message := state.Schedules[plan].Error; message != "" {
+			concerns = append(concerns, Concern{ReasonInvalidSchedule, fmt.Sprintf("plan %s cannot be scheduled: %s", plan, message), plan})
+		}
+	}
+	return concerns
+}
+
+func statusConcerns(state *engine.State) []Concern {
+	var concerns []Concern
+	add := func(subject, message string) {
+		if message != "" {
+			concerns = append(concerns, Concern{ReasonStatusFailed, subject + ": " + message, subject})
+		}
+	}
+	add("the status cannot be written", state.Health().Status.Refused)
+	add("the workflow's status fields were refused", state.Health().Status.FieldsRefused)
+	add("a status field is left out", state.Health().Status.Fields)
+	return concerns
+}
+
+// sortedKeys allocates nothing for an empty map, which most are.
+func sortedKeys[V any](m map[string]V) []string {
+	if len(m) == 0 {
+		return nil
+	}
+	return slices.Sorted(maps.Keys(m))
+}

@@ -1,0 +1,197 @@
+package projections
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/reckon-dev/reckon/engine"
+	"github.com/reckon-dev/reckon/events"
+)
+
+// State is an instance's standing in one word.
+type State string
+
+// The first five are also the types of its conditions.
+const (
+	Ready       State = "Ready"
+	Reconciling State = "Reconciling"
+	Stalled     State = "Stalled"
+	Degraded    State = "Degraded"
+	Suspended   State = "Suspended"
+	Deleting    State = "Deleting"
+	Ended       State = "Ended"
+)
+
+// Standing is an instance's state, and why.
+type Standing struct {
+	State State `json:"state"`
+	events.Problem
+	// Degraded is true in that state, and of an instance that is Stalled because an object has since failed.
+	Degraded bool `json:"degraded,omitempty"`
+	// Attention has the reasons of the instance's concerns, in any state. The message tells of them too.
+	Attention []events.Reason `json:"attention,omitempty"`
+}
+
+// Brief is the state and what needs attention, as kubectl shows them: "Ready,RunFailed".
+func (s Standing) Brief() string {
+	brief := string(s.State)
+	for _, reason := range s.Attention {
+		brief += "," + string(reason)
+	}
+	return brief
+}
+
+// The reasons that only a [Standing] has.
+const (
+	reasonConverged events.Reason = "Converged"
+	reasonRunning   events.Reason = "Running"
+	reasonSuspended events.Reason = "Suspended"
+	reasonDeleting  events.Reason = "Deleting"
+)
+
+// maxTold bounds the concerns that one message spells out.
+const maxTold = 4
+
+// StandingOf says where an instance stands, the most pressing reason, and what else needs
+// attention. The status, the command line, the metrics and the web page all take it from here.
+func StandingOf(state *engine.State) Standing {
+	result, concerns := mainStanding(state), ConcernsOf(state)
+	if len(concerns) == 0 {
+		return result
+	}
+	var messages []string
+	if result.State != Ready {
+		messages = append(messages, result.Message)
+	}
+	for _, concern := range concerns {
+		if !slices.Contains(result.Attention, concern.Reason) {
+			result.Attention = append(result.Attention, concern.Reason)
+		}
+		if !strings.Contains(result.Message, concern.Message) {
+			messages = append(messages, concern.Message)
+		}
+	}
+	if more := len(messages) - maxTold; more > 0 {
+		messages = append(messages[:maxTold], fmt.Sprintf("and %d more", more))
+	}
+	result.Message = strings.Join(messages, "; ")
+	return result
+}
+
+func mainStanding(state *engine.State) Standing {
+	switch {
+	case state.Ended:
+		return standing(Ended, reasonDeleting, "the teardown is complete")
+	case state.Deletion != nil:
+		return deletionStanding(state)
+	}
+	result := changeStanding(state)
+	if result.State == "" {
+		result = restingStanding(state)
+	}
+	if lost := lostData(state); lost.Reason != "" {
+		result = Standing{State: Stalled, Problem: lost}
+	}
+	if state.Suspended && result.State == Reconciling {
+		return standing(Suspended, reasonSuspended, "suspended; "+result.Message)
+	}
+	return result
+}
+
+func standing(state State, reason events.Reason, message string) Standing {
+	return Standing{State: state, Problem: events.Problem{Reason: reason, Message: message}}
+}
+
+// needsAPerson is true of the waits that will not end by themselves, approvals aside.
+func needsAPerson(reason events.Reason) bool {
+	return slices.Contains([]events.Reason{
+		events.ReasonOwnedByOther, events.ReasonForbidden, events.ReasonCycle, events.ReasonExpression, events.ReasonDriftFight,
+	}, reason)
+}
+
+func waiting(otherwise State, problem events.Problem) Standing {
+	if needsAPerson(problem.Reason) {
+		return Standing{State: Stalled, Problem: problem}
+	}
+	return Standing{State: otherwise, Problem: problem}
+}
+
+func deletionStanding(state *engine.State) Standing {
+	if run := state.Teardown(); run != nil {
+		return runStanding(run, Deleting, reasonDeleting)
+	}
+	if held := state.Deletion.Held; held.Reason != "" {
+		return waiting(Deleting, held)
+	}
+	return standing(Deleting, reasonDeleting, "the teardown is about to start")
+}
+
+// placeIn names a run and, unless it is nil, a step.
+func placeIn(run *engine.Run, step *engine.Step) string {
+	where := fmt.Sprintf("plan %s (run %d)", run.Plan, run.Number)
+	if step != nil {
+		where += ", step " + engine.StepName(step.Name)
+	}
+	return where
+}
+
+func runStanding(run *engine.Run, underWay State, reason events.Reason) Standing {
+	step := cmp.Or(run.Step(run.FailedStep), currentStep(run))
+	where := placeIn(run, step)
+	switch {
+	case run.Phase == engine.Failed:
+		failure := run.Failure
+		failure.Message = where + ": " + failure.Message
+		return Standing{State: Stalled, Problem: failure}
+	case step != nil && step.Problem.Reason != "":
+		problem := step.Problem
+		problem.Message = where + ": " + problem.Message
+		return waiting(underWay, problem)
+	}
+	return standing(underWay, reason, where)
+}
+
+// changeStanding has no state if the latest inputs have been carried out.
+func changeStanding(state *engine.State) Standing {
+	change, active := state.Change(), state.Active()
+	handling := active != nil && (active.Purpose == events.Recover || active.Purpose == events.Rollback)
+	switch {
+	case state.Awaited.Reason == events.ReasonCycle:
+		return Standing{State: Stalled, Problem: state.Awaited}
+	case handling && (change != nil || active.Converges()):
+		return runStanding(active, Reconciling, reasonRunning)
+	case change != nil && change.Unfinished():
+		return runStanding(change, Reconciling, reasonRunning)
+	case state.Awaited.Reason != "":
+		return waiting(Reconciling, state.Awaited)
+	case state.Outdated() && active != nil:
+		return standing(Reconciling, reasonRunning, fmt.Sprintf("a change is queued behind plan %s (run %d)", active.Plan, active.Number))
+	case state.Outdated() && state.Suspended:
+		return standing(Reconciling, reasonRunning, "a change waits for it to be resumed")
+	case state.Outdated() || state.Desired == nil:
+		return standing(Reconciling, reasonRunning, "a change is about to start")
+	case change != nil:
+		return runStanding(change, Reconciling, reasonRunning)
+	}
+	for _, run := range state.Runs {
+		if run.Purpose == events.Rollback && run.Phase == engine.Failed {
+			return runStanding(run, Reconciling, reasonRunning)
+		}
+	}
+	if active != nil && active.Purpose == events.Repair {
+		return runStanding(active, Reconciling, reasonRunning)
+	}
+	return Standing{}
+}
+
+// lostData names an object whose data is gone, unless a person has agreed to a new one. No run makes that less pressing.
+func lostData(state *engine.State) events.Problem {
+	for entry := range state.Objects.All() {
+		if entry.Drift.Reason == events.ReasonDataLost && !entry.Confirmed {
+			return events.Problem{Reason: entry.Drift.Reason, Message: entry.Drift.Message, Object: entry.Object}
+		}
+	}
+	return events.Problem{}
+}
