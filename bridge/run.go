@@ -124,10 +124,7 @@ func (b *Bridge) keep(ctx context.Context, t *Tracker) {
 			continue
 		}
 		t.Interrupt(err)
-		wait := retry.NextBackOff()
-		if errors.Is(err, kube.ErrNoKind) {
-			wait = min(wait, longestKindWait)
-		}
+		wait := pauseAfter(err, retry.NextBackOff())
 		// The server answers 429 while it fills its cache of a new kind.
 		if routine := errors.Is(err, io.EOF) || cannotResume(err) || apierrors.IsTooManyRequests(err); !routine || wait > steady {
 			b.failing(ctx, t, err)

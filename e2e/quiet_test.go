@@ -50,8 +50,8 @@ func TestSettledInstancesCauseNoWritesAcrossARestart(t *testing.T) {
 
 	rig.Start(func(config *app.Config) { config.Worker.ResyncPeriod = 500 * time.Millisecond })
 	clustertest.Consistently(t, "nothing to be written", 3*time.Second, func() error {
-		if writes := rig.Proxy.Requests(clustertest.Match{Verb: clustertest.Write}); len(writes) > 0 {
-			return fmt.Errorf("Reckon wrote %v", writes)
+		if writes := rig.Proxy.Requests(clustertest.Match{Verb: clustertest.Write}); len(writes) != 1 || writes[0].Resource != "leases" {
+			return fmt.Errorf("Reckon wrote %v, and should only have taken the cluster's Lease", writes)
 		}
 		return nil
 	})

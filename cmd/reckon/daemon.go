@@ -60,9 +60,7 @@ func (d *daemon) run(cmd *cobra.Command, metrics prometheus.Gatherer, work func(
 	if d.profiling {
 		d.endpoints.AllowProfiling()
 	}
-	if d.tracing, err = telemetry.StartTracing(ctx, d.version, d.logger); err != nil {
-		return err
-	}
+	d.tracing = telemetry.StartTracing(ctx, d.version, d.logger)
 	defer d.tracing.Stop(ctx)
 
 	d.logger.InfoContext(ctx, "starting", "version", d.version, "cluster", d.cluster.Host, "listen", d.endpoints.Address())

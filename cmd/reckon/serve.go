@@ -51,8 +51,8 @@ Traces are exported as the standard OTEL_* variables say.`,
 	flags.BoolVar(&f.natsOnly, "nats-only", false, "run the embedded NATS server and no workflows, to restore a backup")
 	flags.IntVar(&f.config.Worker.Concurrency, "concurrency", 32, "`number` of instances worked on at once")
 	flags.IntVar(&f.nats.store.Replicas, "replicas", 0, "`number` of copies of each stream: by default 3 on a NATS cluster")
-	flags.Var((*byteLimit)(&f.nats.store.MaxBytes), "max-history-size", "limit on the histories, such as 10Gi, or none")
-	flags.Var((*byteLimit)(&f.nats.store.ObservationMaxBytes), "max-observations-size", "limit on the observations, such as 2Gi, or none")
+	flags.Var((*byteLimit)(&f.nats.store.MaxBytes), "max-history-size", "limit on the histories, such as 10Gi, or none: by default half the volume")
+	flags.Var((*byteLimit)(&f.nats.store.ObservationMaxBytes), "max-observations-size", "limit on the observations, such as 2Gi, or none: by default an eighth of the volume")
 	flags.IntVar(&keep.Runs, "keep-runs", app.DefaultRetention.Runs, "`number` of runs kept for each instance")
 	flags.IntVar(&keep.Ended, "keep-ended", app.DefaultRetention.Ended, "`number` of deleted instances whose histories are kept")
 	flags.DurationVar(&keep.EndedFor, "keep-ended-for", app.DefaultRetention.EndedFor, "how long a deleted instance's history is kept")
@@ -108,7 +108,7 @@ func (f *serveFlags) serve(ctx context.Context) error {
 	}
 	config := f.config
 	config.Cluster, config.NATS, config.Store, config.Namespace = f.cluster, conn, f.nats.store, f.namespace
-	config.Version, config.Logger, config.Tracing = f.version, f.logger, f.tracing
+	config.Version, config.Logger, config.Tracing, config.DataDir = f.version, f.logger, f.tracing, f.embedded.DataDir
 	server, err := app.New(config)
 	if err != nil {
 		return err
@@ -138,7 +138,7 @@ func connectOrEmbed(ctx context.Context, client bus.Options, options bus.EmbedOp
 	return embedded.Conn(), embedded.Close, nil
 }
 
-// byteLimit is a size as Kubernetes writes it. Zero leaves a stream's limit as it is, and -1 lifts it.
+// byteLimit is a size as Kubernetes writes it. Zero leaves a stream's limit as it is or gives it the default, and -1 lifts it.
 type byteLimit int64
 
 func (b *byteLimit) Type() string { return "size" }

@@ -27,6 +27,11 @@ rules:
   - {apiGroups: [reckon.dev], resources: [workflows/status, targets/status], verbs: [patch]}
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get, create, patch]}
   - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
+  # Whether deleting an object would take a claim along.
+  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list]}
+  - {apiGroups: [apps], resources: [statefulsets], verbs: [get]}
+  # The Lease, in the namespace default, that keeps a second installation off the cluster.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [reckon-installation], verbs: [get, watch, create, patch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
 ---
 # Source: reckon/templates/rbac.yaml
@@ -181,28 +186,91 @@ metadata:
 spec:
   failurePolicy: Fail
   matchConstraints:
-    # A request names its object's UID, which nobody knows at a create.
     resourceRules:
       - {apiGroups: ["*"], apiVersions: ["*"], operations: [UPDATE], resources: ["*", "*/status"]}
     excludeResourceRules: [{"apiGroups":["apps"],"apiVersions":["*"],"operations":["*"],"resources":["deployments","replicasets"]}]
   matchConditions:
+    # A request names its object's UID, which nobody knows at a create.
     - name: has-requests
-      expression: has(object.metadata.annotations) && object.metadata.annotations.exists(name, name.startsWith('request.reckon.dev/'))
+      expression: >-
+        request.operation == 'UPDATE' && has(object.metadata.annotations) &&
+        object.metadata.annotations.exists(name, name.startsWith('request.reckon.dev/'))
   variables:
     - name: written
       expression: >-
         object.metadata.annotations.filter(name, name.startsWith('request.reckon.dev/') &&
           !(has(oldObject.metadata.annotations) && name in oldObject.metadata.annotations &&
-            oldObject.metadata.annotations[name] == object.metadata.annotations[name])
+            oldObject.metadata.annotations[name] == object.metadata.annotations[name] &&
+            (!has(object.metadata.labels) || !(name in object.metadata.labels) ||
+              has(oldObject.metadata.labels) && name in oldObject.metadata.labels))
         ).map(name, string(object.metadata.annotations[name]))
   validations:
-    # A policy cannot parse JSON. Of a repeated field the last counts, so the author must come last.
+    # A policy cannot parse JSON, so it goes by how the text starts and ends. A worker refuses a repeated field.
     - expression: >-
         variables.written.all(text,
           text.substring(0, size(text) - size(text.find(r'(,"at":"[^"\\]*")?\}$')))
             .endsWith(',"by":' + strings.quote(request.userInfo.username)))
       messageExpression: >-
-        'a Reckon request must name its writer: end its JSON with "by":"' + request.userInfo.username + '"}, or use the reckon command'
+        'a Reckon request must name its writer: end its JSON with "by":' + strings.quote(request.userInfo.username) + '}, or use the reckon command'
+      reason: Forbidden
+    # Whatever cannot be seen to leave approvals alone needs the verb. An escaped letter could spell mayApprove.
+    - expression: >-
+        variables.written.all(text,
+          text.matches(r'^\s*\{\s*"action"\s*:\s*"(run|retry|skip|cancel|suspend|resume|adopt)"') ||
+          text.matches(r'^\s*\{\s*"action"\s*:\s*"abandon"') && !text.matches(r'"mayApprove"|\\u00[4-7]')) ||
+        authorizer.requestResource.check('approve').allowed()
+      messageExpression: >-
+        'to answer or pass over an approval, ' + strings.quote(request.userInfo.username) + ' needs the verb "approve" on ' +
+        request.resource.resource + ': bind the approver role that `reckon rbac` prints. Any other request must start with its "action"'
+      reason: Forbidden
+---
+# Source: reckon/templates/admission.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: "reckon-labelled-request-author"
+  labels:
+    app.kubernetes.io/name: reckon
+    app.kubernetes.io/instance: "reckon"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    # On these kinds annotations are copied about and labels are not, so only a request with a label of its name is checked.
+    resourceRules: [{"apiGroups":["apps"],"apiVersions":["*"],"operations":["*"],"resources":["deployments","replicasets"]}]
+  matchConditions:
+    # A request names its object's UID, which nobody knows at a create.
+    - name: has-requests
+      expression: >-
+        request.operation == 'UPDATE' && has(object.metadata.annotations) &&
+        object.metadata.annotations.exists(name, name.startsWith('request.reckon.dev/'))
+  variables:
+    - name: written
+      expression: >-
+        object.metadata.annotations.filter(name, name.startsWith('request.reckon.dev/') &&
+          has(object.metadata.labels) && name in object.metadata.labels &&
+          !(has(oldObject.metadata.annotations) && name in oldObject.metadata.annotations &&
+            oldObject.metadata.annotations[name] == object.metadata.annotations[name] &&
+            (!has(object.metadata.labels) || !(name in object.metadata.labels) ||
+              has(oldObject.metadata.labels) && name in oldObject.metadata.labels))
+        ).map(name, string(object.metadata.annotations[name]))
+  validations:
+    # A policy cannot parse JSON, so it goes by how the text starts and ends. A worker refuses a repeated field.
+    - expression: >-
+        variables.written.all(text,
+          text.substring(0, size(text) - size(text.find(r'(,"at":"[^"\\]*")?\}$')))
+            .endsWith(',"by":' + strings.quote(request.userInfo.username)))
+      messageExpression: >-
+        'a Reckon request must name its writer: end its JSON with "by":' + strings.quote(request.userInfo.username) + '}, or use the reckon command'
+      reason: Forbidden
+    # Whatever cannot be seen to leave approvals alone needs the verb. An escaped letter could spell mayApprove.
+    - expression: >-
+        variables.written.all(text,
+          text.matches(r'^\s*\{\s*"action"\s*:\s*"(run|retry|skip|cancel|suspend|resume|adopt)"') ||
+          text.matches(r'^\s*\{\s*"action"\s*:\s*"abandon"') && !text.matches(r'"mayApprove"|\\u00[4-7]')) ||
+        authorizer.requestResource.check('approve').allowed()
+      messageExpression: >-
+        'to answer or pass over an approval, ' + strings.quote(request.userInfo.username) + ' needs the verb "approve" on ' +
+        request.resource.resource + ': bind the approver role that `reckon rbac` prints. Any other request must start with its "action"'
       reason: Forbidden
 ---
 # Source: reckon/templates/admission.yaml
@@ -215,4 +283,16 @@ metadata:
     app.kubernetes.io/instance: "reckon"
 spec:
   policyName: reckon-request-author
+  validationActions: [Deny]
+---
+# Source: reckon/templates/admission.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: "reckon-labelled-request-author"
+  labels:
+    app.kubernetes.io/name: reckon
+    app.kubernetes.io/instance: "reckon"
+spec:
+  policyName: reckon-labelled-request-author
   validationActions: [Deny]

@@ -27,7 +27,16 @@ type blob struct {
 	chunks int
 	// first is the sequence of the first chunk.
 	first uint64
+	// series is the token in the chunks' subjects: the hash, or sharedSeries.
+	series string
 }
+
+// sharedSeries puts the chunks of all of an object's observations on the same subjects. The stream's limit on
+// each subject then keeps as many of them as of the observations, with no purge, which an agent may not ask for.
+const sharedSeries = "last"
+
+// chunkHeader has the hash of the payload that a chunk is part of.
+const chunkHeader = "Reckon-Chunk"
 
 func blobOf(msg *message) (b blob, ok bool) {
 	value := msg.Header.Get(blobHeader)
@@ -36,11 +45,15 @@ func blobOf(msg *message) (b blob, ok bool) {
 	}
 	_, err := fmt.Sscanf(value, "%64x %d %d", new([]byte), &b.chunks, &b.first)
 	b.hash, _, _ = strings.Cut(value, " ")
+	b.series = b.hash
+	if strings.HasSuffix(value, " "+sharedSeries) {
+		b.series = sharedSeries
+	}
 	return b, err == nil
 }
 
-func (s *stream) chunkSubject(owner, hash string, index int) string {
-	return s.blobSubject(owner) + "." + hash + "." + strconv.Itoa(index)
+func (s *stream) chunkSubject(owner, series string, index int) string {
+	return s.blobSubject(owner) + "." + series + "." + strconv.Itoa(index)
 }
 
 // write publishes a payload of any size up to MaxSize.
@@ -52,9 +65,14 @@ func (s *stream) write(ctx context.Context, subject string, header nats.Header, 
 	if len(data) <= limit {
 		return s.publish(ctx, &nats.Msg{Subject: subject, Header: header, Data: data})
 	}
-	b := blob{hash: digest(data)}
+	hash := digest(data)
+	b, suffix := blob{hash: hash, series: hash}, ""
+	// An agent cannot see the stream's settings, and publishes only to an installation's.
+	if s.versions > 0 || s.options.Agent != "" {
+		b.series, suffix = sharedSeries, " "+sharedSeries
+	}
 	for chunk := range slices.Chunk(data, limit) {
-		sequence, err := s.publish(ctx, &nats.Msg{Subject: s.chunkSubject(subject, b.hash, b.chunks), Data: chunk})
+		sequence, err := s.publish(ctx, &nats.Msg{Subject: s.chunkSubject(subject, b.series, b.chunks), Header: nats.Header{chunkHeader: {hash}}, Data: chunk})
 		if err != nil {
 			return 0, err
 		}
@@ -62,15 +80,31 @@ func (s *stream) write(ctx context.Context, subject string, header nats.Header, 
 			b.first = sequence
 		}
 	}
-	header.Set(blobHeader, fmt.Sprintf("%s %d %d", b.hash, b.chunks, b.first))
+	header.Set(blobHeader, fmt.Sprintf("%s %d %d%s", b.hash, b.chunks, b.first, suffix))
 	return s.publish(ctx, &nats.Msg{Subject: subject, Header: header})
 }
 
 var (
 	// errRemoved means that a message was trimmed or expired while it was being read.
 	errRemoved = errors.New("removed while it was being read")
-	errDamaged = errors.New("its blob is missing or damaged")
+	errDamaged = fmt.Errorf("its blob is missing or %w", ErrDamaged)
 )
+
+// chunk returns nil if it is no longer stored. An agent can read only the last on a subject.
+func (s *stream) chunk(ctx context.Context, owner string, b blob, index int) (*message, error) {
+	subject := s.chunkSubject(owner, b.series, index)
+	if b.series != sharedSeries || s.options.Agent != "" {
+		return s.get(ctx, getRequest{Last: subject})
+	}
+	// Another bridge may have been publishing the same object meanwhile.
+	for from := b.first; ; {
+		next, err := s.get(ctx, getRequest{Sequence: from, Next: subject})
+		if err != nil || next == nil || next.Header.Get(chunkHeader) == b.hash {
+			return next, err
+		}
+		from = next.Sequence + 1
+	}
+}
 
 // payload is the inverse of write.
 func (s *stream) payload(ctx context.Context, msg *message) ([]byte, error) {
@@ -80,7 +114,7 @@ func (s *stream) payload(ctx context.Context, msg *message) ([]byte, error) {
 	}
 	var data []byte
 	for index := 0; index < b.chunks && len(data) <= MaxSize; index++ {
-		chunk, err := s.get(ctx, getRequest{Last: s.chunkSubject(msg.Subject, b.hash, index)})
+		chunk, err := s.chunk(ctx, msg.Subject, b, index)
 		if err != nil {
 			return nil, err
 		}
@@ -148,7 +182,7 @@ func (s *stream) collect(ctx context.Context, olderThan time.Duration, removed *
 		unused := hashesByOwner[owner]
 		owners := reader{stream: s, subjects: []string{owner}, headersOnly: true, each: func(msg *message) error {
 			b, _ := blobOf(msg)
-			delete(unused, b.hash)
+			delete(unused, b.series)
 			return nil
 		}}
 		if err := owners.run(ctx); err != nil {

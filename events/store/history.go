@@ -70,44 +70,57 @@ func (s *stream) checkReplaced(ctx context.Context) error {
 }
 
 // Read returns a history's records with a sequence above after, from the stream's leader.
+// With an error that wraps [ErrDamaged] it still returns them all, with the zero record for each that cannot be read.
 func (s *Store) Read(ctx context.Context, id events.HistoryID, after uint64) ([]events.Stored, error) {
 	var records []events.Stored
-	add := s.eachRecord(ctx, func(record events.Stored) error {
-		records = append(records, record)
-		return nil
-	})
+	var damage error
 	for subject := s.historySubject(id); ; {
 		msg, err := s.history.get(ctx, getRequest{Sequence: after + 1, Next: subject})
 		if err != nil {
 			return nil, fmt.Errorf("reading a history: %w", err)
 		}
 		if msg == nil {
-			return records, nil
+			return records, damage
 		}
-		if err := add(msg); err != nil {
+		switch stored, err := s.decode(ctx, msg); {
+		case errors.Is(err, errRemoved):
+		case err == nil || errors.Is(err, ErrDamaged):
+			records, damage = append(records, stored), cmp.Or(damage, err)
+		default:
 			return nil, err
 		}
 		after = msg.Sequence
 	}
 }
 
-func (s *Store) eachRecord(ctx context.Context, each func(events.Stored) error) func(*message) error {
+func (s *Store) decode(ctx context.Context, msg *message) (stored events.Stored, err error) {
+	stored.Sequence = msg.Sequence
+	var data []byte
+	if stored.History, err = parseHistorySubject(msg.Subject); err == nil {
+		data, err = s.history.payload(ctx, msg)
+	}
+	if err == nil {
+		stored.Record, err = events.Decode(data)
+		if err != nil && !errors.Is(err, events.ErrNewerFormat) {
+			err = fmt.Errorf("%w: %w", ErrDamaged, err)
+		}
+	}
+	if err != nil {
+		return stored, fmt.Errorf("%s, message %d on %s: %w", s.history.name, msg.Sequence, msg.Subject, err)
+	}
+	return stored, nil
+}
+
+func (s *Store) eachRecord(ctx context.Context, filter Filter, each func(events.Stored) error) func(*message) error {
 	return func(msg *message) error {
-		data, err := s.history.payload(ctx, msg)
-		if errors.Is(err, errRemoved) {
+		stored, err := s.decode(ctx, msg)
+		switch {
+		case errors.Is(err, errRemoved):
 			return nil
+		case err == nil || filter.Damaged && errors.Is(err, ErrDamaged):
+			return final(each(stored))
 		}
-		stored := events.Stored{Sequence: msg.Sequence}
-		if err == nil {
-			stored.History, err = parseHistorySubject(msg.Subject)
-		}
-		if err == nil {
-			stored.Record, err = events.Decode(data)
-		}
-		if err != nil {
-			return fmt.Errorf("%s, message %d on %s: %w", s.history.name, msg.Sequence, msg.Subject, err)
-		}
-		return final(each(stored))
+		return err
 	}
 }
 
@@ -142,7 +155,7 @@ func (s *Store) Histories(ctx context.Context, filter Filter) ([]events.HistoryI
 // Scan gives every matching record in stream order, at least those stored
 // before the call. To go on without a gap or a repeat, follow after upTo.
 func (s *Store) Scan(ctx context.Context, filter Filter, each func(events.Stored) error) (upTo uint64, err error) {
-	r := reader{stream: s.history, subjects: s.historySubjects(filter), each: s.eachRecord(ctx, each)}
+	r := reader{stream: s.history, subjects: s.historySubjects(filter), each: s.eachRecord(ctx, filter, each)}
 	if filter.Unfinished {
 		finished, err := s.finished(ctx, filter)
 		if err != nil {
@@ -165,7 +178,7 @@ func (s *Store) Scan(ctx context.Context, filter Filter, each func(events.Stored
 // Follow gives each matching record with a sequence above after, once and in
 // order, until ctx ends or each returns an error.
 func (s *Store) Follow(ctx context.Context, filter Filter, after uint64, each func(events.Stored) error) error {
-	r := reader{stream: s.history, subjects: s.historySubjects(filter), after: after, live: true, each: s.eachRecord(ctx, each)}
+	r := reader{stream: s.history, subjects: s.historySubjects(filter), after: after, live: true, each: s.eachRecord(ctx, filter, each)}
 	return r.run(ctx)
 }
 
@@ -194,7 +207,7 @@ func (s *Store) TrimBelow(ctx context.Context, id events.HistoryID, sequence uin
 	if err != nil || msg == nil {
 		return err
 	}
-	err = s.eachRecord(ctx, func(stored events.Stored) error {
+	err = s.eachRecord(ctx, Filter{}, func(stored events.Stored) error {
 		if stored.History != id || len(stored.Record.Snapshot) == 0 {
 			return fmt.Errorf("not trimming %s: message %d is not a snapshot of it", subject, sequence)
 		}

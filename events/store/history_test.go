@@ -321,7 +321,7 @@ func blobCollection(t *testing.T, server *bustest.Server, options store.Options)
 
 	server.AwaitReplicas()
 	equal(t, "young blobs collected", must(s.CollectBlobs(ctx, time.Hour)), 0)
-	equal(t, "a loser's, a superseded one, a revision's and its marker", must(s.CollectBlobs(ctx, 0)), 4)
+	equal(t, "a loser's, a revision's and its marker; a superseded observation's went with it", must(s.CollectBlobs(ctx, 0)), 3)
 	server.AwaitReplicas()
 	equal(t, "left to collect", must(s.CollectBlobs(ctx, 0)), 0)
 	equal(t, "records", positions(must(s.Read(ctx, id, 0))), upTo(1))

@@ -55,6 +55,8 @@ type reader struct {
 	// retrying means that the last consumer could not be made.
 	retrying bool
 	retries  backoff.BackOff
+	// failing means that nothing has been heard since the last error.
+	failing bool
 }
 
 func (r *reader) run(ctx context.Context) error {
@@ -70,8 +72,13 @@ func (r *reader) run(ctx context.Context) error {
 	if r.live {
 		r.retries = newBackoff(0)
 	}
+	defer r.noteProgress(nil)
 	return backoff.Retry(func() error {
 		err := r.consume(ctx)
+		if hasCode(err, codeConsumerLimit) {
+			err = fmt.Errorf("%w: raise max_consumers of the stream or the account", err)
+		}
+		r.noteProgress(err)
 		if stop := (*backoff.PermanentError)(nil); err == nil || errors.As(err, &stop) || passing(err) {
 			return err
 		}
@@ -85,23 +92,21 @@ func (r *reader) markCurrent() {
 	}
 }
 
-func (r *reader) createConsumer(ctx context.Context, name string) (pending uint64, err error) {
+func (r *reader) createConsumer(ctx context.Context, name string) (*jetstream.ConsumerInfo, error) {
 	ctx, cancel := context.WithTimeout(ctx, r.options.Timeout)
 	defer cancel()
 	if err := r.usable(); err != nil {
-		return 0, err
+		return nil, err
 	}
 	if r.options.Agent == "" {
 		info, err := r.verify(ctx)
 		if err != nil {
-			return 0, err
+			return nil, err
 		}
 		r.end, r.replicated = info.State.LastSeq, info.Config.Replicas > 1
 	}
-	config := jetstream.ConsumerConfig{
-		Name: name, AckPolicy: jetstream.AckNonePolicy, HeadersOnly: r.headersOnly,
-		MemoryStorage: true, Replicas: 1, InactiveThreshold: abandoned,
-	}
+	config := consumerConfig(name)
+	config.HeadersOnly = r.headersOnly
 	// A single filter goes into the request's subject, where permissions can see it.
 	if len(r.subjects) == 1 {
 		config.FilterSubject = r.subjects[0]
@@ -121,12 +126,12 @@ func (r *reader) createConsumer(ctx context.Context, name string) (pending uint6
 	consumer, err := r.js.CreateConsumer(ctx, r.name, config)
 	r.retrying = err != nil
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		return 0, r.markReplaced()
+		return nil, r.markReplaced()
 	}
 	if err != nil {
-		return 0, r.explain(err, name)
+		return nil, r.explain(err, name)
 	}
-	return consumer.CachedInfo().NumPending, nil
+	return consumer.CachedInfo(), nil
 }
 
 // session is the life of one consumer.
@@ -137,6 +142,8 @@ type session struct {
 	delivered, pending uint64
 	reconnects         uint64
 	emptyPulls         int
+	// batch is the most that one pull may ask for.
+	batch int
 	// vouched is when the consumer was last known to be getting what the leader has.
 	vouched time.Time
 }
@@ -146,15 +153,14 @@ func (r *reader) consume(ctx context.Context) error {
 		name: uuid.NewString(), inbox: r.conn.NewInbox(),
 		deliveries: make(chan *nats.Msg, batchMessages+64), reconnects: r.conn.Stats().Reconnects,
 	}
-	var err error
-	if c.pending, err = r.createConsumer(ctx, c.name); err != nil {
+	consumer, err := r.createConsumer(ctx, c.name)
+	if err != nil {
 		return err
 	}
-	c.vouched = time.Now()
-	if r.options.Agent == "" && !r.options.ReadOnly {
-		// Nothing waits for the answer. A consumer that is left behind, as all of a reader's are, expires.
-		defer func() { _ = r.conn.PublishRequest(r.api+"CONSUMER.DELETE."+r.name+"."+c.name, c.inbox, nil) }()
-	}
+	defer r.deleteConsumer(c.name)
+	c.pending, c.vouched = consumer.NumPending, time.Now()
+	// The server fills in its max_request_batch.
+	c.batch = min(batchMessages, cmp.Or(consumer.Config.MaxRequestBatch, batchMessages))
 	subscription, err := r.conn.ChanSubscribe(c.inbox, c.deliveries)
 	if err != nil {
 		return err
@@ -185,9 +191,9 @@ func (r *reader) consume(ctx context.Context) error {
 
 // pull delivers one batch, and reports whether the consumer had nothing more.
 func (r *reader) pull(ctx context.Context, c *session) (drained bool, err error) {
-	request := map[string]any{"batch": batchMessages, "max_bytes": batchBytes, "expires": catchUpPull, "no_wait": true}
+	request := map[string]any{"batch": c.batch, "max_bytes": batchBytes, "expires": catchUpPull, "no_wait": true}
 	if r.current {
-		request = map[string]any{"batch": batchMessages, "max_bytes": batchBytes, "expires": livePull, "idle_heartbeat": heartbeat}
+		request = map[string]any{"batch": c.batch, "max_bytes": batchBytes, "expires": livePull, "idle_heartbeat": heartbeat}
 	}
 	body, err := json.Marshal(request)
 	if err != nil {
@@ -198,7 +204,7 @@ func (r *reader) pull(ctx context.Context, c *session) (drained bool, err error)
 		return false, err
 	}
 	// The batch also ends, with no status, if it fills its bytes exactly. That passes for silence.
-	for received := 0; received < batchMessages; {
+	for received := 0; received < c.batch; {
 		msg, err := r.receive(ctx, c)
 		if err != nil {
 			return false, r.explain(err, subject)
@@ -218,8 +224,9 @@ func (r *reader) pull(ctx context.Context, c *session) (drained bool, err error)
 			if r.overdue(c) && r.leftBehind(ctx, c) {
 				return false, errStuckReplica
 			}
+			r.noteProgress(nil)
 		case status == "404" || status == "408":
-			if left := msg.Header.Get("Nats-Pending-Messages"); left != "" && left != strconv.Itoa(batchMessages-received) {
+			if left := msg.Header.Get("Nats-Pending-Messages"); left != "" && left != strconv.Itoa(c.batch-received) {
 				return false, fmt.Errorf("the end of a batch was lost: %w", errTryAgain)
 			}
 			return c.pending == 0 || received == 0 && r.nothingPending(ctx, c), nil
@@ -303,6 +310,7 @@ func (r *reader) deliver(c *session, msg *nats.Msg) error {
 	}
 	r.after, c.vouched = sequence, time.Now()
 	r.retries.Reset()
+	r.noteProgress(nil)
 	return nil
 }
 

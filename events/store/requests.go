@@ -17,17 +17,24 @@ import (
 
 // JetStream's error codes.
 const (
-	codeAccountFull   = 10002
-	codeNoPeers       = 10005
-	codeServerFull    = 10023
-	codeConsumerLimit = 10026
-	codeNoMessage     = 10037
-	codeNoJetStream   = 10039
-	codeNoStream      = 10059
-	codeWrongSequence = 10071
-	codeNotClustered  = 10074
-	codeStoreFailed   = 10077
-	codeInFlight      = 10164
+	codeAccountFull     = 10002
+	codeNoPeers         = 10005
+	codeServerFull      = 10023
+	codeConsumerLimit   = 10026
+	codeStreamLimit     = 10027
+	codeNoMessage       = 10037
+	codeNoJetStream     = 10039
+	codeNoStorage       = 10047
+	codeInvalidStream   = 10052
+	codeNoStream        = 10059
+	codeSubjectsOverlap = 10065
+	codeWrongSequence   = 10071
+	codeNotClustered    = 10074
+	codeStoreFailed     = 10077
+	codeLimitRequired   = 10113
+	codeNoTier          = 10120
+	codeStreamTooLarge  = 10122
+	codeInFlight        = 10164
 )
 
 var errTryAgain = errors.New("try again")
@@ -41,7 +48,7 @@ func hasCode(err error, codes ...jetstream.ErrorCode) bool {
 func passing(err error) bool {
 	if api := (*jetstream.APIError)(nil); errors.As(err, &api) {
 		busy := api.Code == 503 || api.Code == 429 || hasCode(err, codeInFlight, codeNoPeers, codeConsumerLimit) || strings.Contains(api.Description, "offline")
-		return busy && !errors.Is(err, ErrFull) && !hasCode(err, codeNoJetStream)
+		return busy && !errors.Is(err, ErrFull) && !errors.Is(err, ErrUnsuitable) && !hasCode(err, codeNoJetStream)
 	}
 	return slices.ContainsFunc([]error{
 		errTryAgain, context.DeadlineExceeded, nats.ErrTimeout, nats.ErrNoResponders,
@@ -240,6 +247,9 @@ func (s *stream) get(ctx context.Context, request getRequest) (found *message, e
 		} else {
 			found, err = s.getOnce(ctx, request)
 		}
+		if found == nil && err == nil && request.Last != "" && s.onlyCopy() {
+			found, err = s.lastReadable(ctx, request.Last)
+		}
 		return err
 	})
 	return found, err
@@ -264,6 +274,9 @@ func (s *stream) publish(ctx context.Context, msg *nats.Msg) (sequence uint64, e
 	}
 	err = s.retry(ctx, func(ctx context.Context) error {
 		answer, err := s.exchange(ctx, msg)
+		if hasCode(err, codeWrongSequence) && s.onlyCopy() {
+			answer, err = s.publishPastDamage(ctx, msg, answer.Error)
+		}
 		if errors.Is(err, nats.ErrNoResponders) && s.options.Agent == "" {
 			if _, gone := s.verify(ctx); errors.Is(gone, ErrReplaced) {
 				return gone
@@ -280,6 +293,7 @@ func (s *stream) publish(ctx context.Context, msg *nats.Msg) (sequence uint64, e
 func (s *stream) noteWrite(sequence uint64, size int, err error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.noteAnswer(err)
 	switch {
 	case err == nil:
 		s.highest, s.refusal = max(s.highest, sequence), refusal{}

@@ -17,16 +17,24 @@ const deletedHeader = "Reckon-Deleted"
 
 func isDeleted(msg *message) bool { return msg == nil || msg.Header.Get(deletedHeader) != "" }
 
+// unreadable reports whether a revision is as good as not stored, so that its Workflow should store it again.
+func unreadable(err error) bool { return errors.Is(err, errRemoved) || errors.Is(err, ErrDamaged) }
+
 func (s *Store) revisionSubject(hash string) string { return s.subject("revision", token(hash)) }
 
-// PutRevision stores a workflow revision, unless one with this hash is there.
+// PutRevision stores a workflow revision, unless one with this hash is there and whole.
 func (s *Store) PutRevision(ctx context.Context, hash string, data []byte) error {
 	if len(data) == 0 {
 		return fmt.Errorf("revision %s is empty", hash)
 	}
 	for subject := s.revisionSubject(hash); ; {
 		last, err := s.history.get(ctx, getRequest{Last: subject})
-		if err != nil || !isDeleted(last) {
+		if err == nil && !isDeleted(last) {
+			if _, err = s.history.payload(ctx, last); err == nil {
+				return nil
+			}
+		}
+		if err != nil && !unreadable(err) {
 			return err
 		}
 		var after uint64
@@ -46,7 +54,7 @@ func (s *Store) Revision(ctx context.Context, hash string) ([]byte, error) {
 	if err == nil && !isDeleted(last) {
 		data, err = s.history.payload(ctx, last)
 	}
-	if errors.Is(err, errRemoved) || err == nil && data == nil {
+	if unreadable(err) || err == nil && data == nil {
 		err = events.ErrNotStored
 	}
 	if err != nil {
@@ -88,7 +96,7 @@ func (s *Store) FollowRevisions(ctx context.Context, each func(hash string, data
 		if err == nil && !isDeleted(msg) {
 			data, err = s.history.payload(ctx, msg)
 		}
-		if errors.Is(err, errRemoved) {
+		if unreadable(err) {
 			return nil
 		}
 		if err != nil {

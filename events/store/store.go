@@ -55,6 +55,10 @@ type Options struct {
 	Replicas int
 	// MaxBytes limits HISTORY, which then refuses writes. -1 lifts the limit.
 	MaxBytes int64
+	// DefaultLimits gives a size limit to a stream that is created with none set: a share of Volume, or else of what the server allows.
+	DefaultLimits bool
+	// Volume is the space that an embedded server has. Default limits follow it as it grows.
+	Volume int64
 
 	// ObservationVersions is how many observations of each object are kept: 3 by default, all if -1.
 	ObservationVersions int64
@@ -118,8 +122,8 @@ func Open(ctx context.Context, conn *nats.Conn, options Options) (*Store, error)
 		return nil, err
 	}
 	name := strings.ToUpper(options.Prefix)
-	s.history = &stream{Store: s, name: name + "_HISTORY", closed: options.ObservationsOnly || options.Agent != ""}
-	s.observations = &stream{Store: s, name: name + "_OBSERVATIONS"}
+	s.history = &stream{Store: s, name: name + "_HISTORY", closed: options.ObservationsOnly || options.Agent != "", failingReaders: map[*reader]*setback{}}
+	s.observations = &stream{Store: s, name: name + "_OBSERVATIONS", failingReaders: map[*reader]*setback{}}
 
 	if err := s.open(ctx); err != nil {
 		return nil, fmt.Errorf("opening the store: %w", err)
@@ -187,7 +191,7 @@ func (s *Store) Check(ctx context.Context) error {
 		}
 		info, err := stream.verify(ctx)
 		if err == nil && !s.options.ReadOnly {
-			err = stream.checkRoom(info)
+			err = cmp.Or(stream.checkRoom(info), stream.checkProgress())
 		}
 		problems = append(problems, err)
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -24,6 +25,9 @@ type stream struct {
 	// closed means that this store does not use the stream.
 	closed   bool
 	identity string
+	// These are its settings when it was opened: limit is on its size, and versions on each subject's messages.
+	limit, versions int64
+	replicas        int
 
 	mu       sync.Mutex
 	replaced bool
@@ -31,8 +35,10 @@ type stream struct {
 	highest uint64
 	// witness is a message that was delivered. A rollback that others have
 	// since overtaken shows as another time at its sequence.
-	witness message
-	refusal refusal
+	witness        message
+	refusal        refusal
+	unanswered     setback
+	failingReaders map[*reader]*setback
 }
 
 // refusal is the last write turned away for lack of room, if none has been stored since.
@@ -80,11 +86,16 @@ func (s *stream) open(ctx context.Context, wanted jetstream.StreamConfig) error 
 				return fmt.Errorf("%w: check the NATS URL, domain and prefix, and that Reckon has run there", ErrNoStreams)
 			}
 			info, err = s.create(ctx, wanted)
+			if tooLarge(err) {
+				return explainRefusal(err)
+			}
 		}
 		if err != nil {
 			return err
 		}
 		s.identity, s.highest = identityOf(info), info.State.LastSeq
+		s.limit, s.versions = info.Config.MaxBytes, cmp.Or(wanted.MaxMsgsPerSubject, info.Config.MaxMsgsPerSubject)
+		s.replicas = cmp.Or(s.options.Replicas, info.Config.Replicas)
 		if s.options.ReadOnly {
 			return nil
 		}
@@ -93,14 +104,8 @@ func (s *stream) open(ctx context.Context, wanted jetstream.StreamConfig) error 
 		}
 		return s.update(ctx, info, wanted)
 	})
-	if hasCode(err, codeNotClustered) {
-		err = unsuitablef("%w: a lone server keeps one replica", err)
-	}
-	if hasCode(err, codeNoPeers) {
-		err = fmt.Errorf("%w: start three servers, or ask for fewer replicas", err)
-	}
 	if err != nil {
-		return fmt.Errorf("stream %s: %w", s.name, err)
+		return fmt.Errorf("stream %s: %w", s.name, explainRefusal(err))
 	}
 	return nil
 }
@@ -111,6 +116,17 @@ func (s *stream) create(ctx context.Context, config jetstream.StreamConfig) (*je
 	if s == s.observations {
 		config.MaxMsgsPerSubject = cmp.Or(config.MaxMsgsPerSubject, 3)
 	}
+	if config.MaxBytes != 0 || !s.options.DefaultLimits {
+		info, err := s.place(ctx, config)
+		if config.MaxBytes != 0 || !hasCode(err, codeLimitRequired) {
+			return info, err
+		}
+	}
+	return s.createLimited(ctx, config)
+}
+
+// place creates a stream with as many replicas and consumers as its server and account allow.
+func (s *stream) place(ctx context.Context, config jetstream.StreamConfig) (*jetstream.StreamInfo, error) {
 	create := func(replicas int) (jetstream.Stream, error) {
 		config.Replicas = replicas
 		if s == s.observations && replicas == 1 {
@@ -140,10 +156,16 @@ func (s *stream) create(ctx context.Context, config jetstream.StreamConfig) (*je
 func (s *stream) update(ctx context.Context, info *jetstream.StreamInfo, wanted jetstream.StreamConfig) error {
 	have, next := info.Config, info.Config
 	next.Replicas = cmp.Or(s.options.Replicas, have.Replicas)
-	next.MaxBytes = cmp.Or(wanted.MaxBytes, have.MaxBytes)
+	var mark string
+	next.MaxBytes, mark = s.nextLimit(info, wanted.MaxBytes)
+	if mark != have.Metadata[limitKey] {
+		next.Metadata = map[string]string{}
+		maps.Copy(next.Metadata, have.Metadata)
+		next.Metadata[limitKey] = mark
+	}
 	next.MaxMsgsPerSubject = cmp.Or(wanted.MaxMsgsPerSubject, have.MaxMsgsPerSubject)
 	next.MaxAge = max(cmp.Or(wanted.MaxAge, have.MaxAge), 0)
-	if next.Replicas == have.Replicas && next.MaxBytes == have.MaxBytes &&
+	if next.Replicas == have.Replicas && next.MaxBytes == have.MaxBytes && mark == have.Metadata[limitKey] &&
 		next.MaxMsgsPerSubject == have.MaxMsgsPerSubject && next.MaxAge == have.MaxAge {
 		return nil
 	}
@@ -156,6 +178,9 @@ func (s *stream) update(ctx context.Context, info *jetstream.StreamInfo, wanted 
 		next.Duplicates = min(next.Duplicates, next.MaxAge)
 	}
 	_, err := s.js.UpdateStream(ctx, next)
+	if wanted.MaxBytes == 0 && next.MaxBytes != have.MaxBytes && tooLarge(err) {
+		return nil // A default is no reason to refuse a stream that works.
+	}
 	return err
 }
 
@@ -183,6 +208,8 @@ func (s *stream) unsafeSettings(have, wanted jetstream.StreamConfig) []string {
 	refuse(have.Mirror != nil || len(have.Sources) > 0, "mirror and sources must be unset")
 	refuse(have.SubjectTransform != nil, "subject_transform must be unset")
 	refuse(have.MaxMsgSize > 0 && have.MaxMsgSize < 2*maxInline, "max_msg_size must be unset or at least 1 MiB")
+	idle := have.ConsumerLimits.InactiveThreshold
+	refuse(idle > 0 && idle < abandoned, "consumer_limits.inactive_threshold must be unset or at least "+abandoned.String())
 	if s == s.history {
 		refuse(have.Storage != jetstream.FileStorage, "storage must be file")
 		refuse(have.PersistMode != jetstream.DefaultPersistMode, "persist_mode must be default")

@@ -86,6 +86,8 @@ type Filter struct {
 	Key events.Key
 	// Unfinished lets [Store.Scan] pass over the histories whose last record was final, which are most of them.
 	Unfinished bool
+	// Damaged makes [Store.Scan] and [Store.Follow] give the zero record for one that cannot be read, and go on.
+	Damaged bool
 }
 
 func (s *Store) historySubjects(filter Filter) []string {

@@ -7,15 +7,22 @@ import (
 	"time"
 
 	"github.com/reckon-dev/reckon/events/store"
+	"github.com/reckon-dev/reckon/internal/bus"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/internal/telemetry"
+	"github.com/reckon-dev/reckon/workers"
 )
 
 // probeTimeout leaves a prober that waits five seconds with a reason and not a silence.
 const probeTimeout = 2 * time.Second
 
-// stuckAfter is far beyond any task, each of whose calls has a timeout.
-const stuckAfter = time.Hour
+const (
+	// stuckAfter is far beyond any task, each of whose calls has a timeout.
+	stuckAfter = time.Hour
+	// A worker that has started no task for this long, while some wait, is not ready; and then not healthy.
+	blockedUnready   = time.Minute
+	blockedUnhealthy = 10 * time.Minute
+)
 
 // Healthy reports trouble that only a restart would mend. A cluster or a NATS server that is away is not such trouble.
 func (s *Server) Healthy(context.Context) error {
@@ -23,9 +30,18 @@ func (s *Server) Healthy(context.Context) error {
 		return errors.New("the NATS connection is closed for good")
 	}
 	if worker := s.worker.Load(); worker != nil {
-		if longest := worker.Pulse().Longest; longest > stuckAfter {
-			return fmt.Errorf("a task has been running for %s", longest.Round(time.Second))
+		pulse := worker.Pulse()
+		if pulse.Longest > stuckAfter {
+			return fmt.Errorf("a task has been running for %s", pulse.Longest.Round(time.Second))
 		}
+		return checkBlocked(pulse, blockedUnhealthy)
+	}
+	return nil
+}
+
+func checkBlocked(pulse workers.Pulse, limit time.Duration) error {
+	if pulse.Blocked > limit {
+		return fmt.Errorf("no progress: %d tasks wait, and none of those in hand has ended for %s", pulse.Queued, pulse.Blocked.Round(time.Second))
 	}
 	return nil
 }
@@ -35,7 +51,7 @@ func (s *Server) Ready(ctx context.Context) error {
 	current := s.session.Load()
 	if current == nil {
 		if problem := s.problem.Load(); problem != nil {
-			return *problem
+			return errors.Join(*problem, s.checkDisk())
 		}
 		return errors.New("connecting to JetStream and the cluster")
 	}
@@ -45,10 +61,20 @@ func (s *Server) Ready(ctx context.Context) error {
 		problems = append(problems, check(ctx))
 		cancel()
 	}
-	if s.worker.Load() == nil {
+	if worker := s.worker.Load(); worker == nil {
 		problems = append(problems, errors.New("reading the histories"))
+	} else {
+		problems = append(problems, checkBlocked(worker.Pulse(), blockedUnready))
 	}
-	return errors.Join(problems...)
+	return errors.Join(append(problems, current.checkOwnKinds())...)
+}
+
+// checkDisk may give the cause of another problem. It writes, so it is not for a server that works.
+func (s *Server) checkDisk() error {
+	if s.config.DataDir == "" {
+		return nil
+	}
+	return bus.CheckRoom(s.config.DataDir)
 }
 
 func (s *Server) standing(ctx context.Context) telemetry.Standing {
@@ -76,7 +102,7 @@ func (s *session) checkStore(ctx context.Context) error {
 		s.end(err)
 	}
 	if err != nil {
-		return fmt.Errorf("JetStream: %w", err)
+		return errors.Join(fmt.Errorf("JetStream: %w", err), s.checkDisk())
 	}
 	return nil
 }

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -16,6 +18,8 @@ import (
 
 	"github.com/reckon-dev/reckon/bridge"
 	"github.com/reckon-dev/reckon/events/store"
+	"github.com/reckon-dev/reckon/internal/bus"
+	"github.com/reckon-dev/reckon/internal/clusterlease"
 	"github.com/reckon-dev/reckon/internal/fleet"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/internal/membership"
@@ -29,9 +33,11 @@ const DefaultNamespace = "reckon-system"
 
 // Config says what a server is connected to. Cluster and NATS are required.
 type Config struct {
-	Cluster   *rest.Config
-	NATS      *nats.Conn
-	Store     store.Options
+	Cluster *rest.Config
+	NATS    *nats.Conn
+	Store   store.Options
+	// DataDir is that of the embedded server, if NATS is one.
+	DataDir   string
 	Retention Retention
 	Namespace string
 	Version   string
@@ -53,8 +59,10 @@ type Config struct {
 
 // Server is one member of an installation.
 type Server struct {
-	config  Config
+	config Config
+	// cluster refuses every write unless the lease is held.
 	cluster *kube.Client
+	lease   *clusterlease.Holder
 	// session is nil while the server is not connected, and worker while it is taking over its share.
 	session atomic.Pointer[session]
 	worker  atomic.Pointer[workers.Worker]
@@ -83,11 +91,19 @@ func New(config Config) (*Server, error) {
 	config.Membership.Version = config.Version
 	config.Retention = config.Retention.withDefaults()
 	config.Worker.KeepRuns = config.Retention.Runs
-	cluster, err := kube.New(config.Cluster)
+	config.Store.DefaultLimits = true
+	unfenced, err := kube.New(config.Cluster)
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{config: config, cluster: cluster}
+	lease := clusterlease.New(clusterlease.Config{Cluster: unfenced, NATS: config.NATS, DataDir: config.DataDir, Logger: config.Logger})
+	fenced := rest.CopyConfig(config.Cluster)
+	fenced.Wrap(func(next http.RoundTripper) http.RoundTripper { return fencedTransport{next, lease} })
+	cluster, err := kube.New(fenced)
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{config: config, cluster: cluster, lease: lease}
 	if config.Metrics != nil {
 		telemetry.Instrument(&s.config.Worker, config.Metrics, config.Tracing, config.Logger)
 		s.config.Bridge.Hooks = config.Metrics.BridgeHooks()
@@ -98,14 +114,21 @@ func New(config Config) (*Server, error) {
 
 // Run serves until ctx ends, and then returns nil. It rides out a cluster or a
 // NATS server that is away, and starts afresh if the streams are wiped. It
-// returns an error only for what waiting cannot mend: [store.ErrUnsuitable].
+// returns an error only for what waiting cannot mend: [store.ErrUnsuitable] or [clusterlease.ErrTaken].
 func (s *Server) Run(ctx context.Context) error {
+	// The lease outlasts each session, and the last tasks of the last.
+	holding, release := context.WithCancel(context.WithoutCancel(ctx))
+	var holder sync.WaitGroup
+	holder.Go(func() { s.lease.Run(holding) })
+	defer holder.Wait()
+	defer release()
+
 	pause := backoff.NewExponentialBackOff(backoff.WithInitialInterval(100*time.Millisecond),
 		backoff.WithMaxInterval(10*time.Second), backoff.WithMaxElapsedTime(0))
 	err := backoff.RetryNotify(func() error {
 		began := time.Now()
 		err := s.serve(ctx)
-		if errors.Is(err, store.ErrUnsuitable) {
+		if errors.Is(err, store.ErrUnsuitable) || errors.Is(err, clusterlease.ErrTaken) {
 			return backoff.Permanent(err)
 		}
 		if err != nil {
@@ -125,12 +148,12 @@ func (s *Server) Run(ctx context.Context) error {
 }
 
 func (s *Server) serve(ctx context.Context) error {
-	current, err := s.connect(ctx)
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	current, err := s.connect(ctx, end)
 	if err != nil {
 		return err
 	}
-	ctx, current.end = context.WithCancelCause(ctx)
-	defer current.end(nil)
 	s.session.Store(current)
 	defer s.session.Store(nil)
 	group, ctx := errgroup.WithContext(ctx)
@@ -145,6 +168,7 @@ func (s *Server) serve(ctx context.Context) error {
 	group.Go(func() error { return current.collect(ctx) })
 	group.Go(func() error { return current.shareRefusals(ctx) })
 	group.Go(func() error { return current.standAside(ctx) })
+	group.Go(func() error { return current.restoreCRDs(ctx) })
 	group.Go(func() error { return current.work(ctx, views) })
 	group.Go(func() error {
 		return membership.Run(ctx, current.store, s.config.Membership, func(view membership.View) {
@@ -159,12 +183,19 @@ func (s *Server) serve(ctx context.Context) error {
 	return group.Wait()
 }
 
-func (s *Server) connect(ctx context.Context) (*session, error) {
-	streams, err := store.Open(ctx, s.config.NATS, s.config.Store)
+func (s *Server) connect(ctx context.Context, end context.CancelCauseFunc) (*session, error) {
+	options := s.config.Store
+	if s.config.DataDir != "" {
+		options.Volume = bus.Volume(s.config.DataDir)
+	}
+	streams, err := store.Open(ctx, s.config.NATS, options)
+	if err == nil {
+		err = streams.CheckConsumers(ctx)
+	}
 	if err != nil {
 		return nil, err
 	}
-	current := &session{Server: s, store: streams, refusals: &refusals{heard: map[refusal]time.Time{}}}
+	current := &session{Server: s, store: streams, end: end, refusals: &refusals{heard: map[refusal]time.Time{}}}
 	if err := current.prepare(ctx); err != nil {
 		return nil, fmt.Errorf("the cluster at %s: %w", s.config.Cluster.Host, err)
 	}
@@ -176,12 +207,15 @@ func (s *Server) connect(ctx context.Context) (*session, error) {
 	return current, nil
 }
 
-// prepare writes nothing to a cluster that the streams do not belong to.
+// prepare writes nothing to a cluster that the streams do not belong to, and only the Lease to one that has another installation.
 func (s *session) prepare(ctx context.Context) (err error) {
 	if s.identity, err = kube.Identity(ctx, s.cluster); err != nil {
 		return err
 	}
 	if err := s.store.Pin(ctx, s.identity); err != nil {
+		return err
+	}
+	if err := s.lease.Acquire(ctx, s.store, s.end); err != nil {
 		return err
 	}
 	if err := controllers.InstallCRDs(ctx, s.cluster); err != nil {

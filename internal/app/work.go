@@ -85,9 +85,9 @@ func (s *session) newWorker(buckets []uint8) *workers.Worker {
 	config.Namespace, config.Logger = s.config.Namespace, s.config.Logger
 	config.Executor = func(target string) workers.Executor {
 		if target == events.Local {
-			return local
+			return fencedExecutor{local, s.lease}
 		}
-		return s.hub.Executor(target)
+		return fencedExecutor{s.hub.Executor(target), s.lease}
 	}
 	config.Schemas = func(ctx context.Context, kinds []workflow.Kind) workflow.Schemas {
 		return schemas.Published(ctx, s.cluster, kinds)

@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"strconv"
 	"sync"
-	"time"
 
 	"github.com/gofrs/flock"
 	"github.com/nats-io/nats-server/v2/server"
@@ -39,10 +38,12 @@ type EmbedOptions struct {
 
 // Embedded is a NATS server inside this process. It syncs every write to disk.
 type Embedded struct {
-	server *server.Server
-	conn   *nats.Conn
-	lock   *flock.Flock
-	url    string
+	server *supervisor
+	// stopSupervising returns once no server will be started again.
+	stopSupervising func()
+	conn            *nats.Conn
+	lock            *flock.Flock
+	url             string
 }
 
 // Embed starts a server, and returns once its streams are recovered.
@@ -104,20 +105,12 @@ func (o EmbedOptions) settings() (*server.Options, error) {
 }
 
 func (e *Embedded) start(ctx context.Context, options EmbedOptions, settings *server.Options) (err error) {
-	if e.server, err = server.NewServer(settings); err != nil {
+	logger := cmp.Or(options.Logger, slog.New(slog.DiscardHandler)).With("nats", "embedded")
+	e.server = &supervisor{settings: settings, logger: logger}
+	if err := e.server.start(ctx); err != nil {
 		return err
 	}
-	logger := cmp.Or(options.Logger, slog.New(slog.DiscardHandler)).With("nats", "embedded")
-	log := &serverLog{logger: logger}
-	e.server.SetLogger(log, false, false)
-	e.server.Start()
-	for ready := false; !ready; {
-		ready = e.server.ReadyForConnections(100 * time.Millisecond)
-		if err := cmp.Or(log.failure(), ctx.Err()); err != nil {
-			return err
-		}
-	}
-	if address, ok := e.server.Addr().(*net.TCPAddr); ok {
+	if address, ok := e.server.running.Load().Addr().(*net.TCPAddr); ok {
 		scheme, host := "nats://", settings.Host
 		if settings.TLSConfig != nil {
 			scheme = "tls://"
@@ -130,6 +123,9 @@ func (e *Embedded) start(ctx context.Context, options EmbedOptions, settings *se
 	e.conn, err = nats.Connect("", append(connectionSettings("", logger),
 		nats.InProcessServer(e.server), nats.PingInterval(nats.DefaultPingInterval),
 		nats.Token(options.Token), nats.UserInfo(options.User, options.Password))...)
+	if err == nil {
+		e.stopSupervising = e.server.supervise(ctx)
+	}
 	return err
 }
 
@@ -144,9 +140,11 @@ func (e *Embedded) Close() {
 	if e.conn != nil {
 		e.conn.Close()
 	}
+	if e.stopSupervising != nil {
+		e.stopSupervising()
+	}
 	if e.server != nil {
-		e.server.Shutdown()
-		e.server.WaitForShutdown()
+		e.server.stop()
 	}
 	// The lock goes with the process in any case.
 	_ = e.lock.Unlock()
@@ -157,6 +155,18 @@ type serverLog struct {
 	logger *slog.Logger
 	mu     sync.Mutex
 	fatal  error
+	// failed gets a value at a storage failure.
+	failed chan struct{}
+}
+
+func (l *serverLog) report(level slog.Level, message string) {
+	l.logger.Log(context.Background(), level, message)
+	if isStorageFailure(message) {
+		select {
+		case l.failed <- struct{}{}:
+		default:
+		}
+	}
 }
 
 func (l *serverLog) failure() error {
@@ -172,8 +182,12 @@ func (l *serverLog) Fatalf(format string, args ...any) {
 	l.fatal = cmp.Or(l.fatal, fmt.Errorf(format, args...))
 }
 
-func (l *serverLog) Errorf(format string, args ...any)  { l.logger.Error(fmt.Sprintf(format, args...)) }
-func (l *serverLog) Warnf(format string, args ...any)   { l.logger.Warn(fmt.Sprintf(format, args...)) }
+func (l *serverLog) Errorf(format string, args ...any) {
+	l.report(slog.LevelError, fmt.Sprintf(format, args...))
+}
+func (l *serverLog) Warnf(format string, args ...any) {
+	l.report(slog.LevelWarn, fmt.Sprintf(format, args...))
+}
 func (l *serverLog) Noticef(format string, args ...any) { l.logger.Debug(fmt.Sprintf(format, args...)) }
 func (l *serverLog) Debugf(string, ...any)              {}
 func (l *serverLog) Tracef(string, ...any)              {}

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -173,10 +174,24 @@ const longestRefusal = 8 << 20
 
 func refusal(method string, answer *http.Response) error {
 	data, _ := io.ReadAll(io.LimitReader(answer.Body, longestRefusal))
+	wait := retryAfter(answer.Header.Get("Retry-After"))
 	var status metav1.Status
 	if json.Unmarshal(data, &status) == nil && status.Kind == "Status" && status.Code != 0 {
+		// A proxy, or the server's own flow control, may give the wait in the header alone.
+		if wait > 0 {
+			status.Details = cmp.Or(status.Details, &metav1.StatusDetails{})
+			status.Details.RetryAfterSeconds = max(status.Details.RetryAfterSeconds, wait)
+		}
 		return &apierrors.StatusError{ErrStatus: status}
 	}
-	retryAfter, _ := strconv.Atoi(answer.Header.Get("Retry-After"))
-	return apierrors.NewGenericServerResponse(answer.StatusCode, method, schema.GroupResource{}, "", answer.Status, retryAfter, true)
+	return apierrors.NewGenericServerResponse(answer.StatusCode, method, schema.GroupResource{}, "", answer.Status, int(wait), true)
+}
+
+// retryAfter reads the header's seconds or its date, and gives 0 for anything else.
+func retryAfter(header string) int32 {
+	seconds, _ := strconv.ParseInt(header, 10, 32)
+	if date, err := http.ParseTime(header); err == nil {
+		seconds = int64(math.Ceil(time.Until(date).Seconds()))
+	}
+	return int32(min(max(seconds, 0), math.MaxInt32))
 }

@@ -1,19 +1,13 @@
 package telemetry
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"log/slog"
-	"os"
-	"strings"
 	"time"
 
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace"
-	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracegrpc"
-	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
 	"go.opentelemetry.io/otel/sdk/resource"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
@@ -24,44 +18,27 @@ const flushTimeout = 2 * time.Second
 
 // StartTracing exports the process's spans as the OTEL_ variables say. It
 // returns nil, which may be used as any other, if they do not ask for any.
-func StartTracing(ctx context.Context, version string, logger *slog.Logger) (*Tracing, error) {
-	client, err := otlpClient()
+// A mistake in them is a warning: tracing is no reason to stop the engine.
+func StartTracing(ctx context.Context, version string, logger *slog.Logger) *Tracing {
+	client := otlpClient(ctx, logger)
 	if client == nil {
-		return nil, err
+		return nil
 	}
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { logger.WarnContext(ctx, "tracing is failing", "error", err) }))
 	exporter, err := otlptrace.New(ctx, client)
 	if err != nil {
-		return nil, fmt.Errorf("exporting traces: %w", err)
+		logger.WarnContext(ctx, "no traces are exported; check the OTEL_EXPORTER_OTLP_ variables", "error", err)
+		return nil
 	}
+	// With an error, it still has all that could be read.
 	described, err := resource.New(ctx, resource.WithHost(), resource.WithTelemetrySDK(),
 		resource.WithAttributes(attribute.String("service.name", "reckon"), attribute.String("service.version", version)), resource.WithFromEnv())
 	if err != nil {
-		return nil, fmt.Errorf("$OTEL_RESOURCE_ATTRIBUTES: %w", err)
+		logger.WarnContext(ctx, "ignoring a value that is not supported", "variable", "OTEL_RESOURCE_ATTRIBUTES", "error", err)
 	}
 	provider := sdktrace.NewTracerProvider(sdktrace.WithBatcher(exporter), sdktrace.WithResource(described), sdktrace.WithIDGenerator(ids{}))
 	otel.SetTracerProvider(provider)
-	return &Tracing{provider: provider, tracer: provider.Tracer("github.com/reckon-dev/reckon/workers")}, nil
-}
-
-func otlpClient() (otlptrace.Client, error) {
-	variable := func(name string) string {
-		return cmp.Or(os.Getenv("OTEL_EXPORTER_OTLP_TRACES_"+name), os.Getenv("OTEL_EXPORTER_OTLP_"+name))
-	}
-	switch exporter := os.Getenv("OTEL_TRACES_EXPORTER"); {
-	case strings.EqualFold(os.Getenv("OTEL_SDK_DISABLED"), "true"), exporter == "none", exporter == "" && variable("ENDPOINT") == "":
-		return nil, nil
-	case exporter != "" && exporter != "otlp":
-		return nil, fmt.Errorf("$OTEL_TRACES_EXPORTER is %q; choose otlp or none", exporter)
-	}
-	switch protocol := variable("PROTOCOL"); protocol {
-	case "", "http/protobuf":
-		return otlptracehttp.NewClient(), nil
-	case "grpc":
-		return otlptracegrpc.NewClient(), nil
-	default:
-		return nil, fmt.Errorf("$OTEL_EXPORTER_OTLP_PROTOCOL is %q; choose http/protobuf or grpc", protocol)
-	}
+	return &Tracing{provider: provider, tracer: provider.Tracer("github.com/reckon-dev/reckon/workers")}
 }
 
 // Stop sends the spans that are still held.

@@ -98,7 +98,7 @@ func must(t testing.TB, err error) {
 	}
 }
 
-func startTracing(t *testing.T) (*telemetry.Tracing, error) {
+func startTracing(t *testing.T) *telemetry.Tracing {
 	return telemetry.StartTracing(t.Context(), "test", slog.New(slog.DiscardHandler))
 }
 
@@ -108,8 +108,7 @@ func TestSpansAreExportedOverEitherProtocol(t *testing.T) {
 			r := receive(t, protocol)
 			t.Setenv("OTEL_SERVICE_NAME", "renamed")
 			t.Setenv("OTEL_BSP_SCHEDULE_DELAY", "10")
-			tracing, err := startTracing(t)
-			must(t, err)
+			tracing := startTracing(t)
 			defer tracing.Stop(t.Context())
 			_, span := otel.Tracer("test").Start(t.Context(), "hello")
 			span.End()
@@ -121,20 +120,36 @@ func TestSpansAreExportedOverEitherProtocol(t *testing.T) {
 	}
 }
 
-func TestTracingIsOffUnlessAskedForAndRefusesWhatItCannotDo(t *testing.T) {
-	for _, c := range []struct{ name, value, problem string }{
-		{"OTEL_EXPORTER_OTLP_ENDPOINT", "", ""},
-		{"OTEL_SDK_DISABLED", "true", ""},
-		{"OTEL_TRACES_EXPORTER", "none", ""},
-		{"OTEL_TRACES_EXPORTER", "zipkin", "choose otlp or none"},
-		{"OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "http/json", "choose http/protobuf or grpc"},
+func TestTracingIsOffUnlessAskedForAndAMistakeIsOnlyAWarning(t *testing.T) {
+	for _, c := range []struct {
+		name, value   string
+		traces, warns bool
+	}{
+		{"OTEL_EXPORTER_OTLP_ENDPOINT", "", false, false},
+		{"OTEL_SDK_DISABLED", "TRUE", false, false},
+		{"OTEL_SDK_DISABLED", "yes", true, true},
+		{"OTEL_TRACES_EXPORTER", "None", false, false},
+		{"OTEL_TRACES_EXPORTER", "OTLP", true, false},
+		{"OTEL_TRACES_EXPORTER", "otlp,", true, false},
+		{"OTEL_TRACES_EXPORTER", "console, otlp", true, true},
+		{"OTEL_TRACES_EXPORTER", "zipkin", true, true},
+		{"OTEL_EXPORTER_OTLP_PROTOCOL", "HTTP/protobuf", true, false},
+		{"OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "http/json", true, true},
+		{"OTEL_RESOURCE_ATTRIBUTES", "team=shop,", true, true},
+		{"OTEL_TRACES_SAMPLER", "sometimes", true, true},
 	} {
 		t.Run(c.name+"="+c.value, func(t *testing.T) {
-			receive(t, "http/protobuf")
+			r := receive(t, "http/protobuf")
 			t.Setenv(c.name, c.value)
-			tracing, err := startTracing(t)
-			if tracing != nil || (err == nil) != (c.problem == "") || err != nil && !strings.Contains(err.Error(), c.problem) {
-				t.Errorf("got %v and %v, want no tracing and %q", tracing, err, c.problem)
+			var log strings.Builder
+			tracing := telemetry.StartTracing(t.Context(), "test", slog.New(slog.NewTextHandler(&log, nil)))
+			if tracing != nil {
+				_, span := otel.Tracer("test").Start(t.Context(), "hello")
+				span.End()
+				tracing.Stop(t.Context())
+			}
+			if traces, warns := len(r.spans()) == 1, strings.Contains(log.String(), "level=WARN"); traces != c.traces || warns != c.warns || traces != (tracing != nil) {
+				t.Errorf("got %d spans and the log %q, want spans: %t and a warning: %t", len(r.spans()), &log, c.traces, c.warns)
 			}
 		})
 	}

@@ -52,8 +52,7 @@ func TestARunIsOneTraceAcrossARestartAndIsCounted(t *testing.T) {
 	t.Setenv("OTEL_BSP_SCHEDULE_DELAY", "50")
 	var metrics *telemetry.Metrics
 	start := func() (stop func()) {
-		tracing, err := startTracing(t)
-		must(t, err)
+		tracing := startTracing(t)
 		metrics = telemetry.NewMetrics("test")
 		server := rig.Start(func(config *app.Config) {
 			config.Metrics, config.Tracing, config.Logger, config.Store.MaxBytes = metrics, tracing, telemetry.WithTraceIDs(config.Logger), 1<<30

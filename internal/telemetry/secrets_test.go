@@ -53,8 +53,7 @@ func TestASecretThatTheAPIServerQuotesIsInNoSpanOrMetric(t *testing.T) {
 	encode := func(value string) string { return base64.StdEncoding.EncodeToString([]byte(value)) }
 	r, rig := receive(t, "http/protobuf"), apptest.Isolated(t, devcluster.Options{NoStandIn: true})
 	t.Setenv("OTEL_BSP_SCHEDULE_DELAY", "50")
-	tracing, err := startTracing(t)
-	must(t, err)
+	tracing := startTracing(t)
 	metrics := telemetry.NewMetrics("test")
 	server := rig.Start(func(config *app.Config) { config.Metrics, config.Tracing = metrics, tracing })
 	rig.Apply(quotingPolicy)

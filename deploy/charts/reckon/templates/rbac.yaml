@@ -26,6 +26,11 @@ rules:
   - {apiGroups: [reckon.dev], resources: [workflows/status, targets/status], verbs: [patch]}
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get, create, patch]}
   - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}
+  # Whether deleting an object would take a claim along.
+  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list]}
+  - {apiGroups: [apps], resources: [statefulsets], verbs: [get]}
+  # The Lease, in the namespace default, that keeps a second installation off the cluster.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [reckon-installation], verbs: [get, watch, create, patch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
 ---
 # `reckon rbac FILE` prints a role with this label for each workflow.

@@ -1,0 +1,121 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// limitKey is the stream metadata that holds the size limit that Reckon chose, or noLimit if the user asked for none.
+const (
+	limitKey = "reckon.dev/default-max-bytes"
+	noLimit  = "none"
+)
+
+const (
+	// observationsShare is how many times smaller the default limit of OBSERVATIONS is than that of HISTORY.
+	observationsShare = 4
+	largestLimit      = 1 << 46
+	smallestLimit     = 1 << 20
+)
+
+// volumeLimit is the stream's share of a known volume, or 0. The rest is for
+// the server's own files, and for the space that it gives back only in batches.
+func (s *stream) volumeLimit() int64 {
+	if s == s.history {
+		return s.options.Volume / 2
+	}
+	return s.options.Volume / 2 / observationsShare
+}
+
+// tooLarge reports whether a server or an account has no room for a stream's size limit.
+func tooLarge(err error) bool {
+	return hasCode(err, codeNoStorage, codeStreamTooLarge) || hasCode(err, codeNoPeers) && strings.Contains(err.Error(), "insufficient storage")
+}
+
+// createLimited creates a stream with a limit that suits its server. A client
+// cannot ask how much room there is, but a limit that does not fit is refused.
+func (s *stream) createLimited(ctx context.Context, config jetstream.StreamConfig) (*jetstream.StreamInfo, error) {
+	limit, measuring := s.volumeLimit(), false
+	switch {
+	case limit > 0:
+	case s == s.observations && s.history.limit > 0:
+		limit = max(s.history.limit/observationsShare, smallestLimit)
+	default:
+		limit, measuring = largestLimit, true
+	}
+	info, err := s.place(ctx, withDefaultLimit(config, limit))
+	for tooLarge(err) && limit >= 2*smallestLimit {
+		limit /= 2
+		info, err = s.place(ctx, withDefaultLimit(config, limit))
+	}
+	if err != nil || !measuring || limit < 2*smallestLimit {
+		return info, err
+	}
+	// A limit reserves its space, and the other stream and other users need some.
+	halved, err := s.js.UpdateStream(ctx, withDefaultLimit(info.Config, limit/2))
+	if err != nil {
+		return nil, err
+	}
+	return halved.CachedInfo(), nil
+}
+
+func withDefaultLimit(config jetstream.StreamConfig, limit int64) jetstream.StreamConfig {
+	config.MaxBytes, config.Metadata[limitKey] = limit, strconv.FormatInt(limit, 10)
+	return config
+}
+
+// nextLimit gives the size limit that an existing stream should have, and its value of limitKey.
+// A default limit grows with the volume and never shrinks. One that a user has set is left alone.
+func (s *stream) nextLimit(info *jetstream.StreamInfo, given int64) (limit int64, mark string) {
+	limit, mark = info.Config.MaxBytes, info.Config.Metadata[limitKey]
+	switch {
+	case given < 0:
+		return -1, noLimit
+	case given > 0:
+		return given, mark
+	case s.options.Volume == 0:
+		return limit, mark
+	case limit <= 0 && mark == "":
+		// A stream from before there was a default may hold more than its share already.
+		limit = max(s.volumeLimit(), int64(info.State.Bytes)/4*5)
+	case mark == strconv.FormatInt(limit, 10):
+		limit = max(limit, s.volumeLimit())
+	default:
+		return limit, mark
+	}
+	return limit, strconv.FormatInt(limit, 10)
+}
+
+// settingsByCode names what the operator of a NATS server or account would change.
+var settingsByCode = map[jetstream.ErrorCode]string{
+	codeStreamLimit:     "raise the account's max_streams: Reckon needs two streams",
+	codeLimitRequired:   "the account has max_bytes_required, so --max-history-size and --max-observations-size cannot be none",
+	codeStreamTooLarge:  "raise the account's store_max_stream_bytes, or lower --max-history-size or --max-observations-size",
+	codeNoStorage:       "raise the server's max_file_store or the account's max_file, or lower --max-history-size or --max-observations-size",
+	codeNoTier:          "the account has no limits for this number of replicas: add that tier, or change --replicas",
+	codeSubjectsOverlap: "another stream has some of its subjects: use another --prefix",
+	codeNotClustered:    "a lone server keeps one replica",
+}
+
+// explainRefusal makes an [ErrUnsuitable] of an answer that waiting will not change.
+func explainRefusal(err error) error {
+	api, ok := errors.AsType[*jetstream.APIError](err)
+	switch {
+	case !ok || errors.Is(err, ErrUnsuitable):
+		return err
+	case settingsByCode[api.ErrorCode] != "":
+		return unsuitablef("%w: %s", err, settingsByCode[api.ErrorCode])
+	case tooLarge(err):
+		return unsuitablef("%w: %s", err, settingsByCode[codeNoStorage])
+	case api.ErrorCode == codeNoPeers:
+		return fmt.Errorf("%w: start three servers, raise their max_ha_assets, or ask for fewer replicas", err)
+	case api.ErrorCode == codeInvalidStream, api.Code == 400 && !passing(err):
+		return unsuitablef("%w: the NATS server's or account's settings rule this out", err)
+	}
+	return err
+}

@@ -1,0 +1,63 @@
+package clusterlease
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/reckon-dev/reckon/internal/kube"
+)
+
+const (
+	// watchFor bounds how long a watch that has silently broken goes unnoticed.
+	watchFor       = time.Minute
+	watchAgain     = time.Second
+	releaseTimeout = 2 * time.Second
+)
+
+// Run answers challenges and notices a loss, for as long as ctx lasts. It then releases the Lease.
+func (h *Holder) Run(ctx context.Context) {
+	for ctx.Err() == nil {
+		err := h.watch(ctx)
+		h.config.Logger.DebugContext(ctx, "the watch of the cluster's Lease has ended", "error", err)
+		select {
+		case <-time.After(watchAgain):
+		case <-ctx.Done():
+		}
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
+	defer cancel()
+	if err := h.exchange(ctx, h.release); err != nil && !lostRace(err) {
+		h.config.Logger.WarnContext(ctx, "the cluster's Lease was not released, so the next start waits a little", "error", err)
+	}
+}
+
+func (h *Holder) watch(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, watchFor)
+	defer cancel()
+	check := func() error {
+		if err := h.exchange(ctx, h.check); !errors.Is(err, errNotHeld) {
+			return err
+		}
+		return nil
+	}
+	// This comes first so that challenges are answered, if slowly, even where no watch can be opened.
+	if err := check(); err != nil {
+		return err
+	}
+	query := kube.Query{Kind: Name.Kind, Namespace: Name.Namespace, FieldSelector: "metadata.name=" + Name.Name}
+	watcher, err := h.config.Cluster.Watch(ctx, query, 0)
+	if err != nil {
+		return err
+	}
+	defer watcher.Close()
+	for {
+		event, err := watcher.Next(ctx)
+		if err == nil && event.Type != kube.Bookmark {
+			err = check()
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
