@@ -97,6 +97,9 @@ func (j Job) Over() bool { return j.Position != 0 }
 
 func isJob(ref events.Ref) bool { return ref.Group == "batch" && ref.Kind == "Job" }
 
+// IsJob reports whether the object is a Job, whether a step or a resource made it.
+func (e *Entry) IsJob() bool { return isJob(e.Object) }
+
 func (e *Entry) isStepJob() bool { return e.Resource == "" && isJob(e.Object) }
 
 // mayExist is false only where the history proves that there is nothing to delete.

@@ -128,16 +128,25 @@ func (t *Turn) judgeTheRest() {
 		resource := r.revision.Resource(entry.Resource)
 		if known, ok := conditional[entry.Object]; ok {
 			t.judge(r, known)
-		} else if resource != nil && resource.ReadyWhen == nil && resource.FailWhen == nil {
+		} else if resource != nil && t.judgedWithoutItem(resource) {
 			t.judge(r, item{ref: entry.Object, resource: resource})
 		}
 	}
 }
 
+// judgedWithoutItem reports whether a resource's objects can be judged although its template no longer names them, as one named after its run does not.
+func (t *Turn) judgedWithoutItem(resource *workflow.Resource) bool {
+	if resource.ReadyWhen == nil && resource.FailWhen == nil {
+		return true
+	}
+	mentions := slices.Concat(resource.ReadyWhen.Mentions(), resource.FailWhen.Mentions())
+	return t.Converged && !slices.Contains(mentions, "item") && !slices.Contains(mentions, "index")
+}
+
 // concernsOneTarget is true of the events that cannot change an object's readiness in any other remote cluster.
 func concernsOneTarget(event events.Event) bool {
 	switch event.(type) {
-	case events.ObjectSeen, events.ObjectMissed, events.ObjectConfirmed, events.ObjectJudged, events.DriftReported, events.SourcesRotated,
+	case events.ObjectSeen, events.ObjectMissed, events.ObjectConfirmed, events.ObjectJudged, events.OutageJudged, events.DriftReported, events.SourcesRotated,
 		events.CommandIssued, events.CommandTried, events.CommandDoubted, events.CommandDropped,
 		events.StepWaited, events.BatchStarted, events.BatchFinished, events.TargetDeferred, events.TargetCaughtUp:
 		return true

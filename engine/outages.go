@@ -42,7 +42,7 @@ func failedByItself(before, after *Entry) bool {
 	if before.Sight == nil || after.Sight == nil || before.Stamp != after.Stamp || isJob(after.Object) {
 		return false
 	}
-	return !after.Sight.Terminating && !after.Sight.Verdict.Outdated
+	return !after.Sight.Terminating && !after.Sight.Verdict.Outdated && !after.Sight.Verdict.Reconciling
 }
 
 func (t *Turn) startOutage(entry *Entry) {
@@ -100,6 +100,3 @@ func (s *State) stillApplies(outage events.Outage) bool {
 	entry := s.Objects.Get(outage.Object)
 	return entry != nil && entry.Stamp == outage.Stamp
 }
-
-// IsJob reports whether the object is a Job, whether a step or a resource made it.
-func (e *Entry) IsJob() bool { return isJob(e.Object) }

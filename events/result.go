@@ -115,6 +115,8 @@ type Verdict struct {
 	Running bool `json:"running,omitempty"`
 	// Unstarted is true of a running Job none of whose work has begun.
 	Unstarted bool `json:"unstarted,omitempty"`
+	// Reconciling means that the object's own condition says that a change is under way.
+	Reconciling bool `json:"reconciling,omitempty"`
 	// Outdated means that the status describes an earlier generation, so no
 	// expression may conclude anything from it.
 	Outdated bool `json:"outdated,omitempty"`

@@ -95,7 +95,7 @@ func isChanging(state *engine.State, entry *engine.Entry) bool {
 	if state.Behind[entry.Object.Target] || entry.IsJob() && !entry.Gone {
 		return true
 	}
-	return entry.Sight != nil && entry.Sight.Verdict.Outdated
+	return entry.Sight != nil && (entry.Sight.Verdict.Outdated || entry.Sight.Verdict.Reconciling)
 }
 
 // unmetStanding is given how the objects stand, since what is missing may only be waiting for one of them.

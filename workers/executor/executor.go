@@ -47,6 +47,8 @@ type Executor struct {
 	Random io.Reader
 	// OwnKind reports whether a workflow defines a kind. It may be nil.
 	OwnKind func(group, kind string) bool
+
+	conditionKinds conditionKinds
 }
 
 // Execute tries a command once. It never waits out passing trouble: the

@@ -14,7 +14,7 @@ import (
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
-// judgeStatus reads no pods. It reads the cluster only for a pending claim's storage class.
+// judgeStatus reads no pods. It reads the cluster only for a pending claim's storage class, and the CRD of an object with no conditions.
 func (e *Executor) judgeStatus(ctx context.Context, ref events.Ref, object map[string]any) (events.Verdict, error) {
 	kind := kindOf(ref)
 	if kind == jobKind {
@@ -37,7 +37,7 @@ func (e *Executor) judgeStatus(ctx context.Context, ref events.Ref, object map[s
 	case statefulSetKind, daemonSetKind, replicaSetKind, serviceKind, crdKind:
 		return judgeStandard(object)
 	}
-	return judgeConditions(object, own), nil
+	return e.judgeCustom(ctx, ref, object, own)
 }
 
 func terminating(object map[string]any) bool {
@@ -82,6 +82,9 @@ func judgeDeployment(object map[string]any) (events.Verdict, error) {
 }
 
 func judgeStandard(object map[string]any) (events.Verdict, error) {
+	if textAt(object, "kind") == statefulSetKind.kind && textAt(object, "spec", "updateStrategy", "type") == "OnDelete" {
+		return judgeOnDelete(object), nil
+	}
 	result, err := kstatus.Compute(&unstructured.Unstructured{Object: object})
 	if err != nil {
 		return events.Verdict{}, fmt.Errorf("reading the status: %w", err)
@@ -99,7 +102,7 @@ func judgeStandard(object map[string]any) (events.Verdict, error) {
 
 // judgeConditions takes an object that follows no convention to be ready, unless its kind is Reckon's own.
 func judgeConditions(object map[string]any, needsReady bool) events.Verdict {
-	ready := condition(object, "Ready")
+	ready, available, degraded := condition(object, "Ready"), condition(object, "Available"), condition(object, "Degraded")
 	switch stalled, reconciling := condition(object, "Stalled"), condition(object, "Reconciling"); {
 	case isTrue(stalled):
 		return events.Verdict{Failed: true, Message: describeCondition(stalled)}
@@ -107,9 +110,13 @@ func judgeConditions(object map[string]any, needsReady bool) events.Verdict {
 		// A backup or another run that is not converging leaves an instance ready.
 		return events.Verdict{Ready: true}
 	case ready != nil && !isTrue(ready):
-		return events.Verdict{Message: describeCondition(ready)}
+		return events.Verdict{Reconciling: isTrue(reconciling), Message: describeCondition(ready)}
 	case isTrue(reconciling):
-		return events.Verdict{Message: describeCondition(reconciling)}
+		return events.Verdict{Reconciling: true, Message: describeCondition(reconciling)}
+	case ready == nil && available != nil && !isTrue(available):
+		return events.Verdict{Message: describeCondition(available)}
+	case ready == nil && isTrue(degraded):
+		return events.Verdict{Message: describeCondition(degraded)}
 	case needsReady:
 		return events.Verdict{Message: "it has no Ready condition yet"}
 	}

@@ -20,7 +20,7 @@ import (
 func (e *Executor) Judge(ctx context.Context, ref events.Ref, object map[string]any, as string) (events.Verdict, error) {
 	kind := kindOf(ref)
 	verdict, err := e.judgeStatus(ctx, ref, object)
-	if err != nil || e.Cluster == nil || kind == claimKind || !JudgingReads(ref, object) {
+	if err != nil || e.Cluster == nil || kind == claimKind || kind.mayBeCustom() || !JudgingReads(ref, object) {
 		return verdict, err
 	}
 	reader := newPodReader(e.Cluster.As(as), ref.Namespace)
@@ -46,7 +46,7 @@ func JudgingReads(ref events.Ref, object map[string]any) bool {
 	case podKind:
 		return awaited || !terminating(object) && textAt(object, "status", "phase") == string(corev1.PodFailed)
 	}
-	return awaited
+	return awaited || mayOweConditions(ref, object)
 }
 
 // AwaitsPods reports whether an object waits for pods that are not ready, and gives the verdict of its status

@@ -1,0 +1,136 @@
+package executor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
+)
+
+// trustSchema is how long a CRD is taken to stay as it was read.
+const trustSchema = time.Minute
+
+// builtInGroups are those of the API server's own groups that have a dot in their name.
+var builtInGroups = []string{
+	"admissionregistration.k8s.io", "apiextensions.k8s.io", "apiregistration.k8s.io", "certificates.k8s.io", "coordination.k8s.io",
+	"discovery.k8s.io", "events.k8s.io", "flowcontrol.apiserver.k8s.io", "networking.k8s.io", "node.k8s.io",
+	"rbac.authorization.k8s.io", "resource.k8s.io", "scheduling.k8s.io", "storage.k8s.io",
+}
+
+func (k groupKind) mayBeCustom() bool {
+	return strings.Contains(k.group, ".") && !slices.Contains(builtInGroups, k.group)
+}
+
+// mayOweConditions is true of a custom object that has none.
+func mayOweConditions(ref events.Ref, object map[string]any) bool {
+	return kindOf(ref).mayBeCustom() && len(listAt(object, "status", "conditions")) == 0
+}
+
+// conditionKinds remembers which custom kinds declare status.conditions. The zero value is empty.
+type conditionKinds struct {
+	mu    sync.Mutex
+	known map[kube.Kind]conditionKind
+}
+
+type conditionKind struct {
+	declares bool
+	read     time.Time
+}
+
+// judgeCustom waits for an object whose CRD promises conditions, until its controller has written some.
+func (e *Executor) judgeCustom(ctx context.Context, ref events.Ref, object map[string]any, own bool) (events.Verdict, error) {
+	verdict := judgeConditions(object, own)
+	if !verdict.Ready || !mayOweConditions(ref, object) || e.Cluster == nil {
+		return verdict, nil
+	}
+	_, version, _ := strings.Cut(textAt(object, "apiVersion"), "/")
+	declares, err := e.declaresConditions(ctx, kube.Kind{Group: ref.Group, Version: version, Kind: ref.Kind})
+	if err != nil {
+		return events.Verdict{}, fmt.Errorf("reading its CRD: %w", err)
+	}
+	if declares {
+		return events.Verdict{Message: "its controller has not yet written any conditions; if it never does, give the resource a readyWhen"}, nil
+	}
+	return verdict, nil
+}
+
+func (e *Executor) declaresConditions(ctx context.Context, kind kube.Kind) (bool, error) {
+	cache := &e.conditionKinds
+	cache.mu.Lock()
+	known, found := cache.known[kind]
+	cache.mu.Unlock()
+	if found && time.Since(known.read) < trustSchema {
+		return known.declares, nil
+	}
+	schema, err := e.schemaOf(ctx, kind)
+	if err != nil {
+		return false, err
+	}
+	known = conditionKind{declares: valueAt(schema, "properties", "status", "properties", "conditions") != nil, read: time.Now()}
+	cache.mu.Lock()
+	defer cache.mu.Unlock()
+	if cache.known == nil {
+		cache.known = map[kube.Kind]conditionKind{}
+	}
+	cache.known[kind] = known
+	return known.declares, nil
+}
+
+// schemaPublisher is a cluster that serves OpenAPI. Any account may read that, but it lags a new CRD.
+type schemaPublisher interface {
+	Schema(ctx context.Context, kind kube.Kind) (map[string]any, error)
+}
+
+// schemaOf gives nil for a kind that no CRD defines.
+func (e *Executor) schemaOf(ctx context.Context, kind kube.Kind) (map[string]any, error) {
+	resource, err := e.Cluster.Resolve(ctx, kind)
+	var crd kube.Object
+	if err == nil {
+		crd, err = e.Cluster.Get(ctx, kube.Name{Kind: kube.Kind{Group: crdKind.group, Version: "v1", Kind: crdKind.kind}, Name: resource.Plural + "." + kind.Group})
+	}
+	if publisher, ok := e.Cluster.(schemaPublisher); ok && apierrors.IsForbidden(err) {
+		schema, err := publisher.Schema(ctx, resource.Kind)
+		if errors.Is(err, kube.ErrNoKind) {
+			return nil, errors.New("it may not be read, and the API server has not published its schema; grant get on customresourcedefinitions")
+		}
+		return schema, err
+	}
+	if kube.Absent(err) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	fields, err := crd.Fields()
+	for _, version := range listAt(fields, "spec", "versions") {
+		if textAt(version, "name") == resource.Version {
+			return mapAt(version, "schema", "openAPIV3Schema"), nil
+		}
+	}
+	return nil, err
+}
+
+// judgeOnDelete counts ready pods of any revision, since only a person replaces them. kstatus calls such a StatefulSet ready at once.
+func judgeOnDelete(set map[string]any) events.Verdict {
+	wanted, given := numberAt(set, "spec", "replicas")
+	if !given {
+		wanted = 1
+	}
+	ready, _ := numberAt(set, "status", "readyReplicas")
+	existing, _ := numberAt(set, "status", "replicas")
+	switch {
+	case ready < wanted:
+		return events.Verdict{Message: fmt.Sprintf("Ready: %d/%d", ready, wanted)}
+	case existing > wanted:
+		return events.Verdict{Message: fmt.Sprintf("Pending termination: %d", existing-wanted)}
+	}
+	return events.Verdict{Ready: true}
+}
