@@ -51,9 +51,10 @@ func TestThePostgresExampleLivesItsWholeLife(t *testing.T) {
 	}
 
 	t.Log("backup and restore")
-	k.pods("orders-dump", devcluster.Behavior{Message: `{"file": "routine-1.sql.gz"}`})
+	k.pods("orders-dump", devcluster.Behavior{Message: `{"file": "routine-1.sql.gz", "at": 1, "backups": ["routine-1.sql.gz"]}`})
 	db.run("backup")
 	db.AwaitField("status.lastBackup", "routine-1.sql.gz")
+	k.wantValue(db.Object, "status.backups.0", "routine-1.sql.gz")
 	restore := events.Request{Action: events.ActionRun, Plan: "restore", Args: map[string]string{"file": "routine-1.sql.gz"}}
 	release := k.pods("orders-load", devcluster.Behavior{Hold: true})
 	db.ask(restore)
@@ -71,7 +72,7 @@ func TestThePostgresExampleLivesItsWholeLife(t *testing.T) {
 	release = k.pods("orders-load", devcluster.Behavior{Hold: true})
 	db.ask(restore)
 	db.awaitWaiting("load", events.ReasonJobRunning)
-	k.Eventually("its pod to start", func() error { return apptest.Equal("the Jobs", len(db.jobs()), 5) })
+	k.Eventually("its pod to start", func() error { return apptest.Equal("the Jobs", len(db.jobs()), 9) })
 	db.do(events.ActionCancel)
 	db.awaitRun(7, engine.Succeeded)
 	serving("16.10")
@@ -103,8 +104,8 @@ func TestThePostgresExampleLivesItsWholeLife(t *testing.T) {
 
 	db.Delete()
 	db.AwaitGone()
-	db.wantPlans("deploy, backup, restore, restore, start, restore, start, upgrade, rollback, upgrade, upgrade, deploy, delete")
-	db.wantJobs("init, dump, load, load, load, dump, load, dump, load, dump, dump")
+	db.wantPlans("deploy, backup, restore, restore, start, restore, start, check, upgrade, rollback, check, upgrade, check, upgrade, deploy, delete")
+	db.wantJobs("init, dump, check, load, swap, check, load, check, load, version, dump, load, version, dump, load, version, dump, dump")
 	if left := k.Kubectl(t, "get", "jobs,statefulsets,services,secrets,pvc", "-n", k.NS, "-o", "name"); left !=
 		"secret/orders-credentials\npersistentvolumeclaim/orders-backups\npersistentvolumeclaim/orders-data\n" {
 		t.Errorf("what is left is\n%s", left)
@@ -207,7 +208,7 @@ func TestThePostgresUpgradeEndsTheSameIfItsWorkerIsKilledAtEveryRecord(t *testin
 		}
 		if moment(when) == never {
 			want = end
-			w.wantJobs("init, dump, load")
+			w.wantJobs("init, version, dump, load")
 			k.wantValue(k.Object("v1", "Pod", name+"-0"), "spec.containers.0.image", "postgres:17.6-bookworm")
 			continue
 		}

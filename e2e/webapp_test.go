@@ -37,6 +37,7 @@ func TestTheWebAppExample(t *testing.T) {
 		kubectl("wait", "--for=jsonpath="+template+"="+value, "--timeout=3m", shop)
 	}
 
+	kubectl("label", "namespace", rig.NS, "pod-security.kubernetes.io/enforce=restricted")
 	kubectl("apply", "-f", "../examples/webapp/workflow.yaml")
 	kubectl("wait", "--for=condition=Ready", "--timeout=3m", "workflow/webapp")
 

@@ -44,6 +44,12 @@ spec:
         data:
           index.html: ${self.spec.page}
           default.conf: |
+            # Only root may write where nginx keeps these by default.
+            client_body_temp_path /run/client_body;
+            proxy_temp_path /run/proxy;
+            fastcgi_temp_path /run/fastcgi;
+            uwsgi_temp_path /run/uwsgi;
+            scgi_temp_path /run/scgi;
             server {
               listen ${string(self.spec.port)};
               root /usr/share/nginx/html;
@@ -73,6 +79,13 @@ spec:
                 examples.reckon.dev/page: ${hex.encode(hash.fnv64a(self.spec.page))}
             spec:
               serviceAccountName: ${self.spec.serviceAccount}
+              securityContext:
+                runAsNonRoot: true
+                runAsUser: 101
+                runAsGroup: 101
+                seccompProfile: {type: RuntimeDefault}
+                # For a spec.port below 1024.
+                sysctls: [{name: net.ipv4.ip_unprivileged_port_start, value: "0"}]
               containers:
                 - name: web
                   image: ${self.spec.image}
@@ -84,10 +97,15 @@ spec:
                   resources:
                     requests: {cpu: 50m, memory: 32Mi}
                     limits: {memory: 256Mi}
+                  securityContext:
+                    allowPrivilegeEscalation: false
+                    capabilities: {drop: [ALL]}
                   volumeMounts:
+                    - {name: run, mountPath: /run}
                     - {name: config, subPath: index.html, mountPath: /usr/share/nginx/html/index.html}
                     - {name: config, subPath: default.conf, mountPath: /etc/nginx/conf.d/default.conf}
               volumes:
+                - {name: run, emptyDir: {}}
                 - name: config
                   configMap:
                     name: ${config.metadata.name}
