@@ -12,7 +12,9 @@ import (
 // One unit of cost is one operation in a loop, or this many bytes handled.
 const bytesPerCost = 32
 
-var errTooCostly = fmt.Errorf("the expression costs more than the limit of %d; make it loop over less", maxCost)
+func (m *meter) tooCostly() error {
+	return fmt.Errorf("the expression costs more than the limit of %d; make it loop over less", m.limit)
+}
 
 func length(value ref.Val) int {
 	switch value := value.(type) {
@@ -79,10 +81,16 @@ var work = map[string]func(args []ref.Val) int{
 	"sets.intersects": pairs,
 	"indexOf":         search,
 	"lastIndexOf":     search,
-	"matches":         search,
-	"find":            search,
-	"findAll":         search,
+	"matches":         matching,
+	"find":            matching,
+	"findAll":         matchingAll,
+
+	"getFullYear": inZone, "getMonth": inZone, "getDate": inZone, "getDayOfYear": inZone, "getDayOfMonth": inZone,
+	"getDayOfWeek": inZone, "getHours": inZone, "getMinutes": inZone, "getSeconds": inZone, "getMilliseconds": inZone,
 }
+
+// inZone allows for reading a time zone's rules, which CEL does at each call that names one.
+func inZone(args []ref.Val) int { return 200 * (len(args) - 1) }
 
 func pairs(args []ref.Val) int { return length(args[0]) * weight(args[len(args)-1]) / bytesPerCost }
 

@@ -23,7 +23,11 @@ func (e *expression) eval(scope Scope, size *budget) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	result, _, err := program.Eval(&activation{scope, e, meter{opaque: opaque{meterType}, tolls: e.tolls}})
+	variables := &activation{scope, e, meter{opaque: opaque{meterType}, tolls: e.tolls, scope: scope}}
+	result, _, err := program.Eval(variables)
+	if _, cancelled := errors.AsType[interpreter.EvalCancelledError](err); cancelled {
+		return nil, variables.meter.tooCostly()
+	}
 	if err != nil {
 		return nil, e.explain(err, scope)
 	}
@@ -84,9 +88,6 @@ var absentKey = regexp.MustCompile(`(?s)^(?:no such key: (.*)|index out of bound
 func (e *expression) explain(err error, scope Scope) error {
 	if missing, ok := errors.AsType[*MissingError](err); ok {
 		return missing
-	}
-	if _, ok := errors.AsType[interpreter.EvalCancelledError](err); ok {
-		return errTooCostly
 	}
 	if match := absentKey.FindStringSubmatch(err.Error()); match != nil {
 		if missing := e.blame(match[1]+match[2]+match[3], scope); missing != nil {

@@ -21,6 +21,7 @@ import (
 const (
 	tollFunction  = "@toll"
 	meterVariable = "@meter"
+	itemsVariable = "@items"
 )
 
 // toll charges for a value on its way, and gives what is to go on.
@@ -31,6 +32,9 @@ type meter struct {
 	opaque
 	tolls []toll
 	spent int
+	// limit is worked out from the scope, once enough is spent for it to matter.
+	limit int
+	scope Scope
 	// arguments holds those seen so far of each call whose work depends on several.
 	arguments map[int64][]ref.Val
 }
@@ -38,10 +42,24 @@ type meter struct {
 var meterType = cel.OpaqueType("reckon.Meter")
 
 func (m *meter) charge(cost int) {
-	if m.spent += cost; m.spent > maxCost {
+	m.spent += cost
+	if m.spent <= maxForEachCost/maxItems {
+		return
+	}
+	if m.limit == 0 {
+		value, _ := m.scope(itemsVariable)
+		items, _ := value.(int)
+		m.limit = min(maxCost, maxForEachCost/max(items, 1))
+	}
+	if m.spent > m.limit {
 		// An error value could be absorbed by || or &&. CEL recovers from this.
 		panic(interpreter.EvalCancelledError{Cause: interpreter.CostLimitExceeded})
 	}
+}
+
+// ItemVariables gives what is in scope for one of a forEach's items. The count shares the limit on cost among them.
+func ItemVariables(item any, index, count int) map[string]any {
+	return map[string]any{"item": item, "index": int64(index), itemsVariable: count}
 }
 
 func tollDeclaration() cel.EnvOption {
@@ -102,6 +120,9 @@ func (p *tollPlacer) call(e ast.Expr) {
 	isEquality := name == operators.Equals || name == operators.NotEquals
 	switch {
 	case slices.Contains(freeFunctions, name), isEquality && (!isComputed(args[0]) || !isComputed(args[1])):
+		return
+	case argumentChecks[name] != nil:
+		p.place(args[0], argumentChecks[name])
 		return
 	case work[name] != nil:
 		p.costlyCall(e.ID(), args, work[name])
