@@ -42,6 +42,7 @@ func (k task) call() progress {
 	definition, index := k.definition, len(k.step.work().Outputs)
 	slot := definition.Handler + "/" + definition.Name
 	if index == 0 {
+		k.moveCalls(k.run.Plan, definition)
 		if result := k.undoUnwanted(slot); !result.done() {
 			return result
 		}

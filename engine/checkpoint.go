@@ -35,6 +35,7 @@ func (f *folder) checkpoint(plans bool) {
 	if len(f.Undo) > 0 && len(encode(f.Undo)) <= checkpointExtraBytes {
 		checkpoint.Undo = slices.Clone(f.Undo)
 	}
+	f.saveWork(checkpoint)
 	f.Checkpoint = checkpoint
 	f.Marks = keepLast(f.Marks, Mark{f.Position, f.Record}, keptMarks)
 }
@@ -50,9 +51,6 @@ func (f *folder) checkpointFound(found events.Checkpoint) {
 	f.Position = max(f.Position, found.Position+1)
 	f.LastRun, f.LastCommand = max(f.LastRun, found.Run), max(f.LastCommand, found.Command)
 	f.Converging, f.Expected = 0, nil
-	for _, key := range found.Once {
-		put(&f.Once, key, true)
-	}
 	for _, id := range found.Answered {
 		if !f.Answered(id) {
 			f.Answers = keepLast(f.Answers, Answer{ID: id, Message: "answered in a part of the history that was lost"}, keptAnswers)
@@ -64,6 +62,7 @@ func (f *folder) checkpointFound(found events.Checkpoint) {
 	if found.Undo != nil {
 		f.Undo = slices.Clone(found.Undo)
 	}
+	f.workFound(found)
 	f.Suspended, f.Incomplete = found.Suspended, true
 	f.Found, f.Checkpoint = &found, nil
 	f.Marks = keepLast(f.Marks, Mark{found.Position, found.Record}, keptMarks)
@@ -91,6 +90,7 @@ func (f *folder) recovered() {
 		f.Succeeded = &guess
 	}
 	f.Attempted = f.Succeeded
+	f.restoreRuns(found.Work)
 }
 
 // encode is for values that came from JSON, which cannot fail to go back.

@@ -118,11 +118,12 @@ func (t *Turn) repair() {
 	if t.settled || !t.Converged || t.Guessed || t.Found != nil || t.Suspended || t.Deletion != nil || t.Active() != nil {
 		return
 	}
-	if !t.awaitEarlierJobs().done() || !t.mayRepair() {
+	if t.LostRun() != nil || !t.awaitEarlierJobs().done() || !t.mayRepair() {
 		return
 	}
 	r := t.renderer(t.Succeeded, nil)
 	resources := slices.DeleteFunc(t.Spared.convergeable(r.revision), readsItsRun)
+	resources = slices.DeleteFunc(resources, t.keepsOverlay)
 	results := (&rollout{Turn: t, renderer: r, resources: resources, includes: t.Spared.includes}).run()
 	if len(results) == 0 && !slices.ContainsFunc(r.revision.Resources, readsItsRun) {
 		t.prune(r, events.StepID{}, t.Spared)

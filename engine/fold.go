@@ -73,7 +73,7 @@ type folder struct {
 
 func (f *folder) fold(event events.Event) {
 	f.foldHealth(event)
-	_ = f.foldInstance(event) || f.foldObject(event) || f.foldCommand(event) || f.foldRun(event) || f.foldStep(event) || f.foldData(event)
+	_ = f.foldInstance(event) || f.foldObject(event) || f.foldCommand(event) || f.foldRun(event) || f.foldStep(event) || f.foldData(event) || f.foldCarried(event)
 }
 
 func (f *folder) foldInstance(event events.Event) bool {
@@ -196,7 +196,7 @@ func (f *folder) reopen() {
 	if f.Teardown() != nil {
 		f.forgetRuns()
 		f.Attempted, f.Succeeded, f.Converged = nil, nil, false
-		f.Incomplete = true
+		f.Incomplete, f.Overlays = true, nil
 	} else if !f.Converged || f.Succeeded == nil || f.Attempted == nil || f.Attempted.Hash != f.Succeeded.Hash {
 		f.Attempted = nil // the deletion superseded a change that is still wanted
 	}

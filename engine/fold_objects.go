@@ -36,6 +36,7 @@ func (f *folder) foldObject(event events.Event) bool {
 			entry.Outcome = events.Unchanged
 		}
 		entry.Run = e.Run
+		f.liftOverlay(entry.Resource)
 	case events.ObjectJudged:
 		f.Objects.edit(e.Object).Health = e.Health
 	case events.ObjectForgotten:
@@ -157,6 +158,9 @@ func (f *folder) issued(e events.CommandIssued) {
 	}
 	f.Objects.put(entry)
 	entry.Pending, entry.Refused = e.Number, Trouble{}
+	if e.Run != 0 {
+		f.liftOverlay(entry.Resource)
+	}
 	if e.Verb == events.VerbStart {
 		entry.Job.Asked = true
 	}

@@ -52,6 +52,9 @@ func (f *folder) startRun(e events.RunStarted) {
 		return !old.Unfinished() && !stillFailing
 	}), run)
 	f.LastRun = e.Run
+	if run.Converges() {
+		f.convergingStarted(run)
+	}
 	if e.Purpose == events.Converge {
 		f.Attempted = run.Inputs
 	}
@@ -92,6 +95,7 @@ func (f *folder) runSucceeded(run *Run) {
 		return
 	}
 	f.Succeeded, f.Converged, f.Guessed, f.Adopting = run.Inputs, true, false, false
+	f.Overlays = nil
 	f.Targets = maps.Clone(f.Targets)
 	maps.DeleteFunc(f.Targets, func(_ string, target events.TargetState) bool { return target.Deleted })
 }
@@ -122,9 +126,10 @@ func (f *folder) resumeRun(number int) {
 	if !wasFailed {
 		return
 	}
-	run.Resumed = f.Time
+	run.Resumed, run.OverlaysNoted = f.Time, false
 	for i := range run.Steps {
 		if step := &run.Steps[i]; step.Phase == Failed || step.Phase == Running {
+			f.doubtAnswered(events.StepID{Run: number, Step: step.Name}, false)
 			work := step.editWork()
 			step.Retries, work.Batch, work.Batched, work.Tolerated = 0, nil, nil, nil
 			f.beginAttempt(step, step.Attempt+1)
@@ -174,6 +179,7 @@ func (f *folder) foldStep(event events.Event) bool {
 	case events.StepSucceeded:
 		f.stepSucceeded(e)
 	case events.StepSkipped:
+		f.doubtAnswered(e.StepID, true)
 		f.endStep(e.StepID, Skipped, e.Problem)
 		f.Spared.Resources = slices.Concat(f.Spared.Resources, e.Resources)
 	case events.StepFailed:

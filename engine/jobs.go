@@ -199,7 +199,7 @@ func (t *Turn) tendJobs() {
 }
 
 func (t *Turn) mayStart(entry *Entry) bool {
-	if entry.Job.Started || entry.Applied == nil || jobSpecOf(entry).Suspend || t.paused() {
+	if entry.Job.Started || entry.Applied == nil && !entry.recovered() || jobSpecOf(entry).Suspend || t.paused() {
 		return false
 	}
 	run := t.Run(entry.Run)

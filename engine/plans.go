@@ -175,11 +175,14 @@ func (t *Turn) startQueued() {
 	case inputs == nil:
 		err = fmt.Errorf("plan %q cannot run, since no deploy has succeeded yet", queued.Plan)
 	case queued.Purpose != events.Rollback:
-		started.Args, err = planArguments(t.revision(inputs.Revision), queued.Plan, queued.Args)
+		started.Args, err = t.argumentsFor(inputs, queued.Plan, queued.Args)
 	}
 	if err != nil {
 		t.emit(events.PlanDequeued{Plan: queued.Plan, Refused: err.Error()})
 		return
+	}
+	if change := t.Change(); queued.Purpose == events.Rollback && change != nil {
+		t.withdrawRun(change) // one that timed out may still be trying
 	}
 	t.emit(events.PlanDequeued{Plan: queued.Plan})
 	t.start(started, inputs)

@@ -90,9 +90,12 @@ func nothingTo(action string, request events.Request) error {
 }
 
 func (t *Turn) requestRun(id string, request events.Request) (reply, error) {
+	if request.Plan == planRollback {
+		return t.requestRollback(id, request)
+	}
 	inputs := t.Succeeded
 	change := t.Change()
-	if inputs == nil || t.Outdated() || change != nil && change.Phase == Running && t.revision(change.Inputs.Revision).Plan(request.Plan) != nil {
+	if inputs == nil || t.Outdated() && !t.changeHeld() || change != nil && change.Phase == Running && t.revision(change.Inputs.Revision).Plan(request.Plan) != nil {
 		inputs = t.Desired // what will have succeeded by the time that its turn comes
 	}
 	switch {
@@ -105,7 +108,7 @@ func (t *Turn) requestRun(id string, request events.Request) (reply, error) {
 	case len(t.Queue) >= maxQueued:
 		return reply{}, fmt.Errorf("%d runs are already queued; wait for some to finish", maxQueued)
 	}
-	if _, err := planArguments(t.revision(inputs.Revision), request.Plan, request.Args); err != nil {
+	if _, err := t.argumentsFor(inputs, request.Plan, request.Args); err != nil {
 		return reply{}, err
 	}
 	t.emit(events.PlanQueued{Queued: events.Queued{
@@ -192,7 +195,10 @@ func (t *Turn) requestRetry(request events.Request) (reply, error) {
 		t.startTeardown(cause, t.Desired)
 	case run.Purpose == events.Converge && (run.Handled || t.changeWanted()):
 		t.startChange(cause)
-	case run.Handled:
+	case run.Handled || t.corrected(run):
+		if err := t.mayStartOver(run); err != nil {
+			return reply{}, err
+		}
 		t.start(events.RunStarted{Plan: run.Plan, Purpose: run.Purpose, Cause: cause, Args: run.Args}, t.Succeeded)
 	default:
 		t.emit(events.RunResumed{Run: run.Number})
@@ -260,7 +266,7 @@ func (t *Turn) requestCancel(request events.Request) (reply, error) {
 	}
 	switch {
 	case run == nil:
-		return reply{}, nothingTo("cancel", request)
+		return t.dismissLost(request)
 	case run.Purpose == events.Teardown:
 		return reply{}, errors.New("a deletion cannot be cancelled; skip a step or abandon the teardown")
 	}
@@ -272,7 +278,7 @@ func (t *Turn) requestCancel(request events.Request) (reply, error) {
 		}
 	}
 	t.failRun(run, last, cancellation)
-	return reply{fmt.Sprintf("run %d (%s) is cancelled", run.Number, run.Plan), run.Number}, nil
+	return reply{fmt.Sprintf("run %d (%s) is cancelled%s", run.Number, run.Plan, t.wayBack(run)), run.Number}, nil
 }
 
 func (t *Turn) requestSuspension(suspend bool) (reply, error) {

@@ -12,6 +12,7 @@ func (t *Turn) advanceRuns() bool {
 	if t.Deletion != nil {
 		return t.advanceDeletion()
 	}
+	t.noteOverlays()
 	if t.Suspended || t.Found != nil {
 		return false
 	}
@@ -30,7 +31,7 @@ func (t *Turn) advanceRuns() bool {
 }
 
 // changeWanted reports whether there are newer inputs that a run could start on.
-func (t *Turn) changeWanted() bool { return t.Outdated() && t.Awaited.Reason == "" }
+func (t *Turn) changeWanted() bool { return t.Outdated() && t.Awaited.Reason == "" && !t.changeHeld() }
 
 // nextRun returns what starts the most pressing run, or nil if none waits for its turn.
 func (t *Turn) nextRun() func() {
@@ -183,9 +184,11 @@ func (t *Turn) failRun(run *Run, step string, cause events.Problem) {
 	// A cancelled change shows as Stalled. Any other run leaves Ready alone, so what it has half done must be put right.
 	halfDone := run.Purpose == events.Operate && run.Effective
 	chosen := cause.Reason == events.ReasonRejected || cause.Reason == events.ReasonCancelled && !halfDone
-	if plan := t.plan(run); plan != nil && !chosen && (run.Purpose == events.Converge || run.Purpose == events.Operate) {
+	// A step whose outcome was lost may have succeeded, so a person decides what follows.
+	unknown := cause.Reason == events.ReasonHistoryLost
+	if plan := t.plan(run); plan != nil && !chosen && !unknown && (run.Purpose == events.Converge || run.Purpose == events.Operate) {
 		for _, name := range plan.OnFailure {
-			if name != planRollback || t.Succeeded != nil && !t.Guessed {
+			if name != planRollback || t.MayRollBack() {
 				failed.Then = append(failed.Then, name)
 			}
 		}

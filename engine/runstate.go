@@ -60,6 +60,8 @@ type Run struct {
 	Patient    bool           `json:"patient,omitempty"`
 	// Handled means that onFailure plans followed, so the run can only start over.
 	Handled bool `json:"handled,omitempty"`
+	// OverlaysNoted means that what it left in place when it ended has been recorded.
+	OverlaysNoted bool `json:"overlaysNoted,omitempty"`
 }
 
 // Step is the progress of one step.

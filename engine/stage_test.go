@@ -120,6 +120,8 @@ func (s *stage) do(input string) []string {
 		checkpoint := *s.state.Checkpoint
 		s.state, s.records = &engine.State{}, nil
 		s.play(events.CheckpointFound{Checkpoint: checkpoint}, s.inputs(rest))
+	case "lose":
+		s.lose(rest)
 	case "status":
 		return describeStatus(s.state)
 	default:

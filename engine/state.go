@@ -66,6 +66,11 @@ type State struct {
 	// Resumed is the run that was last taken up again, unless another has started since.
 	Resumed int `json:"resumed,omitempty"`
 
+	// OnceInDoubt is as [events.Checkpoint.InDoubt] says, for the steps of runs that were lost.
+	OnceInDoubt map[string]string `json:"onceInDoubt,omitempty"`
+	// Overlays are what runs that were not converging have left in place.
+	Overlays []events.Overlay `json:"overlays,omitempty"`
+
 	Answers []Answer `json:"answers,omitempty"`
 	// Forgotten is the time of the newest request that no longer fits in Answers.
 	Forgotten time.Time `json:"forgotten,omitzero"`
@@ -82,6 +87,8 @@ type State struct {
 	Ended   bool     `json:"ended,omitempty"`
 
 	Checkpoint *events.Checkpoint `json:"checkpoint,omitempty"`
+	// Saved hashes the work under way, as that checkpoint has it.
+	Saved string `json:"saved,omitempty"`
 	// Marks are the latest checkpoints, by which the cluster's is recognised.
 	Marks []Mark `json:"marks,omitempty"`
 	// Found is a checkpoint that waits for the inputs to be known.
@@ -135,6 +142,8 @@ func (s *State) Clone() *State {
 	clone.Pending = maps.Clone(s.Pending)
 	clone.Behind = maps.Clone(s.Behind)
 	clone.Once = maps.Clone(s.Once)
+	clone.OnceInDoubt = maps.Clone(s.OnceInDoubt)
+	clone.Overlays = slices.Clone(s.Overlays)
 	clone.Outputs = maps.Clone(s.Outputs)
 	clone.Schedules = maps.Clone(s.Schedules)
 	clone.Answers = slices.Clone(s.Answers)

@@ -97,6 +97,7 @@ func (k task) begin() bool {
 	default:
 		k.emit(events.StepStarted{StepID: k.id, Once: definition.Once, Items: items})
 		k.checkpointDue = k.checkpointDue || definition.Once
+		k.settleDoubt()
 	}
 	return k.step.Phase == Running
 }
@@ -289,6 +290,7 @@ func (k task) finishItem(output json.RawMessage) {
 		k.renderers = nil
 	}
 	k.emit(succeeded)
+	k.followRenames(k.stepKey(k.id))
 }
 
 func (k task) retryOrFail(cause events.Problem) {

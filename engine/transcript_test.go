@@ -110,6 +110,12 @@ func describe(decision events.Event) string {
 		if e.Reason == "" {
 			return ""
 		}
+	case events.Checkpointed:
+		if e.Progress {
+			return ""
+		}
+	case events.StepRenamed:
+		return strings.TrimSpace(fmt.Sprintf("%s %s to %s %s", name, e.From, e.To, e.Handler))
 	case events.StepSucceeded:
 		if strings.HasPrefix(e.Step, "(") {
 			return ""

@@ -129,6 +129,8 @@ func (t *Turn) decide() error {
 		t.emit(events.Recovered{})
 		t.checkpointDue = true
 	}
+	t.followRenames("")
+	t.advanceRevision()
 	t.answerRequests()
 	if t.Ended {
 		return nil
@@ -151,9 +153,9 @@ func (t *Turn) decide() error {
 	t.askBeforeRepair()
 	t.adopt()
 	t.judgeTheRest()
-	if t.checkpointDue && t.Found == nil {
+	if t.Found == nil && (t.checkpointDue || t.progressed()) {
 		plans := t.Succeeded != nil && declaresPlans(t.revision(t.Succeeded.Revision))
-		t.emit(events.Checkpointed{Plans: plans})
+		t.emit(events.Checkpointed{Plans: plans, Progress: !t.checkpointDue})
 	}
 	return nil
 }

@@ -13,8 +13,14 @@ type Checkpoint struct {
 	// Revision and Inputs are the hashes of the last successful converging run.
 	Revision string `json:"revision,omitempty"`
 	Inputs   string `json:"inputs,omitempty"`
-	// Once lists the once steps that have started, as plan/step.
-	Once      []string `json:"once,omitempty"`
+	// Once lists the once steps that have started, as plan/step, and Unfinished those of them that have not succeeded.
+	// Format 1 lacks Unfinished, so it is written even when it is empty.
+	Once       []string `json:"once,omitempty"`
+	Unfinished []string `json:"unfinished,omitzero"`
+	// InDoubt holds the unfinished ones that may have succeeded since, each with the name of its Job if it has one.
+	InDoubt map[string]string `json:"inDoubt,omitempty"`
+	Work    *Work             `json:"work,omitempty"`
+
 	Answered  []string `json:"answered,omitempty"`
 	Suspended bool     `json:"suspended,omitempty"`
 
@@ -23,3 +29,44 @@ type Checkpoint struct {
 	Outputs  map[string]json.RawMessage `json:"outputs,omitempty"`
 	Undo     []Call                     `json:"undo,omitempty"`
 }
+
+// Work is what an instance has accepted and not completed, and what its runs have left. It is absent at rest.
+type Work struct {
+	Runs     []SavedRun `json:"runs,omitempty"`
+	Queue    []Queued   `json:"queue,omitempty"`
+	Overlays []Overlay  `json:"overlays,omitempty"`
+	// Converging, Converged and Spared are the state's fields of those names.
+	Converging int             `json:"converging,omitempty"`
+	Converged  bool            `json:"converged,omitempty"`
+	Spared     json.RawMessage `json:"spared,omitempty"`
+	// Retained lists the retained objects, which a search by stamp passes over and a later step may read.
+	Retained []SavedObject `json:"retained,omitempty"`
+}
+
+// SavedRun is an unfinished or failed run in a checkpoint.
+type SavedRun struct {
+	// Inputs is the hash of the inputs that it pins, and Request the id of the request that started it.
+	Inputs  string `json:"inputs,omitempty"`
+	Request string `json:"request,omitempty"`
+	// Run is the engine's state of it.
+	Run json.RawMessage `json:"run"`
+	// Cut means that its steps and arguments did not fit.
+	Cut bool `json:"cut,omitempty"`
+}
+
+// SavedObject is an object of the inventory in a checkpoint.
+type SavedObject struct {
+	Object   Ref    `json:"object"`
+	UID      string `json:"uid"`
+	Resource string `json:"resource"`
+}
+
+// JobRecovered gives a once step the Job that it started in a part of the history that was lost.
+type JobRecovered struct {
+	event
+	StepID
+	Object Ref `json:"object"`
+}
+
+// ReasonHistoryLost is why a step or run has failed if what became of it went with a lost history.
+const ReasonHistoryLost Reason = "HistoryLost"

@@ -13,6 +13,7 @@ var decisions = []Event{
 	CommandIssued{}, CommandDropped{}, ObjectConfirmed{}, ObjectJudged{}, ObjectForgotten{}, DriftReported{},
 	JobFinished{}, JobExpired{}, PlanQueued{}, PlanDequeued{}, PlanScheduled{}, RequestAnswered{},
 	Suspended{}, Resumed{}, AdoptionAllowed{}, CorrectionsReset{}, Abandoned{}, Recovered{}, Checkpointed{}, Ended{},
+	RevisionAdvanced{}, StepRenamed{}, OverlayLeft{}, JobRecovered{},
 }
 
 // Purpose is why a run exists, which decides what follows its steps and what may interrupt it.
@@ -329,6 +330,8 @@ type Checkpointed struct {
 	event
 	// Plans means that the workflow has plans, whose choice needs the previous inputs.
 	Plans bool `json:"plans,omitempty"`
+	// Progress means that it is taken only because accepted work has got further.
+	Progress bool `json:"progress,omitempty"`
 }
 
 // Ended closes a history.

@@ -74,7 +74,7 @@ func (l *look) learnCheckpoint(ctx context.Context, turn *engine.Turn) error {
 	}
 	stored, err := l.storedCheckpoint(ctx, revision)
 	if err == nil && stored != nil && turn.Lacks(*stored) {
-		turn.Learn(events.CheckpointFound{Checkpoint: *stored})
+		turn.Learn(events.CheckpointFound{Checkpoint: withOutcomes(*stored, l.object, revision.Attached)})
 		l.listChildren = true
 	}
 	return err

@@ -90,8 +90,10 @@ func compile(doc Document) *compiler {
 	c.uses()
 	c.resources()
 	c.plans()
+	c.formerly()
 	c.status()
 	c.collectReads()
+	c.keepSources()
 	c.collectWaitReads()
 	c.collectSecretReads()
 	return c

@@ -143,6 +143,7 @@ func stepFormat() *Schema {
 		"timeout":     textField("How long an attempt may take: 10m by default, and unlimited for approve, sleep and job."),
 		"retries":     countField(0, "How many more attempts follow a failure; 0 by default."),
 		"once":        flagField("The step succeeds at most once for an instance, and later runs skip it."),
+		"formerly":    textList("The step's former names, each STEP or PLAN/STEP. It keeps what they had done: a once step, its output and its calls."),
 		"apply":       textList("Applies these resources and waits until they are ready."),
 		"with":        anyObject().about("Fields that apply lays over the resources' templates."),
 		"targets":     targetsFormat("Narrows the step to some of the resources' targets."),

@@ -47,6 +47,9 @@ type Revision struct {
 	defines *definition
 	status  *Template
 	reads   map[string]Paths
+
+	templates                    []*Template
+	resourceSources, planSources map[string]map[string]any
 	// waitReads and inputReads divide what is read of self and the uses.
 	waitReads, inputReads map[string]Paths
 
@@ -193,6 +196,8 @@ type Step struct {
 	Timeout time.Duration
 	Retries int
 	Once    bool
+	// Formerly holds its former names, each as plan/step.
+	Formerly []string
 
 	// Resources are those to apply or delete, in dependency order.
 	Resources []string

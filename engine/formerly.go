@@ -1,0 +1,77 @@
+package engine
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/events"
+)
+
+// followRenames gives the steps of the newest revision what they had done under their former names. The former
+// names keep it too, for runs of an earlier revision. If such a run has just finished a step, that is named.
+func (t *Turn) followRenames(finished string) {
+	if t.Desired == nil {
+		return
+	}
+	settled := t.Succeeded != nil && t.Succeeded.Revision == t.Desired.Revision && t.lastRun((*Run).Unfinished) == nil
+	for _, plan := range t.revision(t.Desired.Revision).Plans {
+		for _, step := range plan.Steps {
+			for _, former := range step.Formerly {
+				if key := plan.Name + "/" + step.Name; former == finished || t.lacksFormer(key, former) {
+					t.emit(events.StepRenamed{From: former, To: key})
+					t.renderers, t.checkpointDue = nil, true
+				}
+			}
+			if settled {
+				t.moveCalls(plan.Name, step)
+			}
+		}
+	}
+}
+
+func (s *State) lacksFormer(key, former string) bool {
+	done, started := s.Once[key]
+	_, inDoubt := s.OnceInDoubt[former]
+	return s.Once[former] && !done || inDoubt && !started || s.Outputs[former] != nil && s.Outputs[key] == nil
+}
+
+// moveCalls gives a step the calls that it made under a former name, so that they are not made again.
+func (t *Turn) moveCalls(plan string, step *workflow.Step) {
+	for _, former := range step.Formerly {
+		renamed := events.StepRenamed{From: former, To: plan + "/" + step.Name, Handler: step.Handler}
+		from, to := slotsOf(renamed)
+		if from != to && slices.ContainsFunc(t.Undo, func(made events.Call) bool { return made.Slot == from }) {
+			t.emit(renamed)
+			t.checkpointDue = true
+		}
+	}
+}
+
+func slotsOf(e events.StepRenamed) (from, to string) {
+	_, from, _ = strings.Cut(e.From, "/")
+	_, to, _ = strings.Cut(e.To, "/")
+	return e.Handler + "/" + from, e.Handler + "/" + to
+}
+
+func (f *folder) stepRenamed(e events.StepRenamed) {
+	if e.Handler != "" {
+		from, to := slotsOf(e)
+		for i := range f.Undo {
+			if f.Undo[i].Slot == from {
+				f.Undo[i].Slot = to
+			}
+		}
+		return
+	}
+	_, known := f.Once[e.To]
+	if job, inDoubt := f.OnceInDoubt[e.From]; inDoubt && !known {
+		put(&f.OnceInDoubt, e.To, job)
+	}
+	if done, started := f.Once[e.From]; started {
+		put(&f.Once, e.To, done || f.Once[e.To])
+	}
+	if output := f.Outputs[e.From]; output != nil {
+		put(&f.Outputs, e.To, output)
+	}
+}

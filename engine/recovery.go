@@ -1,0 +1,207 @@
+package engine
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/reckon-dev/reckon/events"
+)
+
+// workFound takes from a checkpoint the part of its work that does not depend on the inputs.
+func (f *folder) workFound(found events.Checkpoint) {
+	for _, key := range found.Once {
+		put(&f.Once, key, !slices.Contains(found.Unfinished, key))
+	}
+	f.OnceInDoubt, f.Overlays = maps.Clone(found.InDoubt), nil
+	work := found.Work
+	if work == nil {
+		return
+	}
+	f.Queue, f.Overlays = slices.Clone(work.Queue), slices.Clone(work.Overlays)
+	for _, queued := range f.Queue {
+		f.accepted(queued.Request, &Run{Plan: queued.Plan})
+	}
+	// A Job that a rolled-back history knows must not be taken for one that no step wants, and deleted.
+	for _, entry := range f.Objects.jobsWhere(func(entry *Entry) bool { return !entry.Job.Over() }) {
+		f.Objects.edit(entry.Object).Job.Step = ""
+	}
+	for _, kept := range work.Retained {
+		if f.Objects.Get(kept.Object) == nil {
+			f.Objects.put(&Entry{Object: kept.Object, UID: kept.UID, Resource: kept.Resource, Retain: true})
+		}
+	}
+}
+
+// accepted restores the answer to a request for a run.
+func (f *folder) accepted(request string, run *Run) {
+	for i := range f.Answers {
+		if f.Answers[i].ID == request {
+			f.Answers[i] = Answer{
+				ID: request, Action: events.ActionRun, Accepted: true, Message: "plan " + run.Plan + " is queued", Run: run.Number, Phase: run.Phase,
+			}
+		}
+	}
+}
+
+// restoreRuns takes up a checkpoint's runs where they were. One whose inputs are no longer known
+// gives way to the newest inputs if it was converging, and otherwise fails.
+func (f *folder) restoreRuns(work *events.Work) {
+	if work == nil || f.Deletion != nil {
+		return
+	}
+	changing := false
+	for _, saved := range work.Runs {
+		run := &Run{}
+		if json.Unmarshal(saved.Run, run) != nil {
+			continue
+		}
+		changing = changing || run.Purpose == events.Converge
+		if saved.Inputs == f.Desired.Hash {
+			run.Inputs = f.Desired
+		} else if run.Purpose != events.Converge && f.Succeeded != nil && !f.Guessed && saved.Inputs == f.Succeeded.Hash {
+			run.Inputs = f.Succeeded
+		}
+		switch {
+		case run.Inputs != nil && !saved.Cut:
+			f.restoreSteps(run)
+		case run.Inputs == nil && (run.Converges() || run.Purpose == events.Recover && changing || f.Succeeded == nil):
+			continue
+		default:
+			f.lose(run, saved.Cut)
+		}
+		run.OverlaysNoted = run.Phase == Failed
+		f.Runs = append(f.Runs, run)
+		f.accepted(saved.Request, run)
+		if run.Purpose == events.Converge {
+			f.Attempted = run.Inputs
+		}
+		if run.Converges() {
+			f.Converging, f.Converged, f.Spared = work.Converging, work.Converged, restoreSpared(work.Spared)
+		}
+	}
+}
+
+func (f *folder) restoreSteps(run *Run) {
+	for i := range run.Steps {
+		step := &run.Steps[i]
+		if step.Name == run.FailedStep {
+			step.Problem = run.Failure
+		}
+		if step.Phase != Running {
+			continue
+		}
+		step.Started, step.Since, step.Position = f.Time, f.Time, f.Position
+		switch job := step.work().Job; {
+		case job == events.Ref{}:
+		case f.Objects.Get(job) == nil:
+			step.Phase, step.Ended, step.Problem = Failed, f.Time, unknownOutcome("its Job "+job.Name+" has gone")
+			continue
+		default:
+			f.giveJob(run, step, job)
+		}
+		delete(f.OnceInDoubt, run.Plan+"/"+step.Name)
+	}
+}
+
+func (f *folder) giveJob(run *Run, step *Step, job events.Ref) {
+	entry := f.Objects.edit(job)
+	entry.Run, entry.Job.Step = run.Number, run.Plan+"/"+step.Name
+	step.editWork().Job = job
+}
+
+// recovered is true of a step's Job that a run has been given back after a lost history.
+func (e *Entry) recovered() bool { return e.Applied == nil && e.Job.Step != "" && e.Job.Asked }
+
+// lose leaves a run failed, and able only to start over.
+func (f *folder) lose(run *Run, cut bool) {
+	if run.Inputs == nil {
+		run.Inputs = f.Succeeded
+	}
+	if run.Number == 0 { // it was only queued
+		f.LastRun++
+		run.Number = f.LastRun
+	}
+	why := "its inputs have changed since"
+	if cut {
+		why = "it was too large for the checkpoint"
+	}
+	if run.Phase != Failed {
+		run.Failure = problem(events.ReasonHistoryLost, "the history was lost before the run had ended, and it cannot go on, since %s", why)
+	}
+	run.Phase, run.Started, run.Ended, run.Steps, run.FailedStep, run.Handled, run.Patient = Failed, f.Time, f.Time, nil, "", true, false
+}
+
+func unknownOutcome(why string) events.Problem {
+	return problem(events.ReasonHistoryLost,
+		"it had started when the history was lost, and %s; retry runs it again, and skip takes it as done", why)
+}
+
+// LostRun returns a run that was not converging and has failed for the loss of the history, or nil.
+// It stalls the instance, and keeps changes waiting, until a person retries, skips or cancels it.
+func (s *State) LostRun() *Run { return s.lastRun((*Run).lost) }
+
+func (r *Run) lost() bool {
+	return r.Phase == Failed && r.Failure.Reason == events.ReasonHistoryLost && (r.Purpose == events.Operate || r.Purpose == events.Recover)
+}
+
+// settleDoubt keeps a once step that a lost run had started from starting again unasked.
+func (k task) settleDoubt() {
+	name, inDoubt := k.OnceInDoubt[k.stepKey(k.id)]
+	if !inDoubt {
+		return
+	}
+	jobs := k.Objects.jobsWhere(func(entry *Entry) bool { return entry.isStepJob() && entry.Object.Name == name })
+	if len(jobs) == 0 || k.iterates() {
+		k.emit(events.StepFailed{StepID: k.id, Problem: unknownOutcome("nothing shows that it succeeded")})
+		return
+	}
+	k.emit(events.JobRecovered{StepID: k.id, Object: jobs[0].Object})
+}
+
+func (f *folder) jobRecovered(e events.JobRecovered) {
+	if run := f.Run(e.Run); run != nil {
+		f.giveJob(run, f.step(e.StepID), e.Object)
+		delete(f.OnceInDoubt, f.stepKey(e.StepID))
+	}
+}
+
+// doubtAnswered takes a person's word on a once step that failed for its unknown outcome: a skip says that it is done, and a retry that it is not.
+func (f *folder) doubtAnswered(id events.StepID, done bool) {
+	key := f.stepKey(id)
+	if _, inDoubt := f.OnceInDoubt[key]; inDoubt && f.step(id).Problem.Reason == events.ReasonHistoryLost {
+		delete(f.OnceInDoubt, key)
+		put(&f.Once, key, done)
+	}
+}
+
+// dismissLost is what cancelling does to a [State.LostRun].
+func (t *Turn) dismissLost(request events.Request) (reply, error) {
+	run := t.addressed(request, (*Run).lost)
+	if run == nil {
+		return reply{}, nothingTo("cancel", request)
+	}
+	t.supersede(run)
+	return reply{fmt.Sprintf("run %d (%s) is cancelled", run.Number, run.Plan), run.Number}, nil
+}
+
+// mayStartOver refuses to start a plan anew if it, or the arguments that it was given, are no longer there.
+func (t *Turn) mayStartOver(run *Run) error {
+	if t.Succeeded == nil {
+		return errors.New("no deploy has succeeded yet")
+	}
+	if run.Purpose == events.Rollback {
+		return nil
+	}
+	revision := t.revision(t.Succeeded.Revision)
+	defaults, err := planArguments(revision, run.Plan, nil)
+	switch {
+	case revision.Plan(run.Plan) == nil:
+		return err
+	case run.Args == nil && (err != nil || defaults != nil):
+		return fmt.Errorf("the arguments of run %d are not known; run plan %s anew", run.Number, run.Plan)
+	}
+	return nil
+}

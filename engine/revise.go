@@ -1,0 +1,238 @@
+package engine
+
+import (
+	"reflect"
+	"slices"
+
+	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/events"
+)
+
+// A resource's fields that decide which objects it makes, and those that only say how the objects are treated.
+var (
+	renderedFields = []string{"template", "when", "forEach", "targets", "ignore", "manual"}
+	policyFields   = []string{"deletion", "drift"}
+)
+
+// revisionChange is the way from some inputs to the same inputs under another revision.
+type revisionChange struct {
+	state         *State
+	before, after *renderer
+	// reshaped holds the paths of the spec that the new schema fills in or drops.
+	reshaped workflow.Paths
+}
+
+func newRevisionChange(state *State, revisions Revisions, from, to *events.Inputs) revisionChange {
+	change := revisionChange{
+		state:  state,
+		before: newRenderer(state, revisions(from.Revision), from, nil, nil),
+		after:  newRenderer(state, revisions(to.Revision), to, nil, nil),
+	}
+	spec := workflow.Path{"spec"}
+	was, _ := spec.Get(decode(from.Self))
+	is, _ := spec.Get(decode(to.Self))
+	for _, root := range []string{"self", "previous"} {
+		change.reshaped = append(change.reshaped, workflow.Differences(workflow.Path{root, "spec"}, was, is)...)
+	}
+	return change
+}
+
+// carried gives what some inputs would have been under the revision of the newest.
+func carried(revisions Revisions, from, newest *events.Inputs) *events.Inputs {
+	earlier, later := revisions(from.Revision), revisions(newest.Revision)
+	inputs := events.Inputs{
+		Revision: newest.Revision, Targets: from.Targets, Holds: from.Holds,
+		Self: encode(later.Carry(earlier, "self", decode(from.Self), decode(newest.Self))),
+	}
+	for _, use := range later.Uses {
+		put(&inputs.Uses, use.ID, encode(later.Carry(earlier, use.ID, decode(from.Uses[use.ID]), decode(newest.Uses[use.ID]))))
+	}
+	return new(inputs.Hashed())
+}
+
+// Unaffected reports whether inputs differ from the last attempted only by a revision that changes neither
+// the instance's objects nor the plans that it would run. The instance then moves to them with no run.
+func Unaffected(state *State, revisions Revisions, inputs *events.Inputs) bool {
+	attempted := state.Attempted
+	if attempted == nil || attempted.Revision == inputs.Revision || revisions(attempted.Revision) == nil ||
+		state.Guessed && attempted.Hash == state.Succeeded.Hash {
+		return false
+	}
+	earlier, later := revisions(attempted.Revision), revisions(inputs.Revision)
+	if slices.ContainsFunc(later.Plans, func(plan *workflow.Plan) bool { return plan.OnRevision }) ||
+		carried(revisions, attempted, inputs).Hash != carried(revisions, inputs, inputs).Hash {
+		return false
+	}
+	// A value that only the new revision reads has not changed, so it matches no onChange.
+	moved := *state
+	if state.Succeeded != nil && revisions(state.Succeeded.Revision) != nil {
+		moved.Succeeded = carried(revisions, state.Succeeded, inputs)
+	}
+	were, _ := choosePlans(state, earlier, attempted)
+	plans, _ := choosePlans(&moved, later, inputs)
+	change := newRevisionChange(state, revisions, attempted, inputs)
+	return slices.Equal(were, plans) && !slices.ContainsFunc(plans, change.altersPlan) &&
+		!change.mayMendRun() && !change.altersObjects(plans)
+}
+
+func (c revisionChange) altersPlan(name string) bool {
+	later := c.after.revision
+	return !later.SamePlan(c.before.revision, name) || later.ReadsAny(later.Plan(name), c.reshaped)
+}
+
+// mayMendRun is true if a change that has yet to succeed would apply or judge its objects in another way.
+func (c revisionChange) mayMendRun() bool {
+	if c.state.Change() == nil {
+		return false
+	}
+	earlier, later := c.before.revision, c.after.revision
+	bears := func(field string) bool {
+		return !slices.Contains(renderedFields, field) && !slices.Contains(policyFields, field)
+	}
+	return earlier.User != later.User || slices.ContainsFunc(later.Resources, func(resource *workflow.Resource) bool {
+		return earlier.Resource(resource.ID) != nil &&
+			(slices.ContainsFunc(later.ResourceEdits(earlier, resource.ID), bears) || resource.ReadyWhen.ReadsAny(c.reshaped) || resource.FailWhen.ReadsAny(c.reshaped))
+	})
+}
+
+// altersObjects takes a resource that has been edited, and cannot be rendered yet, as altered.
+func (c revisionChange) altersObjects(plans []string) bool {
+	for _, resource := range slices.Concat(c.after.revision.Resources, c.before.revision.Resources) {
+		if !c.edited(resource) {
+			continue
+		}
+		were, known := c.before.objectsOf(resource.ID, plans)
+		are, alsoKnown := c.after.objectsOf(resource.ID, plans)
+		if !known || !alsoKnown || !slices.EqualFunc(were, are, sameObject) {
+			return true
+		}
+	}
+	return false
+}
+
+func (c revisionChange) edited(resource *workflow.Resource) bool {
+	earlier, later := c.before.revision, c.after.revision
+	return earlier.OtherNamespaces != later.OtherNamespaces ||
+		slices.ContainsFunc(later.ResourceEdits(earlier, resource.ID), func(field string) bool { return slices.Contains(renderedFields, field) }) ||
+		resource.Template.ReadsAny(c.reshaped) || resource.When.ReadsAny(c.reshaped) || resource.ForEach.ReadsAny(c.reshaped)
+}
+
+// objectsOf gives the objects of a resource that converging by some plans would leave, if they can be known.
+func (r *renderer) objectsOf(id string, plans []string) (items []item, known bool) {
+	resource := r.revision.Resource(id)
+	if resource == nil || resource.Manual && !r.names(plans, id) && !r.state.hasObject(id, func(*Entry) bool { return true }) {
+		return nil, true
+	}
+	for _, target := range r.targetsOf(resource) {
+		rendering := r.render(resource, target)
+		if !rendering.progress.done() {
+			return nil, false
+		}
+		items = append(items, rendering.items...)
+	}
+	return items, len(items) == 0 || !readsItsRun(resource)
+}
+
+func (r *renderer) names(plans []string, id string) bool {
+	return slices.ContainsFunc(plans, func(name string) bool {
+		return slices.ContainsFunc(r.revision.Plan(name).Steps, func(step *workflow.Step) bool { return slices.Contains(step.Resources, id) })
+	})
+}
+
+func (s *State) hasObject(resource string, match func(*Entry) bool) bool {
+	for entry := range s.Objects.All() {
+		if entry.Resource == resource && match(entry) {
+			return true
+		}
+	}
+	return false
+}
+
+func sameObject(a, b item) bool {
+	x, y := a.desired, b.desired
+	return a.ref == b.ref && sameJSON(x.Manifest, y.Manifest) && reflect.DeepEqual(x.Secrets, y.Secrets) && reflect.DeepEqual(x.Ignore, y.Ignore)
+}
+
+// advanceRevision moves an instance that is [Unaffected] to its newest inputs.
+func (t *Turn) advanceRevision() {
+	if !t.Outdated() || t.Awaited.Reason != "" || t.Deletion != nil || t.Suspended || t.Found != nil || !Unaffected(t.State, t.revision, t.Desired) {
+		return
+	}
+	change := newRevisionChange(t.State, t.revision, t.Attempted, t.Desired)
+	changes := map[string]revisionChange{t.Attempted.Hash: change}
+	var advanced events.RevisionAdvanced
+	// After a rollback the objects follow other inputs, and the revision must change nothing for those either.
+	if last := t.Succeeded; last != nil && !t.Guessed && last.Hash != t.Attempted.Hash && last.Revision == t.Attempted.Revision {
+		next := carried(t.revision, last, t.Desired)
+		if other := newRevisionChange(t.State, t.revision, last, next); !other.altersObjects(nil) {
+			advanced.Succeeded, changes[last.Hash] = next, other
+		}
+	}
+	for _, run := range t.Runs {
+		if run.Inputs == nil {
+			continue
+		}
+		if own, moves := changes[run.Inputs.Hash]; moves && (t.plan(run) == nil || !own.altersPlan(run.Plan)) {
+			advanced.Runs = append(advanced.Runs, run.Number)
+		}
+	}
+	t.emit(advanced)
+	t.renderers = nil // `previous` may have changed
+	t.applyPolicies(change)
+	t.checkpointDue = true
+}
+
+// applyPolicies sends an object's last apply again if the revision treats the object in another way, as by
+// retaining it. Unlike a repair, that keeps what a plan has laid over it, and works after a failure too.
+func (t *Turn) applyPolicies(c revisionChange) {
+	for _, resource := range c.after.revision.Resources {
+		earlier := c.before.revision.Resource(resource.ID)
+		if earlier == nil {
+			continue
+		}
+		for _, target := range c.after.targetsOf(resource) {
+			were, are := c.before.render(earlier, target).items, c.after.render(resource, target).items
+			for i := range min(len(were), len(are)) {
+				t.applyPolicy(were[i], are[i], c.after.userFor(are[i].ref))
+			}
+		}
+	}
+}
+
+func (t *Turn) applyPolicy(was, is item, user string) {
+	entry := t.Objects.Get(is.ref)
+	if entry == nil || entry.Applied == nil || entry.Pending != 0 || entry.Gone || entry.Deleting || !t.Reachable(is.ref.Target) ||
+		was.desired.Base == is.desired.Base && entry.As == user {
+		return
+	}
+	desired, applied := *is.desired, entry.Applied
+	desired.Manifest, desired.Secrets, desired.Ignore, desired.Borrowed = applied.Manifest, applied.Secrets, applied.Ignore, applied.Borrowed
+	if applied.Base != was.desired.Base { // it was behind its template, and still is
+		desired.Base = applied.Base
+	}
+	t.issue(events.CommandIssued{Command: events.Command{
+		Verb: events.VerbApply, Object: is.ref, Version: entry.Version, UID: entry.UID, As: user, Desired: &desired,
+	}})
+}
+
+func (f *folder) revisionAdvanced(e events.RevisionAdvanced) {
+	if f.Attempted == nil {
+		return
+	}
+	next := map[string]*events.Inputs{f.Attempted.Hash: f.Desired}
+	if f.Succeeded != nil && e.Succeeded != nil {
+		next[f.Succeeded.Hash] = e.Succeeded
+	}
+	move := func(inputs **events.Inputs) {
+		if *inputs != nil && next[(*inputs).Hash] != nil {
+			*inputs = next[(*inputs).Hash]
+		}
+	}
+	move(&f.Attempted)
+	move(&f.Succeeded)
+	for _, number := range e.Runs {
+		if run := f.Run(number); run != nil {
+			move(&run.Inputs)
+		}
+	}
+}
