@@ -27,6 +27,8 @@ type Cause struct {
 	Attention []events.Reason `json:"attention,omitempty"`
 	// Since is when it began, where that is known.
 	Since time.Time `json:"since,omitzero"`
+	// Lines are the last that a failed container wrote.
+	Lines []string `json:"lines,omitempty"`
 	// Loop means that the instance is one that this chain has already passed through.
 	Loop   bool    `json:"loop,omitempty"`
 	Causes []Cause `json:"causes,omitempty"`
@@ -259,6 +261,7 @@ func (q *inquiry) follow(state *engine.State, found finding) Cause {
 	if found.step != nil {
 		cause.Since = cmp.Or(found.step.Ended, found.step.Started)
 	}
+	quoteLog(&cause, state)
 	other := q.awaitedBy(state, found.problem.Object)
 	held := state.Deletion != nil && found.problem == state.Deletion.Held
 	if other == nil || !held && (StandingOf(other).State == Ready || other.Ended) {

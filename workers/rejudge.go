@@ -41,7 +41,7 @@ func (l *look) judge(ctx context.Context, entry *engine.Entry, version string, f
 	learned := check.verdict.Cause != "" || check.verdict.Unstarted
 	switch {
 	case !awaited || !now.Before(check.next) || learned && version != check.version:
-		verdict, err := l.executorFor(ref).Judge(ctx, ref, fields, entry.As)
+		verdict, err := l.executorFor(ref).Judge(ctx, ref, fields, l.userOf(entry))
 		if err != nil && !awaited {
 			return verdict, err
 		}
@@ -66,6 +66,14 @@ func (l *look) judge(ctx context.Context, entry *engine.Entry, version string, f
 	l.inc.podChecks[ref] = check
 	l.wake = clock.Earliest(l.wake, check.next)
 	return check.verdict, nil
+}
+
+// userOf is who reads an object's pods. An entry that was rebuilt from its stamp does not say who made it.
+func (l *look) userOf(entry *engine.Entry) string {
+	if revision := l.revisionInForce(); entry.Applied == nil && entry.As == "" && revision != nil {
+		return revision.User
+	}
+	return entry.As
 }
 
 // withLostCause keeps what was known of a failed Job's pod, which its controller deletes at a deadline or after the last restart.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/internal/scrub"
 	"github.com/reckon-dev/reckon/projections"
 )
 
@@ -49,7 +50,7 @@ func (p *probe) pods(ctx context.Context, ref events.Ref, workload kube.Object) 
 	var causes []projections.Cause
 	count := map[events.Reason]int{}
 	for _, pod := range pods {
-		cause := p.trouble(pod)
+		cause := p.trouble(ctx, pod)
 		if count[cause.Reason]++; cause.Reason == "" || count[cause.Reason] > 1 || len(causes) == maxShown {
 			continue
 		}
@@ -59,6 +60,10 @@ func (p *probe) pods(ctx context.Context, ref events.Ref, workload kube.Object) 
 			cause.Causes = p.finalizersOfPod(ctx, pod)
 		case events.ReasonNotReady:
 			cause.Causes = p.warnings(ctx, cause.Object, pod)
+		}
+		if blocksRoll(workload, pod) {
+			cause.Advice, cause.Next = "", []string{p.kubectl("delete", podRef(pod))}
+			cause.Text += "; it has an earlier spec, and blocks the roll"
 		}
 		causes = append(causes, cause)
 	}
@@ -70,6 +75,12 @@ func (p *probe) pods(ctx context.Context, ref events.Ref, workload kube.Object) 
 	return causes
 }
 
+// blocksRoll is true of a StatefulSet's unready pod that its latest spec has not reached, and will not by itself.
+func blocksRoll(workload, pod kube.Object) bool {
+	update := read(workload).Status.UpdateRevision
+	return update != "" && !pod.Terminating() && pod.Labels["controller-revision-hash"] != update
+}
+
 // finalizersOfPod passes over foreground deletion, which would lead back to the pod.
 func (p *probe) finalizersOfPod(ctx context.Context, pod kube.Object) []projections.Cause {
 	if pod.HasFinalizer(metav1.FinalizerDeleteDependents) {
@@ -79,7 +90,7 @@ func (p *probe) finalizersOfPod(ctx context.Context, pod kube.Object) []projecti
 }
 
 // trouble has no reason for a pod that is well. Its text follows the pod's name.
-func (p *probe) trouble(pod kube.Object) projections.Cause {
+func (p *probe) trouble(ctx context.Context, pod kube.Object) projections.Cause {
 	fields := read(pod)
 	if pod.Terminating() {
 		return projections.Cause{Text: " is terminating", Reason: events.ReasonTerminating}
@@ -90,8 +101,9 @@ func (p *probe) trouble(pod kube.Object) projections.Cause {
 			Next: []string{p.kubectl("describe", podRef(pod))},
 		}
 	}
+	clean := p.scrubber(ctx, pod)
 	for _, c := range slices.Concat(fields.Status.InitContainerStatuses, fields.Status.ContainerStatuses) {
-		if cause := p.containerTrouble(podRef(pod), c); cause.Reason != "" {
+		if cause := p.containerTrouble(podRef(pod), c, clean); cause.Reason != "" {
 			cause.Text = fmt.Sprintf(": container %s %s", c.Name, cause.Text)
 			return cause
 		}
@@ -102,33 +114,40 @@ func (p *probe) trouble(pod kube.Object) projections.Cause {
 	return projections.Cause{Text: " is " + strings.ToLower(fields.Status.Phase) + " and not ready", Reason: events.ReasonNotReady}
 }
 
-func (p *probe) containerTrouble(pod events.Ref, c container) projections.Cause {
+func (p *probe) containerTrouble(pod events.Ref, c container, clean func(string) string) projections.Cause {
 	waiting, ended := c.State.Waiting, c.State.Terminated
 	switch {
 	case ended != nil && ended.ExitCode != 0:
-		return projections.Cause{Text: ended.String(), Reason: "ContainerFailed", Next: []string{p.kubectl("logs", pod, "-c", c.Name)}}
+		text, lines := ended.describe(clean)
+		return projections.Cause{Text: text, Lines: lines, Reason: "ContainerFailed", Next: []string{p.kubectl("logs", pod, "-c", c.Name)}}
 	case waiting == nil || slices.Contains([]string{"", "ContainerCreating", "PodInitializing"}, waiting.Reason):
 		return projections.Cause{}
 	case c.LastState.Terminated != nil && waiting.Reason == "CrashLoopBackOff":
+		text, lines := c.LastState.Terminated.describe(clean)
 		return projections.Cause{
-			Text: "keeps crashing; it last " + c.LastState.Terminated.String(), Reason: events.Reason(waiting.Reason),
+			Text: "keeps crashing; it last " + text, Lines: lines, Reason: events.Reason(waiting.Reason),
 			Next: []string{p.kubectl("logs", pod, "-c", c.Name, "--previous")},
 		}
 	case strings.Contains(waiting.Reason, "Image"):
 		return projections.Cause{
-			Text: fmt.Sprintf("cannot pull image %s: %s", c.Image, joined(waiting.Reason, waiting.Message)), Reason: "ImagePull",
+			Text: fmt.Sprintf("cannot pull image %s: %s", c.Image, joined(waiting.Reason, clean(waiting.Message))), Reason: "ImagePull",
 			Advice: "correct the image's name, or give the pod credentials to pull it",
 		}
 	}
-	return projections.Cause{Text: "cannot start: " + joined(waiting.Reason, waiting.Message), Reason: events.Reason(waiting.Reason)}
+	return projections.Cause{Text: "cannot start: " + joined(waiting.Reason, clean(waiting.Message)), Reason: events.Reason(waiting.Reason)}
 }
 
-func (t *termination) String() string {
-	text := fmt.Sprintf("exited with code %d", t.ExitCode)
+// describe puts a message of one line in the text.
+func (t *termination) describe(clean func(string) string) (text string, lines []string) {
+	text = fmt.Sprintf("exited with code %d", t.ExitCode)
 	if t.Reason != "" && t.Reason != "Error" {
 		text += " (" + t.Reason + ")"
 	}
-	return joined(text, strings.TrimSpace(t.Message))
+	lines = scrub.LastLines(clean(t.Message))
+	if len(lines) == 1 {
+		return joined(text, lines[0]), nil
+	}
+	return text, lines
 }
 
 func joined(text, more string) string {

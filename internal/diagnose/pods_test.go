@@ -16,7 +16,7 @@ func TestAPodsTroubleIsNamed(t *testing.T) {
 		`{"phase":"Running","conditions":[{"type":"Ready","status":"True"}]}`:                                                                                         "",
 	} {
 		pod, err := kube.Parse([]byte(`{"metadata":{"name":"p","namespace":"shop"},"status":` + status + `}`))
-		cause := (&probe{}).trouble(pod)
+		cause := (&probe{}).trouble(t.Context(), pod)
 		if got := strings.Join(append([]string{cause.Text}, cause.Next...), " | "); err != nil || got != want {
 			t.Errorf("got %q, %v; want %q", got, err, want)
 		}

@@ -27,6 +27,7 @@ type probe struct {
 	cluster   kube.Cluster
 	namespace string
 	probed    int
+	secrets   secretCache
 }
 
 // object is the fields of any kind that say why it is stuck.
@@ -36,6 +37,7 @@ type object struct {
 		Volumes  []volume
 	}
 	Status struct {
+		UpdateRevision                           string
 		Phase                                    string
 		Conditions                               []condition
 		InitContainerStatuses, ContainerStatuses []container
@@ -62,7 +64,7 @@ func (o object) condition(name string) condition {
 // aboutTheObject are the reasons for which the object's own state may say more.
 var aboutTheObject = []events.Reason{
 	events.ReasonNotReady, events.ReasonObjectFailed, events.ReasonTimeout, events.ReasonBatchFailed, events.ReasonMissingValue,
-	events.ReasonJobRunning, events.ReasonJobFailed, events.ReasonBackoff,
+	events.ReasonJobRunning, events.ReasonJobPending, events.ReasonJobFailed, events.ReasonBackoff,
 	events.ReasonTerminating, events.ReasonPredecessor, events.ReasonMissingUse,
 }
 
@@ -85,6 +87,11 @@ func (p *probe) deepen(ctx context.Context, cause *projections.Cause) {
 		cause.Causes = p.pods(ctx, ref, live)
 		if len(cause.Causes) == 0 && ref.Kind != "Secret" {
 			cause.Causes = p.warnings(ctx, ref, live)
+		}
+	}
+	for i := range cause.Causes {
+		if cause.Lines != nil { // the history has given them
+			cause.Causes[i].Lines = nil
 		}
 	}
 	if len(cause.Causes) > 0 && cause.Reason == events.ReasonTerminating {
@@ -130,12 +137,16 @@ func (p *probe) warnings(ctx context.Context, ref events.Ref, live kube.Object) 
 		Kind: kube.Kind{Version: "v1", Kind: "Event"}, Namespace: ref.Namespace, FieldSelector: "type=Warning,involvedObject.uid=" + live.UID,
 	})
 	slices.SortStableFunc(list.Items, func(a, b kube.Object) int { return cmp.Compare(b.Version(), a.Version()) })
+	clean := strings.TrimSpace
+	if ref.Group == "" && ref.Kind == podKind.Kind { // a probe's or a hook's Event quotes what it printed
+		clean = p.scrubber(ctx, live)
+	}
 	var causes []projections.Cause
 	for _, item := range list.Items {
 		var event struct{ Reason, Message string }
 		told := func(cause projections.Cause) bool { return string(cause.Reason) == event.Reason }
 		if json.Unmarshal(item.Raw, &event) == nil && len(causes) < maxShown && !slices.ContainsFunc(causes, told) {
-			causes = append(causes, projections.Cause{Text: event.Reason + ": " + event.Message, Reason: events.Reason(event.Reason), Object: ref})
+			causes = append(causes, projections.Cause{Text: event.Reason + ": " + clean(event.Message), Reason: events.Reason(event.Reason), Object: ref})
 		}
 	}
 	if failure := read(live).condition("ReplicaFailure"); failure.Status == "True" {

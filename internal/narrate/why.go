@@ -33,6 +33,9 @@ func outline(cause projections.Cause, depth int) []Point {
 		tones[projections.Ready] = Pending
 	}
 	points := []Point{{depth, cause.Text, tones[cause.State]}}
+	for _, line := range cause.Lines {
+		points = append(points, Point{depth + 1, "| " + line, Plain})
+	}
 	for _, inner := range cause.Causes {
 		points = append(points, outline(inner, depth+1)...)
 	}

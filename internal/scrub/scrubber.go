@@ -49,7 +49,7 @@ func (s *Scrubber) Text(ctx context.Context, text string) string {
 	if text == "" {
 		return ""
 	}
-	if onlyNames.MatchString(text) && !s.hasRun() {
+	if onlyNames.MatchString(text) && !s.containerSaid(text) {
 		return text
 	}
 	s.load(ctx)
@@ -172,21 +172,38 @@ func lastChange(secret *corev1.Secret) time.Time {
 
 func (s *Scrubber) hasRun() bool { return !s.started().IsZero() }
 
-// started is when the earliest run began whose message the status may hold, or zero if there is none.
-func (s *Scrubber) started() (earliest time.Time) {
+func (s *Scrubber) states() []corev1.ContainerState {
+	var states []corev1.ContainerState
 	for _, container := range slices.Concat(s.pod.Status.InitContainerStatuses, s.pod.Status.ContainerStatuses) {
-		for _, end := range []*corev1.ContainerStateTerminated{container.State.Terminated, container.LastTerminationState.Terminated} {
-			if end == nil || end.Message == "" {
-				continue
-			}
-			// A node's clock may be behind, and a container that failed to start has no time.
-			began := end.StartedAt.Time
-			if began.Before(s.pod.CreationTimestamp.Time) {
-				began = s.pod.CreationTimestamp.Time
-			}
-			if earliest.IsZero() || began.Before(earliest) {
-				earliest = began
-			}
+		states = append(states, container.State, container.LastTerminationState)
+	}
+	return states
+}
+
+func (s *Scrubber) containerSaid(text string) bool {
+	return slices.ContainsFunc(s.states(), func(state corev1.ContainerState) bool {
+		return state.Terminated != nil && strings.TrimSpace(state.Terminated.Message) == text
+	})
+}
+
+// started is when the earliest run began that may have said something, or zero if there is none.
+func (s *Scrubber) started() (earliest time.Time) {
+	for _, state := range s.states() {
+		var began time.Time
+		switch {
+		case state.Running != nil:
+			began = state.Running.StartedAt.Time
+		case state.Terminated != nil && state.Terminated.Message != "":
+			began = state.Terminated.StartedAt.Time
+		default:
+			continue
+		}
+		// A node's clock may be behind, and a container that failed to start has no time.
+		if began.Before(s.pod.CreationTimestamp.Time) {
+			began = s.pod.CreationTimestamp.Time
+		}
+		if earliest.IsZero() || began.Before(earliest) {
+			earliest = began
 		}
 	}
 	return earliest

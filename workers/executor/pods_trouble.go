@@ -145,20 +145,14 @@ func joinWords(parts ...string) string {
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ": ")
 }
 
-// maxLastWords leaves room in a status message for all that is put before them.
-const maxLastWords = 400
-
 // lastWords gives the end of what a container said: in one line, and as lines if that line is not all of it.
 func (r *podReader) lastWords(ctx context.Context, pod *corev1.Pod, message string) (line, log string) {
-	lines := scrub.LastLines(r.scrubber(pod).Text(ctx, message))
-	letters := []rune(strings.Join(strings.Fields(strings.Join(lines, " ")), " "))
-	line = string(letters)
-	if len(letters) > maxLastWords {
-		line = "…" + string(letters[len(letters)-maxLastWords:])
-	} else if len(lines) < 2 {
+	log = strings.Join(scrub.LastLines(r.scrubber(pod).Text(ctx, message)), "\n")
+	line = events.LogLine(log)
+	if line == log {
 		return line, ""
 	}
-	return line, strings.Join(lines, "\n")
+	return line, log
 }
 
 // failureOf says why a pod failed, or nothing if its status does not show that.

@@ -12,8 +12,9 @@ export function whyTree(answer, then) {
   return h(`div.why.${tone(answer.state, answer.attention)}`, {}, h('p', {}, h('b', {}, answer.text), since), below(answer));
 }
 
-function below({ causes, advice, next }) {
+function below({ lines, causes, advice, next }) {
   return [
+    lines && h('pre', {}, lines.join('\n')),
     causes && h('ul', {}, causes.map((cause) => h('li', {},
       cause.key ? h('a', { href: `#/${cause.key}?${new URLSearchParams({ uid: cause.uid })}`, 'data-key': cause.uid }, cause.text) : cause.text,
       below(cause)))),
