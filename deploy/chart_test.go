@@ -87,7 +87,10 @@ func (in *installation) refuseForgedRequests() {
 
 func (in *installation) restoreTheEmbeddedServer() {
 	url := "nats://" + in.embedded
-	in.follow("Back up", "NATS_URL="+url)
+	in.Await(in.t, "v1", "Secret", namespace, "reckon-nats-handler", nil)
+	stored := in.Kubectl(in.t, "-n", namespace, "get", "secret", "reckon-nats-admin", "-o", "go-template={{.data.password | base64decode}}")
+	admin := []string{"NATS_URL=" + url, "NATS_USER=admin", "NATS_PASSWORD=" + stored}
+	in.follow("Back up", admin...)
 	in.writeNote("lost")
 	in.awaitNote()
 
@@ -95,7 +98,7 @@ func (in *installation) restoreTheEmbeddedServer() {
 	in.helm("upgrade", "reckon", "charts/reckon", "--set", "extraArgs={--nats-only}")
 	in.startPod("StatefulSet")
 	in.awaitLog("no workflows run")
-	in.follow("Restore", "NATS_URL="+url)
+	in.follow("Restore", admin...)
 	in.stopPod()
 	in.helm("upgrade", "reckon", "charts/reckon", "--reset-values")
 	in.startPod("StatefulSet")

@@ -61,8 +61,6 @@ func TestTheChartsRefuseValuesThatWouldNotDoWhatWasMeant(t *testing.T) {
 	needHelm(t)
 	for _, c := range []struct{ chart, values, want string }{
 		{"reckon", "nats.ulr=nats://nats", "ulr"},
-		{"reckon", "embedded.expose=true", "needs credentials"},
-		{"reckon", "embedded.expose=true,nats.secret.name=nats,nats.secret.keys.password=password", "needs credentials"},
 		{"reckon", "nats.secret.keys.token=token", "set nats.secret.name"},
 		{"reckon-agent", "nats.url=nats://nats", "set target"},
 		{"reckon-agent", "nats.url=nats://nats,target=local", "stands for the hub"},

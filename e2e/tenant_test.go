@@ -1,17 +1,15 @@
 package e2e
 
 import (
-	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
 
-	"github.com/nats-io/nats.go/jetstream"
-
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/app/apptest"
+	"github.com/reckon-dev/reckon/internal/bus"
 )
 
 func TestTheTenantExampleLivesItsWholeLife(t *testing.T) {
@@ -20,7 +18,7 @@ func TestTheTenantExampleLivesItsWholeLife(t *testing.T) {
 	k.ApplyFile("../examples/tenant/workflow.yaml")
 	payments := k.widget(k.ApplyFile("../examples/tenant/instance.yaml"))
 	payments.awaitWaiting("register", events.ReasonNoHandler)
-	k.startRegistrar()
+	hosts := k.startRegistrar()
 	payments.AwaitReady()
 	k.wantValue(payments.Object, "status.host", "payments.example.com")
 	k.wantValue(k.Object("v1", "ResourceQuota", "tenant").In("tenant-payments"), "spec.hard", "map[requests.cpu:4 requests.memory:8Gi]")
@@ -47,40 +45,39 @@ func TestTheTenantExampleLivesItsWholeLife(t *testing.T) {
 	payments.AwaitReady()
 	rival.do(events.ActionRetry)
 	rival.AwaitReady()
-	payments.wantList("hosts", k.registeredHosts(), "pay.example.com, payments.example.com")
+	payments.wantList("hosts", k.registeredHosts(hosts), "pay.example.com, payments.example.com")
 
 	payments.Delete()
 	rival.Delete()
 	payments.AwaitGone()
 	rival.AwaitGone()
 	k.wantAbsent(k.Object("v1", "Namespace", "tenant-payments"), k.Object("v1", "Namespace", "tenant-rival"))
-	payments.wantList("hosts", k.registeredHosts(), "")
+	payments.wantList("hosts", k.registeredHosts(hosts), "")
 }
 
-func (k widgets) startRegistrar() {
+// startRegistrar returns the directory of its names.
+func (k widgets) startRegistrar() string {
 	program := filepath.Join(k.t.TempDir(), "registrar")
 	if output, err := exec.CommandContext(k.t.Context(), "go", "build", "-o", program, "../examples/tenant/registrar").CombinedOutput(); err != nil {
 		k.t.Fatalf("%v\n%s", err, output)
 	}
 	registrar := exec.CommandContext(k.t.Context(), program)
-	registrar.Env, registrar.Stderr = append(os.Environ(), "NATS_URL="+k.NATSURL), os.Stderr
+	registrar.Env, registrar.Stderr = append(os.Environ(), "NATS_URL="+k.NATSURLFor(bus.Handler)), os.Stderr
+	registrar.Dir = filepath.Dir(program)
 	if err := registrar.Start(); err != nil {
 		k.t.Fatal(err)
 	}
 	k.t.Cleanup(func() { _ = registrar.Wait() })
+	return filepath.Join(registrar.Dir, "hosts")
 }
 
-func (k widgets) registeredHosts() (hosts []string) {
-	streams, err := jetstream.New(k.Conn)
-	var bucket jetstream.KeyValue
-	if err == nil {
-		bucket, err = streams.KeyValue(k.t.Context(), "tenant-hosts")
-	}
-	if err == nil {
-		hosts, err = bucket.Keys(k.t.Context())
-	}
-	if err != nil && !errors.Is(err, jetstream.ErrNoKeysFound) {
+func (k widgets) registeredHosts(dir string) (hosts []string) {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
 		k.t.Fatal(err)
+	}
+	for _, entry := range entries {
+		hosts = append(hosts, entry.Name())
 	}
 	return hosts
 }

@@ -63,6 +63,7 @@ func (f *agentFlags) serve(ctx context.Context, metrics *telemetry.AgentMetrics)
 	client := f.nats.bus
 	client.Wait, client.Logger, client.Name = true, f.logger, client.Name+" "+f.target
 	client.InboxPrefix = cmp.Or(client.InboxPrefix, fleet.InboxPrefix(f.nats.store.Prefix, f.target))
+	client.Login = bus.Login{User: bus.Agent(f.target)} // its own cluster has none of the hub's Secrets
 	conn, err := bus.Connect(ctx, client)
 	if err != nil {
 		return err

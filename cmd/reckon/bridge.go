@@ -97,12 +97,13 @@ func (f *bridgeFlags) record(cmd *cobra.Command, config recorder.Config, target 
 		watch := events.Watch{Target: target, Role: events.RoleShared, Group: resource.Group, Kind: resource.Kind.Kind}
 		config.Sources = append(config.Sources, bridge.Source{Watch: watch, Version: resource.Version})
 	}
-	conn, disconnect, err := connectOrEmbed(ctx, f.nats.bus, f.embedded, config.Logger)
+	f.nats.bus.Login = f.kube.login(bus.Admin, "")
+	link, err := connectOrEmbed(ctx, f.nats, f.embedded, config.Logger)
 	if err != nil {
 		return err
 	}
-	defer disconnect()
-	config.Cluster, config.NATS = client, conn
+	defer link.close()
+	config.Cluster, config.NATS = client, link.conn
 	return recorder.Run(ctx, config)
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/reckon-dev/reckon/internal/app"
 	"github.com/reckon-dev/reckon/internal/authoring"
+	"github.com/reckon-dev/reckon/internal/bus"
 	"github.com/reckon-dev/reckon/internal/local"
 	"github.com/reckon-dev/reckon/internal/output"
 )
@@ -139,8 +140,9 @@ export KUBECONFIG=%s
 export NATS_URL=%s
 export PATH=%s:"$PATH"
 
+# NATS_URL has a handler's password; reckon's own commands find theirs.
 # Then try: kubectl get workflows, reckon list -A, reckon status KIND/NAME -w
-`, quoted(s.Cluster.Kubeconfig()), quoted(s.NATS.URL()), quoted(filepath.Dir(s.Cluster.KubectlPath())))
+`, quoted(s.Cluster.Kubeconfig()), quoted(s.NATS.Credentials().URL(bus.Handler)), quoted(filepath.Dir(s.Cluster.KubectlPath())))
 	for _, note := range s.notes {
 		fmt.Fprintf(w, "# %s\n", output.Line(note))
 	}

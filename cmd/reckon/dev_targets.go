@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/reckon-dev/reckon/internal/bus"
 	"github.com/reckon-dev/reckon/internal/devcluster"
 	"github.com/reckon-dev/reckon/internal/fleet"
 	"github.com/reckon-dev/reckon/internal/kube"
@@ -62,12 +63,19 @@ func (s *devSession) addTarget(ctx context.Context, name string, progress io.Wri
 	if s.dir != "" {
 		options.Dir = filepath.Join(s.dir, name)
 	}
+	conn, err := bus.Connect(ctx, bus.Options{
+		URL: s.NATS.Credentials().URL(bus.Agent(name)), InboxPrefix: fleet.InboxPrefix("", name), Logger: s.config.Logger,
+	})
+	if err != nil {
+		return err
+	}
+	context.AfterFunc(ctx, conn.Close)
 	member, err := devcluster.Start(ctx, options)
 	if err != nil {
 		return err
 	}
 	agent, err := fleet.NewAgent(fleet.AgentConfig{
-		Target: name, Cluster: member.Config(), NATS: s.NATS.Conn(), Version: s.config.Version, Logger: s.config.Logger,
+		Target: name, Cluster: member.Config(), NATS: conn, Version: s.config.Version, Logger: s.config.Logger,
 	})
 	if err != nil {
 		member.Stop()

@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/spf13/cobra"
 
+	"github.com/reckon-dev/reckon/internal/bus"
 	"github.com/reckon-dev/reckon/internal/inspect"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/internal/output"
@@ -86,6 +87,7 @@ func (f *instanceFlags) open(ctx context.Context) (in *inspect.Installation, dis
 	}
 
 	server := *f.nats
+	server.bus.Login = f.kube.login(bus.Reader, "")
 	if sources.Guessed {
 		server.bus.URL, server.store.Timeout, server.store.Patience = defaultNATS, guessPatience, guessPatience
 	}
@@ -93,6 +95,8 @@ func (f *instanceFlags) open(ctx context.Context) (in *inspect.Installation, dis
 	switch {
 	case err != nil && !sources.Guessed:
 		return nil, nil, err
+	case errors.Is(err, bus.ErrNoCredentials):
+		disconnect, sources.NoStore = func() {}, err
 	case err != nil:
 		disconnect, sources.NoStore = func() {}, errors.New("no NATS server is configured: pass --nats or set NATS_URL")
 	}

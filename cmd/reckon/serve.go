@@ -12,6 +12,8 @@ import (
 
 	"github.com/reckon-dev/reckon/internal/app"
 	"github.com/reckon-dev/reckon/internal/bus"
+	"github.com/reckon-dev/reckon/internal/bussecrets"
+	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/internal/telemetry"
 )
 
@@ -36,8 +38,8 @@ func newServeCommand() *cobra.Command {
 
 With --nats, histories are kept in that JetStream, and any number of these
 processes share the work. With --data-dir, one process keeps them in a NATS
-server of its own; --token, or --user and --password, are then what it demands
-of clients, and --tlscert and --tlskey are its certificate.
+server of its own, which generates a password for each kind of client. It also
+accepts --token, or --user and --password; --tlscert and --tlskey are its certificate.
 
 Traces are exported as the standard OTEL_* variables say.`,
 		Example: `  reckon serve --data-dir /var/lib/reckon --nats-listen 127.0.0.1:4222
@@ -94,21 +96,22 @@ func canListen(ctx context.Context, address string) bool {
 
 func (f *serveFlags) serve(ctx context.Context) error {
 	paceCollector()
-	conn, disconnect, err := connectOrEmbed(ctx, f.nats.bus, f.embedded, f.logger)
+	f.nats.bus.Login = f.kube.login(bus.Admin, f.namespace)
+	link, err := connectOrEmbed(ctx, f.nats, f.embedded, f.logger)
 	if err != nil {
 		return err
 	}
-	defer disconnect()
+	defer link.close()
 	if f.natsOnly {
 		const why = "no workflows run, because of --nats-only"
 		f.logger.WarnContext(ctx, why)
 		f.endpoints.Watch(telemetry.Idle(why))
-		<-ctx.Done()
-		return nil
+		return f.awaitRestore(ctx, link.credentials)
 	}
 	config := f.config
-	config.Cluster, config.NATS, config.Store, config.Namespace = f.cluster, conn, f.nats.store, f.namespace
+	config.Cluster, config.NATS, config.Store, config.Namespace = f.cluster, link.conn, f.nats.store, f.namespace
 	config.Version, config.Logger, config.Tracing, config.DataDir = f.version, f.logger, f.tracing, f.embedded.DataDir
+	config.Credentials = link.credentials
 	server, err := app.New(config)
 	if err != nil {
 		return err
@@ -117,25 +120,45 @@ func (f *serveFlags) serve(ctx context.Context) error {
 	return server.Run(ctx)
 }
 
-// connectOrEmbed starts a server if there is a data directory. The client's credentials are then what it demands.
-func connectOrEmbed(ctx context.Context, client bus.Options, options bus.EmbedOptions, logger *slog.Logger) (conn *nats.Conn, disconnect func(), err error) {
+// awaitRestore takes the cluster's passwords, since a backup is often restored to an empty data directory.
+func (f *serveFlags) awaitRestore(ctx context.Context, credentials *bus.Credentials) error {
+	cluster, err := kube.New(f.cluster)
+	if err != nil {
+		return err
+	}
+	bussecrets.Publisher{Cluster: cluster, Namespace: f.namespace, Credentials: credentials, Logger: f.logger}.RunWithoutAgents(ctx)
+	<-ctx.Done()
+	return nil
+}
+
+// natsLink is a connection to NATS, with the credentials of the embedded server if that listens.
+type natsLink struct {
+	conn        *nats.Conn
+	credentials *bus.Credentials
+	close       func()
+}
+
+// connectOrEmbed starts a server if there is a data directory. It then accepts the credentials in the flags too.
+func connectOrEmbed(ctx context.Context, flags *natsFlags, options bus.EmbedOptions, logger *slog.Logger) (natsLink, error) {
+	client := flags.bus
 	if options.DataDir == "" {
 		client.Wait, client.Logger = true, logger
-		conn, err = bus.Connect(ctx, client)
-		return conn, conn.Close, err
+		conn, err := bus.Connect(ctx, client)
+		return natsLink{conn: conn, close: conn.Close}, err
 	}
+	options.Prefix = flags.store.Prefix
 	options.Token, options.User, options.Password = client.Token, client.User, client.Password
 	options.CertFile, options.KeyFile, options.Logger = client.CertFile, client.KeyFile, logger
 	embedded, err := bus.Embed(ctx, options)
 	if err != nil {
-		return nil, nil, err
+		return natsLink{}, err
 	}
 	if embedded.URL() == "" {
 		logger.InfoContext(ctx, "embedded NATS takes no clients; for other commands and handlers, give --nats-listen a free address")
 	} else {
 		logger.InfoContext(ctx, "embedded NATS is listening", "url", embedded.URL())
 	}
-	return embedded.Conn(), embedded.Close, nil
+	return natsLink{embedded.Conn(), embedded.Credentials(), embedded.Close}, nil
 }
 
 // byteLimit is a size as Kubernetes writes it. Zero leaves a stream's limit as it is or gives it the default, and -1 lifts it.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/store"
+	"github.com/reckon-dev/reckon/internal/bus"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/internal/output"
 	"github.com/reckon-dev/reckon/internal/recorder"
@@ -38,6 +39,7 @@ few versions that an installation keeps. --prefix chooses outright.`,
   reckon timeline certificates -A --since 1h --diff`,
 	}
 	cluster, server, format := addKubeFlags(cmd).withAllNamespaces(cmd), addNATSFlags(cmd), addOutputFlag(cmd)
+	server.bus.Login = cluster.login(bus.Reader, "")
 	flags := cmd.Flags()
 	server.store.Prefix, flags.Lookup("prefix").DefValue = "", ""
 	watch := flags.BoolP("watch", "w", false, "go on as changes are recorded; --follow is the same")

@@ -73,6 +73,23 @@ rules:
   # The key with which Secret values are hashed. RBAC cannot confine a create to one name.
   - {apiGroups: [""], resources: [secrets], resourceNames: [reckon-redaction-key], verbs: [get]}
   - {apiGroups: [""], resources: [secrets], verbs: [create]}
+  # The embedded server's passwords.
+  - {apiGroups: [""], resources: [secrets], resourceNames: [reckon-nats-admin, reckon-nats-reader, reckon-nats-handler], verbs: [get, patch]}
+---
+# Source: reckon/templates/rbac.yaml
+# Bind this to those who may read histories with the reckon command.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: "reckon-reader"
+  namespace: "reckon-system"
+  labels:
+    app.kubernetes.io/name: reckon
+    app.kubernetes.io/instance: "reckon"
+rules:
+  - {apiGroups: [""], resources: [secrets], resourceNames: [reckon-nats-reader], verbs: [get]}
+  - {apiGroups: [""], resources: [pods], resourceNames: [reckon-0], verbs: [get]}
+  - {apiGroups: [""], resources: [pods/portforward], resourceNames: [reckon-0], verbs: [get, create]}
 ---
 # Source: reckon/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

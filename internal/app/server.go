@@ -19,6 +19,7 @@ import (
 	"github.com/reckon-dev/reckon/bridge"
 	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/bus"
+	"github.com/reckon-dev/reckon/internal/bussecrets"
 	"github.com/reckon-dev/reckon/internal/clusterlease"
 	"github.com/reckon-dev/reckon/internal/fleet"
 	"github.com/reckon-dev/reckon/internal/kube"
@@ -37,11 +38,13 @@ type Config struct {
 	NATS    *nats.Conn
 	Store   store.Options
 	// DataDir is that of the embedded server, if NATS is one.
-	DataDir   string
-	Retention Retention
-	Namespace string
-	Version   string
-	Logger    *slog.Logger
+	DataDir string
+	// Credentials are those of the embedded server, if it listens. They are published in Namespace.
+	Credentials *bus.Credentials
+	Retention   Retention
+	Namespace   string
+	Version     string
+	Logger      *slog.Logger
 	// Metrics, if set, take the place of the bridge's and the worker's hooks. Tracing needs them.
 	Metrics *telemetry.Metrics
 	Tracing *telemetry.Tracing
@@ -170,6 +173,12 @@ func (s *Server) serve(ctx context.Context) error {
 	group.Go(func() error { return current.standAside(ctx) })
 	group.Go(func() error { return current.restoreCRDs(ctx) })
 	group.Go(func() error { return current.work(ctx, views) })
+	if s.config.Credentials != nil {
+		group.Go(func() error {
+			bussecrets.Publisher{Cluster: s.cluster, Namespace: s.config.Namespace, Credentials: s.config.Credentials, Logger: s.config.Logger}.Run(ctx)
+			return nil
+		})
+	}
 	group.Go(func() error {
 		return membership.Run(ctx, current.store, s.config.Membership, func(view membership.View) {
 			current.sources.share(view)

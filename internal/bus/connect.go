@@ -29,6 +29,8 @@ type Options struct {
 	NKeyFile       string
 	Token          string
 	User, Password string
+	// Login is used only if none of those is given.
+	Login Login
 
 	CAFile, CertFile, KeyFile string
 	// TLSFirst makes the TLS handshake before the server's greeting.
@@ -60,7 +62,7 @@ func Connect(ctx context.Context, options Options) (*nats.Conn, error) {
 
 	retries := backoff.NewExponentialBackOff(backoff.WithMaxInterval(10*time.Second), backoff.WithMaxElapsedTime(0))
 	conn, err := backoff.RetryNotifyWithData(func() (*nats.Conn, error) {
-		conn, err := nats.Connect(options.URL, settings...)
+		conn, err := options.connect(ctx, settings)
 		if err != nil && (!options.Wait || !unreachable(err)) {
 			return nil, backoff.Permanent(err)
 		}
@@ -75,6 +77,9 @@ func Connect(ctx context.Context, options Options) (*nats.Conn, error) {
 }
 
 func unreachable(err error) bool {
+	if errors.Is(err, ErrNoCredentials) {
+		return false
+	}
 	var network *net.OpError
 	// TLS reports a peer's alert, such as a refused certificate, as a "remote error".
 	return errors.As(err, &network) && network.Op != "remote error" ||

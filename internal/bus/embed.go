@@ -27,7 +27,9 @@ type EmbedOptions struct {
 	// Listen is HOST:PORT, where port 0 picks a free one. If it is empty, only this process can connect.
 	Listen string
 
-	// Token, or User and Password, are demanded of every client. Without them Listen must be a loopback address.
+	// Prefix is the installation's, to which agents and handlers are confined.
+	Prefix string
+	// Token, or User and Password, are accepted beside the generated [Credentials], and may do anything.
 	Token          string
 	User, Password string
 	// CertFile and KeyFile turn on TLS for the listener.
@@ -38,7 +40,8 @@ type EmbedOptions struct {
 
 // Embedded is a NATS server inside this process. It syncs every write to disk.
 type Embedded struct {
-	server *supervisor
+	credentials *Credentials
+	server      *supervisor
 	// stopSupervising returns once no server will be started again.
 	stopSupervising func()
 	conn            *nats.Conn
@@ -61,6 +64,8 @@ func Embed(ctx context.Context, options EmbedOptions) (*Embedded, error) {
 	} else if !locked {
 		return nil, fmt.Errorf("data directory %s is %w: stop that one, or use another directory", options.DataDir, ErrLocked)
 	}
+	e.credentials = loadCredentials(options.DataDir)
+	settings.CustomClientAuthentication = authenticator{options, e.credentials}
 	if err := e.start(ctx, options, settings); err != nil {
 		e.Close()
 		return nil, fmt.Errorf("embedded NATS: %w", err)
@@ -78,8 +83,8 @@ func (o EmbedOptions) settings() (*server.Options, error) {
 		return nil, errors.New("a user and a password go together")
 	}
 	settings := &server.Options{
-		ServerName: "reckon", JetStream: true, StoreDir: o.DataDir, SyncAlways: true, NoSigs: true,
-		DontListen: o.Listen == "", Authorization: o.Token, Username: o.User, Password: o.Password,
+		ServerName: serverName(o.DataDir), JetStream: true, StoreDir: o.DataDir, SyncAlways: true, NoSigs: true,
+		DontListen: o.Listen == "",
 	}
 	if o.Listen == "" {
 		return settings, nil
@@ -92,9 +97,6 @@ func (o EmbedOptions) settings() (*server.Options, error) {
 	if host == "localhost" {
 		host = "127.0.0.1"
 	}
-	if !net.ParseIP(host).IsLoopback() && o.Token == "" && o.User == "" {
-		return nil, fmt.Errorf("listening on %s would let anyone change histories: set a token or a user and password, or listen on 127.0.0.1", o.Listen)
-	}
 	settings.Host, settings.Port = host, cmp.Or(int(number), server.RANDOM_PORT)
 	if o.CertFile != "" || o.KeyFile != "" {
 		if settings.TLSConfig, err = server.GenTLSConfig(&server.TLSConfigOpts{CertFile: o.CertFile, KeyFile: o.KeyFile}); err != nil {
@@ -106,27 +108,39 @@ func (o EmbedOptions) settings() (*server.Options, error) {
 
 func (e *Embedded) start(ctx context.Context, options EmbedOptions, settings *server.Options) (err error) {
 	logger := cmp.Or(options.Logger, slog.New(slog.DiscardHandler)).With("nats", "embedded")
+	if settings.Port > 0 { // a client that waits for the port must find the credentials at once
+		e.announce(ctx, settings, settings.Port, logger)
+	}
 	e.server = &supervisor{settings: settings, logger: logger}
 	if err := e.server.start(ctx); err != nil {
 		return err
 	}
 	if address, ok := e.server.running.Load().Addr().(*net.TCPAddr); ok {
-		scheme, host := "nats://", settings.Host
-		if settings.TLSConfig != nil {
-			scheme = "tls://"
-		}
-		if address.IP.IsUnspecified() {
-			host = "127.0.0.1"
-		}
-		e.url = scheme + net.JoinHostPort(host, strconv.Itoa(address.Port))
+		e.announce(ctx, settings, address.Port, logger)
 	}
 	e.conn, err = nats.Connect("", append(connectionSettings("", logger),
 		nats.InProcessServer(e.server), nats.PingInterval(nats.DefaultPingInterval),
-		nats.Token(options.Token), nats.UserInfo(options.User, options.Password))...)
+		nats.UserInfo(string(worker), e.credentials.Password(worker)))...)
 	if err == nil {
 		e.stopSupervising = e.server.supervise(ctx)
 	}
 	return err
+}
+
+// announce sets the URL, and saves the credentials with it.
+func (e *Embedded) announce(ctx context.Context, settings *server.Options, port int, logger *slog.Logger) {
+	scheme, host := "nats://", settings.Host
+	if settings.TLSConfig != nil {
+		scheme = "tls://"
+	}
+	if host == "" || net.ParseIP(host).IsUnspecified() {
+		host = "127.0.0.1"
+	}
+	e.url = scheme + net.JoinHostPort(host, strconv.Itoa(port))
+	if err := e.credentials.listenAt(e.url); err != nil {
+		// A full disk must not stop the start, and the cluster has them too.
+		logger.WarnContext(ctx, "commands will not find the credentials in the data directory", "error", err)
+	}
 }
 
 // Conn is the in-process connection. [Embedded.Close] closes it.
@@ -134,6 +148,14 @@ func (e *Embedded) Conn() *nats.Conn { return e.conn }
 
 // URL is where other processes on this machine connect, or empty if the server does not listen.
 func (e *Embedded) URL() string { return e.url }
+
+// Credentials is nil if the server does not listen, since nobody could use them.
+func (e *Embedded) Credentials() *Credentials {
+	if e.url == "" {
+		return nil
+	}
+	return e.credentials
+}
 
 // Close stops the server and frees the data directory.
 func (e *Embedded) Close() {

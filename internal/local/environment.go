@@ -59,6 +59,7 @@ func (e *Environment) Stop() {
 // Serve runs the engine in this process until ctx ends, and calls ready once it is at work.
 func (e *Environment) Serve(ctx context.Context, config app.Config, ready func()) error {
 	config.Cluster, config.NATS, config.DataDir = e.Cluster.Config(), e.NATS.Conn(), filepath.Join(e.Cluster.Dir(), "nats")
+	config.Credentials = e.NATS.Credentials()
 	server, err := app.New(config)
 	if err != nil {
 		return err

@@ -6,13 +6,13 @@ nats:
   inboxPrefix: ""
   tlsFirst: false
   # A Secret in the release's namespace, and its key for each thing that it holds. The embedded
-  # server demands the token, or the user and password, of its clients, and serves cert and key.
+  # server accepts the token, or the user and password, beside the passwords that it generates, and serves cert and key.
   secret:
     name: ""
     keys: {creds: "", nkey: "", token: "", user: "", password: "", ca: "", cert: "", key: ""}
 
 embedded:
-  # Lets handlers and agents connect through the Service. It needs a token or a password.
+  # Lets handlers and agents connect through the Service, with the passwords in the Secrets reckon-nats-*.
   # Otherwise the server listens on loopback, which kubectl port-forward reaches.
   expose: false
   storage: 20Gi
@@ -32,9 +32,10 @@ podMonitor:
   labels: {}
 
 admission:
-  # Refuses a request that does not name its writer as its author.
+  # Refuses a request that does not name its writer as its author, and an approval by a user who lacks the verb approve.
   enabled: true
   # Kubernetes copies annotations between Deployments and ReplicaSets, under other users' names.
+  # On these kinds a request is checked only if it comes with a label, as the reckon command writes it.
   exempt:
     - {apiGroups: [apps], apiVersions: ["*"], operations: ["*"], resources: [deployments, replicasets]}
 

@@ -1,5 +1,5 @@
 // Registrar serves the tenant example's handlers. It gives each host name to
-// one tenant at a time, and keeps the names in a NATS key-value bucket.
+// one tenant at a time, and keeps the names in the directory "hosts".
 package main
 
 import (
@@ -7,13 +7,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log"
+	"net/url"
 	"os"
 	"os/signal"
 	"syscall"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/reckon-dev/reckon/workers/handler"
 )
@@ -32,14 +33,14 @@ func run() error {
 		return fmt.Errorf("connecting to NATS_URL: %w", err)
 	}
 	defer conn.Close()
-	streams, err := jetstream.New(conn)
+	if err := os.MkdirAll("hosts", 0o700); err != nil {
+		return err
+	}
+	hosts, err := os.OpenRoot("hosts")
 	if err != nil {
 		return err
 	}
-	hosts, err := streams.CreateOrUpdateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: "tenant-hosts"})
-	if err != nil {
-		return fmt.Errorf("opening the bucket: %w", err)
-	}
+	defer hosts.Close()
 
 	server := handler.NewServer(conn, handler.Options{})
 	handler.Register(server, "register-host", registry{hosts}.register)
@@ -53,30 +54,32 @@ type registration struct {
 
 // registry maps each host name to the key of the call that took it. A call
 // may come more than once, and the key is how it recognises its own work.
-type registry struct{ hosts jetstream.KeyValue }
+// Each name is a symbolic link, which is made with its content or not at all.
+type registry struct{ hosts *os.Root }
 
-func (r registry) register(ctx context.Context, call handler.Call[registration]) (registration, error) {
-	host := call.Input.Host
-	_, err := r.hosts.Create(ctx, host, []byte(call.Key))
-	if !errors.Is(err, jetstream.ErrKeyExists) {
+func (r registry) register(_ context.Context, call handler.Call[registration]) (registration, error) {
+	name := url.PathEscape(call.Input.Host)
+	err := r.hosts.Symlink(call.Key, name)
+	if !errors.Is(err, fs.ErrExist) {
 		return call.Input, err // Reckon tries again after a plain error
 	}
-	entry, err := r.hosts.Get(ctx, host)
-	if err == nil && string(entry.Value()) != call.Key {
-		err = handler.GiveUp(fmt.Errorf("%s belongs to another tenant", host))
+	key, err := r.hosts.Readlink(name)
+	if err == nil && key != call.Key {
+		err = handler.GiveUp(fmt.Errorf("%s belongs to another tenant", call.Input.Host))
 	}
 	return call.Input, err
 }
 
-func (r registry) release(ctx context.Context, undo handler.Undo[registration, registration]) error {
-	entry, err := r.hosts.Get(ctx, undo.Input.Host)
+func (r registry) release(_ context.Context, undo handler.Undo[registration, registration]) error {
+	name := url.PathEscape(undo.Input.Host)
+	key, err := r.hosts.Readlink(name)
 	switch {
-	case errors.Is(err, jetstream.ErrKeyNotFound):
+	case errors.Is(err, fs.ErrNotExist):
 		return nil
 	case err != nil:
 		return err
-	case string(entry.Value()) != undo.Key:
+	case key != undo.Key:
 		return nil
 	}
-	return r.hosts.Delete(ctx, entry.Key(), jetstream.LastRevision(entry.Revision()))
+	return r.hosts.Remove(name)
 }

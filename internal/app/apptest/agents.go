@@ -8,6 +8,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/reckon-dev/reckon/internal/bus"
 	"github.com/reckon-dev/reckon/internal/bus/bustest"
 	"github.com/reckon-dev/reckon/internal/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/internal/fleet"
@@ -20,7 +21,7 @@ const agentPeriod = time.Second
 func (r *Rig) Member(cluster *clustertest.Cluster) *Rig {
 	r.t.Helper()
 	cluster.Apply(r.t, "", fmt.Sprintf("{apiVersion: v1, kind: Namespace, metadata: {name: %q}}", r.NS))
-	return &Rig{Cluster: cluster, NS: r.NS, Group: r.Group, NATSURL: r.NATSURL, Proxy: cluster.Proxy(r.t), t: r.t, logPath: r.logPath}
+	return &Rig{Cluster: cluster, NS: r.NS, Group: r.Group, NATSURL: r.NATSURL, Proxy: cluster.Proxy(r.t), t: r.t, logPath: r.logPath, credentials: r.credentials}
 }
 
 // Agent is one running agent.
@@ -41,7 +42,7 @@ func (r *Rig) StartAgentWith(target string, configure func(*fleet.AgentConfig), 
 	r.t.Helper()
 	logger, file, err := openLog(r.logPath)
 	r.must(err)
-	conn := bustest.Connect(r.t, r.NATSURL, append(options, nats.CustomInboxPrefix(fleet.InboxPrefix("", target)))...)
+	conn := bustest.Connect(r.t, r.NATSURLFor(bus.Agent(target)), append(options, nats.CustomInboxPrefix(fleet.InboxPrefix("", target)))...)
 	config := fleet.AgentConfig{Target: target, Cluster: r.Proxy.Config(), NATS: conn, Version: "test", Logger: logger}
 	configure(&config)
 	agent, err := fleet.NewAgent(config)

@@ -35,6 +35,8 @@ type Rig struct {
 
 	t       testing.TB
 	logPath string
+	// credentials is nil unless NATS is the embedded server.
+	credentials *bus.Credentials
 	// workflows are those that the test applied.
 	workflows []string
 }
@@ -64,6 +66,7 @@ func Shared(t testing.TB) *Rig {
 	}
 	rig := newRig(t, cluster, shared.logPath)
 	rig.NATSURL, rig.Conn = shared.embedded.URL(), shared.embedded.Conn()
+	rig.credentials = shared.embedded.Credentials()
 	t.Cleanup(rig.finish)
 	return rig
 }
@@ -106,6 +109,14 @@ func newRig(t testing.TB, cluster *clustertest.Cluster, logPath string) *Rig {
 func openLog(path string) (*slog.Logger, *os.File, error) {
 	file, err := os.OpenFile(path, os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o600) //nolint:gosec // The path is the test's own.
 	return slog.New(slog.NewTextHandler(file, &slog.HandlerOptions{Level: slog.LevelDebug})), file, err
+}
+
+// NATSURLFor logs in as a user, if the server has users.
+func (r *Rig) NATSURLFor(user bus.User) string {
+	if r.credentials == nil {
+		return r.NATSURL
+	}
+	return r.credentials.URL(user)
 }
 
 // Log returns all that Reckon has logged.

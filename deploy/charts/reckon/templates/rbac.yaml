@@ -9,6 +9,19 @@ rules:
   # The key with which Secret values are hashed. RBAC cannot confine a create to one name.
   - {apiGroups: [""], resources: [secrets], resourceNames: [reckon-redaction-key], verbs: [get]}
   - {apiGroups: [""], resources: [secrets], verbs: [create]}
+  {{- if not .Values.nats.url }}
+  # The embedded server's passwords.
+  - {apiGroups: [""], resources: [secrets], resourceNames: [reckon-nats-admin, reckon-nats-reader, reckon-nats-handler], verbs: [get, patch]}
+---
+# Bind this to those who may read histories with the reckon command.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "reckon.metadata" (list . "-reader" true) }}
+rules:
+  - {apiGroups: [""], resources: [secrets], resourceNames: [reckon-nats-reader], verbs: [get]}
+  - {apiGroups: [""], resources: [pods], resourceNames: [{{ include "reckon.name" . }}-0], verbs: [get]}
+  - {apiGroups: [""], resources: [pods/portforward], resourceNames: [{{ include "reckon.name" . }}-0], verbs: [get, create]}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -22,9 +22,6 @@
     {{- end }}
     {{- $env = append $env $variable }}
   {{- end }}
-{{- end }}
-{{- if and $exposed (not (or $nats.secret.keys.token (and $nats.secret.keys.user $nats.secret.keys.password))) }}
-  {{- fail "embedded.expose needs credentials: set nats.secret.keys.token, or user and password" }}
 {{- end -}}
 apiVersion: apps/v1
 kind: {{ ternary "StatefulSet" "Deployment" $embedded }}

@@ -1,0 +1,32 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"time"
+
+	"github.com/reckon-dev/reckon/internal/app"
+	"github.com/reckon-dev/reckon/internal/bus"
+	"github.com/reckon-dev/reckon/internal/bussecrets"
+	"github.com/reckon-dev/reckon/internal/kube"
+)
+
+const loginPatience = 5 * time.Second
+
+// login finds a user's password for an embedded NATS server. The namespace may be empty.
+func (f *kubeFlags) login(user bus.User, namespace string) bus.Login {
+	return bus.Login{User: user, FromCluster: func(ctx context.Context, user bus.User) ([]string, error) {
+		config, err := f.config()
+		if err != nil {
+			return nil, err
+		}
+		cluster, err := kube.New(config)
+		if err != nil {
+			return nil, err
+		}
+		ctx, cancel := context.WithTimeout(ctx, loginPatience)
+		defer cancel()
+		return bussecrets.Find(ctx, cluster, cmp.Or(namespace, os.Getenv("RECKON_SYSTEM_NAMESPACE"), app.DefaultNamespace), user)
+	}}
+}

@@ -1,0 +1,3 @@
+// Package bussecrets keeps the embedded NATS server's passwords in Secrets, one for each user,
+// so that Kubernetes RBAC says who may connect and the passwords outlast the data directory.
+package bussecrets

@@ -1,0 +1,139 @@
+package bussecrets
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/reckon-dev/reckon/internal/bus"
+	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/workers/controllers"
+)
+
+// label marks the Secrets, so that they can be found and deleted together.
+const label = "reckon.dev/nats-credentials"
+
+// Publisher writes a server's passwords to a namespace.
+type Publisher struct {
+	Cluster     kube.Cluster
+	Namespace   string
+	Credentials *bus.Credentials
+	Logger      *slog.Logger
+}
+
+// Run publishes the passwords, and then one for the agent of each Target, until ctx ends. A failure is logged and tried again.
+func (p Publisher) Run(ctx context.Context) {
+	p.retry(ctx, p.publishUsers)
+	p.retry(ctx, p.followTargets)
+}
+
+// RunWithoutAgents is [Publisher.Run] for a server that no agent will use.
+func (p Publisher) RunWithoutAgents(ctx context.Context) { p.retry(ctx, p.publishUsers) }
+
+func (p Publisher) retry(ctx context.Context, work func(context.Context) error) {
+	pause := backoff.NewExponentialBackOff(backoff.WithMaxInterval(time.Minute), backoff.WithMaxElapsedTime(0))
+	// It fails only once the context has ended.
+	_ = backoff.RetryNotify(func() error { return work(ctx) }, backoff.WithContext(pause, ctx), func(err error, next time.Duration) {
+		p.Logger.WarnContext(ctx, "the credentials for NATS are not all published; will try again", "error", err, "in", next.Round(time.Millisecond))
+	})
+}
+
+// publishUsers takes the admin's password from the cluster if it has one, so
+// that handlers and agents keep theirs when the data directory is lost.
+func (p Publisher) publishUsers(ctx context.Context) error {
+	name := nameOf(p.Namespace, bus.Admin)
+	admin, err := p.Cluster.Get(ctx, name)
+	if err == nil {
+		err = p.Credentials.Adopt(passwordIn(admin))
+	}
+	if err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("taking the password from Secret %s/%s: %w", name.Namespace, name.Name, err)
+	}
+	for _, user := range bus.Users() {
+		if err := p.publish(ctx, user); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// publish writes nothing if it can see that the Secret is right. The chart lets Reckon only create an agent's.
+func (p Publisher) publish(ctx context.Context, user bus.User) error {
+	name, password := nameOf(p.Namespace, user), p.Credentials.Password(user)
+	body, err := json.Marshal(map[string]any{
+		"apiVersion": "v1", "kind": "Secret",
+		"metadata":   kube.Metadata{Name: name.Name, Labels: map[string]string{label: "true"}},
+		"stringData": map[string]string{"user": string(user), "password": password},
+	})
+	if err != nil {
+		return err
+	}
+	secret, err := p.Cluster.Get(ctx, name)
+	switch {
+	case err == nil && passwordIn(secret) != password:
+		_, err = p.Cluster.Patch(ctx, name, kube.Patch{Merge: true, Body: body})
+	case apierrors.IsNotFound(err), apierrors.IsForbidden(err):
+		_, err = p.Cluster.Create(ctx, name, body, false)
+	}
+	if err != nil && !apierrors.IsAlreadyExists(err) {
+		return fmt.Errorf("writing Secret %s/%s: %w", name.Namespace, name.Name, err)
+	}
+	return nil
+}
+
+// followTargets returns only with an error.
+func (p Publisher) followTargets(ctx context.Context) error {
+	query, published := kube.Query{Kind: controllers.TargetKind, MetadataOnly: true}, map[string]bool{}
+	publish := func(target kube.Object) error {
+		user := bus.Agent(target.Name)
+		if published[target.UID] || target.Terminating() {
+			return nil
+		}
+		published[target.UID] = true
+		if len(nameOf(p.Namespace, user).Name) > validation.DNS1123SubdomainMaxLength {
+			p.Logger.WarnContext(ctx, "the Target's name is too long for a Secret with its agent's password", "target", target.Name)
+			return nil
+		}
+		return p.publish(ctx, user)
+	}
+	for {
+		list, err := p.Cluster.List(ctx, query)
+		if err != nil {
+			return fmt.Errorf("listing Targets: %w", err)
+		}
+		for _, target := range list.Items {
+			if err := publish(target); err != nil {
+				return err
+			}
+		}
+		err = p.watch(ctx, query, list.ResourceVersion, publish)
+		if !errors.Is(err, io.EOF) && !apierrors.IsResourceExpired(err) {
+			return err
+		}
+	}
+}
+
+func (p Publisher) watch(ctx context.Context, query kube.Query, after uint64, each func(kube.Object) error) error {
+	watcher, err := p.Cluster.Watch(ctx, query, after)
+	if err != nil {
+		return fmt.Errorf("watching Targets: %w", err)
+	}
+	defer watcher.Close()
+	for {
+		event, err := watcher.Next(ctx)
+		if err == nil && event.Type == kube.Added {
+			err = each(event.Object)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
