@@ -9,6 +9,7 @@ import (
 
 // Forecast is what new inputs would do to an instance, if every run succeeded.
 type Forecast struct {
+	// Plans is empty if no run would start.
 	Plans []string
 	Cause string
 	// Effects has the objects that would be applied, in order, then those that would go.
@@ -80,7 +81,23 @@ func Preview(state *State, revision *workflow.Revision, inputs *events.Inputs, e
 			effect.Kept, effect.KeptBecause = why.Reason != "", why.Message
 		}
 	}
+	revisions := func(hash string) *workflow.Revision {
+		if hash == inputs.Revision {
+			return revision
+		}
+		return earlier(hash)
+	}
+	if Unaffected(state, revisions, inputs) {
+		return forecast.withNoRun()
+	}
 	return forecast
+}
+
+// withNoRun keeps only the effects that a new policy has on objects which stay as they are.
+func (f Forecast) withNoRun() Forecast {
+	return Forecast{Cause: "the revision changes neither its objects nor its plan", Effects: slices.DeleteFunc(f.Effects, func(effect Effect) bool {
+		return effect.Before == nil || effect.After == nil || effect.DeletedBy != "" || !sameJSON(effect.Before.Manifest, effect.After.Manifest)
+	})}
 }
 
 // PreviewDetachment forecasts the end of an incarnation whose object leaves the workflow's selector.

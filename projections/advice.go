@@ -98,7 +98,7 @@ func (q *inquiry) afterFailure(state *engine.State, found finding) []string {
 	default:
 		next = append(next, q.skip(state, found))
 	}
-	return next
+	return append(next, q.waysOut(state, found)...)
 }
 
 func (q *inquiry) skip(state *engine.State, found finding) string {

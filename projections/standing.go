@@ -160,6 +160,10 @@ func changeStanding(state *engine.State) Standing {
 	switch {
 	case state.Awaited.Reason == events.ReasonCycle:
 		return Standing{State: Stalled, Problem: state.Awaited}
+	case state.LostRun() != nil:
+		return lostStanding(state.LostRun())
+	case heldChange(state).Reason != "":
+		return Standing{State: Stalled, Problem: heldChange(state)}
 	case handling && (change != nil || active.Converges()):
 		return runStanding(active, Reconciling, reasonRunning)
 	case change != nil && change.Unfinished():

@@ -30,7 +30,7 @@ cluster and the histories, and writes nothing. A Workflow governs every
 namespace, so all are shown unless -n is given.
 
 As with kubectl diff, the exit code is 0 for no differences, 1 for some, and
-above 1 for an error.`,
+above 1 for an error, such as a breaking change that the cluster would refuse.`,
 		Example: `  reckon diff database.yaml
   reckon diff workflows/ --summary`,
 		Args:              arguments("FILE..."),
@@ -137,6 +137,8 @@ func printImpact(w io.Writer, workflow impact.Workflow, summary bool) {
 		heading := placed(instance.Instance.Ref)
 		if len(instance.Plans) > 0 {
 			heading += fmt.Sprintf(" would run %s: %s", strings.Join(instance.Plans, ", then "), instance.Cause)
+		} else if instance.Cause != "" {
+			heading += " would run nothing: " + instance.Cause
 		}
 		fmt.Fprintln(w, "\n"+palette.Paint(output.Strong, heading))
 		for _, note := range instance.Notes {

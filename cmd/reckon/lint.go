@@ -25,7 +25,9 @@ func newLintCommand() *cobra.Command {
 A FILE may be a folder, or - for standard input.
 
 It needs no cluster: it knows Kubernetes' own kinds, and the kinds of the CRDs and
-Workflows among the files. Any other kind is a warning.`,
+Workflows among the files. Any other kind is a warning. With --cluster it also
+fails on a change that would lose or invalidate a live instance's value, or forget
+a once step.`,
 		Example: `  reckon lint workflow.yaml
   reckon lint --strict workflows/ crds/
   kustomize build . | reckon lint --cluster -`,
@@ -33,7 +35,7 @@ Workflows among the files. Any other kind is a warning.`,
 		ValidArgsFunction: completeManifests,
 	}
 	cluster, format := addKubeFlags(cmd), addOutputFlag(cmd)
-	online := cmd.Flags().Bool("cluster", false, "check against the cluster's schemas; implied by --kubeconfig and --context")
+	online := cmd.Flags().Bool("cluster", false, "check against the cluster's schemas and live instances; implied by --kubeconfig and --context")
 	strict := cmd.Flags().Bool("strict", false, "fail on warnings too")
 	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
 		if !*online && cluster.kubeconfig == "" && cluster.context == "" {
@@ -67,13 +69,13 @@ func lintFiles(cmd *cobra.Command, paths []string, cluster *kubeFlags) (*authori
 	}
 	documents, unreadable := authoring.Parse(files)
 	known := schemas.Builtin()
+	var client *kube.Client
 	if cluster != nil {
 		config, err := cluster.config()
 		if err != nil {
 			return nil, err
 		}
-		client, err := kube.New(config)
-		if err != nil {
+		if client, err = kube.New(config); err != nil {
 			return nil, err
 		}
 		if known, err = schemas.FromCluster(cmd.Context(), client, authoring.Kinds(documents)); err != nil {
@@ -81,6 +83,13 @@ func lintFiles(cmd *cobra.Command, paths []string, cluster *kubeFlags) (*authori
 		}
 	}
 	bundle := authoring.Lint(documents, known)
+	if client != nil {
+		breaking, err := breakingProblems(cmd.Context(), client, bundle)
+		if err != nil {
+			return nil, err
+		}
+		bundle.Problems = append(bundle.Problems, breaking...)
+	}
 	if bundle.Problems = append(unreadable, bundle.Problems...); bundle.Workflows == 0 && bundle.Problems == nil {
 		return nil, errNoWorkflow(paths)
 	}

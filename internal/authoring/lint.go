@@ -17,7 +17,9 @@ type Bundle struct {
 	// Revisions holds the workflows that have no errors, and Workflows counts them all.
 	Revisions []*workflow.Revision
 	Workflows int
-	Problems  workflow.Problems
+	// Sources holds the document of each revision.
+	Sources  []workflow.Document
+	Problems workflow.Problems
 
 	objects []workflow.Document
 	schemas workflow.Schemas
@@ -81,7 +83,7 @@ func Lint(documents []workflow.Document, known workflow.Schemas) *Bundle {
 		revision, problems := workflow.Compile(document, b.schemas)
 		b.Workflows, b.Problems = b.Workflows+1, append(b.Problems, problems...)
 		if revision != nil {
-			b.Revisions = append(b.Revisions, revision)
+			b.Revisions, b.Sources = append(b.Revisions, revision), append(b.Sources, document)
 		}
 	}
 	for _, object := range b.objects {

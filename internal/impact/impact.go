@@ -142,6 +142,9 @@ func preview(ctx context.Context, previewer *workers.Previewer, revision *workfl
 	if awaited.Reason != "" {
 		impact.Notes = append(impact.Notes, "no plan would start, and what it would do cannot be known yet: "+awaited.Message)
 	}
+	if left := state.HalfDone(); left != nil && len(forecast.Plans) > 0 {
+		impact.Notes = append(impact.Notes, fmt.Sprintf("plan %s (run %d) failed half done, so nothing happens until a person acts", left.Plan, left.Run))
+	}
 	if state.Suspended {
 		impact.Notes = append(impact.Notes, "it is suspended, so nothing happens until it is resumed")
 	}

@@ -178,6 +178,11 @@ func (w *Workflows) promote(ctx context.Context, object kube.Object, revision *w
 		}
 		return workflowStalled("KindChanged", "%s: this Workflow %s, which cannot change; put that back, and make another Workflow that %s", field, status.Manages, kind)
 	}
+	if revision.Hash != status.Revision {
+		if err := w.protectInstances(ctx, object, revision, kind, status); err != nil {
+			return err
+		}
+	}
 	if !kind.attached() {
 		if err := w.installCRD(ctx, object, kind, crd); err != nil {
 			return err

@@ -1,0 +1,40 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/internal/authoring"
+	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/workers/controllers"
+)
+
+// breakingProblems gives the reasons for which the cluster would refuse a bundle's workflows.
+func breakingProblems(ctx context.Context, cluster kube.Cluster, bundle *authoring.Bundle) (workflow.Problems, error) {
+	var problems workflow.Problems
+	for i, revision := range bundle.Revisions {
+		document := bundle.Sources[i]
+		allowed, _ := workflow.Path{"metadata", "annotations", controllers.AnnotationAllowBreaking}.Get(document.Object)
+		if allowed == revision.Hash {
+			continue
+		}
+		breaks, err := controllers.Breaks(ctx, cluster, revision)
+		if apierrors.IsForbidden(err) {
+			problem := document.Problem(workflow.Path{"spec"}, fmt.Sprintf("it is not checked against the live instances: %v", err))
+			problem.Warning = true
+			problems = append(problems, problem)
+		} else if err != nil {
+			return nil, fmt.Errorf("workflow %s: %w", revision.Name, err)
+		}
+		for j, found := range breaks {
+			if j == len(breaks)-1 {
+				found.Message += "; " + controllers.HowToAllow(revision)
+			}
+			problems = append(problems, document.Problem(found.Path, found.Message))
+		}
+	}
+	return problems, nil
+}

@@ -1,0 +1,194 @@
+package controllers
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
+)
+
+// AnnotationAllowBreaking on a Workflow accepts the revision that it names, whatever that would break.
+const AnnotationAllowBreaking = "reckon.dev/allow-breaking"
+
+const (
+	// mostNamedInstances and longestBreak leave room in a condition's message for the way to accept a revision.
+	mostNamedInstances = 5
+	longestBreak       = 600
+)
+
+// Break is one way in which a revision would harm live instances.
+type Break struct {
+	// Path is the part of the Workflow to look at.
+	Path    workflow.Path
+	Message string
+}
+
+// harm is what a revision does to one instance. The message leaves out the instance, so that equal harms can be told once.
+type harm struct {
+	path    workflow.Path
+	message string
+}
+
+// assessment is what a revision would do to the live instances.
+type assessment struct {
+	breaks []Break
+	// defaulted holds the instances with a value that may come from a default which the revision changes.
+	defaulted []kube.Name
+}
+
+// Breaks lists what would keep a revision from being accepted, were it applied now. It only reads.
+// It is empty if the cluster's Workflow already allows that revision.
+func Breaks(ctx context.Context, cluster kube.Cluster, revision *workflow.Revision) ([]Break, error) {
+	object, err := cluster.Get(ctx, workflowNamed(revision.Name))
+	if err != nil && !kube.Absent(err) {
+		return nil, err
+	}
+	status := workflowStatusOf(object)
+	if status.Revision == revision.Hash || object.Annotations[AnnotationAllowBreaking] == revision.Hash {
+		return nil, nil
+	}
+	current, _ := workflow.Load(status.KeptRevision) // it is there only while the spec is another
+	if fields, err := object.Fields(); current == nil && err == nil {
+		if asked, _ := workflow.Compile(workflow.Document{Object: fields}, nil); asked != nil && asked.Hash == status.Revision {
+			current = asked
+		}
+	}
+	crd, err := liveCRD(ctx, cluster, revision)
+	if err != nil {
+		return nil, err
+	}
+	found, err := assess(ctx, cluster, revision, current, crd)
+	return found.breaks, err
+}
+
+// HowToAllow gives the words that end a refusal.
+func HowToAllow(revision *workflow.Revision) string {
+	return fmt.Sprintf("to accept that, give the Workflow the annotation %s: %q, as by: kubectl annotate --overwrite workflows.%s %s %[1]s=%[2]s",
+		AnnotationAllowBreaking, revision.Hash, WorkflowKind.Group, revision.Name)
+}
+
+// liveCRD gives the zero Object for an attached kind, and for one that is not installed.
+func liveCRD(ctx context.Context, cluster kube.Cluster, revision *workflow.Revision) (kube.Object, error) {
+	kind, wanted, err := kindManagedBy(revision)
+	if err != nil || kind.attached() {
+		return kube.Object{}, err
+	}
+	crd, err := cluster.Get(ctx, wanted.name())
+	if apierrors.IsNotFound(err) {
+		return kube.Object{}, nil
+	}
+	return crd, err
+}
+
+// assess lists the instances only if the revision changes the schema or drops a once step. The current revision is nil if it is not known.
+func assess(ctx context.Context, cluster kube.Cluster, revision, current *workflow.Revision, crd kube.Object) (assessment, error) {
+	var found assessment
+	schema, once := newSchemaChange(revision, crd), newOnceChange(revision, current)
+	if schema == nil && once == nil || !revision.Attached && !crd.Exists() {
+		return found, nil
+	}
+	query := kube.Query{Kind: kube.Kind(revision.Kind), MetadataOnly: revision.Attached}
+	if schema != nil {
+		query.Version = schema.version
+	}
+	harms, instances := map[string]harm{}, map[string][]string{}
+	query.Each = func(instance kube.Object) {
+		own, defaulted := schema.harms(ctx, instance)
+		name := strings.TrimPrefix(instance.Namespace+"/"+instance.Name, "/")
+		for _, h := range append(own, once.harms(instance)...) {
+			if named := instances[h.message]; len(named) == 0 || named[len(named)-1] != name {
+				harms[h.message], instances[h.message] = h, append(named, name)
+			}
+		}
+		if defaulted {
+			found.defaulted = append(found.defaulted, kube.Name{Kind: query.Kind, Namespace: instance.Namespace, Name: instance.Name})
+		}
+	}
+	if _, err := cluster.List(ctx, query); err != nil && !kube.Absent(err) {
+		return found, fmt.Errorf("listing the instances, to see what revision %s would do to them: %w", revision.Hash, err)
+	}
+	for _, message := range slices.Sorted(maps.Keys(harms)) {
+		found.breaks = append(found.breaks, Break{harms[message].path, message + " (" + nameSome(instances[message]) + ")"})
+	}
+	return found, nil
+}
+
+func nameSome(instances []string) string {
+	slices.Sort(instances)
+	text := strings.Join(instances[:min(len(instances), mostNamedInstances)], ", ")
+	if more := len(instances) - mostNamedInstances; more > 0 {
+		text += fmt.Sprintf(" and %d more", more)
+	}
+	return text
+}
+
+// protectInstances comes before a new revision touches the CRD. The error is a standing if the revision is refused.
+func (w *Workflows) protectInstances(ctx context.Context, object kube.Object, revision *workflow.Revision, kind managedKind, status *workflowStatus) error {
+	crd, err := liveCRD(ctx, w.Cluster, revision)
+	if err == nil && crd.Exists() {
+		err = w.mayDefine(ctx, object, kind, crd)
+	}
+	var current *workflow.Revision
+	if err == nil {
+		current, err = w.currentRevision(ctx, status)
+	}
+	var found assessment
+	if err == nil {
+		found, err = assess(ctx, w.Cluster, revision, current, crd)
+	}
+	allowed := object.Annotations[AnnotationAllowBreaking] == revision.Hash
+	switch {
+	case apierrors.IsForbidden(err):
+		return workflowStalled("Forbidden", "%v", err)
+	case err != nil:
+		return err
+	case len(found.breaks) > 0 && !allowed:
+		return refuse(revision, found.breaks, status)
+	}
+	for _, name := range found.defaulted {
+		// The API server fills defaults in as it reads, and stores them only with the next write, however empty.
+		_, err := w.Cluster.Patch(ctx, name, kube.Patch{Merge: true, Body: []byte("{}")})
+		if err != nil && !kube.Absent(err) && !allowed {
+			return workflowStalled("Breaking", "a changed default may change %s, since its present values could not be stored: %.*s; %s",
+				name.Name, longestBreak, err.Error(), HowToAllow(revision))
+		}
+	}
+	return nil
+}
+
+func refuse(revision *workflow.Revision, breaks []Break, status *workflowStatus) standing {
+	first := fmt.Sprintf("%.*s", longestBreak, breaks[0].Message)
+	if len(breaks) > 1 {
+		first += fmt.Sprintf(", and %d more in status.problems", len(breaks)-1)
+	}
+	for _, other := range breaks[1:] {
+		status.addProblem(other.Message)
+	}
+	return workflowStalled("Breaking", "%s; %s", first, HowToAllow(revision))
+}
+
+// currentRevision gives the one that instances run, or nil if there is none or the store has lost it.
+func (w *Workflows) currentRevision(ctx context.Context, status *workflowStatus) (*workflow.Revision, error) {
+	if status.Revision == "" {
+		return nil, nil
+	}
+	data := status.KeptRevision
+	var err error
+	if data == nil {
+		data, err = w.Revisions.Revision(ctx, status.Revision)
+	}
+	if errors.Is(err, events.ErrNotStored) {
+		return nil, nil
+	}
+	revision, loadErr := workflow.Load(data)
+	return revision, cmp.Or(err, loadErr)
+}

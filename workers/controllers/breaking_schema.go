@@ -1,0 +1,225 @@
+package controllers
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+
+	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
+	extensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/defaulting"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/listtype"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/pruning"
+	"k8s.io/apiextensions-apiserver/pkg/apiserver/validation"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	celconfig "k8s.io/apiserver/pkg/apis/cel"
+
+	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/internal/kube"
+)
+
+// servedSchema treats an object as the API server would under one version of a CRD, by the server's own code.
+type servedSchema struct {
+	structural *schema.Structural
+	validator  validation.SchemaValidator
+	rules      *cel.Validator
+}
+
+func newServedSchema(published *extensionsv1.JSONSchemaProps) (*servedSchema, error) {
+	var props apiextensions.JSONSchemaProps
+	if err := extensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(published, &props, nil); err != nil {
+		return nil, err
+	}
+	structural, err := schema.NewStructural(&props)
+	if err != nil {
+		return nil, err
+	}
+	validator, _, err := validation.NewSchemaValidator(&props)
+	return &servedSchema{structural, validator, cel.NewValidator(structural, true, celconfig.PerCallLimit)}, err
+}
+
+// faults leaves out the rules about a change of value, and those that do not compile, for which the CRD is refused.
+func (s *servedSchema) faults(ctx context.Context, object map[string]any) field.ErrorList {
+	faults := validation.ValidateCustomResource(nil, object, s.validator)
+	faults = append(faults, listtype.ValidateListSetsAndMaps(nil, s.structural, object)...)
+	if len(faults) == 0 && s.rules != nil {
+		faults, _ = s.rules.Validate(ctx, nil, s.structural, object, nil, celconfig.RuntimeCELCostBudget)
+	}
+	return slices.DeleteFunc(faults, func(fault *field.Error) bool { return strings.HasPrefix(fault.Detail, "rule compile") })
+}
+
+// schemaChange finds the instances whose values a new schema would lose or refuse.
+type schemaChange struct {
+	// version is the one in which to read the instances.
+	version       string
+	before, after *servedSchema
+}
+
+// newSchemaChange gives nil if no instance can be harmed, or if the API server will refuse the schema.
+func newSchemaChange(revision *workflow.Revision, crd kube.Object) *schemaChange {
+	var live, wanted extensionsv1.CustomResourceDefinition
+	manifest, err := json.Marshal(revision.CRD())
+	if err != nil || !crd.Exists() || json.Unmarshal(crd.Raw, &live) != nil || json.Unmarshal(manifest, &wanted) != nil {
+		return nil
+	}
+	versions := live.Spec.Versions
+	i := slices.IndexFunc(versions, func(v extensionsv1.CustomResourceDefinitionVersion) bool { return v.Name == revision.Kind.Version })
+	converted := live.Spec.Conversion != nil && live.Spec.Conversion.Strategy == extensionsv1.WebhookConverter
+	if i < 0 && !converted { // what a webhook makes of a version that is yet to be served cannot be known
+		i = slices.IndexFunc(versions, func(v extensionsv1.CustomResourceDefinitionVersion) bool { return v.Storage })
+	}
+	if i < 0 || versions[i].Schema == nil {
+		return nil
+	}
+	was, is := versions[i].Schema.OpenAPIV3Schema, wanted.Spec.Versions[0].Schema.OpenAPIV3Schema
+	delete(was.Properties, "status")
+	delete(is.Properties, "status")
+	if reflect.DeepEqual(was, is) {
+		return nil
+	}
+	before, err := newServedSchema(was)
+	if err != nil {
+		return nil
+	}
+	after, err := newServedSchema(is)
+	if err != nil {
+		return nil
+	}
+	return &schemaChange{versions[i].Name, before, after}
+}
+
+var listIndex = regexp.MustCompile(`\[\d+\]`)
+
+// harms also reports whether a value of the instance may come from a default that changes.
+func (c *schemaChange) harms(ctx context.Context, instance kube.Object) (harms []harm, defaulted bool) {
+	if c == nil {
+		return nil, false
+	}
+	was, err := instance.Fields()
+	if err != nil {
+		return nil, false
+	}
+	delete(was, "status")
+	is := runtime.DeepCopyJSON(was)
+	pruning.Prune(is, c.after.structural, true)
+	defaulting.PruneNonNullableNullsWithoutDefaults(is, c.after.structural)
+	defaulting.Default(is, c.after.structural)
+
+	var values valueComparison
+	values.compare(nil, was, is, c.before.structural, c.after.structural)
+	for _, path := range values.lost {
+		harms = append(harms, harm{definitionPath(path.String()), fmt.Sprintf(
+			"%s is gone from the schema, so its value would be lost; keep the field until no instance sets it", path)})
+	}
+	faults := c.after.faults(ctx, is)
+	if len(faults) > 0 {
+		// What is invalid already is not this revision's doing.
+		known := c.before.faults(ctx, was)
+		faults = slices.DeleteFunc(faults, func(fault *field.Error) bool {
+			return slices.ContainsFunc(known, func(old *field.Error) bool { return old.Error() == fault.Error() })
+		})
+	}
+	for _, fault := range faults {
+		harms = append(harms, harm{definitionPath(fault.Field), listIndex.ReplaceAllString(describeFault(fault), "[*]")})
+	}
+	return harms, values.defaulted
+}
+
+func describeFault(fault *field.Error) string {
+	if fault.Type == field.ErrorTypeRequired {
+		return fault.Field + " would be required and is not set; give it a default, or add it as optional and set it first"
+	}
+	why := strings.TrimPrefix(fault.Detail, fault.Field+" in body ")
+	if why == "" {
+		why = strings.ToLower(fault.Type.String())
+	}
+	return fmt.Sprintf("%s would have a value that is not valid: %s; change the instances first", fault.Field, why)
+}
+
+// definitionPath leads to where a Workflow declares an instance's field, or to the list that holds it.
+func definitionPath(instanceField string) workflow.Path {
+	declared, _, _ := strings.Cut(instanceField, "[")
+	return append(workflow.Path{"spec", "defines"}, strings.Split(declared, ".")...)
+}
+
+// valueComparison compares an object with what a new schema makes of it.
+type valueComparison struct {
+	lost      []workflow.Path
+	defaulted bool
+}
+
+func (c *valueComparison) compare(at workflow.Path, was, is any, before, after *schema.Structural) {
+	if isDefault(was, before) && (after == nil || !reflect.DeepEqual(before.Default.Object, after.Default.Object)) {
+		c.defaulted = true
+	}
+	switch was := was.(type) {
+	case []any:
+		items, _ := is.([]any)
+		for i := range min(len(was), len(items)) {
+			c.compare(append(slices.Clip(at), "*"), was[i], items[i], itemSchema(before), itemSchema(after))
+		}
+	case map[string]any:
+		fields, _ := is.(map[string]any)
+		for _, name := range slices.Sorted(maps.Keys(was)) {
+			path, earlier := append(slices.Clip(at), name), fieldSchema(before, name)
+			if value, kept := fields[name]; kept {
+				c.compare(path, was[name], value, earlier, fieldSchema(after, name))
+			} else if was[name] != nil && (!isDefault(was[name], earlier) || mayBeReplaced(was[name], was, fields)) {
+				c.lost = append(c.lost, path)
+			}
+		}
+	}
+}
+
+// isDefault is true of a value that putting its field back would restore.
+func isDefault(value any, s *schema.Structural) bool {
+	if s == nil || s.Default.Object == nil {
+		return false
+	}
+	filled := runtime.DeepCopyJSONValue(s.Default.Object)
+	defaulting.Default(filled, s)
+	return reflect.DeepEqual(value, filled)
+}
+
+// mayBeReplaced is true if an object gains fields of a value's type, none with that value, as when a field is renamed and given another default.
+func mayBeReplaced(value any, was, is map[string]any) bool {
+	replaced := false
+	for name, gained := range is {
+		if _, old := was[name]; old || reflect.TypeOf(gained) != reflect.TypeOf(value) {
+			continue
+		}
+		if reflect.DeepEqual(gained, value) {
+			return false
+		}
+		replaced = true
+	}
+	return replaced
+}
+
+func itemSchema(s *schema.Structural) *schema.Structural {
+	if s == nil {
+		return nil
+	}
+	return s.Items
+}
+
+func fieldSchema(s *schema.Structural, name string) *schema.Structural {
+	if s == nil {
+		return nil
+	}
+	if property, declared := s.Properties[name]; declared {
+		return &property
+	}
+	if s.AdditionalProperties != nil {
+		return s.AdditionalProperties.Structural
+	}
+	return nil
+}
