@@ -23,8 +23,10 @@ type rollout struct {
 	fields    *workflow.Template
 	variables map[string]any
 
-	// claimed catches two resources that render to one object.
-	claimed map[events.Ref]string
+	// survey is set while items go in batches, and reversal in a rollback.
+	survey   *itemSurvey
+	reversal *reversal
+
 	// unfinished holds the resources that are not done, by id and target.
 	unfinished map[valueKey]bool
 	// passedOver is the first unreachable target that was not done.
@@ -91,19 +93,15 @@ func (t *Turn) deferTarget(target string) {
 
 func (o *rollout) applyResource(resource *workflow.Resource, target string) progress {
 	rendering := o.render(resource, target)
-	result := rendering.progress
+	result := o.passOver(resource, target, rendering.progress)
 	for _, item := range rendering.items {
-		if other, taken := o.claimed[item.ref]; taken {
-			return fail(events.ReasonInvalid, "resources[%s] and resources[%s] are both %s; give each its own name", other, resource.ID, item.ref)
-		}
-		put(&o.claimed, item.ref, resource.ID)
 		if o.fields != nil {
 			var overlaid progress
 			if item, overlaid = o.overlay(item, o.fields, o.variables); !overlaid.done() {
 				return overlaid
 			}
 		}
-		result = result.and(o.ensure(item))
+		result = result.and(o.passOver(resource, target, o.ensureInTurn(item)))
 	}
 	return result
 }
@@ -122,11 +120,11 @@ func (o *rollout) ensure(item item) progress {
 		pending := o.Pending[entry.Pending]
 		replacing := pending.Verb == events.VerbDelete && entry.Job.Over()
 		if replacing || pending.Verb != events.VerbDelete && (pending.Desired == nil || o.matches(pending.Desired, item)) {
-			return awaitCommand(pending)
+			return o.clearTheWay(item, awaitCommand(pending))
 		}
 		return o.apply(item, entry)
 	case entry.Refused.Reason != "":
-		return fail(entry.Refused.Reason, "%s: %s", item.ref, entry.Refused.Message).about(item.ref)
+		return o.clearTheWay(item, fail(entry.Refused.Reason, "%s: %s", item.ref, entry.Refused.Message).about(item.ref))
 	case entry.Deleting:
 		return wait(events.ReasonTerminating, "%s: waiting for the old one to go", item.ref).about(item.ref)
 	case o.step != nil && entry.Job.Failed && entry.Job.Position < o.step.Position:
@@ -177,6 +175,13 @@ func (o *rollout) apply(item item, entry *Entry) progress {
 	case o.step == nil && isJob(item.ref) && o.Incomplete && (entry == nil || entry.Gone):
 		return progress{} // it may have run and expired in the part of the history that was lost
 	}
+	if duplicate := o.refuseDuplicate(item); duplicate.failed() {
+		return duplicate
+	}
+	rewrite, held := o.brakeApply(item, entry)
+	if !held.done() {
+		return held
+	}
 	command := events.Command{
 		Verb: events.VerbApply, Run: o.by.Run, Step: o.by.Step, Object: item.ref,
 		Version: item.resource.Kind.Version, As: o.userFor(item.ref), Desired: item.desired,
@@ -189,7 +194,7 @@ func (o *rollout) apply(item item, entry *Entry) progress {
 			command.UID, command.MovedFrom = moved.UID, &moved.Object
 		}
 	}
-	o.issue(events.CommandIssued{Command: command})
+	o.issue(events.CommandIssued{Command: command, Rewrite: rewrite})
 	return busy()
 }
 

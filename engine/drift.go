@@ -63,6 +63,8 @@ func (t *Turn) correct(entry *Entry) {
 	inUse := active != nil && entry.Run == active.Number
 	corrections := entry.recentCorrections(t.Time)
 	switch {
+	case t.madeWay(entry):
+		t.forget(entry, "")
 	case entry.Confirmed && entry.Drift.Reason == events.ReasonDataLost:
 		t.putBack(entry, false)
 	case entry.Drift.Reason == events.ReasonDataLost && entry.drifted(): // it waits for an approval, or a retry
@@ -87,13 +89,22 @@ func (t *Turn) correct(entry *Entry) {
 }
 
 func describeDrift(entry *Entry) string {
-	switch {
-	case entry.Gone:
+	if entry.Gone {
 		return "was deleted"
-	case entry.Sight.Rival != "":
-		return "was changed by " + entry.Sight.Rival
 	}
-	return "was changed"
+	sight, where := entry.Sight, ""
+	if sight.Field != "" {
+		where = " at " + sight.Field
+	}
+	switch {
+	case sight.Unrecorded && sight.Rival != "":
+		return "was changed" + where + " by a writer that Kubernetes did not record (the last that it did is " + sight.Rival + ")"
+	case sight.Unrecorded:
+		return "was changed" + where + " by a writer that only the audit log shows"
+	case sight.Rival != "":
+		return "was changed by " + sight.Rival + where
+	}
+	return "was changed" + where
 }
 
 func (t *Turn) report(entry *Entry, drift events.Problem) {

@@ -61,6 +61,9 @@ type Entry struct {
 	// Unblocked names the pods that have been replaced, or tried, since the last apply.
 	Unblocked []string `json:"unblocked,omitempty"`
 
+	// Rewrites is nil until the object has been applied again.
+	Rewrites *Rewrites `json:"rewrites,omitempty"`
+
 	Health events.Health `json:"health,omitzero"`
 	Job    Job           `json:"job,omitzero"`
 }

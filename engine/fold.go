@@ -82,6 +82,8 @@ func (f *folder) foldInstance(event events.Event) bool {
 		f.Instance, f.Born = e.Instance, f.Time
 	case events.InputsChanged:
 		f.inputsChanged(e)
+	case events.WaitValuesSeen:
+		f.WaitValues = e.Values
 	case events.InputsAwaited:
 		f.Awaited = e.Problem
 	case events.KindsResolved:
@@ -139,6 +141,7 @@ func (f *folder) foldInstance(event events.Event) bool {
 
 // inputsChanged also refreshes equal inputs that are in play, whose holds may have changed.
 func (f *folder) inputsChanged(e events.InputsChanged) {
+	f.endReruns(e.Inputs)
 	f.Desired, f.Versions, f.Awaited = new(e.Inputs), e.Versions, events.Problem{}
 	refresh := func(inputs **events.Inputs) {
 		if *inputs != nil && (*inputs).Hash == e.Inputs.Hash {
@@ -163,6 +166,9 @@ func (f *folder) answer(e events.RequestAnswered) {
 			answer.Action, answer.By, answer.At = seen.Request.Action, seen.Request.By, seen.Request.At
 			answer.Unverified = seen.Request.Unverified
 		}
+	}
+	if answer.Accepted && answer.Action == events.ActionRetry {
+		f.Reruns = Streak{}
 	}
 	if run := f.Run(e.Run); run != nil {
 		answer.Phase = run.Phase
@@ -217,7 +223,7 @@ func (f *folder) end() {
 	f.Ended = true
 	f.Desired, f.Attempted, f.Succeeded, f.Versions = nil, nil, nil, nil
 	f.Objects, f.Pending, f.Targets, f.Behind, f.Schedules, f.Undo = Inventory{}, nil, nil, nil, nil, nil
-	f.Awaited = events.Problem{}
+	f.Awaited, f.WaitValues, f.Reruns = events.Problem{}, nil, Streak{}
 	if f.Deletion != nil && f.Deletion.Orphan {
 		f.Doubted = nil
 	}

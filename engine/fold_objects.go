@@ -47,6 +47,8 @@ func (f *folder) foldObject(event events.Event) bool {
 		} else {
 			f.Objects.edit(e.Object).Drift = Trouble{e.Reason, e.Message}
 		}
+	case events.ApplyHeld:
+		f.applyHeld(e)
 	case events.CorrectionsReset:
 		for entry := range f.Objects.All() {
 			if entry.Corrections != 0 {
@@ -143,6 +145,7 @@ func (f *folder) issued(e events.CommandIssued) {
 	f.LastCommand = e.Number
 	put(&f.Pending, e.Number, &Pending{Command: e.Command})
 	if run := f.Run(e.Run); run != nil {
+		f.countRun(run)
 		run.Effective = true
 		f.Converged = f.Converged && !run.Converges()
 	}
@@ -177,6 +180,9 @@ func (f *folder) applyIssued(entry *Entry, e events.CommandIssued) {
 	}
 	if e.Run != 0 {
 		entry.Run, entry.Corrections = e.Run, 0
+	}
+	if e.Rewrite > 0 {
+		entry.Rewrites = &Rewrites{Streak: Streak{e.Rewrite, f.Time}, Position: f.Position}
 	}
 	if e.Corrects {
 		entry.Corrections, entry.CorrectedAt = entry.recentCorrections(f.Time)+1, f.Time

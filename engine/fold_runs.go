@@ -131,7 +131,7 @@ func (f *folder) resumeRun(number int) {
 		if step := &run.Steps[i]; step.Phase == Failed || step.Phase == Running {
 			f.doubtAnswered(events.StepID{Run: number, Step: step.Name}, false)
 			work := step.editWork()
-			step.Retries, work.Batch, work.Batched, work.Tolerated = 0, nil, nil, nil
+			step.Retries, work.Batch, work.Batched, work.Tolerated, work.ItemBatches = 0, nil, nil, nil, ItemBatches{}
 			f.beginAttempt(step, step.Attempt+1)
 		}
 	}
@@ -174,7 +174,7 @@ func (f *folder) foldStep(event events.Event) bool {
 		step := f.step(e.StepID)
 		work := step.editWork()
 		work.Outputs = append(slices.Clip(work.Outputs), e.Output)
-		step.Retries, work.Batched = 0, nil
+		step.Retries, work.Batched, work.ItemBatches.Done = 0, nil, 0
 		f.beginAttempt(step, 1)
 	case events.StepSucceeded:
 		f.stepSucceeded(e)
@@ -186,14 +186,15 @@ func (f *folder) foldStep(event events.Event) bool {
 		f.endStep(e.StepID, Failed, e.Problem)
 	case events.BatchStarted:
 		step := f.step(e.StepID)
-		step.editWork().Batch, step.Since, step.Position = e.Targets, f.Time, f.Position
+		work := step.editWork()
+		work.Batch, work.ItemBatches.Present, step.Since, step.Position = e.Targets, e.Objects, f.Time, f.Position
 	case events.BatchFinished:
 		step := f.step(e.StepID)
 		work := step.editWork()
 		// A target that went out of reach has tested nothing, so it joins a later batch if it returns.
 		tested := slices.DeleteFunc(slices.Clone(work.Batch), func(target string) bool { return !f.Reachable(target) })
 		work.Batched, work.Batch, step.Since = slices.Concat(work.Batched, tested), nil, f.Time
-		work.Tolerated = maps.Clone(work.Tolerated)
+		work.ItemBatches, work.Tolerated = work.ItemBatches.finished(e.FailedObjects), maps.Clone(work.Tolerated)
 		for target, problem := range e.Failed {
 			put(&work.Tolerated, target, problem)
 		}
@@ -233,6 +234,7 @@ func (f *folder) stepSucceeded(e events.StepSucceeded) {
 	step := f.endStep(e.StepID, Succeeded, events.Problem{})
 	if run := f.Run(e.Run); run != nil && run.Converges() {
 		f.Spared.Targets = slices.Concat(f.Spared.Targets, sortedKeys(step.work().Tolerated))
+		f.Spared.Objects = slices.Concat(f.Spared.Objects, step.work().ItemBatches.Tolerated)
 	}
 	step.Work = nil
 	key := f.stepKey(e.StepID)

@@ -103,6 +103,9 @@ func (t *Turn) start(started events.RunStarted, inputs *events.Inputs) {
 		started.Inputs, revision = inputs.Hash, t.revision(inputs.Revision)
 	}
 	if plan := planOf(revision, started.Plan, started.Purpose); plan != nil {
+		if started.Args == nil {
+			started.Args, _ = planArguments(revision, plan.Name, nil) // a plan that starts by itself has defaults for all
+		}
 		for _, step := range plan.Steps {
 			started.Steps = append(started.Steps, events.PlannedStep{Name: step.Name, Verb: string(step.Verb), After: step.After})
 		}
@@ -111,7 +114,7 @@ func (t *Turn) start(started events.RunStarted, inputs *events.Inputs) {
 	case events.Teardown:
 		started.Steps = append(started.Steps, events.PlannedStep{Name: stepUndo}, events.PlannedStep{Name: stepTeardown})
 	case events.Converge, events.Rollback:
-		r := newRenderer(t.State, revision, inputs, &Run{Number: started.Run, Plan: started.Plan}, t.memo)
+		r := newRenderer(t.State, revision, inputs, &Run{Number: started.Run, Plan: started.Plan, Args: started.Args}, t.memo)
 		if len(started.Then) == 0 {
 			started.Steps = append(started.Steps, events.PlannedStep{Name: stepConverge}, events.PlannedStep{Name: stepPrune})
 		}

@@ -59,6 +59,9 @@ func (t *Turn) advanceActive(run *Run) bool {
 		t.supersede(run)
 		return true
 	}
+	if t.brakeRun(run) {
+		return run.Phase == Failed
+	}
 	if t.advanceSteps(run) {
 		return true
 	}

@@ -99,6 +99,8 @@ type Work struct {
 	Batch     []string                  `json:"batch,omitempty"`
 	Batched   []string                  `json:"batched,omitempty"`
 	Tolerated map[string]events.Problem `json:"tolerated,omitempty"`
+
+	ItemBatches ItemBatches `json:"itemBatches,omitzero"`
 }
 
 var noWork Work

@@ -23,6 +23,8 @@ type renderer struct {
 	page     *page
 	values   map[valueKey]any
 	rendered map[valueKey]rendering
+	// declared indexes the renderings of each kind in each target.
+	declared map[events.Ref]map[events.Ref][]*workflow.Resource
 }
 
 type valueKey struct{ name, target string }

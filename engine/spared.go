@@ -4,14 +4,16 @@ import (
 	"slices"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/events"
 )
 
 // Spared is what the latest change has given up on: the resources of steps that
-// a user skipped, and the targets whose failure a batch tolerated. Converging on
+// a user skipped, and the targets and items whose failure a batch tolerated. Converging on
 // them after the last step would only fail again.
 type Spared struct {
-	Resources []string `json:"resources,omitempty"`
-	Targets   []string `json:"targets,omitempty"`
+	Resources []string     `json:"resources,omitempty"`
+	Targets   []string     `json:"targets,omitempty"`
+	Objects   []events.Ref `json:"objects,omitempty"`
 }
 
 func (s Spared) includes(target string) bool { return !slices.Contains(s.Targets, target) }

@@ -105,6 +105,10 @@ func (s *stage) do(input string) []string {
 		s.play(events.SourcesRotated{Object: s.entry(subject).Object, Copied: map[string]string{"source/token": fmt.Sprint("redacted:", s.ids)}})
 	case "clusterScoped": // KIND...
 		s.play(events.KindsResolved{ClusterScoped: strings.Fields(rest)})
+	case "feed": // COUNT of new values in the ConfigMap "source"
+		s.feed(rest)
+	case "waited": // VALUES of self and the uses, for wait steps
+		s.play(events.WaitValuesSeen{Values: parse[map[string]json.RawMessage](s, rest)})
 	case "miss":
 		s.play(events.ObjectMissed{Object: s.entry(subject).Object})
 	case "delete":

@@ -72,6 +72,9 @@ func (k task) hadItsTurn(resource *workflow.Resource, target string) bool {
 
 // applyInBatches takes the targets a few at a time, and halts once too many have failed.
 func (k task) applyInBatches() progress {
+	if k.batchesItems() {
+		return k.applyItemsInBatches()
+	}
 	batch := k.definition.Batch
 	for {
 		if k.step.work().Batch == nil {

@@ -36,6 +36,11 @@ type State struct {
 	Expected   map[string]int `json:"expected,omitempty"`
 	Spared     Spared         `json:"spared,omitzero"`
 
+	// WaitValues holds what wait steps read of "self" and each use, as last recorded.
+	WaitValues map[string]json.RawMessage `json:"waitValues,omitempty"`
+	// Reruns is the streak of converging runs that may each have caused the next.
+	Reruns Streak `json:"reruns,omitzero"`
+
 	// Runs holds the latest run and those that are unfinished or failed, oldest first.
 	Runs        []*Run          `json:"runs,omitempty"`
 	LastRun     int             `json:"lastRun,omitempty"`

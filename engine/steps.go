@@ -167,6 +167,9 @@ func (t *Turn) work(run *Run, step *Step) progress {
 	case stepApprove:
 		return k.approveAhead()
 	case stepConverge:
+		if run.Purpose == events.Rollback {
+			return k.rollBack()
+		}
 		return overall(k.rollout(t.Spared.convergeable(k.r.revision), t.Spared.includes).run())
 	case stepPrune:
 		return t.prune(k.r, k.id, t.Spared)

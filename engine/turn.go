@@ -70,7 +70,7 @@ func (t *Turn) Learn(fact events.Event) {
 	t.record.Facts = append(t.record.Facts, fact)
 	t.fold(fact)
 	switch fact := fact.(type) {
-	case events.ObjectSeen:
+	case events.ObjectSeen, events.WaitValuesSeen:
 	case events.TargetSeen:
 		// Commands are sent, strays swept and targets that are behind explained, by what is recorded.
 		t.notable = t.notable || len(t.Pending) > 0 || len(t.Doubted) > 0 || fact.Moved || t.Behind[fact.Name]
@@ -171,7 +171,7 @@ func (t *Turn) emit(decision events.Event) {
 	case events.CommandDropped, events.ObjectForgotten:
 		// These take live values away, and what is read must not depend on when it was first asked for.
 		for _, r := range t.renderers {
-			r.values, r.rendered = nil, nil
+			r.values, r.rendered, r.declared = nil, nil, nil
 		}
 	}
 }

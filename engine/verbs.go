@@ -60,6 +60,11 @@ func (k task) waitUntil() progress {
 	if k.Desired != nil && k.Desired.Revision == k.run.Inputs.Revision {
 		scope = with(scope, inputTree(k.Desired))
 	}
+	for id, value := range k.WaitValues {
+		if k.r.revision.WaitReads(id) != nil {
+			scope = with(scope, map[string]any{id: decode(value)})
+		}
+	}
 	holds, err := k.definition.Wait.Bool(scope)
 	switch {
 	case err != nil:

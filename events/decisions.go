@@ -13,6 +13,7 @@ var decisions = []Event{
 	CommandIssued{}, CommandDropped{}, ObjectConfirmed{}, ObjectJudged{}, ObjectForgotten{}, DriftReported{},
 	JobFinished{}, JobExpired{}, PlanQueued{}, PlanDequeued{}, PlanScheduled{}, RequestAnswered{},
 	Suspended{}, Resumed{}, AdoptionAllowed{}, CorrectionsReset{}, Abandoned{}, Recovered{}, Checkpointed{}, Ended{},
+	ApplyHeld{},
 	RevisionAdvanced{}, StepRenamed{}, OverlayLeft{}, JobRecovered{},
 }
 
@@ -163,18 +164,21 @@ type StepFailed struct {
 	Problem
 }
 
-// BatchStarted names the targets that a step takes next.
+// BatchStarted names the targets, or else the items, that a step takes next.
 type BatchStarted struct {
 	event
 	StepID
-	Targets []string `json:"targets"`
+	Targets []string `json:"targets,omitempty"`
+	Objects []Ref    `json:"objects,omitempty"`
 }
 
 // BatchFinished ends a batch, with the failures that the step tolerates.
 type BatchFinished struct {
 	event
 	StepID
-	Failed map[string]Problem `json:"failed,omitempty"`
+	// Failed goes by target. FailedObjects is for a batch of items.
+	Failed        map[string]Problem `json:"failed,omitempty"`
+	FailedObjects []Problem          `json:"failedObjects,omitempty"`
 }
 
 // TargetDeferred lets a run go on without an unreachable target.
@@ -195,6 +199,8 @@ type CommandIssued struct {
 	Command
 	// Corrects marks an apply that repeats the last one because the object drifted.
 	Corrects bool `json:"corrects,omitempty"`
+	// Rewrite is an apply's place in a streak of applies of the same object.
+	Rewrite int `json:"rewrite,omitempty"`
 }
 
 // CommandDropped withdraws a pending command. If it is in doubt, a later one fences it.

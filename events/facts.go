@@ -9,6 +9,7 @@ var facts = []Event{
 	ObjectSeen{}, ObjectMissed{}, ObjectFound{}, CommandDoubted{}, CommandTried{}, RequestSeen{}, CheckpointFound{},
 	DependentMade{}, RetentionSeen{},
 	SourcesRotated{},
+	WaitValuesSeen{},
 }
 
 // Problem is why something waits or has failed. The zero value is no problem.

@@ -104,12 +104,16 @@ func (l *look) gatherSelf(ctx context.Context, revision *workflow.Revision) erro
 	if self = readable(self); !revision.Attached && self["spec"] == nil {
 		self["spec"] = map[string]any{}
 	}
-	read := selfPaths(revision).Project(asInput(self, revision))
-	if revision.Attached && readsGeneration(revision) {
+	l.self = selfInput{l.object.Raw, revision, self, readOfSelf(self, revision, revision.InputReads("self"))}
+	return nil
+}
+
+func readOfSelf(self map[string]any, revision *workflow.Revision, reads workflow.Paths) json.RawMessage {
+	read := withSpec(revision, reads).Project(asInput(self, revision, reads))
+	if revision.Attached && readsGeneration(reads) {
 		read[specDigest] = events.Digest(self["spec"])
 	}
-	l.self = selfInput{l.object.Raw, revision, self, encode(read)}
-	return nil
+	return encode(read)
 }
 
 func (l *look) gatherInputs(ctx context.Context, turn *engine.Turn, revision *workflow.Revision) (events.Inputs, error) {
@@ -131,11 +135,14 @@ func (l *look) gatherInputs(ctx context.Context, turn *engine.Turn, revision *wo
 		if err != nil {
 			return inputs, err
 		}
+		live[use.ID], wanted = used.value, append(wanted, used.holds...)
+		if revision.OnlyWaitsOn(use.ID) {
+			continue
+		}
 		if inputs.Uses == nil {
 			inputs.Uses = map[string]json.RawMessage{}
 		}
-		live[use.ID], inputs.Uses[use.ID] = used.value, encode(project(revision.Reads(use.ID), used.value))
-		wanted = append(wanted, used.holds...)
+		inputs.Uses[use.ID] = encode(project(revision.InputReads(use.ID), used.value))
 	}
 	if err := l.checkLineage(ctx, turn, inputs); err != nil {
 		return inputs, err
@@ -148,7 +155,7 @@ func (l *look) gatherInputs(ctx context.Context, turn *engine.Turn, revision *wo
 		inputs.Hash = last.Hash
 		return inputs, nil
 	}
-	return inputs.Hashed(), nil
+	return l.knownHash(turn, revision, inputs.Hashed()), nil
 }
 
 // hashAlike spares each round the hashing of inputs that have not changed, which with many targets is long.
@@ -160,19 +167,24 @@ func hashAlike(a, b events.Inputs) bool {
 }
 
 func selfPaths(revision *workflow.Revision) workflow.Paths {
+	return withSpec(revision, revision.InputReads("self"))
+}
+
+// withSpec adds the spec of a defined kind, which is an input whether it is read or not.
+func withSpec(revision *workflow.Revision, reads workflow.Paths) workflow.Paths {
 	if revision.Attached {
-		return revision.Reads("self")
+		return reads
 	}
-	return append(workflow.Paths{{"spec"}}, revision.Reads("self")...)
+	return append(workflow.Paths{{"spec"}}, reads...)
 }
 
 // asInput leaves out what Reckon's own writes change, unless an expression names it outright.
-func asInput(self map[string]any, revision *workflow.Revision) map[string]any {
+func asInput(self map[string]any, revision *workflow.Revision, reads workflow.Paths) map[string]any {
 	self = maps.Clone(self)
 	if !revision.Attached {
 		delete(self, "status")
 	}
-	if metadata, ok := self["metadata"].(map[string]any); ok && !readsGeneration(revision) {
+	if metadata, ok := self["metadata"].(map[string]any); ok && !readsGeneration(reads) {
 		metadata = maps.Clone(metadata)
 		delete(metadata, "generation")
 		self["metadata"] = metadata
@@ -180,8 +192,8 @@ func asInput(self map[string]any, revision *workflow.Revision) map[string]any {
 	return self
 }
 
-func readsGeneration(revision *workflow.Revision) bool {
-	return slices.ContainsFunc(revision.Reads("self"), func(path workflow.Path) bool {
+func readsGeneration(reads workflow.Paths) bool {
+	return slices.ContainsFunc(reads, func(path workflow.Path) bool {
 		return slices.Equal(path, workflow.Path{"metadata", "generation"})
 	})
 }
@@ -249,7 +261,7 @@ func sameInputs(revision *workflow.Revision, a, b events.Inputs) bool {
 		return false
 	}
 	return !slices.ContainsFunc(revision.Uses, func(use *workflow.Use) bool {
-		return !sameReads(revision.Reads(use.ID), decode(a.Uses[use.ID]), decode(b.Uses[use.ID]))
+		return !revision.OnlyWaitsOn(use.ID) && !sameReads(revision.InputReads(use.ID), decode(a.Uses[use.ID]), decode(b.Uses[use.ID]))
 	})
 }
 

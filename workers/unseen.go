@@ -24,5 +24,5 @@ func Unseen(state *engine.State, revision *workflow.Revision, object kube.Object
 	if !revision.Attached && self["spec"] == nil {
 		self["spec"] = map[string]any{}
 	}
-	return !sameReads(selfPaths(revision), decode(state.Desired.Self), asInput(readable(self), revision))
+	return !sameReads(selfPaths(revision), decode(state.Desired.Self), asInput(readable(self), revision, revision.InputReads("self")))
 }

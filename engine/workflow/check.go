@@ -45,6 +45,8 @@ func (c *compiler) check(schemas Schemas) {
 		}
 	}
 	k.checkOnChange()
+	k.checkEffects()
+	k.checkDuplicates()
 	k.checkSchedules()
 	k.advise()
 }

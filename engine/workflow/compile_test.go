@@ -164,7 +164,7 @@ func TestAnIDMayBeTheNameOfAFunction(t *testing.T) {
 	}
 	text := header + definesApp + "  resources:\n"
 	for id := range names {
-		text += fmt.Sprintf(`    - {id: %s, readyWhen: "${size(%[1]s.data) > 0}", template: {apiVersion: v1, kind: ConfigMap, metadata: {name: a}}}`+"\n", id)
+		text += fmt.Sprintf(`    - {id: %s, readyWhen: "${size(%[1]s.data) > 0}", template: {apiVersion: v1, kind: ConfigMap, metadata: {name: %[1]s-a}}}`+"\n", id)
 	}
 	for _, resource := range compiled(t, text).Resources {
 		if ready, err := resource.ReadyWhen.Bool(scopeOf(map[string]any{resource.ID: tree(t, "data: {a: b}")})); !ready {

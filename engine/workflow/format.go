@@ -148,10 +148,10 @@ func stepFormat() *Schema {
 		"with":        anyObject().about("Fields that apply lays over the resources' templates."),
 		"targets":     targetsFormat("Narrows the step to some of the resources' targets."),
 		"batch": objectOf(fields{
-			"size":        countField(1, "How many targets go at a time."),
-			"maxFailures": countField(0, "How many targets may fail before the step does; 0 by default."),
+			"size":        countField(1, "How many targets, or items, go at a time."),
+			"maxFailures": countField(0, "How many targets, or items, may fail before the step does; 0 by default."),
 			"pause":       textField("How long to wait between batches, such as 5m."),
-		}).needs("size").about("Applies to targets in stages."),
+		}).needs("size").about("Applies to targets in stages or, if no resource has targets, to the items of those with forEach."),
 		"delete":    textList("Deletes these resources and waits until they are gone."),
 		"job":       anyObject().about("Runs a Job with this spec. The JSON of its termination message is the step's output."),
 		"namespace": textField("The namespace of the Job; the instance's by default. A cluster-scoped kind must give one."),

@@ -22,6 +22,8 @@ type preview struct {
 	// values lacks the variables that are known only at run time.
 	values  map[string]any
 	leftOut []string
+	// makers has the resource of each object that is sure to be made.
+	makers map[string]*workflow.Resource
 }
 
 func (p *preview) scope(name string) (any, bool) {

@@ -171,6 +171,11 @@ func (p *preview) resource(resource *workflow.Resource) (RenderedResource, error
 		if names[namespace+"/"+name] && !hasMark(name+namespace) {
 			return rendered, fmt.Errorf("resources[%s]: two items are named %q", resource.ID, name)
 		}
+		if len(rendered.Notes)+len(note) == 0 && !hasMark(name+namespace) {
+			if err := p.noteMaker(resource, namespace, name); err != nil {
+				return rendered, err
+			}
+		}
 		names[namespace+"/"+name], rendered.Objects = true, append(rendered.Objects, object)
 	}
 	rendered.Notes = append(rendered.Notes, note...)
@@ -187,6 +192,19 @@ func (p *preview) resource(resource *workflow.Resource) (RenderedResource, error
 		rendered.Notes = append(rendered.Notes, "only when a step applies it")
 	}
 	return rendered, nil
+}
+
+// noteMaker refuses an object that another resource makes too. Two manual ones may take turns.
+func (p *preview) noteMaker(resource *workflow.Resource, namespace, name string) error {
+	key := fmt.Sprintf("%s %s %q %q %v", resource.Kind.Group, resource.Kind.Kind, namespace, name, resource.Targets)
+	if other := p.makers[key]; other != nil && (!other.Manual || !resource.Manual) {
+		return fmt.Errorf("resources[%s] and resources[%s] are both %s/%s; give each its own name", other.ID, resource.ID, resource.Kind.Kind, name)
+	}
+	if p.makers == nil {
+		p.makers = map[string]*workflow.Resource{}
+	}
+	p.makers[key] = resource
+	return nil
 }
 
 func (p *preview) step(step *workflow.Step) (RenderedStep, error) {

@@ -150,6 +150,13 @@ func (s scene) object(event events.Event) Line {
 			return s.during(say(Bad, "%s failed", e.Object).with(": ", e.Message), e.Object)
 		}
 		return s.during(say(Plain, "%s completed", e.Object), e.Object)
+	case events.ApplyHeld:
+		if e.Reason == events.ReasonNoProgress {
+			return say(Bad, "%s is no longer applied", e.Object).because(e.Problem)
+		}
+		return say(Pending, "an apply has to wait").because(e.Problem)
+	case events.WaitValuesSeen:
+		return detail("read the values that its waits need")
 	case events.JobExpired:
 		return detail("%s has expired", e.Object)
 	}
@@ -178,7 +185,11 @@ func (s scene) seen(e events.ObjectSeen) Line {
 	was := s.entry(e.Object).Sight
 	switch {
 	case e.Drifted && (was == nil || !was.Drifted):
-		return say(Pending, "%s has drifted", e.Object).with(": changed by ", e.Rival)
+		line := say(Pending, "%s has drifted", e.Object).with(" at ", e.Field)
+		if e.Unrecorded {
+			return line
+		}
+		return line.with(": changed by ", e.Rival)
 	case e.Terminating:
 		return s.during(detail("%s seen terminating", e.Object), e.Object)
 	case e.Verdict.Ready:

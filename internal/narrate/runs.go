@@ -99,8 +99,18 @@ func (s scene) step(event events.Event) Line {
 		}
 		return ofStep(e.StepID, Bad, "failed").because(e.Problem)
 	case events.BatchStarted:
+		if e.Objects != nil {
+			names := make([]string, len(e.Objects))
+			for i, object := range e.Objects {
+				names[i] = object.String()
+			}
+			return ofStep(e.StepID, Plain, "takes a batch of items").with(": ", list(names))
+		}
 		return ofStep(e.StepID, Plain, "takes a batch of targets").with(": ", list(e.Targets))
 	case events.BatchFinished:
+		if len(e.FailedObjects) > 0 {
+			return ofStep(e.StepID, Bad, "finished a batch, tolerating a failure").because(e.FailedObjects[0])
+		}
 		if len(e.Failed) > 0 {
 			return ofStep(e.StepID, Bad, "finished a batch, tolerating failures in "+list(slices.Sorted(maps.Keys(e.Failed))))
 		}

@@ -1,0 +1,53 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/events"
+)
+
+// declarers lists the resources that render an object, among those that can be rendered now.
+func (r *renderer) declarers(ref events.Ref) []*workflow.Resource {
+	kind := events.Ref{Target: ref.Target, Group: ref.Group, Kind: ref.Kind}
+	declared, known := r.declared[kind]
+	if known {
+		return declared[ref]
+	}
+	for _, resource := range r.revision.Resources {
+		if resource.Kind.Group != ref.Group || resource.Kind.Kind != ref.Kind || !r.goesTo(resource, ref.Target) {
+			continue
+		}
+		for _, item := range r.render(resource, ref.Target).items {
+			put(&declared, item.ref, append(declared[item.ref], resource))
+		}
+	}
+	put(&r.declared, kind, declared)
+	return declared[ref]
+}
+
+// refuseDuplicate fails an apply that another resource would undo, and be undone by in its turn.
+// A manual resource does that only while a step applies it.
+func (o *rollout) refuseDuplicate(item item) progress {
+	for _, other := range o.declarers(item.ref) {
+		if other == item.resource || other.Manual && !o.isApplying(other) {
+			continue
+		}
+		ids := []string{item.resource.ID, other.ID}
+		slices.Sort(ids)
+		return fail(events.ReasonInvalid, "resources[%s] and resources[%s] are both %s; give each its own name", ids[0], ids[1], item.ref)
+	}
+	return progress{}
+}
+
+// isApplying reports whether a running step of the rollout's run applies a resource.
+func (o *rollout) isApplying(resource *workflow.Resource) bool {
+	run := o.renderer.run
+	if run == nil || o.plan(run) == nil {
+		return false
+	}
+	return slices.ContainsFunc(o.plan(run).Steps, func(definition *workflow.Step) bool {
+		step := run.Step(definition.Name)
+		return step != nil && step.Phase == Running && definition.Verb == workflow.VerbApply && slices.Contains(definition.Resources, resource.ID)
+	})
+}

@@ -1,0 +1,155 @@
+package engine
+
+import (
+	"bytes"
+	"reflect"
+	"time"
+
+	"github.com/reckon-dev/reckon/events"
+)
+
+// A write can change something that the workflow reads, and so call for another without end. Such
+// writes go at once for a while, then after pauses of 1, 2, 4 and 8 seconds, and then no more.
+//
+// A change that comes feedbackWindow or more after a write is not that write's doing, and ends the streak.
+// The last pause is twice the window, so a value that someone else keeps changing is sure to change in it.
+const (
+	promptWrites   = 20
+	maxWrites      = promptWrites + 4
+	feedbackWindow = 4 * time.Second
+)
+
+// Streak counts writes that each followed closely on the one before.
+type Streak struct {
+	Count int       `json:"count,omitempty"`
+	Last  time.Time `json:"last,omitzero"`
+}
+
+func (s Streak) exhausted() bool { return s.Count >= maxWrites }
+
+// slowed reports whether the streak's next write has yet to wait.
+func (t *Turn) slowed(s Streak) bool {
+	return s.Count >= promptWrites && !t.due(s.Last.Add(time.Second<<(s.Count-promptWrites)))
+}
+
+// Rewrites is the streak of one object's applies.
+type Rewrites struct {
+	Streak
+	// Position is that of the record with the last one.
+	Position int64 `json:"position"`
+	// Held is the base of the apply that waits, if one does.
+	Held string `json:"held,omitempty"`
+}
+
+// brakeRun holds back a converging run that the runs before it have caused, and fails it if there have been too many.
+func (t *Turn) brakeRun(run *Run) (held bool) {
+	if run.Purpose != events.Converge || run.Effective || len(run.Steps) == 0 {
+		return false
+	}
+	switch {
+	case t.Reruns.exhausted():
+		t.emit(events.RunFailed{Run: run.Number, Problem: problem(events.ReasonNoProgress,
+			"each of the last %d runs changed its own inputs%s; make the workflow stop reading what it writes", t.Reruns.Count, t.changedInput(run))})
+		t.checkpointDue = true
+	case t.slowed(t.Reruns):
+		t.task(run, &run.Steps[0]).announce(problem(events.ReasonBackoff, "slowed, since the inputs changed right after each of the last %d runs", t.Reruns.Count))
+	default:
+		return false
+	}
+	return true
+}
+
+// changedInput names, in parentheses, a use that differs from the last successful inputs.
+func (t *Turn) changedInput(run *Run) string {
+	if t.Succeeded == nil {
+		return ""
+	}
+	for _, id := range sortedKeys(run.Inputs.Uses) {
+		if !bytes.Equal(run.Inputs.Uses[id], t.Succeeded.Uses[id]) {
+			return " (uses[" + id + "])"
+		}
+	}
+	return ""
+}
+
+// brakeApply holds back the apply of an object that keeps needing another while no step moves on.
+// If it may go, it gives the apply's place in its streak, which is zero for a new object.
+func (o *rollout) brakeApply(item item, entry *Entry) (place int, result progress) {
+	if entry == nil {
+		return 0, progress{}
+	}
+	streak := entry.Rewrites
+	if streak == nil || streak.Position < o.lastProgress() || streak.Held != item.desired.Base && o.Time.Sub(streak.Last) >= feedbackWindow {
+		return 1, progress{}
+	}
+	switch {
+	case streak.exhausted():
+		result = fail(events.ReasonNoProgress, "each of its last %d applies changed a value that resources[%s] reads; make the workflow stop reading what it writes", streak.Count, item.resource.ID)
+		o.withdraw(entry)
+		o.emit(events.ApplyHeld{Problem: result.about(item.ref).problem})
+		return 0, fail(events.ReasonNoProgress, "%s: %s", item.ref, result.problem.Message).about(item.ref)
+	case !o.slowed(streak.Streak):
+		return streak.Count + 1, progress{}
+	}
+	result = wait(events.ReasonBackoff, "%s: slowed, since it was applied %d times in a row", item.ref, streak.Count).about(item.ref)
+	if streak.Held != item.desired.Base {
+		o.emit(events.ApplyHeld{Problem: result.problem, Base: item.desired.Base})
+	}
+	if o.memory != nil {
+		o.memory.restless[item.ref.Target] = true // a remembered result would not ask to be woken
+	}
+	return 0, result
+}
+
+// lastProgress is the position at which a step of the rollout's run last began an attempt, an item or a batch.
+func (o *rollout) lastProgress() (position int64) {
+	if run := o.renderer.run; run != nil {
+		for i := range run.Steps {
+			position = max(position, run.Steps[i].Position)
+		}
+	}
+	return position
+}
+
+// countRun comes before a run's command is folded.
+func (f *folder) countRun(run *Run) {
+	if run.Purpose == events.Converge && !run.Effective {
+		f.Reruns.Count++
+	}
+	f.Reruns.Last = f.Time
+}
+
+// endReruns comes before new inputs are folded. It ends the streak unless the last run may have caused them.
+func (f *folder) endReruns(inputs events.Inputs) {
+	last := f.Desired
+	if last == nil || last.Hash == inputs.Hash {
+		return
+	}
+	if f.Time.Sub(f.Reruns.Last) >= feedbackWindow || last.Revision != inputs.Revision || edited(last, &inputs) || !reflect.DeepEqual(last.Targets, inputs.Targets) {
+		f.Reruns = Streak{}
+	}
+}
+
+// edited reports whether the instance differs in more than its status.
+func edited(before, after *events.Inputs) bool {
+	if bytes.Equal(before.Self, after.Self) {
+		return false
+	}
+	was, _ := decode(before.Self).(map[string]any)
+	is, _ := decode(after.Self).(map[string]any)
+	delete(was, "status")
+	delete(is, "status")
+	return !reflect.DeepEqual(was, is)
+}
+
+func (f *folder) applyHeld(e events.ApplyHeld) {
+	entry := f.Objects.edit(e.Object)
+	switch {
+	case e.Reason == events.ReasonNoProgress:
+		entry.Rewrites, entry.Refused, entry.RefusedDelete = nil, Trouble{e.Reason, e.Message}, false
+	case entry.Rewrites != nil:
+		held := *entry.Rewrites
+		held.Held = e.Base
+		entry.Rewrites = &held
+	}
+}

@@ -1,0 +1,87 @@
+package engine
+
+import (
+	"encoding/json"
+	"regexp"
+	"slices"
+	"strconv"
+
+	"github.com/reckon-dev/reckon/events"
+)
+
+// A change prunes last, so that an old object serves until its successor is ready.
+// That cannot work where the old one has something that the new one needs.
+
+// clashWording covers the ways in which a quota, a webhook or a policy refuses an object because of another.
+var clashWording = regexp.MustCompile(`(?i)exceeded quota|already|in use|conflict|duplicate|overlap|unique`)
+
+// clearTheWay takes the progress of an apply that was refused. It removes an outgoing Service that holds a port or
+// address which the new one asks for. Any other outgoing object only may be the cause, so it is named and left to a person.
+func (o *rollout) clearTheWay(item item, refusal progress) progress {
+	if refusal.standing < waiting || o.step != nil && !o.renderer.run.Converges() || !clashWording.MatchString(refusal.problem.Message) {
+		return refusal
+	}
+	outgoing := o.outgoing(item.ref)
+	if len(outgoing) == 0 {
+		return refusal
+	}
+	if refusal.problem.Reason == events.ReasonAllocated {
+		wanted, policies := allocations(item.desired), o.deletionPolicies()
+		for _, entry := range outgoing {
+			holds := slices.ContainsFunc(allocations(entry.Applied), func(held string) bool { return slices.Contains(wanted, held) })
+			if holds && policies.retained(entry).Reason == "" && !policies.awaitsConfirmation(entry) {
+				return o.removeEntry(entry, o.by).and(busy())
+			}
+		}
+	}
+	// The same resource under its old name is the likeliest.
+	suspect := outgoing[max(0, slices.IndexFunc(outgoing, func(entry *Entry) bool { return entry.Resource == item.resource.ID }))]
+	if suspect.Gone {
+		o.forget(suspect, "") // or drift correction would put it back
+		return refusal
+	}
+	refusal.problem = problem(events.ReasonBlocked, "%s, which this change removes, may be in the way of %s", suspect.Object, refusal.problem.Message)
+	return refusal.about(suspect.Object)
+}
+
+// outgoing lists the objects of the same kind as another that the change will prune, less those that hold data.
+func (o *rollout) outgoing(like events.Ref) []*Entry {
+	var entries []*Entry
+	for entry := range o.Objects.in(like.Target) {
+		ref := entry.Object
+		if ref.Group != like.Group || ref.Kind != like.Kind || entry.UID == "" || entry.isStepJob() || entry.holdsData() {
+			continue
+		}
+		resource := o.renderer.revision.Resource(entry.Resource)
+		if len(o.declarers(ref)) == 0 && (resource == nil || o.render(resource, ref.Target).progress.done()) {
+			entries = append(entries, entry)
+		}
+	}
+	return entries
+}
+
+// madeWay is true of an object that was deleted after a failed change had named it as in its way.
+func (t *Turn) madeWay(entry *Entry) bool {
+	change := t.Change()
+	return entry.Gone && change != nil && !change.Handled && change.Failure.Object == entry.Object && change.Failure.Reason == events.ReasonBlocked
+}
+
+// allocations lists the node ports and cluster addresses that a Service's manifest asks for.
+func allocations(desired *events.Desired) []string {
+	var service struct {
+		Spec struct {
+			Ports               []struct{ NodePort int }
+			HealthCheckNodePort int
+			ClusterIP           string
+			ClusterIPs          []string
+		}
+	}
+	if desired == nil || json.Unmarshal(desired.Manifest, &service) != nil {
+		return nil
+	}
+	held := slices.Concat(service.Spec.ClusterIPs, []string{service.Spec.ClusterIP, strconv.Itoa(service.Spec.HealthCheckNodePort)})
+	for _, port := range service.Spec.Ports {
+		held = append(held, strconv.Itoa(port.NodePort))
+	}
+	return slices.DeleteFunc(held, func(value string) bool { return value == "" || value == "0" || value == "None" })
+}

@@ -1,0 +1,62 @@
+package workflow
+
+import (
+	"fmt"
+	"strings"
+)
+
+// checkDuplicates refuses two resources that are sure to be one object: the same kind, name and namespace under the same conditions.
+func (k *checker) checkDuplicates() {
+	namesakes := map[string][]*Resource{}
+	for _, resource := range k.revision.Resources {
+		n := k.objects[resource.ID].node
+		name := n.get("template").get("metadata").get("name")
+		if name.text() == "" || resource.Kind == (Kind{}) {
+			continue
+		}
+		identity := fmt.Sprintf("%s %s %q %q %v %v", resource.Kind.Group, resource.Kind.Kind, name.text(), k.writtenNamespace(resource), n.get("forEach").value, n.get("targets").value)
+		for _, other := range namesakes[identity] {
+			if k.coexist(other, resource) {
+				k.errorf(name, "resources[%s] and resources[%s] are the same %s; give each its own name", other.ID, resource.ID, resource.Kind.Kind)
+				break
+			}
+		}
+		namesakes[identity] = append(namesakes[identity], resource)
+	}
+}
+
+// writtenNamespace is "" for the instance's own.
+func (k *checker) writtenNamespace(resource *Resource) string {
+	namespace := k.objects[resource.ID].get("template").get("metadata").get("namespace").text()
+	if strings.ReplaceAll(namespace, " ", "") == "${self.metadata.namespace}" {
+		return ""
+	}
+	return namespace
+}
+
+// coexist is true if one of two resources exists whenever the other does.
+func (k *checker) coexist(a, b *Resource) bool {
+	if a.Manual && b.Manual {
+		return false
+	}
+	if k.alwaysExists(a) || k.alwaysExists(b) {
+		return true
+	}
+	return a.When != nil && b.When != nil && a.When.Source() == b.When.Source() && len(a.Refers)+len(b.Refers) == 0
+}
+
+// alwaysExists is false of a resource that has a when, or reads one that has.
+func (k *checker) alwaysExists(resource *Resource) bool {
+	seen := map[string]bool{resource.ID: true}
+	for next := []*Resource{resource}; len(next) > 0; next = next[1:] {
+		if next[0].When != nil {
+			return false
+		}
+		for _, id := range next[0].Refers {
+			if source := k.revision.Resource(id); source != nil && !seen[id] {
+				seen[id], next = true, append(next, source)
+			}
+		}
+	}
+	return true
+}
