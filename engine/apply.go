@@ -22,6 +22,8 @@ type rollout struct {
 
 	fields    *workflow.Template
 	variables map[string]any
+	// overlaidSize counts the bytes of the objects that the fields have been laid over.
+	overlaidSize int
 
 	// survey is set while items go in batches, and reversal in a rollback.
 	survey   *itemSurvey
@@ -99,6 +101,10 @@ func (o *rollout) applyResource(resource *workflow.Resource, target string) prog
 			var overlaid progress
 			if item, overlaid = o.overlay(item, o.fields, o.variables); !overlaid.done() {
 				return overlaid
+			}
+			o.overlaidSize += item.size()
+			if oversized := withinLimit("with", o.overlaidSize); oversized.failed() {
+				return oversized
 			}
 		}
 		result = result.and(o.passOver(resource, target, o.ensureInTurn(item)))

@@ -75,7 +75,8 @@ func (k task) input(index int) (json.RawMessage, progress) {
 	if err != nil {
 		return nil, k.r.explain(err, events.Local)
 	}
-	return encode(value), progress{}
+	input := encode(value)
+	return input, k.itemsWithinLimit(len(input))
 }
 
 func (k task) undoUnwanted(slot string) progress {

@@ -71,6 +71,9 @@ func (k task) createJob() progress {
 		// The garbage collector would take a teardown's Job at once if the deletion were in the foreground.
 		Desired: &events.Desired{Manifest: encode(manifest), Owned: k.CanOwn(ref) && k.run.Purpose != events.Teardown},
 	}
+	if result := k.itemsWithinLimit(len(command.Desired.Manifest)); result.failed() {
+		return result
+	}
 	if entry := k.Objects.Get(ref); entry != nil && !entry.Gone {
 		command.UID = entry.UID
 	}

@@ -54,6 +54,7 @@ type page struct {
 	// before holds each resource's predecessors.
 	before     map[string][]string
 	renderings map[valueKey]*memoized
+	copies     map[string]targetCount
 	rollouts   []*rolloutMemory
 }
 

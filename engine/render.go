@@ -15,6 +15,8 @@ type rendering struct {
 	progress progress
 	leftOut  bool
 	items    []item
+	// size is in bytes. One that is over the limit has no items.
+	size int
 }
 
 // item is one object that should exist.
@@ -73,6 +75,9 @@ func (r *renderer) selects(selector labels.Selector, target string) bool {
 }
 
 func (r *renderer) render(resource *workflow.Resource, target string) rendering {
+	if result := r.measure(); result.failed() {
+		return rendering{progress: result}
+	}
 	if resource.Targets == nil {
 		target = events.Local
 	} else if !r.goesTo(resource, target) {
@@ -126,10 +131,11 @@ func (r *renderer) renderAfresh(resource *workflow.Resource, target string) rend
 		}
 		variables = make([]map[string]any, len(list))
 		for index, value := range list {
-			variables[index] = map[string]any{"item": value, "index": int64(index)}
+			variables[index] = workflow.ItemVariables(value, index, len(list))
 		}
 	}
 	items, seen := make([]item, len(variables)), make(map[events.Ref]bool, len(variables))
+	size := 0
 	for i := range items {
 		var result progress
 		if items[i], result = r.renderItem(resource, target, variables[i]); !result.done() {
@@ -139,8 +145,12 @@ func (r *renderer) renderAfresh(resource *workflow.Resource, target string) rend
 			return rendering{progress: fail(events.ReasonExpression, "resources[%s]: two items are both %s; make the name depend on the item", resource.ID, items[i].ref)}
 		}
 		seen[items[i].ref] = true
+		size += items[i].size()
+		if result := withinLimit("resources["+resource.ID+"]", size); result.failed() {
+			return rendering{progress: result, size: size}
+		}
 	}
-	return rendering{items: items}
+	return rendering{items: items, size: size}
 }
 
 // KindName is how [events.KindsResolved] names a kind.

@@ -23,6 +23,9 @@ type renderer struct {
 	page     *page
 	values   map[valueKey]any
 	rendered map[valueKey]rendering
+	// oversized is what measure found, once measured is true.
+	measured  bool
+	oversized progress
 	// declared indexes the renderings of each kind in each target.
 	declared map[events.Ref]map[events.Ref][]*workflow.Resource
 }

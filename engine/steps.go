@@ -48,7 +48,7 @@ func (t *Turn) advanceStep(run *Run, step *Step, draining bool) {
 		return
 	}
 	for step.Phase == Running && t.due(step.Since) {
-		result := k.withinTimeout(t.work(run, step))
+		result := k.withinTimeout(k.outputsWithinLimit(t.work(run, step)))
 		if why := k.impossible(result); why != "" {
 			k.withdrawStep()
 			k.skip(problem(events.ReasonImpossible, "%s: %s", why, result.problem.Message))
@@ -216,7 +216,7 @@ func (k task) variables(index int) map[string]any {
 	if index >= len(k.step.work().Items) {
 		return nil
 	}
-	return map[string]any{"item": decode(k.step.work().Items[index]), "index": int64(index)}
+	return workflow.ItemVariables(decode(k.step.work().Items[index]), index, len(k.step.work().Items))
 }
 
 func (k task) scope() workflow.Scope {

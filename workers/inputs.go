@@ -26,6 +26,9 @@ const (
 // specDigest is kept beside what is read of an attached object whose generation is read.
 const specDigest = "reckon.dev/spec"
 
+// maxUsesBytes bounds what is read of all the uses, since each run keeps a copy.
+const maxUsesBytes = 8 << 20
+
 // awaited is why the inputs cannot be gathered yet. It is an error only on its way up to learnInputs.
 type awaited events.Problem
 
@@ -130,6 +133,7 @@ func (l *look) gatherInputs(ctx context.Context, turn *engine.Turn, revision *wo
 		return inputs, err
 	}
 	var wanted []heldObject
+	size := 0
 	for _, use := range revision.Uses {
 		used, err := l.gatherUse(ctx, turn, revision, use, live, asked)
 		if err != nil {
@@ -143,6 +147,10 @@ func (l *look) gatherInputs(ctx context.Context, turn *engine.Turn, revision *wo
 			inputs.Uses = map[string]json.RawMessage{}
 		}
 		inputs.Uses[use.ID] = encode(project(revision.InputReads(use.ID), used.value))
+		size += len(inputs.Uses[use.ID])
+		if size > maxUsesBytes {
+			return inputs, await(events.ReasonExpression, events.Ref{}, "uses[%s]: what is read of the uses is over the limit of %d MiB; select fewer objects, or read fewer fields", use.ID, maxUsesBytes>>20)
+		}
 	}
 	if err := l.checkLineage(ctx, turn, inputs); err != nil {
 		return inputs, err

@@ -17,8 +17,9 @@ import (
 // DefaultPrefix starts every subject unless [Options.Prefix] is set.
 const DefaultPrefix = "reckon"
 
-// MaxSize is the limit on one encoded record, revision or observation.
-const MaxSize = 64 << 20
+// MaxSize is the limit on one encoded record, revision or observation. It leaves room for a snapshot of
+// an instance that renders all that it may: its old objects, its new ones, and several sets of inputs.
+const MaxSize = 128 << 20
 
 const oldestMajor, oldestMinor = 2, 12
 

@@ -2,6 +2,7 @@ package authoring
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -22,6 +23,8 @@ type preview struct {
 	// values lacks the variables that are known only at run time.
 	values  map[string]any
 	leftOut []string
+	// size counts the bytes that have been rendered.
+	size int
 	// makers has the resource of each object that is sure to be made.
 	makers map[string]*workflow.Resource
 }
@@ -32,6 +35,17 @@ func (p *preview) scope(name string) (any, bool) {
 }
 
 func (p *preview) eval(t *workflow.Template) (any, error) { return t.Preview(p.scope, p.known) }
+
+// evalWithinLimit counts what a template gives towards the limit that the engine sets.
+func (p *preview) evalWithinLimit(t *workflow.Template) (any, error) {
+	value, err := p.eval(t)
+	if err != nil {
+		return nil, err
+	}
+	data, _ := json.Marshal(value) // it is a JSON tree
+	p.size += workflow.ObjectOverhead + len(data)
+	return value, workflow.CheckRenderedSize(p.size)
+}
 
 // known reports whether the cluster would hold the same at a path as the files do.
 func (p *preview) known(variable string, path workflow.Path) bool {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -132,6 +133,7 @@ func (b *Bundle) render(revision *workflow.Revision, instance workflow.Document,
 		r.Resources = append(r.Resources, rendered)
 	}
 	for _, step := range plan.Steps {
+		p.size = 0 // the resources have one limit, and each step another
 		rendered, err := p.step(step)
 		if err != nil {
 			return r, err
@@ -160,6 +162,9 @@ func (p *preview) resource(resource *workflow.Resource) (RenderedResource, error
 		return rendered, err
 	}
 	values, note, err := p.each(resource.ForEach, resource.Template)
+	if tooLarge := workflow.CheckRenderedSize(p.size); tooLarge != nil {
+		return rendered, fmt.Errorf("resources[%s]: %w", resource.ID, tooLarge)
+	}
 	if err != nil {
 		return rendered, err
 	}
@@ -267,15 +272,16 @@ func (p *preview) each(forEach, template *workflow.Template) (values []any, note
 		if forEach != nil {
 			notes = []string{"one for each of " + forEach.Source()}
 		}
-		value, err := p.eval(template)
+		value, err := p.evalWithinLimit(template)
 		return []any{value}, notes, err
 	}
-	defer delete(p.values, "item")
-	defer delete(p.values, "index")
+	outer := p.values
+	defer func() { p.values = outer }()
+	p.values = maps.Clone(outer)
 	values = make([]any, len(list))
 	for i, item := range list {
-		p.values["item"], p.values["index"] = item, int64(i)
-		if values[i], err = p.eval(template); err != nil {
+		maps.Copy(p.values, workflow.ItemVariables(item, i, len(list)))
+		if values[i], err = p.evalWithinLimit(template); err != nil {
 			return nil, nil, fmt.Errorf("item %d: %w", i, err)
 		}
 	}
