@@ -31,7 +31,7 @@ rules:
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list]}
   - {apiGroups: [apps], resources: [statefulsets], verbs: [get]}
   # The Lease, in the namespace default, that keeps a second installation off the cluster.
-  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [reckon-installation], verbs: [get, watch, create, patch]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [reckon-installation], verbs: [get, list, watch, create, patch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
 ---
 # Source: reckon/templates/rbac.yaml
