@@ -278,7 +278,7 @@ func (q *inquiry) follow(state *engine.State, found finding) Cause {
 	}
 	switch {
 	case inner.Loop && state.Deletion != nil:
-		inner.Text, inner.Next = inner.Text+": they wait for one another", []string{q.reckon("abandon", state)}
+		inner.Text, inner.Next = inner.Text+": they wait for one another", []string{q.abandon(state)}
 	case inner.Loop:
 		inner.Text, inner.Advice = inner.Text+": they wait for one another", "change one of them so that it does not need the other"
 	case held && other.Deletion == nil:
