@@ -38,6 +38,8 @@ type Record struct {
 	Decisions List   `json:"decisions,omitempty"`
 	// Snapshot is the whole state at this position. A record that has one has no events.
 	Snapshot json.RawMessage `json:"snapshot,omitempty"`
+	// Lost says, on a snapshot that starts a damaged history again, which records are gone and why.
+	Lost string `json:"lost,omitempty"`
 
 	// Final tells the log that no worker needs the history while this is its
 	// last record. It is not part of the record, and is false when one is read.

@@ -197,12 +197,12 @@ func (l *look) stillPending(ctx context.Context, command events.Command) (bool, 
 	if unchanged, err := l.unchanged(ctx); unchanged || err != nil {
 		return unchanged, err
 	}
-	state, _, err := l.load(ctx, l.inc.id)
+	history, err := l.load(ctx, l.inc.id)
 	if err != nil {
 		return false, err
 	}
-	pending := state.Pending[command.Number]
-	return pending != nil && pending.ID == command.ID, nil
+	pending := history.state.Pending[command.Number]
+	return !history.broken && pending != nil && pending.ID == command.ID, nil
 }
 
 // identifyHolder tells apart an object that is on its way out, one that could be adopted, and one with a live owner.

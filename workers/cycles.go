@@ -108,7 +108,8 @@ func (w *Worker) livingOwnKind(ctx context.Context, ref events.Ref) (*engine.Sta
 		return nil, err
 	}
 	for _, id := range ids {
-		state, _, err := w.load(ctx, id)
+		history, err := w.load(ctx, id)
+		state := history.state
 		if err != nil || state.Position > 0 && state.Deletion == nil && state.Instance.Workflow == definer {
 			return state, err
 		}

@@ -160,12 +160,12 @@ func (w *Worker) busy(ctx context.Context, workflowName string) (bool, error) {
 		return false, nil
 	}
 	live := map[events.HistoryID]*engine.State{}
-	_, err := w.config.Log.Scan(ctx, store.Filter{Unfinished: true}, func(stored events.Stored) error {
+	_, err := w.config.Log.Scan(ctx, store.Filter{Unfinished: true, Damaged: true}, func(stored events.Stored) error {
 		state := live[stored.History]
 		if state == nil {
 			state = &engine.State{}
 		}
-		if engine.Fold(state, stored.Record) == nil && state.Instance.Workflow == workflowName {
+		if foldNext(state, stored.Record) && state.Instance.Workflow == workflowName {
 			live[stored.History] = state
 		}
 		return nil

@@ -133,7 +133,7 @@ type look struct {
 }
 
 func (l *look) instance() events.Instance {
-	if l.inc.state.Position > 0 {
+	if l.inc.state.Instance.UID != "" {
 		return l.inc.state.Instance
 	}
 	return l.inc.instance
@@ -160,7 +160,11 @@ func (l *look) run(ctx context.Context, distrust bool) error {
 	}
 	for range maxRounds {
 		l.wake, l.current = time.Time{}, false
-		if err := l.round(ctx); !errors.Is(err, errAgain) {
+		err := l.round(ctx)
+		if errors.Is(err, events.ErrNotStored) {
+			err = l.outliveRevision(ctx, err)
+		}
+		if !errors.Is(err, errAgain) {
 			return err
 		}
 	}
@@ -173,7 +177,7 @@ func (l *look) round(ctx context.Context) error {
 	inc := l.inc
 	l.locked(func() { inc.stale = inc.stale || inc.heard > inc.sequence })
 	if inc.stale {
-		if err := l.reload(ctx, inc); err != nil {
+		if err := l.reload(ctx); err != nil {
 			return err
 		}
 		// What was read before the history may be older than its newest records.

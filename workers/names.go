@@ -2,7 +2,6 @@ package workers
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -60,6 +59,8 @@ type incarnation struct {
 	companion *companion
 	dependent dependentState
 	progress  progress
+	// revisionMissed is when a revision that the history rests on was first found not to be stored.
+	revisionMissed time.Time
 	// forgetAt is when an ended incarnation may leave memory.
 	forgetAt time.Time
 }
@@ -104,46 +105,18 @@ func (w *Worker) hear(id events.HistoryID, sequence uint64) {
 	}
 }
 
-// load folds a whole history. Reading from its start also notices a log that was rolled back.
-func (w *Worker) load(ctx context.Context, id events.HistoryID) (*engine.State, uint64, error) {
-	records, err := w.config.Log.Read(ctx, id, 0)
-	if err != nil {
-		return nil, 0, err
-	}
-	return fold(id, records)
-}
-
-func fold(id events.HistoryID, records []events.Stored) (*engine.State, uint64, error) {
-	for i, stored := range slices.Backward(records) {
-		if stored.Record.Snapshot != nil {
-			records = records[i:]
-			break
-		}
-	}
-	state, sequence := &engine.State{}, uint64(0)
-	for _, stored := range records {
-		if err := engine.Fold(state, stored.Record); err != nil {
-			return nil, 0, fmt.Errorf("history %s: %w", id.Incarnation, err)
-		}
-		sequence = stored.Sequence
-	}
-	return state, sequence, nil
-}
-
-func (w *Worker) reload(ctx context.Context, inc *incarnation) error {
+func (l *look) reload(ctx context.Context) error {
+	w, inc := l.Worker, l.inc
 	var heard uint64
 	w.locked(func() { heard = inc.heard })
-	records, err := w.config.Log.Read(ctx, inc.id, 0)
+	history, err := l.loadAndMend(ctx)
 	if err != nil {
 		return err
 	}
-	state, sequence, err := fold(inc.id, records)
-	if err != nil {
-		return err
-	}
-	inc.snapshots = snapshotsIn(records)
+	state, sequence := history.state, history.head()
+	inc.snapshots = snapshotsIn(history.records)
 	w.locked(func() {
-		if inc.state.Position > 0 {
+		if inc.state.Instance.UID != "" {
 			inc.instance = inc.state.Instance
 		}
 		inc.state, inc.sequence, inc.loaded = state, sequence, w.queries.ticket()
@@ -151,7 +124,7 @@ func (w *Worker) reload(ctx context.Context, inc *incarnation) error {
 			inc.heard = sequence
 		}
 	})
-	inc.stale, inc.inherited, inc.unchecked, inc.compared, inc.companion = false, true, true, comparison{}, nil
+	inc.stale, inc.inherited, inc.unchecked, inc.compared, inc.companion = history.broken, true, true, comparison{}, nil
 	return nil
 }
 
@@ -162,9 +135,9 @@ func (w *Worker) find(ctx context.Context, key events.Key, incarnation string) (
 	if err != nil || i < 0 {
 		return nil, err
 	}
-	state, _, err := w.load(ctx, ids[i])
-	if err != nil || state.Position == 0 {
+	history, err := w.load(ctx, ids[i])
+	if err != nil || history.state.Position == 0 {
 		return nil, err
 	}
-	return state, nil
+	return history.state, nil
 }

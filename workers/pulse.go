@@ -1,9 +1,6 @@
 package workers
 
-import (
-	"cmp"
-	"time"
-)
+import "time"
 
 // Pulse is how busy a worker is.
 type Pulse struct {
@@ -11,32 +8,27 @@ type Pulse struct {
 	Queued int
 	// Longest is the time for which the oldest task in hand has run.
 	Longest time.Duration
-	// Blocked is the time for which tasks in hand have taken up all the room, if others wait.
+	// Blocked is the time since any task began, if some wait for a slot.
 	Blocked time.Duration
+	// Full means that no slot is left for any namespace.
+	Full bool
 }
 
 // Pulse takes the worker's lock, so it also shows by not returning that the worker is stuck.
 func (w *Worker) Pulse() (pulse Pulse) {
 	now := w.config.Now()
-	running, newest, timerDue := 0, time.Time{}, false
 	w.locked(func() {
-		// Timers become queued tasks only when there is room for one.
-		next := w.queue.nextTimer()
-		timerDue = !next.IsZero() && next.Before(now)
 		for _, state := range w.queue.states {
 			if state.running {
 				pulse.Longest = max(pulse.Longest, now.Sub(state.taken))
-				running++
-				if state.taken.After(newest) {
-					newest = state.taken
-				}
 			} else if state.wanted != idle {
 				pulse.Queued++
 			}
 		}
+		slots := w.queue.slots
+		if pulse.Queued > 0 && slots.total >= slots.most {
+			pulse.Blocked, pulse.Full = now.Sub(w.lastTaken), slots.total >= 2*slots.most
+		}
 	})
-	if (pulse.Queued > 0 || timerDue) && running >= cmp.Or(w.config.Concurrency, defaultConcurrency) {
-		pulse.Blocked = now.Sub(newest)
-	}
 	return pulse
 }

@@ -25,7 +25,7 @@ func (l *look) returned(ctx context.Context, state *engine.State) (found []*proj
 			continue
 		}
 		if records == nil {
-			if records, err = l.config.Log.Read(ctx, l.inc.id, 0); err != nil {
+			if records, err = l.readRecords(ctx, l.inc.id); err != nil {
 				return nil, fmt.Errorf("reading its history: %w", err)
 			}
 		}

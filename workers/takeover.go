@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/projections"
@@ -22,7 +21,7 @@ type takeover struct {
 }
 
 func (w *Worker) share() store.Filter {
-	return store.Filter{Buckets: w.config.Buckets, Unfinished: true}
+	return store.Filter{Buckets: w.config.Buckets, Unfinished: true, Damaged: true}
 }
 
 // TakeOver folds the histories of the worker's buckets, and gives the sequence that it has read
@@ -68,7 +67,7 @@ func (w *Worker) recallEarly(ctx context.Context, key events.Key) error {
 	}
 	var records []events.Stored
 	for _, id := range ids {
-		history, err := w.config.Log.Read(ctx, id, 0)
+		history, err := w.readRecords(ctx, id)
 		if err != nil {
 			return err
 		}
@@ -97,14 +96,13 @@ func (w *Worker) recallEarly(ctx context.Context, key events.Key) error {
 // recall folds a stored record, given after those before it. It needs the lock.
 func (w *Worker) recall(stored events.Stored) {
 	inc := w.track(stored.History)
-	// A history that cannot be folded is read again by its look, which reports why.
-	broken := engine.Fold(inc.state, stored.Record) != nil
-	inc.stale = broken || inc.stale && stored.Record.Snapshot == nil
+	// A history that cannot be folded is read again by its look, which mends it.
+	inc.stale = inc.stale || !foldNext(inc.state, stored.Record)
 	inc.sequence, inc.inherited, inc.unchecked = stored.Sequence, true, true
-	if stored.Record.Snapshot != nil && !broken {
+	if stored.Record.Snapshot != nil && !inc.stale {
 		inc.snapshots = append(inc.snapshots, snapshotAt(stored.Sequence, inc.state))
 	}
-	if inc.state.Ended && len(inc.state.Doubted) == 0 {
+	if !inc.stale && inc.state.Ended && len(inc.state.Doubted) == 0 {
 		w.untrack(inc)
 	} else {
 		w.wake(stored.History.Key, bulk)

@@ -45,6 +45,8 @@ type Worker struct {
 	holds           *holdIndex
 	// requests are the commands in flight beyond the one that each look may always have.
 	requests shares
+	// lastTaken is when a task last began.
+	lastTaken time.Time
 }
 
 // New returns a worker that knows nothing yet.
@@ -112,6 +114,9 @@ func (w *Worker) Next() (task Task, ok bool, wake time.Time) {
 	w.locked(func() {
 		task, ok = w.queue.pop(now)
 		wake = w.queue.nextTimer()
+		if ok {
+			w.lastTaken = now
+		}
 	})
 	return task, ok, wake
 }

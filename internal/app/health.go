@@ -34,14 +34,17 @@ func (s *Server) Healthy(context.Context) error {
 		if pulse.Longest > stuckAfter {
 			return fmt.Errorf("a task has been running for %s", pulse.Longest.Round(time.Second))
 		}
-		return checkBlocked(pulse, blockedUnhealthy)
+		// While other namespaces can still be served, one that hangs must not bring about a restart.
+		if pulse.Full {
+			return checkBlocked(pulse, blockedUnhealthy)
+		}
 	}
 	return nil
 }
 
 func checkBlocked(pulse workers.Pulse, limit time.Duration) error {
 	if pulse.Blocked > limit {
-		return fmt.Errorf("no progress: %d tasks wait, and none of those in hand has ended for %s", pulse.Queued, pulse.Blocked.Round(time.Second))
+		return fmt.Errorf("no progress: %d tasks wait, and none has begun for %s", pulse.Queued, pulse.Blocked.Round(time.Second))
 	}
 	return nil
 }

@@ -39,15 +39,21 @@ func TestAnEngineThatMakesNoProgressSaysSoAndItsCRDsAreRestored(t *testing.T) {
 	rig.Eventually("the CRDs to be restored", ready)
 	rig.Apply(note)
 
+	// One namespace can take one of the two slots.
 	hanging := rig.Proxy.Hold(clustertest.Match{Verb: "apply", Name: "hanging"})
 	rig.Apply(`{apiVersion: $GROUP/v1, kind: Note, metadata: {name: hanging}, spec: {text: a}}`)
 	hanging.Wait(t, 1)
 	waiting := rig.Apply(`{apiVersion: $GROUP/v1, kind: Note, metadata: {name: waiting}, spec: {text: a}}`)
 	must(t, ready())
-	ahead.Add(int64(2 * time.Minute))
-	rig.Eventually("readiness to fail", func() error { return mentions(ready(), "no progress") })
-	must(t, server.Healthy(t.Context()))
+	rig.Eventually("readiness to fail", func() error {
+		ahead.Add(int64(10 * time.Second))
+		return mentions(ready(), "no progress")
+	})
 	ahead.Add(int64(10 * time.Minute))
+	must(t, server.Healthy(t.Context()))
+	rig.Apply(`{apiVersion: $GROUP/v1, kind: Note, metadata: {namespace: default, name: hanging}, spec: {text: a}}`)
+	hanging.Wait(t, 2)
+	ahead.Add(int64(11 * time.Minute))
 	must(t, mentions(server.Healthy(t.Context()), "no progress"))
 
 	hanging.Release()

@@ -25,7 +25,7 @@ metadata: {name: limited}
 rules:
   - {apiGroups: [reckon.dev, apiextensions.k8s.io, $GROUP], resources: ["*"], verbs: ["*"]}
   - {apiGroups: [""], resources: [namespaces, secrets], verbs: [get, create]}
-  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [reckon-installation], verbs: [get, watch, create, patch]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [reckon-installation], verbs: [get, list, watch, create, patch]}
   - ` + rules)
 	}
 	grant(`{apiGroups: [""], resources: [services], verbs: [list]}`)

@@ -41,12 +41,13 @@ func (h *Holder) watch(ctx context.Context) error {
 		}
 		return nil
 	}
-	// This comes first so that challenges are answered, if slowly, even where no watch can be opened.
-	if err := check(); err != nil {
+	query := kube.Query{Kind: Name.Kind, Namespace: Name.Namespace, FieldSelector: "metadata.name=" + Name.Name}
+	list, err := h.config.Cluster.List(ctx, query)
+	// It checks whatever the list gave, so that challenges are answered even where no watch can be opened.
+	if err := errors.Join(err, check()); err != nil {
 		return err
 	}
-	query := kube.Query{Kind: Name.Kind, Namespace: Name.Namespace, FieldSelector: "metadata.name=" + Name.Name}
-	watcher, err := h.config.Cluster.Watch(ctx, query, 0)
+	watcher, err := h.config.Cluster.Watch(ctx, query, list.ResourceVersion)
 	if err != nil {
 		return err
 	}

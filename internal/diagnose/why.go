@@ -65,20 +65,26 @@ func recorded(ctx context.Context, in *inspect.Installation, found inspect.Found
 	return answer, failure
 }
 
-// States folds the histories that a filter selects, and gives the oldest incarnation first.
+// States folds the histories that a filter selects, but for damaged ones, and gives the oldest incarnation first.
 func States(ctx context.Context, streams *store.Store, filter store.Filter) ([]*engine.State, error) {
 	var states []*engine.State
 	byID := map[events.HistoryID]*engine.State{}
+	damaged := map[*engine.State]bool{}
+	filter.Damaged = true
 	_, err := streams.Scan(ctx, filter, func(stored events.Stored) error {
 		if byID[stored.History] == nil {
 			byID[stored.History] = &engine.State{}
 			states = append(states, byID[stored.History])
 		}
-		return engine.Fold(byID[stored.History], stored.Record)
+		if state := byID[stored.History]; !damaged[state] || stored.Record.Snapshot != nil {
+			damaged[state] = engine.Fold(state, stored.Record) != nil
+		}
+		return nil
 	})
 	if err != nil {
 		return nil, fmt.Errorf("reading the histories: %w", err)
 	}
+	states = slices.DeleteFunc(states, func(state *engine.State) bool { return damaged[state] })
 	slices.SortStableFunc(states, func(a, b *engine.State) int { return a.Born.Compare(b.Born) })
 	return states, nil
 }
@@ -88,7 +94,12 @@ func fromStatus(in *inspect.Installation, found inspect.Found) projections.Cause
 	ref, object := found.Instance.Ref, read(found.Object)
 	answer := projections.Cause{Object: ref, UID: found.Instance.UID}
 	ready := object.condition(string(projections.Ready))
+	damage, damaged := found.Damage()
 	switch {
+	case damaged:
+		answer.State, answer.Text = damage.State, ref.String()+" is "+strings.ToLower(string(damage.State))
+		answer.Causes = []projections.Cause{{Text: damage.Message, Reason: damage.Reason}}
+		return answer
 	case in.Store != nil:
 		answer.Text = ref.String() + " has no history: no worker has seen it"
 		return answer

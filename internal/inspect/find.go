@@ -47,7 +47,7 @@ func ParseName(text string) (kind, name string, err error) {
 type Found struct {
 	// Instance lacks its workflow only if there is no history and the user may not list Workflows.
 	Instance events.Instance
-	// History is nil without NATS, and until a worker has seen the instance.
+	// History is nil without NATS, until a worker has seen the instance, and while it is damaged.
 	History *History
 	// Object is the zero Object without a cluster, and once the incarnation is gone.
 	Object kube.Object
@@ -56,6 +56,8 @@ type Found struct {
 
 	// observed stands in for Object while an incarnation is followed with no cluster.
 	observed kube.Object
+	// damaged is set in place of History if records of that are missing or unreadable.
+	damaged *History
 }
 
 // hasStatus reports whether the cluster holds Reckon's own word on the instance.
@@ -102,6 +104,9 @@ func (in *Installation) Histories(ctx context.Context, query Query) ([]*History,
 		if found.History != nil {
 			histories = append(histories, found.History)
 		}
+	}
+	if damage, damaged := candidates[0].Damage(); len(histories) == 0 && damaged {
+		return nil, fmt.Errorf("%s: %s", candidates[0].Instance.Ref, damage.Message)
 	}
 	if len(histories) == 0 {
 		return nil, fmt.Errorf("%s has no history yet: no worker has seen it", candidates[0].Instance.Ref)
@@ -213,7 +218,10 @@ func (in *Installation) named(ctx context.Context, ref events.Ref, kind kube.Kin
 	}
 	var all []Found
 	for _, history := range histories {
-		found := Found{Instance: history.State.Instance, History: history, Attached: in.attached(history.State.Instance)}
+		if history.State.Instance.UID == "" {
+			continue // Its beginning is lost, so only a live object can say whose it is.
+		}
+		found := Found{Instance: history.State.Instance, Attached: in.attached(history.State.Instance)}.withHistory(history)
 		if found.Instance.UID == object.UID {
 			found.Object = object
 		}
@@ -223,9 +231,13 @@ func (in *Installation) named(ctx context.Context, ref events.Ref, kind kube.Kin
 		known := func(found Found) bool {
 			return found.Instance.UID == object.UID && (live.Instance.Workflow == "" || found.Instance.Workflow == live.Instance.Workflow)
 		}
-		if !slices.ContainsFunc(all, known) {
-			all = append(all, live)
+		if slices.ContainsFunc(all, known) {
+			continue
 		}
+		if i := slices.IndexFunc(histories, func(history *History) bool { return history.ID == live.Instance.History() }); i >= 0 {
+			live = live.withHistory(histories[i])
+		}
+		all = append(all, live)
 	}
 	return all, nil
 }

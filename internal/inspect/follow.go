@@ -106,13 +106,17 @@ func (in *Installation) Follow(ctx context.Context, found Found, each func(Found
 			})
 		})
 	}
-	if id, after := found.Instance.History(), found.History.head(); in.Store != nil {
+	var after uint64
+	if history := found.anyHistory(); history != nil {
+		after = history.Head()
+	}
+	if id := found.Instance.History(); in.Store != nil {
 		feeds.group.Go(func() error {
-			return in.Store.Follow(feeding, store.Filter{Namespace: &id.Namespace, Key: id.Key}, after, func(stored events.Stored) error {
+			return in.Store.Follow(feeding, store.Filter{Namespace: &id.Namespace, Key: id.Key, Damaged: true}, after, func(stored events.Stored) error {
 				if stored.History == id {
-					feeds.send(func() (err error) {
-						found.History, err = found.History.next(stored)
-						return err
+					feeds.send(func() error {
+						found = found.withHistory(found.anyHistory().next(stored))
+						return nil
 					})
 				}
 				return nil
@@ -122,20 +126,14 @@ func (in *Installation) Follow(ctx context.Context, found Found, each func(Found
 	return feeds.run(ctx, func() (bool, error) { return each(found) })
 }
 
-func (h *History) head() uint64 {
-	if h == nil {
-		return 0
-	}
-	return h.Head()
-}
-
 // next returns a history, which may be nil, one record on.
-func (h *History) next(stored events.Stored) (*History, error) {
-	state := &engine.State{}
+func (h *History) next(stored events.Stored) *History {
+	next := &History{ID: stored.History, State: &engine.State{}}
 	if h != nil {
-		state = h.State.Clone()
+		next.State, next.Damaged = h.State.Clone(), h.Damaged
 	}
-	return &History{ID: stored.History, Records: []events.Stored{stored}, State: state}, engine.Fold(state, stored.Record)
+	next.add(stored)
+	return next
 }
 
 // watchObject gives each version of one object, and the zero Object when it is gone.

@@ -16,23 +16,27 @@ type History struct {
 	ID      events.HistoryID
 	Records []events.Stored
 	State   *engine.State
+	// Damaged means that a record is missing or unreadable. Records and State end before it.
+	Damaged bool
+
+	head uint64
 }
 
 // Head is the stream sequence of the last record, after which to follow.
-func (h *History) Head() uint64 { return h.Records[len(h.Records)-1].Sequence }
+func (h *History) Head() uint64 { return h.head }
 
 // readHistories returns those of every incarnation that has had a name, oldest first.
 func readHistories(ctx context.Context, streams *store.Store, ref events.Ref) ([]*History, error) {
 	var histories []*History
 	byID := map[events.HistoryID]*History{}
-	_, err := streams.Scan(ctx, store.Filter{Namespace: &ref.Namespace, Key: ref.Key()}, func(stored events.Stored) error {
+	_, err := streams.Scan(ctx, store.Filter{Namespace: &ref.Namespace, Key: ref.Key(), Damaged: true}, func(stored events.Stored) error {
 		history := byID[stored.History]
 		if history == nil {
 			history = &History{ID: stored.History, State: &engine.State{}}
 			byID[stored.History], histories = history, append(histories, history)
 		}
-		history.Records = append(history.Records, stored)
-		return engine.Fold(history.State, stored.Record)
+		history.add(stored)
+		return nil
 	})
 	if err != nil {
 		return nil, fmt.Errorf("reading the history of %s: %w", ref, err)

@@ -42,6 +42,8 @@ type Listing struct {
 	filters []store.Filter
 	upTo    []uint64
 	byUID   map[string]*listed
+	// histories has also those whose beginning is lost, which name no UID.
+	histories map[events.HistoryID]*History
 }
 
 // listed is one object, and its history under each workflow.
@@ -54,7 +56,7 @@ type listed struct {
 
 // List reads statuses where they will do, since that is quicker, and otherwise histories.
 func (in *Installation) List(ctx context.Context, selection Selection) (*Listing, error) {
-	l := &Listing{in: in, selection: selection, byUID: map[string]*listed{}}
+	l := &Listing{in: in, selection: selection, byUID: map[string]*listed{}, histories: map[events.HistoryID]*History{}}
 	chosen := func(d definition) bool { return selection.Workflow == "" || d.name == selection.Workflow }
 	l.kinds = kindsOf(in.definitions, chosen)
 	switch {
@@ -85,15 +87,14 @@ func (in *Installation) List(ctx context.Context, selection Selection) (*Listing
 	if in.Store == nil || in.Cluster != nil && len(attached) == 0 && !selection.Ended && len(l.Warnings) == 0 {
 		return l, nil
 	}
-	l.filters = []store.Filter{{}}
+	l.filters = []store.Filter{{Damaged: true}}
 	if selection.Namespace != "" {
-		l.filters = []store.Filter{{Namespace: &selection.Namespace}, {Namespace: new(string)}}
+		l.filters = []store.Filter{{Namespace: &selection.Namespace, Damaged: true}, {Namespace: new(string), Damaged: true}}
 	}
 	for _, filter := range l.filters {
-		histories := map[events.HistoryID]*History{}
 		upTo, err := in.Store.Scan(ctx, filter, func(stored events.Stored) error {
-			_, err := l.fold(histories, stored)
-			return err
+			l.fold(stored)
+			return nil
 		})
 		if err != nil {
 			return nil, fmt.Errorf("reading the histories: %w", err)
@@ -115,14 +116,11 @@ func (l *Listing) at(uid string) *listed {
 }
 
 // fold takes in a record, and returns the UID that it is about.
-func (l *Listing) fold(histories map[events.HistoryID]*History, stored events.Stored) (string, error) {
-	history, err := histories[stored.History].next(stored)
-	if err != nil {
-		return "", fmt.Errorf("%s: %w", history.State.Instance.Ref, err)
-	}
+func (l *Listing) fold(stored events.Stored) string {
+	history := l.histories[stored.History].next(stored)
 	instance := history.State.Instance
-	histories[stored.History], l.at(instance.UID).histories[instance.Workflow] = history, history
-	return instance.UID, nil
+	l.histories[stored.History], l.at(instance.UID).histories[instance.Workflow] = history, history
+	return instance.UID
 }
 
 func (l *Listing) query(kind kube.Kind) kube.Query {
@@ -185,11 +183,14 @@ func (l *Listing) reports(uid string) []Report {
 			if entry.gone {
 				found.Object = kube.Object{Metadata: found.Object.Metadata}
 			}
+			if history := l.histories[found.Instance.History()]; history != nil {
+				found = found.withHistory(history)
+			}
 			byWorkflow[found.Instance.Workflow] = found
 		}
 	}
 	for name, history := range entry.histories {
-		byWorkflow[name] = Found{Instance: history.State.Instance, History: history, Object: byWorkflow[name].Object}
+		byWorkflow[name] = Found{Instance: history.State.Instance, Object: byWorkflow[name].Object}.withHistory(history)
 	}
 	var reports []Report
 	for _, name := range slices.Sorted(maps.Keys(byWorkflow)) {
@@ -234,23 +235,14 @@ func (l *Listing) Follow(ctx context.Context, each func(Report) error) error {
 		}
 		return nil
 	}
-	histories, known := map[events.HistoryID]*History{}, map[string][]string{}
+	known := map[string][]string{}
 	for uid, entry := range l.byUID {
 		known[kindName(entry.kind)] = append(known[kindName(entry.kind)], uid)
-		for _, history := range entry.histories {
-			histories[history.ID] = history
-		}
 	}
 	for i, filter := range l.filters {
 		feeds.group.Go(func() error {
 			return l.in.Store.Follow(feeding, filter, l.upTo[i], func(stored events.Stored) error {
-				feeds.send(func() error {
-					uid, err := l.fold(histories, stored)
-					if err != nil {
-						return err
-					}
-					return tell(uid)
-				})
+				feeds.send(func() error { return tell(l.fold(stored)) })
 				return nil
 			})
 		})

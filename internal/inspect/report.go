@@ -129,7 +129,10 @@ func (in *Installation) run(ctx context.Context, run *engine.Run) Run {
 // brief is the part of a report that a list shows.
 func brief(found Found) Report {
 	report := Report{Instance: found.Instance, Source: FromNothing, Created: found.Object.CreationTimestamp.UTC()}
+	damage, damaged := found.Damage()
 	switch {
+	case damaged:
+		report.Standing = damage
 	case found.History != nil:
 		state := found.History.State
 		report.Source, report.Standing, report.Suspended = FromHistory, projections.StandingOf(state), state.Suspended

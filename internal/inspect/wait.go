@@ -58,7 +58,7 @@ const appearance = 5 * time.Second
 func (in *Installation) Wait(ctx context.Context, query Query, goal Goal, each func(report Report, over bool)) error {
 	found, err := in.Find(ctx, query)
 	for began := time.Now(); in.Cluster == nil && goal != GoalDeleted && time.Since(began) < appearance; {
-		if !errors.Is(err, ErrNotFound) && (err != nil || query.UID != "" || !found.History.State.Ended) {
+		if !errors.Is(err, ErrNotFound) && (err != nil || query.UID != "" || found.History == nil || !found.History.State.Ended) {
 			break
 		}
 		if err := pause(ctx, askAgain); err != nil {

@@ -32,7 +32,7 @@ type Connector func(context.Context) (sources inspect.Sources, disconnect func()
 // Live shows the histories in NATS as they change, those of one namespace or, with "", of all.
 // It connects again whenever the stream has been replaced. The version is that of the program.
 func Live(version, namespace string, connect Connector) *Site {
-	l := &live{index: &index{}, connect: connect, shown: status{Loading: true}}
+	l := &live{index: &index{}, connect: connect, filter: store.Filter{Damaged: true}, shown: status{Loading: true}}
 	if namespace != "" {
 		l.filter.Namespace = &namespace
 	}
