@@ -5,4 +5,6 @@
 // guarantees against the API server's audit log. Its long form is
 //
 //	go test ./e2e/chaos -run TestChaos -v -timeout 1h -for 30m -faults 200
+//
+// TestEmbeddedChaos gives a lone process a full disk, a damaged file and a second installation.
 package chaos

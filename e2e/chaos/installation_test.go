@@ -86,15 +86,20 @@ func install(t testing.TB, flags ...string) *installation {
 	}
 	t.Cleanup(in.postMortem)
 	in.awaitWorkers()
-	in.registry = serveRegistry(t, in.conn)
+	in.applyWorkflow()
+	return in
+}
 
+// applyWorkflow also serves its handler.
+func (in *installation) applyWorkflow() {
+	t := in.t
+	in.registry = serveRegistry(t, in.conn)
 	in.Apply(t, "", `{apiVersion: v1, kind: Namespace, metadata: {name: `+home+`}}`)
 	in.Apply(t, "", `{apiVersion: v1, kind: Namespace, metadata: {name: `+elsewhere+`}}`)
 	workflow, err := os.ReadFile("testdata/workflow.yaml")
 	must(t, err)
 	in.Apply(t, "", string(workflow))
 	in.Await(t, "reckon.dev/v1alpha1", "Workflow", "", "shop", clustertest.Condition("Ready", "True"))
-	return in
 }
 
 func (in *installation) startNATS() {

@@ -34,6 +34,9 @@ func (in *installation) postMortem() {
 		in.t.Logf("%s ends:\n%s", filepath.Base(path), strings.Join(lines[max(0, len(lines)-4):], "\n"))
 	}
 	for stream := range in.js.ListStreams(ctx).Info() {
+		if stream.Cluster == nil {
+			continue
+		}
 		for _, peer := range stream.Cluster.Replicas {
 			if !peer.Current || peer.Lag > 0 {
 				in.t.Logf("%s's replica of %s is %d behind", peer.Name, stream.Config.Name, peer.Lag)

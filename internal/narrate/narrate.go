@@ -88,6 +88,9 @@ func (n *Narrator) Next(record events.Record) ([]Line, error) {
 		if line.Detail = before.Position != 0; !line.Detail {
 			line = say(Heading, "%s, from a snapshot: the records up to %d have been trimmed", after.Instance.Ref, record.Position)
 		}
+		if record.Lost != "" {
+			line = say(Bad, "%s, from a snapshot: %s", after.Instance.Ref, record.Lost)
+		}
 		line.Position, line.Time, line.Type = record.Position, record.Time, "Snapshot"
 		return []Line{line}, nil
 	}
