@@ -32,6 +32,7 @@ var fleetTests = map[string]func(*testing.T, *fleetRig){
 	"teardown waits for a target to be abandoned":     func(t *testing.T, f *fleetRig) { heldTeardown(t, f, "abandon") },
 	"an agent in another cluster does nothing":        misdirectedAgent,
 	"secrets stay and large objects travel":           remoteSecretsAndLargeObjects,
+	"pods that fail say why, without their Secrets":   remotePodsThatFail,
 	"the example is staged and halts on a bad canary": fleetExample,
 }
 

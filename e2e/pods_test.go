@@ -270,3 +270,30 @@ func (k widgets) why(w widget) projections.Cause {
 	}
 	return answer
 }
+
+func remotePodsThatFail(t *testing.T, f *fleetRig) {
+	const password = "Jx4mQ9tLw2Vb7Rk5"
+	f.a.join()
+	f.a.Apply(`{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {password: ` + password + `}}`)
+	f.a.Pods(t, f.NS, "task-", devcluster.Behavior{ExitCode: 1, Message: "bad password " + password})
+	f.Apply(`
+apiVersion: reckon.dev/v1alpha1
+kind: Workflow
+metadata: {name: remote-$NS}
+spec:
+  defines: {group: $GROUP, version: v1, kind: Remote, spec: {image: string}}
+  resources:
+    - id: server
+      targets: {selector: {matchLabels: {fleet: $NS}}}
+      template: {apiVersion: apps/v1, kind: StatefulSet, metadata: {name: server}, spec: {selector: {matchLabels: {app: server}},
+        template: {metadata: {labels: {app: server}}, spec: {containers: [{name: main, image: "${self.spec.image}"}]}}}}
+    - id: task
+      after: [server]
+      targets: {selector: {matchLabels: {fleet: $NS}}}
+      template: {apiVersion: batch/v1, kind: Job, metadata: {name: task}, spec: {
+        template: {spec: {containers: [{name: main, image: task, envFrom: [{secretRef: {name: login}}]}]}}}}`)
+	remote := f.Apply(`{apiVersion: $GROUP/v1, kind: Remote, metadata: {name: r}, spec: {image: "app:stuck"}}`)
+	remote.AwaitCondition("Reconciling", "cannot pull image app:stuck")
+	remote.Patch(`{"spec": {"image": "app:1"}}`)
+	remote.AwaitCondition("Stalled", "bad password "+events.Redacted)
+}

@@ -18,7 +18,11 @@ func (t *Turn) advanceDeletion() bool {
 		if run.Phase == Failed {
 			return t.bePatient(run)
 		}
-		return t.advanceSteps(run)
+		ended := t.advanceSteps(run)
+		if !ended && t.mayTakeCorrection(run) {
+			t.stopStuckJobs(run) // so that a retry can take it up
+		}
+		return ended
 	}
 	for _, other := range t.Runs {
 		if other.Unfinished() {
@@ -136,7 +140,7 @@ func (k task) impossible(result progress) string {
 		return "the instance is already gone"
 	case k.step.Verb == string(workflow.VerbCall) || k.step.Name == stepUndo || !k.cascading():
 		return ""
-	case result.failed() || cause.Reason == events.ReasonCondition || cause.Reason == events.ReasonNotReady:
+	case result.failed() || cause.Reason == events.ReasonCondition || cause.Reason == events.ReasonNotReady || cause.Reason == events.ReasonJobPending:
 		return "the children are already being removed"
 	}
 	return ""

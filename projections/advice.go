@@ -66,6 +66,7 @@ var remedies = map[events.Reason]string{
 	events.ReasonForbidden:     "grant that permission",
 	events.ReasonMissingKind:   "install the CRD",
 	events.ReasonMissingSecret: "create the Secret, with that key",
+	events.ReasonJobPending:    "give its pod what it lacks, or correct the instance or the workflow",
 	events.ReasonNoHandler:     "start the program that serves the handler",
 	events.ReasonExpression:    "correct the instance or the workflow",
 	events.ReasonSkipped:       "run a plan that applies it, or change the instance",

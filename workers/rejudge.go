@@ -1,7 +1,9 @@
 package workers
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/reckon-dev/reckon/engine"
@@ -15,6 +17,9 @@ const (
 	firstPodPause   = time.Second
 	longestPodPause = 30 * time.Second
 )
+
+// maxPodChecks bounds the objects that one round judges again, so that a large fleet's do not hold up its other work.
+const maxPodChecks = 16
 
 // podCheck is what was last read of the pods that an object waits for, and when to read them again.
 type podCheck struct {
@@ -103,6 +108,13 @@ func (l *look) duePodChecks(turn *engine.Turn) (due []events.Ref) {
 		default:
 			due = append(due, ref)
 		}
+	}
+	if len(due) > maxPodChecks {
+		slices.SortFunc(due, func(a, b events.Ref) int {
+			return cmp.Or(l.inc.podChecks[a].next.Compare(l.inc.podChecks[b].next), a.Compare(b))
+		})
+		due = due[:maxPodChecks]
+		l.wakeIn(firstPodPause)
 	}
 	return due
 }
