@@ -35,6 +35,7 @@ func (f *folder) checkpoint(plans bool) {
 	if len(f.Undo) > 0 && len(encode(f.Undo)) <= checkpointExtraBytes {
 		checkpoint.Undo = slices.Clone(f.Undo)
 	}
+	checkpoint.Data = f.dataToSave()
 	f.saveWork(checkpoint)
 	f.Checkpoint = checkpoint
 	f.Marks = keepLast(f.Marks, Mark{f.Position, f.Record}, keptMarks)
@@ -90,6 +91,7 @@ func (f *folder) recovered() {
 		f.Succeeded = &guess
 	}
 	f.Attempted = f.Succeeded
+	f.restoreData(found.Data)
 	f.restoreRuns(found.Work)
 }
 

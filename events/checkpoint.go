@@ -20,6 +20,8 @@ type Checkpoint struct {
 	// InDoubt holds the unfinished ones that may have succeeded since, each with the name of its Job if it has one.
 	InDoubt map[string]string `json:"inDoubt,omitempty"`
 	Work    *Work             `json:"work,omitempty"`
+	// Data lists objects that hold data, so that one which is missing after the history is lost is not taken for one yet to be made.
+	Data []SavedObject `json:"data,omitempty"`
 
 	Answered  []string `json:"answered,omitempty"`
 	Suspended bool     `json:"suspended,omitempty"`
@@ -59,6 +61,7 @@ type SavedObject struct {
 	Object   Ref    `json:"object"`
 	UID      string `json:"uid"`
 	Resource string `json:"resource"`
+	Retain   bool   `json:"retain,omitempty"`
 }
 
 // JobRecovered gives a once step the Job that it started in a part of the history that was lost.

@@ -143,6 +143,9 @@ func (l *look) removeCompanion(ctx context.Context) error {
 	if revision == nil || !needsCompanion(revision) || !l.object.Exists() {
 		return nil
 	}
+	if l.stillAttached() {
+		l.inc.companion = nil
+	}
 	if _, err := l.storedCheckpoint(ctx, revision); err != nil || l.inc.companion.version == "" {
 		return err
 	}

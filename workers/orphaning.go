@@ -226,10 +226,16 @@ func (l *look) learnDependent(_ context.Context, turn *engine.Turn) error {
 	return nil
 }
 
+// stillAttached reports whether a detached object has the workflow's finalizer. A restore of etcd may
+// have brought that back, and with it the ConfigMaps that were removed just before it.
+func (l *look) stillAttached() bool {
+	return !l.object.Terminating() && l.object.HasFinalizer(controllers.FinalizerFor(&workflow.Revision{Name: l.instance().Workflow, Attached: true}))
+}
+
 // removeDependent is for an object that lives on. Otherwise the garbage collector does it.
 func (l *look) removeDependent(ctx context.Context) error {
 	state := l.inc.state
-	if !state.HasDependent || !state.Deletion.Detached || l.inc.dependent == dependentAbsent {
+	if !state.HasDependent || !state.Deletion.Detached || l.inc.dependent == dependentAbsent && !l.stillAttached() {
 		return nil
 	}
 	if err := l.verifyHead(ctx); err != nil {

@@ -100,3 +100,13 @@ func TestASuccessorDoesNotWaitForALateCreateThatIsKept(t *testing.T) {
 		land()
 	})
 }
+
+func TestAClaimThatIsMissingAfterAWipeIsNotReplacedUnaskedByAChange(t *testing.T) {
+	directDesign(t, designOf(volume), func(s scene) {
+		s.settle()
+		s.stopAll()
+		s.remove(s.childOf(volume))
+		s.set("value", "two")
+		s.rollBack(&model.Log{})
+	})
+}
