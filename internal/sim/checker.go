@@ -278,6 +278,11 @@ func (c *checker) commanded(site *site, change model.Change, instance events.Ins
 	case l == nil:
 		c.fail(isolation, "Reckon changed %s for %s, which is not an instance", object.Key, instance.Ref)
 		return
+	case command.Verb == events.VerbStop && object.OwnedBy(command.UID) && c.works[command.UID] != nil && c.works[command.UID].life == l:
+		if model.Text(object.Tree, "status", "phase") != "Pending" {
+			c.fail(noWrongDelete, "Reckon deleted %s, which had started", object.Key)
+		}
+		return
 	case change.Before == nil:
 		w = taken()
 		w.late = !c.ledgers.pending(instance, command)

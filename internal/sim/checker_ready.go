@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
-	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/internal/sim/model"
 )
 
@@ -122,8 +121,7 @@ func (c *checker) wrongWithPods(manifest map[string]any, object *model.Object) s
 
 // reportsReady reports whether the objects of a custom kind get a Ready condition once they are well.
 func (s *Suite) reportsReady(key model.Key) bool {
-	declared := model.Map(s.kinds.Schema(kube.Kind{Group: key.Group, Kind: key.Kind}), "properties", "status", "properties", "conditions") != nil
-	return s.defines(key) || declared && model.Holds(map[string]any{"status": s.statuses[[2]string{key.Group, key.Kind}]}, "Ready")
+	return s.defines(key) || s.declaresConditions(key) && model.Holds(map[string]any{"status": s.statuses[[2]string{key.Group, key.Kind}]}, "Ready")
 }
 
 // eachDeclared renders an instance's templates afresh. It passes over those that depend on the history, such as one that reads an output.

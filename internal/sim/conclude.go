@@ -148,11 +148,17 @@ func (s *simulation) answer() (helped bool) {
 			helped = s.helpWith(l, events.ActionSkip, starvedStep(state)) || helped
 		case approval(state).Action != "":
 			helped = s.request(l, approval(state)) || helped
-		case state.Active() == nil && (failedRun(state) != nil || givenUp):
+		case state.Active() == nil && (failedRun(state) != nil || givenUp || s.leftHalfDone(l)):
 			helped = s.helpWith(l, events.ActionRetry, "") || helped
 		}
 	}
 	return helped
+}
+
+// leftHalfDone reports whether a plan that was not converging has failed, and keeps its instance from being ready.
+func (s *simulation) leftHalfDone(l *life) bool {
+	state := s.reader.state(l.instance)
+	return s.checker.alive(l) && (state.HalfDone() != nil || state.LostRun() != nil)
 }
 
 // bringBack creates again whatever the files have and the cluster lacks.

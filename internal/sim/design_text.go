@@ -126,7 +126,7 @@ func (d *design) template(r resourceDesign) tree {
 	case aNamespace:
 		return manifestOf("v1", "Namespace", name, tree{})
 	case aJob:
-		return manifestOf("batch/v1", "Job", name, tree{"spec": jobText("tool")})
+		return manifestOf("batch/v1", "Job", name, tree{"spec": (&design{}).jobText("tool")})
 	case aCustomKind:
 		return manifestOf(designVersion, "Widget", name, tree{"spec": tree{"value": "${self.spec.value}"}})
 	case anInstance:
@@ -150,8 +150,14 @@ func workloadText(r resourceDesign, name string) tree {
 	return manifestOf("apps/v1", "StatefulSet", name, tree{"spec": spec})
 }
 
-func jobText(image string) tree {
-	return tree{"template": tree{"spec": tree{"restartPolicy": "Never", "containers": list{tree{"name": "main", "image": image}}}}}
+// jobText gives the Job a password, if the Workflow has one.
+func (d *design) jobText(image string) tree {
+	container := tree{"name": "main", "image": image}
+	for _, r := range d.resources {
+		password := tree{"name": "${self.metadata.name}-" + r.name, "key": "password", "optional": true}
+		setIf(r.sort == aPassword, container, list{tree{"name": "PASSWORD", "valueFrom": tree{"secretKeyRef": password}}}, "env")
+	}
+	return tree{"template": tree{"spec": tree{"restartPolicy": "Never", "containers": list{container}}}}
 }
 
 func (d *design) planText(p planDesign) tree {
@@ -188,11 +194,11 @@ func (d *design) stepTexts(step stepDesign) list {
 	setIf(step.retried && slices.Contains([]stepSort{aJobStep, aOnceJob, aCall, aCallWithUndo}, step.sort), text, int64(1), "retries")
 	switch {
 	case step.sort == aJobStep && step.ownImage:
-		text["job"] = jobText("${self.spec.image}")
+		text["job"] = d.jobText("${self.spec.image}")
 	case step.sort == aJobStep, step.sort == aStop && (r == nil || !r.runsPods()):
-		text["job"] = jobText("tool")
+		text["job"] = d.jobText("tool")
 	case step.sort == aOnceJob:
-		job := jobText("tool")
+		job := d.jobText("tool")
 		model.Set(job, step.identity, "template", "metadata", "labels", onceLabel)
 		text["once"], text["job"] = true, job
 	case step.sort == aCall:
@@ -205,7 +211,7 @@ func (d *design) stepTexts(step stepDesign) list {
 		text["approve"] = tree{}
 	case step.sort == aStop:
 		text["apply"], text["with"] = list{r.id}, tree{"spec": tree{"replicas": int64(0)}}
-		return list{text, then("load", "job", jobText("tool")), then("start", "apply", list{r.id})}
+		return list{text, then("load", "job", d.jobText("tool")), then("start", "apply", list{r.id})}
 	case step.sort == aRemake && r != nil && r.sort != aNamespace:
 		text["delete"] = list{r.id}
 		return list{text, then("make", "apply", d.upTo(r.id))}

@@ -36,7 +36,13 @@ func (h handlerPort) Call(_ context.Context, order executor.Order) executor.Repo
 func (s *simulation) serve(order executor.Order) events.Result {
 	command, call := order.Command, *order.Command.Call
 	s.lastEffect = s.now
-	if s.failCalls > 0 {
+	gaveUp := events.Result{Outcome: events.Failed, Reason: events.ReasonHandlerGaveUp, Message: "the handler gave up"}
+	// Two workers that try one command get the same answer.
+	succeeded, answered := s.answered[command.ID]
+	if answered && !succeeded {
+		return gaveUp
+	}
+	if s.failCalls > 0 && !answered {
 		s.failCalls--
 		s.strike(faultHandler, "the handler %s fails", call.Handler)
 		if s.random.IntN(2) == 0 {
@@ -45,8 +51,10 @@ func (s *simulation) serve(order executor.Order) events.Result {
 		if l := s.checker.byID[order.Instance.Incarnation()]; call.Undoing {
 			l.undoRefused = true
 		}
-		return events.Result{Outcome: events.Failed, Reason: events.ReasonHandlerGaveUp, Message: "the handler gave up"}
+		s.answered[command.ID] = false
+		return gaveUp
 	}
+	s.answered[command.ID] = true
 	s.tell("handler", "%s %s", call.Handler, call.Input)
 	s.checker.called(order.Instance, command)
 	result := events.Result{Outcome: events.Returned}

@@ -125,6 +125,11 @@ func (s *Suite) serveKinds(documents []workflow.Document) {
 	for _, crd := range crds {
 		s.kinds.Define(crd)
 	}
+	for _, document := range documents {
+		if document.Kind == "CustomResourceDefinition" {
+			s.storeCRD(document)
+		}
+	}
 	for _, revision := range s.revisions {
 		for _, kind := range kindsOf(revision) {
 			if s.kinds.Serve(kube.Kind(kind), true) {
@@ -132,6 +137,17 @@ func (s *Suite) serveKinds(documents []workflow.Document) {
 			}
 		}
 	}
+}
+
+// storeCRD lets Reckon read a CRD from the files, unless it may be Reckon's own to make.
+func (s *Suite) storeCRD(crd workflow.Document) {
+	name := nameOf(crd.Object)
+	defined := model.Key{Group: model.Text(crd.Object, "spec", "group"), Kind: model.Text(crd.Object, "spec", "names", "kind")}
+	if s.names(name.Kind) || s.defines(defined) || defined.Group == reckonGroup {
+		return
+	}
+	// One that cannot be stored, as for a second of its name, still serves its kind.
+	_, _ = model.Client{Cluster: s.kinds}.Insert(model.Key{Group: name.Group, Kind: crd.Kind, Name: crd.Name}, model.Clone(crd.Object))
 }
 
 func (s *Suite) assume(format string, args ...any) {

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"encoding/base64"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -19,6 +20,8 @@ type workloads struct {
 	// failNext is how many of the next workloads to start will join them.
 	failNext int
 	judged   map[string]bool
+	// answered says of each call that a handler has answered whether it succeeded, by the id of its command.
+	answered map[string]bool
 	guesses  map[generation]map[string]any
 	// assumed says what was made up on the way, by what it is about.
 	assumed map[string]string
@@ -30,7 +33,10 @@ type generation struct {
 }
 
 func newWorkloads() workloads {
-	return workloads{failing: map[string]bool{}, judged: map[string]bool{}, guesses: map[generation]map[string]any{}, assumed: map[string]string{}}
+	return workloads{
+		failing: map[string]bool{}, judged: map[string]bool{}, answered: map[string]bool{},
+		guesses: map[generation]map[string]any{}, assumed: map[string]string{},
+	}
 }
 
 type siteWorkloads struct {
@@ -66,7 +72,27 @@ func (s *simulation) killPods(random *rand.Rand) bool {
 	return true
 }
 
+func (w siteWorkloads) CannotStart(job *model.Object) bool { return hasBrokenImage(job) }
+
+// lastWords are those of a program that prints its environment as it fails.
+func (w siteWorkloads) lastWords(job *model.Object) string {
+	words := "it went wrong"
+	for _, container := range model.List(job.Tree, "spec", "template", "spec", "containers") {
+		for _, variable := range model.List(container, "env") {
+			from := model.Map(variable, "valueFrom", "secretKeyRef")
+			if secret := w.site.Find(model.Key{Kind: "Secret", Namespace: job.Namespace, Name: model.Text(from, "name")}); secret != nil {
+				value, _ := base64.StdEncoding.DecodeString(model.Text(secret.Tree, "data", model.Text(from, "key"))) // Anything else prints nothing.
+				words += " " + model.Text(variable, "name") + "=" + string(value)
+			}
+		}
+	}
+	return words
+}
+
 func (w siteWorkloads) Output(job *model.Object) string {
+	if w.failing[job.UID] {
+		return w.lastWords(job)
+	}
 	if message := model.Text(job.Tree, "spec", "template", "metadata", "annotations", messageAnnotation); message != "" {
 		return message
 	}
@@ -118,6 +144,10 @@ func (w siteWorkloads) Status(object *model.Object) map[string]any {
 			variables = w.checker.scopeOf(made.life, instance)
 		}
 		status = guessStatus(made.life.revision, resource, object, with(nil, variables))
+		if w.suite.declaresConditions(object.Key) && status["conditions"] == nil && resource.ReadyWhen == nil {
+			status = maps.Collect(maps.All(status))
+			status["conditions"] = trueConditions(nil)
+		}
 		w.guesses[id] = status
 		w.noteStatus(object.Key, status)
 	}
@@ -137,6 +167,10 @@ func (s *simulation) noteStatus(key model.Key, status map[string]any) {
 	case key.Kind == "PersistentVolumeClaim":
 		s.assumed[name] = "each PersistentVolumeClaim is bound"
 	}
+}
+
+func (s *Suite) declaresConditions(key model.Key) bool {
+	return model.Map(s.kinds.Schema(key.Request().Kind), "properties", "status", "properties", "conditions") != nil
 }
 
 // defines reports whether an object's status is Reckon's to write.

@@ -10,7 +10,9 @@ import (
 type Workloads interface {
 	// Fails reports whether a Job fails, or another workload cannot become ready for now.
 	Fails(object *Object) bool
-	// Output is the termination message of a Job that succeeds.
+	// CannotStart reports whether a Job's image cannot be pulled.
+	CannotStart(job *Object) bool
+	// Output is the termination message of a Job.
 	Output(job *Object) string
 	// Status gives fields to add to the status of an object once it is ready, or nil.
 	Status(object *Object) map[string]any
@@ -19,6 +21,7 @@ type Workloads interface {
 type healthy struct{}
 
 func (healthy) Fails(*Object) bool            { return false }
+func (healthy) CannotStart(*Object) bool      { return false }
 func (healthy) Output(*Object) string         { return "" }
 func (healthy) Status(*Object) map[string]any { return nil }
 
@@ -38,7 +41,7 @@ func (c *Cluster) runWorkload(object *Object) func() {
 		switch {
 		case seen && Holds(object.Tree, "Available"):
 			return nil
-		case !seen || workloads.Fails(object):
+		case !seen || Value(object.Tree, "spec", "replicas") != any(int64(0)) && workloads.Fails(object):
 			return c.setStatus(object, rolloutStatus(object, false))
 		}
 		status = rolloutStatus(object, true)
@@ -100,29 +103,50 @@ func (c *Cluster) runJob(job *Object, workloads Workloads) func() {
 		return nil
 	case started == "":
 		return func() {
+			if workloads.CannotStart(job) {
+				c.addPod(job, "Pending", "waiting", map[string]any{"reason": "ImagePullBackOff", "message": "Back-off pulling image"})
+			}
 			c.replaceStatus(WorkloadController, job, map[string]any{"startTime": c.timestamp(), "active": int64(1)})
 		}
 	}
+	failed := map[string]any{"startTime": started, "failed": int64(1), "conditions": []any{condition("Failed", "True", "BackoffLimitExceeded")}}
+	switch pending := c.Find(podOf(job)); {
+	case pending != nil && workloads.CannotStart(job):
+		return nil
+	case workloads.CannotStart(job): // Its pod was deleted.
+		return c.setStatus(job, failed)
+	}
 	return func() {
-		phase, end := "Succeeded", map[string]any{"exitCode": int64(0), "reason": "Completed", "message": workloads.Output(job)}
-		status := map[string]any{"startTime": started, "completionTime": c.timestamp(), "succeeded": int64(1), "conditions": []any{condition("Complete", "True", "")}}
 		if workloads.Fails(job) {
-			phase, end = "Failed", map[string]any{"exitCode": int64(1), "reason": "Error"}
-			status = map[string]any{"startTime": started, "failed": int64(1), "conditions": []any{condition("Failed", "True", "BackoffLimitExceeded")}}
+			c.addPod(job, "Failed", "terminated", map[string]any{"exitCode": int64(1), "reason": "Error", "message": workloads.Output(job)})
+			c.replaceStatus(WorkloadController, job, failed)
+			return
 		}
-		pod, err := c.insert(WorkloadController, Key{Kind: "Pod", Namespace: job.Namespace, Name: job.Name + "-" + job.UID[len(job.UID)-5:]}, map[string]any{
-			"metadata": map[string]any{
-				"labels": map[string]any{"batch.kubernetes.io/controller-uid": job.UID},
-				"ownerReferences": []any{map[string]any{
-					"apiVersion": "batch/v1", "kind": "Job", "name": job.Name, "uid": job.UID, "controller": true, "blockOwnerDeletion": true,
-				}},
-			},
-		}, nil)
-		if err == nil {
-			c.replaceStatus(WorkloadController, pod, map[string]any{
-				"phase": phase, "containerStatuses": []any{map[string]any{"name": "main", "state": map[string]any{"terminated": end}}},
-			})
-		}
-		c.replaceStatus(WorkloadController, job, status)
+		c.addPod(job, "Succeeded", "terminated", map[string]any{"exitCode": int64(0), "reason": "Completed", "message": workloads.Output(job)})
+		c.replaceStatus(WorkloadController, job, map[string]any{
+			"startTime": started, "completionTime": c.timestamp(), "succeeded": int64(1), "conditions": []any{condition("Complete", "True", "")},
+		})
+	}
+}
+
+func podOf(job *Object) Key {
+	return Key{Kind: "Pod", Namespace: job.Namespace, Name: job.Name + "-" + job.UID[len(job.UID)-5:]}
+}
+
+// addPod gives a Job its one pod, unless the namespace is going.
+func (c *Cluster) addPod(job *Object, phase, state string, details map[string]any) {
+	pod, err := c.insert(WorkloadController, podOf(job), map[string]any{
+		"metadata": map[string]any{
+			"labels": map[string]any{"batch.kubernetes.io/controller-uid": job.UID},
+			"ownerReferences": []any{map[string]any{
+				"apiVersion": "batch/v1", "kind": "Job", "name": job.Name, "uid": job.UID, "controller": true, "blockOwnerDeletion": true,
+			}},
+		},
+		"spec": Clone(Map(job.Tree, "spec", "template", "spec")),
+	}, nil)
+	if err == nil {
+		c.replaceStatus(WorkloadController, pod, map[string]any{
+			"phase": phase, "containerStatuses": []any{map[string]any{"name": "main", "state": map[string]any{state: details}}},
+		})
 	}
 }
