@@ -82,6 +82,12 @@ func (s scene) tried(pending *engine.Pending, result events.Result) Line {
 		return say(Plain, "%s is kept: it was orphaned", what)
 	case pending.Verb == events.VerbRelease:
 		return detail("%s released", what)
+	case pending.Verb == events.VerbStop && result.Outcome == events.Configured:
+		return say(Plain, "%s is being stopped", what)
+	case pending.Verb == events.VerbStop:
+		return say(Plain, "%s has started after all, and is left to finish", what)
+	case pending.Verb == events.VerbUnblock && result.Outcome == events.Configured && pending.Pod != nil:
+		return say(Plain, "pod %s was deleted, as it blocked the roll of %s", pending.Pod.Name, what)
 	case pending.Verb == events.VerbStart:
 		return say(Plain, "%s started", what)
 	}
@@ -149,7 +155,7 @@ func (s scene) object(event events.Event) Line {
 		if e.Failed {
 			return s.during(say(Bad, "%s failed", e.Object).with(": ", e.Message), e.Object)
 		}
-		return s.during(say(Plain, "%s completed", e.Object), e.Object)
+		return s.during(say(Plain, "%s completed", e.Object).with(", but its output is unknown: ", e.Message), e.Object)
 	case events.ApplyHeld:
 		if e.Reason == events.ReasonNoProgress {
 			return say(Bad, "%s is no longer applied", e.Object).because(e.Problem)
