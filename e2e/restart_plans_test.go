@@ -169,7 +169,7 @@ func TestLosingJetStreamRepeatsNoOnceStepAndDeletesNothing(t *testing.T) {
 				blind.Remove()
 			}
 		}
-		seeding.awaitWaiting("converge", events.ReasonTerminating)
+		seeding.awaitWaiting("seed", events.ReasonJobRunning)
 		release()
 		seeding.AwaitReady()
 		upgraded.configMap("config").Patch(`{"data": {"value": "by hand"}}`)
@@ -272,7 +272,7 @@ spec:
 	suspended.AwaitReady()
 	k.wantValue(suspended.server(), podImage, "app:2")
 
-	restoring.AwaitCondition("Reconciling", "of an earlier attempt")
+	restoring.awaitState("the restore to go on", func(state *engine.State) bool { return state.Active() != nil && state.Active().Plan == "restore" })
 	k.wantValue(restoring.server(), "spec.replicas", "0")
 	release()
 	restoring.server().AwaitField("spec.replicas", 1)

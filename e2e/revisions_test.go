@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"net/http"
 	"strings"
 	"testing"
 
@@ -8,6 +9,7 @@ import (
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/app/apptest"
 	"github.com/reckon-dev/reckon/internal/devcluster"
+	"github.com/reckon-dev/reckon/internal/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/projections"
 )
 
@@ -148,11 +150,16 @@ func TestAcceptedWorkOutlivesALostHistory(t *testing.T) {
         - {name: stop, apply: [server], with: {spec: {replicas: 0}}}
         - {name: load, job: $JOB()}
         - {name: check, job: $JOB("${disk.metadata.name}")}
-        - {name: start, apply: [server]}`)
+        - {name: start, apply: [server]}
+    - {name: delete, steps: [{name: last, job: $JOB()}]}`)
 	k.pods("failed-init", devcluster.Behavior{ExitCode: 1})
 	k.pods("older-init", devcluster.Behavior{ExitCode: 1})
 	failed, older, updating, restoring := k.create("failed", ""), k.create("older", ""), k.create("updating", ""), k.ready("restoring", "")
 	releases := []func(){k.pods("updating-migrate", devcluster.Behavior{Hold: true}), k.pods("restoring-load", devcluster.Behavior{Hold: true})}
+	releases = append(releases, k.pods("leaving-last", devcluster.Behavior{Hold: true}))
+	leaving := k.ready("leaving", "")
+	leaving.Delete()
+	leaving.awaitWaiting("last", events.ReasonJobRunning)
 	updating.AwaitReady()
 	updating.set(`"value": "2"`)
 	restoring.run("restore")
@@ -167,7 +174,7 @@ func TestAcceptedWorkOutlivesALostHistory(t *testing.T) {
 	older.Patch(`{"status": {"checkpoint": {"unfinished": null, "work": null}}}`, "status") // as format 1 wrote it
 	k.Bus.Wipe()
 	k.Start()
-	for _, w := range []widget{failed, older, updating, restoring} {
+	for _, w := range []widget{failed, older, updating, restoring, leaving} {
 		w.awaitState("its recovery", func(state *engine.State) bool { return state.Checkpoint != nil })
 	}
 	older.AwaitCondition("Stalled", "HistoryLost")
@@ -181,6 +188,8 @@ func TestAcceptedWorkOutlivesALostHistory(t *testing.T) {
 	for _, release := range releases {
 		release()
 	}
+	leaving.AwaitGone()
+	leaving.wantJobs("init, last")
 	updating.awaitRun(3, engine.Succeeded)
 	updating.wantJobs("init, migrate, dump")
 	k.wantValue(updating.job("dump"), podArgument, "nightly")
@@ -190,4 +199,27 @@ func TestAcceptedWorkOutlivesALostHistory(t *testing.T) {
 	if checkpoint := updating.AwaitReady().Checkpoint; checkpoint.Work != nil || checkpoint.InDoubt != nil {
 		t.Errorf("at rest, the checkpoint is %+v", checkpoint)
 	}
+}
+
+func TestADefaultThatComesBeforeItsRevisionStartsNoRun(t *testing.T) {
+	const body = `
+  resources:
+    - {id: config, template: $MAP(config)}
+  plans:
+    - {name: report, steps: [{name: rest, sleep: 0s}]}`
+	t.Parallel()
+	k := widgets{apptest.Isolated(t, devcluster.Options{}), t}
+	k.Start()
+	k.define(body)
+	w := k.ready("w", "")
+
+	// The CRD is written first, and the Workflow's status then names the revision.
+	promotion := k.Proxy.Fail(clustertest.Match{Verb: "patch", Resource: "workflows", Subresource: "status"}, http.StatusInternalServerError)
+	k.Object("reckon.dev/v1alpha1", "Workflow", "widget-$NS").In("").Patch(`{"spec": {"defines": {"spec": {"tier": "string | default=gold"}}}}`)
+	w.AwaitField("spec.tier", "gold")
+	w.run("report")
+	w.awaitRun(2, engine.Succeeded)
+	promotion.Remove()
+	w.awaitState("the new revision", func(state *engine.State) bool { return strings.Contains(string(state.Succeeded.Self), "gold") })
+	w.wantPlans("deploy, report")
 }

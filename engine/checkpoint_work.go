@@ -13,11 +13,12 @@ import (
 // checkpointWorkBytes bounds the runs and queued plans in a checkpoint. Beyond it they are only named.
 const checkpointWorkBytes = 32 << 10
 
-// worthSaving is false of a converging run that can as well start over: it only applies, or has done nothing yet.
+// worthSaving is false of a converging run or a teardown that can as well start over: it only applies, or has done nothing yet.
 func (s *State) worthSaving(run *Run) bool {
 	switch {
-	case run.Purpose == events.Teardown || run.Purpose == events.Repair || !run.Unfinished() && run.Phase != Failed:
+	case run.Purpose == events.Repair || !run.Unfinished() && run.Phase != Failed:
 		return false
+	case run.Purpose == events.Teardown:
 	case run.Purpose != events.Converge || run.Phase == Failed || run.Number != s.Converging:
 		return true
 	}
@@ -46,7 +47,7 @@ func (s *State) saved(run *Run) *Run {
 		if step.Phase == Running && (work.Items != nil || work.Job != events.Ref{}) || step.Phase == Failed && work.Items != nil {
 			step.Work = &work
 		}
-		if step.Phase != Failed || step.Name == run.FailedStep {
+		if step.Phase != Failed && step.Phase != Skipped || step.Name == run.FailedStep {
 			step.Problem = events.Problem{}
 		}
 	}
@@ -119,8 +120,8 @@ func (f *folder) saveWork(checkpoint *events.Checkpoint) {
 		return
 	}
 	work.Converging, work.Converged = f.Converging, f.Converged
-	if len(f.Spared.Resources)+len(f.Spared.Targets) > 0 {
-		work.Spared = encode(f.Spared)
+	if spared := encode(f.Spared); string(spared) != "{}" {
+		work.Spared = spared
 	}
 	for entry := range f.Objects.All() {
 		if entry.Retain && entry.UID != "" && !entry.Gone && !entry.Deleting && entry.Object.Target == events.Local {

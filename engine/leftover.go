@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"fmt"
 	"reflect"
 	"slices"
 
@@ -66,6 +67,21 @@ func (t *Turn) changeHeld() bool {
 		return self
 	}
 	return reflect.DeepEqual(edited(t.Attempted), edited(t.Desired))
+}
+
+// undoesHalfDone refuses a scheduled plan, which is no person's word, that would apply or delete what another plan has left half done.
+func (t *Turn) undoesHalfDone(queued events.Queued, inputs *events.Inputs) error {
+	plan := t.revision(inputs.Revision).Plan(queued.Plan)
+	if plan == nil || queued.Purpose != events.Operate || queued.Request != "" {
+		return nil
+	}
+	for _, left := range t.Overlays {
+		names := func(step *workflow.Step) bool { return slices.Contains(step.Resources, left.Resource) }
+		if left.Failed && left.Plan != plan.Name && slices.ContainsFunc(plan.Steps, names) {
+			return fmt.Errorf("it would undo what plan %s (run %d) had set on %s when it failed", left.Plan, left.Run, left.Resource)
+		}
+	}
+	return nil
 }
 
 // keepsOverlay is true of a resource that a repair must leave alone. Where the last apply is known, a repair keeps its overlay by itself.

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
 	"reflect"
 	"slices"
@@ -179,6 +180,7 @@ func (t *Turn) startQueued() {
 		err = fmt.Errorf("plan %q cannot run, since no deploy has succeeded yet", queued.Plan)
 	case queued.Purpose != events.Rollback:
 		started.Args, err = t.argumentsFor(inputs, queued.Plan, queued.Args)
+		err = cmp.Or(err, t.undoesHalfDone(queued, inputs))
 	}
 	if err != nil {
 		t.emit(events.PlanDequeued{Plan: queued.Plan, Refused: err.Error()})

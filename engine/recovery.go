@@ -47,15 +47,15 @@ func (f *folder) accepted(request string, run *Run) {
 }
 
 // restoreRuns takes up a checkpoint's runs where they were. One whose inputs are no longer known
-// gives way to the newest inputs if it was converging, and otherwise fails.
+// makes way for a new run if it was converging or a teardown, and otherwise fails.
 func (f *folder) restoreRuns(work *events.Work) {
-	if work == nil || f.Deletion != nil {
+	if work == nil || f.Teardown() != nil {
 		return
 	}
 	changing := false
 	for _, saved := range work.Runs {
 		run := &Run{}
-		if json.Unmarshal(saved.Run, run) != nil {
+		if json.Unmarshal(saved.Run, run) != nil || (run.Purpose == events.Teardown) != (f.Deletion != nil) {
 			continue
 		}
 		changing = changing || run.Purpose == events.Converge
@@ -67,7 +67,7 @@ func (f *folder) restoreRuns(work *events.Work) {
 		switch {
 		case run.Inputs != nil && !saved.Cut:
 			f.restoreSteps(run)
-		case run.Inputs == nil && (run.Converges() || run.Purpose == events.Recover && changing || f.Succeeded == nil):
+		case run.Purpose == events.Teardown, run.Inputs == nil && (run.Converges() || run.Purpose == events.Recover && changing || f.Succeeded == nil):
 			continue
 		default:
 			f.lose(run, saved.Cut)
@@ -78,7 +78,7 @@ func (f *folder) restoreRuns(work *events.Work) {
 		if run.Purpose == events.Converge {
 			f.Attempted = run.Inputs
 		}
-		if run.Converges() {
+		if run.Converges() || run.Purpose == events.Teardown {
 			f.Converging, f.Converged, f.Spared = work.Converging, work.Converged, restoreSpared(work.Spared)
 		}
 	}

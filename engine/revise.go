@@ -45,7 +45,9 @@ func carried(revisions Revisions, from, newest *events.Inputs) *events.Inputs {
 		Self: encode(later.Carry(earlier, "self", decode(from.Self), decode(newest.Self))),
 	}
 	for _, use := range later.Uses {
-		put(&inputs.Uses, use.ID, encode(later.Carry(earlier, use.ID, decode(from.Uses[use.ID]), decode(newest.Uses[use.ID]))))
+		if !later.OnlyWaitsOn(use.ID) {
+			put(&inputs.Uses, use.ID, encode(later.Carry(earlier, use.ID, decode(from.Uses[use.ID]), decode(newest.Uses[use.ID]))))
+		}
 	}
 	return new(inputs.Hashed())
 }

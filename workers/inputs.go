@@ -70,7 +70,7 @@ func (l *look) learnInputs(ctx context.Context, turn *engine.Turn) error {
 		return l.rereadBoth(ctx)
 	}
 	if last != nil && last.Revision != revision.Hash && !l.reread {
-		// A new revision may bring defaults, which the cluster fills in before the bridge reports them.
+		// The bridge does not report what a new schema makes of an instance.
 		if err := l.rereadInstance(ctx); err != nil {
 			return err
 		}
@@ -107,6 +107,8 @@ func (l *look) gatherSelf(ctx context.Context, revision *workflow.Revision) erro
 	if self = readable(self); !revision.Attached && self["spec"] == nil {
 		self["spec"] = map[string]any{}
 	}
+	// A CRD changes a moment before or after its revision, and the defaults of the other are no edit to the instance.
+	revision.Conform(self)
 	l.self = selfInput{l.object.Raw, revision, self, readOfSelf(self, revision, revision.InputReads("self"))}
 	return nil
 }

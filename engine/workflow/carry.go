@@ -8,7 +8,7 @@ import (
 // Carry gives an input, "self" or a use, as this revision would have read it when an earlier one read was.
 // What the earlier one did not read is taken from now. A defined kind's spec is pruned and defaulted anew.
 func (r *Revision) Carry(earlier *Revision, id string, was, now any) any {
-	if id != varSelf && earlier.Use(id) == nil {
+	if id != varSelf && (earlier.Use(id) == nil || earlier.OnlyWaitsOn(id)) {
 		was = now
 	}
 	if list, isList := was.([]any); isList {
@@ -30,19 +30,26 @@ func (r *Revision) Carry(earlier *Revision, id string, was, now any) any {
 	object = r.inputPaths(id).Project(object)
 	if id == varSelf && r.defines != nil {
 		object = maps.Clone(object)
-		schema, spec := r.defines.schema.Properties["spec"], cloneTree(object["spec"])
-		schema.prune(spec)
-		schema.fillDefaults(spec)
-		object["spec"] = spec
+		object["spec"] = cloneTree(object["spec"])
+		r.Conform(object)
 	}
 	return object
 }
 
+// Conform prunes and defaults an instance's spec, in place, as the API server does under this revision's CRD.
+func (r *Revision) Conform(instance map[string]any) {
+	if r.defines != nil {
+		schema := r.defines.schema.Properties["spec"]
+		schema.prune(instance["spec"])
+		schema.fillDefaults(instance["spec"])
+	}
+}
+
 func (r *Revision) inputPaths(id string) Paths {
 	if id == varSelf && r.defines != nil {
-		return append(Paths{{"spec"}}, r.reads[id]...)
+		return append(Paths{{"spec"}}, r.InputReads(id)...)
 	}
-	return r.reads[id]
+	return r.InputReads(id)
 }
 
 // prefer takes these paths from one value and all else from another. Nil stands for an absent value.
