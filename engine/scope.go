@@ -208,20 +208,24 @@ func decode(data json.RawMessage) any {
 
 // StatusFields evaluates the workflow's own status fields. They are not
 // decisions, so they read whole live objects: self, each use, and children by
-// the given function.
-func StatusFields(state *State, revisions Revisions, live map[string]any, child func(events.Ref) (map[string]any, bool)) map[string]any {
+// the given function. The message says why a field that should have a value is left out.
+func StatusFields(state *State, revisions Revisions, live map[string]any, child func(events.Ref) (map[string]any, bool)) (fields map[string]any, message string) {
 	inputs := state.current()
 	if inputs == nil || revisions(inputs.Revision) == nil {
-		return nil
+		return nil, ""
 	}
 	r := newRenderer(state, revisions(inputs.Revision), inputs, nil, nil)
 	base := r.scope(events.Local)
-	return r.revision.Status(with(func(name string) (any, bool) {
+	fields, err := r.revision.Status(with(func(name string) (any, bool) {
 		if resource := r.revision.Resource(name); resource != nil {
 			return r.liveValue(resource, events.Local, func(entry *Entry) (any, bool) { return child(entry.Object) })
 		}
 		return base(name)
 	}, live))
+	if err != nil {
+		message = clipped(err.Error())
+	}
+	return fields, message
 }
 
 // current returns the inputs that best describe what is in the cluster.

@@ -126,6 +126,8 @@ func (s *stage) do(input string) []string {
 		s.play(events.CheckpointFound{Checkpoint: checkpoint}, s.inputs(rest))
 	case "lose":
 		s.lose(rest)
+	case "written": // PROBLEMS with the status
+		s.play(events.StatusTried{StatusProblems: parse[events.StatusProblems](s, rest)})
 	case "status":
 		return describeStatus(s.state)
 	default:

@@ -88,6 +88,9 @@ func describeStatus(state *engine.State) []string {
 		fmt.Sprintf("%s (%s): %s", standing.State, standing.Reason, standing.Message),
 		fmt.Sprintf("run=%d %d%% steps=%v resources=%v", summary.Run, summary.Percent, summary.Steps, summary.Resources),
 	}
+	if len(standing.Attention) > 0 {
+		lines[1] += fmt.Sprintf(" attention=%v", standing.Attention)
+	}
 	if summary.Targets != nil {
 		lines[1] += fmt.Sprintf(" targets=%v", *summary.Targets)
 	}
@@ -120,6 +123,11 @@ func describe(decision events.Event) string {
 		if strings.HasPrefix(e.Step, "(") {
 			return ""
 		}
+	case events.OutageJudged:
+		if !e.Over || e.Seconds == 0 {
+			return ""
+		}
+		return fmt.Sprintf("%s %s is over after %ds", name, e.Object, e.Seconds)
 	case events.RunStarted:
 		return fmt.Sprintf("%s run=%d plan=%s (%s)", name, e.Run, e.Plan, e.Cause)
 	case events.CommandIssued:

@@ -153,6 +153,8 @@ func (t *Turn) decide() error {
 	t.askBeforeRepair()
 	t.adopt()
 	t.judgeTheRest()
+	t.judgeResources()
+	t.judgeOutages()
 	if t.Found == nil && (t.checkpointDue || t.progressed()) {
 		plans := t.Succeeded != nil && declaresPlans(t.revision(t.Succeeded.Revision))
 		t.emit(events.Checkpointed{Plans: plans, Progress: !t.checkpointDue})

@@ -15,6 +15,7 @@ var decisions = []Event{
 	Suspended{}, Resumed{}, AdoptionAllowed{}, CorrectionsReset{}, Abandoned{}, Recovered{}, Checkpointed{}, Ended{},
 	ApplyHeld{},
 	RevisionAdvanced{}, StepRenamed{}, OverlayLeft{}, JobRecovered{},
+	ResourcesJudged{}, OutageJudged{},
 }
 
 // Purpose is why a run exists, which decides what follows its steps and what may interrupt it.

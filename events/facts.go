@@ -10,6 +10,7 @@ var facts = []Event{
 	DependentMade{}, RetentionSeen{},
 	SourcesRotated{},
 	WaitValuesSeen{},
+	StatusTried{},
 }
 
 // Problem is why something waits or has failed. The zero value is no problem.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,13 +24,17 @@ const (
 type notice struct{ severity, reason, message string }
 
 // announce tells what a record holds of note, in the log and as Kubernetes Events.
-func (l *look) announce(ctx context.Context, record events.Record) {
-	told := 0
+func (l *look) announce(ctx context.Context, record events.Record, before *engine.State) {
+	var notices []notice
 	for _, decision := range record.Decisions {
-		if n := l.noticeOf(decision); n.reason != "" && told < maxEvents {
-			told++
-			l.notify(ctx, n)
+		if n := l.noticeOf(decision); n.reason != "" && len(notices) < maxEvents {
+			notices = append(notices, n)
 		}
+	}
+	explained := slices.ContainsFunc(notices, func(n notice) bool { return n.severity == warning })
+	changes := standingNotices(before, l.inc.state, explained)
+	for _, n := range append(notices, changes[:min(len(changes), maxEvents)]...) {
+		l.notify(ctx, n)
 	}
 }
 
@@ -41,7 +46,11 @@ func (l *look) noticeOf(decision events.Event) notice {
 			return notice{normal, "RunSucceeded", fmt.Sprintf("plan %s (run %d) succeeded", run.Plan, e.Run)}
 		}
 	case events.RunFailed:
-		return notice{warning, "RunFailed", fmt.Sprintf("run %d failed at step %s: %s", e.Run, engine.StepName(e.Step), e.Message)}
+		message := fmt.Sprintf("run %d failed at step %s: %s", e.Run, engine.StepName(e.Step), e.Message)
+		if run := l.inc.state.Run(e.Run); run != nil {
+			message = "plan " + run.Plan + ": " + message
+		}
+		return notice{warning, "RunFailed", message}
 	case events.StepSkipped:
 		if e.Reason == events.ReasonImpossible {
 			return notice{warning, "StepImpossible", fmt.Sprintf("step %s was left out: %s", engine.StepName(e.Step), e.Message)}

@@ -31,6 +31,7 @@ func (l *look) gather(ctx context.Context, turn *engine.Turn) error {
 		turn.Learn(events.InstanceSeen{Instance: l.inc.instance})
 	}
 	l.learnResults(turn)
+	l.learnStatus(turn)
 	for _, learn := range []func(context.Context, *engine.Turn) error{
 		l.loadRevisions, l.learnDeletion, l.learnCheckpoint, l.learnInputs, l.learnWaitValues, l.learnTargets, l.learnKinds, l.learnObjects,
 		l.learnDependent, l.learnHowDeleted, l.learnRotations,

@@ -272,7 +272,7 @@ func (l *look) decide(ctx context.Context) (recorded bool, err error) {
 	if hook := l.config.Hooks.Recorded; hook != nil {
 		hook(ctx, *outcome.Record, before, outcome.State)
 	}
-	l.announce(l.inRun(ctx), *outcome.Record)
+	l.announce(l.inRun(ctx), *outcome.Record, before)
 	return true, l.compact(ctx)
 }
 

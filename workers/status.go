@@ -6,14 +6,9 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 	"time"
-
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
@@ -39,6 +34,7 @@ type progress struct {
 	// sent hashes the last status that was written, and stored what the server made of it.
 	sent, stored [sha256.Size]byte
 	status       storedStatus
+	attempts     statusAttempts
 }
 
 // report brings the instance up to date with its history, once there is nothing more to do for now.
@@ -119,45 +115,6 @@ func (l *look) storedStatus() *storedStatus {
 	return stored
 }
 
-// writeStatus writes only what differs, so that a settled instance is left alone across restarts too.
-func (l *look) writeStatus(ctx context.Context) error {
-	stored := l.storedStatus()
-	whole := engine.StatusFields(l.inc.state, l.loadedRevision, l.live, func(ref events.Ref) (map[string]any, bool) {
-		fields, err := parse(l.sight(events.RoleChild, ref).held).Fields()
-		return fields, err == nil
-	})
-	var describes *engine.State
-	if whole == nil {
-		if whole, describes = map[string]any{}, l.inc.state; stored.describes == describes {
-			return nil
-		}
-	}
-	own := l.ownStatus(stored.conditions)
-	maps.Copy(whole, own)
-	wanted, told := encode(whole), &l.inc.progress
-	digest := sha256.Sum256(wanted)
-	if bytes.Equal(wanted, stored.raw) || told.sent == digest && told.stored == sha256.Sum256(stored.raw) || reflect.DeepEqual(decode(wanted), decode(stored.raw)) {
-		stored.describes = describes
-		return nil
-	}
-	if err := l.verifyHead(ctx); err != nil {
-		return err
-	}
-	err := l.patchStatus(ctx, wanted)
-	if apierrors.IsInvalid(err) && len(whole) > len(own) {
-		l.config.Logger.WarnContext(ctx, "the workflow's status fields are left out", "instance", l.describe(), "error", err)
-		err = l.patchStatus(ctx, encode(own))
-	}
-	if err != nil && !errors.Is(err, errAgain) {
-		return fmt.Errorf("writing its status: %w", err)
-	}
-	if err == nil {
-		stored = l.storedStatus()
-		told.written, told.sent, told.stored, stored.describes = l.config.Now(), digest, sha256.Sum256(stored.raw), describes
-	}
-	return err
-}
-
 // ownStatus keeps each condition's time for as long as the condition holds.
 func (l *look) ownStatus(stored []projections.Condition) map[string]any {
 	state := l.inc.state
@@ -177,13 +134,4 @@ func (l *look) ownStatus(stored []projections.Condition) map[string]any {
 	}
 	fields, _ := decode(encode(status)).(map[string]any)
 	return fields
-}
-
-// patchStatus replaces the whole status. A merge patch would ignore a wrong UID and keep a predecessor's fields.
-func (l *look) patchStatus(ctx context.Context, status json.RawMessage) error {
-	return l.patchInstance(ctx, kube.Patch{Status: true, Body: encode([]kube.Operation{
-		kube.Test("/metadata/uid", l.object.UID),
-		kube.Set("/metadata/resourceVersion", l.object.ResourceVersion),
-		kube.Set("/status", status),
-	})})
 }

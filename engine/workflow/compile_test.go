@@ -65,6 +65,7 @@ func TestRevisionResolvesOrderAndDefaults(t *testing.T) {
 	if err != nil || scheduleErr != nil {
 		t.Fatal(err, scheduleErr)
 	}
+	status, _ := r.Status(scopeOf(tree(t, "server: {metadata: {name: db}}")))
 	for name, pair := range map[string][2]any{
 		"user":      {r.User, "system:serviceaccount:ops:runner"},
 		"uses":      {[]string{r.Uses[0].ID, r.Uses[1].ID}, []string{"profile", "limits"}},
@@ -82,7 +83,7 @@ func TestRevisionResolvesOrderAndDefaults(t *testing.T) {
 		"sleep":        {nap, 90 * time.Second},
 		"schedule off": {schedule, ""},
 		"reads":        {[]Paths{r.Reads("server"), r.Reads("profile"), r.Reads("limits")}, []Paths{{{"status", "readyReplicas"}}, {{"data"}}, nil}},
-		"status":       {r.Status(scopeOf(tree(t, "server: {metadata: {name: db}}"))), tree(t, "endpoint: {host: db}")},
+		"status":       {status, tree(t, "endpoint: {host: db}")},
 	} {
 		if diff := cmp.Diff(pair[1], pair[0]); diff != "" {
 			t.Errorf("%s: %s", name, diff)

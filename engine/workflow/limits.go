@@ -26,6 +26,7 @@ const (
 	maxForEachCost      = 20_000_000 // of one expression, for all the items
 	maxInstanceBytes    = 16 << 20   // of all that an instance renders
 	maxRenderedBytes    = 4 << 20    // of one template
+	maxStatusBytes      = 512 << 10  // of a workflow's own status fields, as JSON
 	maxRandomLength     = 1024
 	maxProblems         = 200
 )

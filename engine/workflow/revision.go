@@ -87,14 +87,6 @@ func find[T any](list []*T, matches func(*T) bool) *T {
 // each element. It is nil if nothing is read.
 func (r *Revision) Reads(id string) Paths { return r.reads[id] }
 
-// Status gives the workflow's own status fields, less those that have no value or fail. It is nil if none remain.
-func (r *Revision) Status(scope Scope) map[string]any {
-	if r.status == nil {
-		return nil
-	}
-	return (&evaluation{scope: scope}).available(r.status.root)
-}
-
 // Use is an object, or a list of objects, that a workflow reads but does not own.
 type Use struct {
 	ID   string

@@ -207,12 +207,14 @@ func (ev *evaluation) text(t *term) (any, error) {
 	return strings.Join(pieces, ""), nil
 }
 
+var errNoText = errors.New(`gives no value, so it cannot be part of text; give it a default, as in .orValue("")`)
+
 func pieceText(value any) (string, error) {
 	if text, ok := scalarText(value); ok {
 		return text, nil
 	}
 	if value == nil || value == omitted {
-		return "", errors.New(`gives no value, so it cannot be part of text; give it a default, as in .orValue("")`)
+		return "", errNoText
 	}
 	return "", fmt.Errorf("gives %s, which cannot be part of text; use json.marshal, or make it the whole field", aType(typeOf(value)))
 }
@@ -257,30 +259,4 @@ func (ev *evaluation) key(t *term) (string, error) {
 		return "", fmt.Errorf("%s: a key must be text, not %s", t.field, aType(typeOf(value)))
 	}
 	return key, nil
-}
-
-// available evaluates an object's fields one by one, and keeps those that have a value.
-func (ev *evaluation) available(t *term) map[string]any {
-	var object map[string]any
-	for i, child := range t.children {
-		var value any
-		key, err := ev.key(t.keys[i])
-		switch {
-		case err != nil:
-		case child.kind != objectTerm:
-			value, err = ev.value(child)
-		default:
-			if inner := ev.available(child); inner != nil {
-				value = inner
-			}
-		}
-		if err != nil || value == nil || value == omitted {
-			continue
-		}
-		if object == nil {
-			object = map[string]any{}
-		}
-		object[key] = value
-	}
-	return object
 }

@@ -1,0 +1,125 @@
+package engine
+
+import (
+	"bytes"
+	"encoding/json"
+	"slices"
+
+	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/events"
+)
+
+// judgeResources records what the readiness of the inventory cannot show: a
+// declared object that is not in it, and one that is ready only because a plan has stopped it.
+func (t *Turn) judgeResources() {
+	if !t.Converged || t.Succeeded == nil || t.Deletion != nil || t.Found != nil {
+		return
+	}
+	var unmet events.Problem
+	if justChecked := t.settled && len(t.Spared.Resources)+len(t.Spared.Targets)+len(t.Spared.Objects) == 0; !justChecked {
+		unmet = t.firstUnmet()
+	}
+	if unmet != t.Health().Unmet {
+		t.emit(events.ResourcesJudged{Problem: unmet})
+	}
+}
+
+func (t *Turn) firstUnmet() events.Problem {
+	r := t.renderer(t.Succeeded, nil)
+	targets, all := t.stirred()
+	if all || t.Health().Unmet.Reason != "" {
+		targets = r.targetNames()
+	}
+	// runBound holds the resources that may render otherwise now that their run is over, and those that read them.
+	var runBound []string
+	for _, resource := range r.revision.Resources {
+		bound := readsItsRun(resource) || slices.ContainsFunc(resource.Refers, func(id string) bool { return slices.Contains(runBound, id) })
+		if bound {
+			runBound = append(runBound, resource.ID)
+		}
+		if resource.Manual {
+			continue
+		}
+		for _, target := range r.targetsAmong(resource, targets) {
+			if !t.Reachable(target) || t.Behind[target] {
+				continue
+			}
+			if unmet := t.unmetIn(r.render(resource, target), resource, bound); unmet.Reason != "" {
+				return unmet
+			}
+		}
+	}
+	return events.Problem{}
+}
+
+func (t *Turn) unmetIn(rendering rendering, resource *workflow.Resource, runBound bool) events.Problem {
+	if failure := rendering.progress.problem; !rendering.progress.done() && !runBound {
+		unmet := problem(failure.Reason, "resource %s cannot be rendered: %s", resource.ID, failure.Message)
+		unmet.Object = failure.Object
+		return unmet
+	}
+	for _, item := range rendering.items {
+		var unmet events.Problem
+		switch entry := t.Objects.Get(item.ref); {
+		case entry != nil && (entry.UID != "" || entry.Pending != 0):
+			unmet = t.overridden(entry, item)
+		case runBound && !t.deletedByAPlan(resource):
+		case isJob(item.ref) && t.Incomplete: // it may have run and expired in the part of the history that was lost
+		case t.Spared.covers(resource, events.Local):
+			unmet = problem(events.ReasonSkipped, "%s does not exist, since a step was skipped", item.ref)
+		case t.Incomplete:
+			unmet = problem(events.ReasonMissingObject, "%s has not been found since part of the history was lost", item.ref)
+		default:
+			unmet = problem(events.ReasonMissingObject, "%s does not exist", item.ref)
+		}
+		if unmet.Reason != "" {
+			unmet.Object = item.ref
+			return unmet
+		}
+	}
+	return events.Problem{}
+}
+
+// deletedByAPlan is true of a resource that has lost all its objects since the latest change.
+func (t *Turn) deletedByAPlan(resource *workflow.Resource) bool {
+	removed := slices.ContainsFunc(t.Removed, func(removal Removal) bool { return removal.Resource == resource.ID })
+	return removed && t.LastRun != t.Converging && len(t.Objects.where(func(entry *Entry) bool { return entry.Resource == resource.ID })) == 0
+}
+
+// overridden objects to a `with` that stops a workload, or whose plan did not get to its end.
+// Any other, such as an annotation that restarts pods, is what its author meant to leave.
+func (t *Turn) overridden(entry *Entry, item item) events.Problem {
+	const halfDone = "%s still has what a step's `with` set, and its plan did not finish"
+	leftByFailure := func(overlay events.Overlay) bool { return overlay.Failed && overlay.Resource == entry.Resource }
+	if entry.Applied == nil && slices.ContainsFunc(t.Overlays, leftByFailure) { // a checkpoint tells no more than that
+		return problem(events.ReasonOverridden, halfDone, item.ref)
+	}
+	if entry.Applied == nil || bytes.Equal(entry.Applied.Manifest, item.desired.Manifest) {
+		return events.Problem{}
+	}
+	if scaledToZero(entry.Applied) && !scaledToZero(item.desired) {
+		return problem(events.ReasonOverridden, "%s has been scaled to 0 by a plan", item.ref)
+	}
+	// A failed run is forgotten when its plan starts again, which may be long before that applies anything.
+	run := t.Run(entry.Run)
+	known := run == nil && t.Health().Unmet.Reason == events.ReasonOverridden && t.Health().Unmet.Object == item.ref
+	if entry.Applied.Base == item.desired.Base && (known || run != nil && run.cutShort()) {
+		return problem(events.ReasonOverridden, halfDone, item.ref)
+	}
+	return events.Problem{}
+}
+
+func (r *Run) cutShort() bool {
+	skipped := func(step *Step) bool { return step.Phase == Skipped && step.Problem.Reason == events.ReasonRequested }
+	return r.Phase == Failed || r.Phase == Superseded || r.Phase == Succeeded && r.anyStep(skipped) != nil
+}
+
+func scaledToZero(desired *events.Desired) bool {
+	var manifest struct {
+		Spec struct {
+			Replicas *float64 `json:"replicas"`
+		} `json:"spec"`
+	}
+	err := json.Unmarshal(desired.Manifest, &manifest)
+	return err == nil && manifest.Spec.Replicas != nil && *manifest.Spec.Replicas == 0
+}
