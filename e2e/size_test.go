@@ -15,7 +15,7 @@ import (
 func TestAnInstanceOverALimitStallsAndOneBelowWorks(t *testing.T) {
 	t.Parallel()
 	k := widgets{apptest.Isolated(t, devcluster.Options{NoStandIn: true}), t}
-	keepFew := func(config *app.Config) { config.Worker.KeepRuns = 1 }
+	keepFew := func(config *app.Config) { config.Retention.Runs = 1 }
 	server := k.Start(keepFew)
 	k.define(`
   resources:
