@@ -59,6 +59,7 @@ func (q *inquiry) advise(cause *Cause, state *engine.State, found finding) {
 	if found.run != nil && found.run.Phase == engine.Failed && (!found.run.Patient || cause.Next == nil) {
 		cause.Next = q.afterFailure(state, found)
 	}
+	q.adviseOnRefusal(cause, state, found)
 }
 
 // remedies are for the causes that no command of Reckon's removes.

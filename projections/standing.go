@@ -108,6 +108,7 @@ func standing(state State, reason events.Reason, message string) Standing {
 func needsAPerson(reason events.Reason) bool {
 	return slices.Contains([]events.Reason{
 		events.ReasonOwnedByOther, events.ReasonForbidden, events.ReasonCycle, events.ReasonExpression, events.ReasonDriftFight,
+		events.ReasonAllocated, events.ReasonBlocked,
 	}, reason)
 }
 
