@@ -101,7 +101,7 @@ func (l *look) loadAndMend(ctx context.Context) (folded, error) {
 		for _, stored := range history.records {
 			lastPosition = max(lastPosition, stored.Record.Position)
 		}
-		lost := fmt.Sprintf("records %d to %d are lost, because some of them were missing or damaged", history.state.Position+1, lastPosition)
+		lost := lostRecords(history.state.Position+1, lastPosition)
 		if err := l.restartHistory(ctx, history.state, history.head(), lastPosition, lost); err != nil {
 			return history, err
 		}
@@ -111,6 +111,38 @@ func (l *look) loadAndMend(ctx context.Context) (folded, error) {
 		l.trimDamage(ctx, history.restart)
 	}
 	return history, nil
+}
+
+// NoteGap says that a history may have lost a record since it was read.
+func (w *Worker) NoteGap(id events.HistoryID) {
+	w.locked(func() {
+		if w.names[id.Key] == nil {
+			return
+		}
+		for _, inc := range w.names[id.Key].incarnations {
+			inc.gapReported = inc.gapReported || inc.id == id
+		}
+		w.wake(id.Key, bulk)
+	})
+}
+
+// checkGap mends a history from the state in memory, so that only its past is lost.
+func (l *look) checkGap(ctx context.Context) error {
+	inc, reported := l.inc, false
+	l.locked(func() { reported, inc.gapReported = inc.gapReported, false })
+	if !reported || inc.stale {
+		return nil
+	}
+	history, err := l.load(ctx, inc.id)
+	if err != nil || !history.broken || history.head() != inc.sequence {
+		inc.stale = history.broken || history.restart > 0
+		return err
+	}
+	return l.restartHistory(ctx, inc.state, inc.sequence, inc.state.Position, lostRecords(1, inc.state.Position))
+}
+
+func lostRecords(from, to int64) string {
+	return fmt.Sprintf("records %d to %d are lost, because some of them were missing or damaged", from, to)
 }
 
 // restartHistory appends a snapshot of what is still known, which may be nothing, and removes all before it.

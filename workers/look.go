@@ -158,6 +158,9 @@ func (l *look) run(ctx context.Context, distrust bool) error {
 			return err
 		}
 	}
+	if err := l.checkGap(ctx); err != nil && !errors.Is(err, errAgain) {
+		return err
+	}
 	for range maxRounds {
 		l.wake, l.current = time.Time{}, false
 		err := l.round(ctx)

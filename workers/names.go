@@ -20,12 +20,14 @@ type name struct {
 }
 
 // incarnation is a worker's memory of one history. Only the look at its name
-// touches it, apart from the first three fields, which change under the worker's lock.
+// touches it, apart from the first four fields, which change under the worker's lock.
 type incarnation struct {
 	state    *engine.State
 	sequence uint64
 	// heard is the highest sequence that the log is known to hold.
 	heard uint64
+	// gapReported asks the next look to check that the log still has all that the state came from.
+	gapReported bool
 
 	id events.HistoryID
 	// instance is set for one that has no history yet.

@@ -7,10 +7,12 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/reckon-dev/reckon/events"
 )
@@ -78,6 +80,8 @@ type Outline struct {
 	Head  uint64
 	Age   time.Duration
 	Ended bool
+	// Gap means that a record does not follow the one before it. That may only be a trim in progress.
+	Gap bool
 
 	revisions []string
 }
@@ -105,6 +109,10 @@ func (s *Store) Survey(ctx context.Context) ([]*Outline, error) {
 			}
 			outline = &Outline{ID: id}
 			outlines, bySubject[msg.Subject] = append(outlines, outline), outline
+		}
+		after := msg.Header.Get(jetstream.ExpectedLastSubjSeqHeader)
+		if outline.Head > 0 && after != strconv.FormatUint(outline.Head, 10) {
+			outline.Gap = true
 		}
 		outline.Head, outline.Age = msg.Sequence, info.TimeStamp.Sub(msg.Time)
 		if ended := msg.Header.Get(endedHeader); ended != "" {

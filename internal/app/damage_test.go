@@ -8,10 +8,12 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/app"
 	"github.com/reckon-dev/reckon/internal/app/apptest"
 	"github.com/reckon-dev/reckon/internal/devcluster"
 	"github.com/reckon-dev/reckon/internal/diagnose"
@@ -131,4 +133,31 @@ func TestAnInstanceOutlivesTheRevisionThatItsHistoryRestsOn(t *testing.T) {
 		t.Errorf("the history says %q of its loss", lost)
 	}
 	remove(object)
+}
+
+func TestARecordThatGoesWhileAWorkerRunsCostsOnlyThePast(t *testing.T) {
+	t.Parallel()
+	ctx, rig := t.Context(), apptest.Isolated(t, devcluster.Options{NoStandIn: true})
+	rig.Start(func(config *app.Config) { config.Retention.Period = time.Second })
+	rig.Apply(note)
+	writeNote(rig, "a", "one")
+	object, streams := writeNote(rig, "a", "two"), rig.Store()
+	id := object.History().State.Instance.History()
+	records, err := streams.Read(ctx, id, 0)
+	must(t, err)
+	js, err := jetstream.New(rig.Conn)
+	must(t, err)
+	stream, err := js.Stream(ctx, "RECKON_HISTORY")
+	must(t, err)
+	must(t, stream.DeleteMsg(ctx, records[1].Sequence))
+
+	rig.Eventually("the history to be mended", func() error {
+		records, err := streams.Read(ctx, id, 0)
+		must(t, err)
+		return apptest.Equal("whether it tells of a loss", records[0].Record.Lost != "", true)
+	})
+	history := writeNote(rig, "a", "three").History()
+	if recoveries := apptest.Events[events.Recovered](history); len(recoveries) > 0 || history.State.LastRun != 3 {
+		t.Errorf("it has had %d runs and %d recoveries, want 3 and none", history.State.LastRun, len(recoveries))
+	}
 }

@@ -80,6 +80,7 @@ func (c *collector) collectHistories(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	c.reportGaps(outlines)
 	keep, ended := c.config.Retention, 0
 	var kept []*store.Outline
 	for _, outline := range outlines {

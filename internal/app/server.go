@@ -170,6 +170,7 @@ func (s *Server) serve(ctx context.Context) error {
 	group.Go(func() error { return current.hub.Run(ctx) })
 	group.Go(func() error { return current.collect(ctx) })
 	group.Go(func() error { return current.shareRefusals(ctx) })
+	group.Go(func() error { return current.hearOfGaps(ctx) })
 	group.Go(func() error { return current.standAside(ctx) })
 	group.Go(func() error { return current.restoreCRDs(ctx) })
 	group.Go(func() error { return current.work(ctx, views) })

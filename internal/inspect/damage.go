@@ -1,6 +1,8 @@
 package inspect
 
 import (
+	"slices"
+
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/projections"
@@ -12,6 +14,14 @@ const ReasonDamaged events.Reason = "HistoryDamaged"
 // add folds the next record into the history, in place. After a break, only a snapshot counts.
 func (h *History) add(stored events.Stored) {
 	h.head = stored.Sequence
+	for _, event := range slices.Concat(stored.Record.Facts, stored.Record.Decisions) {
+		switch event.(type) {
+		case events.Ended:
+			h.ended = true
+		case events.ReturnSeen:
+			h.ended = false
+		}
+	}
 	if h.Damaged && stored.Record.Snapshot == nil {
 		return
 	}
@@ -44,9 +54,15 @@ func (f Found) anyHistory() *History {
 
 // Damage says how an incarnation stands if its history is damaged, which its status cannot know.
 func (f Found) Damage() (projections.Standing, bool) {
-	const message = "records of its history are missing or damaged; a running worker recovers it from the cluster"
-	if f.Object.Terminating() {
-		return standing(projections.Deleting, ReasonDamaged, message), f.damaged != nil
+	const damage = "records of its history are missing or damaged"
+	state := projections.Reconciling
+	switch {
+	case f.damaged == nil:
+		return projections.Standing{}, false
+	case f.damaged.ended:
+		return standing(projections.Ended, ReasonDamaged, "it has ended, and "+damage), true
+	case f.Object.Terminating():
+		state = projections.Deleting
 	}
-	return standing(projections.Reconciling, ReasonDamaged, message), f.damaged != nil
+	return standing(state, ReasonDamaged, damage+"; a running worker mends it by itself"), true
 }

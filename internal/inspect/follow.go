@@ -130,7 +130,7 @@ func (in *Installation) Follow(ctx context.Context, found Found, each func(Found
 func (h *History) next(stored events.Stored) *History {
 	next := &History{ID: stored.History, State: &engine.State{}}
 	if h != nil {
-		next.State, next.Damaged = h.State.Clone(), h.Damaged
+		next.State, next.Damaged, next.ended = h.State.Clone(), h.Damaged, h.ended
 	}
 	next.add(stored)
 	return next

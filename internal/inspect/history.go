@@ -20,6 +20,8 @@ type History struct {
 	Damaged bool
 
 	head uint64
+	// ended is for a damaged history, whose state cannot tell.
+	ended bool
 }
 
 // Head is the stream sequence of the last record, after which to follow.
