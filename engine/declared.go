@@ -60,7 +60,10 @@ func (t *Turn) unmetIn(rendering rendering, resource *workflow.Resource, runBoun
 	}
 	for _, item := range rendering.items {
 		var unmet events.Problem
-		switch entry := t.Objects.Get(item.ref); {
+		entry := t.Objects.Get(item.ref)
+		switch displaced := t.displaced(entry, item); {
+		case displaced.Reason != "":
+			unmet = displaced
 		case entry != nil && (entry.UID != "" || entry.Pending != 0):
 			unmet = t.overridden(entry, item)
 		case runBound && !t.deletedByAPlan(resource):

@@ -33,11 +33,27 @@ func (o *rollout) refuseDuplicate(item item) progress {
 		if other == item.resource || other.Manual && !o.isApplying(other) {
 			continue
 		}
-		ids := []string{item.resource.ID, other.ID}
-		slices.Sort(ids)
-		return fail(events.ReasonInvalid, "resources[%s] and resources[%s] are both %s; give each its own name", ids[0], ids[1], item.ref)
+		return progress{standing: failing, problem: duplicate(item, other)}
 	}
 	return progress{}
+}
+
+func duplicate(item item, other *workflow.Resource) events.Problem {
+	return problem(events.ReasonInvalid, "resources[%s] and resources[%s] are both %s; give each its own name",
+		min(item.resource.ID, other.ID), max(item.resource.ID, other.ID), item.ref)
+}
+
+// displaced is the problem, between runs, of an item whose object is another resource's.
+func (t *Turn) displaced(entry *Entry, item item) events.Problem {
+	if entry != nil && entry.Resource == item.resource.ID {
+		return events.Problem{}
+	}
+	for _, other := range t.renderer(t.Succeeded, nil).declarers(item.ref) {
+		if other != item.resource && !other.Manual {
+			return duplicate(item, other)
+		}
+	}
+	return events.Problem{}
 }
 
 // isApplying reports whether a running step of the rollout's run applies a resource.

@@ -76,7 +76,13 @@ func (t *Turn) changedInput(run *Run) string {
 // If it may go, it gives the apply's place in its streak, which is zero for a new object.
 func (o *rollout) brakeApply(item item, entry *Entry) (place int, result progress) {
 	if entry == nil {
+		entry = o.formerObject(item)
+	}
+	if entry == nil {
 		return 0, progress{}
+	}
+	if entry.Refused.Reason == events.ReasonNoProgress {
+		return 0, fail(entry.Refused.Reason, "%s: %s", entry.Object, entry.Refused.Message).about(entry.Object)
 	}
 	streak := entry.Rewrites
 	if streak == nil || streak.Position < o.lastProgress() || streak.Held != item.desired.Base && o.Time.Sub(streak.Last) >= feedbackWindow {
@@ -86,12 +92,12 @@ func (o *rollout) brakeApply(item item, entry *Entry) (place int, result progres
 	case streak.exhausted():
 		result = fail(events.ReasonNoProgress, "each of its last %d applies changed a value that resources[%s] reads; make the workflow stop reading what it writes", streak.Count, item.resource.ID)
 		o.withdraw(entry)
-		o.emit(events.ApplyHeld{Problem: result.about(item.ref).problem})
-		return 0, fail(events.ReasonNoProgress, "%s: %s", item.ref, result.problem.Message).about(item.ref)
+		o.emit(events.ApplyHeld{Problem: result.about(entry.Object).problem})
+		return 0, fail(events.ReasonNoProgress, "%s: %s", entry.Object, result.problem.Message).about(entry.Object)
 	case !o.slowed(streak.Streak):
 		return streak.Count + 1, progress{}
 	}
-	result = wait(events.ReasonBackoff, "%s: slowed, since it was applied %d times in a row", item.ref, streak.Count).about(item.ref)
+	result = wait(events.ReasonBackoff, "%s: slowed, since it was applied %d times in a row", entry.Object, streak.Count).about(entry.Object)
 	if streak.Held != item.desired.Base {
 		o.emit(events.ApplyHeld{Problem: result.problem, Base: item.desired.Base})
 	}
@@ -99,6 +105,19 @@ func (o *rollout) brakeApply(item item, entry *Entry) (place int, result progres
 		o.memory.restless[item.ref.Target] = true // a remembered result would not ask to be woken
 	}
 	return 0, result
+}
+
+// formerObject is the newest object of a resource that a repair gives another name, or nil. The new one carries on its streak.
+func (o *rollout) formerObject(item item) (former *Entry) {
+	if o.step != nil || item.resource.ForEach != nil {
+		return nil
+	}
+	for entry := range o.Objects.in(item.ref.Target) {
+		if entry.Resource == item.resource.ID && (former == nil || entry.Stamp > former.Stamp) {
+			former = entry
+		}
+	}
+	return former
 }
 
 // lastProgress is the position at which a step of the rollout's run last began an attempt, an item or a batch.

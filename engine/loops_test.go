@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -88,5 +89,38 @@ func TestEditsAreNeverSlowed(t *testing.T) {
 	}
 	if s.state.LastCommand != 50 {
 		t.Errorf("50 edits made %d writes", s.state.LastCommand)
+	}
+}
+
+func TestARepairThatKeepsRenamingAnObjectStalls(t *testing.T) {
+	s := newStage(t)
+	s.do(`workflow
+  resources:
+    - {id: source, template: {apiVersion: v1, kind: ConfigMap, metadata: {name: source}, data: {count: "0"}}}
+    - {id: copy, template: {apiVersion: v1, kind: ConfigMap, metadata: {name: "copy-${source.data.count}"}}}`)
+	s.do("spec {}")
+	for range 30 {
+		s.feed("1")
+		if !s.wake.IsZero() {
+			s.advance(s.wake.Sub(s.now).String())
+		}
+	}
+	if standing := projections.StandingOf(s.state); standing.State != projections.Stalled || standing.Reason != events.ReasonNoProgress || s.state.LastCommand != 2+2*24 {
+		t.Errorf("after %d writes it is %+v", s.state.LastCommand, standing)
+	}
+	s.checkHistory()
+}
+
+func TestALiveValueThatMakesTwoResourcesOneObjectStalls(t *testing.T) {
+	s := newStage(t)
+	s.do(`workflow
+  resources:
+    - {id: source, template: {apiVersion: v1, kind: ConfigMap, metadata: {name: source}, data: {name: copy}}}
+    - {id: copy, template: {apiVersion: v1, kind: ConfigMap, metadata: {name: "${source.data.name}"}}}`)
+	s.do("spec {}")
+	s.do("see source {verdict: {ready: true}, values: {data: {name: source}}}")
+	standing := projections.StandingOf(s.state)
+	if standing.State != projections.Stalled || !strings.Contains(standing.Message, "resources[copy] and resources[source]") || s.state.LastCommand != 2 {
+		t.Errorf("after %d writes it is %+v", s.state.LastCommand, standing)
 	}
 }

@@ -33,7 +33,8 @@ type statusAttempts struct {
 	refusedFields [sha256.Size]byte
 	retryFields   time.Time
 	// retry is when a teardown may next spend time on its status.
-	retry time.Time
+	retry  time.Time
+	streak statusStreak
 }
 
 // learnStatus puts in the history what only writing the status shows, so that all who read it can tell.
@@ -102,7 +103,7 @@ func (l *look) tryStatus(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("writing its status: %w", err)
 	}
-	if fields == nil {
+	if fields == nil && !l.inc.progress.attempts.streak.held {
 		l.storedStatus().describes = state
 	}
 	return nil
@@ -170,6 +171,10 @@ func describeRefusal(err error) string {
 func (l *look) putStatus(ctx context.Context, wanted json.RawMessage) error {
 	told, stored, digest := &l.inc.progress, l.storedStatus().raw, sha256.Sum256(wanted)
 	if bytes.Equal(wanted, stored) || told.sent == digest && told.stored == sha256.Sum256(stored) || reflect.DeepEqual(decode(wanted), decode(stored)) {
+		told.attempts.streak.held = false
+		return nil
+	}
+	if l.statusHeld() {
 		return nil
 	}
 	if err := l.verifyHead(ctx); err != nil {
