@@ -59,6 +59,8 @@ type life struct {
 	undoRefused bool
 	// helped counts the requests that users made to get it going again.
 	helped map[events.Action]int
+	// plans has the plan of each run, which a checkpoint may carry past the loss of its records.
+	plans map[int]string
 	// succeeded has the plan/step of each Job and call that has, and leftOut those that read a resource which is left out.
 	succeeded, leftOut map[string]bool
 	once               map[string]*success
@@ -189,7 +191,7 @@ func (c *checker) noteInstance(object *model.Object) {
 		if i < 0 {
 			key := object.Key
 			ref := events.Ref{Target: events.Local, Group: key.Group, Kind: key.Kind, Namespace: key.Namespace, Name: key.Name}
-			l := &life{revision: revision, key: key, instance: events.Instance{Ref: ref, UID: object.UID, Workflow: revision.Name}}
+			l := &life{revision: revision, key: key, instance: events.Instance{Ref: ref, UID: object.UID, Workflow: revision.Name}, plans: map[int]string{}}
 			l.succeeded, l.leftOut, l.once, l.lost = map[string]bool{}, map[string]bool{}, map[string]*success{}, map[place]*work{}
 			i, c.lives, c.byID[l.instance.Incarnation()] = len(c.lives), append(c.lives, l), l
 		}
@@ -413,15 +415,16 @@ func (c *checker) appended(id events.HistoryID, record events.Record) {
 		switch e := event.(type) {
 		case events.RunStarted:
 			began = e.Run
+			l.plans[e.Run] = e.Plan
 			c.checkIdle(l, e.Plan)
 		case events.RunResumed:
 			began = e.Run
-			c.checkIdle(l, c.ledgers.of(id.Incarnation).plans[e.Run])
+			c.checkIdle(l, l.plans[e.Run])
 		case events.RunSucceeded, events.RunFailed, events.RunSuperseded, events.RunParked, events.CheckpointFound, events.ReturnSeen:
 			delete(c.active, id)
 		case events.CommandIssued:
 			c.commands[issued{l, e.Number}] = e.ID
-			c.stepOf[e.ID] = c.ledgers.stepOf(l.instance, e.Run, e.Step)
+			c.stepOf[e.ID] = l.plans[e.Run] + "/" + e.Step
 		case events.CommandDoubted:
 			c.doubted[c.commands[issued{l, e.Number}]] = true
 		case events.CommandTried:
@@ -461,7 +464,7 @@ func (c *checker) noteEvent(l *life, event events.Event) {
 	case events.StepApproved:
 		c.noteApproval(l, c.ledgers.of(l.instance.Incarnation()).questions[e.StepID])
 	case events.StepSkipped:
-		l.leftOut[c.ledgers.stepOf(l.instance, e.Run, e.Step)] = e.Reason == events.ReasonLeftOut
+		l.leftOut[l.plans[e.Run]+"/"+e.Step] = e.Reason == events.ReasonLeftOut
 		l.untidy = l.untidy || e.Reason == events.ReasonImpossible
 	case events.RequestSeen:
 		if e.Request.Action == events.ActionApprove {

@@ -78,8 +78,3 @@ func (all ledgers) note(id events.HistoryID, record events.Record) {
 func (all ledgers) pending(instance events.Instance, command events.Command) bool {
 	return all.of(instance.Incarnation()).open[command.Number] == command.ID
 }
-
-// stepOf gives a step's name as plan/step.
-func (all ledgers) stepOf(instance events.Instance, run int, step string) string {
-	return all.of(instance.Incarnation()).plans[run] + "/" + step
-}

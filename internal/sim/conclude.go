@@ -138,7 +138,7 @@ func (s *simulation) answer() (helped bool) {
 	for _, l := range s.checker.lives {
 		state := s.reader.state(l.instance)
 		givenUp := slices.ContainsFunc(state.Objects.Sorted(), func(entry *engine.Entry) bool {
-			return entry.Drift.Reason == events.ReasonDriftFight || entry.Refused.Reason != ""
+			return entry.Drift.Reason == events.ReasonDriftFight || entry.Drift.Reason == events.ReasonDataLost || entry.Refused.Reason != ""
 		})
 		switch {
 		case state.Suspended && state.Deletion == nil:

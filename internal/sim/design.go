@@ -28,6 +28,8 @@ const (
 	requiredUse
 	heldUse
 	optionalUse
+	// ownChildUse reads one of the instance's own objects, which a mistake in the spec makes it keep changing.
+	ownChildUse
 )
 
 // resourceSort is also the start of a resource's id.
@@ -93,8 +95,8 @@ type stepDesign struct {
 	// identity is the name that it had at first.
 	identity string
 	// resource is what it acts on. An apply also takes all that are declared before that.
-	resource                    string
-	ifEnabled, forEach, retried bool
+	resource                             string
+	ifEnabled, forEach, retried, batched bool
 	// ownImage makes a Job run the image in the spec.
 	ownImage bool
 }
@@ -109,7 +111,10 @@ func oneOf[T any](d dice, items ...T) T { return items[d.IntN(len(items))] }
 // newDesign keeps each design small, since a seed's few actions would be spread too thinly over a large one.
 func newDesign(number uint64) design {
 	roll := dice{rand.New(rand.NewPCG(number, 3))}
-	d := design{attached: roll.oneIn(5), twin: roll.oneIn(4), use: oneOf(roll, noUse, noUse, noUse, noUse, requiredUse, heldUse, optionalUse)}
+	d := design{attached: roll.oneIn(5), twin: roll.oneIn(4)}
+	if roll.oneIn(2) {
+		d.use = oneOf(roll, requiredUse, requiredUse, heldUse, heldUse, heldUse, optionalUse, optionalUse, ownChildUse)
+	}
 	for range oneOf(roll, 1, 1, 2, 2, 2, 3, 3, 4) {
 		d.addResource(roll)
 	}
@@ -179,7 +184,7 @@ func (d *design) addPlan(roll dice, name string) {
 		sorts = []stepSort{aJobStep, aJobStep, aJobStep, aCall, aSleep, anApproval}
 	}
 	for range oneOf(roll, 1, 1, 2, 2, 3) {
-		step := stepDesign{sort: oneOf(roll, sorts...), resource: oneOf(roll, d.resources...).id, retried: roll.oneIn(5)}
+		step := stepDesign{sort: oneOf(roll, sorts...), resource: oneOf(roll, d.resources...).id, retried: roll.oneIn(5), batched: roll.oneIn(2)}
 		step.name = fmt.Sprint(step.sort, len(p.steps)+1)
 		step.identity = step.name
 		if server := slices.IndexFunc(d.resources, resourceDesign.runsPods); step.sort == aStop && server >= 0 {

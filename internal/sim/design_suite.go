@@ -88,6 +88,9 @@ func (d *design) editsOf(g *given, text string) []edit {
 		spec("value", "two", false), spec("image", "app:2", false), spec("image", brokenImage, true), spec("enabled", false, false),
 		spec("items", list{"x"}, false), spec("class", "fast", stuck), spec("alias", "other", false),
 	}
+	if d.use == ownChildUse {
+		edits = append(edits, spec("value", loopingValue, true))
+	}
 	for _, r := range d.resources {
 		if r.sort == aConfigMap && !r.aliased && !r.forEach {
 			edits = append(edits, spec("alias", r.name, true))

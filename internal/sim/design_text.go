@@ -19,6 +19,8 @@ const (
 	designName    = "app"
 	// brokenImage is one that no node can pull.
 	brokenImage = "missing.invalid/app"
+	// loopingValue makes an instance that uses its own child keep changing it.
+	loopingValue = "loop"
 	// onceLabel is on the pods of a once step, and stays the same when the step is renamed.
 	onceLabel = "sim.reckon.dev/once"
 )
@@ -48,13 +50,17 @@ func (d *design) workflow() tree {
 	}
 	use := tree{"id": "profile", "ref": tree{"apiVersion": "v1", "kind": "ConfigMap", "name": "profile"}}
 	setIf(d.use == heldUse, use, true, "hold")
-	setIf(d.use == optionalUse, use, true, "optional")
+	setIf(d.use == ownChildUse, use, "${self.metadata.name}-echo", "ref", "name")
+	setIf(d.use == optionalUse || d.use == ownChildUse, use, true, "optional")
 	setIf(d.use != noUse, spec, list{use}, "uses")
 	setIf(d.has(aNamespace), spec, true, "otherNamespaces")
 
 	var resources, plans list
 	for _, r := range d.resources {
 		resources = append(resources, d.resourceText(r))
+	}
+	if d.use == ownChildUse {
+		resources = append(resources, echoText())
 	}
 	for _, p := range d.plans {
 		plans = append(plans, d.planText(p))
@@ -68,6 +74,11 @@ func (d *design) workflow() tree {
 	spec["resources"] = resources
 	setIf(plans != nil, spec, plans, "plans")
 	return manifestOf(reckonGroup+"/v1alpha1", "Workflow", designName, tree{"spec": spec})
+}
+
+func echoText() tree {
+	const flipped = `${self.spec.value == "` + loopingValue + `" && profile != null && profile.data.?side.orValue("") == "heads" ? "tails" : "heads"}`
+	return tree{"id": "echo", "template": manifestOf("v1", "ConfigMap", "${self.metadata.name}-echo", tree{"data": tree{"side": flipped}})}
 }
 
 func (d *design) shardsField() string {
@@ -220,6 +231,7 @@ func (d *design) stepTexts(step stepDesign) list {
 		return list{text, then("check", "wait", "${"+r.id+".metadata.uid != ''}")}
 	default:
 		text["apply"] = d.upTo(step.resource)
+		setIf(step.batched && r != nil && r.forEach, text, int64(1), "batch", "size")
 	}
 	return list{text}
 }
@@ -236,7 +248,7 @@ func (d *design) manifests() []tree {
 	if d.has(aSecretCopy) {
 		all = append(all, manifestOf("v1", "Secret", "source", tree{"data": tree{"token": encoded("first-token")}}))
 	}
-	if d.use != noUse {
+	if d.use != noUse && d.use != ownChildUse {
 		all = append(all, manifestOf("v1", "ConfigMap", "profile", tree{"data": tree{"tier": "gold"}}))
 	}
 	all = append(all, d.instance("a"))

@@ -27,6 +27,7 @@ const (
 	faultReordered   = "observations reordered"
 	faultExpired     = "watch expired (410)"
 	faultRollback    = "bus rolled back"
+	faultDamage      = "history damaged"
 	faultRestore     = "etcd restored"
 	faultCutOff      = "target unreachable"
 	faultWorkload    = "workload failed"
@@ -97,6 +98,7 @@ var faults = []*kind{
 	{faultOutage, 2, (*simulation).stopForAWhile},
 	{faultPodsDie, 2, (*simulation).killPods},
 	{faultRollback, 2, (*simulation).rollBackBus},
+	{faultDamage, 1, (*simulation).damageHistory},
 	{faultRestore, 1, (*simulation).restoreEtcd},
 	{faultCutOff, 3, (*simulation).cutOffTarget},
 	{faultWorkload, 2, func(s *simulation, random *rand.Rand) bool { s.failNext += 1 + random.IntN(3); return true }},
@@ -322,14 +324,32 @@ func (s *simulation) rollBack(saved *model.Log) {
 	if s.log.Restore(saved); !s.controlled {
 		s.storeRevisions()
 	}
-	s.reader = reader{}
-	left := ledgers{}
-	_, _ = s.log.Scan(s.ctx, store.Filter{}, func(stored events.Stored) error { // It was read before.
-		left.note(stored.History, stored.Record)
-		return s.reader.fold(stored.History, stored.Record)
-	})
-	s.checker.logWentBack(left)
+	s.checker.logWentBack(s.reader.reread(s.records()))
 	s.startAll()
+}
+
+func (s *simulation) records() (all []events.Stored) {
+	_, _ = s.log.Scan(s.ctx, store.Filter{}, func(stored events.Stored) error { // The model's reads do not fail.
+		all = append(all, stored)
+		return nil
+	})
+	return all
+}
+
+// damageHistory loses a record that is not its history's last, which would be a rollback.
+func (s *simulation) damageHistory(random *rand.Rand) bool {
+	lost, ok := pick(random, slices.DeleteFunc(s.records(), func(stored events.Stored) bool {
+		head, _ := s.log.Head(s.ctx, stored.History)
+		return stored.Sequence == head
+	}))
+	if !ok {
+		return false
+	}
+	s.strike(faultDamage, "record %d of %s is damaged", lost.Record.Position, s.checker.byID[lost.History.Incarnation].key)
+	damaged := s.log.Backup()
+	damaged.Damage(lost.Sequence)
+	s.rollBack(&damaged)
+	return true
 }
 
 func (s *simulation) restoreEtcd(random *rand.Rand) bool {

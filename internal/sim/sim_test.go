@@ -95,6 +95,41 @@ func TestSoundWorkflowsKeepEveryGuarantee(t *testing.T) {
 	})
 }
 
+func TestGeneratedWorkflowsKeepEveryGuarantee(t *testing.T) {
+	count := seeds(1500, 100)
+	report := Soak(t.Context(), SoakOptions{FirstSeed: 1, Seeds: count, Parallel: runtime.GOMAXPROCS(0)})
+	for _, failure := range report.Failures {
+		t.Errorf("%s: %s\nfor the story: go run ./internal/sim/soak -explain %d", failure.Guarantee, failure.Message, failure.Seed)
+	}
+	if report.Seeds != count {
+		t.Errorf("%d of %d seeds were played", report.Seeds, count)
+	}
+}
+
+func TestAGeneratedFailureShrinksToASmallWorkflowAndStory(t *testing.T) {
+	d := newDesign(1)
+	// One resource has a name that is too long, and all else is beside the point.
+	d.twin, d.use = true, heldUse
+	d.resources = append(d.resources, resourceDesign{sort: aClaim, id: "refused", name: strings.Repeat("x", 300)})
+	d.plans = append(d.plans, planDesign{name: "backup", steps: []stepDesign{{sort: aJobStep, name: "dump"}}})
+	r := &runner{}
+	defer r.close()
+	if _, err := d.suite(r); err != nil {
+		t.Fatal(err)
+	}
+	p := r.play(1)
+	if p.failure == nil {
+		t.Fatal("the seed passes")
+	}
+	failure, small := r.explain(1, p), r.suite.design
+	if len(small.resources) != 1 || len(small.plans)+len(small.edits) > 0 || small.twin || small.use != noUse || failure.Kept > 1 {
+		t.Errorf("%d moves remain, on:\n%s", failure.Kept, failure.Workflow)
+	}
+	if !strings.Contains(failure.Workflow, "id: refused") || !strings.Contains(failure.Message, "PersistentVolumeClaim/a-xxx") {
+		t.Errorf("got %q, on:\n%s", failure.Message, failure.Workflow)
+	}
+}
+
 func TestDeadEndsAreFound(t *testing.T) {
 	want := map[string][2]string{
 		"never-ready":        {convergence, "readyReplicas > server.spec.replicas"},

@@ -98,7 +98,7 @@ func (r *runner) newSimulation(schedule uint64, narrate bool) *simulation {
 	s.random = rand.New(rand.NewPCG(schedule, 0))
 	s.started, s.entropy = map[string]int{}, newEntropy(schedule)
 	s.panicked = func(message string) { s.fail(noPanic, "%s", message) }
-	s.checker, s.users, s.workloads = newChecker(s), newUsers(), newWorkloads()
+	s.checker, s.reader, s.users, s.workloads = newChecker(s), newReader(), newUsers(), newWorkloads()
 	if narrate {
 		s.story = &story{verbose: r.verbose}
 	}

@@ -249,6 +249,10 @@ func (s *simulation) deleteNamespace(random *rand.Rand) bool {
 	if object == nil || object.Namespace == "" || random.IntN(2) == 0 {
 		return false
 	}
+	// That deletes its instances once more, and not with --cascade=orphan.
+	for _, w := range s.checker.works {
+		w.orphaned = w.orphaned && (w.life.key.Namespace != object.Namespace || s.checker.stored(w.life) == nil)
+	}
 	s.user(s.hub).Remove(s.hub.Find(model.Key{Kind: "Namespace", Name: object.Namespace}), metav1.DeletePropagationBackground)
 	return true
 }

@@ -184,6 +184,11 @@ func (l *Log) Drop(_ context.Context, id events.HistoryID, upTo uint64) error {
 	return nil
 }
 
+// Damage loses one record, as a corrupt block does.
+func (l *Log) Damage(sequence uint64) {
+	l.entries = slices.DeleteFunc(slices.Clone(l.entries), func(e entry) bool { return e.Sequence == sequence })
+}
+
 func (l *Log) purge(id events.HistoryID, below uint64) {
 	l.entries = slices.DeleteFunc(slices.Clone(l.entries), func(e entry) bool { return e.History == id && e.Sequence < below })
 }
