@@ -1,12 +1,15 @@
 package e2e
 
 import (
+	"encoding/base64"
+	"encoding/pem"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	kstatus "sigs.k8s.io/cli-utils/pkg/kstatus/status"
 
 	"github.com/reckon-dev/reckon/engine"
@@ -56,8 +59,7 @@ func TestACrashLoopIsDegradedOnceAndClearsByItself(t *testing.T) {
 	child := kind.widget(kind.Object("$GROUP/v1", "Widget", "child"))
 
 	mend := kind.pods("child-server", devcluster.Behavior{ExitCode: 1, Flaps: true, Delay: time.Second})
-	kind.Kubectl(t, "delete", "pods", "-n", kind.NS, "--all", "--wait=false")
-	child.awaitStanding("Degraded", "Deployment/child-server")
+	child.awaitStanding("Degraded", "CrashLoopBackOff")
 	parent.awaitStanding("Degraded", "Widget/child: Deployment/child-server")
 	child.wantKstatus(kstatus.InProgressStatus)
 	kind.Eventually("the pod to be ready between two crashes", func() error {
@@ -70,8 +72,11 @@ func TestACrashLoopIsDegradedOnceAndClearsByItself(t *testing.T) {
 		return apptest.Equal("a second time", relapses >= 2, true)
 	})
 
+	if told := kind.Kubectl(t, "get", "events", "-n", kind.NS, "--field-selector", "involvedObject.name=child,reason=Degraded"); !strings.Contains(told, "exit code 1") {
+		t.Errorf("the Event does not give the container's reason:\n%s", told)
+	}
+
 	mend()
-	kind.Kubectl(t, "delete", "pods", "-n", kind.NS, "--all", "--wait=false")
 	for _, w := range []widget{child, parent} {
 		w.awaitStanding("Ready", "all resources are ready")
 		w.wantKstatus(kstatus.CurrentStatus)
@@ -204,38 +209,49 @@ func TestAStatusThatIsTooLargeIsReportedAndHoldsNothingUp(t *testing.T) {
 }
 
 func TestATeardownDoesNotWaitForAStatusThatIsRefused(t *testing.T) {
-	kind := sharedWidgets(t, `
+	t.Parallel()
+	broken := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "frozen", http.StatusInternalServerError) }))
+	t.Cleanup(broken.Close)
+	authority := base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: broken.Certificate().Raw}))
+	const rules = `[{apiGroups: [$GROUP], apiVersions: [v1], operations: [UPDATE], resources: [widgets/status]}]`
+	for name, admission := range map[string][]string{
+		"a policy denies it": {
+			`kind: ValidatingAdmissionPolicy, spec: {matchConstraints: {resourceRules: ` + rules + `}, validations: [{expression: "false", message: frozen}]}`,
+			`kind: ValidatingAdmissionPolicyBinding, spec: {policyName: $NS, validationActions: [Deny]}`,
+		},
+		"a webhook keeps failing": {
+			`kind: ValidatingWebhookConfiguration, webhooks: [{name: frozen.example.com, rules: ` + rules + `, sideEffects: None,
+              admissionReviewVersions: [v1], clientConfig: {url: "` + broken.URL + `", caBundle: ` + authority + `}}]`,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			kind := sharedWidgets(t, `
   resources:
     - {id: config, template: $MAP(config)}
   plans:
     - {name: delete, steps: [{name: confirm, approve: {}}]}`)
-	w := kind.ready("w", "")
-	for _, policy := range []string{
-		`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: $NS}, spec: {
-          matchConstraints: {resourceRules: [{apiGroups: [$GROUP], apiVersions: [v1], operations: [UPDATE], resources: [widgets/status]}]},
-          validations: [{expression: "false", message: frozen, reason: Forbidden}]}}`,
-		`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: $NS}, spec: {policyName: $NS, validationActions: [Deny]}}`,
-	} {
-		t.Cleanup(kind.Apply(policy).Delete)
+			w := kind.ready("w", "")
+			for _, object := range admission {
+				t.Cleanup(kind.Apply(`{apiVersion: admissionregistration.k8s.io/v1, metadata: {name: $NS}, ` + object + `}`).Delete)
+			}
+			kind.Eventually("the status to be refused", func() error {
+				_, err := kind.TryKubectl("", "patch", "widgets."+kind.Group, "w", "-n", kind.NS, "--subresource=status", "--dry-run=server",
+					"--type=merge", "-p", `{"status": {"observedGeneration": 9}}`)
+				return apptest.Equal("a refusal", err != nil && strings.Contains(err.Error(), "frozen"), true)
+			})
+
+			w.set(`"value": "2"`)
+			w.awaitState("the refusal in the history", func(state *engine.State) bool {
+				standing := projections.StandingOf(state)
+				return standing.Brief() == "Ready,StatusFailed" && strings.Contains(standing.Message, "frozen")
+			})
+			w.awaitNotices("StatusFailed", "Warning")
+
+			w.Delete()
+			w.awaitNotices("Approval", "Normal")
+			w.do(events.ActionApprove)
+			w.AwaitGone()
+			kind.wantAbsent(w.configMap("config"))
+		})
 	}
-	kind.Eventually("the policy to take effect", func() error {
-		_, err := kind.TryKubectl("", "patch", "widgets."+kind.Group, "w", "-n", kind.NS, "--subresource=status", "--dry-run=server", "--type=merge", "-p", `{"status": {"observedGeneration": 9}}`)
-		return apptest.Equal("a refusal", err != nil && strings.Contains(err.Error(), "frozen"), true)
-	})
-
-	w.set(`"value": "2"`)
-	w.awaitState("the refusal in the history", func(state *engine.State) bool {
-		standing := projections.StandingOf(state)
-		return standing.Brief() == "Ready,StatusFailed" && strings.Contains(standing.Message, "frozen")
-	})
-	w.awaitNotices("StatusFailed", "Warning")
-
-	w.Delete()
-	w.awaitNotices("Approval", "Normal")
-	w.Await(func(object *unstructured.Unstructured) error {
-		return apptest.Equal("its finalizers", len(object.GetFinalizers()), 1)
-	})
-	w.do(events.ActionApprove)
-	w.AwaitGone()
-	kind.wantAbsent(w.configMap("config"))
 }

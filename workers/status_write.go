@@ -22,14 +22,20 @@ import (
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
-// refusedFieldsPause is how long the workflow's fields are left out after a refusal, unless they change.
-const refusedFieldsPause = time.Minute
+const (
+	// refusedFieldsPause is how long the workflow's fields are left out after a refusal, unless they or the spec change.
+	refusedFieldsPause = time.Minute
+	// passingTrouble is how long the API server may answer a status write with errors before that counts as a refusal.
+	passingTrouble = 10 * time.Second
+)
 
 // statusAttempts is what a worker has learned by writing an incarnation's status.
 type statusAttempts struct {
 	// unrecorded is nil unless the history has yet to hear of it.
 	unrecorded *events.StatusProblems
-	// refusedFields hashes the workflow's fields as they were refused, and retryFields is when to offer them again.
+	// failingSince is zero unless the last write failed.
+	failingSince time.Time
+	// refusedFields hashes what was refused. retryFields is when to offer it again, or zero if that cannot help.
 	refusedFields [sha256.Size]byte
 	retryFields   time.Time
 	// retry is when a teardown may next spend time on its status.
@@ -112,54 +118,83 @@ func (l *look) tryStatus(ctx context.Context) error {
 // offerStatus falls back on Reckon's own part, which holds the checkpoint. A refusal keeps
 // its first wording, since one that quoted the status would otherwise change it without end.
 func (l *look) offerStatus(ctx context.Context, fields map[string]any, problems events.StatusProblems) (events.StatusProblems, error) {
-	attempts := &l.inc.progress.attempts
 	own := l.ownStatus(l.storedStatus().conditions)
+	withheld := problems.FieldsRefused != "" && l.stillRefused(fields)
 	whole := own
-	if fields != nil {
+	if fields != nil && !withheld {
 		whole = maps.Clone(fields)
 		maps.Copy(whole, own)
 	}
-	withheld := problems.FieldsRefused != "" && l.config.Now().Before(attempts.retryFields) && attempts.refusedFields == sha256.Sum256(encode(fields))
-	if withheld {
-		whole = own
-	}
 	err := l.putStatus(ctx, encode(whole))
-	switch {
+	switch refusal := err; {
+	case err == nil && l.inc.progress.attempts.streak.held: // nothing was tried, so nothing is learned
+		return problems, nil
 	case err == nil && !withheld:
 		problems.FieldsRefused = ""
-	case fields != nil && !withheld && refusesContent(err):
-		refusal := describeRefusal(err)
+	case fields != nil && !withheld && refusesContent(refusal):
 		if err = l.putStatus(ctx, encode(own)); err == nil {
-			problems.FieldsRefused = cmp.Or(problems.FieldsRefused, refusal)
-			attempts.refusedFields, attempts.retryFields = sha256.Sum256(encode(fields)), l.config.Now().Add(refusedFieldsPause)
+			problems.FieldsRefused = cmp.Or(problems.FieldsRefused, describeRefusal(refusal))
+			l.withhold(fields, refusal)
 		}
 	}
-	if problems.FieldsRefused != "" && err == nil {
-		l.wake = clock.Earliest(l.wake, attempts.retryFields)
-	}
+	attempts, now := &l.inc.progress.attempts, l.config.Now()
 	switch {
 	case err == nil:
-		problems.Refused = ""
-	case refusesContent(err) || apierrors.IsInternalError(err) && strings.Contains(err.Error(), "webhook"):
-		problems.Refused = cmp.Or(problems.Refused, describeRefusal(err))
+		problems.Refused, attempts.failingSince = "", time.Time{}
+		if problems.FieldsRefused != "" {
+			l.wake = clock.Earliest(l.wake, attempts.retryFields)
+		}
+	case answerCode(err) != 0:
+		attempts.failingSince = cmp.Or(attempts.failingSince, now)
+		if refusesContent(err) || now.Sub(attempts.failingSince) >= passingTrouble {
+			problems.Refused = cmp.Or(problems.Refused, describeRefusal(err))
+		}
 	}
 	return problems, err
 }
 
-// refusesContent is true of an answer that the same status would get again.
-func refusesContent(err error) bool {
+func (l *look) withhold(fields map[string]any, refusal error) {
+	attempts := &l.inc.progress.attempts
+	attempts.refusedFields, attempts.retryFields = l.hashOffer(fields), time.Time{}
+	if !tooLarge(refusal) {
+		attempts.retryFields = l.config.Now().Add(refusedFieldsPause)
+	}
+}
+
+func (l *look) stillRefused(fields map[string]any) bool {
+	attempts := &l.inc.progress.attempts
+	return attempts.refusedFields == l.hashOffer(fields) && (attempts.retryFields.IsZero() || l.config.Now().Before(attempts.retryFields))
+}
+
+func (l *look) hashOffer(fields map[string]any) [sha256.Size]byte {
+	return sha256.Sum256(encode([]any{l.object.Generation, fields}))
+}
+
+// answerCode is 0 for an error that is not the API server's answer.
+func answerCode(err error) int32 {
 	var answer apierrors.APIStatus
 	if !errors.As(err, &answer) {
-		return false
+		return 0
 	}
-	switch status := answer.Status(); status.Code {
+	return answer.Status().Code
+}
+
+// refusesContent is true of an answer that the same status would get again.
+func refusesContent(err error) bool {
+	switch code := answerCode(err); code {
 	case http.StatusUnauthorized, http.StatusNotFound, http.StatusRequestTimeout, http.StatusConflict, http.StatusGone, http.StatusTooManyRequests:
 		return false
-	case http.StatusInternalServerError: // etcd's limit, and that of the API server's connection to it
-		return strings.Contains(status.Message, "too large") || strings.Contains(status.Message, "larger than max")
 	default: // a webhook may deny with any code
-		return status.Code >= http.StatusBadRequest && status.Code < http.StatusInternalServerError
+		return code >= http.StatusBadRequest && code < http.StatusInternalServerError || tooLarge(err)
 	}
+}
+
+// tooLarge knows the limits of etcd, and of the API server's connection to it, only by their words.
+func tooLarge(err error) bool {
+	if answerCode(err) == http.StatusInternalServerError {
+		return strings.Contains(err.Error(), "too large") || strings.Contains(err.Error(), "larger than max")
+	}
+	return apierrors.IsRequestEntityTooLargeError(err)
 }
 
 // describeRefusal is short, since a refusal may quote all that was refused.

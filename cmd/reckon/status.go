@@ -63,7 +63,7 @@ Without NATS it shows the summary that the instance's status holds.`,
 
 // warnIfNoWorker explains an instance that should be moving and cannot.
 func (f *instanceFlags) warnIfNoWorker(ctx context.Context, in *inspect.Installation, found inspect.Found) {
-	if state := in.Report(ctx, found).State; in.Store == nil || state != projections.Reconciling && state != projections.Deleting {
+	if state := in.Report(ctx, found).State; in.Store == nil || state != projections.Reconciling && state != projections.Degraded && state != projections.Deleting {
 		return
 	}
 	if leases, err := in.Store.Leases(ctx); err == nil && len(leases) == 0 {
