@@ -196,6 +196,9 @@ func (t *Turn) mayStartOver(run *Run) error {
 		return nil
 	}
 	revision := t.revision(t.Succeeded.Revision)
+	if t.Guessed && revision.AsksApproval() {
+		return fmt.Errorf("the inputs of run %d were lost with the history, and the present ones have not been approved; cancel it, and run plan %s anew once the change is through", run.Number, run.Plan)
+	}
 	defaults, err := planArguments(revision, run.Plan, nil)
 	switch {
 	case revision.Plan(run.Plan) == nil:

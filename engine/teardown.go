@@ -70,12 +70,9 @@ func (t *Turn) mayTakeCorrection(run *Run) bool {
 	if t.Desired == nil || run.Inputs == nil || t.Desired.Revision == run.Inputs.Revision {
 		return false
 	}
-	asks := slices.ContainsFunc(t.revision(t.Desired.Revision).Plans, func(plan *workflow.Plan) bool {
-		return plan.Name != planDelete && slices.ContainsFunc(plan.Steps, func(step *workflow.Step) bool { return step.Verb == workflow.VerbApprove })
-	})
 	pinned, _ := workflow.Path{"spec"}.Get(decode(run.Inputs.Self))
 	newest, _ := workflow.Path{"spec"}.Get(decode(t.Desired.Self))
-	return !asks || reflect.DeepEqual(pinned, newest)
+	return !t.revision(t.Desired.Revision).AsksApproval() || reflect.DeepEqual(pinned, newest)
 }
 
 // whyNotInTeardown says why a step of the delete plan is not even tried.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -26,13 +25,8 @@ type companion struct {
 
 const companionKey = "checkpoint"
 
-// needsCompanion is true where losing the history could repeat something that is not idempotent.
 func needsCompanion(revision *workflow.Revision) bool {
-	return revision.Attached && slices.ContainsFunc(revision.Plans, func(plan *workflow.Plan) bool {
-		return slices.ContainsFunc(plan.Steps, func(step *workflow.Step) bool {
-			return step.Verb == workflow.VerbJob || step.Verb == workflow.VerbCall
-		})
-	})
+	return revision.Attached && revision.NeedsCheckpoint()
 }
 
 func (l *look) companionName() kube.Name {

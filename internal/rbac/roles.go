@@ -87,7 +87,7 @@ func Roles(revision *workflow.Revision, plurals Plurals) []rbacv1.ClusterRole {
 			own.allow(storageClass, "", "get")
 		}
 	}
-	if revision.Attached && hasStep(revision, workflow.VerbJob, workflow.VerbCall) {
+	if revision.Attached && revision.NeedsCheckpoint() {
 		own.allow(configMap, "", managing)
 	}
 	if revision.OtherNamespaces || slices.ContainsFunc(revision.Resources, mayLackOwner) {
@@ -133,16 +133,10 @@ func childKinds(revision *workflow.Revision) []workflow.Kind {
 			kinds = append(kinds, resource.Kind)
 		}
 	}
-	if hasStep(revision, workflow.VerbJob) {
+	if revision.HasStep(func(step *workflow.Step) bool { return step.Verb == workflow.VerbJob }) {
 		kinds = append(kinds, job)
 	}
 	return kinds
-}
-
-func hasStep(revision *workflow.Revision, verbs ...workflow.Verb) bool {
-	return slices.ContainsFunc(revision.Plans, func(plan *workflow.Plan) bool {
-		return slices.ContainsFunc(plan.Steps, func(step *workflow.Step) bool { return slices.Contains(verbs, step.Verb) })
-	})
 }
 
 func (g grants) role(name string) rbacv1.ClusterRole {
