@@ -135,6 +135,11 @@ func podOf(job *Object) Key {
 
 // addPod gives a Job its one pod, unless the namespace is going.
 func (c *Cluster) addPod(job *Object, phase, state string, details map[string]any) {
+	spec := Clone(Map(job.Tree, "spec", "template", "spec"))
+	// The model lets in quantities that a server refuses, and with which a pod could not be read.
+	for _, container := range List(spec, "containers") {
+		delete(Map(container), "resources")
+	}
 	pod, err := c.insert(WorkloadController, podOf(job), map[string]any{
 		"metadata": map[string]any{
 			"labels": map[string]any{"batch.kubernetes.io/controller-uid": job.UID},
@@ -142,7 +147,7 @@ func (c *Cluster) addPod(job *Object, phase, state string, details map[string]an
 				"apiVersion": "batch/v1", "kind": "Job", "name": job.Name, "uid": job.UID, "controller": true, "blockOwnerDeletion": true,
 			}},
 		},
-		"spec": Clone(Map(job.Tree, "spec", "template", "spec")),
+		"spec": spec,
 	}, nil)
 	if err == nil {
 		c.replaceStatus(WorkloadController, pod, map[string]any{
