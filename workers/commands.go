@@ -240,9 +240,16 @@ func (l *look) identifyHolder(ctx context.Context, command events.Command, resul
 	case leaving:
 		result.Reason, result.Message = events.ReasonPredecessor, "waiting for a deleted instance's object of this name to go"
 	case holder.Free && holder.Incarnation != "":
-		result.Message = "it was left by an earlier instance; take it over with `reckon adopt`, or delete it"
+		result.Message = "it was left by an earlier instance; " + adoptOrDelete(command)
 	case holder.Free:
-		result.Message = "it exists and is not this instance's; take it over with `reckon adopt`, or delete it"
+		result.Message = "it exists and is not this instance's; " + adoptOrDelete(command)
 	}
 	return result
+}
+
+func adoptOrDelete(command events.Command) string {
+	if command.Run == 0 {
+		return "take it over with `reckon adopt`, or delete it"
+	}
+	return fmt.Sprintf("take it over with `reckon adopt --run %d`, or delete it", command.Run)
 }
