@@ -51,7 +51,7 @@ Traces are exported as the standard OTEL_* variables say.`,
 	flags.StringVar(&f.embedded.DataDir, "data-dir", "", "`directory` of the embedded NATS server")
 	flags.StringVar(&f.embedded.Listen, "nats-listen", usualNATSAddress, "`HOST:PORT` where the embedded NATS server takes clients, or none")
 	flags.BoolVar(&f.natsOnly, "nats-only", false, "run the embedded NATS server and no workflows, to restore a backup")
-	flags.IntVar(&f.config.Worker.Concurrency, "concurrency", 32, "`number` of instances worked on at once")
+	flags.IntVar(&f.config.Worker.Concurrency, "concurrency", 32, "`number` of instances of one namespace worked on at once")
 	flags.IntVar(&f.nats.store.Replicas, "replicas", 0, "`number` of copies of each stream: by default 3 on a NATS cluster")
 	flags.Var((*byteLimit)(&f.nats.store.MaxBytes), "max-history-size", "limit on the histories, such as 10Gi, or none: by default half the volume")
 	flags.Var((*byteLimit)(&f.nats.store.ObservationMaxBytes), "max-observations-size", "limit on the observations, such as 2Gi, or none: by default an eighth of the volume")
