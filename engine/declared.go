@@ -64,7 +64,7 @@ func (t *Turn) unmetIn(rendering rendering, resource *workflow.Resource, runBoun
 		switch displaced := t.displaced(entry, item); {
 		case displaced.Reason != "":
 			unmet = displaced
-		case entry != nil && (entry.UID != "" || entry.Pending != 0):
+		case entry != nil && (entry.UID != "" || entry.Pending != 0 && t.Pending[entry.Pending].Run == 0): // a repair's wait shows by itself
 			unmet = t.overridden(entry, item)
 		case runBound && !t.deletedByAPlan(resource):
 		case isJob(item.ref) && t.Incomplete: // it may have run and expired in the part of the history that was lost

@@ -5,6 +5,9 @@
 // seed decides a script of user actions and faults, and the order in which
 // every call of every process happens, so it always plays out the same.
 //
+// [Soak] plays seeds that generate their Workflows too, from a design, and
+// [Explain] shrinks such a seed's failure to a small Workflow and story.
+//
 // A seed has four acts. The script plays. Faults stop, users answer what waits
 // for them, and every instance must become ready. Reckon restarts, and must
 // stay quiet. Everything is deleted, and nothing may remain. All the while a

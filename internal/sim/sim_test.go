@@ -186,6 +186,9 @@ func TestEverySeedHasEnoughActionsAndFaultsAndEveryKindOccurs(t *testing.T) {
 		r := &runner{suite: prepare(t, "testdata/sound/"+name+".yaml")}
 		defer r.close()
 		for seed := range uint64(40) {
+			if name == "attached" { // Only a seed that runs the Workflow controller can delete a Workflow.
+				seed *= controlledOneIn
+			}
 			counts := r.play(seed).counts
 			if actions, faults := sum(counts.Actions), sum(counts.Faults); actions < minActions || faults < minFaults {
 				t.Errorf("%s, seed %d: %d actions and %d faults", name, seed, actions, faults)

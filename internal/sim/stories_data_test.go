@@ -5,6 +5,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/sim/model"
 )
 
@@ -108,5 +109,15 @@ func TestAClaimThatIsMissingAfterAWipeIsNotReplacedUnaskedByAChange(t *testing.T
 		s.remove(s.childOf(volume))
 		s.set("value", "two")
 		s.rollBack(&model.Log{})
+	})
+}
+
+func TestAnObjectThatAPlanHasDeletedAndCannotMakeAgainIsNotReady(t *testing.T) {
+	d := designOf(resourceDesign{sort: aSecretCopy, id: "token", name: "token"})
+	d.plans = []planDesign{{name: "rotate", steps: []stepDesign{{sort: aRemake, name: "drop", resource: "token"}}}}
+	directDesign(t, d, func(s scene) {
+		s.settle()
+		s.remove(s.hub.Find(model.Key{Kind: "Secret", Namespace: defaultNamespace, Name: "source"}))
+		s.request(s.checker.lives[0], events.Request{Action: events.ActionRun, Plan: "rotate"})
 	})
 }
