@@ -37,6 +37,12 @@ func (e *Entry) drifted() bool {
 	return e.Gone || e.unstamped() || e.Sight != nil && e.Sight.Drifted && !e.Sight.Terminating
 }
 
+// addedBeforeUpgrade is true of drift that may be older than this release, since format 1 could
+// not see it. Correcting it would have an upgrade of Reckon restart pods.
+func (e *Entry) addedBeforeUpgrade() bool {
+	return e.Format1 && e.Sight != nil && e.Sight.OnlyAdded && !e.unstamped()
+}
+
 // astray is true of an entry that drift correction has to look at.
 func (e *Entry) astray() bool {
 	if e.Applied == nil || e.Pending != 0 || e.Deleting || e.isStepJob() || e.Refused.Reason != "" {
@@ -79,6 +85,9 @@ func (t *Turn) correct(entry *Entry) {
 	case inUse && !entry.Gone && !entry.unstamped():
 	case entry.Applied.ReportDrift && !inUse && !entry.unstamped():
 		t.report(entry, problem(events.ReasonDrifted, "%s %s", entry.Object, describeDrift(entry)))
+	case entry.addedBeforeUpgrade():
+		t.report(entry, problem(events.ReasonDrifted,
+			"%s %s; the next apply will undo that, so put it in the template or under ignore to keep it", entry.Object, describeDrift(entry)))
 	case corrections >= maxCorrections:
 		t.report(entry, problem(events.ReasonDriftFight,
 			"%s %s, and was put back %d times; list the fields under ignore or stop the other writer, then retry",

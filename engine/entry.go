@@ -27,6 +27,8 @@ type Entry struct {
 	// Copied is [events.Result.Copied] of that apply. Rotated means that its sources have changed since.
 	Copied  map[string]string `json:"copied,omitempty"`
 	Rotated bool              `json:"rotated,omitempty"`
+	// Format1 means that a release which stored format 1 made that apply.
+	Format1 bool `json:"format1,omitempty"`
 	// Stamp is the number of the last command known to have changed the object.
 	Stamp int64 `json:"stamp,omitempty"`
 	// Run is the last run that applied or confirmed it, and Outcome what that run did.

@@ -22,7 +22,7 @@ func Fold(state *State, record events.Record) error {
 		return restore(state, record)
 	}
 	previous := state.Position
-	f := folder{State: state, trace: record.Trace}
+	f := folder{State: state, trace: record.Trace, format1: record.Format == 1}
 	state.Position, state.Record, state.Time = previous+1, record.ID, record.Time
 	for _, list := range []events.List{record.Facts, record.Decisions} {
 		for _, event := range list {
@@ -57,6 +57,11 @@ func restore(state *State, record events.Record) error {
 			return fmt.Errorf("snapshot at record %d: command %d is empty", record.Position, number)
 		}
 	}
+	if record.Format == 1 {
+		for _, entry := range restored.Objects.where(func(entry *Entry) bool { return entry.Applied != nil }) {
+			restored.Objects.edit(entry.Object).Format1 = true
+		}
+	}
 	*state = restored
 	return nil
 }
@@ -64,7 +69,8 @@ func restore(state *State, record events.Record) error {
 // folder applies the events of one record.
 type folder struct {
 	*State
-	trace string
+	trace   string
+	format1 bool
 	// requests are those that this record brings. Each is answered in the same record.
 	requests []events.RequestSeen
 	// ownsTargets means that Targets, which clones share, has been copied for this record.

@@ -301,7 +301,7 @@ func (f *folder) applied(entry *Entry, command events.Command, result events.Res
 	}
 	entry.UID, entry.Stamp, entry.Outcome = result.UID, command.Number, result.Outcome
 	entry.Applied, entry.Owned, entry.Fingerprint = command.Desired, command.Desired.Owned, result.Fingerprint
-	entry.Confirm, entry.Confirmed = command.Desired.Confirm, false
+	entry.Confirm, entry.Confirmed, entry.Format1 = command.Desired.Confirm, false, f.format1
 	entry.Sight, entry.Gone, entry.Deleting, entry.InDoubt, entry.Drift = nil, false, false, false, Trouble{}
 	if entry.Rotated {
 		entry.Rotated, entry.CorrectedAt = false, f.Time

@@ -18,8 +18,10 @@ func NoteDrift(sight *events.Sight, applied *events.Desired, fingerprint string,
 	if applied == nil {
 		return
 	}
-	drifts := driftsFrom(applied, fingerprint, object)
+	changed := Fingerprint(applied, object) != fingerprint
+	drifts := driftsFrom(applied, changed, object)
 	sight.Drifted = len(drifts) > 0
+	sight.OnlyAdded = sight.Drifted && !changed
 	if !sight.Drifted && sight.Stamp != 0 {
 		return
 	}
@@ -41,8 +43,7 @@ func NoteDrift(sight *events.Sight, applied *events.Desired, fingerprint string,
 
 // driftsFrom goes by two things. The fingerprint shows whether a value has changed, and the managed fields show which, and by whom. They also
 // show what no fingerprint covers: an addition to a value that is owned whole, such as a selector.
-func driftsFrom(desired *events.Desired, fingerprint string, object map[string]any) []difference {
-	changed := Fingerprint(desired, object) != fingerprint
+func driftsFrom(desired *events.Desired, changed bool, object map[string]any) []difference {
 	differences := differencesFrom(desired, object)
 	// Defaults and normal forms differ from the manifest too, so a field that Reckon still owns is the last suspect.
 	if changed && !slices.ContainsFunc(differences, func(d difference) bool { return d.lost }) {

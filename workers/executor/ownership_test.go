@@ -34,7 +34,7 @@ func (b *bench) editAs(manager string, command events.Command, patch string) {
 	}
 }
 
-// driftOf says "FIELD by WRITER", or nothing.
+// driftOf says "FIELD by WRITER", "FIELD added to by WRITER", or nothing.
 func (b *bench) driftOf(command events.Command, applied executor.Report) string {
 	b.Helper()
 	live, err := b.executor.Read(b.ctx, command.Object, "v1", "")
@@ -46,6 +46,8 @@ func (b *bench) driftOf(command events.Command, applied executor.Report) string 
 	switch {
 	case !sight.Drifted:
 		return ""
+	case sight.OnlyAdded:
+		return sight.Field + " added to by " + sight.Rival
 	case sight.Unrecorded:
 		return sight.Field + " by unknown"
 	default:
@@ -58,10 +60,10 @@ func TestDriftFollowsOwnershipAndACorrectionEndsIt(t *testing.T) {
 	const account = `{apiVersion: v1, kind: ServiceAccount, metadata: {name: web}, secrets: []}`
 	b := newBench(t)
 	for i, test := range []struct{ name, manifest, manager, edit, ignore, want string }{
-		{"a key in a selector", selectingService, "ann", `{spec: {selector: {version: none}}}`, "", "spec.selector by ann"},
+		{"a key in a selector", selectingService, "ann", `{spec: {selector: {version: none}}}`, "", "spec.selector added to by ann"},
 		{"an ignored key in a selector", selectingService, "ann", `{spec: {selector: {version: blue}}}`, "spec.selector.version", ""},
-		{"a key in an empty selector", denyAll, "ann", `{spec: {podSelector: {matchLabels: {app: none}}}}`, "", "spec.podSelector by ann"},
-		{"a field in a list that is owned whole", denyAll, "ann", `[{op: add, path: /spec/ingress/0/from, value: [{podSelector: {}}]}]`, "", "spec.ingress by ann"},
+		{"a key in an empty selector", denyAll, "ann", `{spec: {podSelector: {matchLabels: {app: none}}}}`, "", "spec.podSelector added to by ann"},
+		{"a field in a list that is owned whole", denyAll, "ann", `[{op: add, path: /spec/ingress/0/from, value: [{podSelector: {}}]}]`, "", "spec.ingress added to by ann"},
 		{"a port's number", selectingService, "ann", `[{op: replace, path: /spec/ports/0/port, value: 81}]`, "", "spec.ports[http].port by ann"},
 		{"another port", selectingService, "ann", `[{op: add, path: /spec/ports/0, value: {name: admin, port: 81}}]`, "", ""},
 		{"an image", deployment, "ann", `[{op: replace, path: ` + containers + `/0/image, value: two}]`, "", "spec.template.spec.containers[main].image by ann"},
