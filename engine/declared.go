@@ -92,24 +92,33 @@ func (t *Turn) deletedByAPlan(resource *workflow.Resource) bool {
 // overridden objects to a `with` that stops a workload, or whose plan did not get to its end.
 // Any other, such as an annotation that restarts pods, is what its author meant to leave.
 func (t *Turn) overridden(entry *Entry, item item) events.Problem {
-	const halfDone = "%s still has what a step's `with` set, and its plan did not finish"
-	leftByFailure := func(overlay events.Overlay) bool { return overlay.Failed && overlay.Resource == entry.Resource }
-	if entry.Applied == nil && slices.ContainsFunc(t.Overlays, leftByFailure) { // a checkpoint tells no more than that
-		return problem(events.ReasonOverridden, halfDone, item.ref)
+	var stopped, halfDone bool
+	switch applied := entry.Applied; {
+	case applied == nil: // the history was lost, and the checkpoint tells what runs have left
+		for _, overlay := range t.Overlays {
+			if overlay.Resource == entry.Resource {
+				stopped, halfDone = overlay.Stopped, overlay.Failed
+			}
+		}
+	case !bytes.Equal(applied.Manifest, item.desired.Manifest):
+		stopped, halfDone = scaledToZero(applied), applied.Base == item.desired.Base && t.leftHalfDone(entry)
 	}
-	if entry.Applied == nil || bytes.Equal(entry.Applied.Manifest, item.desired.Manifest) {
-		return events.Problem{}
-	}
-	if scaledToZero(entry.Applied) && !scaledToZero(item.desired) {
+	switch {
+	case stopped && !scaledToZero(item.desired):
 		return problem(events.ReasonOverridden, "%s has been scaled to 0 by a plan", item.ref)
-	}
-	// A failed run is forgotten when its plan starts again, which may be long before that applies anything.
-	run := t.Run(entry.Run)
-	known := run == nil && t.Health().Unmet.Reason == events.ReasonOverridden && t.Health().Unmet.Object == item.ref
-	if entry.Applied.Base == item.desired.Base && (known || run != nil && run.cutShort()) {
-		return problem(events.ReasonOverridden, halfDone, item.ref)
+	case halfDone:
+		return problem(events.ReasonOverridden, "%s still has what a step's `with` set, and its plan did not finish", item.ref)
 	}
 	return events.Problem{}
+}
+
+func (t *Turn) leftHalfDone(entry *Entry) bool {
+	if run := t.Run(entry.Run); run != nil {
+		return run.cutShort()
+	}
+	// A failed run is forgotten when its plan starts again, which may be long before that applies anything.
+	unmet := t.Health().Unmet
+	return unmet.Reason == events.ReasonOverridden && unmet.Object == entry.Object
 }
 
 func (r *Run) cutShort() bool {

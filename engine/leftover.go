@@ -16,7 +16,7 @@ func (t *Turn) noteOverlays() {
 			continue
 		}
 		if resources := t.overlaidBy(run); len(resources) > 0 {
-			t.emit(events.OverlayLeft{Run: run.Number, Plan: run.Plan, Resources: resources, Failed: run.Phase == Failed})
+			t.emit(events.OverlayLeft{Run: run.Number, Plan: run.Plan, Resources: resources, Failed: run.Phase == Failed, Stopped: t.stoppedAmong(resources)})
 			t.checkpointDue = true
 		}
 	}
@@ -42,6 +42,16 @@ func (t *Turn) overlaidBy(run *Run) []string {
 		return entry.Run == run.Number || entry.Run < run.Number && entry.Applied == nil
 	}
 	return slices.DeleteFunc(resources, func(id string) bool { return !t.hasObject(id, isRuns) })
+}
+
+// stoppedAmong picks the resources that are scaled to 0, which an instance must still know once its history is lost.
+func (t *Turn) stoppedAmong(resources []string) (stopped []string) {
+	for _, id := range resources {
+		if t.hasObject(id, func(entry *Entry) bool { return entry.Applied != nil && scaledToZero(entry.Applied) }) {
+			stopped = append(stopped, id)
+		}
+	}
+	return stopped
 }
 
 // HalfDone returns what a failed run has left in place and no person has yet acted on, or nil.
@@ -98,7 +108,7 @@ func (f *folder) overlayLeft(e events.OverlayLeft) {
 	}
 	for _, id := range e.Resources {
 		f.liftOverlay(id)
-		f.Overlays = append(f.Overlays, events.Overlay{Resource: id, Run: e.Run, Plan: e.Plan, Failed: e.Failed})
+		f.Overlays = append(f.Overlays, events.Overlay{Resource: id, Run: e.Run, Plan: e.Plan, Failed: e.Failed, Stopped: slices.Contains(e.Stopped, id)})
 	}
 }
 

@@ -26,6 +26,8 @@ type OverlayLeft struct {
 	Plan      string   `json:"plan"`
 	Resources []string `json:"resources"`
 	Failed    bool     `json:"failed,omitempty"`
+	// Stopped lists those of the resources that are scaled to 0.
+	Stopped []string `json:"stopped,omitempty"`
 }
 
 // Overlay is a resource that differs from its template by what a run left.
@@ -35,6 +37,8 @@ type Overlay struct {
 	Plan     string `json:"plan"`
 	// Failed means that the run failed, and that no person has acted since.
 	Failed bool `json:"failed,omitempty"`
+	// Stopped means that it is scaled to 0.
+	Stopped bool `json:"stopped,omitempty"`
 }
 
 // ReasonHalfDone is why a change waits while what a failed run left is in place.
