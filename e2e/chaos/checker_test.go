@@ -60,8 +60,11 @@ func (w write) command() int {
 
 func (w write) incarnation() string { return w.labels["reckon.dev/incarnation"] }
 
-// onChild leaves out writes to instances, which bear no stamp.
-func (w write) onChild() bool { return w.byReckon && w.resource != "shops" }
+// onChild leaves out writes to instances, and to the ConfigMap by which orphaning shows. They bear no stamp.
+func (w write) onChild() bool {
+	dependent := w.resource == "configmaps" && strings.HasPrefix(w.name, "reckon-") && strings.HasSuffix(w.name, "-dependent")
+	return w.byReckon && w.resource != "shops" && !dependent
+}
 
 type record struct {
 	subject          string

@@ -27,9 +27,10 @@ const (
 	Handler User = "handler"
 
 	// worker is the server's own process. Its password never leaves memory.
-	worker      User = "worker"
-	agentPrefix      = "agent-"
+	worker User = "worker"
 )
+
+const agentPrefix = "agent-"
 
 // Agent is the user that may serve one target.
 func Agent(target string) User { return User(agentPrefix + target) }
