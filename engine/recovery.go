@@ -96,7 +96,7 @@ func (f *folder) restoreSteps(run *Run) {
 		step.Started, step.Since, step.Position = f.Time, f.Time, f.Position
 		switch job := step.work().Job; {
 		case job == events.Ref{}:
-		case f.Objects.Get(job) == nil:
+		case f.Objects.Get(job) == nil || f.Objects.Get(job).UID == "":
 			step.Phase, step.Ended, step.Problem = Failed, f.Time, unknownOutcome("its Job "+job.Name+" has gone")
 			continue
 		default:

@@ -33,8 +33,8 @@ func (l *look) gather(ctx context.Context, turn *engine.Turn) error {
 	l.learnResults(turn)
 	l.learnStatus(turn)
 	for _, learn := range []func(context.Context, *engine.Turn) error{
-		l.loadRevisions, l.learnDeletion, l.learnCheckpoint, l.learnInputs, l.learnWaitValues, l.learnTargets, l.learnKinds, l.learnObjects,
-		l.learnDependent, l.learnHowDeleted, l.learnRotations,
+		l.loadRevisions, l.learnDeletion, l.learnCheckpoint, l.learnInputs, l.learnWaitValues, l.learnTargets, l.learnKinds,
+		l.learnLostResults, l.learnObjects, l.learnDependent, l.learnHowDeleted, l.learnRotations,
 	} {
 		if err := learn(ctx, turn); err != nil {
 			return err

@@ -107,7 +107,8 @@ func (l *look) orphaned(ctx context.Context, state *engine.State) (orphaned, kno
 		// One that has its reference proves nothing: it may have been made since the others lost theirs.
 		stamp, own := l.ownStamp(entry.Object, child)
 		same := child.UID == entry.UID || entry.UID == "" || entry.Gone
-		if own && same && !stamp.Retain && !stamp.Confirm && !ownedBy(child, state.Instance.UID) {
+		stripped := !own && entry.Owned && child.Exists() && child.UID == entry.UID
+		if (own && same || stripped) && !stamp.Retain && !stamp.Confirm && !ownedBy(child, state.Instance.UID) {
 			return true, true, nil
 		}
 		known = known || entry.UID != "" || own

@@ -124,6 +124,8 @@ type checker struct {
 	marked map[runOf]bool
 	// tried has the editions that have been in force, beside the first of each Workflow.
 	tried map[*edition]bool
+	// drafted has those that users have written, whether or not they came into force.
+	drafted map[*edition]bool
 	// edits counts the edits of Workflows, and livesAtEdit the incarnations that there had been at the last.
 	edits, livesAtEdit int
 	effort             effort
@@ -140,7 +142,7 @@ type issued struct {
 
 func newChecker(s *simulation) *checker {
 	return &checker{
-		simulation: s, byID: map[string]*life{}, works: map[string]*work{}, jobs: map[model.Key]*work{}, tried: map[*edition]bool{},
+		simulation: s, byID: map[string]*life{}, works: map[string]*work{}, jobs: map[model.Key]*work{}, tried: map[*edition]bool{}, drafted: map[*edition]bool{},
 		effort: effort{map[place]int{}, map[repeat]int{}},
 		active: map[events.HistoryID]int{}, commands: map[issued]string{}, ledgers: ledgers{}, doubted: map[string]bool{},
 		stepOf: map[string]string{}, marked: map[runOf]bool{},
@@ -321,6 +323,9 @@ func (c *checker) commanded(site *site, change model.Change, instance events.Ins
 			w.generated = c.generatedKeys(l, w.resource)
 		}
 		w.data = storesData(object.Key) || len(w.generated) > 0
+	}
+	if change.Before == nil && !c.ledgers.of(instance.Incarnation()).issued[command.ID] {
+		c.landedUnrecorded(w)
 	}
 	if change.Before == nil && w.stray && c.mayHoldData(w) {
 		w.excused = "it may hold data, so it is never swept"
@@ -504,7 +509,15 @@ func (c *checker) leftover() string {
 	return ""
 }
 
-func (c *checker) retains(w *work) bool { return w.retain || c.sometimes(w, policyRetain) }
+// retains also heeds a Retain that has only been written, as a teardown does.
+func (c *checker) retains(w *work) bool {
+	for e := range c.drafted {
+		if e.workflow == w.life.revision.Name && slices.Contains(e.policies(w.resource), policyRetain) {
+			return true
+		}
+	}
+	return w.retain || c.sometimes(w, policyRetain)
+}
 
 func (c *checker) mayHoldData(w *work) bool {
 	return w.data || c.sometimes(w, policyConfirm) || c.suite.defines(w.key)

@@ -34,11 +34,7 @@ func storesData(key model.Key) bool {
 func (c *checker) policies(w *work) []string {
 	var found []string
 	for _, e := range c.editionsOf(w.life) {
-		for _, resource := range model.List(e.spec, "resources") {
-			if model.Text(resource, "id") == w.resource {
-				found = append(found, model.Text(resource, "deletion"))
-			}
-		}
+		found = append(found, e.policies(w.resource)...)
 	}
 	return found
 }

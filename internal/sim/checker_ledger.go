@@ -14,9 +14,9 @@ type ledger struct {
 	// failed has the runs whose last word is a failure, and questions what each step that waited for approval asked.
 	failed    map[int]bool
 	questions map[events.StepID]string
-	// These have the UIDs of objects, the names of Jobs with an outcome and the keys of calls that it tells of.
-	uids, finished, calls map[string]bool
-	records               int
+	// These have the ids of commands, the UIDs of objects, the names of Jobs with an outcome and the keys of calls that it tells of.
+	issued, uids, finished, calls map[string]bool
+	records                       int
 	// tearingDown means that an instance which comes back starts afresh.
 	tearingDown bool
 }
@@ -28,7 +28,7 @@ func (all ledgers) of(incarnation string) *ledger {
 	if all[incarnation] == nil {
 		all[incarnation] = &ledger{
 			open: map[int64]string{}, plans: map[int]string{}, failed: map[int]bool{}, questions: map[events.StepID]string{},
-			uids: map[string]bool{}, finished: map[string]bool{}, calls: map[string]bool{},
+			issued: map[string]bool{}, uids: map[string]bool{}, finished: map[string]bool{}, calls: map[string]bool{},
 		}
 	}
 	return all[incarnation]
@@ -42,7 +42,7 @@ func (all ledgers) note(id events.HistoryID, record events.Record) {
 		case events.RunStarted:
 			l.plans[e.Run], l.tearingDown = e.Plan, e.Purpose == events.Teardown
 		case events.CommandIssued:
-			l.open[e.Number] = e.ID
+			l.open[e.Number], l.issued[e.ID] = e.ID, true
 			if e.Call != nil {
 				l.calls[e.Call.Key] = true
 			}

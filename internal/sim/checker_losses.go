@@ -53,6 +53,14 @@ func (c *checker) recordsLost(l *life, left *ledger) {
 	}
 }
 
+// landedUnrecorded is for a create that was on its way when the record of its command was lost.
+func (c *checker) landedUnrecorded(w *work) {
+	w.unrecorded = true
+	if !c.alive(w.life) {
+		w.excused = "it was created when its instance was going, by a command whose record was lost"
+	}
+}
+
 // clusterMentions reports whether a text is in the hub, as in a checkpoint.
 func (c *checker) clusterMentions(text string) bool {
 	return slices.ContainsFunc(c.hub.Objects(), func(object *model.Object) bool { return bytes.Contains(object.Raw(), []byte(text)) })

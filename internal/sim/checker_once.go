@@ -49,7 +49,7 @@ func (c *checker) checkOnce(job *model.Object, w *work) {
 // noteOutcome notes that a history has the outcome of a Job.
 func (c *checker) noteOutcome(l *life, name string) {
 	for _, done := range l.once {
-		if c.works[done.job].key.Name == name {
+		if job := c.works[done.job]; job.key.Name == name && !job.dropped {
 			done.recorded, done.doubtful = true, false
 		}
 	}

@@ -32,6 +32,16 @@ type edition struct {
 	harmless bool
 }
 
+// policies gives a resource's deletion field as it is written, or nothing if there is no such resource.
+func (e *edition) policies(id string) []string {
+	for _, resource := range model.List(e.spec, "resources") {
+		if model.Text(resource, "id") == id {
+			return []string{model.Text(resource, "deletion")}
+		}
+	}
+	return nil
+}
+
 func workflowKey(name string) model.Key {
 	return model.Key{Group: reckonGroup, Kind: controllers.WorkflowKind.Kind, Name: name}
 }
@@ -156,6 +166,7 @@ func (s *simulation) revise(revision *workflow.Revision, random *rand.Rand) bool
 
 func (s *simulation) rewrite(e *edition) bool {
 	s.checker.edits++
+	s.checker.drafted[e] = true
 	s.checker.livesAtEdit = len(s.checker.lives)
 	s.tell(userActor, "edits Workflow/%s so that %s", e.workflow, cmp.Or(e.words, "it is as at first"))
 	return s.user(s.hub).Edit(s.hub.Find(workflowKey(e.workflow)), func(tree map[string]any) { tree["spec"] = model.Clone(e.spec) }) == nil

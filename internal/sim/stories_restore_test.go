@@ -197,3 +197,12 @@ func TestACopyThatTakesThePlaceOfARestoredChildIsNotSwept(t *testing.T) {
 		s.addStranger(s.hub, first.Key, first, map[string]any{"labels": model.Value(first.Tree, "metadata", "labels")})
 	})
 }
+
+func TestAJobWhoseCreationARollbackHasWithoutItsResultIsTakenUp(t *testing.T) {
+	direct(t, "plans", func(s scene) {
+		s.awaitEntry("a Job that is yet to be made", func(entry *engine.Entry) bool { return entry.IsJob() && entry.UID == "" })
+		saved := s.log.Backup()
+		s.awaitEntry("a recorded start", func(entry *engine.Entry) bool { return entry.Job.Started })
+		s.rollBack(&saved)
+	})
+}
