@@ -8,6 +8,9 @@ import (
 
 // checkEffects refuses fields that would do nothing where they stand. Load leaves it out, so a stored revision that has one still runs.
 func (k *checker) checkEffects() {
+	for _, use := range k.revision.Uses {
+		k.checkNamespaceEffect(k.objects[use.ID].get("ref").get("namespace"), use.Kind)
+	}
 	for _, resource := range k.revision.Resources {
 		n := k.objects[resource.ID].node
 		if timeout, err := time.ParseDuration(n.get("timeout").text()); err == nil && timeout == 0 {
@@ -69,8 +72,25 @@ func (k *checker) checkManifestEffects(manifest node, kind Kind) {
 	if name := metadata.get("generateName"); !isBlank(name.value) {
 		k.keyErrorf(name, "has no effect: an object is known by its name")
 	}
+	// These only warn: they come with a pasted manifest, and the object is as its author expects without them.
+	for _, name := range serverSetMetadata {
+		if field := metadata.get(name); !isBlank(field.value) {
+			k.warnf(field, "has no effect: the API server sets it")
+		}
+	}
+	k.checkNamespaceEffect(metadata.get("namespace"), kind)
 	if kind == jobKind {
 		k.checkJobEffects(manifest.get("spec"))
+	}
+}
+
+var serverSetMetadata = []string{
+	"uid", "resourceVersion", "generation", "selfLink", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "managedFields",
+}
+
+func (k *checker) checkNamespaceEffect(namespace node, kind Kind) {
+	if schema := k.schemaOf(kind); schema != nil && schema.ClusterScoped && !isBlank(namespace.value) {
+		k.warnf(namespace, "has no effect: a %s has no namespace", kind.Kind)
 	}
 }
 

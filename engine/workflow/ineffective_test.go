@@ -56,6 +56,26 @@ func TestWhatCannotWorkIsRefusedButAStoredRevisionLoads(t *testing.T) {
 	}
 }
 
+func TestMetadataThatIsDroppedIsWarnedOf(t *testing.T) {
+	schemas := Schemas{{Version: "v1", Kind: "Namespace"}: {ClusterScoped: true}, {Version: "v1", Kind: "ConfigMap"}: {}}
+	resource := func(kind, metadata string) string {
+		return `resources: [{id: a, template: {apiVersion: v1, kind: ` + kind + `, metadata: {name: a, ` + metadata + `}}}]`
+	}
+	for fields, want := range map[string]string{
+		resource("ConfigMap", `uid: abc`):                                                "uid: has no effect",
+		resource("ConfigMap", `resourceVersion: "7"`):                                    "resourceVersion: has no effect",
+		resource("ConfigMap", `creationTimestamp: null, namespace: b`):                   "",
+		resource("Namespace", `namespace: b`):                                            "namespace: has no effect",
+		`uses: [{id: a, ref: {apiVersion: v1, kind: Namespace, name: a, namespace: b}}]`: "namespace: has no effect",
+	} {
+		revision, problems := Compile(parseSite(t, fields), schemas)
+		told := fmt.Sprint(problems)
+		if revision == nil || !strings.Contains(told, want) || want == "" && strings.Contains(told, "no effect") {
+			t.Errorf("%s: got %v, want a warning with %q", fields, problems, want)
+		}
+	}
+}
+
 func TestWhatOnlyAWaitReadsIsNoInput(t *testing.T) {
 	revision, problems := Compile(parseSite(t, `
   uses: [{id: gate, readyWhen: "${has(gate.data)}", ref: {apiVersion: v1, kind: ConfigMap, name: gate}}, {id: both, ref: {apiVersion: v1, kind: ConfigMap, name: both}}],
