@@ -182,7 +182,7 @@ func (f *folder) applyIssued(entry *Entry, e events.CommandIssued) {
 		entry.Run, entry.Corrections = e.Run, 0
 	}
 	if e.Rewrite > 0 {
-		entry.Rewrites = &Rewrites{Streak: Streak{e.Rewrite, f.Time}, Position: f.Position}
+		entry.Rewrites = &Rewrites{Streak: Streak{Count: int32(e.Rewrite), Last: f.Time}, Position: f.Position} //nolint:gosec // It is at most maxWrites.
 	}
 	if e.Corrects {
 		entry.Corrections, entry.CorrectedAt = entry.recentCorrections(f.Time)+1, f.Time

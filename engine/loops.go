@@ -13,23 +13,30 @@ import (
 //
 // A change that comes feedbackWindow or more after a write is not that write's doing, and ends the streak.
 // The last pause is twice the window, so a value that someone else keeps changing is sure to change in it.
+//
+// A run's write may also take a while to come back, as a new pod's address does. So the window stays open while
+// the run goes on and just after it, up to slowestFeedback, and the pauses grow with the longest such wait.
 const (
-	promptWrites   = 20
-	maxWrites      = promptWrites + 4
-	feedbackWindow = 4 * time.Second
+	promptWrites    = 20
+	maxWrites       = promptWrites + 4
+	feedbackWindow  = 4 * time.Second
+	slowestFeedback = 2 * time.Minute
 )
 
 // Streak counts writes that each followed closely on the one before.
 type Streak struct {
-	Count int       `json:"count,omitempty"`
-	Last  time.Time `json:"last,omitzero"`
+	Count int32 `json:"count,omitempty"`
+	// WindowSeconds is how long the slowest change took to follow its write, if that was past feedbackWindow.
+	WindowSeconds int32     `json:"windowSeconds,omitempty"`
+	Last          time.Time `json:"last,omitzero"`
 }
 
 func (s Streak) exhausted() bool { return s.Count >= maxWrites }
 
 // slowed reports whether the streak's next write has yet to wait.
 func (t *Turn) slowed(s Streak) bool {
-	return s.Count >= promptWrites && !t.due(s.Last.Add(time.Second<<(s.Count-promptWrites)))
+	firstPause := max(feedbackWindow, time.Duration(s.WindowSeconds)*time.Second) / 4
+	return s.Count >= promptWrites && !t.due(s.Last.Add(firstPause<<(s.Count-promptWrites)))
 }
 
 // Rewrites is the streak of one object's applies.
@@ -95,7 +102,7 @@ func (o *rollout) brakeApply(item item, entry *Entry) (place int, result progres
 		o.emit(events.ApplyHeld{Problem: result.about(entry.Object).problem})
 		return 0, fail(events.ReasonNoProgress, "%s: %s", entry.Object, result.problem.Message).about(entry.Object)
 	case !o.slowed(streak.Streak):
-		return streak.Count + 1, progress{}
+		return int(streak.Count) + 1, progress{}
 	}
 	result = wait(events.ReasonBackoff, "%s: slowed, since it was applied %d times in a row", entry.Object, streak.Count).about(entry.Object)
 	if streak.Held != item.desired.Base {
@@ -144,9 +151,21 @@ func (f *folder) endReruns(inputs events.Inputs) {
 	if last == nil || last.Hash == inputs.Hash {
 		return
 	}
-	if f.Time.Sub(f.Reruns.Last) >= feedbackWindow || last.Revision != inputs.Revision || edited(last, &inputs) || !reflect.DeepEqual(last.Targets, inputs.Targets) {
+	switch delay := f.Time.Sub(f.Reruns.Last); {
+	case last.Revision != inputs.Revision || edited(last, &inputs) || !reflect.DeepEqual(last.Targets, inputs.Targets):
+		f.Reruns = Streak{}
+	case delay < feedbackWindow:
+	case delay < slowestFeedback && f.stillTakingEffect():
+		f.Reruns.WindowSeconds = max(f.Reruns.WindowSeconds, int32(delay/time.Second)+1) //nolint:gosec // It is under slowestFeedback.
+	default:
 		f.Reruns = Streak{}
 	}
+}
+
+// stillTakingEffect reports whether the latest converging run has written, and is under way or has only just succeeded.
+func (f *folder) stillTakingEffect() bool {
+	run := f.Run(f.Converging)
+	return run != nil && run.Effective && (run.Phase == Running || run.Phase == Succeeded && f.Time.Sub(run.Ended) < feedbackWindow)
 }
 
 // edited reports whether the instance differs in more than its status.

@@ -56,6 +56,46 @@ func TestRunsThatChangeTheirOwnInputsAreSlowedAndThenStall(t *testing.T) {
 	s.checkHistory()
 }
 
+// newSlowCounter's runs go on for 30 s after their write.
+func newSlowCounter(t *testing.T) (s *stage, set func(spec, used int)) {
+	s, set = newCounter(t)
+	s.do(`workflow
+  uses: [{id: last, ref: {apiVersion: v1, kind: ConfigMap, name: counter}}]
+  resources: [{id: counter, template: {apiVersion: v1, kind: ConfigMap, metadata: {name: counter}, data: {count: "${last.data.count}"}}}]
+  plans: [{name: deploy, steps: [{name: write, apply: [counter]}, {name: settle, sleep: 30s}]}]`)
+	return s, set
+}
+
+func TestASlowLoopStalls(t *testing.T) {
+	for _, round := range []string{"10s", "31s"} {
+		s, set := newSlowCounter(t)
+		for used := 0; used < 100 && projections.StandingOf(s.state).State != projections.Stalled; used++ {
+			set(0, used)
+			if run := s.state.Active(); run != nil && !run.Effective {
+				s.advance(s.wake.Sub(s.now).String())
+			}
+			s.advance(round)
+		}
+		if standing := projections.StandingOf(s.state); standing.Reason != events.ReasonNoProgress || s.state.LastCommand != 24 {
+			t.Errorf("with rounds of %s, after %d writes it is %+v", round, s.state.LastCommand, standing)
+		}
+		s.checkHistory()
+	}
+}
+
+func TestChangesFromOutsideNeverStallASlowRun(t *testing.T) {
+	for _, period := range []string{"3s", "5s", "10s", "31s", "1m"} {
+		s, set := newSlowCounter(t)
+		for used := range 60 {
+			set(0, used)
+			s.advance(period)
+			if standing := projections.StandingOf(s.state); standing.State == projections.Stalled {
+				t.Fatalf("after %d changes, one every %s, it is %+v", used, period, standing)
+			}
+		}
+	}
+}
+
 func TestChangesFromOutsideNeverStall(t *testing.T) {
 	for _, period := range []time.Duration{300 * time.Millisecond, 3 * time.Second, 4 * time.Second} {
 		for _, changes := range []int{25, 26, 50} {
