@@ -72,7 +72,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} instances of workflow {{ $labels.workflow }} have a backup or other plan that cannot go on"
-          description: It lacks a permission, or something else that needs a person. Find them with `reckon list -A`, and ask `reckon why`.
+          description: Its Job cannot start, or it lacks a permission or something else that needs a person. Find them with `reckon list -A`, and ask `reckon why`.
 
       - alert: ReckonApprovalWaiting
         expr: sum by (workflow) (reckon_instances_needing_attention{reason="Approval"}) > 0

@@ -110,7 +110,7 @@ func TestAJobResourceThatNeverStartedIsMadeAgainForTheCorrection(t *testing.T) {
 
 func TestAFailedJobRunsOnceAndItsLastLinesAreKeptWithoutThePassword(t *testing.T) {
 	k := sharedWidgets(t, seedWith("", "", "",
-		`terminationMessagePolicy: FallbackToLogsOnError, env: [{name: P, valueFrom: {secretKeyRef: {name: login, key: password}}}]`))
+		`env: [{name: P, valueFrom: {secretKeyRef: {name: login, key: password}}}]`))
 	const password = "Jx4mQ9tLw2Vb7Rk5"
 	k.Apply(`{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {password: ` + password + `}}`)
 	const statement = "STATEMENT: ALTER ROLE app PASSWORD '%s'"

@@ -79,7 +79,7 @@ func waitingRuns(state *engine.State) []Concern {
 		for i := range run.Steps {
 			step := &run.Steps[i]
 			asks := step.Problem.Reason == events.ReasonApproval && !step.Approved
-			stuck := run.Purpose == events.Operate && needsAPerson(step.Problem.Reason)
+			stuck := blocks(run, step.Problem.Reason)
 			if !run.Unfinished() || step.Phase != engine.Running || !asks && !stuck {
 				continue
 			}
@@ -92,6 +92,15 @@ func waitingRuns(state *engine.State) []Concern {
 		}
 	}
 	return append(blocked, approvals...)
+}
+
+// blocks is true of a wait that neither ends by itself nor shows in the instance's state. A backup whose
+// Job cannot start has no timeout, and no other is scheduled meanwhile, so nothing else would tell of it.
+func blocks(run *engine.Run, reason events.Reason) bool {
+	lacksSomething := slices.Contains([]events.Reason{
+		events.ReasonJobPending, events.ReasonMissingSecret, events.ReasonMissingNamespace, events.ReasonMissingKind, events.ReasonNoHandler,
+	}, reason)
+	return (run.Purpose == events.Operate || run.Purpose == events.Recover) && (lacksSomething || needsAPerson(reason))
 }
 
 func invalidSchedules(state *engine.State) []Concern {

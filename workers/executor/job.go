@@ -22,6 +22,7 @@ func holdJob(manifest map[string]any, live kube.Object) error {
 	spec := ensureMap(manifest, "spec")
 	spec["suspend"] = !live.Exists() || valueAt(existing, "spec", "suspend") == true
 	runOnce(spec, mapAt(existing, "spec"))
+	keepLogTails(mapAt(spec, "template", "spec"), mapAt(existing, "spec", "template", "spec"))
 	delete(spec, "ttlSecondsAfterFinished")
 	if !live.Exists() || live.HasFinalizer(JobFinalizer) {
 		metadata := ensureMap(manifest, "metadata")
@@ -39,6 +40,23 @@ func runOnce(spec, existing map[string]any) {
 	}
 	if pod := mapAt(spec, "template", "spec"); pod != nil && pod["restartPolicy"] == nil {
 		pod["restartPolicy"] = cmp.Or(textAt(existing, "template", "spec", "restartPolicy"), "Never")
+	}
+}
+
+// keepLogTails has a node put the end of a failed container's log in its pod's status.
+// A Job's template is immutable, so one that exists keeps what it was made with.
+func keepLogTails(pod, existing map[string]any) {
+	const field, policy = "terminationMessagePolicy", "FallbackToLogsOnError"
+	for _, list := range []string{"initContainers", "containers"} {
+		for _, item := range listAt(pod, list) {
+			container := mapAt(item)
+			madeWith := slices.ContainsFunc(listAt(existing, list), func(made any) bool {
+				return textAt(made, "name") == textAt(container, "name") && textAt(made, field) == policy
+			})
+			if container != nil && container[field] == nil && (existing == nil || madeWith) {
+				container[field] = policy
+			}
+		}
 	}
 }
 

@@ -124,13 +124,15 @@ func TestAJobRunsOnceByDefaultAndAnExistingOneKeepsItsSettings(t *testing.T) {
 	b := newBench(t)
 	const bare = `{apiVersion: batch/v1, kind: Job, metadata: {name: work}, spec: {template: {spec: {containers: [{name: main, image: tool}]}}}}`
 	ref := b.ref("batch/v1", "Job", "work")
-	b.want(b.applyOf(bare), nil, events.Created)
+	b.want(b.updateOf(b.want(b.applyOf(bare), nil, events.Created), bare), nil, events.Unchanged)
 	b.wantField(ref, 0, "spec", "backoffLimit")
 	b.wantField(ref, "Never", "spec", "template", "spec", "restartPolicy")
 
 	ref.Name = "old"
 	old := strings.Replace(bare, "work", "old", 1)
-	made := b.want(b.applyOf(strings.Replace(old, "{template: {spec: {", "{backoffLimit: 6, template: {spec: {restartPolicy: OnFailure, ", 1)), nil, events.Created)
+	earlierDefaults := strings.NewReplacer(
+		"{template: {spec: {", "{backoffLimit: 6, template: {spec: {restartPolicy: OnFailure, ", "image: tool", "image: tool, terminationMessagePolicy: File")
+	made := b.want(b.applyOf(earlierDefaults.Replace(old)), nil, events.Created)
 	b.want(b.updateOf(made, old), nil, events.Unchanged)
 	b.wantField(ref, 6, "spec", "backoffLimit")
 }

@@ -116,7 +116,7 @@ var (
 // values in any encoding, so only fixed words and the paths of fields are passed on.
 func (t *try) serverSays(status metav1.Status) string {
 	if t.kind != secretKind {
-		return clip(status.Message)
+		return clip(withoutDumps(status))
 	}
 	if denied := accessDenied.FindString(status.Message); denied != "" && status.Code == http.StatusForbidden {
 		return "the user " + denied
@@ -138,6 +138,24 @@ func (t *try) serverSays(status metav1.Status) string {
 	}
 	slices.Sort(problems)
 	return clip(strings.Join(slices.Compact(problems), "; ")) + " (its own words are withheld, as they may quote a value)"
+}
+
+// maxImmutableCause has room for a selector or a name.
+const maxImmutableCause = 200
+
+// withoutDumps leaves out a large value, such as a Job's whole pod template, that the server quotes only to call it immutable.
+func withoutDumps(status metav1.Status) string {
+	const immutable = "field is immutable"
+	message := status.Message
+	if status.Details == nil {
+		return message
+	}
+	for _, cause := range status.Details.Causes {
+		if len(cause.Message) > maxImmutableCause && strings.HasSuffix(cause.Message, ": "+immutable) {
+			message = strings.Replace(message, cause.Message, immutable, 1)
+		}
+	}
+	return message
 }
 
 // revealsSecret guards against an admission webhook that puts a value where a field's path belongs.
