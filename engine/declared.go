@@ -10,7 +10,7 @@ import (
 )
 
 // judgeResources records what the readiness of the inventory cannot show: a
-// declared object that is not in it, and one that is ready only because a plan has stopped it.
+// declared object that is not in it, and one that is ready only because it has been stopped.
 func (t *Turn) judgeResources() {
 	if !t.Converged || t.Succeeded == nil || t.Deletion != nil || t.Found != nil {
 		return
@@ -64,6 +64,8 @@ func (t *Turn) unmetIn(rendering rendering, resource *workflow.Resource, runBoun
 		switch displaced := t.displaced(entry, item); {
 		case displaced.Reason != "":
 			unmet = displaced
+		case entry != nil && entry.Sight != nil && entry.Sight.ScaledToZero && (resource.ReportDrift || t.Suspended):
+			unmet = problem(events.ReasonDrifted, "%s has been scaled to 0 by another writer, and is not put back", item.ref)
 		case entry != nil && (entry.UID != "" || entry.Pending != 0 && t.Pending[entry.Pending].Run == 0): // a repair's wait shows by itself
 			unmet = t.overridden(entry, item)
 		case runBound && !t.deletedByAPlan(resource):

@@ -114,6 +114,8 @@ type Sight struct {
 	Drifted     bool  `json:"drifted,omitempty"`
 	// OnlyAdded means that all the drift is additions to values that are owned whole, which no fingerprint covers.
 	OnlyAdded bool `json:"onlyAdded,omitempty"`
+	// ScaledToZero means that the drift has taken away all its replicas.
+	ScaledToZero bool `json:"scaledToZero,omitempty"`
 	// Field names what has drifted, and Rival the field manager that changed it. Unrecorded means
 	// that the object does not show who did, as after a removal: Rival is then only its last other writer.
 	Field      string `json:"field,omitempty"`

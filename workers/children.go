@@ -182,7 +182,7 @@ func going(object kube.Object) bool {
 func sameSight(a, b events.Sight) bool {
 	x, y := a.Verdict, b.Verdict
 	return a.Stamp == b.Stamp && a.OwnsData == b.OwnsData && a.Terminating == b.Terminating && a.Drifted == b.Drifted && a.Rival == b.Rival &&
-		a.OnlyAdded == b.OnlyAdded && a.Field == b.Field && a.Unrecorded == b.Unrecorded && bytes.Equal(a.Values, b.Values) &&
+		a.OnlyAdded == b.OnlyAdded && a.ScaledToZero == b.ScaledToZero && a.Field == b.Field && a.Unrecorded == b.Unrecorded && bytes.Equal(a.Values, b.Values) &&
 		x.Ready == y.Ready && x.Failed == y.Failed && x.Outdated == y.Outdated && x.Reconciling == y.Reconciling && x.Message == y.Message &&
 		x.Running == y.Running && x.Cause == y.Cause && x.Unstarted == y.Unstarted && reflect.DeepEqual(x.Replace, y.Replace)
 }

@@ -22,6 +22,9 @@ func NoteDrift(sight *events.Sight, applied *events.Desired, fingerprint string,
 	drifts := driftsFrom(applied, changed, object)
 	sight.Drifted = len(drifts) > 0
 	sight.OnlyAdded = sight.Drifted && !changed
+	replicas, counted := numberAt(object, "spec", "replicas")
+	sight.ScaledToZero = counted && replicas == 0 &&
+		slices.ContainsFunc(drifts, func(d difference) bool { return slices.Equal(d.path, []string{"spec", "replicas"}) })
 	if !sight.Drifted && sight.Stamp != 0 {
 		return
 	}

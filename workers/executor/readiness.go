@@ -24,7 +24,7 @@ func (e *Executor) judgeStatus(ctx context.Context, ref events.Ref, object map[s
 		return events.Verdict{Message: "it is being deleted"}, nil
 	}
 	own := e.OwnKind != nil && e.OwnKind(ref.Group, ref.Kind)
-	if outdated(object, own || kind.runsPods() && kind != cronJobKind) {
+	if outdated(object, own || kind == replicationControllerKind || kind.runsPods() && kind != cronJobKind) {
 		return events.Verdict{Outdated: true, Message: "its controller has not yet seen the latest change"}, nil
 	}
 	switch kind {
@@ -34,7 +34,11 @@ func (e *Executor) judgeStatus(ctx context.Context, ref events.Ref, object map[s
 		return e.judgeClaim(ctx, object)
 	case deploymentKind:
 		return judgeDeployment(object)
-	case statefulSetKind, daemonSetKind, replicaSetKind, serviceKind, crdKind:
+	case replicationControllerKind:
+		return judgeReplicas(object), nil
+	case statefulSetKind, daemonSetKind:
+		return judgeSet(kind, object)
+	case replicaSetKind, serviceKind, crdKind:
 		return judgeStandard(object)
 	}
 	return e.judgeCustom(ctx, ref, object, own)
@@ -68,6 +72,10 @@ func outdated(object map[string]any, reports bool) bool {
 // earlier ReplicaSet, the controller reports the new generation first and clears the condition later.
 func judgeDeployment(object map[string]any) (events.Verdict, error) {
 	verdict, err := judgeStandard(object)
+	if !verdict.Ready && valueAt(object, "spec", "paused") == true {
+		verdict.Message += fmt.Sprintf("; it is paused, and unless its template says so: kubectl rollout resume deployment/%s -n %s",
+			textAt(object, "metadata", "name"), textAt(object, "metadata", "namespace"))
+	}
 	missed, undated := time.Parse(time.RFC3339, textAt(condition(object, "Progressing"), "lastUpdateTime"))
 	if !verdict.Failed || undated != nil {
 		return verdict, err
@@ -81,10 +89,41 @@ func judgeDeployment(object map[string]any) (events.Verdict, error) {
 	return verdict, nil
 }
 
-func judgeStandard(object map[string]any) (events.Verdict, error) {
-	if textAt(object, "kind") == statefulSetKind.kind && textAt(object, "spec", "updateStrategy", "type") == "OnDelete" {
-		return judgeOnDelete(object), nil
+// judgeSet counts ready pods of any revision under OnDelete, since only a person replaces them.
+// kstatus calls such a StatefulSet ready at once, and waits without end for such a DaemonSet.
+func judgeSet(kind groupKind, set map[string]any) (events.Verdict, error) {
+	switch {
+	case textAt(set, "spec", "updateStrategy", "type") != "OnDelete":
+		return judgeStandard(set)
+	case kind == statefulSetKind:
+		return judgeReplicas(set), nil
 	}
+	wanted, _ := numberAt(set, "status", "desiredNumberScheduled")
+	ready, _ := numberAt(set, "status", "numberReady")
+	if ready < wanted {
+		return events.Verdict{Message: fmt.Sprintf("Ready: %d/%d", ready, wanted)}, nil
+	}
+	return events.Verdict{Ready: true}, nil
+}
+
+// judgeReplicas asks only that as many pods are ready as are wanted, and that there are no others.
+func judgeReplicas(workload map[string]any) events.Verdict {
+	wanted, given := numberAt(workload, "spec", "replicas")
+	if !given {
+		wanted = 1
+	}
+	ready, _ := numberAt(workload, "status", "readyReplicas")
+	existing, _ := numberAt(workload, "status", "replicas")
+	switch {
+	case ready < wanted:
+		return events.Verdict{Message: fmt.Sprintf("Ready: %d/%d", ready, wanted)}
+	case existing > wanted:
+		return events.Verdict{Message: fmt.Sprintf("Pending termination: %d", existing-wanted)}
+	}
+	return events.Verdict{Ready: true}
+}
+
+func judgeStandard(object map[string]any) (events.Verdict, error) {
 	result, err := kstatus.Compute(&unstructured.Unstructured{Object: object})
 	if err != nil {
 		return events.Verdict{}, fmt.Errorf("reading the status: %w", err)
@@ -102,7 +141,7 @@ func judgeStandard(object map[string]any) (events.Verdict, error) {
 
 // judgeConditions takes an object that follows no convention to be ready, unless its kind is Reckon's own.
 func judgeConditions(object map[string]any, needsReady bool) events.Verdict {
-	ready, available, degraded := condition(object, "Ready"), condition(object, "Available"), condition(object, "Degraded")
+	ready := condition(object, "Ready")
 	switch stalled, reconciling := condition(object, "Stalled"), condition(object, "Reconciling"); {
 	case isTrue(stalled):
 		return events.Verdict{Failed: true, Message: describeCondition(stalled)}
@@ -113,12 +152,10 @@ func judgeConditions(object map[string]any, needsReady bool) events.Verdict {
 		return events.Verdict{Reconciling: isTrue(reconciling), Message: describeCondition(ready)}
 	case isTrue(reconciling):
 		return events.Verdict{Reconciling: true, Message: describeCondition(reconciling)}
-	case ready == nil && available != nil && !isTrue(available):
-		return events.Verdict{Message: describeCondition(available)}
-	case ready == nil && isTrue(degraded):
-		return events.Verdict{Message: describeCondition(degraded)}
 	case needsReady:
 		return events.Verdict{Message: "it has no Ready condition yet"}
+	case ready == nil:
+		return judgeOtherConditions(object)
 	}
 	return events.Verdict{Ready: true}
 }

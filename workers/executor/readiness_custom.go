@@ -118,19 +118,29 @@ func (e *Executor) schemaOf(ctx context.Context, kind kube.Kind) (map[string]any
 	return nil, err
 }
 
-// judgeOnDelete counts ready pods of any revision, since only a person replaces them. kstatus calls such a StatefulSet ready at once.
-func judgeOnDelete(set map[string]any) events.Verdict {
-	wanted, given := numberAt(set, "spec", "replicas")
-	if !given {
-		wanted = 1
+// Kinds that have no Ready condition commonly say by these that an object is well, or that it is not.
+var (
+	goodConditions = []string{"Accepted", "Available", "Established", "Healthy", "Programmed", "Reconciled", "Succeeded", "Synced"}
+	badConditions  = []string{"Degraded", "Failed", "NotReady"}
+)
+
+// judgeOtherConditions judges an object that has no Ready condition.
+func judgeOtherConditions(object map[string]any) events.Verdict {
+	generation, _ := numberAt(object, "metadata", "generation")
+	for _, name := range goodConditions {
+		found := condition(object, name)
+		observed, dated := numberAt(found, "observedGeneration")
+		switch {
+		case found != nil && !isTrue(found):
+			return events.Verdict{Message: describeCondition(found)}
+		case dated && observed < generation:
+			return events.Verdict{Reconciling: true, Message: "its condition " + name + " is from before the latest change"}
+		}
 	}
-	ready, _ := numberAt(set, "status", "readyReplicas")
-	existing, _ := numberAt(set, "status", "replicas")
-	switch {
-	case ready < wanted:
-		return events.Verdict{Message: fmt.Sprintf("Ready: %d/%d", ready, wanted)}
-	case existing > wanted:
-		return events.Verdict{Message: fmt.Sprintf("Pending termination: %d", existing-wanted)}
+	for _, name := range badConditions {
+		if found := condition(object, name); isTrue(found) {
+			return events.Verdict{Message: describeCondition(found)}
+		}
 	}
 	return events.Verdict{Ready: true}
 }

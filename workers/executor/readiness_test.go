@@ -38,6 +38,19 @@ func TestVerdictsThatNeedNoCluster(t *testing.T) {
 		{"apps", "StatefulSet", `spec: {updateStrategy: {type: OnDelete}}, status: {observedGeneration: 2, replicas: 1, readyReplicas: 1, updateRevision: new}`, "ready"},
 		{"example.com", "Widget", `status: {conditions: [{type: Available, status: "False", message: down}]}`, "waiting: down"},
 		{"example.com", "Widget", `status: {conditions: [{type: Degraded, status: "True", message: slow}]}`, "waiting: slow"},
+		{"apps", "DaemonSet", `spec: {updateStrategy: {type: OnDelete}}, status: {observedGeneration: 2, desiredNumberScheduled: 2, numberReady: 1}`, "waiting: Ready: 1/2"},
+		{"apps", "DaemonSet", `spec: {updateStrategy: {type: OnDelete}}, status: {observedGeneration: 2, desiredNumberScheduled: 2, numberReady: 2}`, "ready"},
+		{"apps", "Deployment", `spec: {paused: true}, status: {observedGeneration: 2, ` + rolledOut + `}`, "ready"},
+		{"apps", "Deployment", `spec: {paused: true}, status: {observedGeneration: 2, replicas: 1}`,
+			"waiting: Updated: 0/1; it is paused, and unless its template says so: kubectl rollout resume deployment/x -n shop"},
+		{"", "ReplicationController", `status: {replicas: 0}`, "outdated"},
+		{"", "ReplicationController", `status: {observedGeneration: 2, replicas: 1}`, "waiting: Ready: 0/1"},
+		{"", "ReplicationController", `status: {observedGeneration: 2, replicas: 1, readyReplicas: 1}`, "ready"},
+		{"example.com", "Gateway", `status: {conditions: [{type: Programmed, status: Unknown, message: Waiting for controller}]}`, "waiting: Waiting for controller"},
+		{"example.com", "Gateway", `status: {conditions: [{type: Programmed, status: "True", observedGeneration: 1}]}`, "waiting: its condition Programmed is from before the latest change"},
+		{"example.com", "Gateway", `status: {conditions: [{type: Programmed, status: "True", observedGeneration: 2}]}`, "ready"},
+		{"example.com", "Widget", `status: {conditions: [{type: NotReady, status: "True", message: no brokers}]}`, "waiting: no brokers"},
+		{"example.com", "Widget", `status: {conditions: [{type: Ready, status: "True"}, {type: Synced, status: "False"}]}`, "ready"},
 		{"batch", "CronJob", ``, "ready"},
 		{"batch", "Job", `spec: {suspend: true}`, "waiting: it has not been started"},
 		{"batch", "Job", `status: {startTime: "2020-01-01T00:00:00Z", active: 1}`, "waiting: it is running"},
@@ -55,7 +68,7 @@ func TestVerdictsThatNeedNoCluster(t *testing.T) {
 		{"example.com", "Own", `status: {observedGeneration: 1, conditions: [{type: Stalled, status: "True"}]}`, "outdated"},
 	} {
 		apiVersion := strings.TrimPrefix(test.group+"/v1", "/")
-		object := tree(t, toJSON(t, `{apiVersion: `+apiVersion+`, kind: `+test.kind+`, metadata: {generation: 2}, `+test.fields+`}`))
+		object := tree(t, toJSON(t, `{apiVersion: `+apiVersion+`, kind: `+test.kind+`, metadata: {name: x, namespace: shop, generation: 2}, `+test.fields+`}`))
 		verdict, err := judge.Judge(t.Context(), events.Ref{Group: test.group, Kind: test.kind}, object, "")
 		if got := describe(verdict); err != nil || got != test.want {
 			t.Errorf("%s {%s}: got %q, %v; want %q", test.kind, test.fields, got, err, test.want)
