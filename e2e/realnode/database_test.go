@@ -23,15 +23,14 @@ type database struct {
 	version string
 }
 
-func deployDatabase(u user) *database {
-	u.Helper()
-	db := &database{user: u, rows: 1000, version: oldVersion}
+func (db *database) deploy() {
+	db.Helper()
+	db.rows, db.version = 1000, oldVersion
 	db.define(db.workflow())
 	db.create(db.version)
 	db.await(orders, "ready")
 	db.sql("CREATE TABLE orders AS SELECT generate_series(1, 1000) AS id")
 	db.wantServing()
-	return db
 }
 
 // workflow is the example with each old text replaced by its new one.

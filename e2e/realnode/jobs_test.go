@@ -124,7 +124,7 @@ func failWithThePassword(u user) {
 func deleteARunningPod(u user) {
 	u.createTask("a", "script: sleep 3600")
 	u.kubectl("delete", u.awaitRunningPod(task, "once"), "--wait=false")
-	u.wantStalled("deleted")
+	u.wantStalled("its pod was deleted")
 }
 
 func failInPlace(u user) {
@@ -134,7 +134,7 @@ func failInPlace(u user) {
 
 func giveOutputs(u user) {
 	u.createTask("a", `step: output, script: "echo [$(seq -s, 2000)] >/dev/termination-log"`)
-	u.wantStalled("4,096")
+	u.wantStalled("4096 bytes")
 	if u.exists("configmap/a") {
 		u.Fatal("the run went on with a fragment")
 	}
@@ -151,7 +151,7 @@ func loseThePodOfAFinishedJob(u user) {
 		u.kubectl("wait", "jobs", "--all", "--for=condition=Complete", timeout)
 		u.kubectl("delete", pod, timeout)
 	})
-	u.wantStalled("output")
+	u.wantStalled("its output cannot be used")
 	if u.exists("configmap/a") {
 		u.Fatal("the run went on with no output")
 	}

@@ -7,9 +7,16 @@ import (
 	"testing"
 )
 
-// testPostgres takes one database through its life and its owner's mistakes. Each part leaves it serving.
+// testPostgres takes one database through its life and its owner's mistakes. Each part leaves it serving,
+// and one that fails takes the database with it, so that the next starts on a new one.
 func testPostgres(u user) {
-	db := deployDatabase(u.inNewNamespace())
+	var db *database
+	u.Cleanup(func() {
+		if db != nil {
+			db.T = u.T
+			db.leaveNamespace()
+		}
+	})
 	for _, part := range []struct {
 		name string
 		test func(*database)
@@ -33,14 +40,21 @@ func testPostgres(u user) {
 		{"lost-history", loseTheHistory},
 		{"lost-history-in-a-restore", loseTheHistoryInARestore},
 	} {
-		passed := u.Run(part.name, func(t *testing.T) {
+		u.Run(part.name, func(t *testing.T) {
+			t.Cleanup(func() {
+				if failed := db; failed != nil && t.Failed() {
+					db = nil
+					failed.leaveNamespace()
+				}
+			})
+			if db == nil {
+				db = &database{user: user{u.installation, t, u.namespace}.enterNamespace()}
+				db.deploy()
+			}
 			db.T = t
 			db.write()
 			part.test(db)
 		})
-		if !passed {
-			return
-		}
 	}
 }
 
@@ -180,7 +194,8 @@ spec:
   accessModes: [ReadWriteOnce]
   hostPath: {type: Directory, path: "/var/lib/kubelet/pods/` + u.get("pod/shell", "{.metadata.uid}") + `/volumes/kubernetes.io~empty-dir/small"}`)
 	u.Cleanup(func() { u.kubectl("delete", "pv", u.namespace, "--wait=false") })
-	db := deployDatabase(u)
+	db := &database{user: u}
+	db.deploy()
 
 	inVolume("touch routine-2.sql.gz last-1.sql.gz last-2.sql.gz; ! cat /dev/zero >routine-1.sql.gz")
 	_, err := db.tryReckon("run", orders, "backup", "--wait", timeout)

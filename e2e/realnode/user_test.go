@@ -130,18 +130,28 @@ func (u user) define(workflow string) {
 	u.kubectl("wait", "--for=condition=Ready", u.submit(workflow), timeout)
 }
 
-// inNewNamespace moves to a namespace that admits only restricted pods, and that goes with the test.
-func (u user) inNewNamespace() user {
+// enterNamespace moves to a new namespace that admits only restricted pods.
+func (u user) enterNamespace() user {
 	u.Helper()
 	const namespace = `{apiVersion: v1, kind: Namespace, metadata: {generateName: test-, labels: {pod-security.kubernetes.io/enforce: restricted}}}`
 	u.namespace = u.run(namespace, "kubectl", "create", "-f", "-", "-o", "jsonpath={.metadata.name}")
-	u.Cleanup(func() {
-		if u.Failed() {
-			u.describe()
-		}
-		u.kubectl("delete", "namespace", u.namespace, timeout)
-	})
 	u.kubectl("wait", "--for=create", "serviceaccount/default", timeout)
+	return u
+}
+
+func (u user) leaveNamespace() {
+	u.Helper()
+	if u.Failed() {
+		u.describe()
+	}
+	u.kubectl("delete", "namespace", u.namespace, timeout)
+}
+
+// inNewNamespace enters a namespace until the test ends.
+func (u user) inNewNamespace() user {
+	u.Helper()
+	u = u.enterNamespace()
+	u.Cleanup(u.leaveNamespace)
 	return u
 }
 

@@ -343,7 +343,6 @@ spec:
                   readinessProbe:
                     exec:
                       command: [pg_isready, --host, 127.0.0.1, --username, postgres]
-                    periodSeconds: 5
                     timeoutSeconds: 5
                   terminationMessagePolicy: FallbackToLogsOnError
                   resources: &resources
