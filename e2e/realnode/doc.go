@@ -3,7 +3,7 @@
 //
 // The tests need the build tag realnode, and a kubeconfig that is named outright:
 //
-//	go test -tags realnode ./e2e/realnode -v -timeout 2h -cluster /tmp/kind.kubeconfig
+//	go test -tags realnode ./e2e/realnode -v -timeout 2h -parallel 4 -cluster /tmp/kind.kubeconfig
 //
 // docs/contributing.md says how to make such a cluster.
 package realnode

@@ -15,10 +15,15 @@ const (
 	untilTold = "until [ -f /tmp/go ]; do sleep 1; done; "
 )
 
-func testJobs(u user) {
+// testPods has pods fail in each way that a status must explain.
+func testPods(u user) {
 	u.define(u.read("e2e/realnode/testdata/task.yaml"))
 	// The row that stops Reckon ends before the parallel ones begin.
 	u.Run("pod-gone-before-it-is-read", func(t *testing.T) { loseThePodOfAFinishedJob(u.forTasks(t)) })
+	u.Run("crash-loop", func(t *testing.T) {
+		t.Parallel()
+		testCrashLoop(user{u.installation, t, u.namespace})
+	})
 	for name, test := range map[string]func(user){
 		"missing-image":  neverStarts(`image: "busybox:0.0.404"`, `"image": null`, "busybox:0.0.404"),
 		"missing-secret": neverStarts(`secret: lgoin`, `"secret": null`, `lgoin`, "not found"),

@@ -13,10 +13,9 @@ var clusterFlag = flag.String("cluster", "", "the absolute `path` of the kubecon
 func TestRealNode(t *testing.T) {
 	in := install(t, *clusterFlag)
 	t.Run("webapp", in.part(testWebApp))
+	t.Run("pods", in.part(testPods))
 	t.Run("postgres", in.part(testPostgres))
 	t.Run("full-volume", in.part(testFullBackupsVolume))
-	t.Run("jobs", in.part(testJobs))
-	t.Run("crash-loop", in.part(testCrashLoop))
 	if !t.Failed() {
 		t.Run("uninstall", in.part(testUninstall))
 	}
