@@ -318,3 +318,30 @@ func TestDataSurvivesWhatHappensWhileReckonIsDownOrRestored(t *testing.T) {
 	last.awaitEnded()
 	wantIntact()
 }
+
+func TestAStatefulSetIsNotScaledOutOfItsClaimsUnasked(t *testing.T) {
+	k := sharedWidgets(t, `
+  resources:
+    - id: set
+      readyWhen: ${true}
+      template:
+        apiVersion: apps/v1
+        kind: StatefulSet
+        metadata: {name: set}
+        spec:
+          replicas: 1
+          persistentVolumeClaimRetentionPolicy: {whenScaled: Delete}
+          selector: {matchLabels: {app: set}}
+          template: {metadata: {labels: {app: set}}, spec: {containers: [{name: main, image: one}]}}
+          volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]
+  plans:
+    - {name: stop, steps: [{name: down, apply: [set], with: {spec: {replicas: 0}}}]}`)
+	w := k.ready("w", "")
+	set := k.Object("apps/v1", "StatefulSet", "set")
+
+	w.run("stop")
+	w.awaitQuestion("down", "StatefulSet/set would go from 1 to 0 replicas")
+	k.wantValue(set, "spec.replicas", "1")
+	w.do(events.ActionApprove)
+	set.AwaitField("spec.replicas", "0")
+}

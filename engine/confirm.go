@@ -99,6 +99,8 @@ func (p *deletionPolicies) lossInPlace(entry *Entry, desired *events.Desired) Lo
 		return loss(entry, "%s, and a new, empty one would take its place", howLost(entry))
 	case policy == workflow.DeletionConfirm && (entry.Refused.Reason == events.ReasonHoldsData || replacesClaim(entry, desired)):
 		return loss(entry, "would be deleted and made again, since an immutable field changes")
+	case entry.Refused.Reason == events.ReasonScaleDown:
+		return loss(entry, "%s", strings.TrimPrefix(entry.Refused.Message, "it "))
 	case desired == nil || !entry.mayExist() || p.declared(desired.Resource, entry.Object) == workflow.DeletionDelete:
 		return Loss{}
 	}
@@ -108,16 +110,46 @@ func (p *deletionPolicies) lossInPlace(entry *Entry, desired *events.Desired) Lo
 			return loss(entry, "would lose its %s", part)
 		}
 	}
-	return Loss{}
+	return lossOfReplicas(entry, desired)
 }
 
+// lossOfReplicas foresees what the executor would refuse for [events.ReasonScaleDown], where an edit of the template is the cause.
+func lossOfReplicas(entry *Entry, desired *events.Desired) Loss {
+	if !isStatefulSet(entry.Object) || entry.Applied == nil || entry.Applied.Base == desired.Base {
+		return Loss{}
+	}
+	ignored := slices.ContainsFunc(desired.Ignore, func(path []string) bool { return slices.Equal(path, []string{"spec", "replicas"}) })
+	wanted := storageOf(desired, "whenScaled").Spec
+	from, to := storageOf(entry.Applied, "volumeClaimTemplates").Spec.Replicas, wanted.Replicas
+	if ignored || wanted.ClaimRetention.WhenScaled != "Delete" || from == nil || to == nil || *to >= *from {
+		return Loss{}
+	}
+	return loss(entry, "%s", events.DescribeScaleDown(*from, *to))
+}
+
+// lost is false while another object of that name is in the way, which may be one that a person has restored.
 func (p *deletionPolicies) lost(entry *Entry) bool {
-	return entry.Drift.Reason == events.ReasonDataLost || entry.Refused.Reason == events.ReasonDataLost || entry.Gone && p.guards(entry)
+	if pending := p.state.Pending[entry.Pending]; pending != nil && pending.meetsAnother() {
+		return false
+	}
+	return entry.ReportedLost() || entry.Refused.Reason == events.ReasonDataLost || entry.Gone && p.guards(entry)
+}
+
+func (p *Pending) meetsAnother() bool {
+	return p.Adopt != nil || p.Delay != nil && p.Delay.Reason == events.ReasonOwnedByOther
+}
+
+// ReportedLost is true once it has been reported that someone else has deleted the object's data, or is doing so.
+func (e *Entry) ReportedLost() bool {
+	return e.Drift.Reason == events.ReasonDataLost || e.Drift.Reason == events.ReasonTerminating && !e.Deleting
 }
 
 func howLost(entry *Entry) string {
-	if entry.Gone || entry.UID == "" {
+	switch {
+	case entry.Gone || entry.UID == "":
 		return "was deleted"
+	case entry.terminating():
+		return "is being deleted"
 	}
 	return "has lost a generated value"
 }
@@ -214,7 +246,7 @@ func (t *Turn) lossesAtRest() (losses []Loss) {
 	}
 	for entry := range t.Objects.All() {
 		listed := slices.ContainsFunc(losses, func(found Loss) bool { return found.Object == entry.Object })
-		if entry.Drift.Reason == events.ReasonDataLost && !listed {
+		if entry.ReportedLost() && !listed {
 			losses = append(losses, policies.lossInPlace(entry, nil))
 		}
 	}
@@ -231,7 +263,7 @@ func (t *Turn) asksAtRest(missingToo bool) bool {
 	policies := t.deletionPolicies()
 	return slices.ContainsFunc(t.unconfirmed(t.lossesAtRest()), func(found Loss) bool {
 		entry := t.Objects.Get(found.Object)
-		return !policies.lost(entry) || missingToo && entry.Drift.Reason == events.ReasonDataLost
+		return !policies.lost(entry) || missingToo && entry.ReportedLost()
 	})
 }
 

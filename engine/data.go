@@ -75,7 +75,9 @@ type storage struct {
 		} `json:"volumeClaimTemplates"`
 		ClaimRetention struct {
 			WhenDeleted string `json:"whenDeleted"`
+			WhenScaled  string `json:"whenScaled"`
 		} `json:"persistentVolumeClaimRetentionPolicy"`
+		Replicas      *int64 `json:"replicas"`
 		VolumeName    string `json:"volumeName"`
 		ReclaimPolicy string `json:"persistentVolumeReclaimPolicy"`
 		Names         struct {

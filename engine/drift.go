@@ -30,6 +30,8 @@ func (e *Entry) unstamped() bool {
 	return e.Sight != nil && !e.Sight.Terminating && e.Sight.Stamp < e.Stamp
 }
 
+func (e *Entry) terminating() bool { return e.Sight != nil && e.Sight.Terminating }
+
 func (e *Entry) drifted() bool {
 	if isJob(e.Object) && e.Job.Asked {
 		return false // putting a Job back would run it again
@@ -48,7 +50,7 @@ func (e *Entry) astray() bool {
 	if e.Applied == nil || e.Pending != 0 || e.Deleting || e.isStepJob() || e.Refused.Reason != "" {
 		return false
 	}
-	return e.drifted() || e.Rotated || e.Drift.Reason != "" || e.InDoubt && !e.Job.Asked
+	return e.drifted() || e.terminating() || e.Rotated || e.Drift.Reason != "" || e.InDoubt && !e.Job.Asked
 }
 
 // correctDrift sends an object's last successful apply again. That can neither
@@ -74,6 +76,8 @@ func (t *Turn) correct(entry *Entry) {
 	case entry.Confirmed && entry.Drift.Reason == events.ReasonDataLost:
 		t.putBack(entry, false)
 	case entry.Drift.Reason == events.ReasonDataLost && entry.drifted(): // it waits for an approval, or a retry
+	case entry.terminating() && !entry.InDoubt && t.deletionPolicies().guards(entry):
+		t.report(entry, problem(events.ReasonTerminating, "%s is being deleted, and its data goes with it; %s", entry.Object, howToSave(entry.Object)))
 	case entry.InDoubt:
 		t.putBack(entry, false) // this fences the command that was dropped
 	case entry.Rotated && !entry.drifted():
@@ -83,7 +87,7 @@ func (t *Turn) correct(entry *Entry) {
 	case !entry.drifted():
 		t.report(entry, events.Problem{})
 	case inUse && !entry.Gone && !entry.unstamped():
-	case entry.Applied.ReportDrift && !inUse && !entry.unstamped():
+	case entry.Applied.ReportDrift && !inUse && !entry.unstamped() && !t.deletionPolicies().lost(entry):
 		t.report(entry, problem(events.ReasonDrifted, "%s %s", entry.Object, describeDrift(entry)))
 	case entry.addedBeforeUpgrade():
 		t.report(entry, problem(events.ReasonDrifted,
@@ -95,6 +99,14 @@ func (t *Turn) correct(entry *Entry) {
 	case corrections < promptCorrections || t.due(entry.CorrectedAt.Add(time.Second<<(corrections-promptCorrections))):
 		t.putBack(entry, true)
 	}
+}
+
+// howToSave is for an object that a finalizer still keeps, as a claim's does while a pod mounts it.
+func howToSave(ref events.Ref) string {
+	if isClaim(ref) {
+		return "before its pods stop, back it up or set its volume's persistentVolumeReclaimPolicy to Retain"
+	}
+	return "back it up before its finalizers are removed"
 }
 
 func describeDrift(entry *Entry) string {

@@ -47,6 +47,13 @@ func (f *folder) forgetConfirmations() {
 	}
 }
 
+// forgetScaleDowns ends the questions of a run that has failed, as by a rejection. Its objects are as they were.
+func (f *folder) forgetScaleDowns(run int) {
+	for _, entry := range f.Objects.where(func(entry *Entry) bool { return entry.Run == run && entry.Refused.Reason == events.ReasonScaleDown }) {
+		f.Objects.edit(entry.Object).Refused = Trouble{}
+	}
+}
+
 // refusedForData takes what the executor found in the cluster over what the history said. It reports
 // whether that settles the matter, so that the object is then kept or asked about and nothing has failed.
 func (f *folder) refusedForData(command events.Command, result events.Result) (settled bool) {
@@ -56,6 +63,7 @@ func (f *folder) refusedForData(command events.Command, result events.Result) (s
 		if entry.UID != "" && result.UID == "" {
 			entry.Gone, entry.Sight = true, nil
 		}
+		return entry.Confirmed && entry.ReportedLost() // the approval came while the command was under way
 	case events.ReasonHoldsData:
 		entry.OwnsData = entry.OwnsData || !entry.Retain && !entry.holdsData()
 		return command.Verb == events.VerbDelete

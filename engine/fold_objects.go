@@ -81,7 +81,7 @@ func (f *folder) overtaken(entry *Entry, stamp int64) {
 
 func (f *folder) missed(ref events.Ref) {
 	entry := f.Objects.edit(ref)
-	entry.Gone, entry.Confirmed = true, entry.Confirmed && entry.Gone
+	entry.Gone, entry.Confirmed = true, entry.Confirmed && (entry.Gone || entry.Drift.Reason == events.ReasonTerminating)
 	switch {
 	case entry.Deleting:
 		f.deleted(ref)

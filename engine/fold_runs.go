@@ -18,6 +18,7 @@ func (f *folder) foldRun(event events.Event) bool {
 		f.runSucceeded(f.setPhase(e.Run, Succeeded))
 	case events.RunFailed:
 		f.runFailed(f.setPhase(e.Run, Failed), e)
+		f.forgetScaleDowns(e.Run)
 	case events.RunSuperseded:
 		f.setPhase(e.Run, Superseded)
 	case events.RunParked:

@@ -39,9 +39,18 @@ func (t *Turn) overlaidBy(run *Run) []string {
 	}
 	// With no known apply, the run's own was lost with the history.
 	isRuns := func(entry *Entry) bool {
-		return entry.Run == run.Number || entry.Run < run.Number && entry.Applied == nil
+		return entry.Run == run.Number && !t.asTemplateSays(entry, run) || entry.Run < run.Number && entry.Applied == nil
 	}
 	return slices.DeleteFunc(resources, func(id string) bool { return !t.hasObject(id, isRuns) })
+}
+
+// asTemplateSays is true of an object that a run's `with` never reached, as when the apply was refused or rejected.
+func (t *Turn) asTemplateSays(entry *Entry, run *Run) bool {
+	if entry.Applied == nil || entry.InDoubt || entry.Pending != 0 {
+		return false
+	}
+	desired, _, _ := t.renderer(run.Inputs, run).outlook(entry)
+	return desired != nil && sameJSON(entry.Applied.Manifest, desired.Manifest)
 }
 
 // stoppedAmong picks the resources that are scaled to 0, which an instance must still know once its history is lost.

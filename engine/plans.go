@@ -103,7 +103,7 @@ func (t *Turn) start(started events.RunStarted, inputs *events.Inputs) {
 	if inputs != nil {
 		started.Inputs, revision = inputs.Hash, t.revision(inputs.Revision)
 	}
-	if plan := planOf(revision, started.Plan, started.Purpose); plan != nil {
+	if plan := planOf(revision, started.Plan, started.Purpose); plan != nil && (started.Purpose != events.Converge || !t.takesBack(revision, inputs)) {
 		if started.Args == nil {
 			started.Args, _ = planArguments(revision, plan.Name, nil) // a plan that starts by itself has defaults for all
 		}
@@ -128,6 +128,17 @@ func (t *Turn) start(started events.RunStarted, inputs *events.Inputs) {
 	case events.Operate, events.Recover, events.Repair:
 	}
 	t.emit(started)
+}
+
+// takesBack reports whether inputs return to the last successful ones from a change that had no effect, as when
+// a typo that waits for approval is mended. There is then nothing to migrate or approve, so the run has none of its plan's steps.
+func (s *State) takesBack(revision *workflow.Revision, inputs *events.Inputs) bool {
+	change := s.Run(s.Converging)
+	if change == nil || change.Purpose != events.Converge || change.Effective || !s.Converged || s.Guessed || s.Incomplete {
+		return false
+	}
+	return s.Succeeded != nil && s.Succeeded.Hash == inputs.Hash && s.Attempted != nil && s.Attempted.Hash != inputs.Hash &&
+		len(s.Overlays) == 0 && !slices.ContainsFunc(revision.Resources, readsItsRun)
 }
 
 func planOf(revision *workflow.Revision, name string, purpose events.Purpose) *workflow.Plan {

@@ -88,14 +88,17 @@ func Preview(state *State, revision *workflow.Revision, inputs *events.Inputs, e
 		return earlier(hash)
 	}
 	if Unaffected(state, revisions, inputs) {
-		return forecast.withNoRun()
+		return forecast.withNoRun("the revision changes neither its objects nor its plan")
+	}
+	if state.takesBack(revision, inputs) {
+		return forecast.withNoRun("that takes back a change which has had no effect")
 	}
 	return forecast
 }
 
 // withNoRun keeps only the effects that a new policy has on objects which stay as they are.
-func (f Forecast) withNoRun() Forecast {
-	return Forecast{Cause: "the revision changes neither its objects nor its plan", Effects: slices.DeleteFunc(f.Effects, func(effect Effect) bool {
+func (f Forecast) withNoRun(cause string) Forecast {
+	return Forecast{Cause: cause, Effects: slices.DeleteFunc(f.Effects, func(effect Effect) bool {
 		return effect.Before == nil || effect.After == nil || effect.DeletedBy != "" || !sameJSON(effect.Before.Manifest, effect.After.Manifest)
 	})}
 }

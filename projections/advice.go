@@ -24,7 +24,10 @@ func (q *inquiry) advise(cause *Cause, state *engine.State, found finding) {
 		}
 	case events.ReasonOwnedByOther:
 		if cause.Advice = "give the object another name, or remove its owner"; delay.Holder != nil && delay.Holder.Free {
-			cause.Advice, cause.Next = "", []string{q.about("adopt", state, found), q.kubectl("delete", object)}
+			cause.Advice, cause.Next = "", []string{q.about("adopt", state, found)}
+			if !object.HoldsData() && object.Kind != "Secret" { // it may be the only copy
+				cause.Next = append(cause.Next, q.kubectl("delete", object))
+			}
 		}
 	case events.ReasonUnreachable:
 		target := object.Target

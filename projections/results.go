@@ -75,6 +75,8 @@ func resultOf(state *engine.State, entry *engine.Entry) Result {
 		result.Outcome, result.Ready, result.Reason, result.Message = events.Failed, false, entry.Refused.Reason, entry.Refused.Message
 	case entry.Drift.Reason == events.ReasonDriftFight:
 		result.Outcome, result.Ready, result.Reason, result.Message = events.Failed, false, entry.Drift.Reason, "it"+strings.TrimPrefix(entry.Drift.Message, entry.Object.String())
+	case entry.Drift.Reason == events.ReasonTerminating && !entry.Deleting && !entry.Confirmed && state.Deletion == nil:
+		result.Outcome, result.Ready, result.Reason, result.Message = events.Failed, false, events.ReasonDataLost, "it"+strings.TrimPrefix(entry.Drift.Message, entry.Object.String())
 	case entry.Deleting && !entry.Job.Expired:
 		result.Outcome, result.Ready, result.Reason, result.Message = events.Deleting, false, events.ReasonTerminating, "it is being deleted"
 	case !result.Ready && result.Reason != "" && result.Reason != events.ReasonNotReady:

@@ -191,11 +191,11 @@ func changeStanding(state *engine.State) Standing {
 	return Standing{}
 }
 
-// lostData names an object whose data is gone, unless a person has agreed to a new one. No run makes that less pressing.
+// lostData names an object whose data is gone or going, unless a person has agreed to a new one. No run makes that less pressing.
 func lostData(state *engine.State) events.Problem {
 	for entry := range state.Objects.All() {
-		if entry.Drift.Reason == events.ReasonDataLost && !entry.Confirmed {
-			return events.Problem{Reason: entry.Drift.Reason, Message: entry.Drift.Message, Object: entry.Object}
+		if entry.ReportedLost() && !entry.Confirmed {
+			return events.Problem{Reason: events.ReasonDataLost, Message: entry.Drift.Message, Object: entry.Object}
 		}
 	}
 	return events.Problem{}

@@ -122,6 +122,9 @@ func (s scene) object(event events.Event) Line {
 	case events.ObjectSeen:
 		return s.seen(e)
 	case events.SourcesRotated:
+		if s.entry(e.Object).Copied == nil {
+			return say(Plain, "the history does not say which values %s copied, so it copies them again", e.Object)
+		}
 		return say(Plain, "a value that %s copies has changed", e.Object)
 	case events.ObjectMissed:
 		entry := s.entry(e.Object)

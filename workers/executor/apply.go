@@ -82,6 +82,9 @@ func (t *try) update(ctx context.Context, standing standing) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
+	if err := t.keepsClaims(body); err != nil {
+		return Report{}, err
+	}
 	err = t.send(ctx, body)
 	if err != nil {
 		err = t.applyOverLeftovers(ctx, err)
@@ -193,5 +196,8 @@ func (t *try) createOnceGone(ctx context.Context, predecessor kube.Object) (Repo
 }
 
 func (t *try) terminating() Report {
+	if t.command.Existed {
+		return delayed(events.ReasonTerminating, "%s is being deleted, and its data goes with it; a new, empty one is made only with an approval", t.command.Object)
+	}
 	return delayed(events.ReasonTerminating, "%s is being deleted, and will be made again once it is gone", t.command.Object)
 }

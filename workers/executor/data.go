@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -156,6 +157,29 @@ func (t *try) descends(ctx context.Context, object kube.Metadata, visited map[st
 		}
 	}
 	return false, nil
+}
+
+// keepsClaims refuses to scale down a StatefulSet that would delete claims for it.
+func (t *try) keepsClaims(body []byte) error {
+	if t.kind != statefulSetKind || t.command.Confirmed {
+		return nil
+	}
+	live, err := t.live.Fields()
+	if err != nil {
+		return err
+	}
+	wanted, err := kube.Object{Raw: body}.Fields()
+	if err != nil {
+		return err
+	}
+	policy := []string{"spec", "persistentVolumeClaimRetentionPolicy", "whenScaled"}
+	deletes := cmp.Or(textAt(wanted, policy...), textAt(live, policy...)) == "Delete" && len(listAt(live, "spec", "volumeClaimTemplates")) > 0
+	from, _ := numberAt(live, "spec", "replicas")
+	to, set := numberAt(wanted, "spec", "replicas")
+	if deletes && set && to < from {
+		return t.refuse(events.ReasonScaleDown, "it %s", events.DescribeScaleDown(from, to))
+	}
+	return nil
 }
 
 // keepsGenerated refuses to draw a new value for a key that had one.
