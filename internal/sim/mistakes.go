@@ -5,7 +5,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/internal/sim/model"
 )
 
@@ -39,25 +39,26 @@ func (s *simulation) mendWorkflows() (helped bool) {
 	return helped
 }
 
-// giveUpClaims deletes each claim that cannot be changed to what its instance now asks for.
-func (s *simulation) giveUpClaims() (helped bool) {
-	for _, l := range s.checker.lives {
-		if s.suite.design == nil || !s.checker.alive(l) || s.reader.state(l.instance).Active() != nil {
+// giveUpClaims deletes each claim of a failed instance that has another class than its spec now asks for.
+func (s *simulation) giveUpClaims() bool {
+	for _, object := range s.hub.Objects() {
+		w, class := s.checker.works[object.UID], model.Text(object.Tree, "spec", "storageClassName")
+		if s.suite.design == nil || w == nil || class == "" || object.Terminating() {
 			continue
 		}
-		for entry := range s.reader.state(l.instance).Objects.All() {
-			ref := entry.Object
-			claim := s.hub.Find(model.Key{Kind: "PersistentVolumeClaim", Namespace: ref.Namespace, Name: ref.Name})
-			if claim == nil || ref.Kind != claim.Key.Kind || entry.Refused.Reason != events.ReasonInvalid {
+		for _, l := range s.checker.lives {
+			state := s.reader.state(l.instance)
+			if l.key != w.life.key || !s.checker.alive(l) || state.Active() != nil || saysReady(s.checker.object(l)) {
 				continue
 			}
-			if model.Text(claim.Tree, "spec", "storageClassName") != model.Text(s.checker.object(l).Tree, "spec", "class") {
-				s.user(s.hub).Remove(claim, metav1.DeletePropagationBackground)
-				helped = true
+			stuck := failedRun(state) != nil || slices.ContainsFunc(state.Objects.Sorted(), func(entry *engine.Entry) bool { return entry.Refused.Reason != "" })
+			if stuck && class != model.Text(s.checker.object(l).Tree, "spec", "class") {
+				s.user(s.hub).Remove(object, metav1.DeletePropagationBackground)
+				return true
 			}
 		}
 	}
-	return helped
+	return false
 }
 
 // freeJobs takes the finalizers off each deleted Job that a user has made Reckon lose sight of.
