@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"strconv"
 	"strings"
 
@@ -56,8 +57,40 @@ func (s *stream) createLimited(ctx context.Context, config jetstream.StreamConfi
 	if err != nil || !measuring || limit < 2*smallestLimit {
 		return info, err
 	}
-	// A limit reserves its space, and the other stream and other users need some.
-	halved, err := s.js.UpdateStream(ctx, withDefaultLimit(info.Config, limit/2))
+	return s.halveLimit(ctx, info.Config, limit)
+}
+
+// lostLimit reports whether a stream had a default limit and has none now, as a restore leaves it.
+func lostLimit(config jetstream.StreamConfig) bool {
+	mark := config.Metadata[limitKey]
+	return config.MaxBytes <= 0 && mark != "" && mark != noLimit
+}
+
+// leastLimit leaves a stream room above what it holds. The server would meet a lower limit by erasing.
+func leastLimit(info *jetstream.StreamInfo) int64 {
+	return max(int64(info.State.Bytes)/4*5, smallestLimit)
+}
+
+// limitAgain gives an existing stream the limit that createLimited would, or leaves it without if it has outgrown that.
+func (s *stream) limitAgain(ctx context.Context, info *jetstream.StreamInfo) (*jetstream.StreamInfo, error) {
+	config := info.Config
+	config.Metadata = maps.Clone(config.Metadata)
+	for limit := int64(largestLimit); limit/2 >= leastLimit(info); limit /= 2 {
+		_, err := s.js.UpdateStream(ctx, withDefaultLimit(config, limit))
+		if tooLarge(err) {
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		return s.halveLimit(ctx, config, limit)
+	}
+	return info, nil
+}
+
+// halveLimit is for the largest limit that fits. A limit reserves its space, and the other stream and other users need some.
+func (s *stream) halveLimit(ctx context.Context, config jetstream.StreamConfig, limit int64) (*jetstream.StreamInfo, error) {
+	halved, err := s.js.UpdateStream(ctx, withDefaultLimit(config, limit/2))
 	if err != nil {
 		return nil, err
 	}
@@ -80,9 +113,9 @@ func (s *stream) nextLimit(info *jetstream.StreamInfo, given int64) (limit int64
 		return given, mark
 	case s.options.Volume == 0:
 		return limit, mark
-	case limit <= 0 && mark == "":
-		// A stream from before there was a default may hold more than its share already.
-		limit = max(s.volumeLimit(), int64(info.State.Bytes)/4*5)
+	case limit <= 0 && mark != noLimit:
+		// A stream that is restored, or from before there was a default, may hold more than its share already.
+		limit = max(s.volumeLimit(), leastLimit(info))
 	case mark == strconv.FormatInt(limit, 10):
 		limit = max(limit, s.volumeLimit())
 	default:

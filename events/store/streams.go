@@ -102,6 +102,13 @@ func (s *stream) open(ctx context.Context, wanted jetstream.StreamConfig) error 
 		if unsafe := s.unsafeSettings(info.Config, wanted); len(unsafe) > 0 {
 			return unsuitablef("unsafe settings: %s; correct them with `nats stream edit`, or use another prefix", strings.Join(unsafe, "; "))
 		}
+		if s.options.DefaultLimits && s.options.Volume == 0 && wanted.MaxBytes == 0 && lostLimit(info.Config) {
+			info, err = s.limitAgain(ctx, info)
+			if err != nil {
+				return err
+			}
+			s.limit = info.Config.MaxBytes
+		}
 		return s.update(ctx, info, wanted)
 	})
 	if err != nil {

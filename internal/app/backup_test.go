@@ -4,7 +4,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -14,35 +13,30 @@ import (
 	"github.com/reckon-dev/reckon/internal/devcluster"
 )
 
-// documented gives the nats commands in a section of the manual.
-func documented(t *testing.T, heading string) (commands [][]string) {
+// documented gives the commands in a section of the manual.
+func documented(t *testing.T, heading string) string {
 	t.Helper()
 	page, err := os.ReadFile("../../docs/operating.md")
 	must(t, err)
 	_, section, _ := strings.Cut(string(page), "\n### "+heading+"\n")
-	section, _, _ = strings.Cut(section, "\n#")
-	for _, line := range regexp.MustCompile(`(?m)^nats .*`).FindAllString(section, -1) {
-		commands = append(commands, strings.Fields(line)[1:])
+	_, script, _ := strings.Cut(section, "```sh\n")
+	script, _, found := strings.Cut(script, "```")
+	if !found {
+		t.Fatalf("the manual has no commands under %q", heading)
 	}
-	if len(commands) == 0 {
-		t.Fatalf("the manual has no nats command under %q", heading)
-	}
-	return commands
+	return script
 }
 
 func TestTheDocumentedBackupAndRestoreWork(t *testing.T) {
-	program, err := exec.LookPath("nats")
-	if err != nil {
+	if _, err := exec.LookPath("nats"); err != nil {
 		t.Skip("the nats CLI is not on the PATH; .ci/run installs it")
 	}
 	rig, dir := apptest.Isolated(t, devcluster.Options{}), t.TempDir()
 	follow := func(heading string) {
-		for _, args := range documented(t, heading) {
-			cmd := exec.CommandContext(t.Context(), program, args...)
-			cmd.Dir, cmd.Env = dir, []string{"HOME=" + dir, "XDG_CONFIG_HOME=" + filepath.Join(dir, "config"), "NATS_URL=" + rig.NATSURL}
-			if output, err := cmd.CombinedOutput(); err != nil {
-				t.Fatalf("nats %s: %v\n%s", args, err, output)
-			}
+		cmd := exec.CommandContext(t.Context(), "sh", "-ec", documented(t, heading))
+		cmd.Dir, cmd.Env = dir, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "XDG_CONFIG_HOME=" + filepath.Join(dir, "config"), "NATS_URL=" + rig.NATSURL}
+		if output, err := cmd.CombinedOutput(); err != nil {
+			t.Fatalf("%s: %v\n%s", heading, err, output)
 		}
 	}
 	server := rig.Start()
