@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/binary"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"hash"
@@ -39,10 +40,40 @@ func checkStreams(dataDir string, logger *slog.Logger) {
 	for _, dir := range dirs {
 		dir = filepath.Join(dataDir, server.JetStreamStoreDir, dir)
 		stream := filepath.Base(filepath.Dir(dir))
-		if err := checkStream(dir, stream, filepath.Join(dataDir, "damaged"), logger); err != nil {
+		keepIn := filepath.Join(dataDir, "damaged")
+		if err := errors.Join(checkSettings(filepath.Dir(dir), stream, keepIn, logger), checkStream(dir, stream, keepIn, logger)); err != nil {
 			logger.Warn("a stream's files could not be checked", "stream", stream, "error", err)
 		}
 	}
+}
+
+// checkSettings sets a stream's settings aside if they fail their checksum. The server passes over such a stream,
+// and finds its messages when it is created again, but saves the new settings only if there are no old ones.
+func checkSettings(dir, stream, keepIn string, logger *slog.Logger) error {
+	path := filepath.Join(dir, server.JetStreamMetaFile)
+	settings, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	stored, err := os.ReadFile(filepath.Join(dir, server.JetStreamMetaFileSum))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	key := sha256.Sum256([]byte(stream))
+	checksum, _ := highwayhash.New64(key[:]) // The key has the right size.
+	checksum.Write(settings)
+	if hex.EncodeToString(checksum.Sum(nil)) == string(stored) {
+		return nil
+	}
+	kept := filepath.Join(keepIn, fmt.Sprintf("%s-%d-%s", stream, time.Now().Unix(), server.JetStreamMetaFile))
+	logger.Error("part of a stream is damaged: its settings are made again, and its records stay", "stream", stream, "file", path, "keptIn", kept)
+	if err := os.MkdirAll(keepIn, 0o700); err != nil {
+		return err
+	}
+	return os.Rename(path, kept)
 }
 
 func checkStream(dir, stream, keepIn string, logger *slog.Logger) error {

@@ -65,7 +65,7 @@ func TestDamageToAFileCostsOnlyTheMessagesInIt(t *testing.T) {
 		"cut between records":  {"1.blk", func(b []byte) []byte { return b[:len(b)/5*3] }, []int64{1, 2, 3}, false},
 		"zeroed":               {"1.blk", func(b []byte) []byte { return make([]byte, len(b)) }, nil, true},
 		"a bit of the index":   {"index.db", flip(func([]byte) int { return 4 }), []int64{1, 2, 3, 4, 5}, false},
-		"a bit of the setting": {"../meta.inf", flip(func([]byte) int { return 4 }), []int64{1, 2, 3, 4, 5}, false},
+		"a bit of the setting": {"../meta.inf", flip(func([]byte) int { return 4 }), []int64{1, 2, 3, 4, 5}, true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			options := bus.EmbedOptions{DataDir: t.TempDir()}
@@ -88,6 +88,20 @@ func TestDamageToAFileCostsOnlyTheMessagesInIt(t *testing.T) {
 				t.Errorf("it kept %v, and logged %q", kept, text)
 			}
 		})
+	}
+}
+
+func TestDamagedSettingsAreMadeAgainOnlyOnce(t *testing.T) {
+	t.Parallel()
+	options := bus.EmbedOptions{DataDir: t.TempDir()}
+	must(0, os.WriteFile(filepath.Join(fill(t, options), "../../meta.inf"), []byte("damaged"), 0o600))
+	identity := func() string {
+		embedded := must(bus.Embed(t.Context(), options))
+		defer embedded.Close()
+		return must(store.Open(t.Context(), embedded.Conn(), store.Options{})).Identity()
+	}
+	if first, second := identity(), identity(); first != second {
+		t.Errorf("the streams were %s, and at the next start %s", first, second)
 	}
 }
 
