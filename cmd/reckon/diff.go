@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/diagnose"
 	"github.com/reckon-dev/reckon/internal/impact"
@@ -81,7 +83,7 @@ func assess(f *instanceFlags, paths []string, scope impact.Scope) ([]impact.Work
 	if err != nil {
 		return nil, err
 	}
-	earlier, err := revisionsInPlay(ctx, in.Store, states)
+	states, earlier, err := withRevisions(ctx, in.Store, states)
 	if err != nil {
 		return nil, err
 	}
@@ -94,24 +96,34 @@ func assess(f *instanceFlags, paths []string, scope impact.Scope) ([]impact.Work
 	return impacts, nil
 }
 
-// revisionsInPlay loads each revision that some living instance is on.
-func revisionsInPlay(ctx context.Context, streams *store.Store, states []*engine.State) (engine.Revisions, error) {
+// withRevisions loads each revision that some living instance is on. It leaves out
+// a state whose revision is lost, since a worker takes that history as lost too.
+func withRevisions(ctx context.Context, streams *store.Store, states []*engine.State) ([]*engine.State, engine.Revisions, error) {
 	loaded := map[string]*workflow.Revision{}
 	for _, state := range states {
 		for _, inputs := range state.InPlay() {
-			if loaded[inputs.Revision] != nil {
+			if _, tried := loaded[inputs.Revision]; tried {
 				continue
 			}
+			loaded[inputs.Revision] = nil
 			data, err := streams.Revision(ctx, inputs.Revision)
 			if err == nil {
 				loaded[inputs.Revision], err = workflow.Load(data)
 			}
-			if err != nil {
-				return nil, fmt.Errorf("revision %s of %s: %w", inputs.Revision, state.Instance.Workflow, err)
+			if err != nil && !errors.Is(err, events.ErrNotStored) {
+				return nil, nil, fmt.Errorf("revision %s of %s: %w", inputs.Revision, state.Instance.Workflow, err)
 			}
 		}
 	}
-	return func(hash string) *workflow.Revision { return loaded[hash] }, nil
+	states = slices.DeleteFunc(states, func(state *engine.State) bool {
+		for _, inputs := range state.InPlay() {
+			if loaded[inputs.Revision] == nil {
+				return true
+			}
+		}
+		return false
+	})
+	return states, func(hash string) *workflow.Revision { return loaded[hash] }, nil
 }
 
 var actionStyles = map[impact.Action]output.Style{

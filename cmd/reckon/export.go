@@ -95,17 +95,17 @@ func (f *instanceFlags) withHistories(ctx context.Context, args []string, do fun
 	if err := in.NeedStore(f.cmd.Name()); err != nil {
 		return err
 	}
-	var filter store.Filter
+	filter := store.Filter{Damaged: true}
 	if namespace != "" {
 		filter.Namespace = &namespace
 	}
 	return do(in.Store, func(each func(events.Stored) error) error {
-		empty := true
-		_, err := in.Store.Scan(ctx, filter, func(stored events.Stored) error {
-			empty = false
-			return each(stored)
-		})
-		if err == nil && empty && namespace != "" {
+		sound := newSoundRecords(each)
+		_, err := in.Store.Scan(ctx, filter, sound.add)
+		for _, name := range sound.damaged {
+			f.warn("the history of %s is damaged, and what follows the damage is left out", name)
+		}
+		if err == nil && len(sound.states) == 0 && namespace != "" {
 			f.warn("namespace %s has no histories; -A takes all namespaces", namespace)
 		}
 		return err

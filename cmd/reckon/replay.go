@@ -50,7 +50,7 @@ With no KIND/NAME it takes the namespace's histories, or all those of a file.`,
 	flags := cmd.Flags()
 	flags.StringVar(&r.uid, "uid", "", "`UID` of the one incarnation to replay, or its start")
 	flags.Var(&r.Until, "until", "stop after a record's number, at an RFC 3339 time or at the end, and write the state and its projections")
-	flags.BoolVar(&r.keepGoing, "keep-going", false, "go on to the next history after a difference")
+	flags.BoolVar(&r.keepGoing, "keep-going", false, "go on to the next history after a difference or a missing revision")
 	changed := flags.String("workflow", "", "decide with the Workflow in this `file` in place of each history's newest revision")
 	cobra.CheckErr(cmd.MarkFlagFilename("workflow", "yaml", "yml", "json"))
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
@@ -112,6 +112,7 @@ func (r *replayRun) fromStore(ctx context.Context, args []string) error {
 }
 
 func (r *replayRun) replay(ctx context.Context, histories []*archive.History) error {
+	var unreplayed error
 	for _, history := range histories {
 		if err := ctx.Err(); err != nil {
 			return err
@@ -120,6 +121,10 @@ func (r *replayRun) replay(ctx context.Context, histories []*archive.History) er
 		where := placed(history.State.Instance.Ref)
 		if result.Records < len(history.Lines) {
 			where = fmt.Sprintf("%s:%d: %s", r.name(), history.Lines[result.Records], where)
+		}
+		if err != nil && r.keepGoing {
+			unreplayed = errors.Join(unreplayed, failed(fmt.Errorf("%s: %w", where, err)))
+			continue
 		}
 		if err != nil {
 			return failed(fmt.Errorf("%s: %w", where, err))
@@ -139,7 +144,7 @@ func (r *replayRun) replay(ctx context.Context, histories []*archive.History) er
 			}
 		}
 	}
-	return nil
+	return unreplayed
 }
 
 func (r *replayRun) count(result replay.Result) {

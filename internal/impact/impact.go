@@ -106,6 +106,9 @@ func Of(ctx context.Context, cluster kube.Cluster, revision *workflow.Revision, 
 			if err != nil {
 				return impact, fmt.Errorf("%s: %w", instance.Instance.Ref, err)
 			}
+			if state == nil && impact.Action == Change && object.HasFinalizer(controllers.FinalizerFor(revision)) {
+				instance.Notes = append(instance.Notes, "its history is lost or damaged, so it is shown as new, and what would be changed or deleted is not known")
+			}
 			impact.Instances = append(impact.Instances, instance)
 		}
 	}
