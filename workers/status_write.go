@@ -9,12 +9,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/http"
 	"reflect"
-	"strings"
 	"time"
-
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
@@ -131,9 +127,9 @@ func (l *look) offerStatus(ctx context.Context, fields map[string]any, problems 
 		return problems, nil
 	case err == nil && !withheld:
 		problems.FieldsRefused = ""
-	case fields != nil && !withheld && refusesContent(refusal):
+	case fields != nil && !withheld && kube.RefusesContent(refusal):
 		if err = l.putStatus(ctx, encode(own)); err == nil {
-			problems.FieldsRefused = cmp.Or(problems.FieldsRefused, describeRefusal(refusal))
+			problems.FieldsRefused = cmp.Or(problems.FieldsRefused, kube.DescribeRefusal(refusal))
 			l.withhold(fields, refusal)
 		}
 	}
@@ -144,10 +140,10 @@ func (l *look) offerStatus(ctx context.Context, fields map[string]any, problems 
 		if problems.FieldsRefused != "" {
 			l.wake = clock.Earliest(l.wake, attempts.retryFields)
 		}
-	case answerCode(err) != 0:
+	case kube.AnswerCode(err) != 0:
 		attempts.failingSince = cmp.Or(attempts.failingSince, now)
-		if refusesContent(err) || now.Sub(attempts.failingSince) >= passingTrouble {
-			problems.Refused = cmp.Or(problems.Refused, describeRefusal(err))
+		if kube.RefusesContent(err) || now.Sub(attempts.failingSince) >= passingTrouble {
+			problems.Refused = cmp.Or(problems.Refused, kube.DescribeRefusal(err))
 		}
 	}
 	return problems, err
@@ -156,7 +152,7 @@ func (l *look) offerStatus(ctx context.Context, fields map[string]any, problems 
 func (l *look) withhold(fields map[string]any, refusal error) {
 	attempts := &l.inc.progress.attempts
 	attempts.refusedFields, attempts.retryFields = l.hashOffer(fields), time.Time{}
-	if !tooLarge(refusal) {
+	if !kube.TooLarge(refusal) {
 		attempts.retryFields = l.config.Now().Add(refusedFieldsPause)
 	}
 }
@@ -168,38 +164,6 @@ func (l *look) stillRefused(fields map[string]any) bool {
 
 func (l *look) hashOffer(fields map[string]any) [sha256.Size]byte {
 	return sha256.Sum256(encode([]any{l.object.Generation, fields}))
-}
-
-// answerCode is 0 for an error that is not the API server's answer.
-func answerCode(err error) int32 {
-	var answer apierrors.APIStatus
-	if !errors.As(err, &answer) {
-		return 0
-	}
-	return answer.Status().Code
-}
-
-// refusesContent is true of an answer that the same status would get again.
-func refusesContent(err error) bool {
-	switch code := answerCode(err); code {
-	case http.StatusUnauthorized, http.StatusNotFound, http.StatusRequestTimeout, http.StatusConflict, http.StatusGone, http.StatusTooManyRequests:
-		return false
-	default: // a webhook may deny with any code
-		return code >= http.StatusBadRequest && code < http.StatusInternalServerError || tooLarge(err)
-	}
-}
-
-// tooLarge knows the limits of etcd, and of the API server's connection to it, only by their words.
-func tooLarge(err error) bool {
-	if answerCode(err) == http.StatusInternalServerError {
-		return strings.Contains(err.Error(), "too large") || strings.Contains(err.Error(), "larger than max")
-	}
-	return apierrors.IsRequestEntityTooLargeError(err)
-}
-
-// describeRefusal is short, since a refusal may quote all that was refused.
-func describeRefusal(err error) string {
-	return fmt.Sprintf("%.500s", strings.ToValidUTF8(err.Error(), "?"))
 }
 
 // putStatus writes a status unless the instance has it.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -67,5 +68,9 @@ func (t *target) write(ctx context.Context, cluster kube.Cluster, status targetS
 	if err != nil {
 		return kube.Object{}, err
 	}
-	return cluster.Patch(ctx, kube.Name{Kind: controllers.TargetKind, Name: t.Name}, kube.Patch{Status: true, Body: body})
+	object, err := cluster.Patch(ctx, kube.Name{Kind: controllers.TargetKind, Name: t.Name}, kube.Patch{Status: true, Body: body})
+	if err != nil {
+		kube.ReportRefusedStatus(ctx, cluster, controllers.TargetKind, t.Metadata, err, time.Now())
+	}
+	return object, err
 }

@@ -98,7 +98,7 @@ func (w *Workflows) reconcile(ctx context.Context, object kube.Object) (retryAft
 		current = deleting
 	}
 	lasted := status.show(current, w.Now())
-	if err := w.writeStatus(ctx, object, status); err != nil {
+	if err := w.offerStatus(ctx, object, status); err != nil {
 		return 0, err
 	}
 	switch current.condition {

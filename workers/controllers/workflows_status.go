@@ -114,6 +114,19 @@ func shortenProblem(text string) string {
 	return text
 }
 
+// offerStatus does without the copy of the last good revision, for which a large Workflow has no room.
+func (w *Workflows) offerStatus(ctx context.Context, object kube.Object, status workflowStatus) error {
+	err := w.writeStatus(ctx, object, status)
+	if kube.TooLarge(err) && status.KeptRevision != nil {
+		status.KeptRevision = nil
+		err = w.writeStatus(ctx, object, status)
+	}
+	if err != nil {
+		kube.ReportRefusedStatus(ctx, w.Cluster, WorkflowKind, object.Metadata, err, w.Now())
+	}
+	return err
+}
+
 func (w *Workflows) writeStatus(ctx context.Context, object kube.Object, status workflowStatus) error {
 	before, err := json.Marshal(workflowStatusOf(object))
 	if err != nil {
