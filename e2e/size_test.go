@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/app"
 	"github.com/reckon-dev/reckon/internal/app/apptest"
 	"github.com/reckon-dev/reckon/internal/devcluster"
 )
@@ -15,8 +14,7 @@ import (
 func TestAnInstanceOverALimitStallsAndOneBelowWorks(t *testing.T) {
 	t.Parallel()
 	k := widgets{apptest.Isolated(t, devcluster.Options{NoStandIn: true}), t}
-	keepFew := func(config *app.Config) { config.Retention.Runs = 1 }
-	server := k.Start(keepFew)
+	server := k.Start()
 	k.define(`
   resources:
     - id: pages
@@ -40,13 +38,16 @@ func TestAnInstanceOverALimitStallsAndOneBelowWorks(t *testing.T) {
 	fits.AwaitReady()
 	fits.set(`"other": "24"`)
 	fits.AwaitCondition("Stalled", "past the limit")
-	fits.set(`"other": "22"`)
-	fits.AwaitReady()
+	// So large an instance keeps only a few runs.
+	for _, count := range []string{"22", "23", "22", "23", "22"} {
+		fits.set(`"other": "` + count + `"`)
+		fits.AwaitReady()
+	}
 	if records := fits.History().Records; !slices.ContainsFunc(records, func(record events.Record) bool { return record.Snapshot != nil }) || records[0].Position == 1 {
 		t.Error("the history was not trimmed at a snapshot")
 	}
 	server.Stop()
-	k.Start(keepFew)
+	k.Start()
 	for _, w := range append(refused, spinning, fits) {
 		w.Delete()
 		w.AwaitGone()

@@ -19,6 +19,8 @@ const (
 	recordsPerRun = 50
 	// snapshotsPerKept is how finely a history is trimmed: it holds at most a quarter more than is to be kept.
 	snapshotsPerKept = 4
+	// keptRunBytes bounds what the kept runs of a large instance may hold, so that it cannot fill the stream.
+	keptRunBytes = 64 << 20
 )
 
 // snapshot is a place in a history below which it can be trimmed.
@@ -38,6 +40,9 @@ func (l *look) compact(ctx context.Context) error {
 	inc, state := l.inc, l.inc.state
 	runs := cmp.Or(l.config.KeepRuns, defaultKeepRuns)
 	records := int64(runs) * recordsPerRun
+	if state.Active() == nil {
+		runs = min(runs, max(1, keptRunBytes/runBytes(state)))
+	}
 	var last snapshot
 	if len(inc.snapshots) > 0 {
 		last = inc.snapshots[len(inc.snapshots)-1]
@@ -72,6 +77,23 @@ func (l *look) compact(ctx context.Context) error {
 		break
 	}
 	return nil
+}
+
+// runBytes estimates the most that one run stores: its inputs, and every manifest.
+func runBytes(state *engine.State) int {
+	size := 1
+	if inputs := state.Desired; inputs != nil {
+		size += len(inputs.Self)
+		for _, use := range inputs.Uses {
+			size += len(use)
+		}
+	}
+	for entry := range state.Objects.All() {
+		if entry.Applied != nil {
+			size += len(entry.Applied.Manifest)
+		}
+	}
+	return size
 }
 
 // snapshotsIn finds the snapshots among a history's records.

@@ -40,7 +40,7 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	defer hosts.Close()
+	defer func() { _ = hosts.Close() }()
 
 	server := handler.NewServer(conn, handler.Options{})
 	handler.Register(server, "register-host", registry{hosts}.register)
