@@ -92,6 +92,8 @@ type work struct {
 	doomed, kept bool
 	// dropped means that it is a Job that was deleted or given up.
 	dropped bool
+	// returned means that a restore of etcd has taken its deletion back.
+	returned bool
 	// unrecorded means that the record of its creation has been lost.
 	unrecorded bool
 	// excused says why it may outlast its incarnation.
@@ -351,7 +353,7 @@ func (c *checker) checkDelete(site *site, object *model.Object, w *work, command
 	}
 	for _, other := range site.Objects() {
 		needs := c.works[other.UID]
-		if needs == nil || needs.life != l || needs.stray || needs.givenUp || c.mayRemain(needs) || other.UID == object.UID {
+		if needs == nil || needs.life != l || needs.stray || needs.returned && l.recovering || needs.givenUp || c.mayRemain(needs) || other.UID == object.UID {
 			continue
 		}
 		if c.comesAfter(needs, w) {

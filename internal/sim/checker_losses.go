@@ -136,6 +136,7 @@ func (c *checker) hubWentBack(b backup, before []*model.Object) {
 			delete(c.works, uid)
 			continue
 		}
+		w.returned = !slices.ContainsFunc(before, func(was *model.Object) bool { return was.UID == uid })
 		w.life, w.command, w.run, w.resource = then.life, then.command, then.run, then.resource
 		w.retain, w.stripped = then.retain, w.stripped || then.stripped
 		if c.stored(w.life) == nil || !c.alive(w.life) {
