@@ -123,7 +123,8 @@ func TestNothingSlipsPastAnApproval(t *testing.T) {
 	w.configMap("config").Delete()
 	w.configMap("config").AwaitField("data.value", "1")
 	w.run("backup")
-	w.awaitRun(3, engine.Succeeded)
+	w.awaitState("the backup's success", func(state *engine.State) bool { return state.Run(3) != nil && state.Run(3).Phase == engine.Succeeded })
+	w.awaitRun(2, engine.Running)
 	k.wantValue(w.job("dump"), podArgument, "1")
 	if active := w.awaitWaiting("confirm", events.ReasonApproval); active.Run != 2 {
 		t.Errorf("after the backup the active plan is %+v, want run 2 back", active)

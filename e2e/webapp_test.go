@@ -78,7 +78,8 @@ func TestTheWebAppExample(t *testing.T) {
 
 	patch(`{"name": "front", "namespace": "` + elsewhere + `", "serviceAccount": null, "service": null}`)
 	ready()
-	has(rig.NS)
+	// With no child left to own, it is given a ConfigMap by which orphaning would show.
+	has(rig.NS, "ConfigMap/reckon-"+kubectl("get", shop, "-o", "jsonpath={.status.checkpoint.incarnation}")+"-dependent")
 	has(elsewhere, "ConfigMap/front", "Deployment/front", "Service/front", "Ingress/front")
 
 	kubectl("delete", "--timeout=3m", shop)
