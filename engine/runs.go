@@ -4,6 +4,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
 )
 
@@ -170,13 +171,15 @@ func (t *Turn) succeed(run *Run) {
 
 // supersedeOutlived ends the parked and failed runs that would go on with inputs that have since been
 // replaced. Within one revision they take up the new inputs instead, but another revision's do not fit them.
+// Nor may a run apply the templates of a revision that has been left behind.
 func (t *Turn) supersedeOutlived() {
 	for _, run := range t.Runs {
 		mayGoOn := run.Purpose == events.Operate && (run.Phase == Parked || run.Phase == Failed && !run.Handled)
 		if !mayGoOn || t.Succeeded == nil || run.Inputs == nil || run.Inputs.Revision == t.Succeeded.Revision {
 			continue
 		}
-		if !reflect.DeepEqual(inputTree(run.Inputs), inputTree(t.Succeeded)) {
+		applies := run.anyStep(func(step *Step) bool { return step.Verb == string(workflow.VerbApply) && !step.Done() }) != nil
+		if applies || !reflect.DeepEqual(inputTree(run.Inputs), inputTree(t.Succeeded)) {
 			t.supersede(run)
 		}
 	}

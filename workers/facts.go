@@ -89,6 +89,9 @@ func (l *look) learnDeletion(ctx context.Context, turn *engine.Turn) error {
 		return nil
 	}
 	seen.Gone = !l.object.Exists()
+	if seen.Detached && !detached {
+		seen.Unasked = "its teardown began when the workflow ceased to apply to it, before it was deleted"
+	}
 	seen.Detached = detached
 	seen.Orphan = seen.Orphan || l.object.HasFinalizer(metav1.FinalizerOrphanDependents)
 	seen.Cascading = seen.Cascading || l.object.HasFinalizer(metav1.FinalizerDeleteDependents)

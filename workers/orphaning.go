@@ -21,7 +21,8 @@ import (
 // learnHowDeleted comes once for each deletion, when the inventory is up to date. The finalizer that
 // asks for orphaning may have come and gone unseen, and then only a lost owner reference tells of it.
 func (l *look) learnHowDeleted(ctx context.Context, turn *engine.Turn) error {
-	if turn.Deletion == nil || l.inc.state.Deletion != nil || turn.Deletion.Orphan || turn.Deletion.Detached {
+	earlier := l.inc.state.Deletion
+	if turn.Deletion == nil || earlier != nil && !earlier.Detached || turn.Deletion.Orphan || turn.Deletion.Detached {
 		return nil
 	}
 	// If every object has an owner reference and only deletes follow, the first of them finds that out by itself.
@@ -35,7 +36,7 @@ func (l *look) learnHowDeleted(ctx context.Context, turn *engine.Turn) error {
 		return err
 	}
 	seen.Orphan = orphaned
-	if !orphaned && hasUnowned(turn.State) {
+	if !orphaned && seen.Unasked == "" && hasUnowned(turn.State) {
 		if err := l.learnRetention(ctx, turn); err != nil {
 			return err
 		}

@@ -121,3 +121,17 @@ func TestAnObjectThatAPlanHasDeletedAndCannotMakeAgainIsNotReady(t *testing.T) {
 		s.request(s.checker.lives[0], events.Request{Action: events.ActionRun, Plan: "rotate"})
 	})
 }
+
+func TestOrphaningIsNoticedDuringTheTeardownOfWhatLeftTheSelector(t *testing.T) {
+	d := designOf(volume)
+	d.attached = true
+	d.plans = []planDesign{{name: "delete", steps: []stepDesign{{sort: aSleep, name: "pause"}}}}
+	directDesign(t, d, func(s scene) {
+		s.settle()
+		s.toggleSelector(s.random)
+		s.await("a teardown that sleeps", func(*model.Object) bool { return s.state().Teardown() != nil && len(s.tasks) == 0 })
+		s.stopAll()
+		s.orphan()
+		s.startAll()
+	})
+}
