@@ -54,6 +54,8 @@ func (r *renderer) lossOf(entry *Entry, policies *deletionPolicies) Loss {
 	switch {
 	case desired != nil || !known:
 		return policies.lossInPlace(entry, desired)
+	case successor != nil && (policies.lost(entry) || entry.Gone && policies.guards(entry)):
+		return loss(entry, "%s, and a new, empty %s would take its place", howLost(entry), successor.ref)
 	case !entry.mayExist():
 	case policy == workflow.DeletionConfirm && inner != nil:
 		return loss(entry, "would be deleted, and %s with it", inner.Object)

@@ -73,6 +73,7 @@ func (t *Turn) correct(entry *Entry) {
 	switch {
 	case t.madeWay(entry):
 		t.forget(entry, "")
+	case entry.Confirmed && entry.Gone && active != nil && active.Converges(): // the run makes it again, if it is still wanted
 	case entry.Confirmed && entry.Drift.Reason == events.ReasonDataLost:
 		t.putBack(entry, false)
 	case entry.Drift.Reason == events.ReasonDataLost && entry.drifted(): // it waits for an approval, or a retry
