@@ -71,18 +71,23 @@ func (s *stage) project(records []events.Record) string {
 	return text.String()
 }
 
-// recordSamples stores each transcript's history, one with the facts that no transcript has, and one that is trimmed.
+// recordSamples stores each transcript's history, one with the facts that no transcript has, one that is trimmed, and one that was damaged.
 func recordSamples(t *testing.T, folder string) {
 	paths, _ := filepath.Glob("testdata/transcripts/*.txt")
 	for _, path := range paths {
 		s := newStage(t)
 		transcript, err := os.ReadFile(path)
 		s.must(err)
+		name, wipes := strings.TrimSuffix(filepath.Base(path), ".txt"), 0
 		for block := range strings.SplitSeq(strings.TrimSpace(string(transcript)), "\n\n") {
 			input, _, _ := strings.Cut(block, "\n----")
+			before := s.records
 			s.do(input)
+			if len(before) > 0 && before[0].ID != s.records[0].ID {
+				wipes++
+				s.save(folder, fmt.Sprint(name, "-before-wipe-", wipes), before)
+			}
 		}
-		name := strings.TrimSuffix(filepath.Base(path), ".txt")
 		if s.save(folder, name, s.records); name == "upgrade" {
 			half, state := len(s.records)/2, &engine.State{}
 			for _, record := range s.records[:half] {
@@ -91,6 +96,8 @@ func recordSamples(t *testing.T, folder string) {
 			snapshot, err := engine.Snapshot(state, "snapshot")
 			s.must(err)
 			s.save(folder, "trimmed", slices.Concat([]events.Record{snapshot}, s.records[half:]))
+			snapshot.Lost = "the records before it are gone"
+			s.save(folder, "damaged", []events.Record{snapshot})
 		}
 	}
 	s := newStage(t)
@@ -110,6 +117,7 @@ func (s *stage) playRareFacts() {
 	s.do("see setup {verdict: {ready: true}}")
 	s.do("advance 2s")
 	s.play(events.ObjectFound{Object: stray, UID: "stray", Stamp: events.Stamp{Command: 7, Resource: "config"}})
+	s.play(events.DependentMade{}, events.RetentionSeen{Resources: []string{"config"}})
 	s.do("request suspend")
 	s.do("request resume")
 	s.do("delete {held: {reason: Held, message: held by ConfigMap/stray}}")
