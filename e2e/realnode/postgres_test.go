@@ -133,7 +133,7 @@ func cancelAnUpgrade(db *database) {
 	db.awaitLoading()
 	db.reckon("cancel", orders)
 	db.await(orders, "stalled")
-	db.Log(db.reckon("why", orders))
+	db.wantText(db.reckon("why", orders), "reckon run postgres/orders rollback")
 	db.setVersion(db.version)
 	db.wantServing()
 	undo()
@@ -197,12 +197,12 @@ spec:
 	db := &database{user: u}
 	db.deploy()
 
-	inVolume("touch routine-2.sql.gz last-1.sql.gz last-2.sql.gz; ! cat /dev/zero >routine-1.sql.gz")
+	inVolume("touch routine-20200102-000000.sql.gz last-20200101-000000.sql.gz last-20200102-000000.sql.gz; ! cat /dev/zero >routine-20200101-000000.sql.gz")
 	_, err := db.tryReckon("run", orders, "backup", "--wait", timeout)
 	db.wantFailure(err, "the backups volume is full")
 	inVolume("touch -t 202001010000 *")
 	taken := db.backUp()
-	db.want("the volume", inVolume("echo *"), "last-2.sql.gz latest.sql.gz "+taken.file)
+	db.want("the volume", inVolume("echo *"), "last-20200102-000000.sql.gz latest.sql.gz "+taken.file)
 
 	inVolume("! cat /dev/zero >mine.sql.gz")
 	db.reckon("run", orders, "list", "--wait", timeout)

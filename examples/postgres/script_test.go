@@ -155,11 +155,11 @@ func TestAFullBackupsVolumeRecoversAndBlocksNoUpgrade(t *testing.T) {
 	p.query("CREATE TABLE orders AS SELECT 1")
 
 	for _, kind := range []string{"routine", "before-upgrade", "last"} {
-		p.write("backups/"+kind+"-1.sql.gz", nil)
-		p.write("backups/"+kind+"-2.sql.gz", nil)
+		p.write("backups/"+kind+"-20200101-000000.sql.gz", nil)
+		p.write("backups/"+kind+"-20200102-000000.sql.gz", nil)
 	}
-	p.write("backups/mine.sql.gz", nil)
-	fill("backups/routine-1.sql.gz")
+	p.write("backups/last-good.sql.gz", nil)
+	fill("backups/routine-20200101-000000.sql.gz")
 	before := p.glob("backups/*")
 	p.refuses("the backups volume is full", "backup", "127.0.0.1")
 	if after := p.glob("backups/*"); !slices.Equal(after, before) {
@@ -171,7 +171,7 @@ func TestAFullBackupsVolumeRecoversAndBlocksNoUpgrade(t *testing.T) {
 		p.must(os.Chtimes(p.path(name), expired, expired))
 	}
 	p.script("backup", "127.0.0.1")
-	want := []string{"before-upgrade-2.sql.gz", "last-2.sql.gz", "mine.sql.gz", p.result().File}
+	want := []string{"before-upgrade-20200102-000000.sql.gz", "last-20200102-000000.sql.gz", "last-good.sql.gz", p.result().File}
 	if kept := slices.Sorted(slices.Values(p.result().Backups)); !slices.Equal(kept, want) {
 		t.Errorf("the volume has %q, want %q", kept, want)
 	}

@@ -173,7 +173,7 @@ spec:
             # Removes a folder's expired dumps, but for the newest of each kind.
             prune() {
               for kind in routine before-upgrade last; do
-                dumps=("$1/$kind"-*.sql.gz)
+                dumps=("$1/$kind"-????????-??????.sql.gz)
                 [ "$${#dumps[@]}" -lt 2 ] || find "$${dumps[@]:0:$${#dumps[@]}-1}" -mmin "+$((BACKUP_DAYS * 24 * 60))" -delete
               done
             }
