@@ -1,6 +1,9 @@
 package workflow
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 // advise warns of what is allowed but will probably not do what was meant.
 func (k *checker) advise() {
@@ -26,8 +29,20 @@ func (k *checker) advise() {
 			k.adviseOrder(n, k.revision.Plan(planDeploy))
 		}
 		k.adviseApproval(n)
+		k.advisePlanName(n)
 	}
 	k.adviseSecretValues()
+}
+
+// advisePlanName catches a slip that would otherwise leave a deletion without its last backup.
+func (k *checker) advisePlanName(n node) {
+	name := n.get("name").text()
+	for _, meant := range []string{planDeploy, planUpdate, planDelete} {
+		declared := k.revision.Plan(meant)
+		if (declared == nil || declared.Implicit) && editDistance(strings.ToLower(name), meant) <= 1 {
+			k.warnf(n.get("name"), "only a plan named %s runs by itself; did you mean that?", meant)
+		}
+	}
 }
 
 func (k *checker) adviseKind(n node, kind Kind) {
