@@ -214,21 +214,18 @@ func (l *look) allStrays(state *engine.State) []*projections.Copy {
 
 // learnStrays rebuilds the inventory from stamps, where the history has lost the commands that wrote them.
 func (l *look) learnStrays(ctx context.Context, turn *engine.Turn) error {
-	if l.listChildren {
-		if err := l.enterStamped(ctx); err != nil {
-			return err
-		}
+	local, err := l.listStamped(ctx)
+	if err != nil || turn.Deletion != nil && turn.Deletion.Orphan {
+		return err
 	}
-	if turn.Deletion != nil && turn.Deletion.Orphan {
-		return nil
-	}
-	if err := l.searchTargets(ctx, turn); err != nil {
+	remote, err := l.searchTargets(ctx, turn)
+	if err != nil {
 		return err
 	}
 	if err := l.learnReturned(ctx, turn); err != nil {
 		return err
 	}
-	strays := l.strays(turn.State)
+	strays := l.withListed(turn.State, l.strays(turn.State), slices.Concat(local, remote))
 	number := func(held *projections.Copy) int64 {
 		stamp, _ := l.ownStamp(held.Ref, parse(held))
 		return stamp.Command
@@ -251,11 +248,26 @@ func (l *look) learnStrays(ctx context.Context, turn *engine.Turn) error {
 	return nil
 }
 
-// enterStamped lists the incarnation's local objects, since the world may not have caught up with them.
-func (l *look) enterStamped(ctx context.Context) error {
+// withListed adds to the world's strays those that only a list has shown. The world cannot be relied on
+// for them: it drops a response when a watch starts a new epoch, as watches do just after a loss.
+func (l *look) withListed(state *engine.State, strays, listed []*projections.Copy) []*projections.Copy {
+	for _, held := range listed {
+		if stamp, own := l.ownStamp(held.Ref, parse(held)); own && !stamp.Retain && state.Objects.Get(held.Ref) == nil {
+			strays = append(strays, held)
+		}
+	}
+	slices.SortStableFunc(strays, func(a, b *projections.Copy) int { return a.Ref.Compare(b.Ref) })
+	return slices.CompactFunc(strays, func(a, b *projections.Copy) bool { return a.Ref == b.Ref })
+}
+
+// listStamped lists the incarnation's local objects after a loss, since the world may not have caught up with them.
+func (l *look) listStamped(ctx context.Context) (listed []*projections.Copy, err error) {
+	if !l.listChildren {
+		return nil, nil
+	}
 	revision := l.revisionInForce()
 	if revision == nil {
-		return nil
+		return nil, nil
 	}
 	for _, source := range controllers.Sources(revision) {
 		if source.Role != events.RoleChild {
@@ -266,16 +278,22 @@ func (l *look) enterStamped(ctx context.Context) error {
 		kind := kube.Kind{Group: source.Group, Version: source.Version, Kind: source.Kind}
 		list, err := l.config.Cluster.List(ctx, kube.Query{Kind: kind, LabelSelector: events.LabelIncarnation + "=" + l.inc.id.Incarnation})
 		if err != nil && !kube.Absent(err) && !forbidden(err) {
-			return fmt.Errorf("listing its %s objects: %w", kind.Kind, err)
+			return nil, fmt.Errorf("listing its %s objects: %w", kind.Kind, err)
 		}
 		for _, object := range list.Items {
 			if object, err = l.config.Redactor.Redact(kind, object); err != nil {
-				return err
+				return nil, err
 			}
-			ref := events.Ref{Target: events.Local, Group: kind.Group, Kind: kind.Kind, Namespace: object.Namespace, Name: object.Name}
-			sighting{w: l.Worker, role: events.RoleChild, ref: ref, era: era}.enter(object)
+			listed = append(listed, l.enterListed(era, events.Local, kind, object))
 		}
 	}
 	l.listChildren = false
-	return nil
+	return listed, nil
+}
+
+// enterListed offers the world an object from a list, and returns a copy of it that is not the world's.
+func (l *look) enterListed(era int, target string, kind kube.Kind, object kube.Object) *projections.Copy {
+	ref := events.Ref{Target: target, Group: kind.Group, Kind: kind.Kind, Namespace: object.Namespace, Name: object.Name}
+	sighting{w: l.Worker, role: events.RoleChild, ref: ref, era: era}.enter(object)
+	return &projections.Copy{Role: events.RoleChild, Ref: ref, UID: object.UID, Object: object.Raw}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/projections"
 	"github.com/reckon-dev/reckon/workers/controllers"
 )
 
@@ -46,8 +47,8 @@ type remoteMemory struct {
 	inputs []*events.Inputs
 	count  int
 
-	// searched holds the targets whose objects this teardown has listed.
-	searched map[string]bool
+	// searched holds the targets whose objects this teardown has listed, and of those objects the ones that no record has yet.
+	searched map[string][]*projections.Copy
 }
 
 func (l *look) allTargets(ctx context.Context) (*answer, error) {
@@ -149,39 +150,49 @@ func searchesEverywhere(turn *engine.Turn) bool {
 	return turn.Incomplete && turn.Deletion != nil && !turn.Deletion.Orphan && !turn.Abandoned
 }
 
-// searchTargets enters in the world what reachable targets hold of an incarnation whose history has lost it.
-func (l *look) searchTargets(ctx context.Context, turn *engine.Turn) error {
+// searchTargets lists what reachable targets hold of an incarnation whose history has lost it.
+func (l *look) searchTargets(ctx context.Context, turn *engine.Turn) (listed []*projections.Copy, err error) {
 	memory := l.inc.remote
 	if memory == nil {
-		return nil
+		return nil, nil
 	}
 	var names []string
 	if searchesEverywhere(turn) {
 		names = slices.DeleteFunc(slices.Sorted(maps.Keys(turn.Targets)), func(name string) bool { return slices.Contains(turn.GivenUp, name) })
 	}
 	if memory.searched == nil || len(names) == 0 {
-		memory.searched = map[string]bool{}
+		memory.searched = map[string][]*projections.Copy{}
 	}
 	for _, name := range names {
 		remote, ok := l.config.Executor(name).(remoteExecutor)
-		if !ok || memory.searched[name] || !turn.Reachable(name) {
+		if !ok || !turn.Reachable(name) {
 			continue
 		}
-		for _, kind := range remoteKinds(l.inPlay(turn)) {
-			var era int
-			l.locked(func() { era = l.world.Era() })
-			objects, err := remote.Stamped(ctx, kind, l.inc.id.Incarnation)
-			if err != nil && !kube.Absent(err) && !forbidden(err) {
-				return fmt.Errorf("listing its %s objects: %w", kind.Kind, err)
-			}
-			for _, object := range objects {
-				ref := events.Ref{Target: name, Group: kind.Group, Kind: kind.Kind, Namespace: object.Namespace, Name: object.Name}
-				sighting{w: l.Worker, role: events.RoleChild, ref: ref, era: era}.enter(object)
+		found, searched := memory.searched[name]
+		if !searched {
+			if found, err = l.searchTarget(ctx, turn, name, remote); err != nil {
+				return nil, err
 			}
 		}
-		memory.searched[name] = true
+		memory.searched[name] = slices.DeleteFunc(found, func(held *projections.Copy) bool { return l.inc.state.Objects.Get(held.Ref) != nil })
+		listed = append(listed, memory.searched[name]...)
 	}
-	return nil
+	return listed, nil
+}
+
+func (l *look) searchTarget(ctx context.Context, turn *engine.Turn, name string, remote remoteExecutor) (listed []*projections.Copy, err error) {
+	for _, kind := range remoteKinds(l.inPlay(turn)) {
+		var era int
+		l.locked(func() { era = l.world.Era() })
+		objects, err := remote.Stamped(ctx, kind, l.inc.id.Incarnation)
+		if err != nil && !kube.Absent(err) && !forbidden(err) {
+			return nil, fmt.Errorf("listing its %s objects: %w", kind.Kind, err)
+		}
+		for _, object := range objects {
+			listed = append(listed, l.enterListed(era, name, kind, object))
+		}
+	}
+	return listed, nil
 }
 
 func remoteKinds(revisions []*workflow.Revision) []kube.Kind {

@@ -126,6 +126,10 @@ func TestAnInstanceOutlivesTheRevisionThatItsHistoryRestsOn(t *testing.T) {
 	server.Stop()
 	flipBits(t, rig, "earlier")
 	rig.Cluster.Apply(t, "", rig.Expand(note))
+	// An observation of the earlier Workflow would have the revision stored again.
+	js, err := jetstream.New(rig.Conn)
+	must(t, err)
+	rig.Eventually("the observations to go", func() error { return js.DeleteStream(t.Context(), "RECKON_OBSERVATIONS") })
 
 	rig.Start()
 	rig.ConfigMap("a").AwaitField("data", map[string]any{"text": "one"})
