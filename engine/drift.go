@@ -73,7 +73,7 @@ func (t *Turn) correct(entry *Entry) {
 	switch {
 	case t.madeWay(entry):
 		t.forget(entry, "")
-	case entry.Confirmed && entry.Gone && active != nil && active.Converges(): // the run makes it again, if it is still wanted
+	case entry.Confirmed && entry.Gone && !inUse && t.noLongerDeclares(active, entry):
 	case entry.Confirmed && entry.Drift.Reason == events.ReasonDataLost:
 		t.putBack(entry, false)
 	case entry.Drift.Reason == events.ReasonDataLost && entry.drifted(): // it waits for an approval, or a retry
@@ -100,6 +100,15 @@ func (t *Turn) correct(entry *Entry) {
 	case corrections < promptCorrections || t.due(entry.CorrectedAt.Add(time.Second<<(corrections-promptCorrections))):
 		t.putBack(entry, true)
 	}
+}
+
+// noLongerDeclares reports whether a run, which may be nil, converges on inputs that do not have the object, as after a rename.
+func (t *Turn) noLongerDeclares(run *Run, entry *Entry) bool {
+	if run == nil || !run.Converges() {
+		return false
+	}
+	desired, _, known := t.renderer(run.Inputs, run).outlook(entry)
+	return known && desired == nil
 }
 
 // howToSave is for an object that a finalizer still keeps, as a claim's does while a pod mounts it.
