@@ -14,6 +14,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/workers/controllers"
 )
 
 // companion is the ConfigMap that holds the checkpoint of an attached object, whose status is not Reckon's.
@@ -67,11 +68,18 @@ func (l *look) learnCheckpoint(ctx context.Context, turn *engine.Turn) error {
 		return nil
 	}
 	stored, err := l.storedCheckpoint(ctx, revision)
-	if err == nil && stored != nil && turn.Lacks(*stored) {
+	switch {
+	case err != nil:
+		return err
+	case stored != nil && turn.Lacks(*stored):
 		turn.Learn(events.CheckpointFound{Checkpoint: withOutcomes(*stored, l.object, revision.Attached)})
 		l.listChildren = true
+	case l.inc.state.Position == 0 && l.object.Terminating() && l.object.HasFinalizer(controllers.FinalizerFor(revision)):
+		// The finalizer is all that shows of a history that was lost before its first checkpoint.
+		turn.Learn(events.CheckpointFound{Checkpoint: events.Checkpoint{Incarnation: l.inc.id.Incarnation}})
+		l.listChildren = true
 	}
-	return err
+	return nil
 }
 
 // saveCheckpoint writes the history's newest checkpoint, if the cluster has an earlier one.

@@ -109,7 +109,8 @@ func (l *look) learnDeletion(ctx context.Context, turn *engine.Turn) error {
 	return nil
 }
 
-// detached reports whether a workflow no longer applies to a living object. A change of mind is checked with the cluster.
+// detached reports whether a workflow no longer applies to a living object.
+// A change of mind is checked with the cluster, and so is what would reopen an ended history.
 func (l *look) detached(ctx context.Context, turn *engine.Turn) (bool, error) {
 	if !l.object.Exists() || l.object.Terminating() {
 		return false, nil
@@ -120,7 +121,7 @@ func (l *look) detached(ctx context.Context, turn *engine.Turn) (bool, error) {
 	if revision != nil && revision.Attached {
 		detached = d.revision == nil || d.terminating || !revision.Selector.Matches(labels.Set(l.object.Labels))
 	}
-	if detached == believed || l.reread && l.definitionReread {
+	if detached == believed && (detached || !turn.Ended) || l.reread && l.definitionReread {
 		return detached, nil
 	}
 	return false, l.rereadBoth(ctx)
