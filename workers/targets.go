@@ -150,6 +150,12 @@ func searchesEverywhere(turn *engine.Turn) bool {
 	return turn.Incomplete && turn.Deletion != nil && !turn.Deletion.Orphan && !turn.Abandoned
 }
 
+// interruptsInheritedRun reports whether a teardown is about to end a run that has just been read from the log.
+// No checkpoint shows whether a rollback has cut that run short.
+func (l *look) interruptsInheritedRun(turn *engine.Turn) bool {
+	return l.inc.inherited && turn.Deletion != nil && !turn.Abandoned && turn.Teardown() == nil && turn.Active() != nil
+}
+
 // searchTargets lists what reachable targets hold of an incarnation whose history has lost it.
 func (l *look) searchTargets(ctx context.Context, turn *engine.Turn) (listed []*projections.Copy, err error) {
 	memory := l.inc.remote
@@ -157,7 +163,7 @@ func (l *look) searchTargets(ctx context.Context, turn *engine.Turn) (listed []*
 		return nil, nil
 	}
 	var names []string
-	if searchesEverywhere(turn) {
+	if searchesEverywhere(turn) || l.interruptsInheritedRun(turn) {
 		names = slices.DeleteFunc(slices.Sorted(maps.Keys(turn.Targets)), func(name string) bool { return slices.Contains(turn.GivenUp, name) })
 	}
 	if memory.searched == nil || len(names) == 0 {
