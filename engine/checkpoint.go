@@ -49,6 +49,7 @@ func (f *folder) checkpointFound(found events.Checkpoint) {
 		entry.Applied, entry.Deleting = nil, false
 		entry.Job.Asked = isJob(entry.Object)
 	}
+	f.undoFound(found)
 	f.Position = max(f.Position, found.Position+1)
 	f.LastRun, f.LastCommand = max(f.LastRun, found.Run), max(f.LastCommand, found.Command)
 	f.Converging, f.Expected = 0, nil
@@ -60,13 +61,24 @@ func (f *folder) checkpointFound(found events.Checkpoint) {
 	for key, output := range found.Outputs {
 		put(&f.Outputs, key, output)
 	}
-	if found.Undo != nil {
-		f.Undo = slices.Clone(found.Undo)
-	}
 	f.workFound(found)
 	f.Suspended, f.Incomplete = found.Suspended, true
 	f.Found, f.Checkpoint = &found, nil
 	f.Marks = keepLast(f.Marks, Mark{found.Position, found.Record}, keptMarks)
+}
+
+// undoFound takes a checkpoint's calls. One that a restore of etcd has brought back is behind the history, whose calls are then still to be undone too.
+func (f *folder) undoFound(found events.Checkpoint) {
+	if found.Undo == nil {
+		return
+	}
+	known := f.Undo
+	f.Undo = slices.Clone(found.Undo)
+	for _, call := range known {
+		if found.Command < f.LastCommand && f.undoIndex(call.Key) < 0 {
+			f.Undo = append(f.Undo, call)
+		}
+	}
 }
 
 // recovered works out the last successful inputs, of which a checkpoint has little more than the hash.

@@ -434,6 +434,9 @@ func (c *checker) appended(id events.HistoryID, record events.Record) {
 		case events.CommandIssued:
 			c.commands[issued{l, e.Number}] = e.ID
 			c.stepOf[e.ID] = l.plans[e.Run] + "/" + e.Step
+			if w := c.works[e.UID]; w != nil && e.Verb == events.VerbDelete && e.Named {
+				w.agreed = true // A delete step gives it up, even if someone else is quicker.
+			}
 		case events.CommandDoubted:
 			c.doubted[c.commands[issued{l, e.Number}]] = true
 		case events.CommandTried:
