@@ -28,6 +28,7 @@ type stage struct {
 	revisions map[string]*workflow.Revision
 	latest    string
 	targets   []events.Target
+	backup    events.Checkpoint
 	// answers says how commands end, by "VERB NAME". One with no outcome is never answered.
 	answers map[string]events.Result
 	// unrecorded are facts that led to no record, which a worker would find again.
@@ -124,6 +125,10 @@ func (s *stage) do(input string) []string {
 		checkpoint := *s.state.Checkpoint
 		s.state, s.records = &engine.State{}, nil
 		s.play(events.CheckpointFound{Checkpoint: checkpoint}, s.inputs(rest))
+	case "backup": // of etcd, which holds the checkpoint
+		s.backup = *s.state.Checkpoint
+	case "restore": // SPEC, as the backup has it
+		s.play(events.CheckpointFound{Checkpoint: s.backup}, s.inputs(rest))
 	case "lose":
 		s.lose(rest)
 	case "written": // PROBLEMS with the status
