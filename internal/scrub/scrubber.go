@@ -24,9 +24,9 @@ type Scrubber struct {
 
 	loaded bool
 	values values
-	// unreadable says why a Secret's values are unknown, and changed names one that the pod may have read older values of.
-	unreadable, changed string
-	err                 error
+	// unknown says why the values that the pod may have read of a Secret are not known.
+	unknown string
+	err     error
 }
 
 // For returns a pod's scrubber, which reads Secrets as the cluster's user.
@@ -52,12 +52,8 @@ func (s *Scrubber) Text(ctx context.Context, text string) string {
 	if onlyNames.MatchString(text) && !s.containerSaid(text) {
 		return text
 	}
-	s.load(ctx)
-	switch {
-	case s.unreadable != "":
-		return "(its message is withheld, as " + s.unreadable + ")"
-	case s.changed != "":
-		return "(its message is withheld, as Secret " + s.changed + " has changed since it started)"
+	if s.load(ctx); s.unknown != "" {
+		return "(its message is withheld, as " + s.unknown + ")"
 	}
 	return s.values.hide(text, true)
 }
@@ -66,8 +62,8 @@ func (s *Scrubber) Text(ctx context.Context, text string) string {
 // a string. If it has to be withheld, the reason is returned in its place.
 func (s *Scrubber) Output(ctx context.Context, message string) (output json.RawMessage, withheld string) {
 	s.load(ctx)
-	if s.unreadable != "" {
-		return nil, s.unreadable
+	if s.unknown != "" {
+		return nil, s.unknown
 	}
 	output = json.RawMessage(strings.TrimSpace(message))
 	if !json.Valid(output) {
@@ -107,12 +103,12 @@ func (s *Scrubber) load(ctx context.Context) {
 			secrets[use.Name] = secret
 		}
 		switch {
-		case s.unreadable != "":
+		case s.unknown != "":
 			return
 		case secret != nil:
 			s.take(secret, use.Keys)
 		case !use.Optional && s.hasRun():
-			s.unreadable = "Secret " + use.Name + " is gone"
+			s.unknown = "Secret " + use.Name + " is gone"
 			return
 		}
 	}
@@ -125,11 +121,11 @@ func (s *Scrubber) read(ctx context.Context, name string) *corev1.Secret {
 	switch {
 	case kube.Absent(err):
 	case apierrors.IsForbidden(err):
-		s.unreadable = "Secret " + name + " may not be read"
+		s.unknown = "Secret " + name + " may not be read"
 	case err != nil:
-		s.unreadable, s.err = "Secret "+name+" cannot be read", fmt.Errorf("reading Secret %s: %w", name, err)
+		s.unknown, s.err = "Secret "+name+" cannot be read", fmt.Errorf("reading Secret %s: %w", name, err)
 	case json.Unmarshal(object.Raw, secret) != nil:
-		s.unreadable = "Secret " + name + " cannot be read"
+		s.unknown = "Secret " + name + " cannot be read"
 	default:
 		return secret
 	}
@@ -146,7 +142,7 @@ func (s *Scrubber) take(secret *corev1.Secret, keys []string) {
 		}
 	}
 	if s.hasRun() && lastChange(secret).After(s.started()) {
-		s.changed = secret.Name
+		s.unknown = "Secret " + secret.Name + " has changed since the container started"
 	}
 }
 

@@ -99,6 +99,11 @@ func TestWhatAPodSaysIsScrubbedOfEverySecretThatItIsGiven(t *testing.T) {
 		verdict, _ := b.executor.Judge(b.ctx, ref, endedJob(t, "env", "Failed"), "")
 		return strings.Contains(verdict.Message, "withheld, as Secret login has changed")
 	})
+	b.eventually("an output, which may hold the old password, is withheld too", func() bool {
+		b.edit(b.ref("v1", "Secret", "login"), `{stringData: {password: after-`+b.get(b.ref("v1", "Secret", "login")).ResourceVersion+`}}`)
+		verdict, _ := b.executor.Judge(b.ctx, ref, endedJob(t, "output", "Complete"), "")
+		return verdict.Ready && verdict.Output == nil && strings.Contains(verdict.Message, "Secret login has changed")
+	})
 	b.remove(b.ref("v1", "Secret", "login"))
 	b.wantVerdict(ref, endedJob(t, "env", "Failed"), "", "failed: exit code 1: (its message is withheld, as Secret login is gone) (BackoffLimitExceeded)")
 }
