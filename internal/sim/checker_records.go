@@ -1,0 +1,96 @@
+package sim
+
+import (
+	"slices"
+
+	"github.com/reckon-dev/reckon/events"
+)
+
+// appended reads which runs a record starts and ends, and what was asked of people.
+func (c *checker) appended(id events.HistoryID, record events.Record) {
+	l := c.byID[id.Incarnation]
+	if l == nil {
+		c.fail(isolation, "Reckon began a history for something that is not an instance")
+		return
+	}
+	l.unheard = false
+	c.ledgers.note(id, record)
+	for _, event := range slices.Concat(record.Facts, record.Decisions) {
+		began := 0
+		switch e := event.(type) {
+		case events.RunStarted:
+			began = e.Run
+			l.plans[e.Run] = e.Plan
+			c.checkIdle(l, e.Plan)
+		case events.RunResumed:
+			began = e.Run
+			c.checkIdle(l, l.plans[e.Run])
+		case events.RunSucceeded, events.RunFailed, events.RunSuperseded, events.RunParked, events.CheckpointFound, events.ReturnSeen:
+			delete(c.active, id)
+		case events.CommandIssued:
+			c.commands[issued{l, e.Number}] = e.ID
+			c.stepOf[e.ID] = l.plans[e.Run] + "/" + e.Step
+			if w := c.works[e.UID]; w != nil && e.Verb == events.VerbDelete && e.Named {
+				w.agreed = true // A delete step gives it up, even if someone else is quicker.
+			}
+		case events.CommandDoubted:
+			c.doubted[c.commands[issued{l, e.Number}]] = true
+		case events.CommandTried:
+			if e.InDoubt {
+				c.doubted[c.commands[issued{l, e.Number}]] = true
+			}
+		case events.PlanQueued, events.JobExpired:
+			c.resting, l.idle = false, false // The workflow's own timers are not rest.
+			c.giveCause()
+		}
+		c.noteEvent(l, event)
+		if running := c.active[id]; began != 0 && running != 0 {
+			c.fail(oneRun, "run %d of %s began while run %d was active", began, l.key, running)
+		} else if began != 0 {
+			c.active[id] = began
+		}
+	}
+	if c.resting {
+		c.fail(quietAtRest, "Reckon added to the history of %s although nothing had changed: %s", l.key, compact(slices.Concat(record.Facts, record.Decisions)))
+	}
+}
+
+func (c *checker) noteEvent(l *life, event events.Event) {
+	switch e := event.(type) {
+	case events.RunStarted:
+		if e.Purpose == events.Teardown {
+			c.giveUpJobs(l)
+		}
+	case events.RunFailed:
+		if e.Reason == events.ReasonCancelled || e.Reason == events.ReasonTimeout {
+			c.giveUpJobs(l)
+		}
+	case events.ReturnSeen:
+		if l.unselected { // It starts afresh.
+			clear(l.once)
+		}
+	case events.StepApproved:
+		c.noteApproval(l, c.ledgers.of(l.instance.Incarnation()).questions[e.StepID])
+	case events.StepSkipped:
+		l.leftOut[l.plans[e.Run]+"/"+e.Step] = e.Reason == events.ReasonLeftOut
+		l.untidy = l.untidy || e.Reason == events.ReasonImpossible
+	case events.RequestSeen:
+		if e.Request.Action == events.ActionApprove {
+			c.noteAgreement(l)
+		}
+	case events.JobFinished:
+		c.noteOutcome(l, e.Object.Name)
+	case events.ObjectForgotten:
+		c.noteGivenUp(l, e.Object)
+	case events.ItemFinished, events.StepRetried:
+		c.giveCause()
+	}
+}
+
+func (c *checker) giveUpJobs(l *life) {
+	for _, w := range c.works {
+		if w.life == l && w.step != "" {
+			c.doubtOutcome(w)
+		}
+	}
+}
