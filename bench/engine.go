@@ -12,7 +12,7 @@ import (
 	"github.com/reckon-dev/reckon/bench/internal/lab"
 	"github.com/reckon-dev/reckon/bench/internal/report"
 	"github.com/reckon-dev/reckon/bench/internal/stats"
-	"github.com/reckon-dev/reckon/internal/bus"
+	"github.com/reckon-dev/reckon/events/bus"
 )
 
 const (

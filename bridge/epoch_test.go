@@ -4,9 +4,9 @@ import (
 	"testing"
 
 	"github.com/reckon-dev/reckon/bridge"
+	"github.com/reckon-dev/reckon/deploy/local/devcluster"
+	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/devcluster"
-	"github.com/reckon-dev/reckon/internal/devcluster/clustertest"
 )
 
 func TestAnEtcdRestoreStartsANewEpoch(t *testing.T) {

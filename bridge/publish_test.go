@@ -10,8 +10,8 @@ import (
 	"go.opentelemetry.io/otel/trace/noop"
 
 	"github.com/reckon-dev/reckon/bridge"
+	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/devcluster/clustertest"
 )
 
 // It is not parallel, because the process has one tracer provider.

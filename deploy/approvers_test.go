@@ -9,14 +9,14 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/reckon-dev/reckon/deploy/local/devcluster"
 	"github.com/reckon-dev/reckon/engine"
+	"github.com/reckon-dev/reckon/engine/authoring/rbac"
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/app/apptest"
-	"github.com/reckon-dev/reckon/internal/devcluster"
-	"github.com/reckon-dev/reckon/internal/inspect"
 	"github.com/reckon-dev/reckon/internal/kube"
-	"github.com/reckon-dev/reckon/internal/rbac"
+	"github.com/reckon-dev/reckon/projections/inspect"
+	"github.com/reckon-dev/reckon/workers/server/servertest"
 )
 
 const (
@@ -52,13 +52,13 @@ spec:
 
 // office is an installation under the chart's admission policies, with one user who may edit and one who may approve.
 type office struct {
-	*apptest.Rig
+	*servertest.Rig
 	t *testing.T
 }
 
 func TestApprovingNeedsItsOwnRight(t *testing.T) {
 	needHelm(t)
-	o := office{apptest.Isolated(t, devcluster.Options{}), t}
+	o := office{servertest.Isolated(t, devcluster.Options{}), t}
 	o.Start()
 	o.Apply(guardedKind)
 	o.Apply(guardedDeployments)
@@ -146,18 +146,18 @@ func (o office) mustAsk(user, name string, request events.Request) engine.Answer
 	return answer
 }
 
-func (o office) awaitQuestion(instance apptest.Object, run int) {
+func (o office) awaitQuestion(instance servertest.Object, run int) {
 	o.t.Helper()
 	o.Eventually("a step to ask", func() error {
 		active := instance.History().State.Active()
-		return apptest.Equal("asking", active != nil && active.Number == run && active.Steps[0].Problem.Reason == events.ReasonApproval, true)
+		return servertest.Equal("asking", active != nil && active.Number == run && active.Steps[0].Problem.Reason == events.ReasonApproval, true)
 	})
 }
 
-func (o office) approveAChange(name string, instance apptest.Object) {
+func (o office) approveAChange(name string, instance servertest.Object) {
 	t, page := o.t, o.ConfigMap(instance.Name)
 	page.AwaitField("data.size", "1")
-	o.Eventually("the deploy to end", func() error { return apptest.Equal("converged", instance.History().State.Converged, true) })
+	o.Eventually("the deploy to end", func() error { return servertest.Equal("converged", instance.History().State.Converged, true) })
 	instance.Patch(`{"spec": {"replicas": 2}}`)
 	o.awaitQuestion(instance, 2)
 	for _, action := range []events.Action{events.ActionApprove, events.ActionReject} {
@@ -179,7 +179,7 @@ func (o office) approveAChange(name string, instance apptest.Object) {
 }
 
 // writeByHand gives the worker's answer, or else the API server's refusal.
-func (o office) writeByHand(instance apptest.Object, name, id, text string) (message string, accepted bool) {
+func (o office) writeByHand(instance servertest.Object, name, id, text string) (message string, accepted bool) {
 	text = strings.ReplaceAll(text, "UID", string(instance.Get().GetUID()))
 	if _, err := o.TryKubectl("", "--as", editor, "-n", o.NS, "annotate", name, events.RequestPrefix+id+"="+text); err != nil {
 		return err.Error(), false
@@ -196,7 +196,7 @@ func (o office) writeByHand(instance apptest.Object, name, id, text string) (mes
 	return message, accepted
 }
 
-func (o office) refuseOtherSpellings(shop apptest.Object) {
+func (o office) refuseOtherSpellings(shop servertest.Object) {
 	shop.Patch(`{"spec": {"replicas": 3}}`)
 	o.awaitQuestion(shop, 3)
 	for i, c := range []struct{ start, want string }{
@@ -213,7 +213,7 @@ func (o office) refuseOtherSpellings(shop apptest.Object) {
 	o.awaitQuestion(shop, 3)
 }
 
-func (o office) distrustWhatIsWrittenOnADeployment(web apptest.Object) {
+func (o office) distrustWhatIsWrittenOnADeployment(web servertest.Object) {
 	web.Patch(`{"spec": {"replicas": 3}}`)
 	o.awaitQuestion(web, 3)
 	if message, accepted := o.writeByHand(web, "deployment/web", "unlabelled", `{"action":"approve","uid":"UID","by":"the boss"}`); accepted || !strings.Contains(message, "label") {
@@ -232,7 +232,7 @@ func (o office) distrustWhatIsWrittenOnADeployment(web apptest.Object) {
 	o.awaitQuestion(web, 3)
 }
 
-func (o office) abandonOnlyAsAnApprover(shop apptest.Object) {
+func (o office) abandonOnlyAsAnApprover(shop servertest.Object) {
 	shop.Delete()
 	o.awaitQuestion(shop, 4)
 	if answer, err := o.ask(editor, "shop/shop", events.Request{Action: events.ActionAbandon}); err != nil || answer.Accepted || !strings.Contains(answer.Message, "pass over an approval") {

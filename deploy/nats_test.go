@@ -10,8 +10,8 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 
-	"github.com/reckon-dev/reckon/internal/bus/bustest"
-	"github.com/reckon-dev/reckon/internal/devcluster/clustertest"
+	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
+	"github.com/reckon-dev/reckon/events/bus/bustest"
 	"github.com/reckon-dev/reckon/workers/handler"
 )
 

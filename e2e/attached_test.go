@@ -15,11 +15,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/app/apptest"
-	"github.com/reckon-dev/reckon/internal/devcluster/clustertest"
-	"github.com/reckon-dev/reckon/internal/inspect"
 	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/projections/inspect"
+	"github.com/reckon-dev/reckon/workers/server/servertest"
 )
 
 // attachedTo derives a ConfigMap, NAME-SUFFIX, from each of the test's objects of a kind.
@@ -62,7 +62,7 @@ func ownedOnlyBy(uid types.UID) func(*unstructured.Unstructured) error {
 
 func TestEachForcedReplacementOfADeploymentGetsADerivedObjectOfItsOwn(t *testing.T) {
 	t.Parallel()
-	rig := apptest.Shared(t)
+	rig := servertest.Shared(t)
 	// The garbage collector knows both kinds from its start, so it races from the first replacement.
 	rig.Apply(attachedTo("apps/v1", "Deployment", "derived", "${self.metadata.uid}", ""))
 	derived := rig.ConfigMap("web-derived")
@@ -109,7 +109,7 @@ func TestEachForcedReplacementOfADeploymentGetsADerivedObjectOfItsOwn(t *testing
 
 func TestTheBindingExampleFollowsADeploymentInAndOutOfItsSelector(t *testing.T) {
 	t.Parallel()
-	rig := apptest.Shared(t)
+	rig := servertest.Shared(t)
 	rig.ApplyFile("../examples/binding/crds.yaml")
 	rig.ApplyFile("../examples/binding/workflow.yaml")
 	web := rig.ApplyFile("../examples/binding/instance.yaml")
@@ -143,8 +143,8 @@ func TestTheBindingExampleFollowsADeploymentInAndOutOfItsSelector(t *testing.T) 
 
 func TestKindsOfOneNameInTwoGroupsHaveIndependentIncarnations(t *testing.T) {
 	t.Parallel()
-	rig := apptest.Shared(t)
-	var gateways []apptest.Object
+	rig := servertest.Shared(t)
+	var gateways []servertest.Object
 	for _, side := range []string{"east", "west"} {
 		gateways = append(gateways, rig.Apply(strings.ReplaceAll(`
 apiVersion: reckon.dev/v1alpha1
@@ -168,7 +168,7 @@ spec:
 		t.Fatal(err)
 	}
 	_, question := installation.Find(t.Context(), inspect.Query{Kind: "gateway", Name: "main", Namespace: rig.NS})
-	for side, gateway := range map[string]apptest.Object{"east": east, "west": west} {
+	for side, gateway := range map[string]servertest.Object{"east": east, "west": west} {
 		kind := "gateway." + side + "." + rig.Group
 		if text := strings.ToLower(fmt.Sprint(question)); !strings.Contains(text, "which is meant?") || !strings.Contains(text, kind) {
 			t.Errorf("gateway/main gave %v, want a question that offers %s", question, kind)
@@ -191,7 +191,7 @@ spec:
 
 func TestSeveralWorkflowsAttachToAnObjectWithNoGenerationAndLeaveItOneByOne(t *testing.T) {
 	t.Parallel()
-	rig := apptest.Shared(t)
+	rig := servertest.Shared(t)
 	plain := rig.Apply(attachedTo("v1", "ServiceAccount", "plain", "${self.metadata.labels.value}", ""))
 	careful := rig.Apply(attachedTo("v1", "ServiceAccount", "careful", "fixed",
 		`plans: [{name: check, steps: [{name: check, `+smallJob+`}]}, {name: delete, steps: [{name: farewell, `+smallJob+`}]}]`))
@@ -209,7 +209,7 @@ func TestSeveralWorkflowsAttachToAnObjectWithNoGenerationAndLeaveItOneByOne(t *t
 		t.Errorf("a request was refused: %s", answer.Message)
 	}
 	jobsRun := func(want int) {
-		rig.Eventually("the Jobs", func() error { return apptest.Equal("their number", len(rig.StandIn().JobRuns(rig.NS)), want) })
+		rig.Eventually("the Jobs", func() error { return servertest.Equal("their number", len(rig.StandIn().JobRuns(rig.NS)), want) })
 	}
 	jobsRun(1)
 
@@ -236,7 +236,7 @@ func TestSeveralWorkflowsAttachToAnObjectWithNoGenerationAndLeaveItOneByOne(t *t
 
 func TestARequestOnADeploymentStartsNoRolloutAndIsNotRepeatedByAnUndo(t *testing.T) {
 	t.Parallel()
-	rig := apptest.Shared(t)
+	rig := servertest.Shared(t)
 	rig.Apply(attachedTo("apps/v1", "Deployment", "derived",
 		`${self.spec.template.spec.containers[0].image} ${string(self.metadata.generation)} ${string("a" in self.metadata.annotations)}`,
 		`plans: [{name: check, steps: [{name: check, `+smallJob+`}]}]`))
@@ -251,7 +251,7 @@ func TestARequestOnADeploymentStartsNoRolloutAndIsNotRepeatedByAnUndo(t *testing
 		return list.Items
 	}
 	unannotated := func(object *unstructured.Unstructured) error {
-		return apptest.Equal("the request", object.GetAnnotations()[events.RequestPrefix+"once"], "")
+		return servertest.Equal("the request", object.GetAnnotations()[events.RequestPrefix+"once"], "")
 	}
 
 	request, _ := json.Marshal(events.Request{Action: events.ActionRun, Plan: "check", UID: string(web.Get().GetUID()), At: time.Now()})
@@ -283,7 +283,7 @@ func TestARequestOnADeploymentStartsNoRolloutAndIsNotRepeatedByAnUndo(t *testing
 
 func TestASecretThatIsAttachedUsedOrHeldLeaksNoValue(t *testing.T) {
 	t.Parallel()
-	rig := apptest.Shared(t)
+	rig := servertest.Shared(t)
 	rig.Apply(attachedTo("v1", "Secret", "attached", `${string(size(self.metadata.annotations))}`, `plans: [{name: delete, steps: [{name: pause, sleep: 1ms}]}]`))
 	user := rig.Apply(`
 apiVersion: reckon.dev/v1alpha1

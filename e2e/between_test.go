@@ -12,19 +12,19 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/watch"
 
-	"github.com/reckon-dev/reckon/internal/app/apptest"
+	"github.com/reckon-dev/reckon/workers/server/servertest"
 )
 
 // changeLog is every change to some kinds in a namespace. One etcd numbers them all, so versions order them across kinds.
 type changeLog struct {
-	rig *apptest.Rig
+	rig *servertest.Rig
 
 	mu      sync.Mutex
 	changes []watch.Event
 }
 
 // logChanges starts a log of the kinds that the objects are of.
-func logChanges(t testing.TB, rig *apptest.Rig, samples ...apptest.Object) *changeLog {
+func logChanges(t testing.TB, rig *servertest.Rig, samples ...servertest.Object) *changeLog {
 	t.Helper()
 	log := &changeLog{rig: rig}
 	for _, sample := range samples {
@@ -57,20 +57,20 @@ func (l *changeLog) each(do func(watch.EventType, *unstructured.Unstructured)) {
 }
 
 // awaitRemoval returns the version at which an object went.
-func (l *changeLog) awaitRemoval(wanted apptest.Object) (version uint64) {
+func (l *changeLog) awaitRemoval(wanted servertest.Object) (version uint64) {
 	l.rig.Eventually(wanted.Kind+"/"+wanted.Name+" to go", func() error {
 		l.each(func(change watch.EventType, object *unstructured.Unstructured) {
 			if change == watch.Deleted && object.GetKind() == wanted.Kind && object.GetName() == wanted.Name {
 				version, _ = strconv.ParseUint(object.GetResourceVersion(), 10, 64)
 			}
 		})
-		return apptest.Equal("gone", version > 0, true)
+		return servertest.Equal("gone", version > 0, true)
 	})
 	return version
 }
 
 // wantRemovalOrder waits for the objects to go, and fails unless they went one after the other.
-func (l *changeLog) wantRemovalOrder(t *testing.T, objects ...apptest.Object) {
+func (l *changeLog) wantRemovalOrder(t *testing.T, objects ...servertest.Object) {
 	t.Helper()
 	for i, later := range objects[1:] {
 		if earlier := objects[i]; l.awaitRemoval(earlier) > l.awaitRemoval(later) {
@@ -80,7 +80,7 @@ func (l *changeLog) wantRemovalOrder(t *testing.T, objects ...apptest.Object) {
 }
 
 // wantPlansRun waits until an object's newest history is at rest after exactly these plans.
-func wantPlansRun(rig *apptest.Rig, object apptest.Object, plans ...string) {
+func wantPlansRun(rig *servertest.Rig, object servertest.Object, plans ...string) {
 	rig.Eventually("the runs of "+object.Name, func() error {
 		if history := object.History(); !slices.Equal(history.Plans(), plans) || history.State.Active() != nil {
 			return fmt.Errorf("they are %q, want %q and none active", history.Plans(), plans)

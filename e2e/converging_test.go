@@ -9,29 +9,29 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/app/apptest"
+	"github.com/reckon-dev/reckon/workers/server/servertest"
 )
 
 // defineSite applies a Workflow with the given fields, and returns what applies an instance's spec.
-func defineSite(rig *apptest.Rig, fields string) func(spec string) apptest.Object {
+func defineSite(rig *servertest.Rig, fields string) func(spec string) servertest.Object {
 	rig.Apply(`
 apiVersion: reckon.dev/v1alpha1
 kind: Workflow
 metadata: {name: site-$NS}
 spec:
   defines: {group: $GROUP, version: v1, kind: Site, spec: {name: string, value: string}}` + fields)
-	return func(spec string) apptest.Object {
+	return func(spec string) servertest.Object {
 		return rig.Apply(`{apiVersion: $GROUP/v1, kind: Site, metadata: {name: web}, spec: ` + spec + `}`)
 	}
 }
 
-func commandsOf(site apptest.Object) int {
-	return len(apptest.Events[events.CommandIssued](site.History()))
+func commandsOf(site servertest.Object) int {
+	return len(servertest.Events[events.CommandIssued](site.History()))
 }
 
 func TestTwoResourcesThatAreOneObjectStallBeforeAnyWrite(t *testing.T) {
 	t.Parallel()
-	rig := apptest.Shared(t)
+	rig := servertest.Shared(t)
 	apply := defineSite(rig, `
   resources:
     - {id: fixed, template: {apiVersion: v1, kind: ConfigMap, metadata: {name: fixed}, data: {by: fixed}}}
@@ -47,7 +47,7 @@ func TestTwoResourcesThatAreOneObjectStallBeforeAnyWrite(t *testing.T) {
 
 func TestAWorkflowThatReadsWhatItWritesStalls(t *testing.T) {
 	t.Parallel()
-	rig := apptest.Shared(t)
+	rig := servertest.Shared(t)
 	site := defineSite(rig, `
   uses: [{id: last, optional: true, ref: {apiVersion: v1, kind: ConfigMap, name: counter}}]
   resources:
@@ -60,7 +60,7 @@ func TestAWorkflowThatReadsWhatItWritesStalls(t *testing.T) {
 
 func TestAKeyAddedToASelectorIsDrift(t *testing.T) {
 	t.Parallel()
-	rig := apptest.Shared(t)
+	rig := servertest.Shared(t)
 	site := defineSite(rig, `
   resources:
     - {id: service, template: {apiVersion: v1, kind: Service, metadata: {name: web}, spec: {selector: {app: web}, ports: [{port: 80}]}}}
@@ -73,13 +73,13 @@ func TestAKeyAddedToASelectorIsDrift(t *testing.T) {
 	rig.Object("networking.k8s.io/v1", "NetworkPolicy", "deny").Patch(`{"spec": {"podSelector": {"matchLabels": {"app": "none"}}}}`)
 	site.Await(func(object *unstructured.Unstructured) error {
 		status := fmt.Sprint(object.Object["status"])
-		return apptest.Equal("reported in "+status, strings.Contains(status, "NetworkPolicy/deny was changed by someone at spec.podSelector"), true)
+		return servertest.Equal("reported in "+status, strings.Contains(status, "NetworkPolicy/deny was changed by someone at spec.podSelector"), true)
 	})
 }
 
 func TestARenamedServiceTakesOverItsNodePort(t *testing.T) {
 	t.Parallel()
-	rig := apptest.Shared(t)
+	rig := servertest.Shared(t)
 	apply := defineSite(rig, `
   resources:
     - id: service
@@ -102,7 +102,7 @@ func TestARenamedServiceTakesOverItsNodePort(t *testing.T) {
 
 func TestAnOldObjectThatFillsTheQuotaIsNamedAndNotPutBack(t *testing.T) {
 	t.Parallel()
-	rig := apptest.Shared(t)
+	rig := servertest.Shared(t)
 	rig.Apply(`{apiVersion: v1, kind: ResourceQuota, metadata: {name: one}, spec: {hard: {services: "1"}}}`).
 		Patch(`{"status": {"hard": {"services": "1"}, "used": {"services": "0"}}}`, "status")
 	apply := defineSite(rig, `
@@ -114,14 +114,14 @@ func TestAnOldObjectThatFillsTheQuotaIsNamedAndNotPutBack(t *testing.T) {
 	rig.Object("v1", "Service", "old").Delete()
 	rig.Object("v1", "ResourceQuota", "one").Patch(`{"status": {"used": {"services": "0"}}}`, "status")
 	site.AwaitReady()
-	if slices.ContainsFunc(apptest.Events[events.CommandIssued](site.History()), func(e events.CommandIssued) bool { return e.Corrects }) {
+	if slices.ContainsFunc(servertest.Events[events.CommandIssued](site.History()), func(e events.CommandIssued) bool { return e.Corrects }) {
 		t.Error("the old Service was put back")
 	}
 }
 
 func TestARollbackRevertsWhatComesAfterAnObjectThatItCannot(t *testing.T) {
 	t.Parallel()
-	rig := apptest.Shared(t)
+	rig := servertest.Shared(t)
 	apply := defineSite(rig, `
   resources:
     - id: sealed
@@ -138,7 +138,7 @@ func TestARollbackRevertsWhatComesAfterAnObjectThatItCannot(t *testing.T) {
 
 func TestAUseThatOnlyAWaitReadsIsNoInput(t *testing.T) {
 	t.Parallel()
-	rig := apptest.Shared(t)
+	rig := servertest.Shared(t)
 	gate := rig.Apply(`{apiVersion: v1, kind: ConfigMap, metadata: {name: gate}, data: {open: "no"}}`)
 	apply := defineSite(rig, `
   uses: [{id: gate, ref: {apiVersion: v1, kind: ConfigMap, name: gate}}]
@@ -169,7 +169,7 @@ func TestAUseThatOnlyAWaitReadsIsNoInput(t *testing.T) {
 
 func TestABatchPacesTheItemsOfAResource(t *testing.T) {
 	t.Parallel()
-	rig := apptest.Shared(t)
+	rig := servertest.Shared(t)
 	site := defineSite(rig, `
   resources:
     - id: shards

@@ -7,9 +7,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/reckon-dev/reckon/deploy/local/devcluster"
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/app/apptest"
-	"github.com/reckon-dev/reckon/internal/devcluster"
+	"github.com/reckon-dev/reckon/workers/server/servertest"
 )
 
 // claimTemplate is a claim that is ready at once. More goes in its metadata.
@@ -27,12 +27,12 @@ func (k widgets) withStorage() widgets {
 	return k
 }
 
-func (k widgets) claim(name string) apptest.Object {
+func (k widgets) claim(name string) servertest.Object {
 	return k.Object("v1", "PersistentVolumeClaim", name)
 }
 
 // remember returns a check that each object is still the very one, and is not being deleted.
-func (k widgets) remember(objects ...apptest.Object) (wantIntact func()) {
+func (k widgets) remember(objects ...servertest.Object) (wantIntact func()) {
 	k.t.Helper()
 	uids := make([]string, len(objects))
 	for i, object := range objects {
@@ -59,14 +59,14 @@ func (w widget) awaitQuestion(step string, about ...string) {
 
 func (w widget) awaitEnded() {
 	w.kind.t.Helper()
-	w.kind.Eventually("the teardown to end", func() error { return apptest.Equal("its end", w.History().State.Ended, true) })
+	w.kind.Eventually("the teardown to end", func() error { return servertest.Equal("its end", w.History().State.Ended, true) })
 }
 
 func (k widgets) awaitEventAboutKeeping(text string) {
 	k.t.Helper()
 	k.Eventually("an Event that says "+text, func() error {
 		said := k.Kubectl(k.t, "get", "events", "-n", k.NS, "--field-selector=reason=Kept,type=Warning", "-o", "jsonpath={.items[*].message}")
-		return apptest.Equal("a match in "+said, strings.Contains(said, k.Expand(text)), true)
+		return servertest.Equal("a match in "+said, strings.Contains(said, k.Expand(text)), true)
 	})
 }
 
@@ -112,7 +112,7 @@ func TestAChangeAsksBeforeItGivesUpData(t *testing.T) {
 
 func TestDataOutlivesAnAttachment(t *testing.T) {
 	t.Parallel()
-	k := widgets{apptest.Shared(t), t}.withStorage()
+	k := widgets{servertest.Shared(t), t}.withStorage()
 	definition := k.Apply(`
 apiVersion: reckon.dev/v1alpha1
 kind: Workflow
@@ -155,7 +155,7 @@ func TestWhatIsRetainedIsNotDestroyedIndirectly(t *testing.T) {
       replace: true
       template: {apiVersion: v1, kind: ConfigMap, metadata: {name: "${self.metadata.name}"}, immutable: true, data: {value: "${self.spec.value}"}}`).withStorage()
 	own, host, empty := k.ready("own", "flag: true"), k.ready("host", ""), k.ready("empty", "")
-	home := func(w widget) apptest.Object { return k.Object("v1", "Namespace", "$NS-"+w.Name).In("") }
+	home := func(w widget) servertest.Object { return k.Object("v1", "Namespace", "$NS-"+w.Name).In("") }
 	// Another instance has left this one, and only the cluster knows.
 	stamp, _ := json.Marshal(k.claim("data").In(home(own).Name).Get().GetLabels())
 	left := k.Apply(claimTemplate("left", `namespace: $NS-host, labels: `+string(stamp)))
@@ -176,7 +176,7 @@ func TestWhatIsRetainedIsNotDestroyedIndirectly(t *testing.T) {
 
 func TestAnObjectThatOwnsDataIsAskedAbout(t *testing.T) {
 	t.Parallel()
-	k := widgets{apptest.Shared(t), t}.withStorage()
+	k := widgets{servertest.Shared(t), t}.withStorage()
 	for kind, resources := range map[string]string{"Store": `[{id: data, template: ` + claimTemplate("nested", "") + `}]`, "Foreign": "[]"} {
 		k.Apply(`{apiVersion: reckon.dev/v1alpha1, kind: Workflow, metadata: {name: ` + strings.ToLower(kind) + `-$NS},
       spec: {defines: {group: $GROUP, version: v1, kind: ` + kind + `}, resources: ` + resources + `}}`)
@@ -230,7 +230,7 @@ func TestDataThatSomeoneDeletesIsNotMadeAgainUnasked(t *testing.T) {
 	k.wantValue(login, "data", "<nil>")
 	w.do(events.ActionApprove)
 	login.Await(func(object *unstructured.Unstructured) error {
-		return apptest.Equal("its having data", object.Object["data"] != nil, true)
+		return servertest.Equal("its having data", object.Object["data"] != nil, true)
 	})
 	w.AwaitReady()
 
@@ -265,7 +265,7 @@ func TestDataStaysWhenTheLastBackupCannotRun(t *testing.T) {
 
 func TestDataSurvivesWhatHappensWhileReckonIsDownOrRestored(t *testing.T) {
 	t.Parallel()
-	k := widgets{apptest.Isolated(t, devcluster.Options{}), t}.withStorage()
+	k := widgets{servertest.Isolated(t, devcluster.Options{}), t}.withStorage()
 	server := k.Start()
 	definition := k.define(`
   resources:

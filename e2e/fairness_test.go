@@ -5,17 +5,17 @@ import (
 	"testing"
 	"time"
 
-	"github.com/reckon-dev/reckon/internal/app"
-	"github.com/reckon-dev/reckon/internal/app/apptest"
-	"github.com/reckon-dev/reckon/internal/devcluster"
-	"github.com/reckon-dev/reckon/internal/devcluster/clustertest"
+	"github.com/reckon-dev/reckon/deploy/local/devcluster"
+	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
+	"github.com/reckon-dev/reckon/workers/server"
+	"github.com/reckon-dev/reckon/workers/server/servertest"
 )
 
 func TestANamespaceWhoseWritesHangStopsNoOther(t *testing.T) {
 	t.Parallel()
 	const slots = 4
-	rig := apptest.Isolated(t, devcluster.Options{})
-	rig.Start(func(config *app.Config) {
+	rig := servertest.Isolated(t, devcluster.Options{})
+	rig.Start(func(config *server.Config) {
 		// No request gives up by itself, so the other namespace gets on only if it has slots of its own.
 		config.Cluster.Timeout, config.Worker.Concurrency = time.Hour, slots
 	})

@@ -7,10 +7,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/reckon-dev/reckon/internal/app/apptest"
-	"github.com/reckon-dev/reckon/internal/devcluster"
-	"github.com/reckon-dev/reckon/internal/devcluster/clustertest"
+	"github.com/reckon-dev/reckon/deploy/local/devcluster"
+	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/projections"
+	"github.com/reckon-dev/reckon/workers/server/servertest"
 )
 
 // TestFleet shares two member control planes among its subtests, each of which has its own Targets and agents.
@@ -20,7 +20,7 @@ func TestFleet(t *testing.T) {
 	for name, test := range fleetTests {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			hub := apptest.Shared(t)
+			hub := servertest.Shared(t)
 			test(t, &fleetRig{
 				Rig: hub, t: t,
 				a: &site{Rig: hub.Member(members[0]), hub: hub, name: hub.NS + ".a"},
@@ -32,18 +32,18 @@ func TestFleet(t *testing.T) {
 
 // fleetRig is a hub and two members.
 type fleetRig struct {
-	*apptest.Rig
+	*servertest.Rig
 	t    *testing.T
 	a, b *site
 }
 
 // site is a member cluster, its Target and its agent.
 type site struct {
-	*apptest.Rig
-	hub    *apptest.Rig
+	*servertest.Rig
+	hub    *servertest.Rig
 	name   string
-	target apptest.Object
-	agent  *apptest.Agent
+	target servertest.Object
+	agent  *servertest.Agent
 }
 
 // spread puts two ConfigMaps, one after the other, in each of the test's targets.
@@ -71,14 +71,14 @@ spec:
 `
 
 // deploy joins both members and returns a ready instance of spread.
-func (f *fleetRig) deploy() apptest.Object {
+func (f *fleetRig) deploy() servertest.Object {
 	f.a.join()
 	f.b.join()
 	f.Apply(spread)
 	return f.create("1")
 }
 
-func (f *fleetRig) create(value string) apptest.Object {
+func (f *fleetRig) create(value string) servertest.Object {
 	web := f.Apply(`{apiVersion: $GROUP/v1, kind: Spread, metadata: {name: web}, spec: {value: "` + value + `"}}`)
 	web.AwaitReady()
 	return web
@@ -138,11 +138,11 @@ func (s *site) writes() []string {
 	return writes
 }
 
-func awaitTargets(instance apptest.Object, done, total int) projections.Status {
+func awaitTargets(instance servertest.Object, done, total int) projections.Status {
 	return instance.AwaitStatus(func(status projections.Status) error {
 		if status.Summary.Targets == nil || status.ActivePlan != nil {
 			return fmt.Errorf("%s is busy or has no targets", instance.Name)
 		}
-		return apptest.Equal("targets", *status.Summary.Targets, projections.Count{Done: done, Total: total})
+		return servertest.Equal("targets", *status.Summary.Targets, projections.Count{Done: done, Total: total})
 	})
 }

@@ -13,10 +13,10 @@ import (
 	"github.com/nats-io/nats.go"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/app/apptest"
-	"github.com/reckon-dev/reckon/internal/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/projections"
+	"github.com/reckon-dev/reckon/workers/server/servertest"
 )
 
 var fleetTests = map[string]func(*testing.T, *fleetRig){
@@ -151,7 +151,7 @@ func joinDriftAndLeave(t *testing.T, f *fleetRig) {
 	before := rest()
 	f.a.agent.Stop()
 	clustertest.Consistently(t, "quiet when one of two agents stops", 5*time.Second, func() error {
-		return apptest.Equal("records, writes and versions", rest(), before)
+		return servertest.Equal("records, writes and versions", rest(), before)
 	})
 }
 
@@ -330,7 +330,7 @@ func fleetExample(t *testing.T, f *fleetRig) {
 	canary, production := f.a.Object("apps/v1", "Deployment", "shop"), f.b.Object("apps/v1", "Deployment", "shop")
 	canary.AwaitField("status.readyReplicas", 1)
 	production.AwaitField("status.readyReplicas", 2)
-	wantImage := func(deployment apptest.Object, image string) {
+	wantImage := func(deployment servertest.Object, image string) {
 		t.Helper()
 		if pod := fmt.Sprint(deployment.Get().Object["spec"]); !strings.Contains(pod, "image:"+image+" ") {
 			t.Errorf("want %s in %s", image, pod)

@@ -12,11 +12,11 @@ import (
 
 	kstatus "sigs.k8s.io/cli-utils/pkg/kstatus/status"
 
+	"github.com/reckon-dev/reckon/deploy/local/devcluster"
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/app/apptest"
-	"github.com/reckon-dev/reckon/internal/devcluster"
 	"github.com/reckon-dev/reckon/projections"
+	"github.com/reckon-dev/reckon/workers/server/servertest"
 )
 
 // awaitStanding waits until the status says so, with some text in its message, and checks that the history agrees.
@@ -27,7 +27,7 @@ func (w widget) awaitStanding(brief, text string) {
 		if written.Brief() != brief || status.Summary.Standing != brief || !strings.Contains(written.Message, text) {
 			return fmt.Errorf("it is not %s with %q", brief, text)
 		}
-		return apptest.Equal("its history's standing", recorded.Brief()+recorded.Message, written.Brief()+written.Message)
+		return servertest.Equal("its history's standing", recorded.Brief()+recorded.Message, written.Brief()+written.Message)
 	})
 }
 
@@ -40,7 +40,7 @@ func (w widget) notices(reason string) string {
 
 func (w widget) awaitNotices(reason, types string) {
 	w.kind.t.Helper()
-	w.kind.Eventually("Events for "+reason, func() error { return apptest.Equal("their types", w.notices(reason), types) })
+	w.kind.Eventually("Events for "+reason, func() error { return servertest.Equal("their types", w.notices(reason), types) })
 }
 
 func (w widget) wantKstatus(want kstatus.Status) {
@@ -64,12 +64,12 @@ func TestACrashLoopIsDegradedOnceAndClearsByItself(t *testing.T) {
 	child.wantKstatus(kstatus.InProgressStatus)
 	kind.Eventually("the pod to be ready between two crashes", func() error {
 		relapses := 0
-		for _, outage := range apptest.Events[events.OutageJudged](child.History()) {
+		for _, outage := range servertest.Events[events.OutageJudged](child.History()) {
 			if !outage.ReadySince.IsZero() {
 				relapses++
 			}
 		}
-		return apptest.Equal("a second time", relapses >= 2, true)
+		return servertest.Equal("a second time", relapses >= 2, true)
 	})
 
 	if told := kind.Kubectl(t, "get", "events", "-n", kind.NS, "--field-selector", "involvedObject.name=child,reason=Degraded"); !strings.Contains(told, "exit code 1") {
@@ -149,7 +149,7 @@ func TestWhatNeedsAttentionShowsInKubectlAndEvents(t *testing.T) {
 
 func TestObjectsThatHaveShownNothingYetAreWaitedFor(t *testing.T) {
 	t.Parallel()
-	kind := widgets{apptest.Shared(t), t}
+	kind := widgets{servertest.Shared(t), t}
 	for name, status := range map[string]string{"promise": "conditions: {type: array, items: {type: object, x-kubernetes-preserve-unknown-fields: true}}", "note": ""} {
 		kind.Apply(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: ` + name + `s.$GROUP}, spec: {group: $GROUP, scope: Namespaced,
           names: {plural: ` + name + `s, kind: X` + name + `}, versions: [{name: v1, served: true, storage: true, subresources: {status: {}},
@@ -180,7 +180,7 @@ func TestObjectsThatHaveShownNothingYetAreWaitedFor(t *testing.T) {
 	members.AwaitField("status.replicas", 1)
 	w.AwaitStatus(func(status projections.Status) error {
 		message := status.Condition(projections.Ready).Message
-		return apptest.Equal("a wait for its pod", strings.Contains(message, "StatefulSet/members") && !strings.Contains(message, "not yet seen"), true)
+		return servertest.Equal("a wait for its pod", strings.Contains(message, "StatefulSet/members") && !strings.Contains(message, "not yet seen"), true)
 	})
 	kind.wantAbsent(w.configMap("last"))
 	release()
@@ -237,7 +237,7 @@ func TestATeardownDoesNotWaitForAStatusThatIsRefused(t *testing.T) {
 			kind.Eventually("the status to be refused", func() error {
 				_, err := kind.TryKubectl("", "patch", "widgets."+kind.Group, "w", "-n", kind.NS, "--subresource=status", "--dry-run=server",
 					"--type=merge", "-p", `{"status": {"observedGeneration": 9}}`)
-				return apptest.Equal("a refusal", err != nil && strings.Contains(err.Error(), "frozen"), true)
+				return servertest.Equal("a refusal", err != nil && strings.Contains(err.Error(), "frozen"), true)
 			})
 
 			w.set(`"value": "2"`)

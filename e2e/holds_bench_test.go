@@ -16,9 +16,9 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/dynamic"
 
-	"github.com/reckon-dev/reckon/internal/app/apptest"
-	"github.com/reckon-dev/reckon/internal/devcluster"
-	"github.com/reckon-dev/reckon/internal/devcluster/clustertest"
+	"github.com/reckon-dev/reckon/deploy/local/devcluster"
+	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
+	"github.com/reckon-dev/reckon/workers/server/servertest"
 )
 
 // holdClients is how many users come or go at once, so that the load is the same whatever their total.
@@ -26,7 +26,7 @@ const holdClients = 5
 
 // BenchmarkHold measures what each user of one Template costs as it comes, and as it leaves once the Template is deleted.
 func BenchmarkHold(b *testing.B) {
-	rig := apptest.Isolated(b, devcluster.Options{})
+	rig := servertest.Isolated(b, devcluster.Options{})
 	rig.Start()
 	rig.Apply(`{apiVersion: reckon.dev/v1alpha1, kind: Workflow, metadata: {name: template}, spec: {defines: {group: $GROUP, version: v1, kind: Template}}}
 ---
@@ -57,7 +57,7 @@ func BenchmarkHold(b *testing.B) {
 }
 
 type holdBench struct {
-	rig     *apptest.Rig
+	rig     *servertest.Rig
 	holders dynamic.ResourceInterface
 	lives   int
 	// moments has a channel for "ready NAME" and "gone NAME", which gives the time at which a watch showed it.

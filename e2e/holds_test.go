@@ -11,25 +11,25 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/reckon-dev/reckon/deploy/local/devcluster"
+	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/app/apptest"
-	"github.com/reckon-dev/reckon/internal/devcluster"
-	"github.com/reckon-dev/reckon/internal/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/workers/controllers"
+	"github.com/reckon-dev/reckon/workers/server/servertest"
 )
 
 const poolGroup = "pool.examples.reckon.dev/v1"
 
 // addressPool is the example, ready in a test's namespace.
 type addressPool struct {
-	byKind map[string][]apptest.Object
+	byKind map[string][]servertest.Object
 	log    *changeLog
 }
 
 // poolWorkflows keeps tests from applying the same Workflows at once.
 var poolWorkflows sync.Mutex
 
-func newAddressPool(t *testing.T, rig *apptest.Rig) addressPool {
+func newAddressPool(t *testing.T, rig *servertest.Rig) addressPool {
 	t.Helper()
 	func() {
 		poolWorkflows.Lock()
@@ -40,7 +40,7 @@ func newAddressPool(t *testing.T, rig *apptest.Rig) addressPool {
 	for _, name := range []string{"address-template", "address-data", "address-claim"} {
 		rig.Object("reckon.dev/v1alpha1", "Workflow", name).In("").AwaitCondition("Ready", "")
 	}
-	pool := addressPool{byKind: map[string][]apptest.Object{}}
+	pool := addressPool{byKind: map[string][]servertest.Object{}}
 	for kind, names := range map[string][]string{"Template": {"rack"}, "Claim": {"node-a", "node-b"}, "Data": {"rack-11", "rack-12"}} {
 		for _, name := range names {
 			pool.byKind[kind] = append(pool.byKind[kind], rig.Object(poolGroup, kind, name))
@@ -62,7 +62,7 @@ func TestATemplateOutlivesItsClaimsAndDataInEveryOrderOfDeletion(t *testing.T) {
 	} {
 		t.Run(order, func(t *testing.T) {
 			t.Parallel()
-			rig := apptest.Shared(t)
+			rig := servertest.Shared(t)
 			pool := newAddressPool(t, rig)
 			finish := rig.Pods(t, rig.NS, "rack-", devcluster.Behavior{Hold: true})
 			for kind := range strings.FieldsSeq(order) {
@@ -87,7 +87,7 @@ func TestATemplateOutlivesItsClaimsAndDataInEveryOrderOfDeletion(t *testing.T) {
 	}
 	t.Run("the namespace", func(t *testing.T) {
 		t.Parallel()
-		rig := apptest.Shared(t)
+		rig := servertest.Shared(t)
 		pool := newAddressPool(t, rig)
 		namespace := rig.Object("v1", "Namespace", rig.NS).In("")
 		namespace.Delete()
@@ -100,7 +100,7 @@ func TestATemplateOutlivesItsClaimsAndDataInEveryOrderOfDeletion(t *testing.T) {
 
 func TestASecondClaimOnAnAddressWaitsForTheFirstToGo(t *testing.T) {
 	t.Parallel()
-	rig := apptest.Shared(t)
+	rig := servertest.Shared(t)
 	pool := newAddressPool(t, rig)
 	second := rig.Apply(`{apiVersion: ` + poolGroup + `, kind: Claim, metadata: {name: second}, spec: {template: rack, host: 11}}`)
 	second.AwaitCondition("Stalled", "OwnedByOther")
@@ -118,19 +118,19 @@ func holderOf(kind, apiVersion, heldKind string) string {
 `, strings.ToLower(kind), kind, apiVersion, heldKind)
 }
 
-func newHolder(rig *apptest.Rig, name, of string) apptest.Object {
+func newHolder(rig *servertest.Rig, name, of string) servertest.Object {
 	return rig.Apply(`{apiVersion: $GROUP/v1, kind: Holder, metadata: {name: ` + name + `}, spec: {of: ` + of + `}}`)
 }
 
 func isHeld(want bool) func(*unstructured.Unstructured) error {
 	return func(object *unstructured.Unstructured) error {
-		return apptest.Equal("held", slices.Contains(object.GetFinalizers(), controllers.HoldFinalizer), want)
+		return servertest.Equal("held", slices.Contains(object.GetFinalizers(), controllers.HoldFinalizer), want)
 	}
 }
 
 func TestAnyObjectIsHeldUntilItsLastUserHasGone(t *testing.T) {
 	t.Parallel()
-	rig := apptest.Shared(t)
+	rig := servertest.Shared(t)
 	held := rig.Apply(holderOf("Holder", "v1", "ConfigMap") + holderOf("Other", "v1", "ConfigMap") + `{apiVersion: v1, kind: ConfigMap, metadata: {name: held}}`)
 	first := newHolder(rig, "first", "held")
 	first.AwaitReady()
@@ -160,7 +160,7 @@ func TestAnyObjectIsHeldUntilItsLastUserHasGone(t *testing.T) {
 
 func TestAClaimHeldByItsOwnDataIsTornDown(t *testing.T) {
 	t.Parallel()
-	rig := apptest.Shared(t)
+	rig := servertest.Shared(t)
 	claim := rig.Apply(holderOf("Holder", "$GROUP/v1", "Claim") +
 		maker("Middle", `template: {apiVersion: $GROUP/v1, kind: Holder, metadata: {name: grandchild}, spec: {of: claim}}`) + `
 apiVersion: reckon.dev/v1alpha1
@@ -188,7 +188,7 @@ spec:
 
 func TestAnInstanceTakesNoHoldOnWhatItsTeardownDeletes(t *testing.T) {
 	t.Parallel()
-	rig := apptest.Shared(t)
+	rig := servertest.Shared(t)
 	const labelled = `{apiVersion: v1, kind: ConfigMap, metadata: {name: %s, labels: {wanted: "yes"}}}`
 	foreign := rig.Apply(fmt.Sprintf(labelled, "foreign"))
 	greedy := rig.Apply(maker("Middle", "template: "+fmt.Sprintf(labelled, "grandchild")) + `
@@ -212,9 +212,9 @@ spec:
 
 func TestInstancesThatHoldOneAnotherAreReportedAsACycle(t *testing.T) {
 	t.Parallel()
-	rig := apptest.Shared(t)
+	rig := servertest.Shared(t)
 	rig.Apply(holderOf("Holder", "$GROUP/v1", "Holder"))
-	ring := []apptest.Object{newHolder(rig, "a", "b"), newHolder(rig, "b", "c"), newHolder(rig, "c", "a")}
+	ring := []servertest.Object{newHolder(rig, "a", "b"), newHolder(rig, "b", "c"), newHolder(rig, "c", "a")}
 	for _, member := range ring {
 		member.AwaitReady()
 	}
@@ -232,7 +232,7 @@ func TestInstancesThatHoldOneAnotherAreReportedAsACycle(t *testing.T) {
 
 func TestAHoldSurvivesRacesAndRestartsAndNothingPolls(t *testing.T) {
 	t.Parallel()
-	rig := apptest.Isolated(t, devcluster.Options{})
+	rig := servertest.Isolated(t, devcluster.Options{})
 	server := rig.Start()
 	held := rig.Apply(holderOf("Holder", "v1", "ConfigMap") + `{apiVersion: v1, kind: ConfigMap, metadata: {name: held}}`)
 	last := newHolder(rig, "last", "held")

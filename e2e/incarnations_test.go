@@ -12,21 +12,21 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/reckon-dev/reckon/deploy/local/devcluster"
+	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/app"
-	"github.com/reckon-dev/reckon/internal/app/apptest"
-	"github.com/reckon-dev/reckon/internal/devcluster"
-	"github.com/reckon-dev/reckon/internal/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/projections"
+	"github.com/reckon-dev/reckon/workers/server"
+	"github.com/reckon-dev/reckon/workers/server/servertest"
 )
 
-func awaitChainGone(rig *apptest.Rig, name string) {
+func awaitChainGone(rig *servertest.Rig, name string) {
 	for _, suffix := range []string{"-a", "-b", "-c"} {
 		rig.ConfigMap(name + suffix).AwaitGone()
 	}
 }
 
-func awaitEnded(rig *apptest.Rig, instance apptest.Object, index int) {
+func awaitEnded(rig *servertest.Rig, instance servertest.Object, index int) {
 	rig.Eventually("the incarnation to end", func() error {
 		if all := instance.Histories(); len(all) <= index || !all[index].State.Ended {
 			return errors.New("it has not")
@@ -37,9 +37,9 @@ func awaitEnded(rig *apptest.Rig, instance apptest.Object, index int) {
 
 func TestARecreatedInstanceInheritsNothing(t *testing.T) {
 	t.Parallel()
-	rig := apptest.Shared(t)
+	rig := servertest.Shared(t)
 	rig.Apply(chain)
-	var web apptest.Object
+	var web servertest.Object
 	for run := 1; run <= 5; run++ {
 		web = newChain(rig, "web", strconv.Itoa(run))
 		web.AwaitReady()
@@ -60,19 +60,19 @@ func TestARecreatedInstanceInheritsNothing(t *testing.T) {
 		t.Errorf("the summary is %+v, want that of a first run", now.Summary)
 	}
 	web.Await(func(object *unstructured.Unstructured) error {
-		return apptest.Equal("annotations", len(object.GetAnnotations()), 0)
+		return servertest.Equal("annotations", len(object.GetAnnotations()), 0)
 	})
 	all := web.Histories()
-	if len(all) != 2 || len(all[1].Plans()) != 1 || all[1].State.Suspended || len(apptest.Events[events.CheckpointFound](all[1])) > 0 {
+	if len(all) != 2 || len(all[1].Plans()) != 1 || all[1].State.Suspended || len(servertest.Events[events.CheckpointFound](all[1])) > 0 {
 		t.Errorf("the second of %d incarnations ran %q, and should have deployed once, unmoved by the first's request and checkpoint", len(all), all[len(all)-1].Plans())
 	}
 }
 
-func impatient(config *app.Config) { config.Cluster.Timeout = time.Second }
+func impatient(config *server.Config) { config.Cluster.Timeout = time.Second }
 
 func TestLateWritesHarmNeitherATeardownNorASuccessor(t *testing.T) {
 	t.Parallel()
-	rig := apptest.Isolated(t, devcluster.Options{})
+	rig := servertest.Isolated(t, devcluster.Options{})
 	rig.Start(impatient)
 	rig.Apply(chain)
 	hold := func(verb, name string) *clustertest.Held {
@@ -140,13 +140,13 @@ spec:
       template: {apiVersion: v1, kind: ConfigMap, metadata: {name: "${self.metadata.name}-near"}}
 `
 
-func newOutpost(rig *apptest.Rig, name, where string) apptest.Object {
+func newOutpost(rig *servertest.Rig, name, where string) servertest.Object {
 	return rig.Apply(`{apiVersion: $GROUP/v1, kind: Outpost, metadata: {name: ` + name + `}, spec: {where: ` + where + `}}`)
 }
 
 func TestNothingIsLeftWhateverHappensToTheFinalizer(t *testing.T) {
 	t.Parallel()
-	rig := apptest.Isolated(t, devcluster.Options{})
+	rig := servertest.Isolated(t, devcluster.Options{})
 	server := rig.Start()
 	rig.Apply(outpost)
 	elsewhere := rig.Namespace(t)
@@ -155,7 +155,7 @@ func TestNothingIsLeftWhateverHappensToTheFinalizer(t *testing.T) {
 			return strings.Contains(string(request.Body), `"finalizers"`)
 		}}
 	}
-	nothingLeft := func(instance apptest.Object) {
+	nothingLeft := func(instance servertest.Object) {
 		t.Helper()
 		instance.AwaitGone()
 		awaitEnded(rig, instance, 0)
@@ -194,10 +194,10 @@ func TestNothingIsLeftWhateverHappensToTheFinalizer(t *testing.T) {
 
 func TestAStrangersObjectIsNeverTouched(t *testing.T) {
 	t.Parallel()
-	rig := apptest.Shared(t)
+	rig := servertest.Shared(t)
 	rig.Apply(chain)
 	stranger := rig.Apply(`{apiVersion: v1, kind: ConfigMap, metadata: {name: web-b}, data: {value: theirs}}`)
-	untouched := map[apptest.Object]string{stranger: stranger.Get().GetResourceVersion()}
+	untouched := map[servertest.Object]string{stranger: stranger.Get().GetResourceVersion()}
 	web := newChain(rig, "web", "1")
 	web.AwaitCondition("Stalled", "OwnedByOther")
 
@@ -214,7 +214,7 @@ func TestAStrangersObjectIsNeverTouched(t *testing.T) {
 	blocked := newChain(rig, "other", "1")
 	blocked.AwaitCondition("Stalled", "OwnedByOther")
 
-	for _, instance := range []apptest.Object{web, blocked} {
+	for _, instance := range []servertest.Object{web, blocked} {
 		instance.Delete()
 		instance.AwaitGone()
 	}

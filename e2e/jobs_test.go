@@ -5,11 +5,11 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/reckon-dev/reckon/deploy/local/devcluster"
 	"github.com/reckon-dev/reckon/engine"
+	"github.com/reckon-dev/reckon/engine/authoring/rbac"
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/devcluster"
-	"github.com/reckon-dev/reckon/internal/rbac"
 )
 
 func TestABackupThatAQuotaKeepsFromStartingNeedsAttention(t *testing.T) {

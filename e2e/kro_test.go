@@ -6,11 +6,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/reckon-dev/reckon/internal/app/apptest"
-	"github.com/reckon-dev/reckon/internal/authoring"
-	"github.com/reckon-dev/reckon/internal/devcluster"
-	"github.com/reckon-dev/reckon/internal/importer"
-	"github.com/reckon-dev/reckon/internal/schemas"
+	"github.com/reckon-dev/reckon/deploy/local/devcluster"
+	"github.com/reckon-dev/reckon/engine/authoring"
+	"github.com/reckon-dev/reckon/engine/authoring/kro"
+	"github.com/reckon-dev/reckon/engine/authoring/schemas"
+	"github.com/reckon-dev/reckon/workers/server/servertest"
 )
 
 // Two folders define one kind, so each has the cluster to itself in turn.
@@ -20,14 +20,14 @@ func TestImportedKroDefinitionsReachReady(t *testing.T) {
 	if len(instances) == 0 {
 		t.Skip("there is no corpus of kro definitions beside the repository")
 	}
-	rig := apptest.Isolated(t, devcluster.Options{})
+	rig := servertest.Isolated(t, devcluster.Options{})
 	rig.Start()
 	for _, path := range instances {
 		files, err := authoring.ReadFiles([]string{filepath.Dir(path)}, nil)
 		if err != nil {
 			t.Fatal(err)
 		}
-		workflows, problems := importer.Import(files, importer.Options{Schemas: schemas.Builtin()})
+		workflows, problems := kro.Import(files, kro.Options{Schemas: schemas.Builtin()})
 		if workflows == nil {
 			t.Fatalf("importing %s: %v", filepath.Dir(path), problems)
 		}

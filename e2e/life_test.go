@@ -5,8 +5,8 @@ import (
 	"testing"
 
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/app/apptest"
 	"github.com/reckon-dev/reckon/projections"
+	"github.com/reckon-dev/reckon/workers/server/servertest"
 )
 
 // chain owns three ConfigMaps, each after the one before.
@@ -31,13 +31,13 @@ spec:
       template: {apiVersion: v1, kind: ConfigMap, metadata: {name: "${self.metadata.name}-c"}, data: {value: "${self.spec.value}"}}
 `
 
-func newChain(rig *apptest.Rig, name, value string) apptest.Object {
+func newChain(rig *servertest.Rig, name, value string) servertest.Object {
 	return rig.Apply(`{apiVersion: $GROUP/v1, kind: Chain, metadata: {name: "` + name + `"}, spec: {value: "` + value + `"}}`)
 }
 
 func TestAnInstanceIsDeployedUpdatedAndTornDownInOrder(t *testing.T) {
 	t.Parallel()
-	rig := apptest.Shared(t)
+	rig := servertest.Shared(t)
 	rig.Apply(chain)
 	web := newChain(rig, "web", "1")
 
@@ -54,7 +54,7 @@ func TestAnInstanceIsDeployedUpdatedAndTornDownInOrder(t *testing.T) {
 	web.Delete()
 	web.AwaitGone()
 	var commands []string
-	for _, issued := range apptest.Events[events.CommandIssued](web.History()) {
+	for _, issued := range servertest.Events[events.CommandIssued](web.History()) {
 		commands = append(commands, string(issued.Verb)+" "+issued.Object.Name)
 		if rig.ConfigMap(issued.Object.Name).Get() != nil {
 			t.Errorf("%s outlived its instance", issued.Object)

@@ -8,8 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/app/apptest"
 	"github.com/reckon-dev/reckon/projections"
+	"github.com/reckon-dev/reckon/workers/server/servertest"
 )
 
 // nested has levels above a leaf, and beside each a ConfigMap that must outlast what is below it.
@@ -40,9 +40,9 @@ spec:
 
 func TestReadinessFailureAndTeardownPassThroughEveryLevel(t *testing.T) {
 	t.Parallel()
-	rig := apptest.Shared(t)
+	rig := servertest.Shared(t)
 	rig.Apply(nested)
-	level := func(i int) apptest.Object { return rig.Object("$GROUP/v1", "Level", fmt.Sprint("level-", i)) }
+	level := func(i int) servertest.Object { return rig.Object("$GROUP/v1", "Level", fmt.Sprint("level-", i)) }
 	top, leaf := level(3), rig.ConfigMap("leaf")
 	log := logChanges(t, rig, top, leaf)
 	rig.Apply(`{apiVersion: $GROUP/v1, kind: Level, metadata: {name: level-3}, spec: {below: 3, value: a}}`)
@@ -66,7 +66,7 @@ func TestReadinessFailureAndTeardownPassThroughEveryLevel(t *testing.T) {
 	}
 
 	top.Delete()
-	order := []apptest.Object{leaf}
+	order := []servertest.Object{leaf}
 	for i := range 4 {
 		order = append(order, rig.ConfigMap(level(i).Name), level(i))
 	}
@@ -104,7 +104,7 @@ func TestARecursionWithNoEndIsStoppedAndReportedWithItsMembers(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			rig := apptest.Shared(t)
+			rig := servertest.Shared(t)
 			root := rig.Apply(c.workflows + `{apiVersion: $GROUP/v1, kind: Ping, metadata: {name: x}, spec: {depth: 0}}`)
 			root.AwaitCondition("Stalled", c.report)
 			pings := func() int {
@@ -136,7 +136,7 @@ func TestARecursionWithNoEndIsStoppedAndReportedWithItsMembers(t *testing.T) {
 
 func TestInstancesThatAdoptEachOtherAtOnceAreReportedAndCanBeDeleted(t *testing.T) {
 	t.Parallel()
-	rig := apptest.Shared(t)
+	rig := servertest.Shared(t)
 	rig.Apply(`
 apiVersion: reckon.dev/v1alpha1
 kind: Workflow

@@ -4,10 +4,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/reckon-dev/reckon/deploy/local/devcluster"
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/app/apptest"
-	"github.com/reckon-dev/reckon/internal/devcluster"
+	"github.com/reckon-dev/reckon/workers/server/servertest"
 )
 
 func TestThePlanIsChosenByWhatChanged(t *testing.T) {
@@ -220,7 +220,7 @@ func TestRunsQueueOneAtATimeAndADeletionSupersedesThemAll(t *testing.T) {
 	k.pods("w-slow", devcluster.Behavior{Hold: true})
 	w.run("slow")
 	w.awaitWaiting("slow", events.ReasonJobRunning)
-	k.Eventually("its pod to start", func() error { return apptest.Equal("the Jobs", len(w.jobs()), 3) })
+	k.Eventually("its pod to start", func() error { return servertest.Equal("the Jobs", len(w.jobs()), 3) })
 	w.run("slow")
 	w.Delete()
 	w.AwaitGone()

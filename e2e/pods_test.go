@@ -7,14 +7,14 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/reckon-dev/reckon/deploy/local/devcluster"
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/app/apptest"
-	"github.com/reckon-dev/reckon/internal/devcluster"
-	"github.com/reckon-dev/reckon/internal/diagnose"
-	"github.com/reckon-dev/reckon/internal/inspect"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/projections"
+	"github.com/reckon-dev/reckon/projections/diagnose"
+	"github.com/reckon-dev/reckon/projections/inspect"
+	"github.com/reckon-dev/reckon/workers/server/servertest"
 )
 
 // seedWith is a plan of one step that runs once. Its Job's pod has the instance's image, and more fields.
@@ -35,7 +35,7 @@ func (w widget) awaitPending(text string) {
 
 func (w widget) awaitStarts(count int) {
 	w.kind.t.Helper()
-	w.kind.Eventually("the Job's pod to start", func() error { return apptest.Equal("the starts", len(w.jobs()), count) })
+	w.kind.Eventually("the Job's pod to start", func() error { return servertest.Equal("the starts", len(w.jobs()), count) })
 }
 
 func TestAJobThatCannotStartSaysWhyAndGivesWayToTheCorrection(t *testing.T) {
@@ -71,7 +71,7 @@ func TestAJobWhosePodsAreRefusedSaysWhyAlsoAfterATimeout(t *testing.T) {
 	k.Eventually("the level to be enforced", func() error {
 		_, err := k.TryKubectl(`{apiVersion: v1, kind: Pod, metadata: {name: probe}, spec: {hostPID: true, containers: [{name: main, image: task}]}}`,
 			"create", "-n", k.NS, "--dry-run=server", "-f", "-")
-		return apptest.Equal("a refusal", strings.Contains(fmt.Sprint(err), "PodSecurity"), true)
+		return servertest.Equal("a refusal", strings.Contains(fmt.Sprint(err), "PodSecurity"), true)
 	})
 	w := k.create("w", "flag: true")
 	w.awaitPending(`its pod is refused (FailedCreate): violates PodSecurity "baseline:latest"`)
@@ -186,14 +186,14 @@ func TestAnUnreadyWorkloadGivesItsContainersReasonOnce(t *testing.T) {
 	mend := k.pods("w-server", devcluster.Behavior{ExitCode: 2, Message: "starting\nbad password " + password})
 	const reason = "container main keeps crashing (CrashLoopBackOff): exit code 2"
 	w.AwaitStatus(func(status projections.Status) error {
-		return apptest.Equal("the reason's presence", strings.Contains(status.Conditions[0].Message, reason), true)
+		return servertest.Equal("the reason's presence", strings.Contains(status.Conditions[0].Message, reason), true)
 	})
 	k.Eventually("two restarts", func() error {
 		restarts := k.Kubectl(t, "get", "pods", "-n", k.NS, "-o", "jsonpath={.items[0].status.containerStatuses[0].restartCount}")
-		return apptest.Equal("that they have happened", restarts >= "2", true)
+		return servertest.Equal("that they have happened", restarts >= "2", true)
 	})
 	told := 0
-	for _, judged := range apptest.Events[events.ObjectJudged](w.History()) {
+	for _, judged := range servertest.Events[events.ObjectJudged](w.History()) {
 		if strings.Contains(judged.Message, "crashing") {
 			told++
 		}

@@ -11,11 +11,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/reckon-dev/reckon/deploy/local/devcluster"
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/store"
-	"github.com/reckon-dev/reckon/internal/app/apptest"
-	"github.com/reckon-dev/reckon/internal/devcluster"
+	"github.com/reckon-dev/reckon/workers/server/servertest"
 )
 
 // definePostgres applies the example with its nightly backup half a day away, so that none falls within the test.
@@ -31,7 +31,7 @@ func (k widgets) definePostgres() (backupHour int) {
 
 func TestThePostgresExampleLivesItsWholeLife(t *testing.T) {
 	t.Parallel()
-	k := widgets{apptest.Shared(t), t}
+	k := widgets{servertest.Shared(t), t}
 	k.Object("v1", "Namespace", k.NS).Patch(`{"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}}`)
 	backupHour := k.definePostgres()
 	db := k.widget(k.ApplyFile("../examples/postgres/instance.yaml"))
@@ -72,7 +72,7 @@ func TestThePostgresExampleLivesItsWholeLife(t *testing.T) {
 	release = k.pods("orders-load", devcluster.Behavior{Hold: true})
 	db.ask(restore)
 	db.awaitWaiting("load", events.ReasonJobRunning)
-	k.Eventually("its pod to start", func() error { return apptest.Equal("the Jobs", len(db.jobs()), 9) })
+	k.Eventually("its pod to start", func() error { return servertest.Equal("the Jobs", len(db.jobs()), 9) })
 	db.do(events.ActionCancel)
 	db.awaitRun(7, engine.Succeeded)
 	serving("16.10")
@@ -176,7 +176,7 @@ func (k widgets) runMortalWorkers(log deadlyLog) {
 
 func TestThePostgresUpgradeEndsTheSameIfItsWorkerIsKilledAtEveryRecord(t *testing.T) {
 	t.Parallel()
-	k := widgets{apptest.Isolated(t, devcluster.Options{}), t}
+	k := widgets{servertest.Isolated(t, devcluster.Options{}), t}
 	log := deadlyLog{when: &atomic.Int32{}, killed: &sync.Map{}}
 	k.runMortalWorkers(log)
 	k.definePostgres()

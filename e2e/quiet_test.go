@@ -7,16 +7,16 @@ import (
 	"testing"
 	"time"
 
+	"github.com/reckon-dev/reckon/deploy/local/devcluster"
+	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/bus/bustest"
 	"github.com/reckon-dev/reckon/events/store"
-	"github.com/reckon-dev/reckon/internal/app"
-	"github.com/reckon-dev/reckon/internal/app/apptest"
-	"github.com/reckon-dev/reckon/internal/bus/bustest"
-	"github.com/reckon-dev/reckon/internal/devcluster"
-	"github.com/reckon-dev/reckon/internal/devcluster/clustertest"
+	"github.com/reckon-dev/reckon/workers/server"
+	"github.com/reckon-dev/reckon/workers/server/servertest"
 )
 
-func countRecords(rig *apptest.Rig) (count int) {
+func countRecords(rig *servertest.Rig) (count int) {
 	for _, history := range rig.Histories() {
 		count += len(history.Records)
 	}
@@ -25,10 +25,10 @@ func countRecords(rig *apptest.Rig) (count int) {
 
 func TestSettledInstancesCauseNoWritesAcrossARestart(t *testing.T) {
 	t.Parallel()
-	rig := apptest.Isolated(t, devcluster.Options{})
-	server := rig.Start()
+	rig := servertest.Isolated(t, devcluster.Options{})
+	first := rig.Start()
 	rig.Apply(chain)
-	var instances []apptest.Object
+	var instances []servertest.Object
 	for i := range 100 {
 		instances = append(instances, newChain(rig, fmt.Sprint("web", i), "1"))
 	}
@@ -44,11 +44,11 @@ func TestSettledInstancesCauseNoWritesAcrossARestart(t *testing.T) {
 	blind.Wait(t, 1)
 	write.Release()
 	unseen.AwaitReady()
-	server.Stop()
+	first.Stop()
 	records := countRecords(rig)
 	rig.Proxy.Reset()
 
-	rig.Start(func(config *app.Config) { config.Worker.ResyncPeriod = 500 * time.Millisecond })
+	rig.Start(func(config *server.Config) { config.Worker.ResyncPeriod = 500 * time.Millisecond })
 	clustertest.Consistently(t, "nothing to be written", 3*time.Second, func() error {
 		if writes := rig.Proxy.Requests(clustertest.Match{Verb: clustertest.Write}); len(writes) != 1 || writes[0].Resource != "leases" {
 			return fmt.Errorf("Reckon wrote %v, and should only have taken the cluster's Lease", writes)
@@ -66,7 +66,7 @@ func TestSettledInstancesCauseNoWritesAcrossARestart(t *testing.T) {
 
 func TestAWholeLifeCostsNineWritesAndNoReads(t *testing.T) {
 	t.Parallel()
-	rig := apptest.Isolated(t, devcluster.Options{})
+	rig := servertest.Isolated(t, devcluster.Options{})
 	rig.Start()
 	rig.Apply(chain)
 	newChain(rig, "first", "1").AwaitReady()
@@ -93,9 +93,9 @@ func TestAWholeLifeCostsNineWritesAndNoReads(t *testing.T) {
 
 func TestAnAppendWhoseAnswerIsLostIsRecordedOnce(t *testing.T) {
 	t.Parallel()
-	rig := apptest.Isolated(t, devcluster.Options{})
+	rig := servertest.Isolated(t, devcluster.Options{})
 	wire := rig.Bus.Proxy()
-	rig.Start(func(config *app.Config) {
+	rig.Start(func(config *server.Config) {
 		config.NATS, config.Store = bustest.Connect(t, wire.URL()), store.Options{Timeout: 300 * time.Millisecond}
 	})
 	rig.Apply(chain)
@@ -106,12 +106,12 @@ func TestAnAppendWhoseAnswerIsLostIsRecordedOnce(t *testing.T) {
 	held.Wait(t, 1)
 	wire.LoseAnswers()
 	held.Release()
-	rig.Eventually("the record to land", func() error { return apptest.Equal("records", len(web.History().Records), 2) })
+	rig.Eventually("the record to land", func() error { return servertest.Equal("records", len(web.History().Records), 2) })
 	wire.Cut()
 
 	web.AwaitReady()
 	history := web.History()
-	issued, tried := apptest.Events[events.CommandIssued](history), apptest.Events[events.CommandTried](history)
+	issued, tried := servertest.Events[events.CommandIssued](history), servertest.Events[events.CommandTried](history)
 	if len(history.Plans()) != 1 || len(issued) != 3 || len(tried) != 3 {
 		t.Errorf("the history has %d runs, %d commands and %d results, want 1, 3 and 3", len(history.Plans()), len(issued), len(tried))
 	}

@@ -7,12 +7,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/reckon-dev/reckon/deploy/local/devcluster"
+	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/app/apptest"
-	"github.com/reckon-dev/reckon/internal/devcluster"
-	"github.com/reckon-dev/reckon/internal/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/projections"
+	"github.com/reckon-dev/reckon/workers/server/servertest"
 )
 
 func TestARequestThatCannotBeHonouredIsToldWhy(t *testing.T) {
@@ -44,7 +44,7 @@ func TestARequestThatCannotBeHonouredIsToldWhy(t *testing.T) {
 	}
 	w.Patch(`{"metadata": {"annotations": {"request.reckon.dev/typo": "approve"}}}`)
 	w.AwaitStatus(func(status projections.Status) error {
-		return apptest.Equal("an answer in the status", strings.Contains(fmt.Sprint(status.Requests), "cannot be read"), true)
+		return servertest.Equal("an answer in the status", strings.Contains(fmt.Sprint(status.Requests), "cannot be read"), true)
 	})
 	w.awaitNoRequests()
 	w.wantPlans("deploy")
@@ -75,7 +75,7 @@ func TestEachRequestTakesEffectOnceAndLeavesTheObject(t *testing.T) {
 		w.awaitNoRequests()
 		w.awaitRun(1+count, engine.Succeeded)
 	}
-	if answers := apptest.Events[events.RequestAnswered](w.History()); len(answers) != count {
+	if answers := servertest.Events[events.RequestAnswered](w.History()); len(answers) != count {
 		t.Errorf("%d requests got %d answers", count, len(answers))
 	}
 }
@@ -151,7 +151,7 @@ func TestADeletePlanThatAlwaysFailsStallsQuietlyAndHasThreeWaysOut(t *testing.T)
 		w.AwaitCondition("Stalled", "exit code 1")
 		w.awaitState("rest", func(state *engine.State) bool { return len(state.Pending) == 0 })
 		w.job("last").AwaitField("metadata.finalizers", nil)
-		clustertest.Consistently(t, "the stall", 500*time.Millisecond, func() error { return apptest.Equal("the Jobs run", len(w.jobs()), 1) })
+		clustertest.Consistently(t, "the stall", 500*time.Millisecond, func() error { return servertest.Equal("the Jobs run", len(w.jobs()), 1) })
 		k.wantValue(w.configMap("config"), "data.value", "1")
 
 		if action == events.ActionRetry {

@@ -4,10 +4,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/reckon-dev/reckon/deploy/local/devcluster"
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/app/apptest"
-	"github.com/reckon-dev/reckon/internal/devcluster"
+	"github.com/reckon-dev/reckon/workers/server/servertest"
 )
 
 func TestItemsAreKnownByNameAndAFailedExpressionPrunesNothing(t *testing.T) {
@@ -295,7 +295,7 @@ func TestChildrenStayInTheirNamespaceUnlessTheWorkflowSaysOtherwise(t *testing.T
 	k.wantValue(far, "metadata.ownerReferences", "<nil>")
 	k.wantValue(role, "metadata.ownerReferences", "<nil>")
 	w.run("visit")
-	k.Eventually("the Job to run", func() error { return apptest.Equal("the Jobs", len(k.StandIn().JobRuns(elsewhere)), 1) })
+	k.Eventually("the Job to run", func() error { return servertest.Equal("the Jobs", len(k.StandIn().JobRuns(elsewhere)), 1) })
 	w.Delete()
 	w.AwaitGone()
 	k.wantAbsent(far, role, w.job("visit").In(elsewhere))

@@ -8,18 +8,18 @@ import (
 	"testing"
 	"time"
 
+	"github.com/reckon-dev/reckon/deploy/local/devcluster"
+	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/app"
-	"github.com/reckon-dev/reckon/internal/app/apptest"
-	"github.com/reckon-dev/reckon/internal/devcluster"
-	"github.com/reckon-dev/reckon/internal/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/workers/handler"
+	"github.com/reckon-dev/reckon/workers/server"
+	"github.com/reckon-dev/reckon/workers/server/servertest"
 )
 
 func TestAJobRunsOnceWhereverItsWorkerDies(t *testing.T) {
 	t.Parallel()
-	k := widgets{apptest.Isolated(t, devcluster.Options{}), t}
+	k := widgets{servertest.Isolated(t, devcluster.Options{}), t}
 	server := k.Start()
 	k.define(`
     status: {rows: "${outputs.deploy.seed.rows}"}
@@ -68,10 +68,10 @@ func TestAJobRunsOnceWhereverItsWorkerDies(t *testing.T) {
 
 func TestTimersSurviveARestartAndMissedTicksCollapse(t *testing.T) {
 	t.Parallel()
-	k := widgets{apptest.Isolated(t, devcluster.Options{}), t}
-	startAt := func(hour int) *apptest.Server {
+	k := widgets{servertest.Isolated(t, devcluster.Options{}), t}
+	startAt := func(hour int) *servertest.Server {
 		ahead := time.Until(time.Date(time.Now().Year()+2, time.June, 1, hour, 0, 0, 0, time.UTC))
-		return k.Start(func(config *app.Config) { config.Worker.Now = func() time.Time { return time.Now().Add(ahead) } })
+		return k.Start(func(config *server.Config) { config.Worker.Now = func() time.Time { return time.Now().Add(ahead) } })
 	}
 	server := startAt(0)
 	k.define(`
@@ -103,14 +103,14 @@ func TestTimersSurviveARestartAndMissedTicksCollapse(t *testing.T) {
 	}
 	nightly.wantPlans("deploy, backup, deploy")
 	nightly.set(`"value": "@every 1s"`)
-	k.Eventually("two ticks", func() error { return apptest.Equal("three backups", len(nightly.jobs()) >= 3, true) })
+	k.Eventually("two ticks", func() error { return servertest.Equal("three backups", len(nightly.jobs()) >= 3, true) })
 	nightly.set(`"flag": false`)
 	nightly.awaitState("the timer to go", func(state *engine.State) bool { return len(state.Schedules) == 0 })
 }
 
 func TestLosingJetStreamRepeatsNoOnceStepAndDeletesNothing(t *testing.T) {
 	t.Parallel()
-	k := widgets{apptest.Isolated(t, devcluster.Options{}), t}
+	k := widgets{servertest.Isolated(t, devcluster.Options{}), t}
 	server := k.Start()
 	k.define(`
   resources:
@@ -143,7 +143,7 @@ func TestLosingJetStreamRepeatsNoOnceStepAndDeletesNothing(t *testing.T) {
 		release := k.pods(loss.name+"3", devcluster.Behavior{Hold: true})
 		seeding := k.create(loss.name+"3", "")
 		seeding.awaitWaiting("seed", events.ReasonJobRunning)
-		children := []apptest.Object{upgraded.configMap("config"), upgraded.configMap("extra"), asking.configMap("config"), seeding.job("seed")}
+		children := []servertest.Object{upgraded.configMap("config"), upgraded.configMap("extra"), asking.configMap("config"), seeding.job("seed")}
 		var uids []string
 		for _, child := range children {
 			uids = append(uids, k.uid(child))
@@ -163,7 +163,7 @@ func TestLosingJetStreamRepeatsNoOnceStepAndDeletesNothing(t *testing.T) {
 		}
 		for _, w := range []widget{upgraded, seeding} {
 			k.Eventually("the recovery of "+w.Name, func() error {
-				return apptest.Equal("the recoveries", len(apptest.Events[events.Recovered](w.History())), 1)
+				return servertest.Equal("the recoveries", len(servertest.Events[events.Recovered](w.History())), 1)
 			})
 			if blind != nil {
 				blind.Remove()
@@ -206,7 +206,7 @@ func TestLosingJetStreamRepeatsNoOnceStepAndDeletesNothing(t *testing.T) {
 
 func TestAWipeInTheMiddleOfWorkLosesNoUndoSuspensionOrSecret(t *testing.T) {
 	t.Parallel()
-	k := widgets{apptest.Isolated(t, devcluster.Options{}), t}
+	k := widgets{servertest.Isolated(t, devcluster.Options{}), t}
 	server := k.Start()
 	var calls callLog
 	k.serve(func(server *handler.Server) {

@@ -5,12 +5,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/reckon-dev/reckon/deploy/local/devcluster"
+	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/app/apptest"
-	"github.com/reckon-dev/reckon/internal/devcluster"
-	"github.com/reckon-dev/reckon/internal/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/projections"
+	"github.com/reckon-dev/reckon/workers/server/servertest"
 )
 
 // revise applies a Workflow, and waits until the instances have heard of it.
@@ -135,7 +135,7 @@ func TestACancelledChangeCanBeRolledBack(t *testing.T) {
 
 func TestAcceptedWorkOutlivesALostHistory(t *testing.T) {
 	t.Parallel()
-	k := widgets{apptest.Isolated(t, devcluster.Options{}), t}
+	k := widgets{servertest.Isolated(t, devcluster.Options{}), t}
 	server := k.Start()
 	k.define(`
   resources:
@@ -208,7 +208,7 @@ func TestADefaultThatComesBeforeItsRevisionStartsNoRun(t *testing.T) {
   plans:
     - {name: report, steps: [{name: rest, sleep: 0s}]}`
 	t.Parallel()
-	k := widgets{apptest.Isolated(t, devcluster.Options{}), t}
+	k := widgets{servertest.Isolated(t, devcluster.Options{}), t}
 	k.Start()
 	k.define(body)
 	w := k.ready("w", "")

@@ -8,10 +8,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/reckon-dev/reckon/deploy/local/devcluster"
+	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/app/apptest"
-	"github.com/reckon-dev/reckon/internal/devcluster"
-	"github.com/reckon-dev/reckon/internal/devcluster/clustertest"
+	"github.com/reckon-dev/reckon/workers/server/servertest"
 )
 
 // rollout owns a Deployment that keeps no old ReplicaSet, and a ConfigMap that must wait for it.
@@ -38,13 +38,13 @@ spec:
       template: {apiVersion: v1, kind: ConfigMap, metadata: {name: "${self.metadata.name}"}, data: {image: "${self.spec.image}"}}
 `
 
-func newRollout(rig *apptest.Rig, image string) apptest.Object {
+func newRollout(rig *servertest.Rig, image string) servertest.Object {
 	return rig.Apply(`{apiVersion: $GROUP/v1, kind: Rollout, metadata: {name: web}, spec: {image: "` + image + `"}}`)
 }
 
 func TestARolloutThatEndedUnseenCompletesItsStep(t *testing.T) {
 	t.Parallel()
-	rig := apptest.Isolated(t, devcluster.Options{})
+	rig := servertest.Isolated(t, devcluster.Options{})
 	rig.Start()
 	rig.Apply(rollout)
 	web := newRollout(rig, "app:1")
@@ -64,7 +64,7 @@ func TestARolloutThatEndedUnseenCompletesItsStep(t *testing.T) {
 			if err != nil {
 				return err
 			}
-			return apptest.Equal("the number of ReplicaSets", len(sets.Items), 1)
+			return servertest.Equal("the number of ReplicaSets", len(sets.Items), 1)
 		})
 		web.AwaitCondition("Reconciling", "step server")
 		if expired {
@@ -89,7 +89,7 @@ func TestARolloutThatEndedUnseenCompletesItsStep(t *testing.T) {
 
 func TestACorrectionSupersedesARolloutThatCannotFinish(t *testing.T) {
 	t.Parallel()
-	rig := apptest.Shared(t)
+	rig := servertest.Shared(t)
 	rig.Apply(rollout)
 	web := newRollout(rig, "app:stuck")
 	if active := web.AwaitCondition("Reconciling", "Deployment/web").ActivePlan; active == nil || active.Name != "deploy" || active.Run != 1 || active.Step != "server" {
@@ -98,7 +98,7 @@ func TestACorrectionSupersedesARolloutThatCannotFinish(t *testing.T) {
 	newRollout(rig, "app:1")
 	web.AwaitReady()
 	history := web.History()
-	if superseded := apptest.Events[events.RunSuperseded](history); len(superseded) != 1 || len(apptest.Events[events.RunFailed](history)) > 0 {
+	if superseded := servertest.Events[events.RunSuperseded](history); len(superseded) != 1 || len(servertest.Events[events.RunFailed](history)) > 0 {
 		t.Errorf("%d runs were superseded, want the first to be, without failing", len(superseded))
 	}
 	rig.ConfigMap("web").AwaitField("data.image", "app:1")
@@ -106,7 +106,7 @@ func TestACorrectionSupersedesARolloutThatCannotFinish(t *testing.T) {
 
 func TestAStatusOfAnEarlierGenerationIsNotReady(t *testing.T) {
 	t.Parallel()
-	rig := apptest.Shared(t)
+	rig := servertest.Shared(t)
 	rig.Apply(`
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -140,7 +140,7 @@ spec:
 	broker.AwaitCondition("Reconciling", "Queue/jobs")
 	queue.Await(func(object *unstructured.Unstructured) error {
 		phase, _, _ := unstructured.NestedString(object.Object, "status", "phase")
-		return errors.Join(apptest.Equal("the generation", object.GetGeneration(), 2), apptest.Equal("the phase", phase, "Open"))
+		return errors.Join(servertest.Equal("the generation", object.GetGeneration(), 2), servertest.Equal("the phase", phase, "Open"))
 	})
 	queue.Patch(`{"status": {"observedGeneration": 2}}`, "status")
 	broker.AwaitReady()

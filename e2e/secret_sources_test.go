@@ -7,7 +7,7 @@ import (
 
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/app/apptest"
+	"github.com/reckon-dev/reckon/workers/server/servertest"
 )
 
 func inBase64(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }
@@ -40,7 +40,7 @@ func TestACopyFollowsItsSourceAndNothingElseMoves(t *testing.T) {
 
 	original.Patch(`{"metadata": {"labels": {"unread": "label"}}, "stringData": {"other": "unread key"}}`)
 	rotate("rotated-second", "db://1:rotated-second")
-	if rotations := apptest.Events[events.SourcesRotated](w.History()); len(rotations) != 1 {
+	if rotations := servertest.Events[events.SourcesRotated](w.History()); len(rotations) != 1 {
 		t.Errorf("one rotation was recorded as %v", rotations)
 	}
 	w.awaitRun(1, engine.Succeeded)
@@ -89,9 +89,9 @@ spec:
 
 func TestOtherPeoplesAnnotationsOnASecretStayOffTheBus(t *testing.T) {
 	t.Parallel()
-	k := widgets{apptest.Shared(t), t}
+	k := widgets{servertest.Shared(t), t}
 	const quoting = `kapp.k14s.io/original: "part-of-a-value"`
-	secret := func(name, labels string) apptest.Object {
+	secret := func(name, labels string) servertest.Object {
 		return k.Apply(`{apiVersion: v1, kind: Secret, stringData: {password: the-part-of-a-value-and-the-rest},
   metadata: {name: ` + name + `, labels: {` + labels + `}, annotations: {team: ` + name + `-team, ` + quoting + `}}}`)
 	}

@@ -6,14 +6,14 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/reckon-dev/reckon/deploy/local/devcluster"
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/app/apptest"
-	"github.com/reckon-dev/reckon/internal/devcluster"
+	"github.com/reckon-dev/reckon/workers/server/servertest"
 )
 
 func TestAnInstanceOverALimitStallsAndOneBelowWorks(t *testing.T) {
 	t.Parallel()
-	k := widgets{apptest.Isolated(t, devcluster.Options{NoStandIn: true}), t}
+	k := widgets{servertest.Isolated(t, devcluster.Options{NoStandIn: true}), t}
 	server := k.Start()
 	k.define(`
   resources:

@@ -5,10 +5,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/reckon-dev/reckon/deploy/local/devcluster"
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/app/apptest"
-	"github.com/reckon-dev/reckon/internal/devcluster"
+	"github.com/reckon-dev/reckon/workers/server/servertest"
 )
 
 func TestEachVerbDoesItsWorkInOrder(t *testing.T) {
@@ -182,7 +182,7 @@ func TestAnInvalidApplyFailsAtOnceAndAMissingNamespaceIsWaitedFor(t *testing.T) 
 
 	w.set(`"value": "Not_A_Name"`)
 	w.AwaitCondition("Stalled", "Invalid")
-	if retried := apptest.Events[events.StepRetried](w.History()); len(retried) > 0 {
+	if retried := servertest.Events[events.StepRetried](w.History()); len(retried) > 0 {
 		t.Errorf("it was retried: %+v", retried)
 	}
 	far := k.ConfigMap("fine").In(k.NS + "-later")

@@ -6,14 +6,14 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/reckon-dev/reckon/deploy/local/devcluster"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/store"
-	"github.com/reckon-dev/reckon/internal/app"
-	"github.com/reckon-dev/reckon/internal/app/apptest"
-	"github.com/reckon-dev/reckon/internal/devcluster"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers"
 	"github.com/reckon-dev/reckon/workers/executor"
+	"github.com/reckon-dev/reckon/workers/server"
+	"github.com/reckon-dev/reckon/workers/server/servertest"
 )
 
 // silentFeed keeps a server's own worker idle, so that it is only a bridge.
@@ -31,12 +31,12 @@ func (silentFeed) FollowObservations(ctx context.Context, _ []uint8, _ func(even
 }
 
 // startBridgeOnly returns what makes workers on a log of the test's own.
-func startBridgeOnly(t testing.TB, rig *apptest.Rig) func(workers.Log) *workers.Worker {
-	rig.Start(func(config *app.Config) { config.Feed = func(workers.Feed) workers.Feed { return silentFeed{} } })
+func startBridgeOnly(t testing.TB, rig *servertest.Rig) func(workers.Log) *workers.Worker {
+	rig.Start(func(config *server.Config) { config.Feed = func(workers.Feed) workers.Feed { return silentFeed{} } })
 	cluster, err := kube.New(rig.Config())
 	local := &executor.Executor{Cluster: cluster}
 	if err == nil {
-		local.Redactor, err = kube.LoadRedactor(t.Context(), cluster, app.DefaultNamespace)
+		local.Redactor, err = kube.LoadRedactor(t.Context(), cluster, server.DefaultNamespace)
 	}
 	if err != nil {
 		t.Fatal(err)
@@ -46,7 +46,7 @@ func startBridgeOnly(t testing.TB, rig *apptest.Rig) func(workers.Log) *workers.
 	}
 }
 
-func writableStore(t testing.TB, rig *apptest.Rig) *store.Store {
+func writableStore(t testing.TB, rig *servertest.Rig) *store.Store {
 	streams, err := store.Open(t.Context(), rig.Conn, store.Options{})
 	if err != nil {
 		t.Fatal(err)
@@ -76,7 +76,7 @@ func (l slowLog) Scan(ctx context.Context, filter store.Filter, each func(events
 
 func TestAChangeDoesNotWaitUntilEveryHistoryHasBeenRead(t *testing.T) {
 	t.Parallel()
-	rig := apptest.Isolated(t, devcluster.Options{})
+	rig := servertest.Isolated(t, devcluster.Options{})
 	first := rig.Start()
 	rig.Apply(chain)
 	halfRead := newChain(rig, "half-read", "1")
@@ -96,7 +96,7 @@ func TestAChangeDoesNotWaitUntilEveryHistoryHasBeenRead(t *testing.T) {
 	})
 	<-log.stopped
 	update := func(value string) {
-		for _, instance := range []apptest.Object{halfRead, unread} {
+		for _, instance := range []servertest.Object{halfRead, unread} {
 			instance.Patch(`{"spec": {"value": "` + value + `"}}`)
 			instance.AwaitField("status.last", value)
 			instance.AwaitReady()
@@ -109,7 +109,7 @@ func TestAChangeDoesNotWaitUntilEveryHistoryHasBeenRead(t *testing.T) {
 	close(log.goOn)
 	<-ready
 	update("3")
-	for _, instance := range []apptest.Object{halfRead, unread} {
+	for _, instance := range []servertest.Object{halfRead, unread} {
 		if got, want := instance.History().Plans(), []string{"deploy", "deploy", "deploy"}; !slices.Equal(got, want) {
 			t.Errorf("the plans were %q, want %q", got, want)
 		}

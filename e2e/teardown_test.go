@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/app/apptest"
+	"github.com/reckon-dev/reckon/workers/server/servertest"
 )
 
 func TestADeletePlansJobIsImpossibleInATerminatingNamespace(t *testing.T) {
@@ -71,13 +71,13 @@ func TestOrphanedChildrenAreKeptAndAForegroundDeletionEnds(t *testing.T) {
   plans:
     - {name: delete, steps: [{name: last, when: "${self.spec.flag}", job: $JOB()}]}`)
 	orphan, foreground := k.ready("orphan", "flag: true"), k.ready("foreground", "flag: true")
-	far := func(w widget) apptest.Object { return w.configMap("$NS").In("default") }
+	far := func(w widget) servertest.Object { return w.configMap("$NS").In("default") }
 	for _, w := range []widget{orphan, foreground} {
 		k.Kubectl(t, "delete", "widgets."+k.Group, w.Name, "-n", k.NS, "--wait=false", "--cascade="+w.Name)
 	}
 	orphan.AwaitGone()
 	foreground.AwaitGone()
-	for _, child := range []apptest.Object{orphan.configMap("config"), orphan.server(), far(orphan)} {
+	for _, child := range []servertest.Object{orphan.configMap("config"), orphan.server(), far(orphan)} {
 		k.wantValue(child, "metadata.ownerReferences", "<nil>")
 		k.wantValue(child, "metadata.deletionTimestamp", "<nil>")
 	}
@@ -97,7 +97,7 @@ func TestObjectsRestoredFromABackupAreKeptUntilAdopted(t *testing.T) {
 	secret, claim := k.Object("v1", "Secret", "login"), k.Object("v1", "PersistentVolumeClaim", "data")
 	password := k.value(secret, "data.password")
 	var backup []string
-	for _, object := range []apptest.Object{secret, claim, w.Object} {
+	for _, object := range []servertest.Object{secret, claim, w.Object} {
 		saved := object.Get()
 		saved.SetUID("")
 		saved.SetResourceVersion("")

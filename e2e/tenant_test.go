@@ -8,13 +8,13 @@ import (
 	"testing"
 
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/app/apptest"
-	"github.com/reckon-dev/reckon/internal/bus"
+	"github.com/reckon-dev/reckon/events/bus"
+	"github.com/reckon-dev/reckon/workers/server/servertest"
 )
 
 func TestTheTenantExampleLivesItsWholeLife(t *testing.T) {
 	t.Parallel()
-	k := widgets{apptest.Shared(t), t}
+	k := widgets{servertest.Shared(t), t}
 	k.ApplyFile("../examples/tenant/workflow.yaml")
 	payments := k.widget(k.ApplyFile("../examples/tenant/instance.yaml"))
 	payments.awaitWaiting("register", events.ReasonNoHandler)
@@ -25,14 +25,14 @@ func TestTheTenantExampleLivesItsWholeLife(t *testing.T) {
 	mayEdit := func(user, want string) {
 		k.Eventually(user+"'s access", func() error {
 			answer, _ := k.TryKubectl("", "auth", "can-i", "create", "configmaps", "-n", "tenant-payments", "--as", user)
-			return apptest.Equal("their leave to edit", strings.TrimSpace(answer) == "yes", want == "yes")
+			return servertest.Equal("their leave to edit", strings.TrimSpace(answer) == "yes", want == "yes")
 		})
 	}
 	mayEdit("developer@example.com", "yes")
 
 	payments.set(`"members": [{"name": "developer@example.com", "role": "view"}]`)
 	payments.AwaitReady()
-	binding := func(user string) apptest.Object {
+	binding := func(user string) servertest.Object {
 		return k.Object("rbac.authorization.k8s.io/v1", "RoleBinding", "member-"+user).In("tenant-payments")
 	}
 	k.wantValue(binding("developer@example.com"), "roleRef.name", "view")

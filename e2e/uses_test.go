@@ -7,15 +7,15 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/reckon-dev/reckon/deploy/local/devcluster"
+	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/app/apptest"
-	"github.com/reckon-dev/reckon/internal/devcluster"
-	"github.com/reckon-dev/reckon/internal/devcluster/clustertest"
+	"github.com/reckon-dev/reckon/workers/server/servertest"
 )
 
 func TestAUseIsWaitedForAndOnlyWhatIsReadStartsARun(t *testing.T) {
 	t.Parallel()
-	rig := apptest.Shared(t)
+	rig := servertest.Shared(t)
 	reader := rig.Apply(`
 apiVersion: reckon.dev/v1alpha1
 kind: Workflow
@@ -73,7 +73,7 @@ spec:
 
 func TestAUseBySelectorFollowsItsMembersOfAKindThatArrivesLate(t *testing.T) {
 	t.Parallel()
-	rig := apptest.Shared(t)
+	rig := servertest.Shared(t)
 	router := rig.Apply(`
 apiVersion: reckon.dev/v1alpha1
 kind: Workflow
@@ -93,7 +93,7 @@ spec:
   spec: {defines: {group: $GROUP, version: v1, kind: Backend, spec: {host: string, note: string}}}}`)
 	router.AwaitCondition("Reconciling", `waiting for a Backend that matches "tier=web"`)
 
-	backend := func(name, tier string) apptest.Object {
+	backend := func(name, tier string) servertest.Object {
 		return rig.Apply(fmt.Sprintf(`{apiVersion: $GROUP/v1, kind: Backend, metadata: {name: %s, labels: {tier: %s}}, spec: {host: %[1]s}}`, name, tier))
 	}
 	routes := rig.ConfigMap("routes")
@@ -113,7 +113,7 @@ const versionedGroup = "versioned.examples.reckon.dev/v1"
 
 func TestAnAppCreatedBeforeOrWithItsVersionDeploysOnceUnderThreeWorkers(t *testing.T) {
 	t.Parallel()
-	rig := apptest.Isolated(t, devcluster.Options{})
+	rig := servertest.Isolated(t, devcluster.Options{})
 	for range 3 {
 		rig.Start()
 	}
@@ -157,13 +157,13 @@ func TestAnAppCreatedBeforeOrWithItsVersionDeploysOnceUnderThreeWorkers(t *testi
 	// A roll call misses a worker that is slow to answer.
 	rig.Eventually("every worker to have taken part", func() error {
 		leases, err := rig.Store().Leases(t.Context())
-		return errors.Join(err, apptest.Equal("their number", len(leases), 3))
+		return errors.Join(err, servertest.Equal("their number", len(leases), 3))
 	})
 }
 
 func TestTheVersionedAppExampleUpgradesAndLetsGoOfTheOldVersion(t *testing.T) {
 	t.Parallel()
-	rig := apptest.Shared(t)
+	rig := servertest.Shared(t)
 	rig.ApplyFile("../examples/versioned-app/workflow.yaml")
 	v2 := rig.ApplyFile("../examples/versioned-app/instance.yaml")
 	blog, v1 := rig.Object(versionedGroup, "App", "blog"), rig.Object(versionedGroup, "AppVersion", "v1")
@@ -194,7 +194,7 @@ const readyOf = `'${peer.status.conditions.exists(c, c.type == "Ready" && c.stat
 
 func TestInstancesThatWaitForOneAnotherAreReportedAsACycle(t *testing.T) {
 	t.Parallel()
-	rig := apptest.Shared(t)
+	rig := servertest.Shared(t)
 	rig.Apply(`
 apiVersion: reckon.dev/v1alpha1
 kind: Workflow
@@ -203,7 +203,7 @@ spec:
   defines: {group: $GROUP, version: v1, kind: Link, spec: {next: string}}
   uses:
     - {id: peer, ref: {apiVersion: $GROUP/v1, kind: Link, name: "${self.spec.next}"}, optional: true, readyWhen: ` + readyOf + `}`)
-	link := func(name, next string) apptest.Object {
+	link := func(name, next string) servertest.Object {
 		return rig.Apply(`{apiVersion: $GROUP/v1, kind: Link, metadata: {name: ` + name + `}, spec: {next: "` + next + `"}}`)
 	}
 	// A Link that uses itself keeps the others from being ready before the ring is closed.
@@ -224,7 +224,7 @@ spec:
 
 func TestAChildThatWaitsForItsParentIsReportedAsACycle(t *testing.T) {
 	t.Parallel()
-	rig := apptest.Shared(t)
+	rig := servertest.Shared(t)
 	parent := rig.Apply(`
 apiVersion: reckon.dev/v1alpha1
 kind: Workflow

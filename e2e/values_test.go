@@ -9,12 +9,12 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/reckon-dev/reckon/internal/app/apptest"
+	"github.com/reckon-dev/reckon/workers/server/servertest"
 )
 
 func TestValuesKeepTheirTypeAndText(t *testing.T) {
 	t.Parallel()
-	rig := apptest.Shared(t)
+	rig := servertest.Shared(t)
 	rig.Apply(`
 apiVersion: reckon.dev/v1alpha1
 kind: Workflow
@@ -68,7 +68,7 @@ spec:
 
 func TestALargeChildAndALongNameWork(t *testing.T) {
 	t.Parallel()
-	rig := apptest.Shared(t)
+	rig := servertest.Shared(t)
 	rig.Apply(`
 apiVersion: reckon.dev/v1alpha1
 kind: Workflow
@@ -80,7 +80,7 @@ spec:
       template: {apiVersion: v1, kind: ConfigMap, metadata: {name: "${self.metadata.name}"}, data: {value: "${self.spec.value}"}}
 `)
 	name := strings.Repeat("abcdefghi.", 25) + "xyz"
-	var blob apptest.Object
+	var blob servertest.Object
 	for _, filler := range []string{"0123456789", "9876543210"} {
 		value := strings.Repeat(filler, 90_000)
 		blob = rig.Apply(fmt.Sprintf(`{"apiVersion": "$GROUP/v1", "kind": "Blob", "metadata": {"name": %q}, "spec": {"value": %q}}`, name, value))
@@ -96,7 +96,7 @@ spec:
 
 func TestABrokenWorkflowKeepsItsLastGoodRevision(t *testing.T) {
 	t.Parallel()
-	rig := apptest.Shared(t)
+	rig := servertest.Shared(t)
 	definition := rig.Apply(chain)
 	web := newChain(rig, "web", "1")
 	web.AwaitReady()
@@ -104,7 +104,7 @@ func TestABrokenWorkflowKeepsItsLastGoodRevision(t *testing.T) {
 	rig.Cluster.Apply(t, "", rig.Expand(strings.Replace(chain, "${a.data.value}", "${self.spec.valeu}", 1)))
 	definition.Await(func(object *unstructured.Unstructured) error {
 		status, _ := json.Marshal(object.Object["status"])
-		return apptest.Equal("the field is named in "+string(status), strings.Contains(string(status), "resources[b].template.data.value") && strings.Contains(string(status), `"False"`), true)
+		return servertest.Equal("the field is named in "+string(status), strings.Contains(string(status), "resources[b].template.data.value") && strings.Contains(string(status), `"False"`), true)
 	})
 	web.Patch(`{"spec": {"value": "2"}}`)
 	web.AwaitReady()

@@ -13,17 +13,17 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/reckon-dev/reckon/deploy/local/devcluster"
+	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/app"
-	"github.com/reckon-dev/reckon/internal/app/apptest"
-	"github.com/reckon-dev/reckon/internal/devcluster"
-	"github.com/reckon-dev/reckon/internal/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/workers"
+	"github.com/reckon-dev/reckon/workers/server"
+	"github.com/reckon-dev/reckon/workers/server/servertest"
 )
 
 func TestWhatHappenedPastTheWatchCacheIsFound(t *testing.T) {
 	t.Parallel()
-	rig := apptest.Isolated(t, devcluster.Options{})
+	rig := servertest.Isolated(t, devcluster.Options{})
 	server := rig.Start()
 	rig.Apply(outpost)
 	elsewhere := rig.Namespace(t)
@@ -33,7 +33,7 @@ func TestWhatHappenedPastTheWatchCacheIsFound(t *testing.T) {
 	oldChild := rig.ConfigMap("replaced").In(elsewhere).Get()
 	server.Stop()
 
-	for _, instance := range []apptest.Object{deleted, replaced} {
+	for _, instance := range []servertest.Object{deleted, replaced} {
 		instance.Patch(`{"metadata": {"finalizers": null}}`)
 		instance.Delete()
 		instance.AwaitGone()
@@ -54,20 +54,20 @@ func TestWhatHappenedPastTheWatchCacheIsFound(t *testing.T) {
 
 func TestASilentWatchDoesNotHangAnInstance(t *testing.T) {
 	t.Parallel()
-	rig := apptest.Isolated(t, devcluster.Options{})
-	rig.Start(func(config *app.Config) { config.Bridge.Silence = 2 * time.Second })
+	rig := servertest.Isolated(t, devcluster.Options{})
+	rig.Start(func(config *server.Config) { config.Bridge.Silence = 2 * time.Second })
 	silent := rig.Proxy.Silence(clustertest.Match{Verb: "watch", Resource: "chains", Times: 1})
 	rig.Apply(chain)
 	silent.Wait(t, 1)
 	newChain(rig, "web", "1").AwaitReady()
 	rig.Eventually("the watch to be opened again", func() error {
-		return apptest.Equal("a second watch", rig.Proxy.Count(clustertest.Match{Verb: "watch", Resource: "chains"}) > 1, true)
+		return servertest.Equal("a second watch", rig.Proxy.Count(clustertest.Match{Verb: "watch", Resource: "chains"}) > 1, true)
 	})
 }
 
 func TestAChildIsPutBackAndRelabelled(t *testing.T) {
 	t.Parallel()
-	rig := apptest.Shared(t)
+	rig := servertest.Shared(t)
 	rig.Apply(chain)
 	web := newChain(rig, "web", "1")
 	web.AwaitReady()
@@ -78,10 +78,10 @@ func TestAChildIsPutBackAndRelabelled(t *testing.T) {
 	deleted.Delete()
 	relabelled := stripped.Await(func(object *unstructured.Unstructured) error {
 		_, stamped := events.ReadStamp(object.GetLabels())
-		return apptest.Equal("stamped", stamped, true)
+		return servertest.Equal("stamped", stamped, true)
 	})
 	deleted.Await(func(object *unstructured.Unstructured) error {
-		return apptest.Equal("made again", object.GetUID() != deletedUID, true)
+		return servertest.Equal("made again", object.GetUID() != deletedUID, true)
 	})
 	if run := web.AwaitReady().Summary.Run; relabelled.GetUID() != strippedUID || run != 1 {
 		t.Errorf("the unlabelled child was taken for deleted, or a run was started (the latest is %d)", run)
@@ -100,7 +100,7 @@ spec:
   names: {kind: Widget, plural: widgets}
   versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]
 `
-	rig := apptest.Shared(t)
+	rig := servertest.Shared(t)
 	gadget := rig.Apply(`
 apiVersion: reckon.dev/v1alpha1
 kind: Workflow
@@ -160,10 +160,10 @@ func (u unreliable) FollowObservations(ctx context.Context, buckets []uint8, eac
 
 func TestTheEndStateDoesNotDependOnObservations(t *testing.T) {
 	t.Parallel()
-	rig := apptest.Isolated(t, devcluster.Options{})
+	rig := servertest.Isolated(t, devcluster.Options{})
 	var mishaps atomic.Int64
 	for seed := range uint64(4) {
-		server := rig.Start(func(config *app.Config) {
+		server := rig.Start(func(config *server.Config) {
 			config.Worker.ResyncPeriod = 300 * time.Millisecond
 			config.Feed = func(feed workers.Feed) workers.Feed {
 				return unreliable{feed, rand.New(rand.NewPCG(seed, 1)), &mishaps}
@@ -183,7 +183,7 @@ func TestTheEndStateDoesNotDependOnObservations(t *testing.T) {
 			for _, suffix := range []string{"-a", "-b", "-c"} {
 				rig.ConfigMap(name + suffix).Await(func(child *unstructured.Unstructured) error {
 					got, _, _ := unstructured.NestedString(child.Object, "data", "value")
-					return errors.Join(apptest.Equal("the value", got, value), apptest.Equal("the owner", metav1.GetControllerOf(child).UID, uid))
+					return errors.Join(servertest.Equal("the value", got, value), servertest.Equal("the owner", metav1.GetControllerOf(child).UID, uid))
 				})
 			}
 		}
@@ -195,7 +195,7 @@ func TestTheEndStateDoesNotDependOnObservations(t *testing.T) {
 }
 
 // churn makes, changes and deletes instances and their children. It returns each name's last value, empty if deleted.
-func churn(rig *apptest.Rig, random *rand.Rand, prefix string) map[string]string {
+func churn(rig *servertest.Rig, random *rand.Rand, prefix string) map[string]string {
 	want := map[string]string{}
 	for action := range 24 {
 		name := prefix + strconv.Itoa(random.IntN(4))

@@ -4,14 +4,14 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/reckon-dev/reckon/internal/app/apptest"
-	"github.com/reckon-dev/reckon/internal/devcluster"
+	"github.com/reckon-dev/reckon/deploy/local/devcluster"
+	"github.com/reckon-dev/reckon/workers/server/servertest"
 )
 
 // The example is driven with kubectl alone, through every field that kro's web app example has.
 func TestTheWebAppExample(t *testing.T) {
 	t.Parallel()
-	rig := apptest.Shared(t)
+	rig := servertest.Shared(t)
 	elsewhere := rig.Namespace(t)
 	kubectl := func(args ...string) string {
 		t.Helper()

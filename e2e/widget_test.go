@@ -11,12 +11,12 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/reckon-dev/reckon/deploy/local/devcluster"
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/app/apptest"
-	"github.com/reckon-dev/reckon/internal/devcluster"
 	"github.com/reckon-dev/reckon/projections"
 	"github.com/reckon-dev/reckon/workers/handler"
+	"github.com/reckon-dev/reckon/workers/server/servertest"
 )
 
 const widgetHead = `
@@ -50,7 +50,7 @@ var widgetMacros = []struct {
 
 // widgets is a rig with a Widget kind.
 type widgets struct {
-	*apptest.Rig
+	*servertest.Rig
 	t *testing.T
 }
 
@@ -58,12 +58,12 @@ type widgets struct {
 func sharedWidgets(t *testing.T, body string) widgets {
 	t.Helper()
 	t.Parallel()
-	kind := widgets{apptest.Shared(t), t}
+	kind := widgets{servertest.Shared(t), t}
 	kind.define(body)
 	return kind
 }
 
-func (k widgets) define(body string) apptest.Object {
+func (k widgets) define(body string) servertest.Object {
 	k.t.Helper()
 	for _, macro := range widgetMacros {
 		body = macro.pattern.ReplaceAllString(body, macro.text)
@@ -83,7 +83,7 @@ func (k widgets) ready(name, spec string) widget {
 	return w
 }
 
-func (k widgets) widget(object apptest.Object) widget { return widget{object, k} }
+func (k widgets) widget(object servertest.Object) widget { return widget{object, k} }
 
 // pods gives a behavior to the pods whose names have a prefix, until the result is called.
 func (k widgets) pods(prefix string, behavior devcluster.Behavior) func() {
@@ -105,15 +105,15 @@ func (k widgets) serve(register func(*handler.Server)) {
 
 // widget is an instance, with the checks that tests of plans need.
 type widget struct {
-	apptest.Object
+	servertest.Object
 	kind widgets
 }
 
 func (w widget) set(spec string) { w.kind.t.Helper(); w.Patch(`{"spec": {` + spec + `}}`) }
 
-func (w widget) configMap(id string) apptest.Object { return w.kind.ConfigMap(w.Name + "-" + id) }
+func (w widget) configMap(id string) servertest.Object { return w.kind.ConfigMap(w.Name + "-" + id) }
 
-func (w widget) server() apptest.Object {
+func (w widget) server() servertest.Object {
 	return w.kind.Object("apps/v1", "Deployment", w.Name+"-server")
 }
 
@@ -156,19 +156,19 @@ func (w widget) awaitWaiting(step string, reason events.Reason) projections.Acti
 func (w widget) awaitRun(number int, phase engine.Phase) projections.Status {
 	w.kind.t.Helper()
 	return w.AwaitStatus(func(status projections.Status) error {
-		return apptest.Equal("the latest run", fmt.Sprint(status.Summary.Run, status.Summary.Phase), fmt.Sprint(number, phase))
+		return servertest.Equal("the latest run", fmt.Sprint(status.Summary.Run, status.Summary.Phase), fmt.Sprint(number, phase))
 	})
 }
 
 func (w widget) awaitState(what string, holds func(*engine.State) bool) {
 	w.kind.t.Helper()
-	w.kind.Eventually(what, func() error { return apptest.Equal(what, holds(w.History().State), true) })
+	w.kind.Eventually(what, func() error { return servertest.Equal(what, holds(w.History().State), true) })
 }
 
 func (w widget) awaitWarning(text string) {
 	w.kind.t.Helper()
 	w.AwaitStatus(func(status projections.Status) error {
-		return apptest.Equal("a warning with "+text, strings.Contains(fmt.Sprint(status.Summary.Warnings), text), true)
+		return servertest.Equal("a warning with "+text, strings.Contains(fmt.Sprint(status.Summary.Warnings), text), true)
 	})
 }
 
@@ -199,16 +199,16 @@ func (w widget) jobs() []string {
 func (w widget) wantJobs(want string) { w.kind.t.Helper(); w.wantList("Jobs", w.jobs(), want) }
 
 // job is the newest Job that a step has made.
-func (w widget) job(step string) apptest.Object {
+func (w widget) job(step string) servertest.Object {
 	w.kind.t.Helper()
 	var name string
 	w.kind.Eventually("a Job of step "+step, func() error {
-		for _, issued := range apptest.Events[events.CommandIssued](w.History()) {
+		for _, issued := range servertest.Events[events.CommandIssued](w.History()) {
 			if issued.Step == step && issued.Object.Kind == "Job" {
 				name = issued.Object.Name
 			}
 		}
-		return apptest.Equal("its existence", name != "", true)
+		return servertest.Equal("its existence", name != "", true)
 	})
 	return w.kind.Object("batch/v1", "Job", name)
 }
@@ -216,7 +216,7 @@ func (w widget) job(step string) apptest.Object {
 // commands names the objects that a verb was issued for, in order and less the instance's name.
 func (w widget) commands(verb events.Verb) []string {
 	var names []string
-	for _, issued := range apptest.Events[events.CommandIssued](w.History()) {
+	for _, issued := range servertest.Events[events.CommandIssued](w.History()) {
 		if issued.Verb == verb && issued.Object.Kind != "Job" {
 			names = append(names, strings.TrimPrefix(issued.Object.Name, w.Name+"-"))
 		}
@@ -226,21 +226,21 @@ func (w widget) commands(verb events.Verb) []string {
 
 func (w widget) skipped() []string {
 	var steps []string
-	for _, skipped := range apptest.Events[events.StepSkipped](w.History()) {
+	for _, skipped := range servertest.Events[events.StepSkipped](w.History()) {
 		steps = append(steps, skipped.Step+" "+string(skipped.Reason))
 	}
 	return steps
 }
 
 // wantValue checks, with no waiting, the string at a dotted path. A number in the path indexes a list.
-func (k widgets) wantValue(object apptest.Object, path, want string) {
+func (k widgets) wantValue(object servertest.Object, path, want string) {
 	k.t.Helper()
 	if got := k.value(object, path); got != want {
 		k.t.Errorf("%s of %s %s is %q, want %q", path, object.Kind, object.Name, got, want)
 	}
 }
 
-func (k widgets) value(object apptest.Object, path string) string {
+func (k widgets) value(object servertest.Object, path string) string {
 	k.t.Helper()
 	live := object.Get()
 	if live == nil {
@@ -262,9 +262,9 @@ func (k widgets) value(object apptest.Object, path string) string {
 	return fmt.Sprint(value)
 }
 
-func (k widgets) uid(object apptest.Object) string { return string(object.Await(nil).GetUID()) }
+func (k widgets) uid(object servertest.Object) string { return string(object.Await(nil).GetUID()) }
 
-func (k widgets) wantAbsent(objects ...apptest.Object) {
+func (k widgets) wantAbsent(objects ...servertest.Object) {
 	k.t.Helper()
 	for _, object := range objects {
 		if object.Get() != nil {
@@ -276,7 +276,7 @@ func (k widgets) wantAbsent(objects ...apptest.Object) {
 func (w widget) awaitNoRequests() {
 	w.kind.t.Helper()
 	w.Await(func(object *unstructured.Unstructured) error {
-		return apptest.Equal("a request's presence", slices.ContainsFunc(slices.Collect(maps.Keys(object.GetAnnotations())), func(name string) bool {
+		return servertest.Equal("a request's presence", slices.ContainsFunc(slices.Collect(maps.Keys(object.GetAnnotations())), func(name string) bool {
 			return strings.HasPrefix(name, events.RequestPrefix)
 		}), false)
 	})

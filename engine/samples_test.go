@@ -14,8 +14,8 @@ import (
 
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/archive"
 	"github.com/reckon-dev/reckon/projections"
+	"github.com/reckon-dev/reckon/projections/history"
 )
 
 var writeSamples = flag.Bool("samples", false, "write the sample histories of the present format; never once that format is released")
@@ -37,7 +37,7 @@ func TestStoredSamples(t *testing.T) {
 		s.must(err)
 		want, err := os.ReadFile(strings.TrimSuffix(path, ".jsonl") + ".want")
 		s.must(err)
-		file, err := archive.Read(path, bytes.NewReader(data))
+		file, err := history.Read(path, bytes.NewReader(data))
 		s.must(err)
 		if len(file.Altered) > 0 {
 			t.Errorf("%s has been edited in lines %v", path, file.Altered)
@@ -127,7 +127,7 @@ func (s *stage) playRareFacts() {
 
 func (s *stage) save(folder, name string, records []events.Record) {
 	var export bytes.Buffer
-	writer, err := archive.NewWriter(&export, archive.Header{Time: s.now}, func(hash string) ([]byte, error) { return s.revisions[hash].Bytes(), nil })
+	writer, err := history.NewWriter(&export, history.Header{Time: s.now}, func(hash string) ([]byte, error) { return s.revisions[hash].Bytes(), nil })
 	s.must(err)
 	for _, record := range records {
 		s.must(writer.Add(events.Stored{History: instance.History(), Record: record}))

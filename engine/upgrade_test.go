@@ -11,7 +11,7 @@ import (
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/archive"
+	"github.com/reckon-dev/reckon/projections/history"
 )
 
 // upgraded gives a stage that goes on from the last record of a sample of format 1.
@@ -19,7 +19,7 @@ func upgraded(t *testing.T, path string) *stage {
 	s := newStage(t)
 	data, err := os.ReadFile(path)
 	s.must(err)
-	file, err := archive.Read(path, bytes.NewReader(data))
+	file, err := history.Read(path, bytes.NewReader(data))
 	s.must(err)
 	for hash, stored := range file.Revisions {
 		s.revisions[hash], err = workflow.Load(stored)

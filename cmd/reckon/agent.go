@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/reckon-dev/reckon/internal/bus"
-	"github.com/reckon-dev/reckon/internal/fleet"
-	"github.com/reckon-dev/reckon/internal/telemetry"
+	"github.com/reckon-dev/reckon/events/bus"
+	"github.com/reckon-dev/reckon/workers/fleet"
+	"github.com/reckon-dev/reckon/workers/telemetry"
 )
 
 func init() { register(groupRun, newAgentCommand) }

@@ -6,8 +6,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/reckon-dev/reckon/engine/authoring"
 	"github.com/reckon-dev/reckon/engine/workflow"
-	"github.com/reckon-dev/reckon/internal/authoring"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/controllers"
 )

@@ -10,10 +10,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/reckon-dev/reckon/bridge"
+	"github.com/reckon-dev/reckon/bridge/recorder"
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/bus"
+	"github.com/reckon-dev/reckon/events/bus"
 	"github.com/reckon-dev/reckon/internal/kube"
-	"github.com/reckon-dev/reckon/internal/recorder"
 )
 
 func init() { register(groupRun, newBridgeCommand) }

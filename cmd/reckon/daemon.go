@@ -14,8 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/rest"
 
-	"github.com/reckon-dev/reckon/internal/app"
-	"github.com/reckon-dev/reckon/internal/telemetry"
+	"github.com/reckon-dev/reckon/workers/server"
+	"github.com/reckon-dev/reckon/workers/telemetry"
 )
 
 const podNamespaceFile = "/var/run/secrets/kubernetes.io/serviceaccount/namespace"
@@ -42,7 +42,7 @@ func addDaemonFlags(cmd *cobra.Command) *daemon {
 	flags := cmd.Flags()
 	flags.StringVar(&d.listen, "listen", "", "`HOST:PORT` for /healthz, /readyz and /metrics")
 	flags.BoolVar(&d.profiling, "profiling", false, "also serve Go's profiles under /debug/pprof/ at --listen")
-	flags.StringVar(&d.namespace, "system-namespace", "", "`name` of Reckon's own namespace: by default the pod's, else "+app.DefaultNamespace)
+	flags.StringVar(&d.namespace, "system-namespace", "", "`name` of Reckon's own namespace: by default the pod's, else "+server.DefaultNamespace)
 	fromEnvironment(cmd, "system-namespace", "RECKON_SYSTEM_NAMESPACE")
 	return d
 }
@@ -77,7 +77,7 @@ func (d *daemon) complete(cmd *cobra.Command) error {
 		pod, _ := os.ReadFile(podNamespaceFile)
 		d.namespace = strings.TrimSpace(string(pod))
 	}
-	d.namespace = cmp.Or(d.namespace, app.DefaultNamespace)
+	d.namespace = cmp.Or(d.namespace, server.DefaultNamespace)
 	switch {
 	case d.profiling && d.listen == "":
 		return errors.New("--profiling needs --listen HOST:PORT")

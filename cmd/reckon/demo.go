@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/reckon-dev/reckon/deploy/local/demo"
 	"github.com/reckon-dev/reckon/examples"
-	"github.com/reckon-dev/reckon/internal/demo"
 )
 
 func init() { register(groupRun, newDemoCommand) }

@@ -12,11 +12,11 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/reckon-dev/reckon/internal/app"
-	"github.com/reckon-dev/reckon/internal/authoring"
-	"github.com/reckon-dev/reckon/internal/bus"
-	"github.com/reckon-dev/reckon/internal/local"
+	"github.com/reckon-dev/reckon/deploy/local"
+	"github.com/reckon-dev/reckon/engine/authoring"
+	"github.com/reckon-dev/reckon/events/bus"
 	"github.com/reckon-dev/reckon/internal/output"
+	"github.com/reckon-dev/reckon/workers/server"
 )
 
 func init() { register(groupRun, newDevCommand) }
@@ -27,7 +27,7 @@ type devSession struct {
 	// group holds what runs until the session ends. An error there ends it.
 	group *errgroup.Group
 	// config is the engine's, less its connections, and dir is empty unless state is kept.
-	config app.Config
+	config server.Config
 	dir    string
 	// notes are lines to show under the instructions.
 	notes []string
@@ -109,7 +109,7 @@ func (f *devFlags) run(cmd *cobra.Command, paths []string) error {
 	defer env.Stop()
 
 	group, ctx := errgroup.WithContext(cmd.Context())
-	session := &devSession{Environment: env, group: group, dir: f.dir, config: app.Config{Version: currentBuild().Version, Logger: logger}}
+	session := &devSession{Environment: env, group: group, dir: f.dir, config: server.Config{Version: currentBuild().Version, Logger: logger}}
 	group.Go(func() error {
 		return env.Serve(ctx, session.config, func() {
 			group.Go(func() error {

@@ -8,8 +8,8 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/examples"
-	"github.com/reckon-dev/reckon/internal/devcluster/clustertest"
 )
 
 func init() {

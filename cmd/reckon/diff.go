@@ -15,9 +15,9 @@ import (
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/store"
-	"github.com/reckon-dev/reckon/internal/diagnose"
-	"github.com/reckon-dev/reckon/internal/impact"
 	"github.com/reckon-dev/reckon/internal/output"
+	"github.com/reckon-dev/reckon/projections/diagnose"
+	"github.com/reckon-dev/reckon/workers/impact"
 )
 
 func init() { register(groupAuthor, newDiffCommand) }

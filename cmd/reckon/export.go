@@ -11,8 +11,8 @@ import (
 
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/store"
-	"github.com/reckon-dev/reckon/internal/archive"
-	"github.com/reckon-dev/reckon/internal/inspect"
+	"github.com/reckon-dev/reckon/projections/history"
+	"github.com/reckon-dev/reckon/projections/inspect"
 )
 
 func init() { register(groupHistory, newExportCommand) }
@@ -35,7 +35,7 @@ why, history and replay read it with --file.`,
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx := cmd.Context()
 		return f.withHistories(ctx, args, func(streams *store.Store, scan recordScan) error {
-			writer, err := archive.NewWriter(cmd.OutOrStdout(), archive.Header{Reckon: currentBuild().Version, Time: time.Now().UTC().Truncate(time.Millisecond)},
+			writer, err := history.NewWriter(cmd.OutOrStdout(), history.Header{Reckon: currentBuild().Version, Time: time.Now().UTC().Truncate(time.Millisecond)},
 				func(hash string) ([]byte, error) { return streams.Revision(ctx, hash) })
 			if err == nil {
 				err = scan(writer.Add)

@@ -11,8 +11,8 @@ import (
 
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/archive"
-	"github.com/reckon-dev/reckon/internal/inspect"
+	"github.com/reckon-dev/reckon/projections/history"
+	"github.com/reckon-dev/reckon/projections/inspect"
 )
 
 // exportFlag names an export to read in place of NATS.
@@ -36,7 +36,7 @@ func (f *exportFlag) name() string {
 }
 
 // read returns what precedes the fault, too, in a file that is damaged.
-func (f *exportFlag) read() (*archive.File, error) {
+func (f *exportFlag) read() (*history.File, error) {
 	input := f.cmd.InOrStdin()
 	if f.path != "-" {
 		opened, err := os.Open(f.path)
@@ -46,7 +46,7 @@ func (f *exportFlag) read() (*archive.File, error) {
 		defer opened.Close()
 		input = opened
 	}
-	file, err := archive.Read(f.name(), input)
+	file, err := history.Read(f.name(), input)
 	for _, line := range file.Altered[:min(len(file.Altered), maxAlteredShown)] {
 		f.warn("%s:%d: the line does not match its checksum, so it was damaged or edited", f.name(), line)
 	}
@@ -60,7 +60,7 @@ const maxAlteredShown = 5
 
 // choose returns the file's histories that the flags and any KIND/NAME allow, oldest first.
 // The kubeconfig's namespace plays no part, since the file may be of any cluster.
-func (f *exportFlag) choose(file *archive.File, args []string) ([]*archive.History, error) {
+func (f *exportFlag) choose(file *history.File, args []string) ([]*history.History, error) {
 	var kind, name string
 	if len(args) > 0 {
 		var err error
@@ -68,7 +68,7 @@ func (f *exportFlag) choose(file *archive.File, args []string) ([]*archive.Histo
 			return nil, err
 		}
 	}
-	chosen := slices.DeleteFunc(slices.Clone(file.Histories), func(history *archive.History) bool {
+	chosen := slices.DeleteFunc(slices.Clone(file.Histories), func(history *history.History) bool {
 		instance := history.State.Instance
 		return name != "" && (instance.Name != name || !kindIsCalled(instance.Group, instance.Kind, kind)) ||
 			f.kube.namespace != "" && instance.Namespace != "" && instance.Namespace != f.kube.namespace ||
@@ -77,12 +77,12 @@ func (f *exportFlag) choose(file *archive.File, args []string) ([]*archive.Histo
 	if len(chosen) == 0 && len(file.Histories) > 0 {
 		return nil, fmt.Errorf("no history in %s matches; it has:\n%s", f.name(), listHistories(file.Histories))
 	}
-	slices.SortStableFunc(chosen, func(a, b *archive.History) int { return a.State.Born.Compare(b.State.Born) })
+	slices.SortStableFunc(chosen, func(a, b *history.History) int { return a.State.Born.Compare(b.State.Born) })
 	return chosen, nil
 }
 
 // readOne returns the file, and the histories of the one name that is meant. A file of one name needs no argument.
-func (f *exportFlag) readOne(args []string) (*archive.File, []*archive.History, error) {
+func (f *exportFlag) readOne(args []string) (*history.File, []*history.History, error) {
 	file, err := f.read()
 	if err != nil {
 		return nil, nil, err
@@ -93,13 +93,13 @@ func (f *exportFlag) readOne(args []string) (*archive.File, []*archive.History, 
 		return nil, nil, err
 	case len(chosen) == 0:
 		return nil, nil, fmt.Errorf("%s has no histories", f.name())
-	case slices.ContainsFunc(chosen, func(history *archive.History) bool { return history.State.Instance.Ref != chosen[0].State.Instance.Ref }):
+	case slices.ContainsFunc(chosen, func(history *history.History) bool { return history.State.Instance.Ref != chosen[0].State.Instance.Ref }):
 		return nil, nil, fmt.Errorf("%s has several instances; which is meant?\n%s", f.name(), listHistories(chosen))
 	}
 	return file, chosen, nil
 }
 
-func listHistories(histories []*archive.History) string {
+func listHistories(histories []*history.History) string {
 	const shown = 20
 	var lines []string
 	for _, history := range histories[:min(len(histories), shown)] {
@@ -125,7 +125,7 @@ func kindIsCalled(group, kind, typed string) bool {
 
 var errNoInstance = errors.New("missing KIND/NAME")
 
-func statesByKey(file *archive.File) func(events.Key) []*engine.State {
+func statesByKey(file *history.File) func(events.Key) []*engine.State {
 	states := map[events.Key][]*engine.State{}
 	for _, history := range file.Histories {
 		key := history.State.Instance.Key()

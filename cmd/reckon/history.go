@@ -13,15 +13,15 @@ import (
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/store"
-	"github.com/reckon-dev/reckon/internal/inspect"
-	"github.com/reckon-dev/reckon/internal/narrate"
 	"github.com/reckon-dev/reckon/internal/output"
+	"github.com/reckon-dev/reckon/projections/inspect"
+	"github.com/reckon-dev/reckon/projections/story"
 )
 
 func init() { register(groupRead, newHistoryCommand) }
 
-var toneStyles = map[narrate.Tone]output.Style{
-	narrate.Heading: output.Strong, narrate.Good: output.Good, narrate.Pending: output.Pending, narrate.Bad: output.Bad,
+var toneStyles = map[story.Tone]output.Style{
+	story.Heading: output.Strong, story.Good: output.Good, story.Pending: output.Pending, story.Bad: output.Bad,
 }
 
 func newHistoryCommand() *cobra.Command {
@@ -39,7 +39,7 @@ With -o, every event is written, with its fields.`,
 		Args: arguments("[KIND/NAME]"),
 	}
 	f := addExportFlag(addInstanceFlags(cmd))
-	p := &historyPrinter{format: addOutputFlag(cmd), narrators: map[string]*narrate.Narrator{}}
+	p := &historyPrinter{format: addOutputFlag(cmd), narrators: map[string]*story.Narrator{}}
 	flags := cmd.Flags()
 	all := flags.Bool("all", false, "include earlier incarnations of the name")
 	watch := flags.BoolP("watch", "w", false, "go on as records are added; --follow is the same")
@@ -82,7 +82,7 @@ type historyPrinter struct {
 
 	out       io.Writer
 	encoder   *output.Encoder
-	narrators map[string]*narrate.Narrator
+	narrators map[string]*story.Narrator
 	clock     dayClock
 	// last is the incarnation of the last line that was shown.
 	last    string
@@ -93,7 +93,7 @@ type historyPrinter struct {
 type historyEntry struct {
 	UID      string `json:"uid"`
 	Workflow string `json:"workflow"`
-	narrate.Line
+	story.Line
 	Event events.Event `json:"event,omitempty"`
 }
 
@@ -176,7 +176,7 @@ func (p *historyPrinter) follow(ctx context.Context, streams *store.Store, ref e
 
 func (p *historyPrinter) add(incarnation string, record events.Record) error {
 	if p.narrators[incarnation] == nil {
-		p.narrators[incarnation] = &narrate.Narrator{}
+		p.narrators[incarnation] = &story.Narrator{}
 	}
 	lines, err := p.narrators[incarnation].Next(record)
 	if err != nil {
@@ -204,10 +204,10 @@ func (p *historyPrinter) add(incarnation string, record events.Record) error {
 	return nil
 }
 
-func (p *historyPrinter) print(instance events.Instance, line narrate.Line) error {
+func (p *historyPrinter) print(instance events.Instance, line story.Line) error {
 	palette := output.PaletteFor(p.out)
 	if p.last != "" && p.last != instance.Incarnation() {
-		if fmt.Fprintln(p.out); line.Position != 1 || line.Tone != narrate.Heading {
+		if fmt.Fprintln(p.out); line.Position != 1 || line.Tone != story.Heading {
 			fmt.Fprintln(p.out, palette.Paint(output.Strong, fmt.Sprintf("UID %s, workflow %s", instance.UID, instance.Workflow)))
 		}
 	}

@@ -3,9 +3,9 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/reckon-dev/reckon/internal/authoring"
-	"github.com/reckon-dev/reckon/internal/importer"
-	"github.com/reckon-dev/reckon/internal/schemas"
+	"github.com/reckon-dev/reckon/engine/authoring"
+	"github.com/reckon-dev/reckon/engine/authoring/kro"
+	"github.com/reckon-dev/reckon/engine/authoring/schemas"
 )
 
 func init() { register(groupAuthor, newImportCommand) }
@@ -30,7 +30,7 @@ What cannot be converted is refused by name, and then nothing is written.`,
 		if err != nil {
 			return err
 		}
-		workflows, problems := importer.Import(files, importer.Options{Adopt: *adopt, Schemas: schemas.Builtin()})
+		workflows, problems := kro.Import(files, kro.Options{Adopt: *adopt, Schemas: schemas.Builtin()})
 		if printProblems(cmd.ErrOrStderr(), problems); problems.Errors() != nil {
 			return errFailed
 		}

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/reckon-dev/reckon/internal/authoring"
+	"github.com/reckon-dev/reckon/engine/authoring"
 	"github.com/reckon-dev/reckon/internal/output"
 )
 

@@ -8,11 +8,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/reckon-dev/reckon/engine/authoring"
+	"github.com/reckon-dev/reckon/engine/authoring/schemas"
 	"github.com/reckon-dev/reckon/engine/workflow"
-	"github.com/reckon-dev/reckon/internal/authoring"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/internal/output"
-	"github.com/reckon-dev/reckon/internal/schemas"
 )
 
 func init() { register(groupAuthor, newLintCommand) }

@@ -5,9 +5,9 @@ import (
 	"time"
 
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/inspect"
 	"github.com/reckon-dev/reckon/internal/output"
 	"github.com/reckon-dev/reckon/projections"
+	"github.com/reckon-dev/reckon/projections/inspect"
 )
 
 func TestARowThatNeedsAttentionIsNotGreen(t *testing.T) {

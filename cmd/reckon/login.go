@@ -6,10 +6,10 @@ import (
 	"os"
 	"time"
 
-	"github.com/reckon-dev/reckon/internal/app"
-	"github.com/reckon-dev/reckon/internal/bus"
+	"github.com/reckon-dev/reckon/events/bus"
 	"github.com/reckon-dev/reckon/internal/bussecrets"
 	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/workers/server"
 )
 
 const loginPatience = 5 * time.Second
@@ -27,6 +27,6 @@ func (f *kubeFlags) login(user bus.User, namespace string) bus.Login {
 		}
 		ctx, cancel := context.WithTimeout(ctx, loginPatience)
 		defer cancel()
-		return bussecrets.Find(ctx, cluster, cmp.Or(namespace, os.Getenv("RECKON_SYSTEM_NAMESPACE"), app.DefaultNamespace), user)
+		return bussecrets.Find(ctx, cluster, cmp.Or(namespace, os.Getenv("RECKON_SYSTEM_NAMESPACE"), server.DefaultNamespace), user)
 	}}
 }

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/reckon-dev/reckon/internal/bus/bustest"
+	"github.com/reckon-dev/reckon/events/bus/bustest"
 )
 
 func init() { scriptCommands["address"] = scriptAddress }

@@ -7,8 +7,8 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/spf13/cobra"
 
+	"github.com/reckon-dev/reckon/events/bus"
 	"github.com/reckon-dev/reckon/events/store"
-	"github.com/reckon-dev/reckon/internal/bus"
 )
 
 // natsFlags find an installation on NATS. Their names and variables are the nats CLI's.

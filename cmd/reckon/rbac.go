@@ -8,10 +8,10 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/reckon-dev/reckon/engine/authoring"
+	"github.com/reckon-dev/reckon/engine/authoring/rbac"
+	"github.com/reckon-dev/reckon/engine/authoring/schemas"
 	"github.com/reckon-dev/reckon/engine/workflow"
-	"github.com/reckon-dev/reckon/internal/authoring"
-	"github.com/reckon-dev/reckon/internal/rbac"
-	"github.com/reckon-dev/reckon/internal/schemas"
 )
 
 func init() { register(groupAuthor, newRBACCommand) }

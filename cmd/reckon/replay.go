@@ -13,10 +13,10 @@ import (
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/store"
-	"github.com/reckon-dev/reckon/internal/archive"
-	"github.com/reckon-dev/reckon/internal/narrate"
 	"github.com/reckon-dev/reckon/internal/output"
-	"github.com/reckon-dev/reckon/internal/replay"
+	"github.com/reckon-dev/reckon/projections/history"
+	"github.com/reckon-dev/reckon/projections/history/replay"
+	"github.com/reckon-dev/reckon/projections/story"
 )
 
 func init() { register(groupHistory, newReplayCommand) }
@@ -93,11 +93,11 @@ func (r *replayRun) fromFile(ctx context.Context, args []string) error {
 func (r *replayRun) fromStore(ctx context.Context, args []string) error {
 	return r.withHistories(ctx, args, func(streams *store.Store, scan recordScan) error {
 		r.Revision = func(hash string) ([]byte, error) { return streams.Revision(ctx, hash) }
-		var histories []*archive.History
-		byID := map[events.HistoryID]*archive.History{}
+		var histories []*history.History
+		byID := map[events.HistoryID]*history.History{}
 		err := scan(func(stored events.Stored) error {
 			if byID[stored.History] == nil {
-				byID[stored.History] = &archive.History{State: &engine.State{}}
+				byID[stored.History] = &history.History{State: &engine.State{}}
 				histories = append(histories, byID[stored.History])
 			}
 			history := byID[stored.History]
@@ -111,7 +111,7 @@ func (r *replayRun) fromStore(ctx context.Context, args []string) error {
 	})
 }
 
-func (r *replayRun) replay(ctx context.Context, histories []*archive.History) error {
+func (r *replayRun) replay(ctx context.Context, histories []*history.History) error {
 	var unreplayed error
 	for _, history := range histories {
 		if err := ctx.Err(); err != nil {
@@ -172,7 +172,7 @@ func (r *replayRun) showDifference(where string, difference *replay.Difference) 
 	facts, recorded, replayed := difference.Sides()
 	for _, side := range []struct {
 		name  string
-		lines []narrate.Line
+		lines []story.Line
 	}{{"facts", facts}, {"recorded", recorded}, {"replayed", replayed}} {
 		if fmt.Fprintln(out, side.name+":"); len(side.lines) == 0 {
 			fmt.Fprintln(out, "  none")

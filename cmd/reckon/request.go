@@ -11,8 +11,8 @@ import (
 
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/inspect"
 	"github.com/reckon-dev/reckon/internal/output"
+	"github.com/reckon-dev/reckon/projections/inspect"
 )
 
 // answerPatience is how long a worker may take to answer, unless --timeout says otherwise.

@@ -8,11 +8,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/devcluster/clustertest"
-	"github.com/reckon-dev/reckon/internal/inspect"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/internal/output"
+	"github.com/reckon-dev/reckon/projections/inspect"
 )
 
 const unservedKind = `

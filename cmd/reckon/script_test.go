@@ -15,9 +15,9 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/reckon-dev/reckon/internal/bus/bustest"
-	"github.com/reckon-dev/reckon/internal/devcluster"
-	"github.com/reckon-dev/reckon/internal/devcluster/clustertest"
+	"github.com/reckon-dev/reckon/deploy/local/devcluster"
+	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
+	"github.com/reckon-dev/reckon/events/bus/bustest"
 )
 
 var updateScripts = flag.Bool("update", false, "rewrite the files that scripts compare output with")

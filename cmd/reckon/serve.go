@@ -10,11 +10,11 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/reckon-dev/reckon/internal/app"
-	"github.com/reckon-dev/reckon/internal/bus"
+	"github.com/reckon-dev/reckon/events/bus"
 	"github.com/reckon-dev/reckon/internal/bussecrets"
 	"github.com/reckon-dev/reckon/internal/kube"
-	"github.com/reckon-dev/reckon/internal/telemetry"
+	"github.com/reckon-dev/reckon/workers/server"
+	"github.com/reckon-dev/reckon/workers/telemetry"
 )
 
 // usualNATSAddress is where the other commands look when they are given no --nats.
@@ -27,7 +27,7 @@ type serveFlags struct {
 
 	embedded bus.EmbedOptions
 	natsOnly bool
-	config   app.Config
+	config   server.Config
 }
 
 func newServeCommand() *cobra.Command {
@@ -55,9 +55,9 @@ Traces are exported as the standard OTEL_* variables say.`,
 	flags.IntVar(&f.nats.store.Replicas, "replicas", 0, "`number` of copies of each stream: by default 3 on a NATS cluster")
 	flags.Var((*byteLimit)(&f.nats.store.MaxBytes), "max-history-size", "limit on the histories, such as 10Gi, or none: by default half the volume")
 	flags.Var((*byteLimit)(&f.nats.store.ObservationMaxBytes), "max-observations-size", "limit on the observations, such as 2Gi, or none: by default an eighth of the volume")
-	flags.IntVar(&keep.Runs, "keep-runs", app.DefaultRetention.Runs, "`number` of runs kept for each instance")
-	flags.IntVar(&keep.Ended, "keep-ended", app.DefaultRetention.Ended, "`number` of deleted instances whose histories are kept")
-	flags.DurationVar(&keep.EndedFor, "keep-ended-for", app.DefaultRetention.EndedFor, "how long a deleted instance's history is kept")
+	flags.IntVar(&keep.Runs, "keep-runs", server.DefaultRetention.Runs, "`number` of runs kept for each instance")
+	flags.IntVar(&keep.Ended, "keep-ended", server.DefaultRetention.Ended, "`number` of deleted instances whose histories are kept")
+	flags.DurationVar(&keep.EndedFor, "keep-ended-for", server.DefaultRetention.EndedFor, "how long a deleted instance's history is kept")
 	cobra.CheckErr(cmd.MarkFlagDirname("data-dir"))
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if err := f.check(cmd); err != nil {
@@ -112,7 +112,7 @@ func (f *serveFlags) serve(ctx context.Context) error {
 	config.Cluster, config.NATS, config.Store, config.Namespace = f.cluster, link.conn, f.nats.store, f.namespace
 	config.Version, config.Logger, config.Tracing, config.DataDir = f.version, f.logger, f.tracing, f.embedded.DataDir
 	config.Credentials = link.credentials
-	server, err := app.New(config)
+	server, err := server.New(config)
 	if err != nil {
 		return err
 	}

@@ -13,10 +13,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/reckon-dev/reckon/internal/authoring"
+	"github.com/reckon-dev/reckon/engine/authoring"
+	"github.com/reckon-dev/reckon/engine/authoring/schemas"
 	"github.com/reckon-dev/reckon/internal/output"
-	"github.com/reckon-dev/reckon/internal/schemas"
-	"github.com/reckon-dev/reckon/internal/sim"
+	"github.com/reckon-dev/reckon/workers/sim"
 )
 
 const defaultSeeds = 100

@@ -10,9 +10,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/inspect"
 	"github.com/reckon-dev/reckon/internal/output"
 	"github.com/reckon-dev/reckon/projections"
+	"github.com/reckon-dev/reckon/projections/inspect"
 )
 
 func init() { register(groupRead, newStatusCommand) }

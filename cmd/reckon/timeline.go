@@ -11,13 +11,13 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/reckon-dev/reckon/bridge/recorder"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/bus"
 	"github.com/reckon-dev/reckon/events/store"
-	"github.com/reckon-dev/reckon/internal/bus"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/internal/output"
-	"github.com/reckon-dev/reckon/internal/recorder"
-	"github.com/reckon-dev/reckon/internal/timeline"
+	"github.com/reckon-dev/reckon/projections/story/timeline"
 )
 
 func init() { register(groupHistory, newTimelineCommand) }

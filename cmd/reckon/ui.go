@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/reckon-dev/reckon/internal/inspect"
-	"github.com/reckon-dev/reckon/internal/web"
+	"github.com/reckon-dev/reckon/projections/inspect"
+	"github.com/reckon-dev/reckon/projections/web"
 )
 
 const usualPageAddress = "127.0.0.1:7325"

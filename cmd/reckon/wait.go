@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/reckon-dev/reckon/internal/inspect"
 	"github.com/reckon-dev/reckon/internal/output"
+	"github.com/reckon-dev/reckon/projections/inspect"
 )
 
 func init() { register(groupRead, newWaitCommand) }

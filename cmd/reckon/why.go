@@ -7,11 +7,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/reckon-dev/reckon/internal/diagnose"
-	"github.com/reckon-dev/reckon/internal/inspect"
-	"github.com/reckon-dev/reckon/internal/narrate"
 	"github.com/reckon-dev/reckon/internal/output"
 	"github.com/reckon-dev/reckon/projections"
+	"github.com/reckon-dev/reckon/projections/diagnose"
+	"github.com/reckon-dev/reckon/projections/inspect"
+	"github.com/reckon-dev/reckon/projections/story"
 )
 
 func init() { register(groupRead, newWhyCommand) }
@@ -35,7 +35,7 @@ the cluster: to a pod that cannot start, or a finalizer that nobody removes.`,
 		if *format != output.Human {
 			return output.NewEncoder(out, *format).Encode(answer)
 		}
-		for _, point := range narrate.Why(answer, now) {
+		for _, point := range story.Why(answer, now) {
 			fmt.Fprintln(out, strings.Repeat("  ", point.Depth)+output.PaletteFor(out).Paint(toneStyles[point.Tone], point.Text))
 		}
 		return nil

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/reckon-dev/reckon/internal/devcluster/clustertest"
+	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
 )
 
 // startAgents serves two targets, one of them twice. Both are the hub's own

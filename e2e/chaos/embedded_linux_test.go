@@ -18,10 +18,10 @@ import (
 	"golang.org/x/sys/unix"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/reckon-dev/reckon/internal/bus"
-	"github.com/reckon-dev/reckon/internal/bus/bustest"
-	"github.com/reckon-dev/reckon/internal/devcluster"
-	"github.com/reckon-dev/reckon/internal/devcluster/clustertest"
+	"github.com/reckon-dev/reckon/deploy/local/devcluster"
+	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
+	"github.com/reckon-dev/reckon/events/bus"
+	"github.com/reckon-dev/reckon/events/bus/bustest"
 )
 
 const embeddedToken = "chaos"

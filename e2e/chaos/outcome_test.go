@@ -16,11 +16,11 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/store"
-	"github.com/reckon-dev/reckon/internal/devcluster/clustertest"
 )
 
 func (in *installation) writes() (writes []write) {

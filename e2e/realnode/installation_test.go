@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/reckon-dev/reckon/internal/devcluster"
+	"github.com/reckon-dev/reckon/deploy/local/devcluster"
 )
 
 const (

@@ -10,8 +10,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/rogpeppe/go-internal/txtar"
 
+	"github.com/reckon-dev/reckon/engine/authoring/schemas"
 	"github.com/reckon-dev/reckon/engine/workflow"
-	"github.com/reckon-dev/reckon/internal/schemas"
 )
 
 var update = flag.Bool("update", false, "rewrite the expected output in testdata")

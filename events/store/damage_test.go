@@ -5,8 +5,8 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/reckon-dev/reckon/events/bus/bustest"
 	"github.com/reckon-dev/reckon/events/store"
-	"github.com/reckon-dev/reckon/internal/bus/bustest"
 )
 
 func TestASurveyFindsGapsOnlyWhereThereAreAny(t *testing.T) {

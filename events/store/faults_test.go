@@ -10,8 +10,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/bus/bustest"
 	"github.com/reckon-dev/reckon/events/store"
-	"github.com/reckon-dev/reckon/internal/bus/bustest"
 )
 
 func TestFollowersMissNothingAcrossFaults(t *testing.T) {

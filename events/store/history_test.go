@@ -14,9 +14,9 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/bus"
+	"github.com/reckon-dev/reckon/events/bus/bustest"
 	"github.com/reckon-dev/reckon/events/store"
-	"github.com/reckon-dev/reckon/internal/bus"
-	"github.com/reckon-dev/reckon/internal/bus/bustest"
 )
 
 // behaviours must hold on a lone server and on a cluster alike. Each gets its own prefix.

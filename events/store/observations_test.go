@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/bus/bustest"
 	"github.com/reckon-dev/reckon/events/store"
-	"github.com/reckon-dev/reckon/internal/bus/bustest"
 )
 
 var maps = events.Watch{Target: events.Local, Role: events.RoleReference, Kind: "ConfigMap"}

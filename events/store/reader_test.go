@@ -6,7 +6,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/reckon-dev/reckon/internal/bus/bustest"
+	"github.com/reckon-dev/reckon/events/bus/bustest"
 )
 
 func TestTheLeaderIsAskedWhatAReaderHasMissed(t *testing.T) {

@@ -6,8 +6,8 @@ import (
 	"testing"
 
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/bus/bustest"
 	"github.com/reckon-dev/reckon/events/store"
-	"github.com/reckon-dev/reckon/internal/bus/bustest"
 )
 
 func ending(position int64, final bool) events.Record {

@@ -16,7 +16,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/reckon-dev/reckon/internal/devcluster/clustertest"
+	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
 )
 
 func TestTheScriptBacksUpRestoresAndUpgradesARealServer(t *testing.T) {

@@ -23,7 +23,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/rest"
 
-	"github.com/reckon-dev/reckon/internal/devcluster/clustertest"
+	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 

@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/reckon-dev/reckon/internal/devcluster"
-	"github.com/reckon-dev/reckon/internal/devcluster/clustertest"
+	"github.com/reckon-dev/reckon/deploy/local/devcluster"
+	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/engine/workflow"
-	"github.com/reckon-dev/reckon/internal/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/workers/controllers"
 )
 

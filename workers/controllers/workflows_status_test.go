@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/reckon-dev/reckon/internal/devcluster/clustertest"
+	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
 )
 
 func TestAWorkflowWhoseStatusIsRefusedGetsOneEvent(t *testing.T) {

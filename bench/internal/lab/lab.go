@@ -13,7 +13,7 @@ import (
 	"github.com/prometheus/procfs"
 	"k8s.io/client-go/dynamic"
 
-	"github.com/reckon-dev/reckon/internal/devcluster"
+	"github.com/reckon-dev/reckon/deploy/local/devcluster"
 )
 
 const (

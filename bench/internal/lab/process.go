@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/reckon-dev/reckon/internal/devcluster"
+	"github.com/reckon-dev/reckon/deploy/local/devcluster"
 )
 
 // Process is a running contender.

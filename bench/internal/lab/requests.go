@@ -9,7 +9,7 @@ import (
 	"github.com/prometheus/common/model"
 	"k8s.io/client-go/rest"
 
-	"github.com/reckon-dev/reckon/internal/devcluster"
+	"github.com/reckon-dev/reckon/deploy/local/devcluster"
 )
 
 // The namespaces for instances. Writes are audited everywhere but in Unaudited, where speed is compared.

@@ -1,0 +1,161 @@
+package local
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"reflect"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/reckon-dev/reckon/engine/authoring"
+	"github.com/reckon-dev/reckon/engine/authoring/schemas"
+	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/internal/output"
+	"github.com/reckon-dev/reckon/workers/controllers"
+)
+
+const (
+	// Files are read again rather than watched, which works whichever way an editor saves.
+	rereadPeriod = 250 * time.Millisecond
+	// kindPatience is how long a new kind may take to be served.
+	kindPatience = time.Minute
+	crdKind      = "CustomResourceDefinition"
+)
+
+// A reading is the files as they were at one time, or why they could not be read.
+type reading struct {
+	files   []authoring.File
+	problem string
+}
+
+func read(paths []string) reading {
+	files, err := authoring.ReadFiles(paths, strings.NewReader(""))
+	if err != nil {
+		return reading{problem: err.Error()}
+	}
+	return reading{files: files}
+}
+
+// KeepApplied applies files, and again whenever they change, until ctx ends.
+// What came of each try is written to w. An object taken out of them stays in the cluster.
+func (e *Environment) KeepApplied(ctx context.Context, paths []string, w io.Writer) {
+	var tried *reading
+	// A change must last from one reading to the next, so that a half-saved file is not applied.
+	for before, ticks := read(paths), time.Tick(rereadPeriod); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticks:
+		}
+		now := read(paths)
+		if reflect.DeepEqual(now, before) && !reflect.DeepEqual(&now, tried) {
+			tried = &now
+			outcome := "Applied"
+			if err := e.apply(ctx, now, w); ctx.Err() != nil {
+				return
+			} else if err != nil {
+				fmt.Fprintln(w, output.Text(err.Error()))
+				outcome = "Not all applied"
+			}
+			fmt.Fprintf(w, "%s at %s. Waiting for the files to change.\n", outcome, time.Now().Format(time.TimeOnly))
+		}
+		before = now
+	}
+}
+
+// apply sends nothing unless all of it passes the linter, and sends kinds before their objects.
+func (e *Environment) apply(ctx context.Context, now reading, w io.Writer) error {
+	if now.problem != "" {
+		return errors.New(now.problem)
+	}
+	documents, problems := authoring.Parse(now.files)
+	problems = append(problems, authoring.Lint(documents, schemas.Builtin()).Problems...)
+	for _, problem := range problems {
+		fmt.Fprintln(w, output.Line(problem.Error()))
+	}
+	if len(problems.Errors()) > 0 {
+		return errors.New("the files have errors, so the cluster is left as it is")
+	}
+	var foundations, workflows, rest []workflow.Document
+	for _, document := range documents {
+		switch {
+		case document.IsWorkflow():
+			workflows = append(workflows, document)
+		case document.Kind == crdKind || document.Kind == "Namespace":
+			foundations = append(foundations, document)
+		default:
+			rest = append(rest, document)
+		}
+	}
+	for _, stage := range [][]workflow.Document{foundations, workflows, rest} {
+		if err := e.applyStage(ctx, stage, w); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e *Environment) applyStage(ctx context.Context, documents []workflow.Document, w io.Writer) error {
+	if len(documents) == 0 {
+		return nil
+	}
+	var manifests strings.Builder
+	for _, document := range documents {
+		if err := json.NewEncoder(&manifests).Encode(document.Object); err != nil {
+			return document.Problem(workflow.Path{}, err.Error())
+		}
+	}
+	said, err := e.Kubectl(ctx, manifests.String(), "apply", "-f", "-")
+	fmt.Fprint(w, output.Text(said))
+	for _, document := range documents {
+		switch {
+		case err != nil:
+		case document.IsWorkflow():
+			err = e.awaitWorkflow(ctx, document.Name)
+		case document.Kind == crdKind:
+			_, err = e.Kubectl(ctx, "", "wait", "--for=condition=Established", "--timeout="+kindPatience.String(), "crd/"+document.Name)
+		}
+	}
+	return err
+}
+
+// awaitWorkflow gives up as soon as the Workflow has stalled, which `kubectl wait` cannot.
+func (e *Environment) awaitWorkflow(ctx context.Context, name string) error {
+	cluster, err := kube.New(e.Cluster.Config())
+	if err != nil {
+		return err
+	}
+	why := "it has no status"
+	err = wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, kindPatience, true, func(ctx context.Context) (bool, error) {
+		object, err := cluster.Get(ctx, kube.Name{Kind: controllers.WorkflowKind, Name: name})
+		var fields struct {
+			Status struct{ Conditions []metav1.Condition }
+		}
+		if err == nil {
+			err = json.Unmarshal(object.Raw, &fields)
+		}
+		ready := meta.FindStatusCondition(fields.Status.Conditions, "Ready")
+		if ready == nil || ready.ObservedGeneration != object.Generation {
+			return false, err
+		}
+		if why = ready.Message; meta.IsStatusConditionTrue(fields.Status.Conditions, "Stalled") {
+			return false, errors.New(why)
+		}
+		return ready.Status == metav1.ConditionTrue, nil
+	})
+	if wait.Interrupted(err) {
+		err = errors.New(why)
+	}
+	if err != nil {
+		return fmt.Errorf("workflow %s is not ready: %w", name, err)
+	}
+	return nil
+}

@@ -1,0 +1,130 @@
+package diagnose
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/reckon-dev/reckon/engine"
+	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/store"
+	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/projections"
+	"github.com/reckon-dev/reckon/projections/inspect"
+	"github.com/reckon-dev/reckon/workers/controllers"
+)
+
+// ReasonNoWorker is the reason of the cause that says that no worker is running.
+const ReasonNoWorker events.Reason = "NoWorker"
+
+// Why explains an incarnation. Commands get -n for any namespace but the one given.
+// What the user may not read in the cluster is left out of the answer.
+func Why(ctx context.Context, in *inspect.Installation, found inspect.Found, namespace string) (projections.Cause, error) {
+	answer, err := recorded(ctx, in, found, namespace)
+	if err != nil {
+		return answer, err
+	}
+	if in.Cluster != nil {
+		p := &probe{cluster: in.Cluster, namespace: namespace}
+		p.deepen(ctx, &answer)
+		if answer.State == projections.Ended && found.Object.Terminating() {
+			answer.Causes = append(answer.Causes, p.finalizers(ctx, found.Instance.Ref, found.Object)...)
+		}
+		if answer.State != projections.Ended {
+			answer.Causes = append(answer.Causes, p.workflow(ctx, found.Instance.Workflow)...)
+		}
+	}
+	if in.Store != nil && answer.State != projections.Ended {
+		// A NATS user that may only read cannot ask, and learns nothing either way.
+		if leases, err := in.Store.Leases(ctx); err == nil && len(leases) == 0 {
+			answer.Causes = slices.Insert(answer.Causes, 0, projections.Cause{
+				Text: "no worker is running, so nothing will change and this may be out of date", Reason: ReasonNoWorker,
+				Advice: "start reckon serve",
+			})
+		}
+	}
+	return answer, ctx.Err()
+}
+
+func recorded(ctx context.Context, in *inspect.Installation, found inspect.Found, namespace string) (projections.Cause, error) {
+	if found.History == nil {
+		return fromStatus(in, found), nil
+	}
+	var failure error
+	known := map[events.Key][]*engine.State{}
+	answer := projections.Why(found.History.State, projections.WhyOptions{Namespace: namespace, Lookup: func(key events.Key) []*engine.State {
+		if _, asked := known[key]; !asked && key.Valid() {
+			states, err := States(ctx, in.Store, store.Filter{Key: key})
+			known[key], failure = states, errors.Join(failure, err)
+		}
+		return known[key]
+	}})
+	return answer, failure
+}
+
+// States folds the histories that a filter selects, but for damaged ones, and gives the oldest incarnation first.
+func States(ctx context.Context, streams *store.Store, filter store.Filter) ([]*engine.State, error) {
+	var states []*engine.State
+	byID := map[events.HistoryID]*engine.State{}
+	damaged := map[*engine.State]bool{}
+	filter.Damaged = true
+	_, err := streams.Scan(ctx, filter, func(stored events.Stored) error {
+		if byID[stored.History] == nil {
+			byID[stored.History] = &engine.State{}
+			states = append(states, byID[stored.History])
+		}
+		if state := byID[stored.History]; !damaged[state] || stored.Record.Snapshot != nil {
+			damaged[state] = engine.Fold(state, stored.Record) != nil
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("reading the histories: %w", err)
+	}
+	states = slices.DeleteFunc(states, func(state *engine.State) bool { return damaged[state] })
+	slices.SortStableFunc(states, func(a, b *engine.State) int { return a.Born.Compare(b.Born) })
+	return states, nil
+}
+
+// fromStatus is all that can be said without a history.
+func fromStatus(in *inspect.Installation, found inspect.Found) projections.Cause {
+	ref, object := found.Instance.Ref, read(found.Object)
+	answer := projections.Cause{Object: ref, UID: found.Instance.UID}
+	ready := object.condition(string(projections.Ready))
+	damage, damaged := found.Damage()
+	switch {
+	case damaged:
+		answer.State, answer.Text = damage.State, ref.String()+" is "+strings.ToLower(string(damage.State))
+		answer.Causes = []projections.Cause{{Text: damage.Message, Reason: damage.Reason}}
+		return answer
+	case in.Store != nil:
+		answer.Text = ref.String() + " has no history: no worker has seen it"
+		return answer
+	case found.Attached || ready.Type == "":
+		answer.Text = ref.String() + " has no status of Reckon's"
+		return answer
+	}
+	standing := inspect.StatusStanding(found.Object)
+	answer.State, answer.Attention = standing.State, standing.Attention
+	answer.Text = ref.String() + " is " + strings.ToLower(string(answer.State))
+	if answer.State != projections.Ready || len(answer.Attention) > 0 {
+		answer.Causes = []projections.Cause{{Text: standing.Message, Reason: standing.Reason}}
+	}
+	return answer
+}
+
+func (p *probe) workflow(ctx context.Context, name string) []projections.Cause {
+	object, err := p.cluster.Get(ctx, kube.Name{Kind: controllers.WorkflowKind, Name: name})
+	ready := read(object).condition(string(projections.Ready))
+	if err != nil || ready.Status != "False" {
+		return nil
+	}
+	ref := events.Ref{Target: events.Local, Group: controllers.WorkflowKind.Group, Kind: controllers.WorkflowKind.Kind, Name: name}
+	return []projections.Cause{{
+		Text:   fmt.Sprintf("%s is not ready: %s", ref, cmp.Or(ready.Message, ready.Reason)),
+		Reason: events.Reason(ready.Reason), Object: ref, Next: []string{p.kubectl("describe", ref)},
+	}}
+}

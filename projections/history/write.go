@@ -1,0 +1,115 @@
+package history
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+
+	"github.com/reckon-dev/reckon/engine"
+	"github.com/reckon-dev/reckon/events"
+)
+
+// A Writer makes an export as records arrive, and keeps none of them.
+type Writer struct {
+	out      *bufio.Writer
+	revision func(hash string) ([]byte, error)
+	counts   Counts
+	// stored says of each revision named so far whether it could be included.
+	stored       map[string]bool
+	incarnations map[string]bool
+}
+
+// NewWriter starts an export. It calls revision once for each that a record names.
+func NewWriter(w io.Writer, header Header, revision func(hash string) ([]byte, error)) (*Writer, error) {
+	writer := &Writer{out: bufio.NewWriter(w), revision: revision, stored: map[string]bool{}, incarnations: map[string]bool{}}
+	return writer, writer.put(line{Type: typeExport, Format: events.Format, Header: header})
+}
+
+// Add writes a history's next record. The records of several histories may be interleaved.
+func (w *Writer) Add(stored events.Stored) error {
+	hashes, err := revisionsOf(stored.Record)
+	if err != nil {
+		return err
+	}
+	for _, hash := range hashes {
+		if err := w.addRevision(hash); err != nil {
+			return fmt.Errorf("revision %s: %w", hash, err)
+		}
+	}
+	next := line{Type: typeRecord, Incarnation: stored.History.Incarnation}
+	if next.Record, err = json.Marshal(stored.Record); err != nil {
+		return err
+	}
+	if _, next.Sum, err = canonical(next.Record); err != nil {
+		return err
+	}
+	w.incarnations[next.Incarnation] = true
+	w.counts.Histories = len(w.incarnations)
+	w.counts.Records++
+	return w.put(next)
+}
+
+func (w *Writer) addRevision(hash string) error {
+	if _, known := w.stored[hash]; known {
+		return nil
+	}
+	data, err := w.revision(hash)
+	if w.stored[hash] = err == nil; errors.Is(err, events.ErrNotStored) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	_, sum, err := canonical(data)
+	if err != nil {
+		return err
+	}
+	w.counts.Revisions++
+	return w.put(line{Type: typeRevision, Hash: hash, Sum: sum, Workflow: data})
+}
+
+// Missing lists the revisions that records name and that are not stored. Such records cannot be decided again.
+func (w *Writer) Missing() []string {
+	var missing []string
+	for _, hash := range slices.Sorted(maps.Keys(w.stored)) {
+		if !w.stored[hash] {
+			missing = append(missing, hash)
+		}
+	}
+	return missing
+}
+
+// Close writes the End line. Without it, a reader takes the file as cut off.
+func (w *Writer) Close() (Counts, error) {
+	if err := w.put(line{Type: typeEnd, Counts: &w.counts}); err != nil {
+		return w.counts, err
+	}
+	return w.counts, w.out.Flush()
+}
+
+func (w *Writer) put(next line) error { return json.NewEncoder(w.out).Encode(next) }
+
+func revisionsOf(record events.Record) ([]string, error) {
+	var hashes []string
+	if record.Snapshot != nil {
+		var state engine.State
+		if err := engine.Fold(&state, record); err != nil {
+			return nil, err
+		}
+		for _, inputs := range state.InPlay() {
+			hashes = append(hashes, inputs.Revision)
+		}
+	}
+	for _, fact := range record.Facts {
+		switch e := fact.(type) {
+		case events.InputsChanged:
+			hashes = append(hashes, e.Inputs.Revision)
+		case events.CheckpointFound:
+			hashes = append(hashes, e.Checkpoint.Revision)
+		}
+	}
+	return slices.DeleteFunc(hashes, func(hash string) bool { return hash == "" }), nil
+}

@@ -1,0 +1,45 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/workers/controllers"
+)
+
+// crdPeriod is the time between two looks at the bridge's problems, which cost no request.
+const crdPeriod = time.Second
+
+// restoreCRDs installs Reckon's own CRDs again when this member's watch finds one gone.
+func (s *session) restoreCRDs(ctx context.Context) error {
+	for logged := ""; ; {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(crdPeriod):
+		}
+		if !errors.Is(s.checkOwnKinds(), kube.ErrNoKind) {
+			continue
+		}
+		err := controllers.InstallCRDs(ctx, s.cluster)
+		if err != nil && ctx.Err() == nil && err.Error() != logged {
+			logged = err.Error()
+			s.config.Logger.WarnContext(ctx, "a CRD of Reckon's own was deleted, and is not yet restored", "error", err)
+		}
+	}
+}
+
+// checkOwnKinds fails while this member cannot watch Workflows or Targets, whose changes then go unseen by all.
+func (s *session) checkOwnKinds() error {
+	var failing []error
+	problems := s.bridge.Problems()
+	for _, kind := range []kube.Kind{controllers.WorkflowKind, controllers.TargetKind} {
+		if problem := problems[shared(kind).Watch]; problem != nil {
+			failing = append(failing, fmt.Errorf("watching %ss: %w", kind.Kind, problem))
+		}
+	}
+	return errors.Join(failing...)
+}

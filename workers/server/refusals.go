@@ -1,0 +1,101 @@
+package server
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"maps"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/reckon-dev/reckon/events"
+)
+
+// A refusal is repeated in each period while it lasts, and forgotten after some periods of silence.
+const (
+	refusalPeriod = time.Second
+	refusalMemory = 5 * refusalPeriod
+)
+
+// refusal is a watch that the API server forbids, in its own words, which name the verb and the resource.
+type refusal struct {
+	events.Watch
+	Message string `json:"message"`
+}
+
+// refusals are shared among the members, because the one that writes a
+// Workflow's status is seldom the one that runs its watches.
+type refusals struct {
+	mu    sync.Mutex
+	heard map[refusal]time.Time
+}
+
+// problem is nil for a watch that nobody has been refused.
+func (r *refusals) problem(watch events.Watch) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	message := ""
+	for known := range r.heard {
+		if known.Watch == watch {
+			message = max(message, known.Message)
+		}
+	}
+	if message == "" {
+		return nil
+	}
+	return &apierrors.StatusError{ErrStatus: metav1.Status{Code: http.StatusForbidden, Reason: metav1.StatusReasonForbidden, Message: message}}
+}
+
+// update reports whether anything began or ceased to be refused.
+func (r *refusals) update(current []refusal) (changed bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, one := range current {
+		changed = changed || r.heard[one].IsZero()
+		r.heard[one] = time.Now()
+	}
+	before := len(r.heard)
+	maps.DeleteFunc(r.heard, func(_ refusal, at time.Time) bool { return time.Since(at) > refusalMemory })
+	return changed || len(r.heard) < before
+}
+
+func (s *session) shareRefusals(ctx context.Context) error {
+	note := func(current []refusal) {
+		if changed, worker := s.refusals.update(current), s.worker.Load(); changed && worker != nil {
+			worker.RecheckWorkflows()
+		}
+	}
+	subject := s.store.Prefix() + ".lease.refusals"
+	subscription, err := s.config.NATS.Subscribe(subject, func(msg *nats.Msg) {
+		var theirs []refusal
+		if json.Unmarshal(msg.Data, &theirs) == nil {
+			note(theirs)
+		}
+	})
+	if err != nil {
+		return err
+	}
+	defer func() { _ = subscription.Unsubscribe() }()
+	for ticks := time.Tick(refusalPeriod); ; {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-ticks:
+		}
+		var own []refusal
+		for watch, err := range s.bridge.Problems() {
+			if status, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsForbidden(status) {
+				own = append(own, refusal{watch, status.ErrStatus.Message})
+			}
+		}
+		note(own)
+		if data, err := json.Marshal(own); err == nil && len(own) > 0 {
+			_ = s.config.NATS.Publish(subject, data) // One that is lost is repeated.
+		}
+	}
+}

@@ -1,0 +1,410 @@
+package sim
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/workers/internal/model"
+)
+
+// The guarantees, as a failure names them.
+const (
+	convergence   = "convergence"
+	oneRun        = "one active run"
+	oneRevision   = "one revision in a run"
+	order         = "order"
+	deduplication = "deduplication"
+	isolation     = "isolation"
+	noOrphans     = "no orphans"
+	noWrongDelete = "no wrong deletes"
+	teardownEnds  = "teardown ends"
+	holds         = "holds"
+	replay        = "replay"
+	quietAtRest   = "quiet at rest"
+	secretValues  = "secret values"
+	dataIsKept    = "data is kept"
+	readyIsTrue   = "Ready is true"
+	workIsBounded = "work is bounded"
+	noPanic       = "no panic"
+)
+
+// life is one incarnation, as the cluster shows it.
+type life struct {
+	revision *workflow.Revision
+	instance events.Instance
+	key      model.Key
+	// These mean that a user asked for less than the guarantees give.
+	orphaned, abandoned, skipped bool
+	// untidy means that something other than an ordinary deletion has happened to it, after which its data may be kept.
+	untidy bool
+	// unselected means that it has left the selector, which asks for a teardown that a later orphaning cannot take back.
+	unselected bool
+	// lostRecords means that the log has lost some of its history, and unheard that nothing has been recorded of it since.
+	lostRecords, unheard bool
+	// recovering means that the cluster or the log has gone back in time, and things have not come to rest since.
+	recovering bool
+	// idle means that nothing calls for a run.
+	idle bool
+	// approvals counts those that users have given.
+	approvals int
+	// undoRefused means that a handler gave up on an undo.
+	undoRefused bool
+	// helped counts the requests that users made to get it going again.
+	helped map[events.Action]int
+	// plans has the plan of each run, which a checkpoint may carry past the loss of its records.
+	plans map[int]string
+	// succeeded has the plan/step of each Job and call that has, and leftOut those that read a resource which is left out.
+	succeeded, leftOut map[string]bool
+	once               map[string]*success
+	// lost has the objects with data that others have deleted.
+	lost map[place]*work
+	// held has, for each use with a hold, the UID of the object that it has always meant, or "" if that is unclear.
+	held map[string]string
+}
+
+// work is an object that Reckon made or adopted.
+type work struct {
+	place
+	uid      string
+	life     *life
+	resource string
+	step     string
+	retain   bool
+	// command is the highest number that has changed it, and run the last run that has.
+	command int64
+	run     int
+	// data means that it holds data itself, and generated has a Secret's random keys.
+	data      bool
+	generated []string
+	// served means that its instance has been Ready with it, and givenUp that a run has since let go of it.
+	served, givenUp bool
+	// approved means that a person has agreed to its deletion, and agreed to a new one after it was lost.
+	approved, agreed bool
+	// doomed means that Reckon has rightly deleted it, and kept that its teardown has ended without doing so.
+	doomed, kept bool
+	// dropped means that it is a Job that was deleted or given up.
+	dropped bool
+	// returned means that a restore of etcd has taken its deletion back.
+	returned bool
+	// unrecorded means that the record of its creation has been lost.
+	unrecorded bool
+	// excused says why it may outlast its incarnation.
+	excused string
+	// orphaned means that it was there when its instance was deleted with --cascade=orphan, and spared that it had an owner reference then.
+	orphaned, spared bool
+	// stripped means that it has been without its labels.
+	stripped bool
+	// late means that it appeared after its command was given up. Stray means that, or that a restore brought it back.
+	late, stray bool
+}
+
+// checker judges what happens in the clusters. It takes from Reckon only the
+// command that each request belongs to, and uses none of the engine's logic.
+type checker struct {
+	*simulation
+	lives   []*life
+	byID    map[string]*life    // by incarnation
+	works   map[string]*work    // by UID
+	jobs    map[model.Key]*work // the last of each name to start
+	active  map[events.HistoryID]int
+	effects []*effect
+	ledgers ledgers
+	// commands has the id of each command, and doubted the ids of those that were in doubt.
+	commands map[issued]string
+	doubted  map[string]bool
+	// stepOf has the plan/step of each command, by id.
+	stepOf map[string]string
+	// marked says of each run whether it applies the second edition.
+	marked map[runOf]bool
+	// tried has the editions that have been in force, beside the first of each Workflow.
+	tried map[*edition]bool
+	// drafted has those that users have written, whether or not they came into force.
+	drafted map[*edition]bool
+	// edits counts the edits of Workflows, and livesAtEdit the incarnations that there had been at the last.
+	edits, livesAtEdit int
+	effort             effort
+	// secrets are the values that must not leak.
+	secrets []string
+	// resting means that Reckon has nothing to do, and healed that faults have stopped.
+	resting, healed bool
+}
+
+type issued struct {
+	life   *life
+	number int64
+}
+
+func newChecker(s *simulation) *checker {
+	return &checker{
+		simulation: s, byID: map[string]*life{}, works: map[string]*work{}, jobs: map[model.Key]*work{}, tried: map[*edition]bool{}, drafted: map[*edition]bool{},
+		effort: effort{map[place]int{}, map[repeat]int{}},
+		active: map[events.HistoryID]int{}, commands: map[issued]string{}, ledgers: ledgers{}, doubted: map[string]bool{},
+		stepOf: map[string]string{}, marked: map[runOf]bool{},
+	}
+}
+
+func manages(revision *workflow.Revision, object *model.Object) bool {
+	return object != nil && object.Key.Kind == revision.Kind.Kind && object.Key.Group == revision.Kind.Group && revision.Selector.Matches(labels.Set(object.Labels))
+}
+
+// stored gives the instance, or nil if it is gone.
+func (c *checker) stored(l *life) *model.Object {
+	if object := c.hub.Find(l.key); object != nil && object.UID == l.instance.UID {
+		return object
+	}
+	return nil
+}
+
+// object gives the instance, or nil if it is gone or no longer the workflow's.
+func (c *checker) object(l *life) *model.Object {
+	if object := c.stored(l); manages(l.revision, object) && !c.withdrawn(l.revision) {
+		return object
+	}
+	return nil
+}
+
+func (c *checker) alive(l *life) bool {
+	object := c.object(l)
+	return object != nil && !object.Terminating()
+}
+
+func (c *checker) livesOf(object *model.Object) []*life {
+	var lives []*life
+	for _, l := range c.lives {
+		if l.instance.UID == object.UID {
+			lives = append(lives, l)
+		}
+	}
+	return lives
+}
+
+func (c *checker) noteInstance(object *model.Object) {
+	for _, revision := range c.suite.revisions {
+		if !manages(revision, object) {
+			continue
+		}
+		i := slices.IndexFunc(c.lives, func(l *life) bool { return l.instance.UID == object.UID && l.revision == revision })
+		if i < 0 {
+			key := object.Key
+			ref := events.Ref{Target: events.Local, Group: key.Group, Kind: key.Kind, Namespace: key.Namespace, Name: key.Name}
+			l := &life{revision: revision, key: key, instance: events.Instance{Ref: ref, UID: object.UID, Workflow: revision.Name}, plans: map[int]string{}}
+			l.succeeded, l.leftOut, l.once, l.lost = map[string]bool{}, map[string]bool{}, map[string]*success{}, map[place]*work{}
+			i, c.lives, c.byID[l.instance.Incarnation()] = len(c.lives), append(c.lives, l), l
+		}
+		c.noteHeld(c.lives[i], object)
+	}
+}
+
+func (c *checker) requested(verb string, name kube.Name) {
+	if c.resting {
+		c.fail(quietAtRest, "Reckon sent a %s of %s although nothing had changed", verb, named(name))
+	}
+}
+
+func (c *checker) changed(site *site, change model.Change) {
+	object := change.Object()
+	if site == c.hub && change.After != nil {
+		c.noteInstance(change.After)
+		c.noteEdition(change.After)
+		c.noteServed(change.After)
+		c.checkCheckpoint(change.After)
+	} else if site == c.hub {
+		c.noteGone(object)
+	}
+	if change.After == nil && c.acting != nil && c.acting.order == nil {
+		c.noteKept(object)
+	}
+	if change.Actor == userActor {
+		c.giveCause()
+	}
+	if change.Before != nil { // Losing data matters more than whichever other rule the change breaks.
+		c.checkData(site, change)
+	}
+	switch {
+	case c.acting == nil:
+		c.changedByOthers(change)
+	case c.acting.order == nil && change.Before == nil:
+		c.bookkeeping[object.UID] = true
+	case c.acting.order != nil && !sweeps(c.acting.order.Command, change):
+		c.commanded(site, change, c.acting.order.Instance, c.acting.order.Command)
+	case deletes(change):
+		c.swept(object)
+	}
+	if change.Before == nil {
+		c.checkData(site, change)
+	}
+	if w := c.works[object.UID]; w != nil && w.step != "" && deletes(change) {
+		c.doubtOutcome(w)
+	}
+	if site == c.hub {
+		c.checkHolds(change)
+		c.checkSchema(change)
+		c.noteUntidy(change)
+	}
+}
+
+// sweeps tells a sweep from a recorded delete: it borrows the id of the command that made the object.
+func sweeps(command events.Command, change model.Change) bool {
+	return command.Verb == events.VerbDelete && change.Object().Labels[events.LabelCommandID] == command.ID
+}
+
+func startsTerminating(change model.Change) bool {
+	return change.Before != nil && change.After != nil && change.After.Terminating() && !change.Before.Terminating()
+}
+
+func deletes(change model.Change) bool {
+	return change.After == nil && !change.Before.Terminating() || startsTerminating(change)
+}
+
+// noteUntidy looks for an instance that goes in any way but by a plain deletion and its teardown.
+func (c *checker) noteUntidy(change model.Change) {
+	object := change.Object()
+	for _, l := range c.lives {
+		cutShort := change.After == nil && c.acting == nil || change.Actor == model.NamespaceController || object.HasFinalizer(metav1.FinalizerDeleteDependents)
+		l.untidy = l.untidy || l.instance.UID == object.UID && cutShort
+	}
+}
+
+func (c *checker) commanded(site *site, change model.Change, instance events.Instance, command events.Command) {
+	l, object := c.byID[instance.Incarnation()], change.Object()
+	w := c.works[object.UID]
+	taken := func() *work {
+		c.works[object.UID] = &work{place: place{site, object.Key}, uid: object.UID, life: l}
+		return c.works[object.UID]
+	}
+	switch {
+	case l == nil:
+		c.fail(isolation, "Reckon changed %s for %s, which is not an instance", object.Key, instance.Ref)
+		return
+	case command.Verb == events.VerbStop && object.OwnedBy(command.UID) && c.works[command.UID] != nil && c.works[command.UID].life == l:
+		if model.Text(object.Tree, "status", "phase") != "Pending" {
+			c.fail(noWrongDelete, "Reckon deleted %s, which had started", object.Key)
+		}
+		return
+	case change.Before == nil:
+		w = taken()
+		w.late = !c.ledgers.pending(instance, command)
+		w.stray = w.late
+		c.noteSecrets(object, command)
+	case w != nil && w.life == l:
+	case command.Adopt != nil && command.Adopt.UID == object.UID:
+		if w != nil && c.alive(w.life) && w.excused == "" && !c.retains(w) && !w.givenUp {
+			c.fail(isolation, "%s adopted %s, which %s still owns", l.key, object.Key, w.life.key)
+		}
+		w = taken()
+	case w == nil && c.copies[object.UID] == l:
+		// It cannot be told from the object that it is a copy of.
+		w = taken()
+	default:
+		guarantee, did := isolation, "changed"
+		if deletes(change) {
+			guarantee, did = noWrongDelete, "deleted"
+		}
+		c.fail(guarantee, "command %d of %s %s %s, which that incarnation never made", command.Number, l.key, did, object.Key)
+		return
+	}
+	if command.Number < w.command {
+		c.fail(order, "command %d of %s changed %s after command %d had", command.Number, l.key, object.Key, w.command)
+	}
+	w.command = max(w.command, command.Number)
+	c.checkEdition(l, command, change.After)
+	if desired := command.Desired; desired != nil {
+		w.resource, w.retain, w.run, w.givenUp = desired.Resource, desired.Retain, cmp.Or(command.Run, w.run), false
+		if desired.Resource == "" {
+			w.step = c.stepOf[command.ID]
+		}
+		if object.Key.Kind == "Secret" {
+			w.generated = c.generatedKeys(l, w.resource)
+		}
+		w.data = storesData(object.Key) || len(w.generated) > 0
+	}
+	if change.Before == nil && !c.ledgers.of(instance.Incarnation()).issued[command.ID] {
+		c.landedUnrecorded(w)
+	}
+	if change.Before == nil && w.stray && c.mayHoldData(w) {
+		w.excused = "it may hold data, so it is never swept"
+	}
+	c.countWrite(site, object, w)
+	if deletes(change) && command.Verb == events.VerbDelete {
+		c.checkDelete(site, object, w, command)
+	}
+}
+
+func (c *checker) checkDelete(site *site, object *model.Object, w *work, command events.Command) {
+	l := w.life
+	byStep := command.Step != "" && !strings.HasPrefix(command.Step, "(")
+	switch {
+	case byStep || w.resource == "" || object.Key.Kind == "Job":
+		return
+	case w.retain:
+		c.fail(noWrongDelete, "Reckon deleted %s, which is to be retained", object.Key)
+	case w.spared && !w.stripped && command.Step == "(teardown)":
+		c.fail(noWrongDelete, "Reckon deleted %s although %s was deleted with --cascade=orphan", object.Key, l.key)
+	case command.Step != "(teardown)" || l.abandoned || w.stray || !c.ledgers.pending(l.instance, command):
+		return
+	}
+	for _, other := range site.Objects() {
+		needs := c.works[other.UID]
+		if needs == nil || needs.life != l || needs.stray || needs.returned && l.recovering || needs.givenUp || c.mayRemain(needs) || other.UID == object.UID {
+			continue
+		}
+		if c.comesAfter(needs, w) {
+			c.fail(teardownEnds, "Reckon deleted %s while %s, which depends on it, still existed", object.Key, other.Key)
+		}
+	}
+}
+
+// comesAfter reports whether every edition has one object's resource depend on another's.
+func (c *checker) comesAfter(later, earlier *work) bool {
+	return !slices.ContainsFunc(c.editionsOf(later.life), func(e *edition) bool {
+		resource := e.revision.Resource(later.resource)
+		return resource == nil || !slices.Contains(resource.After, earlier.resource)
+	})
+}
+
+// swept judges a delete that no command asked for.
+func (c *checker) swept(object *model.Object) {
+	switch w := c.works[object.UID]; {
+	case w == nil && c.bookkeeping[object.UID]:
+	case w == nil && c.copies[object.UID] != nil && c.doubted[object.Labels[events.LabelCommandID]]:
+		// It cannot be told from what that command may have made.
+	case w == nil && c.copies[object.UID] != nil && c.copies[object.UID].lostRecords:
+		// Nor from what the lost records made, of which stamps are all that is left.
+	case w == nil:
+		c.fail(noWrongDelete, "Reckon swept %s, which it never made", object.Key)
+	case w.retain || storesData(object.Key) || w.spared:
+		c.fail(noWrongDelete, "Reckon swept %s, which was to be kept", object.Key)
+	case w.returned && w.resource == "":
+		// A restore has brought back the Job of a step that is over.
+	case !w.stray && c.alive(w.life) && w.excused == "":
+		c.fail(noWrongDelete, "Reckon swept %s, which %s still needs", object.Key, w.life.key)
+	}
+}
+
+func (c *checker) changedByOthers(change model.Change) {
+	before, after := change.Before, change.After
+	w := c.works[change.Object().UID]
+	if w == nil || before == nil {
+		return
+	}
+	if change.Actor == model.GarbageCollector && deletes(change) && w.spared {
+		c.fail(noWrongDelete, "%s was deleted with --cascade=orphan, but Reckon left %s to the garbage collector", w.life.key, before.Key)
+	}
+	if after != nil && w.step != "" {
+		c.checkJob(before, after, w)
+	}
+}
+
+func (c *checker) checkCheckpoint(object *model.Object) {
+	incarnation := model.Text(object.Tree, "status", "checkpoint", "incarnation")
+	if l := c.byID[incarnation]; incarnation != "" && (l == nil || l.instance.UID != object.UID) {
+		c.fail(isolation, "%s has the status of another incarnation", object.Key)
+	}
+}

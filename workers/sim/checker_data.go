@@ -1,0 +1,334 @@
+package sim
+
+import (
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/workers/internal/model"
+)
+
+// Data is kept: nothing that holds data is destroyed unless a person asked for that very thing.
+// No loss of records excuses it.
+
+// The values of a resource's deletion field.
+const (
+	policyConfirm = "Confirm"
+	policyDelete  = "Delete"
+	policyRetain  = "Retain"
+)
+
+// place is a name in one cluster.
+type place struct {
+	site *site
+	key  model.Key
+}
+
+func storesData(key model.Key) bool {
+	return slices.Contains([]string{"PersistentVolumeClaim", "PersistentVolume", "Namespace", "CustomResourceDefinition"}, key.Kind)
+}
+
+// policies gives the deletion field of an object's resource, as written in each edition that has been in force.
+func (c *checker) policies(w *work) []string {
+	var found []string
+	for _, e := range c.editionsOf(w.life) {
+		found = append(found, e.policies(w.resource)...)
+	}
+	return found
+}
+
+func (c *checker) sometimes(w *work, policy string) bool {
+	return slices.Contains(c.policies(w), policy)
+}
+
+func (c *checker) always(w *work, policy string) bool {
+	return slices.Equal(slices.Compact(c.policies(w)), []string{policy})
+}
+
+// holdsData is also true of an instance that would take data along, and of what its author wants confirmed.
+func (c *checker) holdsData(object *model.Object, w *work) bool {
+	if w.data || c.always(w, policyConfirm) {
+		return true
+	}
+	for _, other := range c.works {
+		if other.data && other.life.instance.UID == object.UID && !c.sometimes(other, policyRetain) && c.hub.FindUID(other.uid) != nil {
+			return true
+		}
+	}
+	return false
+}
+
+// checkData judges one change to something that Reckon made.
+func (c *checker) checkData(site *site, change model.Change) {
+	object := change.Object()
+	w := c.works[object.UID]
+	switch {
+	case w == nil || w.resource == "":
+	case change.Before == nil && c.acting != nil:
+		c.checkNewData(site, object, w)
+	case !deletes(change):
+		c.checkGeneratedValues(change, w)
+	case c.acting != nil || change.Actor == model.GarbageCollector:
+		c.checkDestruction(site, object, w)
+	case w.data && !w.doomed:
+		w.life.lost[place{site, object.Key}] = w
+	}
+}
+
+func (c *checker) checkDestruction(site *site, object *model.Object, w *work) {
+	if !c.holdsData(object, w) {
+		return
+	}
+	who := "Reckon deleted"
+	if c.acting == nil {
+		who = "Reckon let the garbage collector delete"
+	}
+	if why := c.whyToKeep(w); why != "" && !c.deleteStepNames(w) {
+		c.fail(dataIsKept, "%s %s, although %s", who, site.describe(object.Key), why)
+	}
+	w.doomed = true
+	if object.Key.Kind != "Namespace" {
+		return
+	}
+	for _, inside := range site.Objects() {
+		other := c.works[inside.UID]
+		if other == nil || inside.Namespace != object.Name || inside.Terminating() || !c.holdsData(inside, other) {
+			continue
+		}
+		if why := c.whyToKeep(other); why != "" {
+			c.fail(dataIsKept, "%s %s with %s in it, although %s", who, object.Key, inside.Key, why)
+		}
+		other.doomed = true
+	}
+}
+
+// whyToKeep is empty if a person has asked for an object to go.
+func (c *checker) whyToKeep(w *work) string {
+	l := w.life
+	instance := c.stored(l)
+	switch {
+	case w.doomed:
+		return ""
+	case c.always(w, policyRetain):
+		return "it is to be retained"
+	case w.approved, w.late && w.key.Kind == "Secret" && !w.served: // Nothing has ever used the latter.
+		return ""
+	case c.adopts(w) && c.sometimes(w, policyDelete):
+		return ""
+	case c.adopts(w):
+		return "nobody approved that"
+	case w.kept:
+		return "it was kept when " + l.key.String() + " went"
+	case w.orphaned && !l.unselected && c.tearsDown():
+		return l.key.String() + " was deleted with --cascade=orphan"
+	case c.sometimes(w, policyDelete):
+		return ""
+	case instance != nil && !instance.Terminating() && !c.justSawDeleted(l):
+		return "nobody approved that, and " + l.key.String() + " was not deleted"
+	case w.orphaned:
+		return l.key.String() + " was deleted with --cascade=orphan"
+	}
+	if step := c.stepNotRun(l); step != "" {
+		return "step " + step + " of the delete plan of " + l.key.String() + " has not succeeded"
+	}
+	return ""
+}
+
+// adopts reports whether the request that is taking effect is another incarnation's, which replaces the object as it takes it over.
+func (c *checker) adopts(w *work) bool {
+	if c.acting == nil || c.acting.order == nil {
+		return false
+	}
+	adopt := c.acting.order.Command.Adopt
+	return adopt != nil && adopt.UID == w.uid
+}
+
+// justSawDeleted is true if a restore of etcd has taken a deletion back while the request that it called for was on its way.
+func (c *checker) justSawDeleted(l *life) bool {
+	return c.acting != nil && slices.Contains(c.acting.sawDeleted, l.instance.UID)
+}
+
+// tearsDown is false of a delete that a run asked for before the instance was deleted.
+func (c *checker) tearsDown() bool {
+	return c.acting == nil || c.acting.order == nil || c.acting.order.Command.Step == "(teardown)"
+}
+
+// deleteStepNames reports whether the delete that is taking effect is the author's own word.
+func (c *checker) deleteStepNames(w *work) bool {
+	if c.acting == nil || c.acting.order == nil {
+		return false
+	}
+	return c.anyStep(w.life, func(_ *workflow.Plan, step *workflow.Step) bool {
+		return step.Name == c.acting.order.Command.Step && step.Verb == workflow.VerbDelete && slices.Contains(step.Resources, w.resource)
+	})
+}
+
+// stepNotRun names a Job or call that the delete plan is still owed. It is enough that one edition's plan has run in full.
+func (c *checker) stepNotRun(l *life) (name string) {
+	for _, e := range c.editionsOf(l) {
+		plan := e.revision.Plan("delete")
+		if plan == nil {
+			return ""
+		}
+		i := slices.IndexFunc(plan.Steps, func(step *workflow.Step) bool { return c.owes(l, plan, step) })
+		if i < 0 {
+			return ""
+		}
+		name = plan.Steps[i].Name
+	}
+	return name
+}
+
+// owes reports whether a step that must have an effect outside Reckon has not had it.
+func (c *checker) owes(l *life, plan *workflow.Plan, step *workflow.Step) bool {
+	name := plan.Name + "/" + step.Name
+	acts := step.Verb == workflow.VerbJob || step.Verb == workflow.VerbCall
+	return acts && step.When == nil && step.ForEach == nil && !l.succeeded[name] && !l.leftOut[name]
+}
+
+// noteApproval takes an approval to cover the objects that its question named.
+func (c *checker) noteApproval(l *life, question string) {
+	if l.approvals == 0 {
+		c.fail(dataIsKept, "a step of %s was taken as approved, although nobody had approved anything", l.key)
+	}
+	words := strings.FieldsFunc(question, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '-' && r != '.' })
+	for _, w := range c.works {
+		named := slices.Contains(words, w.key.Name) || slices.Contains(words, w.key.Name+".")
+		// A long list ends in "and 12 more".
+		if w.life.key == l.key && (named || slices.Contains(words, "more")) {
+			w.approved = true
+		}
+	}
+}
+
+// noteKept marks what is left when Reckon lets an instance go, as never to be deleted for it.
+func (c *checker) noteKept(instance *model.Object) {
+	for _, site := range c.sites {
+		for _, object := range site.Objects() {
+			w := c.works[object.UID]
+			if w != nil && w.life.instance.UID == instance.UID && !w.stray && !object.OwnedBy(instance.UID) {
+				w.kept, w.approved = true, false
+			}
+		}
+	}
+}
+
+// checkNewData fails if an empty object takes the place of one with data, unasked.
+func (c *checker) checkNewData(site *site, object *model.Object, w *work) {
+	l, here := w.life, place{site, object.Key}
+	if !w.data || w.stray {
+		return
+	}
+	gone := l.lost[here]
+	delete(l.lost, here)
+	if gone != nil && c.knows(gone) && !c.mayBeRemade(gone) {
+		c.fail(dataIsKept, "someone deleted %s, and Reckon made an empty one without asking", site.describe(object.Key))
+	}
+	for _, e := range c.editionsOf(l) {
+		if resource := e.revision.Resource(w.resource); resource != nil && resource.ForEach != nil {
+			return
+		}
+	}
+	for _, other := range site.Objects() {
+		old := c.works[other.UID]
+		if old == nil || old == w || old.life != l || old.resource != w.resource || other.Terminating() || !c.knows(old) {
+			continue
+		}
+		if !old.approved && !old.givenUp && !c.sometimes(old, policyDelete) {
+			c.fail(dataIsKept, "Reckon put an empty %s in the place of %s without asking", object.Key, other.Key)
+		}
+	}
+}
+
+// knows reports whether Reckon can tell that an object has existed, from its history or from a status that said Ready.
+func (c *checker) knows(w *work) bool {
+	return w.served || c.ledgers.of(w.life.instance.Incarnation()).uids[w.uid]
+}
+
+// mayBeRemade reports whether a person has agreed to do without an object that was deleted.
+func (c *checker) mayBeRemade(gone *work) bool {
+	l := gone.life
+	return gone.givenUp || gone.agreed || c.sometimes(gone, policyDelete) || l.approvalWaits(c.stored(l))
+}
+
+func (l *life) approvalWaits(instance *model.Object) bool {
+	if instance == nil {
+		return false
+	}
+	for name, request := range instance.Annotations {
+		if strings.HasPrefix(name, events.RequestPrefix) && strings.Contains(request, `"action":"approve"`) {
+			return true
+		}
+	}
+	return false
+}
+
+// noteAgreement takes any approval that follows the loss of an object to be about that.
+func (c *checker) noteAgreement(l *life) {
+	for _, gone := range l.lost {
+		gone.agreed = true
+	}
+}
+
+// noteGivenUp notes that a run has found an object to be no longer declared, or a step has deleted it.
+func (c *checker) noteGivenUp(l *life, ref events.Ref) {
+	for _, w := range c.works {
+		if w.life == l && w.key.Kind == ref.Kind && w.key.Name == ref.Name && w.key.Namespace == ref.Namespace {
+			w.givenUp = true
+		}
+	}
+}
+
+// checkGeneratedValues fails if Reckon overwrites a random value.
+func (c *checker) checkGeneratedValues(change model.Change, w *work) {
+	if c.acting == nil || change.Before == nil || change.After == nil {
+		return
+	}
+	for _, key := range w.generated {
+		was, is := model.Text(change.Before.Tree, "data", key), model.Text(change.After.Tree, "data", key)
+		if was != "" && is != was {
+			c.fail(dataIsKept, "Reckon changed the generated value %s of %s", key, change.After.Key)
+		}
+	}
+}
+
+// generatedKeys lists the keys of a Secret that the Workflow's text fills with randomSecret.
+func (c *checker) generatedKeys(l *life, id string) []string {
+	var keys []string
+	for _, e := range c.editionsOf(l) {
+		for _, resource := range model.List(e.spec, "resources") {
+			for _, field := range []string{"data", "stringData"} {
+				for key, value := range model.Map(resource, "template", field) {
+					if model.Text(resource, "id") == id && strings.HasPrefix(model.Text(value), "${randomSecret(") {
+						keys = append(keys, key)
+					}
+				}
+			}
+		}
+	}
+	slices.Sort(keys)
+	return slices.Compact(keys)
+}
+
+// checkSchema fails if a CRD loses a field to which an instance gave a value before the Workflow was edited.
+func (c *checker) checkSchema(change model.Change) {
+	if c.acting == nil || change.Before == nil || change.After == nil || change.After.Key.Kind != "CustomResourceDefinition" {
+		return
+	}
+	fieldsOf := func(crd *model.Object) map[string]any {
+		return model.Map(model.List(crd.Tree, "spec", "versions")[0], "schema", "openAPIV3Schema", "properties", "spec", "properties")
+	}
+	was, is := fieldsOf(change.Before), fieldsOf(change.After)
+	for _, l := range c.lives[:c.livesAtEdit] {
+		if !c.alive(l) || l.key.Kind != model.Text(change.After.Tree, "spec", "names", "kind") {
+			continue
+		}
+		for _, field := range sortedKeys(model.Map(c.object(l).Tree, "spec")) {
+			if was[field] != nil && is[field] == nil {
+				c.fail(dataIsKept, "Reckon took spec.%s out of %s, although %s has a value there", field, change.After.Key, l.key)
+			}
+		}
+	}
+}

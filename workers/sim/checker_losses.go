@@ -1,0 +1,167 @@
+package sim
+
+import (
+	"bytes"
+	"maps"
+	"slices"
+
+	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/workers/internal/model"
+)
+
+// All that a loss of records or a restore of etcd excuses is in this file. Each excuse is
+// for one object, Job or call that nothing left can tell of, or lasts until the next rest.
+
+// logWentBack notes that the log has been wiped or restored, and has just these ledgers now.
+func (c *checker) logWentBack(left ledgers) {
+	before := c.ledgers
+	c.ledgers, c.active = left, map[events.HistoryID]int{}
+	for _, l := range c.lives {
+		incarnation := l.instance.Incarnation()
+		if left.of(incarnation).records < before.of(incarnation).records {
+			c.recordsLost(l, left.of(incarnation))
+		}
+	}
+}
+
+func (c *checker) recordsLost(l *life, left *ledger) {
+	l.recovering, l.unheard, l.lostRecords, l.untidy = true, true, true, true
+	maps.DeleteFunc(c.marked, func(run runOf, _ bool) bool { return run.life == l && left.plans[run.number] == "" })
+	for _, w := range c.works {
+		if w.life != l || left.uids[w.uid] {
+			continue
+		}
+		w.unrecorded = true
+		if w.stripped {
+			w.excused = "it had no labels when the record of it was lost"
+		}
+		if c.jobs[w.key] == w { // Its name may be given out again.
+			delete(c.jobs, w.key)
+		}
+	}
+	for _, done := range l.once {
+		done.recorded = done.recorded && left.finished[c.works[done.job].key.Name]
+	}
+	for _, e := range c.effects {
+		if e.life == l && !left.calls[e.call.Key] {
+			e.unrecorded = true
+			e.untraceable = e.untraceable || !c.clusterMentions(e.call.Key)
+		}
+	}
+	if c.object(l) == nil {
+		c.excuseUnrecorded(l)
+	}
+}
+
+// landedUnrecorded is for a create that was on its way when the record of its command was lost.
+func (c *checker) landedUnrecorded(w *work) {
+	w.unrecorded = true
+	if !c.alive(w.life) {
+		w.excused = "it was created when its instance was going, by a command whose record was lost"
+	}
+}
+
+// clusterMentions reports whether a text is in the hub, as in a checkpoint.
+func (c *checker) clusterMentions(text string) bool {
+	return slices.ContainsFunc(c.hub.Objects(), func(object *model.Object) bool { return bytes.Contains(object.Raw(), []byte(text)) })
+}
+
+// noteGone excuses what nothing could have told Reckon of before an instance went, its records being lost.
+func (c *checker) noteGone(instance *model.Object) {
+	for _, l := range c.livesOf(instance) {
+		if l.unheard {
+			c.excuseUnrecorded(l)
+		}
+		for _, w := range c.works {
+			if w.life == l && w.unrecorded && w.site.wasCutOff && w.site.wasDeselected {
+				w.excused = "its target was neither selected nor reachable, and the record of it was lost"
+			}
+		}
+	}
+}
+
+func (c *checker) excuseUnrecorded(l *life) {
+	for _, w := range c.works {
+		if w.life == l && w.unrecorded {
+			w.excused = "its instance went before the lost record of it could be made up for"
+		}
+	}
+	for _, e := range c.effects {
+		if e.life == l && e.unrecorded {
+			e.untraceable = true
+		}
+	}
+}
+
+// backup is one of etcd, with what the checker knew of the hub then.
+type backup struct {
+	snapshot model.Snapshot
+	works    map[string]work
+}
+
+func (s *simulation) backUpEtcd() backup {
+	b := backup{s.hub.Snapshot(), map[string]work{}}
+	for _, object := range s.hub.Objects() {
+		if w := s.checker.works[object.UID]; w != nil {
+			b.works[object.UID] = *w
+		}
+	}
+	return b
+}
+
+// hubWentBack notes that the hub has gone back to a backup, from a state with these objects.
+func (c *checker) hubWentBack(b backup, before []*model.Object) {
+	for _, l := range c.lives {
+		l.recovering, l.untidy = true, true
+		clear(l.lost)
+	}
+	for uid, w := range c.works {
+		if w.site != c.hub {
+			w.orphaned = w.orphaned && !c.alive(w.life)
+			w.kept = w.kept && c.stored(w.life) == nil
+			continue
+		}
+		then, now := b.works[uid], c.hub.FindUID(uid)
+		w.orphaned, w.spared, w.kept = then.orphaned, then.spared, then.kept
+		if slices.Contains(before, now) {
+			continue
+		}
+		if w.step != "" {
+			c.jobTakenBack(w, now)
+		}
+		if now == nil {
+			continue
+		}
+		if then.life == nil { // It has been adopted since.
+			delete(c.works, uid)
+			continue
+		}
+		w.returned = !slices.ContainsFunc(before, func(was *model.Object) bool { return was.UID == uid })
+		w.life, w.command, w.run, w.resource = then.life, then.command, then.run, then.resource
+		w.retain, w.stripped = then.retain, w.stripped || then.stripped
+		if c.stored(w.life) == nil || !c.alive(w.life) {
+			w.stray, w.excused = true, "a restore brought it back"
+		}
+	}
+	for _, e := range c.effects {
+		e.untraceable = e.untraceable || e.unrecorded && !c.clusterMentions(e.call.Key)
+	}
+}
+
+// jobTakenBack lets a Job run again if the restore has undone its start or its end.
+func (c *checker) jobTakenBack(w *work, now *model.Object) {
+	if now == nil && c.jobs[w.key] == w {
+		delete(c.jobs, w.key)
+	}
+	if now == nil || !model.Holds(now.Tree, "Complete") {
+		c.doubtOutcome(w)
+		w.dropped = now == nil
+	}
+}
+
+// noteRest ends every excuse that lasts until recovery.
+func (c *checker) noteRest() {
+	for _, l := range c.lives {
+		l.recovering = false
+	}
+}

@@ -1,0 +1,66 @@
+package sim
+
+import (
+	"cmp"
+
+	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/workers/internal/model"
+)
+
+// success is a once step's Job that has completed.
+type success struct {
+	step, job string
+	// recorded means that a history has had its outcome, and doubtful that none can learn it any more.
+	recorded, doubtful bool
+	// edits is how often Workflows had been edited by then.
+	edits int
+}
+
+// checkJob follows a step's Job as its controller starts and ends it.
+func (c *checker) checkJob(before, after *model.Object, w *work) {
+	if model.Value(before.Tree, "status", "startTime") == nil && model.Value(after.Tree, "status", "startTime") != nil {
+		if earlier := c.jobs[after.Key]; earlier != nil && earlier != w {
+			c.fail(deduplication, "%s ran twice", after.Key)
+		}
+		c.jobs[after.Key] = w
+	}
+	if model.Holds(after.Tree, "Complete") && !model.Holds(before.Tree, "Complete") {
+		w.life.succeeded[w.step] = true
+		c.checkOnce(after, w)
+	}
+}
+
+func (c *checker) checkOnce(job *model.Object, w *work) {
+	l := w.life
+	if !c.anyStep(l, func(plan *workflow.Plan, step *workflow.Step) bool {
+		return plan.Name+"/"+step.Name == w.step && step.Once && step.ForEach == nil
+	}) {
+		return
+	}
+	identity := cmp.Or(model.Text(job.Tree, "spec", "template", "metadata", "labels", onceLabel), w.step)
+	earlier := l.once[identity]
+	// A rename is judged by what had been done when it was made.
+	if earlier != nil && earlier.job != job.UID && !earlier.doubtful && (earlier.step == w.step || earlier.recorded && earlier.edits < c.edits) {
+		c.fail(deduplication, "the once step %s of %s succeeded twice", w.step, l.key)
+	}
+	l.once[identity] = &success{step: w.step, job: job.UID, doubtful: w.dropped, edits: c.edits}
+}
+
+// noteOutcome notes that a history has the outcome of a Job.
+func (c *checker) noteOutcome(l *life, name string) {
+	for _, done := range l.once {
+		if job := c.works[done.job]; job.key.Name == name && !job.dropped {
+			done.recorded, done.doubtful = true, false
+		}
+	}
+}
+
+// doubtOutcome is for a Job that is deleted or given up. It may have succeeded just then, and is not known to have.
+func (c *checker) doubtOutcome(w *work) {
+	w.dropped = true
+	for _, done := range w.life.once {
+		if done.job == w.uid && !done.recorded {
+			done.doubtful = true
+		}
+	}
+}

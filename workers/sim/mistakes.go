@@ -1,0 +1,79 @@
+package sim
+
+import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/reckon-dev/reckon/engine"
+	"github.com/reckon-dev/reckon/workers/internal/model"
+)
+
+// correctMistakes takes back the edits of instances that lead nowhere.
+func (s *simulation) correctMistakes() {
+	for _, g := range s.suite.instances {
+		for _, e := range g.edits {
+			object := s.hub.Find(g.key)
+			if !e.mistake || object == nil || !model.Equal(model.Value(object.Tree, e.path...), e.value) {
+				continue
+			}
+			original := model.Value(model.Clone(g.manifest), e.path...)
+			_ = s.user(s.hub).Edit(object, func(tree map[string]any) { model.Set(tree, original, e.path...) }) // It was valid before.
+		}
+	}
+}
+
+// mendWorkflows takes back an edit that was refused, and creates again a Workflow that was deleted.
+func (s *simulation) mendWorkflows() (helped bool) {
+	for i, revision := range s.suite.revisions {
+		object := s.hub.Find(workflowKey(revision.Name))
+		inForce := s.inForce(revision)
+		switch {
+		case object == nil:
+			_, err := s.user(s.hub).Insert(workflowKey(revision.Name), model.Clone(s.suite.documents[i].Object))
+			helped = helped || err == nil
+		case model.Holds(object.Tree, "Stalled") && s.written(revision.Name).revision != inForce:
+			helped = s.rewrite(s.suite.edition(func(e *edition) bool { return e.revision == inForce })) || helped
+		}
+	}
+	return helped
+}
+
+// giveUpClaims deletes each claim of a failed instance that has another class than its spec now asks for.
+func (s *simulation) giveUpClaims() bool {
+	for _, object := range s.hub.Objects() {
+		w, class := s.checker.works[object.UID], model.Text(object.Tree, "spec", "storageClassName")
+		if s.suite.design == nil || w == nil || class == "" || object.Terminating() {
+			continue
+		}
+		for _, l := range s.checker.lives {
+			state := s.reader.state(l.instance)
+			if l.key != w.life.key || !s.checker.alive(l) || state.Active() != nil || saysReady(s.checker.object(l)) {
+				continue
+			}
+			stuck := failedRun(state) != nil || slices.ContainsFunc(state.Objects.Sorted(), func(entry *engine.Entry) bool { return entry.Refused.Reason != "" })
+			if stuck && class != model.Text(s.checker.object(l).Tree, "spec", "class") {
+				s.user(s.hub).Remove(object, metav1.DeletePropagationBackground)
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// freeJobs takes the finalizers off each deleted Job that a user has made Reckon lose sight of.
+func (s *simulation) freeJobs() (helped bool) {
+	for _, object := range s.hub.Objects() {
+		if w := s.checker.works[object.UID]; w != nil && w.stripped && w.excused != "" && object.Terminating() && object.Key.Kind == "Job" {
+			err := s.user(s.hub).Edit(object, func(tree map[string]any) { delete(model.Map(tree, "metadata"), "finalizers") })
+			helped = helped || err == nil
+		}
+	}
+	return helped
+}
+
+func hasBrokenImage(workload *model.Object) bool {
+	return slices.ContainsFunc(model.List(workload.Tree, "spec", "template", "spec", "containers"), func(container any) bool {
+		return model.Text(container, "image") == brokenImage
+	})
+}

@@ -1,0 +1,99 @@
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"maps"
+	"os"
+	"os/signal"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/reckon-dev/reckon/workers/sim"
+)
+
+// listed is how many failures of each guarantee the summary shows.
+const listed = 20
+
+func main() {
+	options := sim.SoakOptions{}
+	flag.Uint64Var(&options.FirstSeed, "from", 1, "the first seed")
+	flag.IntVar(&options.Seeds, "seeds", 1000, "how many seeds to play")
+	flag.IntVar(&options.Parallel, "parallel", runtime.GOMAXPROCS(0), "how many seeds to play at once")
+	until := flag.String("until", "", "stop at the first seed that breaks this `guarantee`")
+	explain := flag.Uint64("explain", 0, "shrink this `seed`'s failure, and tell its story")
+	verbose := flag.Bool("v", false, "tell the whole story, with every record")
+	flag.Parse()
+	if flag.NArg() > 0 || options.Seeds < 1 || options.FirstSeed < 1 {
+		fmt.Fprintln(os.Stderr, "soak takes only flags, and -from and -seeds must be at least 1; see -help")
+		os.Exit(2)
+	}
+	debug.SetGCPercent(sim.GCPercent)
+
+	var passed bool
+	if *explain != 0 {
+		passed = tell(*explain, *verbose)
+	} else {
+		passed = soak(options, *until)
+	}
+	if !passed {
+		os.Exit(1)
+	}
+}
+
+func soak(options sim.SoakOptions, until string) (passed bool) {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	options.Failed = func(failure sim.Failure) bool {
+		fmt.Fprintf(os.Stderr, "seed %d: %s: %s\n", failure.Seed, failure.Guarantee, firstLine(failure.Message))
+		return failure.Guarantee != until
+	}
+	began := time.Now()
+	report := sim.Soak(ctx, options)
+
+	byGuarantee := map[string][]sim.Failure{}
+	for _, failure := range report.Failures {
+		byGuarantee[failure.Guarantee] = append(byGuarantee[failure.Guarantee], failure)
+	}
+	for _, guarantee := range slices.Sorted(maps.Keys(byGuarantee)) {
+		failures := byGuarantee[guarantee]
+		fmt.Printf("%s: %d\n", guarantee, len(failures))
+		for _, failure := range failures[:min(len(failures), listed)] {
+			fmt.Printf("  %d: %s\n", failure.Seed, firstLine(failure.Message))
+		}
+	}
+	fmt.Printf("%d seeds from %d on %d Workflows, with %d user actions and %d faults, in %s: %d failed\n",
+		report.Seeds, options.FirstSeed, report.Workflows, sum(report.Actions), sum(report.Faults), time.Since(began).Round(time.Second), len(report.Failures))
+	return len(report.Failures) == 0 && report.Seeds == options.Seeds
+}
+
+func tell(seed uint64, verbose bool) (passed bool) {
+	failure := sim.Explain(seed, verbose)
+	if failure == nil {
+		fmt.Printf("Seed %d passes\n", seed)
+		return true
+	}
+	fmt.Printf("%s\nSeed %d, cut down from %d moves to %d:\n", failure.Workflow, seed, failure.Moves, failure.Kept)
+	for _, line := range failure.Story {
+		fmt.Printf("%8.3fs  %-10s %s\n", line.Seconds, line.Actor, line.Text)
+	}
+	fmt.Printf("\nFailed %s: %s\n", failure.Guarantee, failure.Message)
+	return false
+}
+
+func firstLine(text string) string {
+	line, _, _ := strings.Cut(text, "\n")
+	return line
+}
+
+func sum(counts map[string]int) (total int) {
+	for _, count := range counts {
+		total += count
+	}
+	return total
+}

@@ -1,0 +1,137 @@
+package sim
+
+import (
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/workers/internal/model"
+)
+
+// These are the stories that generated Workflows have found.
+
+var (
+	volume   = resourceDesign{sort: aClaim, id: "volume", name: "volume"}
+	settings = resourceDesign{sort: aConfigMap, id: "settings", name: "settings"}
+)
+
+func designOf(resources ...resourceDesign) design { return design{resources: resources} }
+
+// childOf finds the object of a resource of the first instance.
+func (s scene) childOf(r resourceDesign) *model.Object {
+	kind := model.Text(s.suite.design.template(r), "kind")
+	return s.hub.Find(model.Key{Kind: kind, Namespace: defaultNamespace, Name: "a-" + r.name})
+}
+
+func (s scene) remove(object *model.Object) {
+	s.user(s.hub).Remove(object, metav1.DeletePropagationBackground)
+}
+
+func (s scene) set(field string, value any) {
+	s.t.Helper()
+	if err := s.user(s.hub).Edit(s.instance(), func(tree map[string]any) { model.Set(tree, value, "spec", field) }); err != nil {
+		s.t.Fatal(err)
+	}
+}
+
+func TestATeardownKeepsDataOnceARestoreHasTakenTheDeletionBack(t *testing.T) {
+	d := designOf(volume)
+	d.plans = []planDesign{{name: "delete", steps: []stepDesign{{sort: aSleep, name: "pause"}}}}
+	directDesign(t, d, func(s scene) {
+		s.settle()
+		restore := s.backUp()
+		s.remove(s.instance())
+		s.await("a teardown that sleeps", func(*model.Object) bool { return s.state().Teardown() != nil && len(s.tasks) == 0 })
+		s.bridge().deaf++
+		restore()
+		s.settle()
+		s.bridge().deaf--
+	})
+}
+
+func TestOrphaningIsNoticedWhileTheOnlyOwnedChildIsMissing(t *testing.T) {
+	directDesign(t, designOf(settings, volume), func(s scene) {
+		s.settle()
+		s.stopAll()
+		s.remove(s.childOf(settings))
+		s.orphan()
+		s.startAll()
+	})
+}
+
+func TestARestartWritesNothingForDataThatLeftTheSelector(t *testing.T) {
+	d := designOf(volume)
+	d.attached = true
+	directDesign(t, d, func(s scene) {
+		s.settle()
+		s.toggleSelector(s.random)
+	})
+}
+
+func TestAManualObjectThatIsFoundAfterAWipeGoesInOrder(t *testing.T) {
+	d := designOf(settings, resourceDesign{sort: aConfigMap, id: "extra", name: "extra", manual: true, after: settings.id})
+	d.plans = []planDesign{{name: "deploy", steps: []stepDesign{{sort: anApply, name: "all"}}}}
+	directDesign(t, d, func(s scene) {
+		s.settle()
+		s.rollBack(&model.Log{})
+	})
+}
+
+func TestARestartRecordsNothingAboutAKindThatAnEditHasRemoved(t *testing.T) {
+	d := designOf(resourceDesign{sort: aNamespace, id: "space", name: "space"}, volume)
+	d.edits = []editDesign{{sort: removeResource, resource: "space"}}
+	directDesign(t, d, func(s scene) {
+		s.settle()
+		s.revise(s.suite.revisions[0], s.random)
+	})
+}
+
+func TestASuccessorDoesNotWaitForALateCreateThatIsKept(t *testing.T) {
+	confirmed := settings
+	confirmed.deletion = policyConfirm
+	directDesign(t, designOf(confirmed), func(s scene) {
+		s.traps = []trap{{fault: faultLateCall, mishap: landLate, classes: writes, only: "apply ConfigMap/a-settings"}}
+		s.await("a create that is held up", func(*model.Object) bool { return len(s.alarms) > 0 })
+		land := s.alarms[0].ring
+		s.alarms = nil
+		s.settle()
+		s.remove(s.instance())
+		s.settle()
+		land()
+	})
+}
+
+func TestAClaimThatIsMissingAfterAWipeIsNotReplacedUnaskedByAChange(t *testing.T) {
+	directDesign(t, designOf(volume), func(s scene) {
+		s.settle()
+		s.stopAll()
+		s.remove(s.childOf(volume))
+		s.set("value", "two")
+		s.rollBack(&model.Log{})
+	})
+}
+
+func TestAnObjectThatAPlanHasDeletedAndCannotMakeAgainIsNotReady(t *testing.T) {
+	d := designOf(resourceDesign{sort: aSecretCopy, id: "token", name: "token"})
+	d.plans = []planDesign{{name: "rotate", steps: []stepDesign{{sort: aRemake, name: "drop", resource: "token"}}}}
+	directDesign(t, d, func(s scene) {
+		s.settle()
+		s.remove(s.hub.Find(model.Key{Kind: "Secret", Namespace: defaultNamespace, Name: "source"}))
+		s.request(s.checker.lives[0], events.Request{Action: events.ActionRun, Plan: "rotate"})
+	})
+}
+
+func TestOrphaningIsNoticedDuringTheTeardownOfWhatLeftTheSelector(t *testing.T) {
+	d := designOf(volume)
+	d.attached = true
+	d.plans = []planDesign{{name: "delete", steps: []stepDesign{{sort: aSleep, name: "pause"}}}}
+	directDesign(t, d, func(s scene) {
+		s.settle()
+		s.toggleSelector(s.random)
+		s.await("a teardown that sleeps", func(*model.Object) bool { return s.state().Teardown() != nil && len(s.tasks) == 0 })
+		s.stopAll()
+		s.orphan()
+		s.startAll()
+	})
+}
