@@ -63,7 +63,7 @@ func (l *look) storedCheckpoint(ctx context.Context, revision *workflow.Revision
 }
 
 func (l *look) learnCheckpoint(ctx context.Context, turn *engine.Turn) error {
-	revision := l.revisionInForce()
+	revision := l.revision()
 	if revision == nil || !l.object.Exists() || turn.Ended {
 		return nil
 	}
@@ -141,7 +141,7 @@ func (l *look) writeCompanion(ctx context.Context, checkpoint *events.Checkpoint
 
 // removeCompanion is for an object that lives on. Otherwise the garbage collector does it.
 func (l *look) removeCompanion(ctx context.Context) error {
-	revision := l.revisionInForce()
+	revision := l.revision()
 	if revision == nil || !needsCompanion(revision) || !l.object.Exists() {
 		return nil
 	}

@@ -150,7 +150,7 @@ func (l *look) examine(ctx context.Context, turn *engine.Turn, entry *engine.Ent
 	if err != nil {
 		return found, err
 	}
-	found.sight = events.Sight{Stamp: stamp.Command, Terminating: object.Terminating() && !entry.Deleting, OwnsData: l.ownsData(ref, object.Labels)}
+	found.sight = events.Sight{Stamp: stamp.Command, Terminating: object.Terminating() && !entry.Deleting, OwnsData: l.ownsData(ref, object.Metadata)}
 	executor.NoteDrift(&found.sight, entry.Applied, entry.Fingerprint, fields)
 	if entry.Job.Over() {
 		found.sight.Verdict = events.Verdict{Ready: !entry.Job.Failed, Failed: entry.Job.Failed}
@@ -265,7 +265,7 @@ func (l *look) listStamped(ctx context.Context) (listed []*projections.Copy, err
 	if !l.listChildren {
 		return nil, nil
 	}
-	revision := l.revisionInForce()
+	revision := l.revision()
 	if revision == nil {
 		return nil, nil
 	}

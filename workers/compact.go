@@ -5,11 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/reckon-dev/reckon/engine"
-	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
 )
 
@@ -108,25 +106,4 @@ func snapshotsIn(records []events.Stored) []snapshot {
 		}
 	}
 	return found
-}
-
-// shedRevisions forgets the compiled revisions that nothing has needed, or
-// asked for, since the last call. It needs the lock.
-func (w *Worker) shedRevisions() {
-	unused := map[string]bool{}
-	for hash := range w.revisions {
-		unused[hash] = true
-	}
-	for _, d := range w.definitions {
-		delete(unused, d.revision.Hash)
-	}
-	for _, n := range w.names {
-		for _, inc := range n.incarnations {
-			for _, inputs := range inc.state.InPlay() {
-				delete(unused, inputs.Revision)
-			}
-		}
-	}
-	maps.DeleteFunc(w.revisions, func(hash string, _ *workflow.Revision) bool { return unused[hash] && w.unusedRevisions[hash] })
-	w.unusedRevisions = unused
 }

@@ -39,7 +39,8 @@ func (l *look) nameCycle(ctx context.Context, revision *workflow.Revision, waiti
 		standing := projections.StandingOf(state)
 		switch revision, next = nil, standing.Object; {
 		case state.Awaited.Reason != "" && standing.Problem == state.Awaited:
-			if l.locked(func() { revision = l.definitions[state.Instance.Workflow].revision }); revision == nil {
+			revision = l.revisionOfOther(state)
+			if revision == nil {
 				return waiting, nil
 			}
 		case need == needsField || state.Objects.Get(next) == nil:
@@ -92,14 +93,7 @@ func needOf(revision *workflow.Revision, object events.Ref) (most need) {
 
 // livingOwnKind reads the state of an instance whose status is Reckon's, or gives nil.
 func (w *Worker) livingOwnKind(ctx context.Context, ref events.Ref) (*engine.State, error) {
-	var definer string
-	w.locked(func() {
-		for _, d := range w.governing(ref) {
-			if !d.revision.Attached {
-				definer = d.revision.Name
-			}
-		}
-	})
+	definer := w.definerOf(ref)
 	if definer == "" || ref.Target != events.Local {
 		return nil, nil
 	}

@@ -186,8 +186,8 @@ func (l *look) trimDamage(ctx context.Context, snapshot uint64) {
 func (l *look) outliveRevision(ctx context.Context, missed error) error {
 	inc, now := l.inc, l.config.Now()
 	for _, inputs := range inc.state.InPlay() {
-		_, err := l.revision(ctx, inputs.Revision)
-		if !errors.Is(err, events.ErrNotStored) || l.definition.revision == nil {
+		_, err := l.loadRevision(ctx, inputs.Revision)
+		if !errors.Is(err, events.ErrNotStored) || !l.definition.exists() {
 			continue
 		}
 		if inc.revisionMissed.IsZero() {

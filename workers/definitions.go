@@ -1,12 +1,15 @@
 package workers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"time"
+
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/engine/workflow"
@@ -17,20 +20,56 @@ import (
 	"github.com/reckon-dev/reckon/workers/controllers"
 )
 
-// definition is what a Workflow's instances should run. Revision is nil if there is no such Workflow.
+// definition is what a Workflow says. The zero value means that there is no such Workflow.
 type definition struct {
-	revision    *workflow.Revision
+	// latest is the Workflow's newest good revision. Only this file reads it: an instance's comes from revisionFor.
+	latest      *workflow.Revision
 	terminating bool
 	// version is the Workflow's resource version.
 	version uint64
 }
 
-func (d definition) governs(ref events.Ref) bool {
-	return d.revision != nil && d.revision.Kind.Group == ref.Group && d.revision.Kind.Kind == ref.Kind
+// knownInstance is what the choice of an instance's revision may rest on.
+type knownInstance struct {
+	// metadata is the live object's, and is zero if the object is gone or has not been read.
+	metadata kube.Metadata
+	// recorded is the revision of the newest inputs in its history, or nil.
+	recorded *workflow.Revision
 }
 
-// revision compiles a stored revision once.
-func (w *Worker) revision(ctx context.Context, hash string) (*workflow.Revision, error) {
+// revisionFor chooses the revision that an instance is to run. With its Workflow gone, an instance keeps the one that it has, if any.
+func (d definition) revisionFor(instance knownInstance) *workflow.Revision {
+	return cmp.Or(d.latest, instance.recorded)
+}
+
+// revision is [definition.revisionFor] the look's own instance.
+func (l *look) revision() *workflow.Revision {
+	return l.definition.revisionFor(knownInstance{l.object.Metadata, l.recorded})
+}
+
+func (d definition) exists() bool { return d.latest != nil }
+
+func (d definition) governs(ref events.Ref) bool {
+	return d.exists() && d.latest.Kind.Group == ref.Group && d.latest.Kind.Kind == ref.Kind
+}
+
+// selects reports whether the Workflow applies to an object of its kind.
+func (d definition) selects(object kube.Metadata) bool {
+	return d.exists() && !d.terminating && d.revisionFor(knownInstance{metadata: object}).Selector.Matches(labels.Set(object.Labels))
+}
+
+// wants reports whether an object should have an incarnation under this Workflow, or has one to finish.
+func (d definition) wants(object kube.Object) bool {
+	return d.exists() && object.HasFinalizer(controllers.FinalizerFor(d.latest)) || object.Exists() && !object.Terminating() && d.selects(object.Metadata)
+}
+
+// instanceOf identifies an object as an instance of this Workflow. The version is the one that its CRD serves now.
+func (d definition) instanceOf(ref events.Ref, uid string) events.Instance {
+	return events.Instance{Ref: ref, Version: d.latest.Kind.Version, UID: uid, Workflow: d.latest.Name}
+}
+
+// loadRevision compiles a stored revision once.
+func (w *Worker) loadRevision(ctx context.Context, hash string) (*workflow.Revision, error) {
 	if known := w.loadedRevision(hash); known != nil {
 		return known, nil
 	}
@@ -106,16 +145,16 @@ func (w *Worker) define(ctx context.Context, name string, object kube.Object) (d
 	next := definition{terminating: object.Terminating(), version: object.Version()}
 	if hash := controllers.RevisionOf(object); object.Exists() && hash != "" {
 		var err error
-		if next.revision, err = w.revision(ctx, hash); err != nil {
+		if next.latest, err = w.loadRevision(ctx, hash); err != nil {
 			return next, err
 		}
 	}
 	w.locked(func() {
 		last := w.definitions[name]
-		if w.definitions[name] = next; next.revision == nil {
+		if w.definitions[name] = next; next.latest == nil {
 			delete(w.definitions, name)
 		}
-		if last.revision == next.revision && last.terminating == next.terminating {
+		if last.latest == next.latest && last.terminating == next.terminating {
 			return
 		}
 		for _, held := range w.world.Select(func(held *projections.Copy) bool {
@@ -171,4 +210,93 @@ func (w *Worker) busy(ctx context.Context, workflowName string) (bool, error) {
 		return nil
 	})
 	return slices.ContainsFunc(slices.Collect(maps.Values(live)), func(state *engine.State) bool { return !state.Ended }), err
+}
+
+// shedRevisions forgets the compiled revisions that nothing has needed, or
+// asked for, since the last call. It needs the lock.
+func (w *Worker) shedRevisions() {
+	unused := map[string]bool{}
+	for hash := range w.revisions {
+		unused[hash] = true
+	}
+	for _, d := range w.definitions {
+		delete(unused, d.latest.Hash)
+	}
+	for _, n := range w.names {
+		for _, inc := range n.incarnations {
+			for _, inputs := range inc.state.InPlay() {
+				delete(unused, inputs.Revision)
+			}
+		}
+	}
+	maps.DeleteFunc(w.revisions, func(hash string, _ *workflow.Revision) bool { return unused[hash] && w.unusedRevisions[hash] })
+	w.unusedRevisions = unused
+}
+
+// madeBy finds the workflows that manage what a revision makes, however indirectly.
+func (w *Worker) madeBy(revision *workflow.Revision) map[string]bool {
+	reached := map[string]bool{}
+	w.locked(func() {
+		for next := []*workflow.Revision{revision}; len(next) > 0; next = next[1:] {
+			for _, resource := range next[0].Resources {
+				for name, d := range w.definitions {
+					if resource.Targets == nil && !reached[name] && d.governs(events.Ref{Group: resource.Kind.Group, Kind: resource.Kind.Kind}) {
+						reached[name], next = true, append(next, d.latest)
+					}
+				}
+			}
+		}
+	})
+	return reached
+}
+
+// ownsData reports whether an object is an instance of a workflow that makes objects which hold data, however indirectly.
+func (w *Worker) ownsData(ref events.Ref, object kube.Metadata) bool {
+	var definitions []definition
+	if ref.Target == events.Local {
+		w.locked(func() { definitions = w.governing(ref) })
+	}
+	return slices.ContainsFunc(definitions, func(d definition) bool {
+		revision := d.revisionFor(knownInstance{metadata: object})
+		if !revision.Selector.Matches(labels.Set(object.Labels)) {
+			return false
+		}
+		revisions, nested := []*workflow.Revision{revision}, w.madeBy(revision)
+		w.locked(func() {
+			for name, other := range w.definitions {
+				if nested[name] && other.latest.Selector.Empty() {
+					revisions = append(revisions, other.latest)
+				}
+			}
+		})
+		return slices.ContainsFunc(revisions, func(revision *workflow.Revision) bool {
+			return slices.ContainsFunc(revision.Resources, engine.MayHoldData)
+		})
+	})
+}
+
+// definerOf names the Workflow that defines an object's kind, and so writes its status. It is empty if there is none.
+func (w *Worker) definerOf(ref events.Ref) (name string) {
+	w.locked(func() {
+		for _, d := range w.governing(ref) {
+			if !d.latest.Attached {
+				name = d.latest.Name
+			}
+		}
+	})
+	return name
+}
+
+// revisionOfOther is [definition.revisionFor] an instance of which only the state is at hand. It is nil if its Workflow is gone.
+func (w *Worker) revisionOfOther(state *engine.State) *workflow.Revision {
+	var d definition
+	w.locked(func() { d = w.definitions[state.Instance.Workflow] })
+	if !d.exists() {
+		return nil
+	}
+	var instance knownInstance
+	if state.Desired != nil {
+		instance.recorded = w.loadedRevision(state.Desired.Revision)
+	}
+	return d.revisionFor(instance)
 }

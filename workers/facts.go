@@ -46,12 +46,12 @@ func (l *look) gather(ctx context.Context, turn *engine.Turn) error {
 
 func (l *look) loadRevisions(ctx context.Context, turn *engine.Turn) error {
 	for i, inputs := range turn.InPlay() {
-		revision, err := l.revision(ctx, inputs.Revision)
+		revision, err := l.loadRevision(ctx, inputs.Revision)
 		if err != nil {
 			return err
 		}
 		if i == 0 {
-			l.pinned = revision
+			l.recorded = revision
 		}
 	}
 	return nil
@@ -116,10 +116,10 @@ func (l *look) detached(ctx context.Context, turn *engine.Turn) (bool, error) {
 		return false, nil
 	}
 	believed := turn.Deletion != nil && turn.Deletion.Detached
-	revision, d := l.revisionInForce(), l.definition
+	revision := l.revision()
 	detached := revision == nil && believed
 	if revision != nil && revision.Attached {
-		detached = d.revision == nil || d.terminating || !revision.Selector.Matches(labels.Set(l.object.Labels))
+		detached = !l.definition.selects(l.object.Metadata)
 	}
 	if detached == believed && (detached || !turn.Ended) || l.reread && l.definitionReread {
 		return detached, nil

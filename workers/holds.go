@@ -22,7 +22,7 @@ type heldObject struct {
 }
 
 func (w *Worker) holdController(as string) controllers.Holds {
-	return controllers.Holds{Cluster: w.config.Cluster.As(as), Revision: w.revision}
+	return controllers.Holds{Cluster: w.config.Cluster.As(as), Revision: w.loadRevision}
 }
 
 // holdLabels are those that the inputs still in play need.

@@ -35,7 +35,7 @@ type awaited events.Problem
 func (a awaited) Error() string { return a.Message }
 
 func (l *look) learnInputs(ctx context.Context, turn *engine.Turn) error {
-	revision := l.revisionInForce()
+	revision := l.revision()
 	l.live = nil
 	// A teardown keeps the inputs that it has, unless it lost them or its plan has since been corrected.
 	teardown := turn.Teardown()

@@ -25,7 +25,7 @@ func (l *look) locate(ctx context.Context) error {
 	if !l.definitionReread {
 		l.locked(func() { l.definition = l.definitions[instance.Workflow] })
 	}
-	if l.definition.revision != nil && !l.definition.governs(instance.Ref) {
+	if l.definition.exists() && !l.definition.governs(instance.Ref) {
 		l.definition = definition{} // the Workflow was made again for another kind
 	}
 	// Once the cluster has been asked, only a later version can be news.
@@ -58,8 +58,8 @@ func (l *look) setObject(object kube.Object) {
 
 func (l *look) instanceName() kube.Name {
 	instance := l.instance()
-	if revision := l.definition.revision; revision != nil {
-		return executor.NameOf(instance.Ref, revision.Kind.Version)
+	if l.definition.exists() {
+		instance = l.definition.instanceOf(instance.Ref, instance.UID)
 	}
 	return executor.NameOf(instance.Ref, instance.Version)
 }
@@ -148,14 +148,6 @@ func (l *look) editMetadata(ctx context.Context, edit metadataEdit) error {
 	return nil
 }
 
-// revisionInForce is the newest revision that the incarnation knows of, or nil.
-func (l *look) revisionInForce() *workflow.Revision {
-	if l.definition.revision != nil {
-		return l.definition.revision
-	}
-	return l.pinned
-}
-
 func (l *look) withFinalizer(revision *workflow.Revision) *[]string {
 	finalizer := controllers.FinalizerFor(revision)
 	if l.object.Terminating() || l.object.HasFinalizer(finalizer) {
@@ -167,7 +159,7 @@ func (l *look) withFinalizer(revision *workflow.Revision) *[]string {
 
 // secure does what must come before any command: the finalizer, and then the checkpoint.
 func (l *look) secure(ctx context.Context) error {
-	revision, state := l.revisionInForce(), l.inc.state
+	revision, state := l.revision(), l.inc.state
 	if !l.object.Exists() || revision == nil || state.Ended {
 		return nil
 	}
@@ -228,7 +220,7 @@ func (l *look) tidy(ctx context.Context) error {
 	if state.Ended {
 		// Which finalizer is the workflow's does not depend on a revision, and none may be left.
 		own := []string{controllers.FinalizerFor(&workflow.Revision{Name: state.Instance.Workflow, Attached: true})}
-		if revision := l.revisionInForce(); revision != nil && !revision.Attached || revision == nil && !l.Defines(state.Instance.Group, state.Instance.Kind) {
+		if revision := l.revision(); revision != nil && !revision.Attached || revision == nil && !l.Defines(state.Instance.Group, state.Instance.Kind) {
 			own = append(own, controllers.TeardownFinalizer)
 		}
 		kept := slices.DeleteFunc(slices.Clone(l.object.Finalizers), func(name string) bool { return slices.Contains(own, name) })

@@ -7,10 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/labels"
-
 	"github.com/reckon-dev/reckon/engine"
-	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/controllers"
@@ -77,57 +74,16 @@ func (l *look) removes(ctx context.Context, ref events.Ref, object kube.Metadata
 	if stamp, own := l.ownStamp(ref, kube.Object{Metadata: object}); own {
 		return !stamp.Retain, nil
 	}
-	if revision := l.revisionInForce(); revision == nil || len(l.madeBy(revision)) == 0 {
+	if revision := l.revision(); revision == nil || len(l.madeBy(revision)) == 0 {
 		return false, nil
 	}
 	line, err := l.ancestors(ctx, ref, object)
 	return slices.ContainsFunc(line, func(a ancestor) bool { return a.removes && a.state.Instance.Incarnation() == l.inc.id.Incarnation }), err
 }
 
-// madeBy finds the workflows that manage what a revision makes, however indirectly.
-func (w *Worker) madeBy(revision *workflow.Revision) map[string]bool {
-	reached := map[string]bool{}
-	w.locked(func() {
-		for next := []*workflow.Revision{revision}; len(next) > 0; next = next[1:] {
-			for _, resource := range next[0].Resources {
-				for name, d := range w.definitions {
-					if resource.Targets == nil && !reached[name] && d.governs(events.Ref{Group: resource.Kind.Group, Kind: resource.Kind.Kind}) {
-						reached[name], next = true, append(next, d.revision)
-					}
-				}
-			}
-		}
-	})
-	return reached
-}
-
-// ownsData reports whether an object is an instance of a workflow that makes objects which hold data, however indirectly.
-func (w *Worker) ownsData(ref events.Ref, objectLabels map[string]string) bool {
-	var definitions []definition
-	if ref.Target == events.Local {
-		w.locked(func() { definitions = w.governing(ref) })
-	}
-	return slices.ContainsFunc(definitions, func(d definition) bool {
-		if !d.revision.Selector.Matches(labels.Set(objectLabels)) {
-			return false
-		}
-		revisions, nested := []*workflow.Revision{d.revision}, w.madeBy(d.revision)
-		w.locked(func() {
-			for name, other := range w.definitions {
-				if nested[name] && other.revision.Selector.Empty() {
-					revisions = append(revisions, other.revision)
-				}
-			}
-		})
-		return slices.ContainsFunc(revisions, func(revision *workflow.Revision) bool {
-			return slices.ContainsFunc(revision.Resources, engine.MayHoldData)
-		})
-	})
-}
-
 // recursiveLineage gives the instance's ancestors if its kind can make itself. Other kinds cost no read.
 func (l *look) recursiveLineage(ctx context.Context) ([]ancestor, error) {
-	revision := l.revisionInForce()
+	revision := l.revision()
 	if l.object.Labels[events.LabelIncarnation] == "" || revision == nil || !l.madeBy(revision)[revision.Name] {
 		return nil, nil
 	}

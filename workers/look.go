@@ -7,14 +7,11 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/labels"
-
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/clock"
 	"github.com/reckon-dev/reckon/internal/kube"
-	"github.com/reckon-dev/reckon/workers/controllers"
 )
 
 const (
@@ -66,7 +63,7 @@ func (w *Worker) beginLook(key events.Key) (incarnations []*incarnation, object 
 	w.locked(func() {
 		for _, d := range definitions {
 			if d.wants(object) {
-				instance := events.Instance{Ref: ref, Version: d.revision.Kind.Version, UID: object.UID, Workflow: d.revision.Name}
+				instance := d.instanceOf(ref, object.UID)
 				w.track(instance.History()).instance = instance
 			}
 		}
@@ -76,12 +73,6 @@ func (w *Worker) beginLook(key events.Key) (incarnations []*incarnation, object 
 		}
 	})
 	return incarnations, object, distrust
-}
-
-// wants reports whether an object should have an incarnation under this workflow, or has one to finish.
-func (d definition) wants(object kube.Object) bool {
-	return object.HasFinalizer(controllers.FinalizerFor(d.revision)) ||
-		object.Exists() && !object.Terminating() && !d.terminating && d.revision.Selector.Matches(labels.Set(object.Labels))
 }
 
 func (w *Worker) endLook(key events.Key) {
@@ -120,8 +111,8 @@ type look struct {
 	// rewound means that the world is ahead of the cluster, which has been restored.
 	rewound    bool
 	definition definition
-	// pinned is the revision of the history's newest inputs.
-	pinned *workflow.Revision
+	// recorded is the revision of the history's newest inputs.
+	recorded *workflow.Revision
 	// definitionReread means that the definition came from the cluster.
 	definitionReread bool
 	// current means that, in this round, the state is known to be the history's newest.
@@ -193,7 +184,7 @@ func (l *look) round(ctx context.Context) error {
 	if err := l.locate(ctx); err != nil {
 		return err
 	}
-	if inc.state.Position == 0 && (l.definition.revision == nil || !l.definition.wants(l.object)) {
+	if inc.state.Position == 0 && !l.definition.wants(l.object) {
 		l.mayForget = true
 		return nil
 	}

@@ -26,7 +26,7 @@ func (l *look) learnHowDeleted(ctx context.Context, turn *engine.Turn) error {
 		return nil
 	}
 	// If every object has an owner reference and only deletes follow, the first of them finds that out by itself.
-	revision := l.revisionInForce()
+	revision := l.revision()
 	if len(turn.Undo) == 0 && (revision == nil || revision.Plan("delete") == nil) && !hasUnowned(turn.State) {
 		return nil
 	}

@@ -38,7 +38,7 @@ func NewPreviewer(cluster kube.Cluster, revision *workflow.Revision, earlier eng
 // Preview takes an incarnation's state, which is empty but for its instance if
 // it is yet to begin, and its live object. If the inputs cannot be gathered it says why.
 func (p *Previewer) Preview(ctx context.Context, state *engine.State, object kube.Object) (engine.Forecast, events.Problem, error) {
-	l := &look{Worker: p.worker, object: object, definition: definition{revision: p.revision}}
+	l := &look{Worker: p.worker, object: object, definition: definition{latest: p.revision}}
 	l.locked(func() { l.inc = l.track(state.Instance.History()) })
 	l.inc.instance = state.Instance
 	turn := engine.Begin(state, "", state.Time, "")

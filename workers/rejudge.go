@@ -75,7 +75,7 @@ func (l *look) judge(ctx context.Context, entry *engine.Entry, version string, f
 
 // userOf is who reads an object's pods. An entry that was rebuilt from its stamp does not say who made it.
 func (l *look) userOf(entry *engine.Entry) string {
-	if revision := l.revisionInForce(); entry.Applied == nil && entry.As == "" && revision != nil {
+	if revision := l.revision(); entry.Applied == nil && entry.As == "" && revision != nil {
 		return revision.User
 	}
 	return entry.As

@@ -39,7 +39,7 @@ type progress struct {
 
 // report brings the instance up to date with its history, once there is nothing more to do for now.
 func (l *look) report(ctx context.Context) error {
-	state, revision := l.inc.state, l.revisionInForce()
+	state, revision := l.inc.state, l.revision()
 	if state.Ended {
 		if err := cmp.Or(l.removeCompanion(ctx), l.removeDependent(ctx)); err != nil {
 			return err

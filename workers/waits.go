@@ -15,7 +15,7 @@ import (
 
 // learnWaitValues tells the turn what wait steps read of the instance and its uses. That is no input, so it starts no run.
 func (l *look) learnWaitValues(ctx context.Context, turn *engine.Turn) error {
-	revision := l.revisionInForce()
+	revision := l.revision()
 	if revision == nil || !l.object.Exists() || turn.Ended {
 		return nil
 	}
