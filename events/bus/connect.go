@@ -17,6 +17,8 @@ import (
 	"github.com/nats-io/nats.go"
 )
 
+const connectTimeout = 5 * time.Second
+
 // Options say how to reach external servers. The JetStream domain is an option of the store.
 type Options struct {
 	// URL is one server, or several with commas between them.
@@ -89,7 +91,7 @@ func unreachable(err error) bool {
 func connectionSettings(name string, logger *slog.Logger) []nats.Option {
 	return []nats.Option{
 		nats.Name(cmp.Or(name, "reckon")),
-		nats.Timeout(5 * time.Second),
+		nats.Timeout(connectTimeout),
 		nats.MaxReconnects(-1),
 		nats.ReconnectWait(250 * time.Millisecond),
 		nats.ReconnectBufSize(-1),

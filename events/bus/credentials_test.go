@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -115,4 +117,38 @@ func TestCredentialsAreFoundInTheDataDirectoryOrElseTheCluster(t *testing.T) {
 	}
 	wantRefusal(t, read(embedded.URL()), "no Secret")
 	wantRefusal(t, read(embedded.URL(), "another cluster's"), "may serve another cluster")
+}
+
+// A port-forward to a busy node accepts a connection and may then say nothing.
+func TestAMissedGreetingIsNotTakenForAServerWithoutPasswords(t *testing.T) {
+	embedded := embedListening(t, t.TempDir())
+	forward := must(net.Listen("tcp", "127.0.0.1:0"))
+	defer forward.Close()
+	go func() {
+		for first := true; ; first = false {
+			client, err := forward.Accept()
+			if err != nil {
+				return
+			}
+			if first {
+				client.Close()
+				continue
+			}
+			server := must(net.Dial("tcp", strings.TrimPrefix(embedded.URL(), "nats://")))
+			relay := func(to, from net.Conn) {
+				_, _ = io.Copy(to, from)
+				to.Close()
+			}
+			go relay(server, client)
+			go relay(client, server)
+		}
+	}()
+	login := bus.Login{User: bus.Reader, FromCluster: func(context.Context, bus.User) ([]string, error) {
+		return []string{embedded.Credentials().Password(bus.Reader)}, nil
+	}}
+	conn, err := bus.Connect(t.Context(), bus.Options{URL: forward.Addr().String(), Login: login, Wait: true})
+	if err != nil {
+		t.Fatal(err)
+	}
+	conn.Close()
 }

@@ -24,9 +24,8 @@ var ErrNoCredentials = errors.New("it is Reckon's embedded server, and no creden
 const (
 	// embeddedName starts the name of an embedded server. The rest is its data directory,
 	// which is how a command finds the credentials. Only their owner can read them there.
-	embeddedName     = "reckon:"
-	greetingPatience = 2 * time.Second
-	maxGreeting      = 64 << 10
+	embeddedName = "reckon:"
+	maxGreeting  = 64 << 10
 )
 
 func serverName(dataDir string) string {
@@ -48,7 +47,10 @@ func (o Options) connect(ctx context.Context, settings []nats.Option) (*nats.Con
 	if address == nil {
 		return nats.Connect(o.URL, settings...)
 	}
-	dataDir, embedded := greet(ctx, address)
+	dataDir, embedded, err := greet(ctx, address)
+	if err != nil {
+		return nil, err // Going on with no password would report a slow server as one that refuses us.
+	}
 	if !embedded {
 		return nats.Connect(o.URL, settings...)
 	}
@@ -102,26 +104,29 @@ func (o Options) addressForLogin() *url.URL {
 }
 
 // greet reads the line with which a server meets a client, before any login.
-func greet(ctx context.Context, address *url.URL) (dataDir string, embedded bool) {
-	dialer := net.Dialer{Timeout: greetingPatience}
+func greet(ctx context.Context, address *url.URL) (dataDir string, embedded bool, err error) {
+	dialer := net.Dialer{Timeout: connectTimeout}
 	conn, err := dialer.DialContext(ctx, "tcp", address.Host)
 	if err != nil {
-		return "", false
+		return "", false, fmt.Errorf("%w: %w", nats.ErrNoServers, err)
 	}
 	defer conn.Close()
-	_ = conn.SetReadDeadline(time.Now().Add(greetingPatience)) // If it fails, so does the read.
-	line, _ := bufio.NewReader(io.LimitReader(conn, maxGreeting)).ReadString('\n')
+	_ = conn.SetReadDeadline(time.Now().Add(connectTimeout)) // If it fails, so does the read.
+	line, err := bufio.NewReader(io.LimitReader(conn, maxGreeting)).ReadString('\n')
+	if err != nil {
+		return "", false, fmt.Errorf("waiting for its greeting: %w", err)
+	}
 	var info struct {
 		Name string `json:"server_name"`
 	}
 	if json.Unmarshal([]byte(strings.TrimPrefix(line, "INFO ")), &info) != nil {
-		return "", false
+		return "", false, nil
 	}
 	escaped, embedded := strings.CutPrefix(info.Name, embeddedName)
 	if peer, ok := conn.RemoteAddr().(*net.TCPAddr); ok && peer.IP.IsLoopback() {
 		dataDir, _ = url.PathUnescape(escaped)
 	}
-	return dataDir, embedded
+	return dataDir, embedded, nil
 }
 
 // passwordIn believes a server about its data directory only if that directory names the server's port.
