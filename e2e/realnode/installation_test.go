@@ -52,7 +52,7 @@ func install(t *testing.T, kubeconfig string) *installation {
 	if !u.exists("namespace/" + systemNamespace) {
 		u.must(os.CopyFS(filepath.Join(in.dir, "deploy/charts"), os.DirFS(repository+"/deploy/charts")))
 		u.must(os.WriteFile(filepath.Join(in.dir, "workflow.yaml"), []byte(u.read("examples/webapp/workflow.yaml")), 0o600))
-		u.follow("docs/deploying.md", "Installing")
+		u.follow("docs/operating.md", "Installing")
 	}
 	u.connect()
 	return in
