@@ -5,19 +5,6 @@ import (
 	"time"
 )
 
-// Decisions are what the engine concluded from the facts.
-var decisions = []Event{
-	ConfirmationAsked{}, RunStarted{}, RunSucceeded{}, RunFailed{}, RunSuperseded{}, RunParked{}, RunResumed{},
-	StepStarted{}, StepWaited{}, StepApproved{}, StepRetried{}, StepSucceeded{}, StepSkipped{}, StepFailed{},
-	ItemFinished{}, BatchStarted{}, BatchFinished{}, TargetDeferred{}, TargetCaughtUp{},
-	CommandIssued{}, CommandDropped{}, ObjectConfirmed{}, ObjectJudged{}, ObjectForgotten{}, DriftReported{},
-	JobFinished{}, JobExpired{}, PlanQueued{}, PlanDequeued{}, PlanScheduled{}, RequestAnswered{},
-	Suspended{}, Resumed{}, AdoptionAllowed{}, CorrectionsReset{}, Abandoned{}, Recovered{}, Checkpointed{}, Ended{},
-	ApplyHeld{},
-	RevisionAdvanced{}, StepRenamed{}, OverlayLeft{}, JobRecovered{},
-	ResourcesJudged{}, OutageJudged{},
-}
-
 // Purpose is why a run exists, which decides what follows its steps and what may interrupt it.
 type Purpose string
 

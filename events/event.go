@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"slices"
 
 	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -18,9 +17,6 @@ var asStored = jsonv2.JoinOptions(jsonv1.DefaultOptionsV1(), jsonv1.ReportErrors
 // Event is a fact or a decision: a value, never a pointer, of one of this package's
 // types. A later release may add types, so a switch over them needs a default.
 type Event interface{ isEvent() }
-
-// TypeOf gives the name under which an event is stored, which is that of its Go type.
-func TypeOf(event Event) string { return reflect.TypeOf(event).Name() }
 
 // List is a sequence of events. In JSON each is an object with a "type" beside its own fields.
 type List []Event
@@ -40,16 +36,15 @@ func (l List) MarshalJSON() ([]byte, error) {
 func (l List) write(out *bytes.Buffer) error {
 	out.WriteByte('[')
 	for i, event := range l {
-		// A pointer to an event satisfies the interface too, and could never be read back.
-		eventType := reflect.TypeOf(event)
-		if event == nil || eventTypes[eventType.Name()] != eventType {
+		name := TypeOf(event)
+		if name == "" {
 			return fmt.Errorf("%T cannot be stored: an event is a value of one of the types in package events", event)
 		}
 		if i > 0 {
 			out.WriteByte(',')
 		}
 		out.WriteString(typePrefix)
-		out.WriteString(eventType.Name())
+		out.WriteString(name)
 		out.WriteByte('"')
 		start := out.Len()
 		if err := jsonv2.MarshalWrite(out, event, asStored); err != nil {
@@ -87,8 +82,8 @@ func (l *listed) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
 	}
 	rest, usual := bytes.CutPrefix(item, []byte(typePrefix))
 	name, _, _ := bytes.Cut(rest, []byte(`"`))
-	eventType, known := eventTypes[string(name)]
-	if !usual || !known {
+	zero := eventsByName[string(name)]
+	if !usual || zero == nil {
 		var head struct {
 			Type string `json:"type"`
 		}
@@ -98,13 +93,14 @@ func (l *listed) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
 		if head.Type == "" {
 			return errors.New("an event has no type")
 		}
-		if eventType, known = eventTypes[head.Type]; !known {
+		zero = eventsByName[head.Type]
+		if zero == nil {
 			return fmt.Errorf("event type %q: %w", head.Type, ErrNewerFormat)
 		}
 	}
-	event := reflect.New(eventType)
+	event := reflect.New(reflect.TypeOf(zero))
 	if err := jsonv2.Unmarshal(item, event.Interface(), asStored); err != nil {
-		return fmt.Errorf("%s: %w", eventType.Name(), err)
+		return fmt.Errorf("%s: %w", TypeOf(zero), err)
 	}
 	l.event, _ = event.Elem().Interface().(Event)
 	return nil
@@ -120,14 +116,6 @@ func listOf(items []listed) List {
 	}
 	return list
 }
-
-var eventTypes = func() map[string]reflect.Type {
-	types := map[string]reflect.Type{}
-	for _, event := range slices.Concat(facts, decisions) {
-		types[TypeOf(event)] = reflect.TypeOf(event)
-	}
-	return types
-}()
 
 // event is embedded by every type that is an [Event].
 type event struct{}

@@ -2,17 +2,6 @@ package events
 
 import "encoding/json"
 
-// Facts are what a worker learned from outside. Each says how things stand,
-// never that something was seen to change.
-var facts = []Event{
-	InstanceSeen{}, InputsChanged{}, InputsAwaited{}, KindsResolved{}, TargetSeen{}, DeletionSeen{}, ReturnSeen{},
-	ObjectSeen{}, ObjectMissed{}, ObjectFound{}, CommandDoubted{}, CommandTried{}, RequestSeen{}, CheckpointFound{},
-	DependentMade{}, RetentionSeen{},
-	SourcesRotated{},
-	WaitValuesSeen{},
-	StatusTried{},
-}
-
 // Problem is why something waits or has failed. The zero value is no problem.
 type Problem struct {
 	Reason  Reason `json:"reason,omitempty"`

@@ -4,9 +4,10 @@ import (
 	"encoding/json"
 	"errors"
 	"reflect"
-	"slices"
 	"strings"
 	"testing"
+
+	"github.com/reckon-dev/reckon/internal/storedtest"
 )
 
 // fill sets every field to something other than its zero value.
@@ -45,7 +46,7 @@ func fill(value reflect.Value) {
 
 // Two embedded structs with one field name would silently lose both.
 func TestEveryFieldOfEveryEventIsStored(t *testing.T) {
-	for _, empty := range slices.Concat(facts, decisions) {
+	for _, empty := range eventsByName {
 		filled := reflect.New(reflect.TypeOf(empty)).Elem()
 		fill(filled)
 		event, _ := filled.Interface().(Event)
@@ -58,6 +59,25 @@ func TestEveryFieldOfEveryEventIsStored(t *testing.T) {
 		if err != nil || !reflect.DeepEqual(got.Facts[1], event) || TypeOf(got.Facts[0]) != TypeOf(empty) {
 			t.Errorf("%s came back as %+v (%v) from %s", TypeOf(empty), got.Facts, err, data)
 		}
+	}
+}
+
+func TestEachTypeOfEventHasOneStoredName(t *testing.T) {
+	for name, event := range eventsByName {
+		if TypeOf(event) != name {
+			t.Errorf("%T is stored as both %s and %s", event, name, TypeOf(event))
+		}
+	}
+}
+
+// A field with no name in its tag is stored under its Go name, and renaming it would lose what was stored.
+func TestEveryStoredFieldIsNamedByItsTag(t *testing.T) {
+	stored := []any{Record{}, Observation{}, Cursor{}, HistoryID{}}
+	for _, event := range eventsByName {
+		stored = append(stored, event)
+	}
+	for _, field := range storedtest.Untagged(stored...) {
+		t.Errorf("%s is stored, so it needs a name in a json tag", field)
 	}
 }
 

@@ -1,0 +1,87 @@
+package events
+
+import "reflect"
+
+// eventsByName gives each type of event the name under which it is stored.
+// A Go type may be renamed. A stored name is never changed or reused.
+var eventsByName = map[string]Event{
+	// Facts are what a worker learned. Each says how things are, never that something was seen to change.
+	"CheckpointFound": CheckpointFound{},
+	"CommandDoubted":  CommandDoubted{},
+	"CommandTried":    CommandTried{},
+	"DeletionSeen":    DeletionSeen{},
+	"DependentMade":   DependentMade{},
+	"InputsAwaited":   InputsAwaited{},
+	"InputsChanged":   InputsChanged{},
+	"InstanceSeen":    InstanceSeen{},
+	"KindsResolved":   KindsResolved{},
+	"ObjectFound":     ObjectFound{},
+	"ObjectMissed":    ObjectMissed{},
+	"ObjectSeen":      ObjectSeen{},
+	"RequestSeen":     RequestSeen{},
+	"RetentionSeen":   RetentionSeen{},
+	"ReturnSeen":      ReturnSeen{},
+	"SourcesRotated":  SourcesRotated{},
+	"StatusTried":     StatusTried{},
+	"TargetSeen":      TargetSeen{},
+	"WaitValuesSeen":  WaitValuesSeen{},
+
+	// Decisions are what the engine concluded from the facts.
+	"Abandoned":         Abandoned{},
+	"AdoptionAllowed":   AdoptionAllowed{},
+	"ApplyHeld":         ApplyHeld{},
+	"BatchFinished":     BatchFinished{},
+	"BatchStarted":      BatchStarted{},
+	"Checkpointed":      Checkpointed{},
+	"CommandDropped":    CommandDropped{},
+	"CommandIssued":     CommandIssued{},
+	"ConfirmationAsked": ConfirmationAsked{},
+	"CorrectionsReset":  CorrectionsReset{},
+	"DriftReported":     DriftReported{},
+	"Ended":             Ended{},
+	"ItemFinished":      ItemFinished{},
+	"JobExpired":        JobExpired{},
+	"JobFinished":       JobFinished{},
+	"JobRecovered":      JobRecovered{},
+	"ObjectConfirmed":   ObjectConfirmed{},
+	"ObjectForgotten":   ObjectForgotten{},
+	"ObjectJudged":      ObjectJudged{},
+	"OutageJudged":      OutageJudged{},
+	"OverlayLeft":       OverlayLeft{},
+	"PlanDequeued":      PlanDequeued{},
+	"PlanQueued":        PlanQueued{},
+	"PlanScheduled":     PlanScheduled{},
+	"Recovered":         Recovered{},
+	"RequestAnswered":   RequestAnswered{},
+	"ResourcesJudged":   ResourcesJudged{},
+	"Resumed":           Resumed{},
+	"RevisionAdvanced":  RevisionAdvanced{},
+	"RunFailed":         RunFailed{},
+	"RunParked":         RunParked{},
+	"RunResumed":        RunResumed{},
+	"RunStarted":        RunStarted{},
+	"RunSucceeded":      RunSucceeded{},
+	"RunSuperseded":     RunSuperseded{},
+	"StepApproved":      StepApproved{},
+	"StepFailed":        StepFailed{},
+	"StepRenamed":       StepRenamed{},
+	"StepRetried":       StepRetried{},
+	"StepSkipped":       StepSkipped{},
+	"StepStarted":       StepStarted{},
+	"StepSucceeded":     StepSucceeded{},
+	"StepWaited":        StepWaited{},
+	"Suspended":         Suspended{},
+	"TargetCaughtUp":    TargetCaughtUp{},
+	"TargetDeferred":    TargetDeferred{},
+}
+
+var namesByType = func() map[reflect.Type]string {
+	names := make(map[reflect.Type]string, len(eventsByName))
+	for name, event := range eventsByName {
+		names[reflect.TypeOf(event)] = name
+	}
+	return names
+}()
+
+// TypeOf gives the name under which an event is stored. It is empty for a value that cannot be stored, such as a pointer to an event.
+func TypeOf(event Event) string { return namesByType[reflect.TypeOf(event)] }

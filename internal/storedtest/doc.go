@@ -1,0 +1,2 @@
+// Package storedtest checks the Go types whose JSON is stored.
+package storedtest
