@@ -150,7 +150,7 @@ func (l *look) examine(ctx context.Context, turn *engine.Turn, entry *engine.Ent
 	if err != nil {
 		return found, err
 	}
-	found.sight = events.Sight{Stamp: stamp.Command, Terminating: object.Terminating() && !entry.Deleting, OwnsData: l.ownsData(ref, object.Metadata)}
+	found.sight = events.Sight{Stamp: stamp.Command, Terminating: object.Terminating() && !entry.Deleting, OwnsData: l.OwnsData(ref, object.Metadata)}
 	executor.NoteDrift(&found.sight, entry.Applied, entry.Fingerprint, fields)
 	if entry.Job.Over() {
 		found.sight.Verdict = events.Verdict{Ready: !entry.Job.Failed, Failed: entry.Job.Failed}

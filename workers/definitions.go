@@ -250,8 +250,8 @@ func (w *Worker) madeBy(revision *workflow.Revision) map[string]bool {
 	return reached
 }
 
-// ownsData reports whether an object is an instance of a workflow that makes objects which hold data, however indirectly.
-func (w *Worker) ownsData(ref events.Ref, object kube.Metadata) bool {
+// OwnsData reports whether an object is an instance of a workflow that makes objects which hold data, however indirectly.
+func (w *Worker) OwnsData(ref events.Ref, object kube.Metadata) bool {
 	var definitions []definition
 	if ref.Target == events.Local {
 		w.locked(func() { definitions = w.governing(ref) })

@@ -60,6 +60,8 @@ func (t *try) whyGuarded(ctx context.Context, stamp events.Stamp) (string, error
 		return "", nil
 	case stamp.Confirm || desired != nil && desired.Confirm || t.command.Object.HoldsData():
 		return "it holds data", nil
+	case t.OwnsData != nil && t.OwnsData(t.command.Object, t.live.Metadata):
+		return "its own workflow makes objects that hold data", nil
 	}
 	claim, err := t.ownedClaim(ctx)
 	if claim == "" {

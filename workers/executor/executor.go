@@ -47,6 +47,8 @@ type Executor struct {
 	Random io.Reader
 	// OwnKind reports whether a workflow defines a kind. It may be nil.
 	OwnKind func(group, kind string) bool
+	// OwnsData reports whether an object is an instance whose teardown would destroy data. It may be nil.
+	OwnsData func(ref events.Ref, object kube.Metadata) bool
 
 	conditionKinds conditionKinds
 }

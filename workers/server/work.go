@@ -97,6 +97,6 @@ func (s *session) newWorker(buckets []uint8) *workers.Worker {
 		config.Buckets = buckets
 	}
 	worker := workers.New(config)
-	local.OwnKind = worker.Defines
+	local.OwnKind, local.OwnsData = worker.Defines, worker.OwnsData
 	return worker
 }

@@ -135,3 +135,15 @@ func TestOrphaningIsNoticedDuringTheTeardownOfWhatLeftTheSelector(t *testing.T) 
 		s.startAll()
 	})
 }
+
+func TestAnInstanceWithDataIsKeptAlthoughItsCreationWasNeverRecorded(t *testing.T) {
+	d := designOf(resourceDesign{sort: anInstance, id: "part", name: "part"})
+	d.attached = true
+	d.plans = []planDesign{{name: "delete", steps: []stepDesign{{sort: aSleep, name: "pause"}}}}
+	directDesign(t, d, func(s scene) {
+		s.await("a Part", func(object *model.Object) bool { return object.Key.Kind == "Part" })
+		s.stopAll()
+		s.toggleSelector(s.random)
+		s.startAll()
+	})
+}
