@@ -25,7 +25,6 @@ import (
 	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers"
-	"github.com/reckon-dev/reckon/workers/controllers"
 	"github.com/reckon-dev/reckon/workers/executor"
 )
 
@@ -69,11 +68,11 @@ func (b *bench) timeRuns(ctx context.Context, conn *nats.Conn, table *report.Tab
 }
 
 func (r *instantReckon) start(ctx context.Context, group *errgroup.Group, logger *slog.Logger) {
-	source := func(role events.Role, kind kube.Kind) bridge.Source {
-		return bridge.Source{Watch: events.Watch{Target: events.Local, Role: role, Group: kind.Group, Kind: kind.Kind}, Version: kind.Version}
+	source := func(role events.Role, kind kube.Kind) events.Source {
+		return events.Source{Watch: events.Watch{Target: events.Local, Role: role, Group: kind.Group, Kind: kind.Kind}, Version: kind.Version}
 	}
 	watches := bridge.New(bridge.Config{Cluster: r.cluster, Log: r.store, Logger: logger})
-	watches.Set([]bridge.Source{source(events.RoleShared, controllers.WorkflowKind), source(events.RoleInstance, trioKind), source(events.RoleChild, configMapKind)})
+	watches.Set([]events.Source{source(events.RoleShared, events.WorkflowKind), source(events.RoleInstance, trioKind), source(events.RoleChild, configMapKind)})
 	local := &executor.Executor{Cluster: r.cluster}
 	worker := workers.New(workers.Config{
 		Log: r.store, Cluster: r.cluster, Logger: logger, Executor: func(string) workers.Executor { return local },
@@ -108,10 +107,10 @@ func (r *instantReckon) define(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if _, err := r.cluster.Create(ctx, kube.Name{Kind: controllers.WorkflowKind, Name: "trio"}, manifest, false); err != nil {
+	if _, err := r.cluster.Create(ctx, kube.Name{Kind: events.WorkflowKind, Name: "trio"}, manifest, false); err != nil {
 		return err
 	}
-	return r.awaitReady(ctx, controllers.WorkflowKind, 1)
+	return r.awaitReady(ctx, events.WorkflowKind, 1)
 }
 
 func (r *instantReckon) measure(ctx context.Context, table *report.Table, count int) error {

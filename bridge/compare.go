@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/clock"
 )
 
 // Compare lists the source, publishes how it differs from the log, and moves
@@ -154,6 +153,6 @@ func (t *Tracker) forgetTombstones(ctx context.Context, log *recorded, cluster l
 	// The rest bring the next comparison forward, unless the log keeps what it is told to forget.
 	if len(expired) > mostForgotten && expired[0].UID != t.firstForgotten {
 		t.firstForgotten = expired[0].UID
-		t.compareAt = clock.Earliest(t.compareAt, now.Add(rivalPeriods*t.config.CursorPeriod))
+		t.compareAt = events.Earliest(t.compareAt, now.Add(rivalPeriods*t.config.CursorPeriod))
 	}
 }

@@ -10,13 +10,6 @@ import (
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
-// Source is a watch, and the API version in which its objects are wanted.
-// Where that is empty or not served, they come in the preferred version.
-type Source struct {
-	events.Watch
-	Version string
-}
-
 // Log is where observations and cursors are kept.
 type Log interface {
 	// Publish returns once the observation is stored.
@@ -91,12 +84,12 @@ func (c Config) WithDefaults() Config {
 	return c
 }
 
-func (s Source) kind() kube.Kind {
+func kindOf(s events.Source) kube.Kind {
 	return kube.Kind{Group: s.Group, Version: s.Version, Kind: s.Kind}
 }
 
-func (s Source) query() kube.Query {
-	query := kube.Query{Kind: s.kind(), MetadataOnly: s.Role == events.RoleReference}
+func queryOf(s events.Source) kube.Query {
+	query := kube.Query{Kind: kindOf(s), MetadataOnly: s.Role == events.RoleReference}
 	if s.Role == events.RoleChild {
 		query.LabelSelector = events.LabelInstance
 	}

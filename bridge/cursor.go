@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/clock"
 )
 
 // rivalPeriods is how many cursor periods pass between noticing another bridge
@@ -14,7 +13,7 @@ import (
 const rivalPeriods = 30
 
 func (t *Tracker) saveSoon(now time.Time) {
-	t.saveAt = clock.Earliest(t.saveAt, now.Add(t.config.CursorPeriod))
+	t.saveAt = events.Earliest(t.saveAt, now.Add(t.config.CursorPeriod))
 }
 
 // SaveCursor stores the cursor if it has moved. It looks at the stored one
@@ -46,7 +45,7 @@ func (t *Tracker) displaced(compareAt time.Time) {
 	if t.cause == Periodic {
 		t.cause = Displaced
 	}
-	t.compareAt = clock.Earliest(t.compareAt, compareAt)
+	t.compareAt = events.Earliest(t.compareAt, compareAt)
 }
 
 func (t *Tracker) storeCursor(ctx context.Context) error {

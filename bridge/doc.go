@@ -1,6 +1,6 @@
 // Package bridge turns Kubernetes watches into observations on a log.
 //
-// A [Bridge] runs one list-then-watch loop for each [Source]. Each loop drives
+// A [Bridge] runs one list-then-watch loop for each [events.Source]. Each loop drives
 // a [Tracker], which holds all of the logic and is synchronous, so that a
 // simulator can drive it too.
 //

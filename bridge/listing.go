@@ -44,7 +44,7 @@ func (t *Tracker) listEnough(ctx context.Context, log *recorded) (listing, error
 	switch {
 	case log.epoch == 0:
 		have = allObjects
-	case t.cause == Expired || t.source.query().MetadataOnly:
+	case t.cause == Expired || queryOf(t.source).MetadataOnly:
 		have = missingObjects
 	case t.source.Role == events.RoleInstance && (t.cause == Started || t.cause == Interrupted):
 		// A CRD's new defaults change its objects but not their versions, and end its watches.
@@ -68,10 +68,10 @@ func (t *Tracker) listEnough(ctx context.Context, log *recorded) (listing, error
 func (t *Tracker) list(ctx context.Context, log *recorded, wanted detail) (listing, error) {
 	var result listing
 	var unreadable error
-	query := t.source.query()
+	query := queryOf(t.source)
 	query.MetadataOnly = query.MetadataOnly || wanted == outlines
 	query.Each = func(object kube.Object) {
-		seen, routed := t.source.observe(object)
+		seen, routed := observe(t.source, object)
 		if !routed {
 			return
 		}

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 )
 
 // throttle refuses the first list, as the API server's flow control does, and notes when each came.
@@ -45,7 +45,7 @@ func TestRetryAfterIsObeyed(t *testing.T) {
 				server.next = next
 				return server
 			})
-			r.config.Cluster = must(kube.New(config))(t)
+			r.config.Cluster = must(kubeclient.New(config))(t)
 			_, stop := r.start()
 			r.expect("Compared")
 			stop()

@@ -16,7 +16,7 @@ import (
 )
 
 func (t *Tracker) publishEvent(ctx context.Context, event kube.Event) error {
-	observation, routed := t.source.observe(event.Object)
+	observation, routed := observe(t.source, event.Object)
 	name := objectName{observation.Namespace, observation.Name}
 	if owner, known := t.owners[name]; known && (!routed || owner != observation.Instance) {
 		left := observation
@@ -70,7 +70,7 @@ func (t *Tracker) publish(ctx context.Context, observation events.Observation) e
 
 // observe says that an object was seen, without its body. It reports false for
 // a child whose label names no instance.
-func (s Source) observe(object kube.Object) (observation events.Observation, routed bool) {
+func observe(s events.Source, object kube.Object) (observation events.Observation, routed bool) {
 	observation = events.Observation{
 		Watch: s.Watch, Change: events.Seen,
 		Namespace: object.Namespace, Name: object.Name, UID: object.UID, ResourceVersion: object.Version(),
@@ -101,7 +101,7 @@ func (t *Tracker) publishable(object kube.Object) (json.RawMessage, error) {
 		if len(t.config.Redactor.Key) == 0 {
 			return nil, errors.New("a Secret cannot be published without a redaction key")
 		}
-		if object, err = t.config.Redactor.Redact(t.source.kind(), object); err != nil {
+		if object, err = t.config.Redactor.Redact(kindOf(t.source), object); err != nil {
 			return nil, err
 		}
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/reckon-dev/reckon/events/bus/bustest"
 	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 )
 
 func must[T any](value T, err error) func(*testing.T) T {
@@ -36,9 +37,9 @@ type rig struct {
 	t       *testing.T
 	cluster *clustertest.Cluster
 	proxy   *clustertest.Proxy
-	direct  *kube.Client
+	direct  *kubeclient.Client
 	log     *tappedLog
-	source  bridge.Source
+	source  events.Source
 	config  bridge.Config
 }
 
@@ -80,9 +81,9 @@ func openStore(t *testing.T) *store.Store {
 }
 
 func newRig(t *testing.T, cluster *clustertest.Cluster, role events.Role) *rig {
-	r := &rig{t: t, cluster: cluster, proxy: cluster.Proxy(t), direct: must(kube.New(cluster.Config()))(t), log: &tappedLog{Store: openStore(t)}}
-	r.source = bridge.Source{Version: "v1", Watch: events.Watch{Target: events.Local, Role: role, Group: "g" + uuid.NewString()[:8] + ".test", Kind: "Thing"}}
-	r.config = bridge.Config{Cluster: must(kube.New(r.proxy.Config()))(t), Log: r.log, CursorPeriod: 20 * time.Millisecond}
+	r := &rig{t: t, cluster: cluster, proxy: cluster.Proxy(t), direct: must(kubeclient.New(cluster.Config()))(t), log: &tappedLog{Store: openStore(t)}}
+	r.source = events.Source{Version: "v1", Watch: events.Watch{Target: events.Local, Role: role, Group: "g" + uuid.NewString()[:8] + ".test", Kind: "Thing"}}
+	r.config = bridge.Config{Cluster: must(kubeclient.New(r.proxy.Config()))(t), Log: r.log, CursorPeriod: 20 * time.Millisecond}
 	return r
 }
 
@@ -139,7 +140,7 @@ func (r *rig) remove(name string) {
 
 func (r *rig) start() (b *bridge.Bridge, stop func()) {
 	b = bridge.New(r.config)
-	b.Set([]bridge.Source{r.source})
+	b.Set([]events.Source{r.source})
 	ctx, cancel := context.WithCancel(r.t.Context())
 	done := make(chan error, 1)
 	go func() { done <- b.Run(ctx) }()

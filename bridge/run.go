@@ -32,7 +32,7 @@ type Bridge struct {
 	changed chan struct{}
 
 	mu       sync.Mutex
-	wanted   map[events.Watch]Source
+	wanted   map[events.Watch]events.Source
 	problems map[events.Watch]error
 }
 
@@ -43,8 +43,8 @@ func New(config Config) *Bridge {
 
 // Set says which watches are wanted from now on, before or during Run. Those
 // that stay are not disturbed. Of two sources for one watch, the first counts.
-func (b *Bridge) Set(sources []Source) {
-	wanted := make(map[events.Watch]Source, len(sources))
+func (b *Bridge) Set(sources []events.Source) {
+	wanted := make(map[events.Watch]events.Source, len(sources))
 	for _, source := range sources {
 		if _, repeated := wanted[source.Watch]; !repeated {
 			wanted[source.Watch] = source
@@ -74,7 +74,7 @@ func (b *Bridge) Run(ctx context.Context) error {
 		stop context.CancelFunc
 		done chan struct{}
 	}
-	loops := map[Source]loop{}
+	loops := map[events.Source]loop{}
 	for {
 		b.mu.Lock()
 		wanted := b.wanted

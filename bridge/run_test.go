@@ -111,7 +111,7 @@ func TestAnIdleWatchAsksForNothing(t *testing.T) {
 	r.expect("Compared")
 	r.awaitWatch(1)
 	r.proxy.Reset()
-	b.Set([]bridge.Source{r.source, r.source})
+	b.Set([]events.Source{r.source, r.source})
 	clustertest.Consistently(t, "quiet", time.Second, func() error {
 		if sent, published := r.proxy.Requests(clustertest.Match{}), r.log.all(); len(sent)+len(published) > 0 {
 			return fmt.Errorf("sent %v and published %v", sent, published)

@@ -10,7 +10,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/clock"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
@@ -29,7 +28,7 @@ const (
 // watch, calls Interrupt, and begins again with Open.
 type Tracker struct {
 	config Config
-	source Source
+	source events.Source
 
 	// cursor is how far the log has acknowledged, and saved is what was last stored.
 	cursor, saved events.Cursor
@@ -54,7 +53,7 @@ type Tracker struct {
 type objectName struct{ namespace, name string }
 
 // NewTracker makes no call to the cluster or the log.
-func NewTracker(config Config, source Source) *Tracker {
+func NewTracker(config Config, source events.Source) *Tracker {
 	config = config.WithDefaults()
 	config.Logger = config.Logger.With("target", source.Target, "role", source.Role, "group", source.Group, "kind", source.Kind)
 	return &Tracker{config: config, source: source, cause: Started, owners: map[objectName]events.Key{}}
@@ -69,7 +68,7 @@ func (t *Tracker) Open(ctx context.Context) (kube.Watcher, error) {
 		}
 	}
 	if t.unserved && t.config.Now().Before(t.compareAt) {
-		if _, err := t.config.Cluster.Resolve(ctx, t.source.kind()); err != nil {
+		if _, err := t.config.Cluster.Resolve(ctx, kindOf(t.source)); err != nil {
 			return nil, err
 		}
 	}
@@ -78,7 +77,7 @@ func (t *Tracker) Open(ctx context.Context) (kube.Watcher, error) {
 			return nil, err
 		}
 	}
-	watcher, err := t.config.Cluster.Watch(ctx, t.source.query(), t.cursor.ResourceVersion)
+	watcher, err := t.config.Cluster.Watch(ctx, queryOf(t.source), t.cursor.ResourceVersion)
 	if err != nil {
 		return nil, fmt.Errorf("watching: %w", err)
 	}
@@ -87,15 +86,15 @@ func (t *Tracker) Open(ctx context.Context) (kube.Watcher, error) {
 	t.saveSoon(now)
 	if t.cause == Started || t.cause == Interrupted {
 		// A watch that keeps breaking must not put the comparison off for ever.
-		t.replayUntil = clock.Earliest(t.replayUntil, now.Add(longestReplay))
-		t.compareAt = clock.Earliest(t.replayUntil, now.Add(replayPause))
+		t.replayUntil = events.Earliest(t.replayUntil, now.Add(longestReplay))
+		t.compareAt = events.Earliest(t.replayUntil, now.Add(replayPause))
 	}
 	if t.compareDue(now) {
 		watcher.Close()
 		if err := t.Compare(ctx); err != nil {
 			return nil, err
 		}
-		return t.config.Cluster.Watch(ctx, t.source.query(), t.cursor.ResourceVersion)
+		return t.config.Cluster.Watch(ctx, queryOf(t.source), t.cursor.ResourceVersion)
 	}
 	return watcher, nil
 }
@@ -129,7 +128,7 @@ func (t *Tracker) Handle(ctx context.Context, event kube.Event) error {
 	now := t.config.Now()
 	t.silentAt = now.Add(t.config.Silence)
 	if !t.replayUntil.IsZero() {
-		t.compareAt = clock.Earliest(t.replayUntil, now.Add(replayPause))
+		t.compareAt = events.Earliest(t.replayUntil, now.Add(replayPause))
 	}
 	version := event.Object.Version()
 	if version <= t.cursor.ResourceVersion {
@@ -169,7 +168,7 @@ func cannotResume(err error) bool {
 
 // Due is when Tick next has something to do for an open watch.
 func (t *Tracker) Due() time.Time {
-	return clock.Earliest(t.saveAt, clock.Earliest(t.compareAt, t.silentAt))
+	return events.Earliest(t.saveAt, events.Earliest(t.compareAt, t.silentAt))
 }
 
 // Tick does what is due. If it says to reopen, the driver closes the watch and

@@ -14,7 +14,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/authoring/rbac"
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 	"github.com/reckon-dev/reckon/projections/inspect"
 	"github.com/reckon-dev/reckon/workers/server/servertest"
 )
@@ -115,7 +115,7 @@ func (o office) bind(user string, role rbacv1.ClusterRole) {
 func (o office) ask(user, name string, request events.Request) (engine.Answer, error) {
 	ctx, config := o.t.Context(), rest.CopyConfig(o.Config())
 	config.Impersonate.UserName = user
-	cluster, err := kube.New(config)
+	cluster, err := kubeclient.New(config)
 	if err != nil {
 		return engine.Answer{}, err
 	}

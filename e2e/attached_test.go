@@ -17,7 +17,7 @@ import (
 
 	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 	"github.com/reckon-dev/reckon/projections/inspect"
 	"github.com/reckon-dev/reckon/workers/server/servertest"
 )
@@ -159,7 +159,7 @@ spec:
 	east, west := gateways[0], gateways[1]
 	east.AwaitReady()
 	west.AwaitReady()
-	client, err := kube.New(rig.Config())
+	client, err := kubeclient.New(rig.Config())
 	if err != nil {
 		t.Fatal(err)
 	}

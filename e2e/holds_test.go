@@ -14,7 +14,6 @@ import (
 	"github.com/reckon-dev/reckon/deploy/local/devcluster"
 	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/workers/controllers"
 	"github.com/reckon-dev/reckon/workers/server/servertest"
 )
 
@@ -124,7 +123,7 @@ func newHolder(rig *servertest.Rig, name, of string) servertest.Object {
 
 func isHeld(want bool) func(*unstructured.Unstructured) error {
 	return func(object *unstructured.Unstructured) error {
-		return servertest.Equal("held", slices.Contains(object.GetFinalizers(), controllers.HoldFinalizer), want)
+		return servertest.Equal("held", slices.Contains(object.GetFinalizers(), events.HoldFinalizer), want)
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 	"github.com/reckon-dev/reckon/deploy/local/devcluster"
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 	"github.com/reckon-dev/reckon/projections"
 	"github.com/reckon-dev/reckon/projections/diagnose"
 	"github.com/reckon-dev/reckon/projections/inspect"
@@ -258,7 +258,7 @@ func TestAStatefulSetsPodThatStillRunsIsOnlyNamed(t *testing.T) {
 
 func (k widgets) why(w widget) projections.Cause {
 	k.t.Helper()
-	cluster, err := kube.New(k.Config())
+	cluster, err := kubeclient.New(k.Config())
 	if err != nil {
 		k.t.Fatal(err)
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 	"github.com/reckon-dev/reckon/workers"
 	"github.com/reckon-dev/reckon/workers/executor"
 	"github.com/reckon-dev/reckon/workers/server"
@@ -33,7 +34,7 @@ func (silentFeed) FollowObservations(ctx context.Context, _ []uint8, _ func(even
 // startBridgeOnly returns what makes workers on a log of the test's own.
 func startBridgeOnly(t testing.TB, rig *servertest.Rig) func(workers.Log) *workers.Worker {
 	rig.Start(func(config *server.Config) { config.Feed = func(workers.Feed) workers.Feed { return silentFeed{} } })
-	cluster, err := kube.New(rig.Config())
+	cluster, err := kubeclient.New(rig.Config())
 	local := &executor.Executor{Cluster: cluster}
 	if err == nil {
 		local.Redactor, err = kube.LoadRedactor(t.Context(), cluster, server.DefaultNamespace)

@@ -9,7 +9,6 @@ import (
 
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
-	"github.com/reckon-dev/reckon/workers/executor"
 )
 
 var errSecretChanged = errors.New("it has changed since it was last observed")
@@ -37,7 +36,7 @@ func withAnnotations(fields map[string]any, readable map[string]string, names []
 
 // readAnnotations asks the cluster for the named annotations of a Secret, where the world has only their hashes.
 func (l *look) readAnnotations(ctx context.Context, ref events.Ref, seen kube.Metadata, fields map[string]any, names []string) (map[string]any, error) {
-	name := executor.NameOf(ref, "v1")
+	name := ref.KubeName("v1")
 	hashed := func(annotation string) bool { return kube.IsRedacted(seen.Annotations[annotation]) }
 	if !name.IsSecret() || ref.Target != events.Local || !slices.ContainsFunc(names, hashed) {
 		return fields, nil

@@ -9,6 +9,7 @@ import (
 
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 )
 
 const (
@@ -22,7 +23,7 @@ type dryRunner interface {
 	TryMerge(ctx context.Context, name kube.Name, body []byte) error
 }
 
-var _ dryRunner = (*kube.Client)(nil)
+var _ dryRunner = (*kubeclient.Client)(nil)
 
 // checkAuthor marks a request whose author nothing has checked, and refuses an approval
 // that went round the policy. It fails only for an approval, which must not be guessed about.

@@ -169,14 +169,14 @@ func (l *look) examine(ctx context.Context, turn *engine.Turn, entry *engine.Ent
 		if fields, err = l.readAnnotations(ctx, ref, object.Metadata, fields, annotations); err != nil {
 			return found, err
 		}
-		found.sight.Values = encode(paths.Project(readable(fields)))
+		found.sight.Values = encode(paths.Project(engine.Readable(fields)))
 	}
 	return found, nil
 }
 
 // going reports whether all of a delete has happened to an object.
 func going(object kube.Object) bool {
-	return object.Terminating() && !object.HasFinalizer(executor.JobFinalizer)
+	return object.Terminating() && !object.HasFinalizer(events.JobFinalizer)
 }
 
 func sameSight(a, b events.Sight) bool {

@@ -11,7 +11,6 @@ import (
 
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/clock"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/projections"
 	"github.com/reckon-dev/reckon/workers/executor"
@@ -148,7 +147,7 @@ func (l *look) isDue(command *engine.Pending, now time.Time) bool {
 			return true
 		}
 	}
-	l.wake = clock.Earliest(l.wake, last.next)
+	l.wake = events.Earliest(l.wake, last.next)
 	return false
 }
 

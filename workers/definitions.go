@@ -169,7 +169,7 @@ func (w *Worker) define(ctx context.Context, name string, object kube.Object) (d
 // rereadDefinition asks the cluster, for a conclusion that must not rest on a lagging world.
 func (w *Worker) rereadDefinition(ctx context.Context, name string) (definition, error) {
 	sighting := w.sight(events.RoleShared, workflowRef(name))
-	object, err := w.config.Cluster.Get(ctx, kube.Name{Kind: controllers.WorkflowKind, Name: name})
+	object, err := w.config.Cluster.Get(ctx, kube.Name{Kind: events.WorkflowKind, Name: name})
 	if err != nil && !kube.Absent(err) {
 		return definition{}, err
 	}

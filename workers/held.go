@@ -20,7 +20,7 @@ func (l *look) heldBy(ctx context.Context, last events.Problem) (events.Problem,
 	if ring := l.ownersRing(line); ring != "" {
 		return events.Problem{Reason: events.ReasonCycle, Message: ring + abandonOne}, nil
 	}
-	if err != nil || !l.object.HasFinalizer(controllers.HoldFinalizer) {
+	if err != nil || !l.object.HasFinalizer(events.HoldFinalizer) {
 		return events.Problem{}, err
 	}
 	// Naming the same user for as long as it stays keeps the cost of each departure flat.

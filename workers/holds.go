@@ -11,7 +11,6 @@ import (
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/controllers"
-	"github.com/reckon-dev/reckon/workers/executor"
 )
 
 // heldObject is an object that an instance should hold, as its query last gave it.
@@ -76,7 +75,7 @@ func (l *look) acquireHolds(ctx context.Context, turn *engine.Turn, revision *wo
 	}
 	marked := map[query]bool{}
 	for _, held := range lacking {
-		err := l.holdController(revision.User).Acquire(ctx, executor.NameOf(held.Object, held.query.kind.Version), held.seen, revision.Name, l.config.NewID())
+		err := l.holdController(revision.User).Acquire(ctx, held.Object.KubeName(held.query.kind.Version), held.seen, revision.Name, l.config.NewID())
 		switch {
 		case errors.Is(err, controllers.ErrNotHoldable) && l.holding(turn.State, held.Hold, held.seen): // it only had its label to put back
 		case errors.Is(err, controllers.ErrNotHoldable):
@@ -141,7 +140,7 @@ func (w *Worker) releaseHold(ctx context.Context, ref events.Ref) error {
 	if !worthTrying {
 		return nil
 	}
-	if err := w.holdController("").Release(ctx, executor.NameOf(ref, "")); err != nil {
+	if err := w.holdController("").Release(ctx, ref.KubeName("")); err != nil {
 		return fmt.Errorf("releasing %s: %w", ref, err)
 	}
 	return nil

@@ -35,7 +35,7 @@ func (x *holdIndex) update(ref events.Ref, before, after kube.Metadata) []string
 		x.users[uid][ref] = controllers.User{Ref: ref, Metadata: after}
 		concerned = append(concerned, uid)
 	}
-	if delete(x.held, before.UID); after.HasFinalizer(controllers.HoldFinalizer) {
+	if delete(x.held, before.UID); after.HasFinalizer(events.HoldFinalizer) {
 		x.held[after.UID] = ref
 		concerned = append(concerned, after.UID)
 	}

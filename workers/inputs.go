@@ -7,24 +7,13 @@ import (
 	"encoding/json"
 	"errors"
 	"maps"
-	"reflect"
 	"slices"
-	"strings"
 
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
-
-// The keys of [events.InputsChanged.Versions].
-const (
-	versionOfSelf     = "self"
-	versionOfWorkflow = "workflow"
-)
-
-// specDigest is kept beside what is read of an attached object whose generation is read.
-const specDigest = "reckon.dev/spec"
 
 // maxUsesBytes bounds what is read of all the uses, since each run keeps a copy.
 const maxUsesBytes = 8 << 20
@@ -54,7 +43,7 @@ func (l *look) learnInputs(ctx context.Context, turn *engine.Turn) error {
 		return err
 	}
 	last := turn.Desired
-	if last != nil && sameInputs(revision, *last, inputs) {
+	if last != nil && engine.SameInputs(revision, *last, inputs) {
 		if slices.Equal(last.Holds, inputs.Holds) {
 			if turn.Awaited.Reason != "" {
 				turn.Learn(events.InputsAwaited{})
@@ -65,7 +54,7 @@ func (l *look) learnInputs(ctx context.Context, turn *engine.Turn) error {
 		inputs = *last
 		inputs.Holds = holds
 	}
-	behind := l.object.Version() < turn.Versions[versionOfSelf] || l.definition.version < turn.Versions[versionOfWorkflow]
+	behind := l.object.Version() < turn.Versions[engine.VersionOfSelf] || l.definition.version < turn.Versions[engine.VersionOfWorkflow]
 	if behind && (!l.reread || !l.definitionReread) {
 		return l.rereadBoth(ctx)
 	}
@@ -77,7 +66,7 @@ func (l *look) learnInputs(ctx context.Context, turn *engine.Turn) error {
 		return errAgain
 	}
 	turn.Learn(events.InputsChanged{
-		Inputs: inputs, Versions: map[string]uint64{versionOfSelf: l.object.Version(), versionOfWorkflow: l.definition.version},
+		Inputs: inputs, Versions: map[string]uint64{engine.VersionOfSelf: l.object.Version(), engine.VersionOfWorkflow: l.definition.version},
 	})
 	return nil
 }
@@ -104,21 +93,13 @@ func (l *look) gatherSelf(ctx context.Context, revision *workflow.Revision) erro
 	} else if err != nil {
 		return err
 	}
-	if self = readable(self); !revision.Attached && self["spec"] == nil {
+	if self = engine.Readable(self); !revision.Attached && self["spec"] == nil {
 		self["spec"] = map[string]any{}
 	}
 	// A CRD changes a moment before or after its revision, and the defaults of the other are no edit to the instance.
 	revision.Conform(self)
-	l.self = selfInput{l.object.Raw, revision, self, readOfSelf(self, revision, revision.InputReads("self"))}
+	l.self = selfInput{l.object.Raw, revision, self, engine.ReadOfSelf(self, revision, revision.InputReads("self"))}
 	return nil
-}
-
-func readOfSelf(self map[string]any, revision *workflow.Revision, reads workflow.Paths) json.RawMessage {
-	read := withSpec(revision, reads).Project(asInput(self, revision, reads))
-	if revision.Attached && readsGeneration(reads) {
-		read[specDigest] = events.Digest(self["spec"])
-	}
-	return encode(read)
 }
 
 func (l *look) gatherInputs(ctx context.Context, turn *engine.Turn, revision *workflow.Revision) (events.Inputs, error) {
@@ -176,77 +157,6 @@ func hashAlike(a, b events.Inputs) bool {
 		maps.EqualFunc(a.Uses, b.Uses, func(x, y json.RawMessage) bool { return bytes.Equal(x, y) })
 }
 
-func selfPaths(revision *workflow.Revision) workflow.Paths {
-	return withSpec(revision, revision.InputReads("self"))
-}
-
-// withSpec adds the spec of a defined kind, which is an input whether it is read or not.
-func withSpec(revision *workflow.Revision, reads workflow.Paths) workflow.Paths {
-	if revision.Attached {
-		return reads
-	}
-	return append(workflow.Paths{{"spec"}}, reads...)
-}
-
-// asInput leaves out what Reckon's own writes change, unless an expression names it outright.
-func asInput(self map[string]any, revision *workflow.Revision, reads workflow.Paths) map[string]any {
-	self = maps.Clone(self)
-	if !revision.Attached {
-		delete(self, "status")
-	}
-	if metadata, ok := self["metadata"].(map[string]any); ok && !readsGeneration(reads) {
-		metadata = maps.Clone(metadata)
-		delete(metadata, "generation")
-		self["metadata"] = metadata
-	}
-	return self
-}
-
-func readsGeneration(reads workflow.Paths) bool {
-	return slices.ContainsFunc(reads, func(path workflow.Path) bool {
-		return slices.Equal(path, workflow.Path{"metadata", "generation"})
-	})
-}
-
-// sameSelf overlooks a generation that rose with no change of spec, as a Deployment's does with each request.
-func sameSelf(revision *workflow.Revision, a, b any) bool {
-	x, _ := a.(map[string]any)
-	y, _ := b.(map[string]any)
-	if digest := x[specDigest]; digest != nil && digest == y[specDigest] {
-		for _, self := range []map[string]any{x, y} {
-			metadata, _ := self["metadata"].(map[string]any)
-			delete(metadata, "generation")
-		}
-	}
-	return sameReads(selfPaths(revision), a, b)
-}
-
-// readable strips an object, in place, of bookkeeping that changes when nothing
-// of meaning has. Labels and annotations are always there, so that `in` works on them.
-func readable(object map[string]any) map[string]any {
-	metadata, _ := object["metadata"].(map[string]any)
-	if metadata == nil {
-		return object
-	}
-	for _, field := range []string{"managedFields", "resourceVersion", "finalizers", "deletionGracePeriodSeconds", "deletionTimestamp"} {
-		delete(metadata, field)
-	}
-	for _, field := range []string{"labels", "annotations"} {
-		values, _ := metadata[field].(map[string]any)
-		if values == nil {
-			values = map[string]any{}
-		}
-		maps.DeleteFunc(values, func(name string, _ any) bool { return isBookkeeping(name) })
-		metadata[field] = values
-	}
-	return object
-}
-
-func isBookkeeping(name string) bool {
-	domain, _, _ := strings.Cut(name, "/")
-	return domain == "reckon.dev" || domain == "hold.reckon.dev" || isRequest(name) || name == "kubectl.kubernetes.io/last-applied-configuration"
-}
-
 // project cuts an object, or each of a list, down to what is read.
 func project(paths workflow.Paths, value any) any {
 	switch value := value.(type) {
@@ -260,31 +170,6 @@ func project(paths workflow.Paths, value any) any {
 		return projected
 	}
 	return nil
-}
-
-// sameInputs compares the values that are read. The projections may also differ in the empty maps on the way to them.
-func sameInputs(revision *workflow.Revision, a, b events.Inputs) bool {
-	if a.Hash == b.Hash {
-		return true
-	}
-	if a.Revision != b.Revision || !reflect.DeepEqual(a.Targets, b.Targets) || !sameSelf(revision, decode(a.Self), decode(b.Self)) {
-		return false
-	}
-	return !slices.ContainsFunc(revision.Uses, func(use *workflow.Use) bool {
-		return !revision.OnlyWaitsOn(use.ID) && !sameReads(revision.InputReads(use.ID), decode(a.Uses[use.ID]), decode(b.Uses[use.ID]))
-	})
-}
-
-func sameReads(paths workflow.Paths, a, b any) bool {
-	if list, ok := a.([]any); ok {
-		other, _ := b.([]any)
-		return slices.EqualFunc(list, other, func(x, y any) bool { return sameReads(paths, x, y) })
-	}
-	return (a == nil) == (b == nil) && !slices.ContainsFunc(paths, func(path workflow.Path) bool {
-		x, hasX := path.Get(a)
-		y, hasY := path.Get(b)
-		return hasX != hasY || !reflect.DeepEqual(x, y)
-	})
 }
 
 // encode is for values that came from JSON, which cannot fail to go back.

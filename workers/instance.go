@@ -16,7 +16,6 @@ import (
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/controllers"
-	"github.com/reckon-dev/reckon/workers/executor"
 )
 
 // locate finds the instance and its definition, asking the cluster where the world's word is not enough.
@@ -61,7 +60,7 @@ func (l *look) instanceName() kube.Name {
 	if l.definition.exists() {
 		instance = l.definition.instanceOf(instance.Ref, instance.UID)
 	}
-	return executor.NameOf(instance.Ref, instance.Version)
+	return instance.Ref.KubeName(instance.Version)
 }
 
 func (l *look) rereadInstance(ctx context.Context) error {
@@ -221,7 +220,7 @@ func (l *look) tidy(ctx context.Context) error {
 		// Which finalizer is the workflow's does not depend on a revision, and none may be left.
 		own := []string{controllers.FinalizerFor(&workflow.Revision{Name: state.Instance.Workflow, Attached: true})}
 		if revision := l.revision(); revision != nil && !revision.Attached || revision == nil && !l.Defines(state.Instance.Group, state.Instance.Kind) {
-			own = append(own, controllers.TeardownFinalizer)
+			own = append(own, events.TeardownFinalizer)
 		}
 		kept := slices.DeleteFunc(slices.Clone(l.object.Finalizers), func(name string) bool { return slices.Contains(own, name) })
 		if len(kept) < len(l.object.Finalizers) {

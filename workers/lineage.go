@@ -11,7 +11,6 @@ import (
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/controllers"
-	"github.com/reckon-dev/reckon/workers/executor"
 )
 
 const (
@@ -44,7 +43,7 @@ func (w *Worker) ancestors(ctx context.Context, ref events.Ref, object kube.Meta
 		if err != nil || state == nil || state.Ended || indexOf(line, state.Instance.UID) >= 0 {
 			return line, err
 		}
-		parent, err := w.config.Cluster.Get(ctx, executor.NameOf(state.Instance.Ref, state.Instance.Version))
+		parent, err := w.config.Cluster.Get(ctx, state.Instance.Ref.KubeName(state.Instance.Version))
 		if kube.Absent(err) || err == nil && parent.UID != state.Instance.UID {
 			break
 		} else if err != nil {

@@ -10,7 +10,6 @@ import (
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/clock"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
@@ -44,7 +43,7 @@ func (w *Worker) lookAt(ctx context.Context, key events.Key) (wake time.Time, er
 			inc.memo = nil
 		}
 		ended = ended || inc.state.Ended && !wasEnded
-		wake = clock.Earliest(wake, clock.Earliest(l.wake, l.forget()))
+		wake = events.Earliest(wake, events.Earliest(l.wake, l.forget()))
 	}
 	return wake, errors.Join(err, w.freeJobs(ctx, key, incarnations))
 }
@@ -139,7 +138,7 @@ func (l *look) describe() string {
 }
 
 func (l *look) wakeIn(pause time.Duration) {
-	l.wake = clock.Earliest(l.wake, l.config.Now().Add(pause))
+	l.wake = events.Earliest(l.wake, l.config.Now().Add(pause))
 }
 
 func (l *look) run(ctx context.Context, distrust bool) error {
@@ -236,7 +235,7 @@ func (l *look) decide(ctx context.Context) (recorded bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	l.wake = clock.Earliest(l.wake, outcome.Wake)
+	l.wake = events.Earliest(l.wake, outcome.Wake)
 	if outcome.Record == nil {
 		stands(nil)
 		inc.results, inc.inherited = nil, false

@@ -6,7 +6,6 @@ import (
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/projections"
-	"github.com/reckon-dev/reckon/workers/controllers"
 )
 
 // Observe enters an observation in the world, and marks what it affects as worth a look.
@@ -74,7 +73,7 @@ func isWorkflow(held *projections.Copy) bool {
 }
 
 func workflowRef(name string) events.Ref {
-	return events.Ref{Target: events.Local, Group: controllers.WorkflowKind.Group, Kind: controllers.WorkflowKind.Kind, Name: name}
+	return events.Ref{Target: events.Local, Group: events.WorkflowKind.Group, Kind: events.WorkflowKind.Kind, Name: name}
 }
 
 // parse gives the zero object for no copy, or for bytes that are not an object.

@@ -55,7 +55,7 @@ func (l *look) learnHowDeleted(ctx context.Context, turn *engine.Turn) error {
 
 // learnRetention reads the Workflow's spec itself, since one that was edited just before the deletion may not yet be a revision.
 func (l *look) learnRetention(ctx context.Context, turn *engine.Turn) error {
-	object, err := l.config.Cluster.Get(ctx, kube.Name{Kind: controllers.WorkflowKind, Name: turn.Instance.Workflow})
+	object, err := l.config.Cluster.Get(ctx, kube.Name{Kind: events.WorkflowKind, Name: turn.Instance.Workflow})
 	if kube.Absent(err) {
 		return nil
 	} else if err != nil {

@@ -90,7 +90,7 @@ func (p *Previewer) rereadChildren(ctx context.Context, turn *engine.Turn) error
 		if paths == nil || entry.Object.Target != events.Local || entry.Resource == "" {
 			continue
 		}
-		child, err := p.worker.config.Cluster.Get(ctx, executor.NameOf(entry.Object, version))
+		child, err := p.worker.config.Cluster.Get(ctx, entry.Object.KubeName(version))
 		if kube.Absent(err) {
 			continue
 		} else if err != nil {
@@ -100,7 +100,7 @@ func (p *Previewer) rereadChildren(ctx context.Context, turn *engine.Turn) error
 		if err != nil {
 			return fmt.Errorf("reading %s: %w", entry.Object, err)
 		}
-		turn.Learn(events.ObjectSeen{Object: entry.Object, Sight: events.Sight{Values: encode(paths.Project(readable(fields)))}})
+		turn.Learn(events.ObjectSeen{Object: entry.Object, Sight: events.Sight{Values: encode(paths.Project(engine.Readable(fields)))}})
 	}
 	return nil
 }

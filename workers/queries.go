@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/controllers"
@@ -229,7 +230,7 @@ func (w *Worker) fetch(ctx context.Context, q query, into *answer) error {
 		if err != nil {
 			return err
 		}
-		into.objects = append(into.objects, usedObject{Metadata: object.Metadata, fields: readable(fields), annotations: annotations})
+		into.objects = append(into.objects, usedObject{Metadata: object.Metadata, fields: engine.Readable(fields), annotations: annotations})
 		content = append(content, fields, object.Terminating(), controllers.HoldMarks(object.Metadata))
 	}
 	into.digest = events.Digest(content)

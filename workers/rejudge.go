@@ -8,7 +8,6 @@ import (
 
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/clock"
 	"github.com/reckon-dev/reckon/workers/executor"
 )
 
@@ -69,7 +68,7 @@ func (l *look) judge(ctx context.Context, entry *engine.Entry, version string, f
 		l.inc.podChecks = map[events.Ref]*podCheck{}
 	}
 	l.inc.podChecks[ref] = check
-	l.wake = clock.Earliest(l.wake, check.next)
+	l.wake = events.Earliest(l.wake, check.next)
 	return check.verdict, nil
 }
 
@@ -104,7 +103,7 @@ func (l *look) duePodChecks(turn *engine.Turn) (due []events.Ref) {
 		case entry.Pending != 0 || !turn.Reachable(ref.Target):
 		case entry.Health.Ready && entry.Sight != nil: // by its readyWhen, so the instance is at rest
 		case l.config.Now().Before(check.next):
-			l.wake = clock.Earliest(l.wake, check.next)
+			l.wake = events.Earliest(l.wake, check.next)
 		default:
 			due = append(due, ref)
 		}

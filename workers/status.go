@@ -12,7 +12,6 @@ import (
 
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/clock"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/projections"
 )
@@ -77,7 +76,7 @@ func (l *look) progressDue() bool {
 		due = next
 	}
 	if now.Before(due) {
-		l.wake = clock.Earliest(l.wake, due)
+		l.wake = events.Earliest(l.wake, due)
 		return false
 	}
 	return true

@@ -3,7 +3,7 @@ package workers
 import (
 	"time"
 
-	"github.com/reckon-dev/reckon/internal/clock"
+	"github.com/reckon-dev/reckon/events"
 )
 
 // A status field can read, through a use, a status that its own write changes. No record shows that, so the engine cannot slow it.
@@ -39,6 +39,6 @@ func (s *statusStreak) pace(position int64, last, now time.Time) time.Time {
 func (l *look) statusHeld() bool {
 	told := &l.inc.progress
 	until := told.attempts.streak.pace(l.inc.state.Position, told.written, l.config.Now())
-	l.wake = clock.Earliest(l.wake, until)
+	l.wake = events.Earliest(l.wake, until)
 	return !until.IsZero()
 }

@@ -14,7 +14,6 @@ import (
 
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/clock"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
@@ -76,7 +75,7 @@ func (l *look) writeStatus(ctx context.Context) error {
 		now := l.config.Now()
 		attempts.retry = now.Add(max(pollPeriod, 10*now.Sub(began)))
 	}
-	l.wake = clock.Earliest(l.wake, attempts.retry)
+	l.wake = events.Earliest(l.wake, attempts.retry)
 	return nil
 }
 
@@ -138,7 +137,7 @@ func (l *look) offerStatus(ctx context.Context, fields map[string]any, problems 
 	case err == nil:
 		problems.Refused, attempts.failingSince = "", time.Time{}
 		if problems.FieldsRefused != "" {
-			l.wake = clock.Earliest(l.wake, attempts.retryFields)
+			l.wake = events.Earliest(l.wake, attempts.retryFields)
 		}
 	case kube.AnswerCode(err) != 0:
 		attempts.failingSince = cmp.Or(attempts.failingSince, now)

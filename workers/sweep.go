@@ -11,7 +11,6 @@ import (
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/projections"
-	"github.com/reckon-dev/reckon/workers/executor"
 )
 
 // sweep deletes what a command in doubt created after the history had moved on.
@@ -33,7 +32,7 @@ func (l *look) sweep(ctx context.Context) error {
 		object := parse(held)
 		stamp, _ := l.ownStamp(held.Ref, object)
 		back := slices.ContainsFunc(returned, func(other *projections.Copy) bool { return other.UID == held.UID })
-		if !back && !slices.Contains(state.Doubted, stamp.CommandID) || object.Terminating() && !object.HasFinalizer(executor.JobFinalizer) {
+		if !back && !slices.Contains(state.Doubted, stamp.CommandID) || object.Terminating() && !object.HasFinalizer(events.JobFinalizer) {
 			continue
 		}
 		if kept, err := l.kept(ctx, held.Ref); kept || err != nil {
@@ -117,7 +116,7 @@ func (w *Worker) freeJobs(ctx context.Context, key events.Key, incarnations []*i
 		}
 		job := parse(held)
 		stamp, stamped := events.ReadStamp(job.Labels)
-		if !stamped || !job.Terminating() || !job.HasFinalizer(executor.JobFinalizer) {
+		if !stamped || !job.Terminating() || !job.HasFinalizer(events.JobFinalizer) {
 			continue
 		}
 		owner, err := w.find(ctx, key, stamp.Incarnation)
@@ -128,10 +127,10 @@ func (w *Worker) freeJobs(ctx context.Context, key events.Key, incarnations []*i
 		if recovering || owner != nil && owner.Objects.Get(ref) != nil {
 			continue
 		}
-		others := slices.DeleteFunc(job.Finalizers, func(name string) bool { return name == executor.JobFinalizer })
+		others := slices.DeleteFunc(job.Finalizers, func(name string) bool { return name == events.JobFinalizer })
 		body := encode(map[string]metadataEdit{"metadata": {UID: job.UID, ResourceVersion: job.ResourceVersion, Finalizers: &others}})
 		// After a conflict, the observation of what changed brings another look.
-		if _, err := w.config.Cluster.Patch(ctx, executor.NameOf(ref, ""), kube.Patch{Merge: true, Body: body}); err != nil && !kube.Absent(err) && !apierrors.IsConflict(err) {
+		if _, err := w.config.Cluster.Patch(ctx, ref.KubeName(""), kube.Patch{Merge: true, Body: body}); err != nil && !kube.Absent(err) && !apierrors.IsConflict(err) {
 			return fmt.Errorf("letting %s go: %w", ref, err)
 		}
 	}

@@ -13,11 +13,10 @@ import (
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/projections"
-	"github.com/reckon-dev/reckon/workers/controllers"
 )
 
 // targetsQuery reads Targets from the cluster, not the world, since one that seemed missing would be pruned.
-var targetsQuery = query{kind: controllers.TargetKind}
+var targetsQuery = query{kind: events.TargetKind}
 
 // remoteExecutor is what an agent's executor has beyond a local one.
 type remoteExecutor interface {
@@ -83,7 +82,7 @@ func (l *look) gatherTargets(ctx context.Context, revision *workflow.Revision) (
 			continue
 		}
 		target := events.Target{Name: object.Name, Labels: maps.Clone(object.Labels)}
-		if maps.DeleteFunc(target.Labels, func(name, _ string) bool { return isBookkeeping(name) }); len(target.Labels) == 0 {
+		if maps.DeleteFunc(target.Labels, func(name, _ string) bool { return engine.IsBookkeeping(name) }); len(target.Labels) == 0 {
 			target.Labels = nil
 		}
 		chosen = append(chosen, target)

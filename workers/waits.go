@@ -85,7 +85,7 @@ func (l *look) knownHash(turn *engine.Turn, revision *workflow.Revision, inputs 
 		return inputs
 	}
 	for _, known := range turn.InPlay() {
-		if !turn.Guessed && known.Hash != inputs.Hash && sameInputs(revision, *known, inputs) {
+		if !turn.Guessed && known.Hash != inputs.Hash && engine.SameInputs(revision, *known, inputs) {
 			same := *known
 			same.Holds = inputs.Holds
 			return same
@@ -95,7 +95,7 @@ func (l *look) knownHash(turn *engine.Turn, revision *workflow.Revision, inputs 
 		return inputs
 	}
 	earlier := inputs
-	earlier.Self, earlier.Uses = readOfSelf(l.self.whole, revision, revision.Reads("self")), map[string]json.RawMessage{}
+	earlier.Self, earlier.Uses = engine.ReadOfSelf(l.self.whole, revision, revision.Reads("self")), map[string]json.RawMessage{}
 	for _, use := range revision.Uses {
 		earlier.Uses[use.ID] = encode(project(revision.Reads(use.ID), l.live[use.ID]))
 	}

@@ -15,7 +15,6 @@ import (
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/clock"
 	"github.com/reckon-dev/reckon/projections"
 )
 
@@ -143,7 +142,7 @@ func (w *Worker) Do(ctx context.Context, task Task) error {
 			if w.failures[task] == nil {
 				w.failures[task] = newBackOff(longestPause)
 			}
-			wake = clock.Earliest(wake, now.Add(w.failures[task].NextBackOff()))
+			wake = events.Earliest(wake, now.Add(w.failures[task].NextBackOff()))
 		}
 		w.queue.finish(task, wake)
 		w.signal()

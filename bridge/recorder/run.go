@@ -35,7 +35,7 @@ type Config struct {
 	Cluster kube.Cluster
 	NATS    *nats.Conn
 	Store   store.Options
-	Sources []bridge.Source
+	Sources []events.Source
 	// Retention is zero for ever. If nil, an existing stream keeps its own and a new one gets the default.
 	Retention *time.Duration
 	Logger    *slog.Logger

@@ -8,6 +8,7 @@ import (
 
 	"github.com/reckon-dev/reckon/engine/authoring"
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/controllers"
 )
@@ -17,7 +18,7 @@ func breakingProblems(ctx context.Context, cluster kube.Cluster, bundle *authori
 	var problems workflow.Problems
 	for i, revision := range bundle.Revisions {
 		document := bundle.Sources[i]
-		allowed, _ := workflow.Path{"metadata", "annotations", controllers.AnnotationAllowBreaking}.Get(document.Object)
+		allowed, _ := workflow.Path{"metadata", "annotations", events.AnnotationAllowBreaking}.Get(document.Object)
 		if allowed == revision.Hash {
 			continue
 		}

@@ -9,11 +9,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/reckon-dev/reckon/bridge"
 	"github.com/reckon-dev/reckon/bridge/recorder"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/bus"
 	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 )
 
 func init() { register(groupRun, newBridgeCommand) }
@@ -85,7 +85,7 @@ func (f *bridgeFlags) record(cmd *cobra.Command, config recorder.Config, target 
 	if err != nil {
 		return err
 	}
-	client, err := kube.New(cluster)
+	client, err := kubeclient.New(cluster)
 	if err != nil {
 		return err
 	}
@@ -95,7 +95,7 @@ func (f *bridgeFlags) record(cmd *cobra.Command, config recorder.Config, target 
 			return err
 		}
 		watch := events.Watch{Target: target, Role: events.RoleShared, Group: resource.Group, Kind: resource.Kind.Kind}
-		config.Sources = append(config.Sources, bridge.Source{Watch: watch, Version: resource.Version})
+		config.Sources = append(config.Sources, events.Source{Watch: watch, Version: resource.Version})
 	}
 	f.nats.bus.Login = f.kube.login(bus.Admin, "")
 	link, err := connectOrEmbed(ctx, f.nats, f.embedded, config.Logger)
@@ -108,7 +108,7 @@ func (f *bridgeFlags) record(cmd *cobra.Command, config recorder.Config, target 
 }
 
 // findResource prefers the core group, as kubectl does, and otherwise guesses nothing.
-func findResource(ctx context.Context, client *kube.Client, typed string) (kube.Resource, error) {
+func findResource(ctx context.Context, client *kubeclient.Client, typed string) (kube.Resource, error) {
 	found, err := client.Find(ctx, typed)
 	switch {
 	case errors.Is(err, kube.ErrNoKind):

@@ -13,9 +13,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/reckon-dev/reckon/deploy/local/devcluster"
+	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/bus"
 	"github.com/reckon-dev/reckon/internal/kube"
-	"github.com/reckon-dev/reckon/workers/controllers"
+	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 	"github.com/reckon-dev/reckon/workers/fleet"
 )
 
@@ -85,12 +86,12 @@ func (s *devSession) addTarget(ctx context.Context, name string, progress io.Wri
 		defer member.Stop()
 		return agent.Run(ctx)
 	})
-	hub, err := kube.New(s.Cluster.Config())
+	hub, err := kubeclient.New(s.Cluster.Config())
 	if err != nil {
 		return err
 	}
-	target := fmt.Appendf(nil, `{"apiVersion": %q, "kind": "Target", "metadata": {"name": %q}}`, controllers.TargetKind.APIVersion(), name)
-	if _, err := hub.Create(ctx, kube.Name{Kind: controllers.TargetKind, Name: name}, target, false); err != nil && !apierrors.IsAlreadyExists(err) {
+	target := fmt.Appendf(nil, `{"apiVersion": %q, "kind": "Target", "metadata": {"name": %q}}`, events.TargetKind.APIVersion(), name)
+	if _, err := hub.Create(ctx, kube.Name{Kind: events.TargetKind, Name: name}, target, false); err != nil && !apierrors.IsAlreadyExists(err) {
 		return err
 	}
 	s.notes = append(s.notes, fmt.Sprintf("To look into %s: kubectl --kubeconfig %s", name, member.Kubeconfig()))

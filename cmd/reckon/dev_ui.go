@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/reckon-dev/reckon/events/store"
-	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 	"github.com/reckon-dev/reckon/projections/inspect"
 	"github.com/reckon-dev/reckon/projections/web"
 )
@@ -16,7 +16,7 @@ func init() { devParts = append(devParts, devPage) }
 func devPage(cmd *cobra.Command) func(context.Context, *devSession) error {
 	page := addPageFlag(cmd, "ui-listen")
 	return func(ctx context.Context, s *devSession) error {
-		cluster, err := kube.New(s.Cluster.Config())
+		cluster, err := kubeclient.New(s.Cluster.Config())
 		if err != nil {
 			return err
 		}

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/reckon-dev/reckon/events/bus"
-	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 	"github.com/reckon-dev/reckon/internal/output"
 	"github.com/reckon-dev/reckon/projections/inspect"
 )
@@ -80,7 +80,7 @@ func (f *instanceFlags) open(ctx context.Context) (in *inspect.Installation, dis
 	sources := inspect.Sources{Guessed: f.nats.bus.URL == "", NeedCluster: f.needCluster}
 	config, err := f.kube.config()
 	if err == nil {
-		sources.Cluster, err = kube.New(config)
+		sources.Cluster, err = kubeclient.New(config)
 	}
 	if sources.NoCluster = err; err != nil && (f.kube.kubeconfig != "" || f.kube.context != "") {
 		return nil, nil, err

@@ -9,7 +9,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 )
 
 // kubeFlags choose a cluster and a namespace, as in kubectl.
@@ -42,7 +42,7 @@ func (f *kubeFlags) withAllNamespaces(cmd *cobra.Command) *kubeFlags {
 
 // config returns the chosen cluster's configuration, without contacting it.
 func (f *kubeFlags) config() (*rest.Config, error) {
-	config, _, err := kube.LoadConfig(f.kubeconfig, f.context)
+	config, _, err := kubeclient.LoadConfig(f.kubeconfig, f.context)
 	if err != nil {
 		return nil, err
 	}

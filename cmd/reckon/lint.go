@@ -11,7 +11,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/authoring"
 	"github.com/reckon-dev/reckon/engine/authoring/schemas"
 	"github.com/reckon-dev/reckon/engine/workflow"
-	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 	"github.com/reckon-dev/reckon/internal/output"
 )
 
@@ -69,13 +69,13 @@ func lintFiles(cmd *cobra.Command, paths []string, cluster *kubeFlags) (*authori
 	}
 	documents, unreadable := authoring.Parse(files)
 	known := schemas.Builtin()
-	var client *kube.Client
+	var client *kubeclient.Client
 	if cluster != nil {
 		config, err := cluster.config()
 		if err != nil {
 			return nil, err
 		}
-		if client, err = kube.New(config); err != nil {
+		if client, err = kubeclient.New(config); err != nil {
 			return nil, err
 		}
 		if known, err = schemas.FromCluster(cmd.Context(), client, authoring.Kinds(documents)); err != nil {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/reckon-dev/reckon/events/bus"
 	"github.com/reckon-dev/reckon/internal/bussecrets"
-	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 	"github.com/reckon-dev/reckon/workers/server"
 )
 
@@ -21,7 +21,7 @@ func (f *kubeFlags) login(user bus.User, namespace string) bus.Login {
 		if err != nil {
 			return nil, err
 		}
-		cluster, err := kube.New(config)
+		cluster, err := kubeclient.New(config)
 		if err != nil {
 			return nil, err
 		}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 	"github.com/reckon-dev/reckon/internal/output"
 	"github.com/reckon-dev/reckon/projections/inspect"
 )
@@ -33,7 +33,7 @@ func TestARequestReachesOnlyItsIncarnationAndMayGoUnanswered(t *testing.T) {
 	c.Apply(t, "", unservedKind)
 	c.Kubectl(t, "wait", "--for=condition=Established", "--timeout=2m", "crd/lamps.unserved.example")
 	const lamp = `{apiVersion: unserved.example/v1, kind: Lamp, metadata: {name: desk}}`
-	cluster, err := kube.New(c.Config())
+	cluster, err := kubeclient.New(c.Config())
 	if err != nil {
 		t.Fatal(err)
 	}

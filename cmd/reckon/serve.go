@@ -12,7 +12,7 @@ import (
 
 	"github.com/reckon-dev/reckon/events/bus"
 	"github.com/reckon-dev/reckon/internal/bussecrets"
-	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 	"github.com/reckon-dev/reckon/workers/server"
 	"github.com/reckon-dev/reckon/workers/telemetry"
 )
@@ -122,7 +122,7 @@ func (f *serveFlags) serve(ctx context.Context) error {
 
 // awaitRestore takes the cluster's passwords, since a backup is often restored to an empty data directory.
 func (f *serveFlags) awaitRestore(ctx context.Context, credentials *bus.Credentials) error {
-	cluster, err := kube.New(f.cluster)
+	cluster, err := kubeclient.New(f.cluster)
 	if err != nil {
 		return err
 	}

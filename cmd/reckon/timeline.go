@@ -16,6 +16,7 @@ import (
 	"github.com/reckon-dev/reckon/events/bus"
 	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 	"github.com/reckon-dev/reckon/internal/output"
 	"github.com/reckon-dev/reckon/projections/story/timeline"
 )
@@ -120,9 +121,9 @@ const kindPatience = 5 * time.Second
 func chooseObjects(ctx context.Context, cluster *kubeFlags, args []string) (objectChoices, error) {
 	ctx, cancel := context.WithTimeout(ctx, kindPatience)
 	defer cancel()
-	var client *kube.Client
+	var client *kubeclient.Client
 	if config, err := cluster.config(); err == nil {
-		client, _ = kube.New(config)
+		client, _ = kubeclient.New(config)
 	}
 	choices := make(objectChoices, len(args))
 	for i, argument := range args {

@@ -17,9 +17,10 @@ import (
 	"github.com/reckon-dev/reckon/engine/authoring"
 	"github.com/reckon-dev/reckon/engine/authoring/schemas"
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 	"github.com/reckon-dev/reckon/internal/output"
-	"github.com/reckon-dev/reckon/workers/controllers"
 )
 
 const (
@@ -129,13 +130,13 @@ func (e *Environment) applyStage(ctx context.Context, documents []workflow.Docum
 
 // awaitWorkflow gives up as soon as the Workflow has stalled, which `kubectl wait` cannot.
 func (e *Environment) awaitWorkflow(ctx context.Context, name string) error {
-	cluster, err := kube.New(e.Cluster.Config())
+	cluster, err := kubeclient.New(e.Cluster.Config())
 	if err != nil {
 		return err
 	}
 	why := "it has no status"
 	err = wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, kindPatience, true, func(ctx context.Context) (bool, error) {
-		object, err := cluster.Get(ctx, kube.Name{Kind: controllers.WorkflowKind, Name: name})
+		object, err := cluster.Get(ctx, kube.Name{Kind: events.WorkflowKind, Name: name})
 		var fields struct {
 			Status struct{ Conditions []metav1.Condition }
 		}

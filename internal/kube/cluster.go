@@ -24,6 +24,17 @@ type Kind struct {
 	Kind    string
 }
 
+// APIVersion is the group and version as a manifest writes them.
+func (k Kind) APIVersion() string {
+	if k.Group == "" {
+		return k.Version
+	}
+	return k.Group + "/" + k.Version
+}
+
+// IsSecret reports whether this is the kind whose values must stay in the cluster.
+func (k Kind) IsSecret() bool { return k.Group == "" && k.Kind == "Secret" }
+
 // Resource is a kind as a cluster serves it.
 type Resource struct {
 	Kind

@@ -1,6 +1,6 @@
-// Package kube is the one place that talks to a Kubernetes API server.
+// Package kube is how the rest of Reckon sees Kubernetes: kinds, names, and objects as JSON bytes
+// with their metadata parsed. It also redacts Secrets. It opens no connection, so any package may import it.
 //
-// [Cluster] is the seam: the real client implements it over HTTP, and the
-// simulator implements it with a model. Objects cross it as JSON bytes with
-// their metadata parsed. Errors are apimachinery status errors, or [ErrNoKind].
+// [Cluster] is the seam: package kubeclient implements it over HTTP, and the simulator
+// implements it with a model. Errors are apimachinery status errors, or [ErrNoKind].
 package kube

@@ -15,9 +15,6 @@ type Redactor struct{ Key []byte }
 // redactedPrefix starts each hash.
 const redactedPrefix = "redacted:"
 
-// IsSecret reports whether this is the kind whose values must stay in the cluster.
-func (k Kind) IsSecret() bool { return k.Group == "" && k.Kind == "Secret" }
-
 // IsRedacted reports whether a text is a hash that stands for another.
 func IsRedacted(text string) bool { return strings.HasPrefix(text, redactedPrefix) }
 

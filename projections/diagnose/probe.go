@@ -13,7 +13,6 @@ import (
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/projections"
-	"github.com/reckon-dev/reckon/workers/controllers"
 )
 
 // maxProbed bounds the objects that one answer reads, and maxShown the pods and events that it lists for each.
@@ -110,7 +109,7 @@ func (p *probe) finalizers(ctx context.Context, ref events.Ref, live kube.Object
 			cause.Causes = p.pods(ctx, ref, live)
 		case finalizer == "kubernetes.io/pvc-protection":
 			cause.Causes = p.mounting(ctx, ref)
-		case finalizer == controllers.HoldFinalizer:
+		case finalizer == events.HoldFinalizer:
 			cause.Text = ref.String() + " is held by instances that use it"
 		case strings.Contains(finalizer, "reckon.dev/"):
 		default:

@@ -14,7 +14,6 @@ import (
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/projections"
 	"github.com/reckon-dev/reckon/projections/inspect"
-	"github.com/reckon-dev/reckon/workers/controllers"
 )
 
 // ReasonNoWorker is the reason of the cause that says that no worker is running.
@@ -117,12 +116,12 @@ func fromStatus(in *inspect.Installation, found inspect.Found) projections.Cause
 }
 
 func (p *probe) workflow(ctx context.Context, name string) []projections.Cause {
-	object, err := p.cluster.Get(ctx, kube.Name{Kind: controllers.WorkflowKind, Name: name})
+	object, err := p.cluster.Get(ctx, kube.Name{Kind: events.WorkflowKind, Name: name})
 	ready := read(object).condition(string(projections.Ready))
 	if err != nil || ready.Status != "False" {
 		return nil
 	}
-	ref := events.Ref{Target: events.Local, Group: controllers.WorkflowKind.Group, Kind: controllers.WorkflowKind.Kind, Name: name}
+	ref := events.Ref{Target: events.Local, Group: events.WorkflowKind.Group, Kind: events.WorkflowKind.Kind, Name: name}
 	return []projections.Cause{{
 		Text:   fmt.Sprintf("%s is not ready: %s", ref, cmp.Or(ready.Message, ready.Reason)),
 		Reason: events.Reason(ready.Reason), Object: ref, Next: []string{p.kubectl("describe", ref)},

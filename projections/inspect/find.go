@@ -15,8 +15,6 @@ import (
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/kube"
-	"github.com/reckon-dev/reckon/workers/controllers"
-	"github.com/reckon-dev/reckon/workers/executor"
 )
 
 // ErrNotFound is wrapped by errors about an instance that no source knows.
@@ -64,7 +62,7 @@ type Found struct {
 func (f Found) hasStatus() bool { return f.Object.Exists() && !f.Attached }
 
 // Name locates the instance in its cluster.
-func (f Found) Name() kube.Name { return executor.NameOf(f.Instance.Ref, f.Instance.Version) }
+func (f Found) Name() kube.Name { return f.Instance.Ref.KubeName(f.Instance.Version) }
 
 // Find returns the incarnation that a query means: the live one, or else the newest.
 func (in *Installation) Find(ctx context.Context, query Query) (Found, error) {
@@ -201,7 +199,7 @@ func (in *Installation) named(ctx context.Context, ref events.Ref, kind kube.Kin
 	var object kube.Object
 	var err error
 	if in.Cluster != nil {
-		object, err = in.Cluster.Get(ctx, executor.NameOf(ref, kind.Version))
+		object, err = in.Cluster.Get(ctx, ref.KubeName(kind.Version))
 		spare := apierrors.IsForbidden(err) && in.Store != nil && !in.NeedCluster
 		if err != nil && !spare && !kube.Absent(err) {
 			return nil, fmt.Errorf("reading %s: %w", ref, err)
@@ -258,7 +256,7 @@ func (in *Installation) instancesOf(kind kube.Kind, object kube.Object) []Found 
 	instance := events.Instance{Ref: ref, Version: kind.Version, UID: object.UID}
 	if in.unlisted && len(in.definitions) == 0 {
 		// Only a defined kind's status can have Reckon's summary.
-		return []Found{{Instance: instance, Object: object, Attached: statusOf(object).Summary.Run == 0 && !object.HasFinalizer(controllers.TeardownFinalizer)}}
+		return []Found{{Instance: instance, Object: object, Attached: statusOf(object).Summary.Run == 0 && !object.HasFinalizer(events.TeardownFinalizer)}}
 	}
 	var all []Found
 	for _, d := range in.definitions {

@@ -16,6 +16,7 @@ import (
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 )
 
 // askAgain is the pause before a broken watch is reopened, and between reads by a user who may not watch.
@@ -137,7 +138,7 @@ func (h *History) next(stored events.Stored) *History {
 }
 
 // watchObject gives each version of one object, and the zero Object when it is gone.
-func watchObject(ctx context.Context, cluster *kube.Client, name kube.Name, uid string, each func(kube.Object)) error {
+func watchObject(ctx context.Context, cluster *kubeclient.Client, name kube.Name, uid string, each func(kube.Object)) error {
 	query := kube.Query{Kind: name.Kind, Namespace: name.Namespace, FieldSelector: "metadata.name=" + fields.EscapeValue(name.Name)}
 	err := watchObjects(ctx, cluster, query, []string{uid}, func(object kube.Object, gone bool) {
 		switch {
@@ -170,7 +171,7 @@ func watchObject(ctx context.Context, cluster *kube.Client, name kube.Name, uid 
 
 // watchObjects reports what a query selects and each change to that, riding
 // out an API server that is away. The UIDs known are reported gone if they are.
-func watchObjects(ctx context.Context, cluster *kube.Client, query kube.Query, known []string, each func(object kube.Object, gone bool)) error {
+func watchObjects(ctx context.Context, cluster *kubeclient.Client, query kube.Query, known []string, each func(object kube.Object, gone bool)) error {
 	present := map[string]bool{}
 	for _, uid := range known {
 		present[uid] = true
@@ -205,7 +206,7 @@ func watchObjects(ctx context.Context, cluster *kube.Client, query kube.Query, k
 	}
 }
 
-func watchFrom(ctx context.Context, cluster *kube.Client, query kube.Query, version uint64, each func(object kube.Object, gone bool)) error {
+func watchFrom(ctx context.Context, cluster *kubeclient.Client, query kube.Query, version uint64, each func(object kube.Object, gone bool)) error {
 	watcher, err := cluster.Watch(ctx, query, version)
 	if err != nil {
 		return err

@@ -17,7 +17,7 @@ import (
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/kube"
-	"github.com/reckon-dev/reckon/workers/controllers"
+	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 )
 
 // sparePatience is how long a cluster that can be done without may take to answer.
@@ -26,7 +26,7 @@ const sparePatience = 5 * time.Second
 // Sources are what a command has been pointed at. Each of Cluster and Store is
 // either set or comes with the reason why it is not.
 type Sources struct {
-	Cluster   *kube.Client
+	Cluster   *kubeclient.Client
 	NoCluster error
 	Store     *store.Store
 	NoStore   error
@@ -95,7 +95,7 @@ func (in *Installation) readCluster(ctx context.Context) error {
 		ctx, cancel = context.WithTimeout(ctx, sparePatience)
 		defer cancel()
 	}
-	list, err := in.Cluster.List(ctx, kube.Query{Kind: controllers.WorkflowKind})
+	list, err := in.Cluster.List(ctx, kube.Query{Kind: events.WorkflowKind})
 	switch {
 	case apierrors.IsForbidden(err):
 		in.unlisted = true
@@ -154,7 +154,7 @@ func (in *Installation) vouch(ctx context.Context, ref events.Ref, uid string) {
 }
 
 func observedWorkflows(ctx context.Context, streams *store.Store) ([]definition, error) {
-	kind := controllers.WorkflowKind
+	kind := events.WorkflowKind
 	watch := events.Watch{Target: events.Local, Role: events.RoleShared, Group: kind.Group, Kind: kind.Kind}
 	byName := map[string]definition{}
 	err := streams.LastObservations(ctx, watch, func(observation events.Observation) error {

@@ -10,7 +10,6 @@ import (
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/projections"
-	"github.com/reckon-dev/reckon/workers"
 )
 
 // Source is where a report comes from.
@@ -93,7 +92,7 @@ func (in *Installation) Report(ctx context.Context, found Found) Report {
 	if found.Object.Exists() && (found.Instance.Group != "" || found.Instance.Kind != "Secret") {
 		object = found.Object
 	}
-	if workers.Unseen(state, in.revision(ctx, state.Desired), object) {
+	if engine.Unseen(state, in.revision(ctx, state.Desired), object) {
 		report.Standing = unseen(object, "its latest change")
 	}
 	return report

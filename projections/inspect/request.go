@@ -16,6 +16,7 @@ import (
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 	"github.com/reckon-dev/reckon/projections"
 )
 
@@ -138,7 +139,7 @@ func choicesOf(waiting []approval) []string {
 }
 
 // whoAmI is empty where the cluster will not say.
-func whoAmI(ctx context.Context, cluster *kube.Client) string {
+func whoAmI(ctx context.Context, cluster *kubeclient.Client) string {
 	kind := kube.Kind{Group: "authentication.k8s.io", Version: "v1", Kind: "SelfSubjectReview"}
 	review, err := cluster.Create(ctx, kube.Name{Kind: kind, Name: "self"}, []byte(`{"apiVersion":"authentication.k8s.io/v1","kind":"SelfSubjectReview"}`), false)
 	var fields struct {

@@ -16,9 +16,6 @@ import (
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
-// AnnotationAllowBreaking on a Workflow accepts the revision that it names, whatever that would break.
-const AnnotationAllowBreaking = "reckon.dev/allow-breaking"
-
 const (
 	// mostNamedInstances and longestBreak leave room in a condition's message for the way to accept a revision.
 	mostNamedInstances = 5
@@ -53,7 +50,7 @@ func Breaks(ctx context.Context, cluster kube.Cluster, revision *workflow.Revisi
 		return nil, err
 	}
 	status := workflowStatusOf(object)
-	if status.Revision == revision.Hash || object.Annotations[AnnotationAllowBreaking] == revision.Hash {
+	if status.Revision == revision.Hash || object.Annotations[events.AnnotationAllowBreaking] == revision.Hash {
 		return nil, nil
 	}
 	current, _ := workflow.Load(status.KeptRevision) // it is there only while the spec is another
@@ -73,7 +70,7 @@ func Breaks(ctx context.Context, cluster kube.Cluster, revision *workflow.Revisi
 // HowToAllow gives the words that end a refusal.
 func HowToAllow(revision *workflow.Revision) string {
 	return fmt.Sprintf("to accept that, give the Workflow the annotation %s: %q, as by: kubectl annotate --overwrite workflows.%s %s %[1]s=%[2]s",
-		AnnotationAllowBreaking, revision.Hash, WorkflowKind.Group, revision.Name)
+		events.AnnotationAllowBreaking, revision.Hash, events.WorkflowKind.Group, revision.Name)
 }
 
 // liveCRD gives the zero Object for an attached kind, and for one that is not installed.
@@ -145,7 +142,7 @@ func (w *Workflows) protectInstances(ctx context.Context, object kube.Object, re
 	if err == nil {
 		found, err = assess(ctx, w.Cluster, revision, current, crd)
 	}
-	allowed := object.Annotations[AnnotationAllowBreaking] == revision.Hash
+	allowed := object.Annotations[events.AnnotationAllowBreaking] == revision.Hash
 	switch {
 	case apierrors.IsForbidden(err):
 		return workflowStalled("Forbidden", "%v", err)

@@ -18,13 +18,10 @@ import (
 )
 
 const (
-	// HoldFinalizer is shared by all the users of an object, so a hold costs the same however many there are.
-	HoldFinalizer = "reckon.dev/hold"
 	// noncePrefix starts a label, since an annotation would raise a Deployment's generation.
 	// There is one for each workflow that has held the object, which tells a release where to look for users.
-	noncePrefix     = "reckon.dev/hold"
-	holdLabelPrefix = "hold.reckon.dev/"
-	holdAttempts    = 8
+	noncePrefix  = "reckon.dev/hold"
+	holdAttempts = 8
 )
 
 // ErrNotHoldable means that the object is gone, has been replaced, or is being deleted.
@@ -33,26 +30,26 @@ var ErrNotHoldable = errors.New("it takes no new users")
 // HoldLabel is the label by which a workflow's instance says that it holds an
 // object. Its value is the instance's own UID, so that a copy holds nothing.
 func HoldLabel(heldUID, workflowName string) string {
-	return holdLabelPrefix + heldUID + holdSuffix(workflowName)
+	return events.HoldLabelPrefix + heldUID + holdSuffix(workflowName)
 }
 
 func holdSuffix(workflowName string) string { return "." + events.Digest(workflowName)[:8] }
 
 // IsHoldLabel reports whether a label is one of a workflow's holds.
 func IsHoldLabel(label, workflowName string) bool {
-	return strings.HasPrefix(label, holdLabelPrefix) && strings.HasSuffix(label, holdSuffix(workflowName))
+	return strings.HasPrefix(label, events.HoldLabelPrefix) && strings.HasSuffix(label, holdSuffix(workflowName))
 }
 
 func nonceLabel(workflowName string) string { return noncePrefix + holdSuffix(workflowName) }
 
 // HeldFor reports whether an object bears what [Holds.Acquire] puts on it for a workflow's instances.
 func HeldFor(object kube.Metadata, workflowName string) bool {
-	return object.HasFinalizer(HoldFinalizer) && object.Labels[nonceLabel(workflowName)] != ""
+	return object.HasFinalizer(events.HoldFinalizer) && object.Labels[nonceLabel(workflowName)] != ""
 }
 
 // HoldMarks names the labels on a held object that are Reckon's. Unlike their values, these do not change with each new user.
 func HoldMarks(object kube.Metadata) []string {
-	if !object.HasFinalizer(HoldFinalizer) {
+	if !object.HasFinalizer(events.HoldFinalizer) {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(object.Labels)), func(label string) bool { return !strings.HasPrefix(label, noncePrefix+".") })
@@ -62,7 +59,7 @@ func HoldMarks(object kube.Metadata) []string {
 func HeldUIDs(user kube.Metadata) []string {
 	var uids []string
 	for label, value := range user.Labels {
-		if rest, ok := strings.CutPrefix(label, holdLabelPrefix); ok && value == user.UID {
+		if rest, ok := strings.CutPrefix(label, events.HoldLabelPrefix); ok && value == user.UID {
 			uid, _, _ := strings.Cut(rest, ".")
 			uids = append(uids, uid)
 		}
@@ -115,17 +112,17 @@ func (h Holds) Acquire(ctx context.Context, name kube.Name, seen kube.Metadata, 
 // acquisition needs no resource version once the finalizer is there, so many users do not conflict.
 func acquisition(seen kube.Metadata, label, nonce string) []kube.Operation {
 	operations := []kube.Operation{kube.Test("/metadata/uid", seen.UID)}
-	if i := slices.Index(seen.Finalizers, HoldFinalizer); i >= 0 && seen.Labels != nil {
+	if i := slices.Index(seen.Finalizers, events.HoldFinalizer); i >= 0 && seen.Labels != nil {
 		return append(operations,
-			kube.Test("/metadata/finalizers/"+strconv.Itoa(i), HoldFinalizer),
+			kube.Test("/metadata/finalizers/"+strconv.Itoa(i), events.HoldFinalizer),
 			kube.Set("/metadata/labels/"+strings.ReplaceAll(label, "/", "~1"), nonce))
 	}
 	labels := map[string]string{}
 	maps.Copy(labels, seen.Labels)
 	labels[label] = nonce
 	finalizers := seen.Finalizers
-	if !seen.HasFinalizer(HoldFinalizer) {
-		finalizers = append(slices.Clone(finalizers), HoldFinalizer)
+	if !seen.HasFinalizer(events.HoldFinalizer) {
+		finalizers = append(slices.Clone(finalizers), events.HoldFinalizer)
 	}
 	return append(operations,
 		kube.Set("/metadata/resourceVersion", seen.ResourceVersion),
@@ -138,7 +135,7 @@ func acquisition(seen kube.Metadata, label, nonce string) []kube.Operation {
 func (h Holds) Release(ctx context.Context, name kube.Name) error {
 	for range holdAttempts {
 		object, err := h.Cluster.Get(ctx, name)
-		if kube.Absent(err) || err == nil && !object.HasFinalizer(HoldFinalizer) {
+		if kube.Absent(err) || err == nil && !object.HasFinalizer(events.HoldFinalizer) {
 			return nil
 		} else if err != nil {
 			return err
@@ -152,7 +149,7 @@ func (h Holds) Release(ctx context.Context, name kube.Name) error {
 		}
 		body, err := json.Marshal(map[string]any{"metadata": map[string]any{
 			"resourceVersion": object.ResourceVersion, "labels": labels,
-			"finalizers": slices.DeleteFunc(object.Finalizers, func(name string) bool { return name == HoldFinalizer }),
+			"finalizers": slices.DeleteFunc(object.Finalizers, func(name string) bool { return name == events.HoldFinalizer }),
 		}})
 		if err != nil {
 			return err
@@ -178,7 +175,7 @@ type User struct {
 // Users asks the cluster who holds an object. It lists the Workflows too, since this worker may not have heard of the newest.
 // Only the kinds that have held the object, or whose workflow now holds such objects, are listed.
 func (h Holds) Users(ctx context.Context, heldKind kube.Kind, held kube.Metadata) ([]User, error) {
-	workflows, err := h.Cluster.List(ctx, kube.Query{Kind: WorkflowKind})
+	workflows, err := h.Cluster.List(ctx, kube.Query{Kind: events.WorkflowKind})
 	if err != nil {
 		return nil, err
 	}

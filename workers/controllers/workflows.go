@@ -71,19 +71,19 @@ func (w *Workflows) Reconcile(ctx context.Context, object kube.Object) (retryAft
 func (w *Workflows) reconcile(ctx context.Context, object kube.Object) (retryAfter time.Duration, err error) {
 	status := workflowStatusOf(object)
 	var deleting standing
-	switch held := object.HasFinalizer(workflowFinalizer); {
+	switch held := object.HasFinalizer(events.WorkflowFinalizer); {
 	case !object.Exists() || (object.Terminating() && !held):
 		return 0, nil
 	case object.Terminating():
 		if err := w.instancesGone(ctx, object.Name, status.Manages); err == nil {
-			others := slices.DeleteFunc(slices.Clone(object.Finalizers), func(name string) bool { return name == workflowFinalizer })
+			others := slices.DeleteFunc(slices.Clone(object.Finalizers), func(name string) bool { return name == events.WorkflowFinalizer })
 			_, err = w.setFinalizers(ctx, object, others)
 			return 0, err
 		} else if !errors.As(err, &deleting) {
 			return 0, err
 		}
 	case !held:
-		if object, err = w.setFinalizers(ctx, object, append(slices.Clone(object.Finalizers), workflowFinalizer)); err != nil {
+		if object, err = w.setFinalizers(ctx, object, append(slices.Clone(object.Finalizers), events.WorkflowFinalizer)); err != nil {
 			return 0, err
 		}
 	}
@@ -304,4 +304,4 @@ func (w *Workflows) setFinalizers(ctx context.Context, object kube.Object, final
 	return patchAsRead(ctx, w.Cluster, workflowNamed(object.Name), object, false, kube.Set("/metadata/finalizers", finalizers))
 }
 
-func workflowNamed(name string) kube.Name { return kube.Name{Kind: WorkflowKind, Name: name} }
+func workflowNamed(name string) kube.Name { return kube.Name{Kind: events.WorkflowKind, Name: name} }

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
@@ -215,7 +216,7 @@ func (w *Workflows) mayDefine(ctx context.Context, object kube.Object, kind mana
 	switch owner := live.Annotations[annotationDefinedBy]; {
 	case owner == object.Name:
 		return nil
-	case kind.CRD == "workflows."+WorkflowKind.Group || kind.CRD == "targets."+TargetKind.Group:
+	case kind.CRD == "workflows."+events.WorkflowKind.Group || kind.CRD == "targets."+events.TargetKind.Group:
 		return workflowStalled("CRDConflict", "spec.defines: the CRD %s is Reckon's own; choose another kind or group", kind.CRD)
 	case owner != "":
 		other, err := w.Cluster.Get(ctx, workflowNamed(owner))
@@ -231,7 +232,7 @@ func (w *Workflows) mayDefine(ctx context.Context, object kube.Object, kind mana
 		return workflowStalled("CRDConflict", "spec.defines: the Workflow %q already defines %s; delete that one, or choose another kind or group", owner, kind.CRD)
 	case object.Annotations[annotationAdoptCRD] != "true":
 		return workflowStalled("CRDConflict", "spec.defines: the CRD %s exists and is not Reckon's; use attachesTo, or stop its controller and take it over with: kubectl annotate workflows.%s %s %s=true",
-			kind.CRD, WorkflowKind.Group, object.Name, annotationAdoptCRD)
+			kind.CRD, events.WorkflowKind.Group, object.Name, annotationAdoptCRD)
 	}
 	return nil
 }

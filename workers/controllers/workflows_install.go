@@ -9,13 +9,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
-)
-
-// The kinds that Reckon itself defines.
-var (
-	WorkflowKind = kube.Kind{Group: "reckon.dev", Version: "v1alpha1", Kind: "Workflow"}
-	TargetKind   = kube.Kind{Group: "reckon.dev", Version: "v1alpha1", Kind: "Target"}
 )
 
 const (
@@ -61,7 +56,7 @@ func installOwnCRDs(ctx context.Context, cluster kube.Cluster) error {
 			return err
 		}
 	}
-	for _, kind := range []kube.Kind{WorkflowKind, TargetKind} {
+	for _, kind := range []kube.Kind{events.WorkflowKind, events.TargetKind} {
 		if waiting == nil {
 			_, waiting = cluster.Resolve(ctx, kind)
 		}

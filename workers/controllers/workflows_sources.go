@@ -9,13 +9,6 @@ import (
 	"github.com/reckon-dev/reckon/events"
 )
 
-const (
-	// workflowFinalizer keeps a Workflow until its instances have gone.
-	workflowFinalizer = "reckon.dev/workflow"
-	// TeardownFinalizer keeps an instance of a defined kind until it is torn down.
-	TeardownFinalizer = "reckon.dev/teardown"
-)
-
 // FinalizerFor is the finalizer that a workflow puts on its instances. Several
 // workflows may attach to one object, so each of those has its own.
 func FinalizerFor(revision *workflow.Revision) string {
@@ -27,29 +20,23 @@ func instanceFinalizer(workflowName string, attached bool) string {
 	const longestName, hashBytes = 63 - len("teardown-"), 8
 	switch {
 	case !attached:
-		return TeardownFinalizer
+		return events.TeardownFinalizer
 	case len(workflowName) <= longestName:
-		return TeardownFinalizer + "-" + workflowName
+		return events.TeardownFinalizer + "-" + workflowName
 	}
 	// No name has an underscore, so a shortened one cannot equal a whole one.
 	sum := sha256.Sum256([]byte(workflowName))
-	return fmt.Sprintf("%s-%s_%x", TeardownFinalizer, workflowName[:longestName-2*hashBytes-1], sum[:hashBytes])
-}
-
-// Source is a watch and the API version that it should use. It converts to the bridge's Source.
-type Source struct {
-	events.Watch
-	Version string
+	return fmt.Sprintf("%s-%s_%x", events.TeardownFinalizer, workflowName[:longestName-2*hashBytes-1], sum[:hashBytes])
 }
 
 // Sources lists the watches of the local cluster that a revision needs, each
 // once, beginning with that of its instances.
-func Sources(revision *workflow.Revision) []Source {
-	var sources []Source
+func Sources(revision *workflow.Revision) []events.Source {
+	var sources []events.Source
 	add := func(role events.Role, kind workflow.Kind) {
 		watch := localWatch(role, kind)
-		if !slices.ContainsFunc(sources, func(s Source) bool { return s.Watch == watch }) {
-			sources = append(sources, Source{Watch: watch, Version: kind.Version})
+		if !slices.ContainsFunc(sources, func(s events.Source) bool { return s.Watch == watch }) {
+			sources = append(sources, events.Source{Watch: watch, Version: kind.Version})
 		}
 	}
 	add(events.RoleInstance, revision.Kind)

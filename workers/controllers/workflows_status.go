@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
@@ -122,7 +123,7 @@ func (w *Workflows) offerStatus(ctx context.Context, object kube.Object, status 
 		err = w.writeStatus(ctx, object, status)
 	}
 	if err != nil {
-		kube.ReportRefusedStatus(ctx, w.Cluster, WorkflowKind, object.Metadata, err, w.Now())
+		kube.ReportRefusedStatus(ctx, w.Cluster, events.WorkflowKind, object.Metadata, err, w.Now())
 	}
 	return err
 }

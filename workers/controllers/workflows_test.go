@@ -21,6 +21,7 @@ import (
 	"github.com/reckon-dev/reckon/events/bus/bustest"
 	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 	"github.com/reckon-dev/reckon/workers/controllers"
 )
 
@@ -52,7 +53,7 @@ func newWorkflowRig(t *testing.T) *workflowRig {
 	t.Parallel()
 	r := &workflowRig{T: t, cluster: clustertest.Shared(t), group: "g" + uuid.NewString()[:8] + ".test"}
 	r.proxy = r.cluster.Proxy(t)
-	client, err := kube.New(r.proxy.Config())
+	client, err := kubeclient.New(r.proxy.Config())
 	r.check(err)
 	r.Workflows = controllers.Workflows{
 		Cluster: client, Now: time.Now,
@@ -338,7 +339,7 @@ func TestProcessesInstallTheCRDsTogetherAndThenWriteNothing(t *testing.T) {
 	cluster.Kubectl(t, "delete", "crd", "targets.reckon.dev", "--ignore-not-found")
 	proxy := cluster.Proxy(t)
 	install := func() error {
-		client, err := kube.New(proxy.Config())
+		client, err := kubeclient.New(proxy.Config())
 		if err != nil {
 			return err
 		}
@@ -359,7 +360,7 @@ func TestProcessesInstallTheCRDsTogetherAndThenWriteNothing(t *testing.T) {
 }
 
 func TestAttachedFinalizersAreValidAndDistinct(t *testing.T) {
-	seen := map[string]bool{controllers.TeardownFinalizer: true}
+	seen := map[string]bool{events.TeardownFinalizer: true}
 	for length := 1; length < 253; length++ {
 		for _, last := range []string{"a", "b"} {
 			finalizer := controllers.FinalizerFor(&workflow.Revision{Name: strings.Repeat("a", length) + last, Attached: true})

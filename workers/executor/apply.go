@@ -116,7 +116,7 @@ func (t *try) respectOrphaning(ctx context.Context) error {
 		return nil
 	}
 	instance := t.order.Instance
-	owner, err := t.Cluster.Get(ctx, NameOf(instance.Ref, instance.Version))
+	owner, err := t.Cluster.Get(ctx, instance.Ref.KubeName(instance.Version))
 	if err != nil && !kube.Absent(err) {
 		return &requestError{verb: "get the owner of", err: err}
 	}

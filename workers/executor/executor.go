@@ -93,7 +93,7 @@ func (t *try) call(ctx context.Context) Report {
 
 // Read gives an object as it is now, redacted. It gives nil if the object or its kind is absent.
 func (e *Executor) Read(ctx context.Context, ref events.Ref, version, as string) (json.RawMessage, error) {
-	name := NameOf(ref, version)
+	name := ref.KubeName(version)
 	object, err := e.Cluster.As(as).Get(ctx, name)
 	if kube.Absent(err) {
 		return nil, nil
@@ -109,13 +109,4 @@ func (e *Executor) Read(ctx context.Context, ref events.Ref, version, as string)
 func (e *Executor) Namespaced(ctx context.Context, kind kube.Kind) (bool, error) {
 	resource, err := e.Cluster.Resolve(ctx, kind)
 	return resource.Namespaced, err
-}
-
-// NameOf locates an object in its cluster. The version may be empty.
-func NameOf(ref events.Ref, version string) kube.Name {
-	return kube.Name{
-		Kind:      kube.Kind{Group: ref.Group, Version: version, Kind: ref.Kind},
-		Namespace: ref.Namespace,
-		Name:      ref.Name,
-	}
 }

@@ -25,7 +25,7 @@ func Fingerprint(desired *events.Desired, object map[string]any) string {
 	if !ignored.below("metadata").below("finalizers").here() {
 		for _, finalizer := range listAt(manifest, "metadata", "finalizers") {
 			name, _ := finalizer.(string)
-			if name != JobFinalizer && slices.Contains(listAt(object, "metadata", "finalizers"), any(name)) {
+			if name != events.JobFinalizer && slices.Contains(listAt(object, "metadata", "finalizers"), any(name)) {
 				finalizers = append(finalizers, name)
 			}
 		}

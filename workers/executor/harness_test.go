@@ -16,6 +16,7 @@ import (
 	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 	"github.com/reckon-dev/reckon/workers/executor"
 )
 
@@ -272,7 +273,7 @@ func (s spied) Delete(ctx context.Context, name kube.Name, deletion kube.Deletio
 
 func connect(t *testing.T) kube.Cluster {
 	t.Helper()
-	client, err := kube.New(clustertest.Shared(t).Config())
+	client, err := kubeclient.New(clustertest.Shared(t).Config())
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -9,9 +9,6 @@ import (
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
-// JobFinalizer keeps a Job until its outcome is recorded.
-const JobFinalizer = "reckon.dev/job"
-
 // holdJob makes sure that no apply runs a Job or lets it vanish: a new one is
 // suspended and has the finalizer, and an existing one stays as it is in both.
 func holdJob(manifest map[string]any, live kube.Object) error {
@@ -24,10 +21,10 @@ func holdJob(manifest map[string]any, live kube.Object) error {
 	runOnce(spec, mapAt(existing, "spec"))
 	keepLogTails(mapAt(spec, "template", "spec"), mapAt(existing, "spec", "template", "spec"))
 	delete(spec, "ttlSecondsAfterFinished")
-	if !live.Exists() || live.HasFinalizer(JobFinalizer) {
+	if !live.Exists() || live.HasFinalizer(events.JobFinalizer) {
 		metadata := ensureMap(manifest, "metadata")
-		if finalizers := listAt(metadata, "finalizers"); !slices.Contains(finalizers, any(JobFinalizer)) {
-			metadata["finalizers"] = append(finalizers, JobFinalizer)
+		if finalizers := listAt(metadata, "finalizers"); !slices.Contains(finalizers, any(events.JobFinalizer)) {
+			metadata["finalizers"] = append(finalizers, events.JobFinalizer)
 		}
 	}
 	return nil
@@ -96,12 +93,12 @@ func (t *try) release(ctx context.Context) (Report, error) {
 }
 
 func (t *try) dropJobFinalizer(ctx context.Context) error {
-	if !t.live.HasFinalizer(JobFinalizer) {
+	if !t.live.HasFinalizer(events.JobFinalizer) {
 		return nil
 	}
 	return t.patch(ctx, map[string]any{"finalizers": t.otherFinalizers()}, nil)
 }
 
 func (t *try) otherFinalizers() []string {
-	return slices.DeleteFunc(slices.Clone(t.live.Finalizers), func(name string) bool { return name == JobFinalizer })
+	return slices.DeleteFunc(slices.Clone(t.live.Finalizers), func(name string) bool { return name == events.JobFinalizer })
 }

@@ -26,7 +26,7 @@ func TestAJobRunsOnlyOnceStartedAndStaysUntilReleased(t *testing.T) {
 	b.want(create, nil, events.Stale)
 	b.want(b.updateOf(created, job), nil, events.Unchanged)
 	b.wantField(ref, false, "spec", "suspend")
-	b.wantField(ref, []string{executor.JobFinalizer}, "metadata", "finalizers")
+	b.wantField(ref, []string{events.JobFinalizer}, "metadata", "finalizers")
 
 	released := b.want(b.next(events.VerbRelease, ref, uid), nil, events.Configured)
 	if executor.Fingerprint(create.Desired, tree(t, released.Object)) != created.Result.Fingerprint {

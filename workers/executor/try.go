@@ -47,7 +47,7 @@ func (e *Executor) begin(order Order, confirm Confirm) *try {
 		order:       order,
 		command:     order.Command,
 		confirm:     confirm,
-		name:        NameOf(order.Command.Object, order.Command.Version),
+		name:        order.Command.Object.KubeName(order.Command.Version),
 		kind:        kindOf(order.Command.Object),
 		incarnation: order.Instance.Incarnation(),
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/reckon-dev/reckon/bridge"
 	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 	"github.com/reckon-dev/reckon/workers/executor"
 )
 
@@ -56,7 +57,7 @@ type AgentConfig struct {
 // Agent serves one target.
 type Agent struct {
 	config  AgentConfig
-	cluster *kube.Client
+	cluster *kubeclient.Client
 	at      subjects
 	id      string
 	// changed asks for a heartbeat at once.
@@ -77,7 +78,7 @@ func NewAgent(config AgentConfig) (*Agent, error) {
 	}
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler)).With("target", config.Target)
 	config.Namespace, config.Store.Agent = cmp.Or(config.Namespace, DefaultNamespace), config.Target
-	cluster, err := kube.New(config.Cluster)
+	cluster, err := kubeclient.New(config.Cluster)
 	return &Agent{
 		config: config, cluster: cluster, at: subjects{config.Store.Prefix, config.Target},
 		id: uuid.NewString(), changed: make(chan struct{}, 1), trouble: errStarting,

@@ -16,6 +16,7 @@ import (
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/bus/bustest"
 	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 	"github.com/reckon-dev/reckon/workers/executor"
 )
 
@@ -38,7 +39,7 @@ func newBench(t *testing.T) *bench {
 	t.Parallel()
 	bus := bustest.Start(t, func(o *server.Options) { o.MaxPayload, o.JetStream = 4096, false })
 	b := &bench{t: t, cluster: clustertest.Shared(t), hub: bus.Connect(), agent: bus.Connect()}
-	client, err := kube.New(b.cluster.Config())
+	client, err := kubeclient.New(b.cluster.Config())
 	b.must(err)
 	b.offers, err = b.agent.SubscribeSync(edge.offer("right"))
 	b.must(errors.Join(err, b.agent.Flush()))

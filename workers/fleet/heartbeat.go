@@ -4,7 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/reckon-dev/reckon/bridge"
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
 )
@@ -50,10 +49,10 @@ func Kinds(revision *workflow.Revision) []workflow.Kind {
 }
 
 // Sources lists the watches that a target's agent runs for these kinds.
-func Sources(target string, kinds []workflow.Kind) []bridge.Source {
-	sources := make([]bridge.Source, len(kinds))
+func Sources(target string, kinds []workflow.Kind) []events.Source {
+	sources := make([]events.Source, len(kinds))
 	for i, kind := range kinds {
-		sources[i] = bridge.Source{Watch: events.Watch{Target: target, Role: events.RoleChild, Group: kind.Group, Kind: kind.Kind}, Version: kind.Version}
+		sources[i] = events.Source{Watch: events.Watch{Target: target, Role: events.RoleChild, Group: kind.Group, Kind: kind.Kind}, Version: kind.Version}
 	}
 	return sources
 }
@@ -64,11 +63,11 @@ func CopiesSecrets(revision *workflow.Revision) bool {
 }
 
 // SecretSources is the watch by which the hub hears that a Secret in a target has changed.
-func SecretSources(target string) bridge.Source {
-	return bridge.Source{Watch: events.Watch{Target: target, Role: events.RoleReference, Kind: "Secret"}, Version: "v1"}
+func SecretSources(target string) events.Source {
+	return events.Source{Watch: events.Watch{Target: target, Role: events.RoleReference, Kind: "Secret"}, Version: "v1"}
 }
 
-func (a *assignment) sources(target string) []bridge.Source {
+func (a *assignment) sources(target string) []events.Source {
 	sources := Sources(target, a.Kinds)
 	if a.CopiesSecrets {
 		sources = append(sources, SecretSources(target))

@@ -19,7 +19,6 @@ import (
 	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/projections"
-	"github.com/reckon-dev/reckon/workers/controllers"
 	"github.com/reckon-dev/reckon/workers/internal/membership"
 )
 
@@ -118,7 +117,7 @@ func every(ctx context.Context, period time.Duration, sooner <-chan struct{}, do
 	}
 }
 
-var targetWatch = events.Watch{Target: events.Local, Role: events.RoleShared, Group: controllers.TargetKind.Group, Kind: controllers.TargetKind.Kind}
+var targetWatch = events.Watch{Target: events.Local, Role: events.RoleShared, Group: events.TargetKind.Group, Kind: events.TargetKind.Kind}
 
 func (h *Hub) followTargets(ctx context.Context) error {
 	for {
@@ -261,7 +260,7 @@ func (h *Hub) writeStatus(ctx context.Context, name string) error {
 	if err == nil {
 		h.config.Logger.InfoContext(ctx, "a target's status has changed", "target", name, "reason", status.Conditions[0].Reason)
 	} else if apierrors.IsConflict(err) {
-		object, err = h.config.Cluster.Get(ctx, kube.Name{Kind: controllers.TargetKind, Name: name})
+		object, err = h.config.Cluster.Get(ctx, kube.Name{Kind: events.TargetKind, Name: name})
 	}
 	if apierrors.IsNotFound(err) {
 		return nil

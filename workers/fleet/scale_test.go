@@ -83,8 +83,8 @@ func simulateWorkflow(t testing.TB, text string, targets int) *simulatedFleet {
 	f := &simulatedFleet{t: t, now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), members: map[string]*simulatedCluster{}}
 	ctx := t.Context()
 	f.hub = f.newCluster(0)
-	f.hub.Cluster.Serve(controllers.WorkflowKind, false)
-	f.hub.Cluster.Serve(controllers.TargetKind, false)
+	f.hub.Cluster.Serve(events.WorkflowKind, false)
+	f.hub.Cluster.Serve(events.TargetKind, false)
 	f.worker = workers.New(workers.Config{
 		Log: &f.log, Cluster: f.hub, Now: f.clock,
 		Executor: func(target string) workers.Executor {
@@ -106,19 +106,19 @@ func simulateWorkflow(t testing.TB, text string, targets int) *simulatedFleet {
 		t.Fatal(problems)
 	}
 	for i := range targets {
-		name := kube.Name{Kind: controllers.TargetKind, Name: fmt.Sprintf("edge-%04d", i)}
+		name := kube.Name{Kind: events.TargetKind, Name: fmt.Sprintf("edge-%04d", i)}
 		f.members[name.Name] = f.newCluster(uint16(i + 1))
 		f.watch(f.members[name.Name], fleet.Sources(name.Name, fleet.Kinds(revision))...)
 		target := must(f.hub.Insert(must(f.hub.Cluster.KeyOf(name)), map[string]any{}))
 		f.hub.SetStatus(target, map[string]any{"cluster": name.Name, "conditions": []any{map[string]any{"type": "Ready", "status": "True"}}})
 	}
-	must(f.hub.Apply(ctx, kube.Name{Kind: controllers.WorkflowKind, Name: "app"}, must(clustertest.Objects(t, text)[0].MarshalJSON())))
-	for _, kind := range []kube.Kind{controllers.WorkflowKind, controllers.TargetKind} {
-		f.watch(f.hub, bridge.Source{Watch: events.Watch{Target: events.Local, Role: events.RoleShared, Group: kind.Group, Kind: kind.Kind}})
+	must(f.hub.Apply(ctx, kube.Name{Kind: events.WorkflowKind, Name: "app"}, must(clustertest.Objects(t, text)[0].MarshalJSON())))
+	for _, kind := range []kube.Kind{events.WorkflowKind, events.TargetKind} {
+		f.watch(f.hub, events.Source{Watch: events.Watch{Target: events.Local, Role: events.RoleShared, Group: kind.Group, Kind: kind.Kind}})
 	}
 	f.settle()
 	for _, source := range controllers.Sources(revision) {
-		f.watch(f.hub, bridge.Source(source))
+		f.watch(f.hub, events.Source(source))
 	}
 	f.settle()
 	return f
@@ -136,7 +136,7 @@ func (f *simulatedFleet) newCluster(number uint16) *simulatedCluster {
 	return c
 }
 
-func (f *simulatedFleet) watch(c *simulatedCluster, sources ...bridge.Source) {
+func (f *simulatedFleet) watch(c *simulatedCluster, sources ...events.Source) {
 	for _, source := range sources {
 		tracker := bridge.NewTracker(bridge.Config{Cluster: c, Log: &f.log, Now: f.clock}, source)
 		watcher, _ := must(tracker.Open(f.t.Context())).(*model.Watcher)

@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
-	"github.com/reckon-dev/reckon/workers/controllers"
 )
 
 // targetStatus has no time of a last heartbeat, which would have to be written again and again.
@@ -68,9 +68,9 @@ func (t *target) write(ctx context.Context, cluster kube.Cluster, status targetS
 	if err != nil {
 		return kube.Object{}, err
 	}
-	object, err := cluster.Patch(ctx, kube.Name{Kind: controllers.TargetKind, Name: t.Name}, kube.Patch{Status: true, Body: body})
+	object, err := cluster.Patch(ctx, kube.Name{Kind: events.TargetKind, Name: t.Name}, kube.Patch{Status: true, Body: body})
 	if err != nil {
-		kube.ReportRefusedStatus(ctx, cluster, controllers.TargetKind, t.Metadata, err, time.Now())
+		kube.ReportRefusedStatus(ctx, cluster, events.TargetKind, t.Metadata, err, time.Now())
 	}
 	return object, err
 }

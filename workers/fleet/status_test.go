@@ -7,6 +7,7 @@ import (
 
 	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 	"github.com/reckon-dev/reckon/workers/controllers"
 )
 
@@ -14,7 +15,7 @@ func TestATargetWhoseStatusIsRefusedGetsAnEvent(t *testing.T) {
 	t.Parallel()
 	cluster := clustertest.Shared(t)
 	proxy, name := cluster.Proxy(t), cluster.Namespace(t)
-	client, err := kube.New(proxy.Config())
+	client, err := kubeclient.New(proxy.Config())
 	if err == nil {
 		err = controllers.InstallCRDs(t.Context(), client)
 	}

@@ -67,7 +67,7 @@ type Scope struct{ Namespace, Selector string }
 // Of compares a revision with the cluster's. States are those of the installation's histories, and earlier finds their revisions.
 func Of(ctx context.Context, cluster kube.Cluster, revision *workflow.Revision, states []*engine.State, earlier engine.Revisions, scope Scope) (Workflow, error) {
 	impact := Workflow{Name: revision.Name, Action: Create, Revision: revision.Hash, Instances: []Instance{}}
-	switch current, err := cluster.Get(ctx, kube.Name{Kind: controllers.WorkflowKind, Name: revision.Name}); {
+	switch current, err := cluster.Get(ctx, kube.Name{Kind: events.WorkflowKind, Name: revision.Name}); {
 	case err == nil:
 		if impact.Action, impact.Current = Change, controllers.RevisionOf(current); impact.Current == revision.Hash {
 			if asks(current, revision) {

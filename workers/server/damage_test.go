@@ -14,7 +14,7 @@ import (
 
 	"github.com/reckon-dev/reckon/deploy/local/devcluster"
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 	"github.com/reckon-dev/reckon/projections"
 	"github.com/reckon-dev/reckon/projections/diagnose"
 	"github.com/reckon-dev/reckon/projections/inspect"
@@ -73,7 +73,7 @@ func TestDamagedHistoriesRecoverAndSayWhatWasLost(t *testing.T) {
 	notes["leaving"].Delete()
 
 	// Until a worker runs, the commands say how things are, and still take requests.
-	cluster, err := kube.New(rig.Config())
+	cluster, err := kubeclient.New(rig.Config())
 	must(t, err)
 	in, err := inspect.Open(ctx, inspect.Sources{Cluster: cluster, Store: rig.Store()})
 	must(t, err)

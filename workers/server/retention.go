@@ -108,7 +108,7 @@ func (c *collector) collectRevisions(ctx context.Context, histories []*store.Out
 	if err != nil {
 		return err
 	}
-	workflows, err := c.sameCluster().List(ctx, kube.Query{Kind: controllers.WorkflowKind})
+	workflows, err := c.sameCluster().List(ctx, kube.Query{Kind: events.WorkflowKind})
 	if err != nil {
 		return fmt.Errorf("listing the Workflows: %w", err)
 	}
@@ -152,7 +152,7 @@ func (c *collector) collectObservations(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	targets, err := c.cluster.List(ctx, kube.Query{Kind: controllers.TargetKind, MetadataOnly: true})
+	targets, err := c.cluster.List(ctx, kube.Query{Kind: events.TargetKind, MetadataOnly: true})
 	if err != nil {
 		return fmt.Errorf("listing the Targets: %w", err)
 	}

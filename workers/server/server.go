@@ -17,10 +17,12 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/reckon-dev/reckon/bridge"
+	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/bus"
 	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/bussecrets"
 	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 	"github.com/reckon-dev/reckon/workers"
 	"github.com/reckon-dev/reckon/workers/controllers"
 	"github.com/reckon-dev/reckon/workers/fleet"
@@ -64,7 +66,7 @@ type Config struct {
 type Server struct {
 	config Config
 	// cluster refuses every write unless the lease is held.
-	cluster *kube.Client
+	cluster *kubeclient.Client
 	lease   *clusterlease.Holder
 	// session is nil while the server is not connected, and worker while it is taking over its share.
 	session atomic.Pointer[session]
@@ -95,14 +97,14 @@ func New(config Config) (*Server, error) {
 	config.Retention = config.Retention.withDefaults()
 	config.Worker.KeepRuns = config.Retention.Runs
 	config.Store.DefaultLimits = true
-	unfenced, err := kube.New(config.Cluster)
+	unfenced, err := kubeclient.New(config.Cluster)
 	if err != nil {
 		return nil, err
 	}
 	lease := clusterlease.New(clusterlease.Config{Cluster: unfenced, NATS: config.NATS, DataDir: config.DataDir, Logger: config.Logger})
 	fenced := rest.CopyConfig(config.Cluster)
 	fenced.Wrap(func(next http.RoundTripper) http.RoundTripper { return fencedTransport{next, lease} })
-	cluster, err := kube.New(fenced)
+	cluster, err := kubeclient.New(fenced)
 	if err != nil {
 		return nil, err
 	}
@@ -213,7 +215,7 @@ func (s *Server) connect(ctx context.Context, end context.CancelCauseFunc) (*ses
 	config.Cluster, config.Log, config.Redactor, config.Logger = current.sameCluster(), streams, current.redactor, s.config.Logger
 	current.bridge = bridge.New(config)
 	current.hub = fleet.NewHub(fleet.HubConfig{Cluster: s.cluster, NATS: s.config.NATS, Store: streams, Logger: s.config.Logger, Period: s.config.AgentPeriod})
-	current.sources = &sources{bridge: current.bridge, logger: s.config.Logger, byRevision: map[string][]controllers.Source{}}
+	current.sources = &sources{bridge: current.bridge, logger: s.config.Logger, byRevision: map[string][]events.Source{}}
 	return current, nil
 }
 

@@ -10,7 +10,6 @@ import (
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/store"
-	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/controllers"
 	"github.com/reckon-dev/reckon/workers/internal/membership"
 )
@@ -22,14 +21,14 @@ type sources struct {
 
 	mu         sync.Mutex
 	view       *membership.View
-	byRevision map[string][]controllers.Source
+	byRevision map[string][]events.Source
 	// order has the newest revision first, whose API versions are the ones to use.
 	order []string
 }
 
 func (s *sources) follow(ctx context.Context, streams *store.Store) error {
 	return streams.FollowRevisions(ctx, func(hash string, data []byte) {
-		var needed []controllers.Source
+		var needed []events.Source
 		if data != nil {
 			if revision, err := workflow.Load(data); err != nil {
 				s.logger.ErrorContext(ctx, "a stored revision cannot be read", "revision", hash, "error", err)
@@ -54,16 +53,14 @@ func (s *sources) change(do func()) {
 	if do(); s.view == nil {
 		return
 	}
-	s.bridge.Set(slices.DeleteFunc(s.wanted(), func(source bridge.Source) bool { return !s.view.Watches(source.Watch) }))
+	s.bridge.Set(slices.DeleteFunc(s.wanted(), func(source events.Source) bool { return !s.view.Watches(source.Watch) }))
 }
 
 // wanted needs the lock.
-func (s *sources) wanted() []bridge.Source {
-	wanted := []bridge.Source{shared(controllers.WorkflowKind), shared(controllers.TargetKind)}
+func (s *sources) wanted() []events.Source {
+	wanted := []events.Source{events.LocalSource(events.RoleShared, events.WorkflowKind), events.LocalSource(events.RoleShared, events.TargetKind)}
 	for _, hash := range s.order {
-		for _, source := range s.byRevision[hash] {
-			wanted = append(wanted, bridge.Source(source))
-		}
+		wanted = append(wanted, s.byRevision[hash]...)
 	}
 	return wanted
 }
@@ -72,7 +69,7 @@ func (s *sources) wanted() []bridge.Source {
 func (s *sources) needs(watch events.Watch) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.ContainsFunc(s.wanted(), func(source bridge.Source) bool { return source.Watch == watch })
+	return slices.ContainsFunc(s.wanted(), func(source events.Source) bool { return source.Watch == watch })
 }
 
 // members is nil until this one has joined them.
@@ -80,8 +77,4 @@ func (s *sources) members() *membership.View {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.view
-}
-
-func shared(kind kube.Kind) bridge.Source {
-	return bridge.Source{Watch: events.Watch{Target: events.Local, Role: events.RoleShared, Group: kind.Group, Kind: kind.Kind}, Version: kind.Version}
 }

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/workers/controllers"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
@@ -37,7 +38,7 @@ func (c *checker) checkHolds(change model.Change) {
 	case change.Before == nil, change.Actor == userActor && change.Before.Terminating():
 		return
 	case change.After == nil:
-	case c.acting != nil && change.Before.HasFinalizer(controllers.HoldFinalizer) && !change.After.HasFinalizer(controllers.HoldFinalizer):
+	case c.acting != nil && change.Before.HasFinalizer(events.HoldFinalizer) && !change.After.HasFinalizer(events.HoldFinalizer):
 		how = "lost its hold"
 	default:
 		return

@@ -10,7 +10,6 @@ import (
 
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/workers/controllers"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
 
@@ -223,7 +222,7 @@ func (s *simulation) somethingHeld() bool {
 }
 
 func isHold(finalizer string) bool {
-	return finalizer == controllers.HoldFinalizer
+	return finalizer == events.HoldFinalizer
 }
 
 func (s *simulation) checkReady() {

@@ -8,9 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/reckon-dev/reckon/bridge"
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/clock"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers"
 	"github.com/reckon-dev/reckon/workers/controllers"
@@ -90,18 +88,18 @@ func (s *simulation) startBridge(site *site) {
 }
 
 // sources lists the watches that the workflows need in a cluster.
-func (s *Suite) sources(target string) []bridge.Source {
-	var sources []bridge.Source
+func (s *Suite) sources(target string) []events.Source {
+	var sources []events.Source
 	add := func(role events.Role, kind kube.Kind) {
 		watch := events.Watch{Target: target, Role: role, Group: kind.Group, Kind: kind.Kind}
-		if !slices.ContainsFunc(sources, func(source bridge.Source) bool { return source.Watch == watch }) {
-			sources = append(sources, bridge.Source{Watch: watch, Version: kind.Version})
+		if !slices.ContainsFunc(sources, func(source events.Source) bool { return source.Watch == watch }) {
+			sources = append(sources, events.Source{Watch: watch, Version: kind.Version})
 		}
 	}
 	for _, revision := range s.revisions {
 		for _, resource := range revision.Resources {
 			if resource.Targets != nil && target == events.Local {
-				add(events.RoleShared, controllers.TargetKind)
+				add(events.RoleShared, events.TargetKind)
 			} else if resource.Targets != nil {
 				add(events.RoleChild, kube.Kind(resource.Kind))
 			}
@@ -110,7 +108,7 @@ func (s *Suite) sources(target string) []bridge.Source {
 			add(fleet.SecretSources(target).Role, kube.Kind{Version: "v1", Kind: "Secret"})
 		}
 		if target == events.Local {
-			add(events.RoleShared, controllers.WorkflowKind)
+			add(events.RoleShared, events.WorkflowKind)
 			for _, source := range controllers.Sources(revision) {
 				add(source.Role, kube.Kind{Group: source.Group, Version: source.Version, Kind: source.Kind})
 			}
@@ -290,10 +288,10 @@ func (p *process) nextTimer(routine bool) time.Time {
 	if !routine {
 		return next
 	}
-	next = clock.Earliest(next, p.resyncAt)
+	next = events.Earliest(next, p.resyncAt)
 	for _, w := range p.watches {
 		if p.deaf == 0 && p.site.cutOff == 0 {
-			next = clock.Earliest(next, w.due())
+			next = events.Earliest(next, w.due())
 		}
 	}
 	return next
@@ -312,7 +310,7 @@ func (s *Suite) install(r *runner) error {
 	}
 	problem := first.until(func() string {
 		for _, object := range first.hub.Objects() {
-			if object.Key.Group == reckonGroup && object.Key.Kind == controllers.WorkflowKind.Kind && !model.Holds(object.Tree, "Ready") {
+			if object.Key.Group == reckonGroup && object.Key.Kind == events.WorkflowKind.Kind && !model.Holds(object.Tree, "Ready") {
 				return fmt.Sprintf("%s is not ready: %s", object.Key, model.Text(model.Condition(object.Tree, "Ready"), "message"))
 			}
 		}

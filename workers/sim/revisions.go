@@ -11,7 +11,6 @@ import (
 
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/workers/controllers"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
 
@@ -43,7 +42,7 @@ func (e *edition) policies(id string) []string {
 }
 
 func workflowKey(name string) model.Key {
-	return model.Key{Group: reckonGroup, Kind: controllers.WorkflowKind.Kind, Name: name}
+	return model.Key{Group: reckonGroup, Kind: events.WorkflowKind.Kind, Name: name}
 }
 
 // secondEdition gives nil if no resource has a place for the annotation.

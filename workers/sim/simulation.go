@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/clock"
 	"github.com/reckon-dev/reckon/workers/executor"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
@@ -220,7 +219,7 @@ func (s *simulation) nextTimer(routine bool) time.Time {
 	var next time.Time
 	for _, p := range s.processes {
 		if !p.dead && !p.paused {
-			next = clock.Earliest(next, p.nextTimer(routine))
+			next = events.Earliest(next, p.nextTimer(routine))
 		}
 	}
 	return next

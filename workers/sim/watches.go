@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/reckon-dev/reckon/bridge"
+	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
@@ -22,7 +23,7 @@ type watch struct {
 	openAt  time.Time
 }
 
-func (p *process) watchAll(sources []bridge.Source) {
+func (p *process) watchAll(sources []events.Source) {
 	config := bridge.Config{
 		Cluster: p.cluster(p.site), Log: logPort{p}, Redactor: redactor, Now: p.clock,
 		ComparePeriod: comparePeriod, Silence: 2 * comparePeriod,

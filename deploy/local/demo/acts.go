@@ -17,7 +17,6 @@ import (
 	"github.com/reckon-dev/reckon/internal/output"
 	"github.com/reckon-dev/reckon/projections/inspect"
 	"github.com/reckon-dev/reckon/projections/story"
-	"github.com/reckon-dev/reckon/workers/controllers"
 )
 
 const newImage = "nginx:1.30-alpine"
@@ -46,7 +45,7 @@ func (d *demo) define(ctx context.Context) error {
 		return err
 	}
 	err := d.eventually(ctx, func() error {
-		_, err := d.cluster.List(ctx, kube.Query{Kind: controllers.WorkflowKind})
+		_, err := d.cluster.List(ctx, kube.Query{Kind: events.WorkflowKind})
 		return err
 	})
 	if err == nil {

@@ -17,7 +17,7 @@ import (
 	"github.com/reckon-dev/reckon/deploy/local"
 	"github.com/reckon-dev/reckon/deploy/local/devcluster"
 	"github.com/reckon-dev/reckon/events/store"
-	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 	"github.com/reckon-dev/reckon/internal/output"
 	"github.com/reckon-dev/reckon/projections/inspect"
 	"github.com/reckon-dev/reckon/projections/story"
@@ -47,7 +47,7 @@ type demo struct {
 	Options
 	palette output.Palette
 	env     *local.Environment
-	cluster *kube.Client
+	cluster *kubeclient.Client
 	worker  *devcluster.Process
 	in      *inspect.Installation
 	checks  int
@@ -63,7 +63,7 @@ func Run(ctx context.Context, options Options) error {
 	}
 	defer d.env.Stop()
 	defer func() { d.worker.Kill() }()
-	if d.cluster, err = kube.New(d.env.Cluster.Config()); err != nil {
+	if d.cluster, err = kubeclient.New(d.env.Cluster.Config()); err != nil {
 		return err
 	}
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 )
 
 // FromCRD gives the schema of each version in a CustomResourceDefinition.
@@ -31,7 +32,7 @@ func FromCRD(crd map[string]any) workflow.Schemas {
 }
 
 // FromCluster gives the schemas of those of the kinds that a cluster serves.
-func FromCluster(ctx context.Context, cluster *kube.Client, kinds []workflow.Kind) (workflow.Schemas, error) {
+func FromCluster(ctx context.Context, cluster *kubeclient.Client, kinds []workflow.Kind) (workflow.Schemas, error) {
 	schemas := workflow.Schemas{}
 	for _, kind := range kinds {
 		resource, err := cluster.Resolve(ctx, kube.Kind(kind))
@@ -53,7 +54,7 @@ func FromCluster(ctx context.Context, cluster *kube.Client, kinds []workflow.Kin
 
 // Published is [FromCluster] for a server. A kind whose schema cannot be had
 // is left out, which earns a Workflow a warning and stops nothing.
-func Published(ctx context.Context, cluster *kube.Client, kinds []workflow.Kind) workflow.Schemas {
+func Published(ctx context.Context, cluster *kubeclient.Client, kinds []workflow.Kind) workflow.Schemas {
 	schemas := workflow.Schemas{}
 	for _, kind := range kinds {
 		one, _ := FromCluster(ctx, cluster, []workflow.Kind{kind})

@@ -9,11 +9,11 @@ import (
 	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/engine/authoring/schemas"
 	"github.com/reckon-dev/reckon/engine/workflow"
-	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 )
 
 func TestBuiltinSchemasAgreeWithAnAPIServer(t *testing.T) {
-	client, err := kube.New(clustertest.Shared(t).Config())
+	client, err := kubeclient.New(clustertest.Shared(t).Config())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -58,7 +58,7 @@ func compare(t *testing.T, path string, ours, theirs *workflow.Schema) {
 
 func TestPublishedSchemasCheckAWorkflow(t *testing.T) {
 	cluster := clustertest.Shared(t)
-	client, err := kube.New(cluster.Config())
+	client, err := kubeclient.New(cluster.Config())
 	if err != nil {
 		t.Fatal(err)
 	}

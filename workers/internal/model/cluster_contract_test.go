@@ -15,6 +15,7 @@ import (
 	"github.com/reckon-dev/reckon/deploy/local/devcluster"
 	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
 
@@ -75,7 +76,7 @@ func onModelAnd(t *testing.T, start func(testing.TB) *clustertest.Cluster, claus
 				t.Fatal(err)
 			}
 		}
-		client, err := kube.New(cluster.Config())
+		client, err := kubeclient.New(cluster.Config())
 		check(err)
 		run(&subject{T: t, Cluster: client,
 			await: func(what string, holds func() bool) {

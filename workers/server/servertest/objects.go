@@ -16,7 +16,6 @@ import (
 	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/projections"
-	"github.com/reckon-dev/reckon/workers/controllers"
 )
 
 // Expand replaces $GROUP and $NS with the test's own.
@@ -33,7 +32,7 @@ func (r *Rig) Apply(manifests string) (last Object) {
 		r.must(err)
 		applied := r.Cluster.Apply(r.t, r.NS, string(text))
 		last = Object{r, applied.GetAPIVersion(), applied.GetKind(), applied.GetNamespace(), applied.GetName()}
-		if last.Kind == controllers.WorkflowKind.Kind {
+		if last.Kind == events.WorkflowKind.Kind {
 			r.workflows = append(r.workflows, last.Name)
 			last.AwaitCondition("Ready", "")
 		}

@@ -1,4 +1,4 @@
-package kube
+package kubeclient
 
 import (
 	"bytes"
@@ -24,6 +24,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
+
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 // DefaultTimeout bounds a request when the configuration sets no timeout.
@@ -31,7 +33,7 @@ const DefaultTimeout = 15 * time.Second
 
 const contentJSON = "application/json"
 
-// Client is the [Cluster] of a real API server. It is safe for concurrent use.
+// Client is the [kube.Cluster] of a real API server. It is safe for concurrent use.
 //
 // It takes only credentials and connections from client-go, whose requests
 // would retry writes, wait on a rate limit and log the server's warnings,
@@ -44,13 +46,13 @@ type Client struct {
 	discovery *discovery
 }
 
-var _ Cluster = (*Client)(nil)
+var _ kube.Cluster = (*Client)(nil)
 
 // New makes no request. The configuration's Timeout bounds each request, each
 // page of a list and the opening of a watch, but not an open watch.
 func New(config *rest.Config) (*Client, error) {
 	config = rest.CopyConfig(config)
-	config.UserAgent = cmp.Or(config.UserAgent, FieldManager)
+	config.UserAgent = cmp.Or(config.UserAgent, kube.FieldManager)
 	// Compressing costs the API server more than the bytes are worth.
 	config.DisableCompression = true
 	server, _, err := rest.DefaultServerUrlFor(config)
@@ -73,8 +75,8 @@ func New(config *rest.Config) (*Client, error) {
 	}, nil
 }
 
-// As implements [Cluster].
-func (c *Client) As(user string) Cluster { return c.as(user) }
+// As implements [kube.Cluster].
+func (c *Client) As(user string) kube.Cluster { return c.as(user) }
 
 func (c *Client) as(user string) *Client {
 	other := *c

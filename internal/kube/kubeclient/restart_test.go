@@ -1,4 +1,4 @@
-package kube_test
+package kubeclient_test
 
 import (
 	"errors"
@@ -8,6 +8,7 @@ import (
 	"github.com/reckon-dev/reckon/deploy/local/devcluster"
 	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 )
 
 func TestAServerThatIsStartingIsNotBelievedThatAKindIsMissing(t *testing.T) {
@@ -25,7 +26,7 @@ spec:
 `)
 	cluster.Resource(t, "restart.reckon.dev/v1", "Thing", "")
 	resolve := func(kind string) error {
-		client, err := kube.New(cluster.Config())
+		client, err := kubeclient.New(cluster.Config())
 		if err == nil {
 			_, err = client.Resolve(t.Context(), kube.Kind{Group: "restart.reckon.dev", Kind: kind})
 		}

@@ -1,4 +1,4 @@
-package kube
+package kubeclient
 
 import (
 	"cmp"
@@ -15,6 +15,8 @@ import (
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 const (
@@ -48,7 +50,7 @@ type groupKinds struct {
 }
 
 type servedKind struct {
-	Resource
+	kube.Resource
 	// names are all that a user may call it, in lower case.
 	names []string
 }
@@ -62,12 +64,12 @@ func (d *discovery) group(name string) *groupCache {
 	return d.groups[name]
 }
 
-// Resolve implements [Cluster].
-func (c *Client) Resolve(ctx context.Context, kind Kind) (Resource, error) {
+// Resolve implements [kube.Cluster].
+func (c *Client) Resolve(ctx context.Context, kind kube.Kind) (kube.Resource, error) {
 	if known := c.discovery.group(kind.Group).latest.Load(); known != nil {
 		age := time.Since(known.answered)
 		resource, err := known.find(kind)
-		if age < trustAbsence || (age < trustPresence && err == nil && resource.serves(kind)) {
+		if age < trustAbsence || (age < trustPresence && err == nil && serves(resource, kind)) {
 			return resource, err
 		}
 	}
@@ -75,13 +77,13 @@ func (c *Client) Resolve(ctx context.Context, kind Kind) (Resource, error) {
 }
 
 // resolveAfresh asks the server, unless another caller has meanwhile had an answer that will do.
-func (c *Client) resolveAfresh(ctx context.Context, kind Kind, willDo func(*groupKinds) bool) (Resource, error) {
+func (c *Client) resolveAfresh(ctx context.Context, kind kube.Kind, willDo func(*groupKinds) bool) (kube.Resource, error) {
 	cache := c.discovery.group(kind.Group)
 	select {
 	case cache.turn <- struct{}{}:
 		defer func() { <-cache.turn }()
 	case <-ctx.Done():
-		return Resource{}, ctx.Err()
+		return kube.Resource{}, ctx.Err()
 	}
 	if known := cache.latest.Load(); known != nil && willDo(known) {
 		return known.find(kind)
@@ -93,7 +95,7 @@ func (c *Client) resolveAfresh(ctx context.Context, kind Kind, willDo func(*grou
 		before := c.checkStarted(ctx)
 		groups, err := c.apiGroups(ctx)
 		if err != nil {
-			return Resource{}, err
+			return kube.Resource{}, err
 		}
 		if i := slices.IndexFunc(groups, func(g metav1.APIGroup) bool { return g.Name == kind.Group }); i >= 0 {
 			known.kinds, known.err = c.kindsOf(ctx, groups[i])
@@ -117,14 +119,14 @@ func (c *Client) checkStarted(ctx context.Context) error {
 	return apierrors.NewServiceUnavailable("the API server is not ready, so it may not list all of its kinds")
 }
 
-func (g *groupKinds) find(kind Kind) (Resource, error) {
-	var preferred *Resource
+func (g *groupKinds) find(kind kube.Kind) (kube.Resource, error) {
+	var preferred *kube.Resource
 	for i := range g.kinds {
 		resource := &g.kinds[i].Resource
 		if resource.Kind.Kind != kind.Kind {
 			continue
 		}
-		if resource.serves(kind) {
+		if serves(*resource, kind) {
 			return *resource, nil
 		}
 		if preferred == nil {
@@ -134,17 +136,19 @@ func (g *groupKinds) find(kind Kind) (Resource, error) {
 	switch {
 	case g.err != nil:
 		// Absence is a conclusion that callers act on, so it needs a whole answer.
-		return Resource{}, g.err
+		return kube.Resource{}, g.err
 	case preferred != nil:
 		return *preferred, nil
 	}
-	return Resource{}, noKind(kind)
+	return kube.Resource{}, noKind(kind)
 }
 
-func (r Resource) serves(kind Kind) bool { return kind.Version == "" || kind.Version == r.Version }
+func serves(r kube.Resource, kind kube.Kind) bool {
+	return kind.Version == "" || kind.Version == r.Version
+}
 
-func noKind(kind Kind) error {
-	return fmt.Errorf("%s: %w", strings.Trim(kind.Kind+"."+kind.Group, "."), ErrNoKind)
+func noKind(kind kube.Kind) error {
+	return fmt.Errorf("%s: %w", strings.Trim(kind.Kind+"."+kind.Group, "."), kube.ErrNoKind)
 }
 
 func coreGroup() metav1.APIGroup {
@@ -171,7 +175,7 @@ func discoveryFailure(err error) error {
 func (c *Client) kindsOf(ctx context.Context, group metav1.APIGroup) (kinds []servedKind, failure error) {
 	for _, version := range group.Versions {
 		var list metav1.APIResourceList
-		err := c.as("").getJSON(ctx, Kind{Group: group.Name, Version: version.Version}.root(), &list)
+		err := c.as("").getJSON(ctx, root(kube.Kind{Group: group.Name, Version: version.Version}), &list)
 		if err != nil && (group.Name == "" || !apierrors.IsNotFound(err)) {
 			failure = discoveryFailure(err)
 		}
@@ -180,7 +184,7 @@ func (c *Client) kindsOf(ctx context.Context, group metav1.APIGroup) (kinds []se
 				continue
 			}
 			kinds = append(kinds, servedKind{
-				Resource: Resource{Kind: Kind{Group: group.Name, Version: version.Version, Kind: r.Kind}, Plural: r.Name, Namespaced: r.Namespaced},
+				Resource: kube.Resource{Kind: kube.Kind{Group: group.Name, Version: version.Version, Kind: r.Kind}, Plural: r.Name, Namespaced: r.Namespaced},
 				names:    append(r.ShortNames, r.Name, r.SingularName, strings.ToLower(r.Kind)),
 			})
 		}
@@ -191,8 +195,8 @@ func (c *Client) kindsOf(ctx context.Context, group metav1.APIGroup) (kinds []se
 // Find returns every resource that a user may mean by a kind, plural, singular
 // or short name, alone or followed by ".GROUP" or ".VERSION.GROUP"; a bare
 // trailing dot is the core group. The core group comes first. With no match the
-// error wraps [ErrNoKind].
-func (c *Client) Find(ctx context.Context, typed string) ([]Resource, error) {
+// error wraps [kube.ErrNoKind].
+func (c *Client) Find(ctx context.Context, typed string) ([]kube.Resource, error) {
 	groups, err := c.apiGroups(ctx)
 	if err != nil {
 		return nil, err
@@ -212,29 +216,22 @@ func (c *Client) Find(ctx context.Context, typed string) ([]Resource, error) {
 	}
 	_ = reads.Wait() // A group that is down must not hide the others.
 
-	var found []Resource
+	var found []kube.Resource
 	for _, kind := range slices.Concat(kinds...) {
 		inGroup := !qualified || suffix == kind.Group || suffix == kind.Version+"."+kind.Group
-		inAnotherVersion := func(r Resource) bool { return r.Group == kind.Group && r.Plural == kind.Plural }
+		inAnotherVersion := func(r kube.Resource) bool { return r.Group == kind.Group && r.Plural == kind.Plural }
 		if name != "" && inGroup && slices.Contains(kind.names, name) && !slices.ContainsFunc(found, inAnotherVersion) {
 			found = append(found, kind.Resource)
 		}
 	}
 	if len(found) == 0 {
-		return nil, errors.Join(append([]error{fmt.Errorf("%q: %w", typed, ErrNoKind)}, failures...)...)
+		return nil, errors.Join(append([]error{fmt.Errorf("%q: %w", typed, kube.ErrNoKind)}, failures...)...)
 	}
 	return found, nil
 }
 
-// APIVersion is the group and version as a manifest writes them.
-func (k Kind) APIVersion() string {
-	if k.Group == "" {
-		return k.Version
-	}
-	return k.Group + "/" + k.Version
-}
-
-func (k Kind) root() string {
+// root is the path of a kind's group and version.
+func root(k kube.Kind) string {
 	if k.Group == "" {
 		return "/api/" + k.Version
 	}

@@ -1,4 +1,4 @@
-package clock
+package events
 
 import "time"
 

@@ -1,4 +1,4 @@
-package kube
+package kubeclient
 
 import (
 	"context"
@@ -10,19 +10,21 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	kjson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 // document is the OpenAPI schemas of one group and version.
 type document struct {
 	hash    string
 	schemas map[string]json.RawMessage
-	names   map[Kind]string
+	names   map[kube.Kind]string
 }
 
 // Schema returns a kind's OpenAPI v3 schema with every reference replaced by
 // what it refers to, and a recursive one by a schema that allows anything. The
-// error wraps [ErrNoKind] if the cluster publishes none for that very version.
-func (c *Client) Schema(ctx context.Context, kind Kind) (map[string]any, error) {
+// error wraps [kube.ErrNoKind] if the cluster publishes none for that very version.
+func (c *Client) Schema(ctx context.Context, kind kube.Kind) (map[string]any, error) {
 	if kind.Version == "" {
 		resource, err := c.Resolve(ctx, kind)
 		if err != nil {
@@ -41,7 +43,7 @@ func (c *Client) Schema(ctx context.Context, kind Kind) (map[string]any, error) 
 }
 
 // document downloads a group's schemas only when the index shows that they have changed.
-func (c *Client) document(ctx context.Context, kind Kind) (*document, error) {
+func (c *Client) document(ctx context.Context, kind kube.Kind) (*document, error) {
 	var index struct {
 		Paths map[string]struct {
 			URL string `json:"serverRelativeURL"`
@@ -50,19 +52,19 @@ func (c *Client) document(ctx context.Context, kind Kind) (*document, error) {
 	if err := c.getJSON(ctx, "/openapi/v3", &index); err != nil {
 		return nil, err
 	}
-	root := kind.root()
-	entry, published := index.Paths[root[1:]]
+	path := root(kind)
+	entry, published := index.Paths[path[1:]]
 	if !published {
 		return &document{}, nil
 	}
 	_, hash, _ := strings.Cut(entry.URL, "hash=")
 	c.discovery.mu.Lock()
-	doc := c.discovery.documents[root]
+	doc := c.discovery.documents[path]
 	c.discovery.mu.Unlock()
 	if doc != nil && hash != "" && doc.hash == hash {
 		return doc, nil
 	}
-	data, err := c.exchange(ctx, request{operation: "discover", method: http.MethodGet, path: "/openapi/v3" + root})
+	data, err := c.exchange(ctx, request{operation: "discover", method: http.MethodGet, path: "/openapi/v3" + path})
 	if err != nil {
 		return nil, err
 	}
@@ -71,7 +73,7 @@ func (c *Client) document(ctx context.Context, kind Kind) (*document, error) {
 	}
 	c.discovery.mu.Lock()
 	defer c.discovery.mu.Unlock()
-	c.discovery.documents[root] = doc
+	c.discovery.documents[path] = doc
 	return doc, nil
 }
 
@@ -84,10 +86,10 @@ func parseDocument(data []byte, hash string) (*document, error) {
 	if err := json.Unmarshal(data, &whole); err != nil {
 		return nil, err
 	}
-	doc := &document{hash: hash, schemas: whole.Components.Schemas, names: map[Kind]string{}}
+	doc := &document{hash: hash, schemas: whole.Components.Schemas, names: map[kube.Kind]string{}}
 	for name, raw := range doc.schemas {
 		var schema struct {
-			Kinds []Kind `json:"x-kubernetes-group-version-kind"`
+			Kinds []kube.Kind `json:"x-kubernetes-group-version-kind"`
 		}
 		if err := json.Unmarshal(raw, &schema); err != nil {
 			return nil, err

@@ -1,4 +1,4 @@
-package kube
+package kubeclient
 
 import (
 	"context"
@@ -16,35 +16,37 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
-// Get implements [Cluster].
-func (c *Client) Get(ctx context.Context, name Name) (Object, error) {
+// Get implements [kube.Cluster].
+func (c *Client) Get(ctx context.Context, name kube.Name) (kube.Object, error) {
 	return c.onObject(ctx, name, "", request{operation: "get", method: http.MethodGet})
 }
 
-// Create implements [Cluster].
-func (c *Client) Create(ctx context.Context, name Name, body []byte, dryRun bool) (Object, error) {
-	query := url.Values{"fieldManager": {FieldManager}, "fieldValidation": {metav1.FieldValidationStrict}}
+// Create implements [kube.Cluster].
+func (c *Client) Create(ctx context.Context, name kube.Name, body []byte, dryRun bool) (kube.Object, error) {
+	query := url.Values{"fieldManager": {kube.FieldManager}, "fieldValidation": {metav1.FieldValidationStrict}}
 	if dryRun {
 		query.Set("dryRun", metav1.DryRunAll)
 	}
 	return c.onObject(ctx, name, "", request{operation: "create", method: http.MethodPost, query: query, body: body})
 }
 
-// Apply implements [Cluster].
-func (c *Client) Apply(ctx context.Context, name Name, body []byte) (Object, error) {
+// Apply implements [kube.Cluster].
+func (c *Client) Apply(ctx context.Context, name kube.Name, body []byte) (kube.Object, error) {
 	return c.onObject(ctx, name, "", request{
 		operation: "apply", method: http.MethodPatch, contentType: string(types.ApplyYAMLPatchType),
-		query: url.Values{"fieldManager": {FieldManager}, "force": {"true"}}, body: escapeForYAML(body),
+		query: url.Values{"fieldManager": {kube.FieldManager}, "force": {"true"}}, body: escapeForYAML(body),
 	})
 }
 
-// Patch implements [Cluster].
-func (c *Client) Patch(ctx context.Context, name Name, patch Patch) (Object, error) {
+// Patch implements [kube.Cluster].
+func (c *Client) Patch(ctx context.Context, name kube.Name, patch kube.Patch) (kube.Object, error) {
 	r := request{
 		operation: "patch", method: http.MethodPatch, contentType: string(types.JSONPatchType),
-		query: url.Values{"fieldManager": {FieldManager}}, body: patch.Body,
+		query: url.Values{"fieldManager": {kube.FieldManager}}, body: patch.Body,
 	}
 	if patch.Merge {
 		r.contentType = string(types.MergePatchType)
@@ -55,8 +57,8 @@ func (c *Client) Patch(ctx context.Context, name Name, patch Patch) (Object, err
 	return c.onObject(ctx, name, "", r)
 }
 
-// Delete implements [Cluster].
-func (c *Client) Delete(ctx context.Context, name Name, deletion Deletion) (Object, error) {
+// Delete implements [kube.Cluster].
+func (c *Client) Delete(ctx context.Context, name kube.Name, deletion kube.Deletion) (kube.Object, error) {
 	options := metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground), Preconditions: &metav1.Preconditions{}}
 	if deletion.Foreground {
 		options.PropagationPolicy = new(metav1.DeletePropagationForeground)
@@ -69,17 +71,17 @@ func (c *Client) Delete(ctx context.Context, name Name, deletion Deletion) (Obje
 	}
 	body, err := json.Marshal(options)
 	if err != nil {
-		return Object{}, err
+		return kube.Object{}, err
 	}
 	object, err := c.onObject(ctx, name, "", request{operation: "delete", method: http.MethodDelete, body: body})
 	if err != nil || !lingers(object) {
-		return Object{}, err
+		return kube.Object{}, err
 	}
 	return object, nil
 }
 
 // lingers tells a terminating object from the last state of a deleted one, which some kinds answer with.
-func lingers(object Object) bool {
+func lingers(object kube.Object) bool {
 	if !object.Terminating() || len(object.Finalizers) > 0 {
 		return object.Terminating()
 	}
@@ -88,34 +90,34 @@ func lingers(object Object) bool {
 	return err != nil || whole.DeletionGracePeriodSeconds == nil || *whole.DeletionGracePeriodSeconds > 0
 }
 
-func (c *Client) onObject(ctx context.Context, name Name, subresource string, r request) (Object, error) {
+func (c *Client) onObject(ctx context.Context, name kube.Name, subresource string, r request) (kube.Object, error) {
 	sendsManifest := r.operation == "create" || r.operation == "apply"
 	r.operation += " " + name.Kind.Kind + subresource
-	data, err := onResource(ctx, c, name.Kind, func(resource Resource) ([]byte, error) {
-		if sendsManifest && !resource.serves(name.Kind) {
-			return nil, fmt.Errorf("%s in %s: %w", name.Kind.Kind, name.APIVersion(), ErrNoKind)
+	data, err := onResource(ctx, c, name.Kind, func(resource kube.Resource) ([]byte, error) {
+		if sendsManifest && !serves(resource, name.Kind) {
+			return nil, fmt.Errorf("%s in %s: %w", name.Kind.Kind, name.APIVersion(), kube.ErrNoKind)
 		}
-		if problem := resource.checkName(name); problem != "" {
+		if problem := checkName(resource, name); problem != "" {
 			if sendsManifest {
 				return nil, apierrors.NewBadRequest(problem)
 			}
 			return nil, apierrors.NewNotFound(schema.GroupResource{Group: resource.Group, Resource: resource.Plural}, name.Name)
 		}
-		r.path = resource.collection(name.Namespace)
+		r.path = collection(resource, name.Namespace)
 		if r.method != http.MethodPost {
 			r.path += "/" + url.PathEscape(name.Name) + subresource
 		}
 		return c.exchange(ctx, r)
 	})
 	if err != nil {
-		return Object{}, err
+		return kube.Object{}, err
 	}
-	return Parse(data)
+	return kube.Parse(data)
 }
 
 // onResource makes a call on a kind's resource. If nothing is served at that
 // path, the call has had no effect, and is made again should the kind have moved.
-func onResource[T any](ctx context.Context, c *Client, kind Kind, call func(Resource) (T, error)) (T, error) {
+func onResource[T any](ctx context.Context, c *Client, kind kube.Kind, call func(kube.Resource) (T, error)) (T, error) {
 	var none T
 	resource, err := c.Resolve(ctx, kind)
 	if err != nil {
@@ -151,15 +153,15 @@ func unrouted(err error) bool {
 	return details == nil || (details.Name == "" && details.Kind == "")
 }
 
-func (r Resource) collection(namespace string) string {
+func collection(r kube.Resource, namespace string) string {
 	if r.Namespaced && namespace != "" {
-		return r.root() + "/namespaces/" + url.PathEscape(namespace) + "/" + r.Plural
+		return root(r.Kind) + "/namespaces/" + url.PathEscape(namespace) + "/" + r.Plural
 	}
-	return r.root() + "/" + r.Plural
+	return root(r.Kind) + "/" + r.Plural
 }
 
 // checkName refuses what would address something other than one object, such as a whole collection.
-func (r Resource) checkName(name Name) (problem string) {
+func checkName(r kube.Resource, name kube.Name) (problem string) {
 	switch {
 	case !isSegment(name.Name):
 		return fmt.Sprintf("metadata.name: %q cannot be the name of a %s", name.Name, r.Kind.Kind)
@@ -188,4 +190,13 @@ func escapeForYAML(body []byte) []byte {
 		return body
 	}
 	return append(escaped, body[copied:]...)
+}
+
+// TryMerge returns the error that a merge patch would meet, and changes nothing.
+func (c *Client) TryMerge(ctx context.Context, name kube.Name, body []byte) error {
+	_, err := c.onObject(ctx, name, "", request{
+		operation: "patch", method: http.MethodPatch, contentType: string(types.MergePatchType),
+		query: url.Values{"fieldManager": {kube.FieldManager}, "dryRun": {metav1.DryRunAll}}, body: body,
+	})
+	return err
 }

@@ -1,4 +1,4 @@
-package kube_test
+package kubeclient_test
 
 import (
 	"bytes"
@@ -25,6 +25,7 @@ import (
 
 	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 )
 
 var configMaps = kube.Kind{Version: "v1", Kind: "ConfigMap"}
@@ -39,7 +40,9 @@ func must[T any](value T, err error) func(*testing.T) T {
 	}
 }
 
-func connect(t *testing.T, config *rest.Config) *kube.Client { return must(kube.New(config))(t) }
+func connect(t *testing.T, config *rest.Config) *kubeclient.Client {
+	return must(kubeclient.New(config))(t)
+}
 
 func manifest(name kube.Name, rest string) []byte {
 	return fmt.Appendf(nil, `{"apiVersion":%q,"kind":%q,"metadata":{"name":%q}%s}`, name.APIVersion(), name.Kind.Kind, name.Name, rest)
@@ -375,20 +378,20 @@ func TestRacingProcessesShareOneRedactionKey(t *testing.T) {
 func TestLoadConfig(t *testing.T) {
 	c := clustertest.Shared(t)
 	t.Setenv("KUBECONFIG", c.Kubeconfig())
-	config, namespace, err := kube.LoadConfig("", "")
+	config, namespace, err := kubeclient.LoadConfig("", "")
 	if err != nil || namespace != "default" {
 		t.Fatalf("got namespace %q, %v", namespace, err)
 	}
 	if got, want := must(kube.Identity(t.Context(), connect(t, config)))(t), c.Get(t, "v1", "Namespace", "", "kube-system").GetUID(); got != string(want) {
 		t.Errorf("the identity is %q, not %q", got, want)
 	}
-	if _, _, err := kube.LoadConfig("", "staging"); err == nil || !strings.Contains(err.Error(), "staging") {
+	if _, _, err := kubeclient.LoadConfig("", "staging"); err == nil || !strings.Contains(err.Error(), "staging") {
 		t.Errorf("an unknown context gave %v", err)
 	}
 	empty := filepath.Join(t.TempDir(), "empty")
 	must(0, os.WriteFile(empty, nil, 0o600))(t)
 	t.Setenv("KUBERNETES_SERVICE_HOST", "")
-	if _, _, err := kube.LoadConfig(empty, ""); err == nil || !strings.Contains(err.Error(), "--kubeconfig") {
+	if _, _, err := kubeclient.LoadConfig(empty, ""); err == nil || !strings.Contains(err.Error(), "--kubeconfig") {
 		t.Errorf("an empty file gave %v", err)
 	}
 }

@@ -1,2 +1,0 @@
-// Package clock has the rule for deadlines that the bridge, the worker and the simulator share.
-package clock
