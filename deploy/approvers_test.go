@@ -13,6 +13,7 @@ import (
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/engine/authoring/rbac"
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 	"github.com/reckon-dev/reckon/projections/inspect"
@@ -91,7 +92,7 @@ func TestApprovingNeedsItsOwnRight(t *testing.T) {
 }
 
 func (o office) bindApprover(text string) {
-	documents, err := workflow.Parse("workflow.yaml", []byte(o.Expand(text)))
+	documents, err := document.Parse("workflow.yaml", []byte(o.Expand(text)))
 	if err != nil {
 		o.t.Fatal(err)
 	}

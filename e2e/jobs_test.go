@@ -9,6 +9,7 @@ import (
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/engine/authoring/rbac"
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
 )
 
@@ -32,7 +33,7 @@ func TestJobsAreExplainedAndStoppedUnderOnlyTheRoleThatRBACPrints(t *testing.T) 
   serviceAccount: {name: limited, namespace: $NS}` + seedWith("", "",
 		`volumes: [{name: files, secret: {secretName: "${self.spec.value}"}}]`, "")
 	k := sharedWidgets(t, body)
-	documents, err := workflow.Parse("workflow.yaml", []byte(k.Expand(widgetHead+body)))
+	documents, err := document.Parse("workflow.yaml", []byte(k.Expand(widgetHead+body)))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/expr"
 	"github.com/reckon-dev/reckon/events"
 )
 
@@ -20,7 +21,7 @@ type rollout struct {
 	by   events.StepID
 	step *Step
 
-	fields    *workflow.Template
+	fields    *expr.Template
 	variables map[string]any
 	// overlaidSize counts the bytes of the objects that the fields have been laid over.
 	overlaidSize int

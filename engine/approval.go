@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/expr"
 	"github.com/reckon-dev/reckon/events"
 )
 
@@ -29,8 +30,8 @@ func (r *renderer) forestalled(plan *workflow.Plan, then []string) string {
 			}
 			for _, id := range step.Resources {
 				resource := r.revision.Resource(id)
-				templates := []*workflow.Template{resource.Template, resource.When, resource.ForEach, step.With}
-				if change.revises(guard) || slices.ContainsFunc(templates, func(template *workflow.Template) bool { return template.ReadsAny(paths) }) {
+				templates := []*expr.Template{resource.Template, resource.When, resource.ForEach, step.With}
+				if change.revises(guard) || slices.ContainsFunc(templates, func(template *expr.Template) bool { return template.ReadsAny(paths) }) {
 					return fmt.Sprintf("step %s applies %s with a change that plan %s asks approval for", step.Name, id, guard.Name)
 				}
 			}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
 )
 
@@ -162,7 +163,7 @@ func replacesClaim(entry *Entry, desired *events.Desired) bool {
 		return false
 	}
 	immutable := func(desired *events.Desired) map[string]any {
-		spec, _ := workflow.Path{"spec"}.Get(decode(desired.Manifest))
+		spec, _ := document.Path{"spec"}.Get(decode(desired.Manifest))
 		fields, _ := spec.(map[string]any)
 		delete(fields, "resources")
 		delete(fields, "volumeAttributesClassName")

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/expr"
 	"github.com/reckon-dev/reckon/events"
 )
 
@@ -189,7 +190,7 @@ func (t *Turn) catchUp(r *renderer, results map[string]progress) {
 
 // readsItsRun is true of a resource that renders differently once its run is over.
 func readsItsRun(resource *workflow.Resource) bool {
-	return slices.ContainsFunc([]*workflow.Template{resource.Template, resource.When, resource.ForEach}, func(template *workflow.Template) bool {
+	return slices.ContainsFunc([]*expr.Template{resource.Template, resource.When, resource.ForEach}, func(template *expr.Template) bool {
 		return template != nil && (slices.Contains(template.Mentions(), "run") || slices.Contains(template.Mentions(), "previous"))
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/expr"
 	"github.com/reckon-dev/reckon/events"
 )
 
@@ -74,7 +75,7 @@ func (r *renderer) health(entry *Entry, item item) events.Health {
 }
 
 // holds evaluates a condition about one live object. The health says why it does not hold.
-func (r *renderer) holds(condition *workflow.Template, entry *Entry, item item) (bool, events.Health) {
+func (r *renderer) holds(condition *expr.Template, entry *Entry, item item) (bool, events.Health) {
 	live := decode(entry.Sight.Values)
 	if live == nil {
 		live = map[string]any{}
@@ -84,7 +85,7 @@ func (r *renderer) holds(condition *workflow.Template, entry *Entry, item item) 
 		variables[item.resource.ID] = live
 	}
 	value, err := condition.Bool(with(r.scopeOf(item), variables))
-	var missing *workflow.MissingError
+	var missing *expr.MissingError
 	switch {
 	case errors.As(err, &missing):
 		return false, unhealthy(events.ReasonNotReady, "waiting for "+missing.Path+" to have a value")

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
@@ -22,7 +23,7 @@ const (
 const specDigest = "reckon.dev/spec"
 
 // ReadOfSelf cuts an instance, as [Readable] gives it, down to what is recorded of it as an input.
-func ReadOfSelf(self map[string]any, revision *workflow.Revision, reads workflow.Paths) json.RawMessage {
+func ReadOfSelf(self map[string]any, revision *workflow.Revision, reads document.Paths) json.RawMessage {
 	read := withSpec(revision, reads).Project(asInput(self, revision, reads))
 	if revision.Attached && readsGeneration(reads) {
 		read[specDigest] = events.Digest(self["spec"])
@@ -31,20 +32,20 @@ func ReadOfSelf(self map[string]any, revision *workflow.Revision, reads workflow
 	return data
 }
 
-func selfPaths(revision *workflow.Revision) workflow.Paths {
+func selfPaths(revision *workflow.Revision) document.Paths {
 	return withSpec(revision, revision.InputReads("self"))
 }
 
 // withSpec adds the spec of a defined kind, which is an input whether it is read or not.
-func withSpec(revision *workflow.Revision, reads workflow.Paths) workflow.Paths {
+func withSpec(revision *workflow.Revision, reads document.Paths) document.Paths {
 	if revision.Attached {
 		return reads
 	}
-	return append(workflow.Paths{{"spec"}}, reads...)
+	return append(document.Paths{{"spec"}}, reads...)
 }
 
 // asInput leaves out what Reckon's own writes change, unless an expression names it outright.
-func asInput(self map[string]any, revision *workflow.Revision, reads workflow.Paths) map[string]any {
+func asInput(self map[string]any, revision *workflow.Revision, reads document.Paths) map[string]any {
 	self = maps.Clone(self)
 	if !revision.Attached {
 		delete(self, "status")
@@ -57,9 +58,9 @@ func asInput(self map[string]any, revision *workflow.Revision, reads workflow.Pa
 	return self
 }
 
-func readsGeneration(reads workflow.Paths) bool {
-	return slices.ContainsFunc(reads, func(path workflow.Path) bool {
-		return slices.Equal(path, workflow.Path{"metadata", "generation"})
+func readsGeneration(reads document.Paths) bool {
+	return slices.ContainsFunc(reads, func(path document.Path) bool {
+		return slices.Equal(path, document.Path{"metadata", "generation"})
 	})
 }
 
@@ -116,12 +117,12 @@ func sameSelf(revision *workflow.Revision, a, b any) bool {
 	return sameReads(selfPaths(revision), a, b)
 }
 
-func sameReads(paths workflow.Paths, a, b any) bool {
+func sameReads(paths document.Paths, a, b any) bool {
 	if list, ok := a.([]any); ok {
 		other, _ := b.([]any)
 		return slices.EqualFunc(list, other, func(x, y any) bool { return sameReads(paths, x, y) })
 	}
-	return (a == nil) == (b == nil) && !slices.ContainsFunc(paths, func(path workflow.Path) bool {
+	return (a == nil) == (b == nil) && !slices.ContainsFunc(paths, func(path document.Path) bool {
 		x, hasX := path.Get(a)
 		y, hasY := path.Get(b)
 		return hasX != hasY || !reflect.DeepEqual(x, y)

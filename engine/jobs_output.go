@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"slices"
 
-	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
 )
 
@@ -23,9 +23,9 @@ func (k task) takeOutput(entry *Entry) progress {
 }
 
 // outputReads lists the parts of the step's output that resources and steps read.
-func (k task) outputReads() workflow.Paths {
-	own := workflow.Path{k.run.Plan, k.step.Name}
-	var reads workflow.Paths
+func (k task) outputReads() document.Paths {
+	own := document.Path{k.run.Plan, k.step.Name}
+	var reads document.Paths
 	for _, path := range k.r.revision.Reads("outputs") {
 		shared := min(len(path), len(own))
 		if slices.Equal(path[:shared], own[:shared]) {
@@ -35,7 +35,7 @@ func (k task) outputReads() workflow.Paths {
 	return reads
 }
 
-func (k task) readsRedacted(reads workflow.Paths, job Job) bool {
+func (k task) readsRedacted(reads document.Paths, job Job) bool {
 	read := decode(job.Output)
 	if fields, ok := read.(map[string]any); ok && !k.iterates() {
 		read = reads.Project(fields)

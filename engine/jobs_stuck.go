@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
 )
 
@@ -78,6 +79,6 @@ func (t *Turn) changeAlters(run *Run, step *Step, job *Entry) bool {
 	if err != nil || job.Applied == nil {
 		return false
 	}
-	applied, _ := workflow.Path{"spec"}.Get(decode(job.Applied.Manifest))
+	applied, _ := document.Path{"spec"}.Get(decode(job.Applied.Manifest))
 	return !reflect.DeepEqual(applied, decode(encode(spec)))
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/expr"
 	"github.com/reckon-dev/reckon/events"
 )
 
@@ -88,7 +89,7 @@ func settingOf(r *renderer) setting {
 		run: identify(r.run), previous: r.state.Succeeded, outputs: maps.Clone(r.state.Outputs),
 	}
 	for _, resource := range r.revision.Resources {
-		for _, template := range [...]*workflow.Template{resource.Template, resource.When, resource.ForEach, resource.ReadyWhen, resource.FailWhen} {
+		for _, template := range [...]*expr.Template{resource.Template, resource.When, resource.ForEach, resource.ReadyWhen, resource.FailWhen} {
 			for _, name := range template.Mentions() {
 				s.readsRun, s.readsPrevious, s.readsOutputs = s.readsRun || name == "run", s.readsPrevious || name == "previous", s.readsOutputs || name == "outputs"
 			}

@@ -4,12 +4,12 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/expr"
 	"github.com/reckon-dev/reckon/events"
 )
 
 // overlay returns the item with a step's `with` laid over its manifest.
-func (r *renderer) overlay(base item, fields *workflow.Template, variables map[string]any) (item, progress) {
+func (r *renderer) overlay(base item, fields *expr.Template, variables map[string]any) (item, progress) {
 	patch, secrets, err := fields.Manifest(with(r.scopeOf(base), variables))
 	if err != nil {
 		return base, r.explain(err, base.ref.Target)

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
 )
 
@@ -73,7 +74,7 @@ func (c *inputChange) revises(plan *workflow.Plan) bool {
 }
 
 // paths lists those of a plan's onChange that have changed.
-func (c *inputChange) paths(plan *workflow.Plan) (changed workflow.Paths) {
+func (c *inputChange) paths(plan *workflow.Plan) (changed document.Paths) {
 	for _, path := range plan.OnChange {
 		if c.before == nil {
 			c.before, c.after = inputTree(c.from), inputTree(c.to)

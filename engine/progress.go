@@ -8,7 +8,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/expr"
 	"github.com/reckon-dev/reckon/events"
 )
 
@@ -89,7 +89,7 @@ func awaitCommand(pending *Pending) progress {
 // explain turns an expression's error into a wait if a live value may yet
 // arrive, and otherwise into a failure.
 func (r *renderer) explain(err error, target string) progress {
-	var missing *workflow.MissingError
+	var missing *expr.MissingError
 	if !errors.As(err, &missing) {
 		return fail(events.ReasonExpression, "%v", err)
 	}
@@ -115,6 +115,6 @@ func (r *renderer) explain(err error, target string) progress {
 }
 
 // isOwnStatus is true of an attached object's status, which its own controller fills in.
-func isOwnStatus(missing *workflow.MissingError) bool {
+func isOwnStatus(missing *expr.MissingError) bool {
 	return strings.HasPrefix(missing.Path, "self.status")
 }

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/expr"
 	"github.com/reckon-dev/reckon/events"
 )
 
@@ -28,7 +29,7 @@ type item struct {
 	variables map[string]any
 }
 
-func (r *renderer) scopeOf(item item) workflow.Scope {
+func (r *renderer) scopeOf(item item) expr.Scope {
 	return with(r.scope(item.ref.Target), item.variables)
 }
 
@@ -131,7 +132,7 @@ func (r *renderer) renderAfresh(resource *workflow.Resource, target string) rend
 		}
 		variables = make([]map[string]any, len(list))
 		for index, value := range list {
-			variables[index] = workflow.ItemVariables(value, index, len(list))
+			variables[index] = expr.ItemVariables(value, index, len(list))
 		}
 	}
 	items, seen := make([]item, len(variables)), make(map[events.Ref]bool, len(variables))
@@ -233,7 +234,7 @@ func (r *renderer) predecessors(resource *workflow.Resource) []string {
 	return ids
 }
 
-func secretFields(fields []workflow.SecretField) []events.SecretField {
+func secretFields(fields []expr.SecretField) []events.SecretField {
 	var converted []events.SecretField
 	for _, field := range fields {
 		parts := make([]events.SecretPart, len(field.Parts))

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
 )
 
@@ -19,7 +20,7 @@ type revisionChange struct {
 	state         *State
 	before, after *renderer
 	// reshaped holds the paths of the spec that the new schema fills in or drops.
-	reshaped workflow.Paths
+	reshaped document.Paths
 }
 
 func newRevisionChange(state *State, revisions Revisions, from, to *events.Inputs) revisionChange {
@@ -28,11 +29,11 @@ func newRevisionChange(state *State, revisions Revisions, from, to *events.Input
 		before: newRenderer(state, revisions(from.Revision), from, nil, nil),
 		after:  newRenderer(state, revisions(to.Revision), to, nil, nil),
 	}
-	spec := workflow.Path{"spec"}
+	spec := document.Path{"spec"}
 	was, _ := spec.Get(decode(from.Self))
 	is, _ := spec.Get(decode(to.Self))
 	for _, root := range []string{"self", "previous"} {
-		change.reshaped = append(change.reshaped, workflow.Differences(workflow.Path{root, "spec"}, was, is)...)
+		change.reshaped = append(change.reshaped, document.Differences(document.Path{root, "spec"}, was, is)...)
 	}
 	return change
 }

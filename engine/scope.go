@@ -7,6 +7,7 @@ import (
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/expr"
 	"github.com/reckon-dev/reckon/events"
 )
 
@@ -51,7 +52,7 @@ func (t *Turn) renderer(inputs *events.Inputs, run *Run) *renderer {
 }
 
 // scope is what an expression sees when it is evaluated for a target.
-func (r *renderer) scope(target string) workflow.Scope {
+func (r *renderer) scope(target string) expr.Scope {
 	return func(name string) (any, bool) { return r.value(name, target) }
 }
 
@@ -187,7 +188,7 @@ func outputTree(outputs map[string]json.RawMessage) map[string]any {
 }
 
 // with adds variables to a scope.
-func with(scope workflow.Scope, variables map[string]any) workflow.Scope {
+func with(scope expr.Scope, variables map[string]any) expr.Scope {
 	if len(variables) == 0 {
 		return scope
 	}

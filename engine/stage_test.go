@@ -12,6 +12,7 @@ import (
 
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
 )
 
@@ -142,7 +143,7 @@ func (s *stage) do(input string) []string {
 }
 
 func (s *stage) define(spec string) {
-	documents, err := workflow.Parse("workflow.yaml", []byte(`
+	documents, err := document.Parse("workflow.yaml", []byte(`
 apiVersion: reckon.dev/v1alpha1
 kind: Workflow
 metadata: {name: app}

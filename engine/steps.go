@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/expr"
 	"github.com/reckon-dev/reckon/events"
 )
 
@@ -110,7 +111,7 @@ func (k task) reasonToSkip() events.Problem {
 	if why := k.whyNotInTeardown(); why.Reason != "" {
 		return why
 	}
-	for _, template := range []*workflow.Template{definition.ForEach, definition.With, definition.Job, definition.Wait, definition.Input} {
+	for _, template := range []*expr.Template{definition.ForEach, definition.With, definition.Job, definition.Wait, definition.Input} {
 		if template != nil && k.r.leavesOut(template.Mentions(), events.Local) {
 			return problem(events.ReasonLeftOut, "it refers to a resource that is left out")
 		}
@@ -216,10 +217,10 @@ func (k task) variables(index int) map[string]any {
 	if index >= len(k.step.work().Items) {
 		return nil
 	}
-	return workflow.ItemVariables(decode(k.step.work().Items[index]), index, len(k.step.work().Items))
+	return expr.ItemVariables(decode(k.step.work().Items[index]), index, len(k.step.work().Items))
 }
 
-func (k task) scope() workflow.Scope {
+func (k task) scope() expr.Scope {
 	return with(k.r.scope(events.Local), k.variables(len(k.step.work().Outputs)))
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
 )
 
@@ -70,8 +71,8 @@ func (t *Turn) mayTakeCorrection(run *Run) bool {
 	if t.Desired == nil || run.Inputs == nil || t.Desired.Revision == run.Inputs.Revision {
 		return false
 	}
-	pinned, _ := workflow.Path{"spec"}.Get(decode(run.Inputs.Self))
-	newest, _ := workflow.Path{"spec"}.Get(decode(t.Desired.Self))
+	pinned, _ := document.Path{"spec"}.Get(decode(run.Inputs.Self))
+	newest, _ := document.Path{"spec"}.Get(decode(t.Desired.Self))
 	return !t.revision(t.Desired.Revision).AsksApproval() || reflect.DeepEqual(pinned, newest)
 }
 

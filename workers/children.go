@@ -9,6 +9,7 @@ import (
 
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/projections"
@@ -157,7 +158,7 @@ func (l *look) examine(ctx context.Context, turn *engine.Turn, entry *engine.Ent
 	} else if found.sight.Verdict, err = l.judge(ctx, entry, object.ResourceVersion, fields); err != nil {
 		return found, fmt.Errorf("judging %s: %w", ref, err)
 	}
-	var paths workflow.Paths
+	var paths document.Paths
 	var annotations []string
 	for _, revision := range revisions {
 		if revision.Resource(entry.Resource) != nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
@@ -158,7 +159,7 @@ func hashAlike(a, b events.Inputs) bool {
 }
 
 // project cuts an object, or each of a list, down to what is read.
-func project(paths workflow.Paths, value any) any {
+func project(paths document.Paths, value any) any {
 	switch value := value.(type) {
 	case map[string]any:
 		return paths.Project(value)

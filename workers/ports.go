@@ -8,6 +8,7 @@ import (
 
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/kube"
@@ -49,7 +50,7 @@ type Config struct {
 	KeepRuns int
 
 	// Compile, Schemas and WatchProblem are passed on to [controllers.Workflows].
-	Compile      func(workflow.Document, workflow.Schemas) (*workflow.Revision, workflow.Problems)
+	Compile      func(document.Document, workflow.Schemas) (*workflow.Revision, document.Problems)
 	Schemas      func(ctx context.Context, kinds []workflow.Kind) workflow.Schemas
 	WatchProblem func(events.Watch) error
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/executor"
@@ -80,7 +81,7 @@ func (p *Previewer) resolveKinds(ctx context.Context, l *look, turn *engine.Turn
 // rereadChildren fetches what the revision reads of them, since the history has only what the last one read.
 func (p *Previewer) rereadChildren(ctx context.Context, turn *engine.Turn) error {
 	for entry := range turn.Objects.All() {
-		var paths workflow.Paths
+		var paths document.Paths
 		version := ""
 		for _, resource := range p.revision.Resources {
 			if reads := p.revision.Reads(resource.ID); reads != nil && resource.Kind.Group == entry.Object.Group && resource.Kind.Kind == entry.Object.Kind {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/expr"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/controllers"
@@ -29,7 +30,7 @@ func await(reason events.Reason, object events.Ref, format string, args ...any) 
 	return awaited{Reason: reason, Message: fmt.Sprintf(format, args...), Object: object}
 }
 
-func scopeOf(values map[string]any) workflow.Scope {
+func scopeOf(values map[string]any) expr.Scope {
 	return func(name string) (any, bool) {
 		value, ok := values[name]
 		return value, ok
@@ -38,7 +39,7 @@ func scopeOf(values map[string]any) workflow.Scope {
 
 func (l *look) gatherUse(ctx context.Context, turn *engine.Turn, revision *workflow.Revision, use *workflow.Use, live map[string]any, asked map[query]bool) (used, error) {
 	q, selector, err := l.queryFor(ctx, revision, use, live)
-	var missing *workflow.MissingError
+	var missing *expr.MissingError
 	switch {
 	case errors.As(err, &missing) && use.Optional, err == nil && use.Name != nil && q.name == "" && use.Optional:
 		return used{}, nil
@@ -116,7 +117,7 @@ func usable(use *workflow.Use, ref events.Ref, object usedObject, live map[strin
 		}
 		return scopeOf(live)(name)
 	})
-	var missing *workflow.MissingError
+	var missing *expr.MissingError
 	switch {
 	case err != nil && !errors.As(err, &missing):
 		return await(events.ReasonExpression, ref, "%v", err)
@@ -129,7 +130,7 @@ func usable(use *workflow.Use, ref events.Ref, object usedObject, live map[strin
 func (l *look) queryFor(ctx context.Context, revision *workflow.Revision, use *workflow.Use, live map[string]any) (query, labels.Selector, error) {
 	q := query{kind: kube.Kind(use.Kind), namespace: l.instance().Namespace, as: revision.User}
 	selector, err := evaluateRef(use, scopeOf(live), &q)
-	if missing := (*workflow.MissingError)(nil); errors.As(err, &missing) {
+	if missing := (*expr.MissingError)(nil); errors.As(err, &missing) {
 		return q, nil, err
 	} else if err != nil {
 		return q, nil, await(events.ReasonExpression, events.Ref{}, "%v", err)
@@ -154,7 +155,7 @@ func (l *look) queryFor(ctx context.Context, revision *workflow.Revision, use *w
 	return q, selector, l.confine(revision, use, q)
 }
 
-func evaluateRef(use *workflow.Use, scope workflow.Scope, q *query) (labels.Selector, error) {
+func evaluateRef(use *workflow.Use, scope expr.Scope, q *query) (labels.Selector, error) {
 	if use.Namespace != nil {
 		namespace, err := use.Namespace.Text(scope)
 		if err != nil {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
 )
 
@@ -45,13 +46,13 @@ func (l *look) learnWaitValues(ctx context.Context, turn *engine.Turn) error {
 }
 
 // waitReads gives, for "self" and each use, what the waits of any of the revisions read.
-func waitReads(revisions []*workflow.Revision) (reads map[string]workflow.Paths) {
-	add := func(id string, paths workflow.Paths) {
+func waitReads(revisions []*workflow.Revision) (reads map[string]document.Paths) {
+	add := func(id string, paths document.Paths) {
 		if paths == nil {
 			return
 		}
 		if reads == nil {
-			reads = map[string]workflow.Paths{}
+			reads = map[string]document.Paths{}
 		}
 		reads[id] = slices.Concat(reads[id], paths)
 	}

@@ -7,24 +7,24 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/reckon-dev/reckon/engine/authoring"
-	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/controllers"
 )
 
 // breakingProblems gives the reasons for which the cluster would refuse a bundle's workflows.
-func breakingProblems(ctx context.Context, cluster kube.Cluster, bundle *authoring.Bundle) (workflow.Problems, error) {
-	var problems workflow.Problems
+func breakingProblems(ctx context.Context, cluster kube.Cluster, bundle *authoring.Bundle) (document.Problems, error) {
+	var problems document.Problems
 	for i, revision := range bundle.Revisions {
-		document := bundle.Sources[i]
-		allowed, _ := workflow.Path{"metadata", "annotations", events.AnnotationAllowBreaking}.Get(document.Object)
+		doc := bundle.Sources[i]
+		allowed, _ := document.Path{"metadata", "annotations", events.AnnotationAllowBreaking}.Get(doc.Object)
 		if allowed == revision.Hash {
 			continue
 		}
 		breaks, err := controllers.Breaks(ctx, cluster, revision)
 		if apierrors.IsForbidden(err) {
-			problem := document.Problem(workflow.Path{"spec"}, fmt.Sprintf("it is not checked against the live instances: %v", err))
+			problem := doc.Problem(document.Path{"spec"}, fmt.Sprintf("it is not checked against the live instances: %v", err))
 			problem.Warning = true
 			problems = append(problems, problem)
 		} else if err != nil {
@@ -34,7 +34,7 @@ func breakingProblems(ctx context.Context, cluster kube.Cluster, bundle *authori
 			if j == len(breaks)-1 {
 				found.Message += "; " + controllers.HowToAllow(revision)
 			}
-			problems = append(problems, document.Problem(found.Path, found.Message))
+			problems = append(problems, doc.Problem(found.Path, found.Message))
 		}
 	}
 	return problems, nil

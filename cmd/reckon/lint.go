@@ -11,6 +11,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/authoring"
 	"github.com/reckon-dev/reckon/engine/authoring/schemas"
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 	"github.com/reckon-dev/reckon/internal/output"
 )
@@ -100,7 +101,7 @@ func errNoWorkflow(paths []string) error {
 	return failed(errors.New("no Workflow of reckon.dev/v1alpha1 is in " + strings.Join(paths, ", ")))
 }
 
-func printProblems(w io.Writer, problems workflow.Problems) {
+func printProblems(w io.Writer, problems document.Problems) {
 	palette := output.PaletteFor(w)
 	for _, problem := range problems {
 		style := output.Plain

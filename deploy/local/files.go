@@ -17,6 +17,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/authoring"
 	"github.com/reckon-dev/reckon/engine/authoring/schemas"
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
@@ -85,18 +86,18 @@ func (e *Environment) apply(ctx context.Context, now reading, w io.Writer) error
 	if len(problems.Errors()) > 0 {
 		return errors.New("the files have errors, so the cluster is left as it is")
 	}
-	var foundations, workflows, rest []workflow.Document
-	for _, document := range documents {
+	var foundations, workflows, rest []document.Document
+	for _, doc := range documents {
 		switch {
-		case document.IsWorkflow():
-			workflows = append(workflows, document)
-		case document.Kind == crdKind || document.Kind == "Namespace":
-			foundations = append(foundations, document)
+		case workflow.IsWorkflow(doc):
+			workflows = append(workflows, doc)
+		case doc.Kind == crdKind || doc.Kind == "Namespace":
+			foundations = append(foundations, doc)
 		default:
-			rest = append(rest, document)
+			rest = append(rest, doc)
 		}
 	}
-	for _, stage := range [][]workflow.Document{foundations, workflows, rest} {
+	for _, stage := range [][]document.Document{foundations, workflows, rest} {
 		if err := e.applyStage(ctx, stage, w); err != nil {
 			return err
 		}
@@ -104,25 +105,25 @@ func (e *Environment) apply(ctx context.Context, now reading, w io.Writer) error
 	return nil
 }
 
-func (e *Environment) applyStage(ctx context.Context, documents []workflow.Document, w io.Writer) error {
+func (e *Environment) applyStage(ctx context.Context, documents []document.Document, w io.Writer) error {
 	if len(documents) == 0 {
 		return nil
 	}
 	var manifests strings.Builder
-	for _, document := range documents {
-		if err := json.NewEncoder(&manifests).Encode(document.Object); err != nil {
-			return document.Problem(workflow.Path{}, err.Error())
+	for _, doc := range documents {
+		if err := json.NewEncoder(&manifests).Encode(doc.Object); err != nil {
+			return doc.Problem(document.Path{}, err.Error())
 		}
 	}
 	said, err := e.Kubectl(ctx, manifests.String(), "apply", "-f", "-")
 	fmt.Fprint(w, output.Text(said))
-	for _, document := range documents {
+	for _, doc := range documents {
 		switch {
 		case err != nil:
-		case document.IsWorkflow():
-			err = e.awaitWorkflow(ctx, document.Name)
-		case document.Kind == crdKind:
-			_, err = e.Kubectl(ctx, "", "wait", "--for=condition=Established", "--timeout="+kindPatience.String(), "crd/"+document.Name)
+		case workflow.IsWorkflow(doc):
+			err = e.awaitWorkflow(ctx, doc.Name)
+		case doc.Kind == crdKind:
+			_, err = e.Kubectl(ctx, "", "wait", "--for=condition=Established", "--timeout="+kindPatience.String(), "crd/"+doc.Name)
 		}
 	}
 	return err

@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 )
 
 // File is the content of one input.
@@ -81,8 +81,8 @@ func readFile(name string, from io.Reader) (File, error) {
 		from = opened
 	}
 	// One byte more than the limit is enough for the parser to refuse.
-	data, err := io.ReadAll(io.LimitReader(from, workflow.MaxFileBytes+1))
-	if len(data) <= workflow.MaxFileBytes {
+	data, err := io.ReadAll(io.LimitReader(from, document.MaxFileBytes+1))
+	if len(data) <= document.MaxFileBytes {
 		// Files that were joined have a byte-order mark each, which YAML allows and the library takes for text.
 		data = bytes.ReplaceAll(data, []byte("\n\ufeff"), []byte("\n"))
 	}
@@ -90,12 +90,12 @@ func readFile(name string, from io.Reader) (File, error) {
 }
 
 // Parse gives the documents of all the files that can be parsed, and a problem for each of the others.
-func Parse(files []File) ([]workflow.Document, workflow.Problems) {
-	var documents []workflow.Document
-	var problems workflow.Problems
+func Parse(files []File) ([]document.Document, document.Problems) {
+	var documents []document.Document
+	var problems document.Problems
 	for _, file := range files {
-		parsed, err := workflow.Parse(file.Name, file.Data)
-		if problem, ok := errors.AsType[workflow.Problem](err); ok {
+		parsed, err := document.Parse(file.Name, file.Data)
+		if problem, ok := errors.AsType[document.Problem](err); ok {
 			problems = append(problems, problem)
 		}
 		documents = append(documents, parsed...)

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/expr"
 )
 
 // Graph draws the workflows as one Mermaid flowchart: what each resource waits for, and the steps of each plan.
@@ -35,9 +36,9 @@ func (g graph) line(format string, args ...any) { fmt.Fprintf(g.out, "  "+format
 
 func (g graph) objects(revision *workflow.Revision) {
 	g.line(`subgraph %s["%s: resources"]`, g.id, revision.Name)
-	readsUses := func(id string, templates ...*workflow.Template) {
+	readsUses := func(id string, templates ...*expr.Template) {
 		for _, use := range revision.Uses {
-			if slices.ContainsFunc(templates, func(t *workflow.Template) bool { return slices.Contains(t.Mentions(), use.ID) }) {
+			if slices.ContainsFunc(templates, func(t *expr.Template) bool { return slices.Contains(t.Mentions(), use.ID) }) {
 				g.line("  %s_%s -.-> %[1]s_%[3]s", g.id, use.ID, id)
 			}
 		}
@@ -71,7 +72,7 @@ func (g graph) plan(revision *workflow.Revision, plan *workflow.Plan) {
 	g.line("end")
 }
 
-func qualifiers(when, forEach *workflow.Template) string {
+func qualifiers(when, forEach *expr.Template) string {
 	var words []string
 	if when != nil {
 		words = append(words, "when")

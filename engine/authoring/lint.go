@@ -10,6 +10,7 @@ import (
 
 	"github.com/reckon-dev/reckon/engine/authoring/schemas"
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 )
 
 // Bundle is a set of documents that have been checked together.
@@ -18,25 +19,25 @@ type Bundle struct {
 	Revisions []*workflow.Revision
 	Workflows int
 	// Sources holds the document of each revision.
-	Sources  []workflow.Document
-	Problems workflow.Problems
+	Sources  []document.Document
+	Problems document.Problems
 
-	objects []workflow.Document
+	objects []document.Document
 	schemas workflow.Schemas
 }
 
 // Kinds gives the kinds whose schemas Lint could use.
-func Kinds(documents []workflow.Document) []workflow.Kind {
+func Kinds(documents []document.Document) []workflow.Kind {
 	var kinds []workflow.Kind
-	for _, document := range documents {
-		for _, kind := range document.Kinds() {
-			if meantAsWorkflow(document) && !slices.Contains(kinds, kind) {
+	for _, doc := range documents {
+		for _, kind := range workflow.Kinds(doc) {
+			if meantAsWorkflow(doc) && !slices.Contains(kinds, kind) {
 				kinds = append(kinds, kind)
 			}
 		}
 	}
-	for _, document := range documents {
-		group, _ := workflow.Path{"spec", "defines", "group"}.Get(document.Object)
+	for _, doc := range documents {
+		group, _ := document.Path{"spec", "defines", "group"}.Get(doc.Object)
 		if group == nil {
 			continue
 		}
@@ -49,41 +50,41 @@ func Kinds(documents []workflow.Document) []workflow.Kind {
 	return kinds
 }
 
-func kindOf(d workflow.Document) workflow.Kind {
+func kindOf(d document.Document) workflow.Kind {
 	return workflow.Kind(schema.FromAPIVersionAndKind(d.APIVersion, d.Kind))
 }
 
 // meantAsWorkflow lets a mistyped apiVersion or kind be reported, where it would otherwise hide the whole document.
-func meantAsWorkflow(d workflow.Document) bool {
-	_, defines := workflow.Path{"spec", "defines"}.Get(d.Object)
-	_, attaches := workflow.Path{"spec", "attachesTo"}.Get(d.Object)
+func meantAsWorkflow(d document.Document) bool {
+	_, defines := document.Path{"spec", "defines"}.Get(d.Object)
+	_, attaches := document.Path{"spec", "attachesTo"}.Get(d.Object)
 	looksRight := strings.EqualFold(d.Kind, "Workflow") || strings.HasPrefix(d.APIVersion, "reckon.dev/")
-	return d.IsWorkflow() || looksRight && (defines || attaches)
+	return workflow.IsWorkflow(d) || looksRight && (defines || attaches)
 }
 
 // Lint checks every Workflow among the documents, and every instance of a kind that they define. Beside the known
 // schemas, it uses those of the CRDs and Workflows among the documents.
-func Lint(documents []workflow.Document, known workflow.Schemas) *Bundle {
+func Lint(documents []document.Document, known workflow.Schemas) *Bundle {
 	b := &Bundle{schemas: workflow.Schemas{}}
 	maps.Copy(b.schemas, known)
-	for _, document := range documents {
-		if !meantAsWorkflow(document) {
-			b.objects = append(b.objects, document)
+	for _, doc := range documents {
+		if !meantAsWorkflow(doc) {
+			b.objects = append(b.objects, doc)
 		} else {
-			maps.Copy(b.schemas, definedBy(document))
+			maps.Copy(b.schemas, definedBy(doc))
 		}
-		if document.Kind == "CustomResourceDefinition" {
-			maps.Copy(b.schemas, schemas.FromCRD(document.Object))
+		if doc.Kind == "CustomResourceDefinition" {
+			maps.Copy(b.schemas, schemas.FromCRD(doc.Object))
 		}
 	}
-	for _, document := range documents {
-		if !meantAsWorkflow(document) {
+	for _, doc := range documents {
+		if !meantAsWorkflow(doc) {
 			continue
 		}
-		revision, problems := workflow.Compile(document, b.schemas)
+		revision, problems := workflow.Compile(doc, b.schemas)
 		b.Workflows, b.Problems = b.Workflows+1, append(b.Problems, problems...)
 		if revision != nil {
-			b.Revisions, b.Sources = append(b.Revisions, revision), append(b.Sources, document)
+			b.Revisions, b.Sources = append(b.Revisions, revision), append(b.Sources, doc)
 		}
 	}
 	for _, object := range b.objects {
@@ -93,13 +94,13 @@ func Lint(documents []workflow.Document, known workflow.Schemas) *Bundle {
 }
 
 // definedBy gives the schema of the kind that a Workflow defines, even if the rest of it has errors.
-func definedBy(document workflow.Document) workflow.Schemas {
-	value, _ := workflow.Path{"spec", "defines"}.Get(document.Object)
+func definedBy(doc document.Document) workflow.Schemas {
+	value, _ := document.Path{"spec", "defines"}.Get(doc.Object)
 	defines, _ := value.(map[string]any)
 	if defines = maps.Clone(defines); defines == nil {
 		return nil
 	}
-	value, _ = workflow.Path{"status"}.Get(defines)
+	value, _ = document.Path{"status"}.Get(defines)
 	if status, ok := value.(map[string]any); ok {
 		// Only the names matter to the schema, and the expressions need the resources.
 		names := map[string]any{}
@@ -108,9 +109,9 @@ func definedBy(document workflow.Document) workflow.Schemas {
 		}
 		defines["status"] = names
 	}
-	alone := maps.Clone(document.Object)
+	alone := maps.Clone(doc.Object)
 	alone["spec"] = map[string]any{"defines": defines}
-	revision, _ := workflow.Compile(workflow.Document{Object: alone}, nil)
+	revision, _ := workflow.Compile(document.Document{Object: alone}, nil)
 	if revision == nil {
 		return nil
 	}
@@ -118,17 +119,17 @@ func definedBy(document workflow.Document) workflow.Schemas {
 }
 
 // lintObject passes an instance that suits any of the revisions given for its kind.
-func (b *Bundle) lintObject(object workflow.Document) workflow.Problems {
+func (b *Bundle) lintObject(object document.Document) document.Problems {
 	isKro := object.Kind == "ResourceGraphDefinition"
 	if isKro && b.Workflows == 0 {
-		return workflow.Problems{object.Problem(workflow.Path{"kind"}, "this is a kro definition; convert it with reckon import")}
+		return document.Problems{object.Problem(document.Path{"kind"}, "this is a kro definition; convert it with reckon import")}
 	}
 	if !isKro && b.schemas[kindOf(object)] == nil {
 		if problems := b.nearMiss(object); problems != nil {
 			return problems
 		}
 	}
-	var problems workflow.Problems
+	var problems document.Problems
 	for _, revision := range b.Revisions {
 		if isKind(object, revision.Kind) {
 			if _, problems = revision.Admit(object); problems == nil {
@@ -140,7 +141,7 @@ func (b *Bundle) lintObject(object workflow.Document) workflow.Problems {
 }
 
 // nearMiss warns of an object of an unknown kind in a group that a workflow defines: most likely a mistyped instance.
-func (b *Bundle) nearMiss(object workflow.Document) workflow.Problems {
+func (b *Bundle) nearMiss(object document.Document) document.Problems {
 	var defined []string
 	for _, revision := range b.Revisions {
 		if !revision.Attached && revision.Kind.Group == kindOf(object).Group {
@@ -150,12 +151,12 @@ func (b *Bundle) nearMiss(object workflow.Document) workflow.Problems {
 	if defined == nil {
 		return nil
 	}
-	problem := object.Problem(workflow.Path{"kind"},
+	problem := object.Problem(document.Path{"kind"},
 		fmt.Sprintf("%s is not known, so this object is not checked; the files define %s", kindOf(object), strings.Join(defined, ", ")))
 	problem.Warning = true
-	return workflow.Problems{problem}
+	return document.Problems{problem}
 }
 
-func isKind(d workflow.Document, kind workflow.Kind) bool {
+func isKind(d document.Document, kind workflow.Kind) bool {
 	return d.APIVersion == kind.APIVersion() && d.Kind == kind.Kind
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/reckon-dev/reckon/engine/authoring"
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 )
 
 const (
@@ -26,7 +27,7 @@ spec:
 	shopInstance = "apiVersion: example.com/v1\nkind: Shop\nmetadata: {name: one}\n"
 )
 
-func piped(t *testing.T, documents ...string) []workflow.Document {
+func piped(t *testing.T, documents ...string) []document.Document {
 	t.Helper()
 	files, err := authoring.ReadFiles([]string{"-"}, strings.NewReader(strings.Join(documents, "---\n")))
 	if err != nil {
@@ -58,7 +59,7 @@ func TestAMistypedInstanceIsAWarning(t *testing.T) {
 	} {
 		documents := piped(t, shopWorkflow, "{apiVersion: "+test.kind.APIVersion()+", kind: "+test.kind.Kind+", metadata: {name: one}}")
 		warns := func(known workflow.Schemas) bool {
-			return slices.ContainsFunc(authoring.Lint(documents, known).Problems, func(problem workflow.Problem) bool {
+			return slices.ContainsFunc(authoring.Lint(documents, known).Problems, func(problem document.Problem) bool {
 				return problem.Warning && strings.HasSuffix(problem.Message, "the files define example.com/v1 Shop")
 			})
 		}

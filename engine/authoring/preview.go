@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
+	"github.com/reckon-dev/reckon/engine/workflow/expr"
 )
 
 // preview is what is known offline about one instance.
@@ -34,10 +36,10 @@ func (p *preview) scope(name string) (any, bool) {
 	return value, ok
 }
 
-func (p *preview) eval(t *workflow.Template) (any, error) { return t.Preview(p.scope, p.known) }
+func (p *preview) eval(t *expr.Template) (any, error) { return t.Preview(p.scope, p.known) }
 
 // evalWithinLimit counts what a template gives towards the limit that the engine sets.
-func (p *preview) evalWithinLimit(t *workflow.Template) (any, error) {
+func (p *preview) evalWithinLimit(t *expr.Template) (any, error) {
 	value, err := p.eval(t)
 	if err != nil {
 		return nil, err
@@ -48,7 +50,7 @@ func (p *preview) evalWithinLimit(t *workflow.Template) (any, error) {
 }
 
 // known reports whether the cluster would hold the same at a path as the files do.
-func (p *preview) known(variable string, path workflow.Path) bool {
+func (p *preview) known(variable string, path document.Path) bool {
 	root, ok := p.values[variable]
 	if !ok || root == nil {
 		return ok
@@ -73,7 +75,7 @@ func (p *preview) known(variable string, path workflow.Path) bool {
 }
 
 // isFinal reports whether a manifest fixes a value. A list or an object may yet gain defaults.
-func isFinal(manifest any, path workflow.Path) bool {
+func isFinal(manifest any, path document.Path) bool {
 	switch value, _ := path.Get(manifest); value.(type) {
 	case nil, map[string]any, []any:
 		return false
@@ -82,7 +84,7 @@ func isFinal(manifest any, path workflow.Path) bool {
 	}
 }
 
-func setByServer(path workflow.Path) bool {
+func setByServer(path document.Path) bool {
 	written := []string{"name", "namespace", "labels", "annotations"}
 	return len(path) > 0 && path[0] == "status" || len(path) > 1 && path[0] == "metadata" && !slices.Contains(written, path[1])
 }
@@ -90,7 +92,7 @@ func setByServer(path workflow.Path) bool {
 func hasMark(value any) bool {
 	switch value := value.(type) {
 	case string:
-		return strings.Contains(value, workflow.Unknown)
+		return strings.Contains(value, expr.Unknown)
 	case []any:
 		return slices.ContainsFunc(value, hasMark)
 	case map[string]any:
@@ -102,7 +104,7 @@ func hasMark(value any) bool {
 // use looks for a use's objects among the files. If there are none, the use stays unknown.
 func (p *preview) use(use *workflow.Use) error {
 	var ref [3]any
-	for i, template := range []*workflow.Template{use.Name, use.Namespace, use.Selector} {
+	for i, template := range []*expr.Template{use.Name, use.Namespace, use.Selector} {
 		if template == nil {
 			continue
 		}
@@ -123,11 +125,11 @@ func (p *preview) use(use *workflow.Use) error {
 		return fmt.Errorf("uses[%s].ref.selector: %w", use.ID, err)
 	}
 	var found []any
-	for _, document := range slices.SortedFunc(slices.Values(p.objects), func(a, b workflow.Document) int { return cmp.Compare(a.Name, b.Name) }) {
-		if !isKind(document, use.Kind) || use.Name != nil && document.Name != ref[0] || !selector.Matches(labelsOf(document.Object)) {
+	for _, doc := range slices.SortedFunc(slices.Values(p.objects), func(a, b document.Document) int { return cmp.Compare(a.Name, b.Name) }) {
+		if !isKind(doc, use.Kind) || use.Name != nil && doc.Name != ref[0] || !selector.Matches(labelsOf(doc.Object)) {
 			continue
 		}
-		object := p.withDefaults(document)
+		object := p.withDefaults(doc)
 		if in := p.place(object, use.Kind, p.namespace); in == "" || in == namespace || namespace == "*" {
 			found = append(found, object)
 		}
@@ -141,12 +143,12 @@ func (p *preview) use(use *workflow.Use) error {
 }
 
 // withDefaults copies an object, and fills in its defaults if a workflow in the bundle defines its kind.
-func (b *Bundle) withDefaults(document workflow.Document) map[string]any {
+func (b *Bundle) withDefaults(doc document.Document) map[string]any {
 	for _, revision := range b.Revisions {
-		if isKind(document, revision.Kind) {
-			object, _ := revision.Admit(document) // Lint has reported the problems
+		if isKind(doc, revision.Kind) {
+			object, _ := revision.Admit(doc) // Lint has reported the problems
 			return object
 		}
 	}
-	return (&unstructured.Unstructured{Object: document.Object}).DeepCopy().Object
+	return (&unstructured.Unstructured{Object: doc.Object}).DeepCopy().Object
 }

@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
+	"github.com/reckon-dev/reckon/engine/workflow/expr"
 )
 
 // RenderOptions chooses the run to preview.
@@ -99,7 +101,7 @@ func labelsOf(object map[string]any) labels.Set {
 	return (&unstructured.Unstructured{Object: object}).GetLabels()
 }
 
-func (b *Bundle) render(revision *workflow.Revision, instance workflow.Document, options RenderOptions) (Rendering, error) {
+func (b *Bundle) render(revision *workflow.Revision, instance document.Document, options RenderOptions) (Rendering, error) {
 	r := Rendering{
 		Workflow: revision.Name, Revision: revision.Hash, Plan: options.Plan,
 		Instance: RenderedInstance{Group: revision.Kind.Group, Version: revision.Kind.Version, Kind: instance.Kind, Name: instance.Name},
@@ -236,7 +238,7 @@ func (p *preview) step(step *workflow.Step) (RenderedStep, error) {
 }
 
 // include decides a when, as far as it can be decided offline.
-func (p *preview) include(when *workflow.Template, needs []string) (included bool, notes []string, err error) {
+func (p *preview) include(when *expr.Template, needs []string) (included bool, notes []string, err error) {
 	for _, id := range needs {
 		if slices.Contains(p.leftOut, id) {
 			return false, []string{"left out with " + id}, nil
@@ -256,7 +258,7 @@ func (p *preview) include(when *workflow.Template, needs []string) (included boo
 }
 
 // each evaluates a template once, or once for each item. If the items are not known, one stands for them all.
-func (p *preview) each(forEach, template *workflow.Template) (values []any, notes []string, err error) {
+func (p *preview) each(forEach, template *expr.Template) (values []any, notes []string, err error) {
 	var items any
 	if forEach != nil {
 		if items, err = p.eval(forEach); err != nil {
@@ -280,7 +282,7 @@ func (p *preview) each(forEach, template *workflow.Template) (values []any, note
 	p.values = maps.Clone(outer)
 	values = make([]any, len(list))
 	for i, item := range list {
-		maps.Copy(p.values, workflow.ItemVariables(item, i, len(list)))
+		maps.Copy(p.values, expr.ItemVariables(item, i, len(list)))
 		if values[i], err = p.evalWithinLimit(template); err != nil {
 			return nil, nil, fmt.Errorf("item %d: %w", i, err)
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/authoring"
 	"github.com/reckon-dev/reckon/engine/authoring/schemas"
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 )
 
 const root = "../.."
@@ -106,10 +107,10 @@ func TestReferenceNamesEveryField(t *testing.T) {
 	reference := string(read(t, filepath.Join(root, "docs", "workflows.md")))
 	var visit func(path string, schema any)
 	visit = func(path string, schema any) {
-		if items, ok := (workflow.Path{"items"}).Get(schema); ok {
+		if items, ok := (document.Path{"items"}).Get(schema); ok {
 			schema = items
 		}
-		properties, _ := workflow.Path{"properties"}.Get(schema)
+		properties, _ := document.Path{"properties"}.Get(schema)
 		fields, _ := properties.(map[string]any)
 		for name, field := range fields {
 			if !regexp.MustCompile("`[^`\n]*\\b" + name + "\\b[^`\n]*`").MatchString(reference) {
@@ -120,6 +121,6 @@ func TestReferenceNamesEveryField(t *testing.T) {
 			}
 		}
 	}
-	spec, _ := workflow.Path{"properties", "spec"}.Get(workflow.JSONSchema())
+	spec, _ := document.Path{"properties", "spec"}.Get(workflow.JSONSchema())
 	visit("spec", spec)
 }

@@ -3,49 +3,53 @@ package workflow
 import (
 	"slices"
 	"strings"
+
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 )
 
 // advise warns of what is allowed but will probably not do what was meant.
 func (k *checker) advise() {
 	if k.revision.Attached {
-		k.adviseKind(k.spec.get("attachesTo"), k.revision.Kind)
+		k.adviseKind(k.spec.Get("attachesTo"), k.revision.Kind)
 	}
 	for _, use := range k.revision.Uses {
-		k.adviseKind(k.objects[use.ID].get("ref"), use.Kind)
-		k.adviseEveryNamespace(k.objects[use.ID].get("ref").get("namespace"), use)
-		k.adviseUseScope(k.objects[use.ID].get("ref"), use)
+		k.adviseKind(k.objects[use.ID].Get("ref"), use.Kind)
+		k.adviseEveryNamespace(k.objects[use.ID].Get("ref").Get("namespace"), use)
+		k.adviseUseScope(k.objects[use.ID].Get("ref"), use)
 	}
 	for _, resource := range k.revision.Resources {
-		n := k.objects[resource.ID].node
-		k.adviseKind(n.get("template"), resource.Kind)
-		k.adviseScope(n.get("template"), resource)
-		k.adviseName(n.get("template"), resource)
+		n := k.objects[resource.ID].Node
+		k.adviseKind(n.Get("template"), resource.Kind)
+		k.adviseScope(n.Get("template"), resource)
+		k.adviseName(n.Get("template"), resource)
 		if resource.Manual && !slices.ContainsFunc(k.revision.Plans, func(p *Plan) bool { return firstApply(p, resource.ID) >= 0 }) {
-			k.warnf(n.get("manual"), "no step applies %s, so it will never exist", resource.ID)
+			k.Warnf(n.Get("manual"), "no step applies %s, so it will never exist", resource.ID)
 		}
 	}
-	for _, n := range k.spec.get("plans").items() {
-		if n.get("name").text() == planDeploy {
+	for _, n := range k.spec.Get("plans").Items() {
+		if n.Get("name").Text() == planDeploy {
 			k.adviseOrder(n, k.revision.Plan(planDeploy))
 		}
 		k.adviseApproval(n)
 		k.advisePlanName(n)
 	}
-	k.adviseSecretValues()
+	for _, t := range k.revision.templates {
+		k.expressions.CheckSecret(t.Template)
+	}
 }
 
 // advisePlanName catches a slip that would otherwise leave a deletion without its last backup.
-func (k *checker) advisePlanName(n node) {
-	name := n.get("name").text()
+func (k *checker) advisePlanName(n document.Node) {
+	name := n.Get("name").Text()
 	for _, meant := range []string{planDeploy, planUpdate, planDelete} {
 		declared := k.revision.Plan(meant)
-		if (declared == nil || declared.Implicit) && editDistance(strings.ToLower(name), meant) <= 1 {
-			k.warnf(n.get("name"), "only a plan named %s runs by itself; did you mean that?", meant)
+		if (declared == nil || declared.Implicit) && document.EditDistance(strings.ToLower(name), meant) <= 1 {
+			k.Warnf(n.Get("name"), "only a plan named %s runs by itself; did you mean that?", meant)
 		}
 	}
 }
 
-func (k *checker) adviseKind(n node, kind Kind) {
+func (k *checker) adviseKind(n document.Node, kind Kind) {
 	if k.schemas == nil || kind == (Kind{}) || k.schemaOf(kind) != nil {
 		return
 	}
@@ -61,54 +65,50 @@ func (k *checker) adviseKind(n node, kind Kind) {
 	hint := ""
 	if len(elsewhere) > 0 {
 		hint = "; did you mean " + slices.Max(elsewhere) + "?"
-	} else if near := nearest(kind.Kind, inGroup); near != "" {
+	} else if near := document.Nearest(kind.Kind, inGroup); near != "" {
 		hint = "; did you mean " + near + "?"
 	}
-	k.warnf(n.get("kind"), "the schema of %s is not known, so its fields are not checked%s", kind, hint)
+	k.Warnf(n.Get("kind"), "the schema of %s is not known, so its fields are not checked%s", kind, hint)
 }
 
-func (k *checker) adviseEveryNamespace(namespace node, use *Use) {
+func (k *checker) adviseEveryNamespace(namespace document.Node, use *Use) {
 	instance := k.schemaOf(k.revision.Kind)
 	confined := instance != nil && !instance.ClusterScoped && !k.revision.OtherNamespaces
-	if namespace.text() == "*" && (use.Name != nil || confined) {
-		k.warnf(namespace, "looking in every namespace needs a selector in place of a name, and otherNamespaces: true")
+	if namespace.Text() == "*" && (use.Name != nil || confined) {
+		k.Warnf(namespace, "looking in every namespace needs a selector in place of a name, and otherNamespaces: true")
 	}
 }
 
-func (k *checker) adviseScope(template node, resource *Resource) {
+func (k *checker) adviseScope(template document.Node, resource *Resource) {
 	child, instance := k.schemaOf(resource.Kind), k.schemaOf(k.revision.Kind)
 	if child == nil || instance == nil {
 		return
 	}
-	switch metadata := template.get("metadata"); {
+	switch metadata := template.Get("metadata"); {
 	case child.ClusterScoped && !instance.ClusterScoped && !k.revision.OtherNamespaces:
-		k.warnf(template.get("kind"), "a %s has no namespace, so making one needs otherNamespaces: true", resource.Kind.Kind)
-	case !child.ClusterScoped && instance.ClusterScoped && metadata.isObject() && !metadata.get("namespace").present():
-		k.warnf(metadata.get("namespace"), "is needed, because the instance has no namespace to lend")
+		k.Warnf(template.Get("kind"), "a %s has no namespace, so making one needs otherNamespaces: true", resource.Kind.Kind)
+	case !child.ClusterScoped && instance.ClusterScoped && metadata.IsObject() && !metadata.Get("namespace").Present():
+		k.Warnf(metadata.Get("namespace"), "is needed, because the instance has no namespace to lend")
 	}
 }
 
-func (k *checker) adviseName(template node, resource *Resource) {
-	name := template.get("metadata").get("name")
-	if resource.ForEach == nil || resource.Template == nil || !name.present() {
+func (k *checker) adviseName(template document.Node, resource *Resource) {
+	name := template.Get("metadata").Get("name")
+	if resource.ForEach == nil || resource.Template == nil || !name.Present() {
 		return
 	}
-	for _, e := range resource.Template.expressions {
-		identifies := e.field == name.field || e.field == template.get("metadata").get("namespace").field
-		if identifies && (e.program == nil || slices.ContainsFunc(e.reads, func(r read) bool { return r.root == varItem || r.root == varIndex })) {
-			return
-		}
+	if !resource.Template.VariesByItem(name) && !resource.Template.VariesByItem(template.Get("metadata").Get("namespace")) {
+		k.Warnf(name, "is the same for every item; put item or index in it")
 	}
-	k.warnf(name, "is the same for every item; put item or index in it")
 }
 
 // adviseOrder finds a first deployment that would wait for an object which only a later step makes.
-func (k *checker) adviseOrder(n node, deploy *Plan) {
+func (k *checker) adviseOrder(n document.Node, deploy *Plan) {
 	for i, step := range deploy.Steps {
 		for _, id := range step.Resources {
 			for _, needed := range k.revision.Resource(id).Refers {
 				if later := firstApply(deploy, needed); step.Verb == VerbApply && later > i && follows(deploy, deploy.Steps[later], step) {
-					k.warnf(n.get("steps"), "step %s applies %s, which reads %s, but %[3]s is applied only later, in step %s",
+					k.Warnf(n.Get("steps"), "step %s applies %s, which reads %s, but %[3]s is applied only later, in step %s",
 						step.Name, id, needed, deploy.Steps[later].Name)
 				}
 			}
@@ -117,11 +117,11 @@ func (k *checker) adviseOrder(n node, deploy *Plan) {
 }
 
 // adviseApproval finds a change that an earlier plan would apply before the plan that guards it has asked.
-func (k *checker) adviseApproval(n node) {
+func (k *checker) adviseApproval(n document.Node) {
 	asks := func(p *Plan) bool {
 		return slices.ContainsFunc(p.Steps, func(s *Step) bool { return s.Verb == VerbApprove })
 	}
-	guard := k.revision.Plan(n.get("name").text())
+	guard := k.revision.Plan(n.Get("name").Text())
 	if guard == nil || !asks(guard) {
 		return
 	}
@@ -131,7 +131,7 @@ func (k *checker) adviseApproval(n node) {
 		}
 		for _, resource := range k.revision.Resources {
 			if firstApply(earlier, resource.ID) >= 0 && resource.Template.ReadsAny(guard.OnChange) {
-				k.warnf(n.get("onChange"), "if one edit also starts plan %s, that applies %s with the new value, so it will need an approval too; put %s first",
+				k.Warnf(n.Get("onChange"), "if one edit also starts plan %s, that applies %s with the new value, so it will need an approval too; put %s first",
 					earlier.Name, resource.ID, guard.Name)
 				return
 			}

@@ -1,34 +1,39 @@
 package workflow
 
+import (
+	"github.com/reckon-dev/reckon/engine/workflow/document"
+	"github.com/reckon-dev/reckon/engine/workflow/schema"
+)
+
 // Args turns the arguments of a request into run.args: typed, defaulted and validated. A string is taken as it is,
 // and any other type as JSON. An unknown name is refused.
 func (p *Plan) Args(given map[string]string) (map[string]any, error) {
-	schema := p.args
-	if schema == nil {
-		schema = objectOf(nil)
+	s := p.args
+	if s == nil {
+		s = schema.ObjectOf(nil)
 	}
-	var r report
-	args := node{value: map[string]any{}, field: "args"}
+	var r document.Report
+	args := document.Node{Value: map[string]any{}, Field: "args"}
 	values := map[string]any{}
-	for _, name := range sortedKeys(given) {
-		property, ok := schema.Properties[name]
+	for _, name := range document.SortedKeys(given) {
+		property, ok := s.Properties[name]
 		if !ok {
-			r.errorf(args.get(name), "plan %s has no such argument%s", p.Name, suggest(name, sortedKeys(schema.Properties)))
+			r.Errorf(args.Get(name), "plan %s has no such argument%s", p.Name, document.Suggest(name, document.SortedKeys(s.Properties)))
 			continue
 		}
-		value, err := property.parse(given[name])
+		value, err := property.Parse(given[name])
 		if err != nil {
-			r.errorf(args.get(name), "%v", err)
+			r.Errorf(args.Get(name), "%v", err)
 		}
 		values[name] = value
 	}
-	if r.errors == 0 {
-		schema.fillDefaults(values)
-		args.value = values
-		r.validate(args, schema)
+	if r.ErrorCount() == 0 {
+		s.FillDefaults(values)
+		args.Value = values
+		s.Validate(&r, args)
 	}
-	if r.errors > 0 {
-		return nil, r.sorted()
+	if r.ErrorCount() > 0 {
+		return nil, r.Problems()
 	}
 	return values, nil
 }

@@ -3,12 +3,15 @@ package workflow
 import (
 	"maps"
 	"slices"
+
+	"github.com/reckon-dev/reckon/engine/workflow/document"
+	"github.com/reckon-dev/reckon/engine/workflow/expr"
 )
 
 // Carry gives an input, "self" or a use, as this revision would have read it when an earlier one read was.
 // What the earlier one did not read is taken from now. A defined kind's spec is pruned and defaulted anew.
 func (r *Revision) Carry(earlier *Revision, id string, was, now any) any {
-	if id != varSelf && (earlier.Use(id) == nil || earlier.OnlyWaitsOn(id)) {
+	if id != expr.VarSelf && (earlier.Use(id) == nil || earlier.OnlyWaitsOn(id)) {
 		was = now
 	}
 	if list, isList := was.([]any); isList {
@@ -23,14 +26,14 @@ func (r *Revision) Carry(earlier *Revision, id string, was, now any) any {
 		}
 		return carried
 	}
-	object, isObject := earlier.inputPaths(id).prefer(was, now, nil).(map[string]any)
+	object, isObject := prefer(earlier.inputPaths(id), was, now, nil).(map[string]any)
 	if was == nil || !isObject {
 		return was
 	}
 	object = r.inputPaths(id).Project(object)
-	if id == varSelf && r.defines != nil {
+	if id == expr.VarSelf && r.defines != nil {
 		object = maps.Clone(object)
-		object["spec"] = cloneTree(object["spec"])
+		object["spec"] = document.Clone(object["spec"])
 		r.Conform(object)
 	}
 	return object
@@ -39,52 +42,34 @@ func (r *Revision) Carry(earlier *Revision, id string, was, now any) any {
 // Conform prunes and defaults an instance's spec, in place, as the API server does under this revision's CRD.
 func (r *Revision) Conform(instance map[string]any) {
 	if r.defines != nil {
-		schema := r.defines.schema.Properties["spec"]
-		schema.prune(instance["spec"])
-		schema.fillDefaults(instance["spec"])
+		s := r.defines.schema.Properties["spec"]
+		s.Prune(instance["spec"])
+		s.FillDefaults(instance["spec"])
 	}
 }
 
-func (r *Revision) inputPaths(id string) Paths {
-	if id == varSelf && r.defines != nil {
-		return append(Paths{{"spec"}}, r.InputReads(id)...)
+func (r *Revision) inputPaths(id string) document.Paths {
+	if id == expr.VarSelf && r.defines != nil {
+		return append(document.Paths{{"spec"}}, r.InputReads(id)...)
 	}
 	return r.InputReads(id)
 }
 
 // prefer takes these paths from one value and all else from another. Nil stands for an absent value.
-func (p Paths) prefer(these, rest any, at Path) any {
-	if at != nil && !slices.ContainsFunc(p, at.overlaps) {
+func prefer(p document.Paths, these, rest any, at document.Path) any {
+	if at != nil && !slices.ContainsFunc(p, at.Overlaps) {
 		return rest
 	}
 	chosen, isObject := these.(map[string]any)
 	others, alsoObject := rest.(map[string]any)
-	if !isObject || !alsoObject || slices.ContainsFunc(p, at.hasPrefix) {
+	if !isObject || !alsoObject || slices.ContainsFunc(p, at.HasPrefix) {
 		return these
 	}
 	merged := maps.Clone(chosen)
 	for key, other := range others {
-		if value := p.prefer(chosen[key], other, at.child(key)); value != nil {
+		if value := prefer(p, chosen[key], other, at.Child(key)); value != nil {
 			merged[key] = value
 		}
 	}
 	return merged
-}
-
-// prune removes, in place, the fields that the schema lacks, as the API server would.
-func (s *Schema) prune(value any) {
-	switch value := value.(type) {
-	case map[string]any:
-		for name, field := range value {
-			if property, known := s.field(name); known {
-				property.prune(field)
-			} else {
-				delete(value, name)
-			}
-		}
-	case []any:
-		for _, item := range value {
-			s.element().prune(item)
-		}
-	}
 }

@@ -6,11 +6,12 @@ import (
 	"testing"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 )
 
-func compileSpec(t *testing.T, spec string) (*workflow.Revision, workflow.Problems) {
+func compileSpec(t *testing.T, spec string) (*workflow.Revision, document.Problems) {
 	t.Helper()
-	documents, err := workflow.Parse("w.yaml", []byte("{apiVersion: reckon.dev/v1alpha1, kind: Workflow, metadata: {name: w}, spec: "+spec+"}"))
+	documents, err := document.Parse("w.yaml", []byte("{apiVersion: reckon.dev/v1alpha1, kind: Workflow, metadata: {name: w}, spec: "+spec+"}"))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -4,44 +4,53 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/reckon-dev/reckon/engine/workflow/document"
+	"github.com/reckon-dev/reckon/engine/workflow/expr"
+	"github.com/reckon-dev/reckon/engine/workflow/schema"
 )
+
+// Schemas holds the schema of each kind that is known. It is used only for checking. A kind that it lacks earns a
+// warning, unless Schemas is nil.
+type Schemas map[Kind]*schema.Schema
 
 // checker compares a compiled workflow with schemas. Nothing that it learns changes how the revision runs.
 type checker struct {
 	*compiler
 	schemas Schemas
 	// results holds what each forEach gives, as far as that is known.
-	results map[*Template]*Schema
-	outputs *Schema
+	results map[*expr.Template]*schema.Schema
+	outputs *schema.Schema
 }
 
 // Kinds gives the kinds whose schemas Compile could use for this Workflow.
-func (d Document) Kinds() []Kind {
-	c := compiler{report: &report{}}
-	spec := node{value: d.Object}.get("spec")
-	kinds := []Kind{c.kindAt(spec.get("attachesTo"))}
-	for _, use := range spec.get("uses").items() {
-		kinds = append(kinds, c.kindAt(use.get("ref")))
+func Kinds(doc document.Document) []Kind {
+	c := compiler{Report: &document.Report{}}
+	spec := doc.Root().Get("spec")
+	kinds := []Kind{c.kindAt(spec.Get("attachesTo"))}
+	for _, use := range spec.Get("uses").Items() {
+		kinds = append(kinds, c.kindAt(use.Get("ref")))
 	}
-	for _, resource := range spec.get("resources").items() {
-		kinds = append(kinds, c.kindAt(resource.get("template")))
+	for _, resource := range spec.Get("resources").Items() {
+		kinds = append(kinds, c.kindAt(resource.Get("template")))
 	}
-	for _, plan := range spec.get("plans").items() {
-		if slices.ContainsFunc(plan.get("steps").items(), func(step node) bool { return step.get("job").present() }) {
+	for _, plan := range spec.Get("plans").Items() {
+		if slices.ContainsFunc(plan.Get("steps").Items(), func(step document.Node) bool { return step.Get("job").Present() }) {
 			kinds = append(kinds, jobKind)
 		}
 	}
-	defines := spec.get("defines")
-	own := Kind{defines.get("group").text(), defines.get("version").text(), defines.get("kind").text()}
+	defines := spec.Get("defines")
+	own := Kind{defines.Get("group").Text(), defines.Get("version").Text(), defines.Get("kind").Text()}
 	slices.SortFunc(kinds, func(a, b Kind) int { return strings.Compare(a.String(), b.String()) })
 	return slices.DeleteFunc(slices.Compact(kinds), func(k Kind) bool { return k == Kind{} || k == own })
 }
 
 func (c *compiler) check(schemas Schemas) {
-	k := checker{compiler: c, schemas: schemas, results: map[*Template]*Schema{}, outputs: outputsSchema(c.revision.Plans)}
-	for _, t := range c.templates {
+	k := checker{compiler: c, schemas: schemas, results: map[*expr.Template]*schema.Schema{}, outputs: outputsSchema(c.revision.Plans)}
+	for _, t := range c.revision.templates {
+		variable := func(name string) *schema.Schema { return k.variableSchema(name, t.site) }
 		for _, want := range k.wanted(t.site) {
-			k.results[t] = k.checkTerm(t.root, t.site, want)
+			k.results[t.Template] = c.expressions.Check(t.Template, expr.Types{Variable: variable, Result: want, IsPartial: t.site.isOverlay})
 		}
 	}
 	k.checkOnChange()
@@ -52,62 +61,62 @@ func (c *compiler) check(schemas Schemas) {
 }
 
 // schemaOf gives nil for a kind that is not known.
-func (k *checker) schemaOf(kind Kind) *Schema {
-	schema := k.schemas[kind]
+func (k *checker) schemaOf(kind Kind) *schema.Schema {
+	s := k.schemas[kind]
 	if d := k.revision.defines; d != nil && d.kind == kind {
 		own := *d.schema
-		own.ClusterScoped, schema = d.clusterScoped, &own
+		own.ClusterScoped, s = d.clusterScoped, &own
 	}
-	if schema == nil || schema.Properties == nil {
-		return schema
+	if s == nil || s.Properties == nil {
+		return s
 	}
 	// A CRD need not describe the fields that every object has.
-	whole := *schema
-	whole.Properties = maps.Clone(schema.Properties)
-	whole.Properties["apiVersion"], whole.Properties["kind"] = ofType(typeString), ofType(typeString)
+	whole := *s
+	whole.Properties = maps.Clone(s.Properties)
+	whole.Properties["apiVersion"], whole.Properties["kind"] = schema.String(), schema.String()
 	if metadata := whole.Properties["metadata"]; metadata == nil || metadata.Properties["labels"] == nil {
 		whole.Properties["metadata"] = metadataSchema
 	}
 	return &whole
 }
 
-var metadataSchema = objectOf(fields{
-	"name": ofType(typeString), "generateName": ofType(typeString), "namespace": ofType(typeString), "uid": ofType(typeString),
-	"resourceVersion": ofType(typeString), "generation": ofType(typeInteger), "creationTimestamp": ofType(typeString),
-	"deletionTimestamp": ofType(typeString), "deletionGracePeriodSeconds": ofType(typeInteger),
-	"labels": mapOf(ofType(typeString)), "annotations": mapOf(ofType(typeString)), "finalizers": listOf(ofType(typeString)),
-	"ownerReferences": listOf(anyObject()), "managedFields": listOf(anyObject()),
+var metadataSchema = schema.ObjectOf(schema.Fields{
+	"name": schema.String(), "generateName": schema.String(), "namespace": schema.String(), "uid": schema.String(),
+	"resourceVersion": schema.String(), "generation": schema.Integer(), "creationTimestamp": schema.String(),
+	"deletionTimestamp": schema.String(), "deletionGracePeriodSeconds": schema.Integer(),
+	"labels": schema.MapOf(schema.String()), "annotations": schema.MapOf(schema.String()), "finalizers": schema.ListOf(schema.String()),
+	"ownerReferences": schema.ListOf(schema.AnyObject()), "managedFields": schema.ListOf(schema.AnyObject()),
 })
 
 // unknownObject is all that can be said of an object of an unknown kind.
-var unknownObject = &Schema{Type: typeObject, PreserveUnknownFields: true, Properties: fields{"metadata": metadataSchema}}
+var unknownObject = &schema.Schema{Type: document.TypeObject, PreserveUnknownFields: true, Properties: schema.Fields{"metadata": metadataSchema}}
 
-func (k *checker) objectSchema(kind Kind) *Schema {
-	if schema := k.schemaOf(kind); schema != nil {
-		return schema
+func (k *checker) objectSchema(kind Kind) *schema.Schema {
+	if s := k.schemaOf(kind); s != nil {
+		return s
 	}
 	return unknownObject
 }
 
-func (k *checker) wanted(at site) []*Schema {
+func (k *checker) wanted(at site) []*schema.Schema {
 	if at.isJob {
-		spec, _ := k.schemaOf(jobKind).field("spec")
-		return []*Schema{spec}
+		spec, _ := k.schemaOf(jobKind).Field("spec")
+		return []*schema.Schema{spec}
 	}
 	if len(at.kinds) == 0 {
-		return []*Schema{at.want}
+		return []*schema.Schema{at.want}
 	}
-	wanted := make([]*Schema, len(at.kinds))
+	wanted := make([]*schema.Schema, len(at.kinds))
 	for i, kind := range at.kinds {
 		wanted[i] = k.objectSchema(kind)
 	}
 	return wanted
 }
 
-func outputsSchema(plans []*Plan) *Schema {
-	outputs := objectOf(fields{})
+func outputsSchema(plans []*Plan) *schema.Schema {
+	outputs := schema.ObjectOf(schema.Fields{})
 	for _, plan := range plans {
-		steps := objectOf(fields{})
+		steps := schema.ObjectOf(schema.Fields{})
 		for _, step := range plan.Steps {
 			if step.Verb == VerbJob || step.Verb == VerbCall || step.Verb == "" {
 				steps.Properties[step.Name] = nil
@@ -118,133 +127,66 @@ func outputsSchema(plans []*Plan) *Schema {
 	return outputs
 }
 
-// variable gives the schema of a variable at a site, or nil.
-func (k *checker) variable(name string, at site) *Schema {
+// variableSchema gives the schema of a variable at a site, or nil.
+func (k *checker) variableSchema(name string, at site) *schema.Schema {
 	switch name {
-	case varSelf, varPrevious:
+	case expr.VarSelf, expr.VarPrevious:
 		return k.objectSchema(k.revision.Kind)
-	case varEach:
+	case expr.VarEach:
 		return k.objectSchema(k.objects[at.each].kind)
-	case varOutputs:
+	case expr.VarOutputs:
 		return k.outputs
-	case varItem:
-		return k.results[at.items].element()
-	case varIndex:
-		return ofType(typeInteger)
-	case varTarget:
-		return objectOf(fields{"name": ofType(typeString), "labels": mapOf(ofType(typeString))})
-	case varRun:
-		args := anyObject()
+	case expr.VarItem:
+		return k.results[at.items].Element()
+	case expr.VarIndex:
+		return schema.Integer()
+	case expr.VarTarget:
+		return schema.ObjectOf(schema.Fields{"name": schema.String(), "labels": schema.MapOf(schema.String())})
+	case expr.VarRun:
+		args := schema.AnyObject()
 		if at.plan != nil {
 			args = at.plan.args
 		}
-		return objectOf(fields{"number": ofType(typeInteger), "plan": ofType(typeString), "args": args})
+		return schema.ObjectOf(schema.Fields{"number": schema.Integer(), "plan": schema.String(), "args": args})
 	}
 	object, ok := k.objects[name]
 	if !ok {
 		return nil
 	}
-	if k.isList(name, at) {
-		return listOf(k.objectSchema(object.kind))
+	if k.variable(name, at).IsList {
+		return schema.ListOf(k.objectSchema(object.kind))
 	}
 	return k.objectSchema(object.kind)
 }
 
-// checkTerm checks that a term suits a schema. For an expression it gives the schema of the result.
-func (k *checker) checkTerm(t *term, at site, want *Schema) *Schema {
-	switch t.kind {
-	case expressionTerm:
-		return k.checkExpression(t.expression, at, want, false)
-	case literalTerm:
-		if t.present() {
-			k.validate(t.node, want)
-		}
-		return nil
-	default:
-	}
-	if !want.accepts(typeOf(t.value)) {
-		hint := ""
-		if t.kind == textTerm {
-			hint = "; only a field that is one ${} and nothing else keeps its type"
-		}
-		k.errorf(t.node, "%s%s", want.mismatch(t.value), hint)
-		want = nil
-	}
-	for i, child := range t.children {
-		switch t.kind {
-		case listTerm:
-			k.checkTerm(child, at, want.element())
-		case objectTerm:
-			k.checkField(t.keys[i], child, at, want)
-		default:
-			if child.kind == expressionTerm {
-				k.checkExpression(child.expression, at, nil, true)
-			}
-		}
-	}
-	if t.kind == objectTerm && !at.isOverlay {
-		k.checkRequired(t, want)
-	}
-	return nil
-}
-
-func (k *checker) checkField(key, value *term, at site, object *Schema) {
-	if key.kind != literalTerm {
-		k.checkTerm(key, at, nil)
-		if object != nil {
-			object = object.AdditionalProperties
-		}
-		k.checkTerm(value, at, object)
-		return
-	}
-	want, ok := object.field(key.text())
-	if !ok {
-		k.keyErrorf(value.node, "%s", object.unknownField(key.text()))
-	}
-	k.checkTerm(value, at, want)
-}
-
-// checkRequired only warns: admission may fill a field in, and some built-in schemas ask for more than is enforced.
-func (k *checker) checkRequired(t *term, want *Schema) {
-	if want == nil || slices.ContainsFunc(t.keys, func(key *term) bool { return key.kind != literalTerm }) {
-		return
-	}
-	for _, name := range want.Required {
-		property, _ := want.field(name)
-		if !t.get(name).present() && (property == nil || property.Default == nil) && nearest(name, t.node.keys()) == "" {
-			k.warnf(t.get(name), "is required")
-		}
-	}
-}
-
 func (k *checker) checkOnChange() {
 	for _, watched := range k.watched {
-		k.checkPath(watched.node, k.objectSchema(k.kindOf(watched.path[0])), watched.path[1:])
+		k.checkPath(watched.Node, k.objectSchema(k.kindOf(watched.path[0])), watched.path[1:])
 	}
 	for _, id := range k.resourceIDs() {
-		for _, item := range k.objects[id].get("ignore").items() {
-			if path, err := parsePath(item.text()); err == nil {
+		for _, item := range k.objects[id].Get("ignore").Items() {
+			if path, err := document.ParsePath(item.Text()); err == nil {
 				k.checkPath(item, k.objectSchema(k.objects[id].kind), path)
 			}
 		}
 	}
 }
 
-func (k *checker) checkPath(n node, schema *Schema, path Path) {
+func (k *checker) checkPath(n document.Node, s *schema.Schema, path document.Path) {
 	for i, key := range path {
-		if schema != nil && schema.Type == typeArray || key == "*" {
-			if !indexKey.MatchString(key) {
-				k.errorf(n, "%s is a list; put [*] after it for every item", path[:i])
+		if s != nil && s.Type == document.TypeArray || key == "*" {
+			if !document.IsIndex(key) {
+				k.Errorf(n, "%s is a list; put [*] after it for every item", path[:i])
 				return
 			}
-			schema = schema.element()
+			s = s.Element()
 			continue
 		}
-		next, ok := schema.field(key)
+		next, ok := s.Field(key)
 		if !ok {
-			k.errorf(n, "%s: %s", path[:i+1], schema.unknownField(key))
+			k.Errorf(n, "%s: %s", path[:i+1], s.UnknownField(key))
 			return
 		}
-		schema = next
+		s = next
 	}
 }

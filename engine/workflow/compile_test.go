@@ -8,6 +8,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 )
 
 const database = header + `  defines:
@@ -71,18 +73,18 @@ func TestRevisionResolvesOrderAndDefaults(t *testing.T) {
 		"uses":      {[]string{r.Uses[0].ID, r.Uses[1].ID}, []string{"profile", "limits"}},
 		"resources": {[]string{r.Resources[0].ID, r.Resources[1].ID, r.Resources[2].ID}, []string{"config", "extra", "server"}},
 		"after":     {[][]string{server.After, server.Refers}, [][]string{{"config", "extra"}, {"config"}}},
-		"ignore":    {server.Ignore, Paths{{"spec", "replicas"}, {"spec", "containers", "*", "env"}, {"metadata", "annotations", "a.b/c"}}},
+		"ignore":    {server.Ignore, document.Paths{{"spec", "replicas"}, {"spec", "containers", "*", "env"}, {"metadata", "annotations", "a.b/c"}}},
 		"adopt":     {[]Adoption{server.Adopt, r.Resource("config").Adopt}, []Adoption{AdoptNever, AdoptRetained}},
 		"targets":   {[]bool{server.Targets == nil, r.Resource("extra").Targets.Matches(labels.Set{"tier": "core"})}, []bool{true, false}},
 		"deploy":    {describeSteps(r.Plan("deploy")), []string{"config apply[config] after[] 10m0s", "server apply[server] after[config] 20m0s"}},
 		"upgrade": {describeSteps(upgrade), []string{
 			"confirm approve[] after[] 0s", "roll apply[config extra server] after[confirm] 20m0s", "nap sleep[] after[] 0s", "last wait[] after[roll nap] 10m0s",
 		}},
-		"triggers":     {[]any{upgrade.OnChange, upgrade.OnRevision, upgrade.Interruptible}, []any{Paths{{"self", "spec", "image"}, {"profile", "data"}}, true, false}},
+		"triggers":     {[]any{upgrade.OnChange, upgrade.OnRevision, upgrade.Interruptible}, []any{document.Paths{{"self", "spec", "image"}, {"profile", "data"}}, true, false}},
 		"batch":        {*upgrade.Steps[1].Batch, Batch{Size: 2, Pause: time.Minute}},
 		"sleep":        {nap, 90 * time.Second},
 		"schedule off": {schedule, ""},
-		"reads":        {[]Paths{r.Reads("server"), r.Reads("profile"), r.Reads("limits")}, []Paths{{{"status", "readyReplicas"}}, {{"data"}}, nil}},
+		"reads":        {[]document.Paths{r.Reads("server"), r.Reads("profile"), r.Reads("limits")}, []document.Paths{{{"status", "readyReplicas"}}, {{"data"}}, nil}},
 		"status":       {status, tree(t, "endpoint: {host: db}")},
 	} {
 		if diff := cmp.Diff(pair[1], pair[0]); diff != "" {
@@ -154,24 +156,6 @@ func TestDefinitionsPastALimitAreRefused(t *testing.T) {
 
 func TestTypesCannotGrowWithoutBound(t *testing.T) {
 	compiled(t, workflowWithInput("${[1]"+strings.Repeat(".map(x, {x: x})", 40)+"}"))
-}
-
-func TestAnIDMayBeTheNameOfAFunction(t *testing.T) {
-	names := map[string]bool{"cel": true, "net": true, "google": true, "kubernetes": true}
-	for name := range baseEnvironment().Functions() {
-		if first, _, _ := strings.Cut(name, "."); idPattern.MatchString(first) && !IsReserved(first) {
-			names[first] = true
-		}
-	}
-	text := header + definesApp + "  resources:\n"
-	for id := range names {
-		text += fmt.Sprintf(`    - {id: %s, readyWhen: "${size(%[1]s.data) > 0}", template: {apiVersion: v1, kind: ConfigMap, metadata: {name: %[1]s-a}}}`+"\n", id)
-	}
-	for _, resource := range compiled(t, text).Resources {
-		if ready, err := resource.ReadyWhen.Bool(scopeOf(map[string]any{resource.ID: tree(t, "data: {a: b}")})); !ready {
-			t.Errorf("%s: %v", resource.ID, err)
-		}
-	}
 }
 
 func TestWholeNumbersInAListOfFloatsAreFloats(t *testing.T) {

@@ -4,6 +4,9 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/reckon-dev/reckon/engine/workflow/document"
+	"github.com/reckon-dev/reckon/engine/workflow/schema"
 )
 
 // definition is what a CRD is made from.
@@ -14,7 +17,7 @@ type definition struct {
 	clusterScoped          bool
 	metadata               map[string]any
 	columns                []column
-	schema                 *Schema
+	schema                 *schema.Schema
 }
 
 type column struct {
@@ -27,12 +30,12 @@ type column struct {
 }
 
 var (
-	readyColumn    = column{Name: "Ready", Type: typeString, JSONPath: `.status.conditions[?(@.type=="Ready")].status`}
-	reasonColumn   = column{Name: "Reason", Type: typeString, JSONPath: `.status.conditions[?(@.type=="Ready")].reason`}
-	detailColumn   = column{Name: "Message", Type: typeString, JSONPath: `.status.conditions[?(@.type=="Ready")].message`, Priority: 1}
-	standingColumn = column{Name: "Standing", Type: typeString, JSONPath: ".status.summary.standing"}
-	planColumn     = column{Name: "Plan", Type: typeString, JSONPath: ".status.activePlan.name"}
-	stepColumn     = column{Name: "Step", Type: typeString, JSONPath: ".status.activePlan.step", Priority: 1}
+	readyColumn    = column{Name: "Ready", Type: document.TypeString, JSONPath: `.status.conditions[?(@.type=="Ready")].status`}
+	reasonColumn   = column{Name: "Reason", Type: document.TypeString, JSONPath: `.status.conditions[?(@.type=="Ready")].reason`}
+	detailColumn   = column{Name: "Message", Type: document.TypeString, JSONPath: `.status.conditions[?(@.type=="Ready")].message`, Priority: 1}
+	standingColumn = column{Name: "Standing", Type: document.TypeString, JSONPath: ".status.summary.standing"}
+	planColumn     = column{Name: "Plan", Type: document.TypeString, JSONPath: ".status.activePlan.name"}
+	stepColumn     = column{Name: "Step", Type: document.TypeString, JSONPath: ".status.activePlan.step", Priority: 1}
 	ageColumn      = column{Name: "Age", Type: "date", JSONPath: ".metadata.creationTimestamp"}
 )
 
@@ -90,12 +93,12 @@ func WorkflowCRD() map[string]any {
 	d := definition{
 		kind: Kind{apiGroup, apiVersion, workflowKind}, plural: "workflows", categories: []string{"reckon"}, clusterScoped: true,
 		columns: []column{
-			{Name: "Defines", Type: typeString, JSONPath: ".spec.defines.kind"},
-			{Name: "Attaches-To", Type: typeString, JSONPath: ".spec.attachesTo.kind"},
+			{Name: "Defines", Type: document.TypeString, JSONPath: ".spec.defines.kind"},
+			{Name: "Attaches-To", Type: document.TypeString, JSONPath: ".spec.attachesTo.kind"},
 			readyColumn, reasonColumn, ageColumn, detailColumn,
 		},
 		schema: kindSchema(lenient(format()), openStatus("Whether the workflow's kind is served and watched, and any errors in the workflow.")).
-			about("A Workflow says what should exist for each object of a kind, and how that is deployed, changed and torn down."),
+			Describe("A Workflow says what should exist for each object of a kind, and how that is deployed, changed and torn down."),
 	}
 	return d.crd()
 }
@@ -105,22 +108,22 @@ func TargetCRD() map[string]any {
 	d := definition{
 		kind: Kind{apiGroup, apiVersion, "Target"}, plural: "targets", categories: []string{"reckon"}, clusterScoped: true,
 		columns: []column{readyColumn, reasonColumn, ageColumn, detailColumn},
-		schema: kindSchema(anyObject().about("A Target needs no spec."), openStatus("Whether the cluster's agent is alive.")).
-			about("A Target is a remote cluster, served by reckon agent. Workflows select it by its labels."),
+		schema: kindSchema(schema.AnyObject().Describe("A Target needs no spec."), openStatus("Whether the cluster's agent is alive.")).
+			Describe("A Target is a remote cluster, served by reckon agent. Workflows select it by its labels."),
 	}
-	d.schema.Rules = []Rule{{Rule: "self.metadata.name != 'local'", Message: `the name "local" stands for the hub; give the Target another`}}
+	d.schema.Rules = []schema.Rule{{Rule: "self.metadata.name != 'local'", Message: `the name "local" stands for the hub; give the Target another`}}
 	return d.crd()
 }
 
 // lenient keeps a schema's shape and descriptions and drops its demands.
-func lenient(s *Schema) *Schema {
+func lenient(s *schema.Schema) *schema.Schema {
 	if s == nil {
 		return nil
 	}
-	out := anyValue().about(s.Description)
+	out := schema.AnyValue().Describe(s.Description)
 	out.Items = lenient(s.Items)
 	if s.Properties != nil {
-		out.Properties = fields{}
+		out.Properties = schema.Fields{}
 	}
 	for name, property := range s.Properties {
 		out.Properties[name] = lenient(property)
@@ -128,39 +131,39 @@ func lenient(s *Schema) *Schema {
 	return out
 }
 
-func kindSchema(spec, status *Schema) *Schema {
-	return objectOf(fields{
-		"apiVersion": ofType(typeString), "kind": ofType(typeString), "metadata": ofType(typeObject), "spec": spec, "status": status,
+func kindSchema(spec, status *schema.Schema) *schema.Schema {
+	return schema.ObjectOf(schema.Fields{
+		"apiVersion": schema.String(), "kind": schema.String(), "metadata": schema.OfType(document.TypeObject), "spec": spec, "status": status,
 	})
 }
 
-func openStatus(description string) *Schema {
-	status := anyObject().about(description)
+func openStatus(description string) *schema.Schema {
+	status := schema.AnyObject().Describe(description)
 	status.Properties = conditionFields()
 	return status
 }
 
-func conditionFields() fields {
-	return fields{
-		"observedGeneration": ofType(typeInteger).about("The generation that this status is about."),
-		"conditions": listOf(objectOf(fields{
+func conditionFields() schema.Fields {
+	return schema.Fields{
+		"observedGeneration": schema.Integer().Describe("The generation that this status is about."),
+		"conditions": schema.ListOf(schema.ObjectOf(schema.Fields{
 			"type":               textField("Such as Ready, Reconciling, Stalled or Degraded."),
 			"status":             textField("True, False or Unknown."),
 			"reason":             textField("Why, in one word."),
 			"message":            textField("Why, in a sentence."),
 			"lastTransitionTime": textField("When the status last changed."),
-			"observedGeneration": ofType(typeInteger).about("The generation that this condition is about."),
-		})).about("The object's conditions."),
+			"observedGeneration": schema.Integer().Describe("The generation that this condition is about."),
+		})).Describe("The object's conditions."),
 	}
 }
 
 // builtInStatus gives the fields that Reckon writes in every instance's status.
-func builtInStatus() fields {
-	status := fields{
-		"activePlan": anyObject().about("The plan that is running: its name, run and step. Absent at rest."),
-		"summary":    anyObject().about("The latest run: its number, progress and failures."),
-		"checkpoint": anyObject().about("What Reckon needs in order to recover if its history is lost."),
-		"requests":   listOf(anyObject()).about("The answers to recent requests."),
+func builtInStatus() schema.Fields {
+	status := schema.Fields{
+		"activePlan": schema.AnyObject().Describe("The plan that is running: its name, run and step. Absent at rest."),
+		"summary":    schema.AnyObject().Describe("The latest run: its number, progress and failures."),
+		"checkpoint": schema.AnyObject().Describe("What Reckon needs in order to recover if its history is lost."),
+		"requests":   schema.ListOf(schema.AnyObject()).Describe("The answers to recent requests."),
 	}
 	maps.Copy(status, conditionFields())
 	return status
@@ -168,30 +171,40 @@ func builtInStatus() fields {
 
 // JSONSchema gives a JSON Schema of a Workflow file, for editors.
 func JSONSchema() map[string]any {
-	schema := asTree(objectOf(fields{
+	s := asTree(schema.ObjectOf(schema.Fields{
 		"apiVersion": enumOf(apiGroup + "/" + apiVersion),
 		"kind":       enumOf(workflowKind),
-		"metadata":   anyObject().needs("name").about("Standard object metadata. A Workflow has no namespace."),
+		"metadata":   schema.AnyObject().Require("name").Describe("Standard object metadata. A Workflow has no namespace."),
 		"spec":       format(),
-		"status":     anyObject(),
-	}).needs("apiVersion", "kind", "metadata", "spec"))
-	closeObjects(schema)
-	schema["$schema"], schema["title"] = "http://json-schema.org/draft-07/schema#", "Reckon Workflow"
-	return schema
+		"status":     schema.AnyObject(),
+	}).Require("apiVersion", "kind", "metadata", "spec"))
+	closeObjects(s)
+	s["$schema"], s["title"] = "http://json-schema.org/draft-07/schema#", "Reckon Workflow"
+	return s
 }
 
 // closeObjects spells out what Kubernetes assumes: an object has no fields but those listed.
 func closeObjects(value any) {
-	schema, ok := value.(map[string]any)
+	s, ok := value.(map[string]any)
 	if !ok {
 		return
 	}
-	delete(schema, "x-kubernetes-preserve-unknown-fields")
-	closeObjects(schema["items"])
-	if properties, ok := schema["properties"].(map[string]any); ok {
-		schema["additionalProperties"] = false
+	delete(s, "x-kubernetes-preserve-unknown-fields")
+	closeObjects(s["items"])
+	if properties, ok := s["properties"].(map[string]any); ok {
+		s["additionalProperties"] = false
 		for _, property := range properties {
 			closeObjects(property)
 		}
 	}
+}
+
+// asTree turns a struct of ours into a JSON tree.
+func asTree(value any) map[string]any {
+	data, err := document.EncodeJSON(value)
+	if err != nil {
+		panic(err) // only types and values that JSON can hold are passed
+	}
+	tree, _ := document.DecodeJSON(data)
+	return tree.(map[string]any)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 )
 
 const shop = `apiVersion: reckon.dev/v1alpha1
@@ -44,18 +45,18 @@ spec:
       template: {apiVersion: example.com/v1, kind: Thing, metadata: {name: t}, spec: {on: yes, mode: 0644, weight: 2.0, none: null, empty: {}}}
 `
 
-func parse(t *testing.T, text string) workflow.Document {
+func parse(t *testing.T, text string) document.Document {
 	t.Helper()
-	documents, err := workflow.Parse("test.yaml", []byte(text))
+	documents, err := document.Parse("test.yaml", []byte(text))
 	if err != nil {
 		t.Fatal(err)
 	}
 	return documents[0]
 }
 
-func compile(t *testing.T, document workflow.Document) *workflow.Revision {
+func compile(t *testing.T, doc document.Document) *workflow.Revision {
 	t.Helper()
-	revision, problems := workflow.Compile(document, nil)
+	revision, problems := workflow.Compile(doc, nil)
 	if problems != nil {
 		t.Fatal(problems)
 	}
@@ -89,12 +90,12 @@ func TestAPIServerStoresAnyWorkflowAsItWasWritten(t *testing.T) {
 	install(t, cluster, workflow.WorkflowCRD())
 	install(t, cluster, workflow.TargetCRD())
 	awaitExplanation(t, cluster, "workflow.spec.plans.steps.retries", "How many more attempts")
-	stored := func(text string, flags ...string) workflow.Document {
+	stored := func(text string, flags ...string) document.Document {
 		t.Helper()
 		if output, err := cluster.TryKubectl(text, append([]string{"apply", "-f", "-"}, flags...)...); err != nil {
 			t.Fatal(err, output)
 		}
-		return workflow.Document{Object: cluster.Get(t, "reckon.dev/v1alpha1", "Workflow", "", parse(t, text).Name).Object}
+		return document.Document{Object: cluster.Get(t, "reckon.dev/v1alpha1", "Workflow", "", parse(t, text).Name).Object}
 	}
 	want := string(compile(t, parse(t, shop)).Bytes())
 	for _, flags := range [][]string{nil, nil, {"--server-side", "--force-conflicts"}} {

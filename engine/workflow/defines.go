@@ -5,56 +5,60 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/reckon-dev/reckon/engine/workflow/document"
+	"github.com/reckon-dev/reckon/engine/workflow/expr"
+	"github.com/reckon-dev/reckon/engine/workflow/schema"
 )
 
 // kind compiles defines or attachesTo.
 func (c *compiler) kind() {
-	defines, attaches := c.spec.get("defines"), c.spec.get("attachesTo")
-	c.types = newShortSchema(c.report, defines.get("types"))
+	defines, attaches := c.spec.Get("defines"), c.spec.Get("attachesTo")
+	c.types = schema.NewExpander(c.Report, defines.Get("types"), expr.CheckSyntax)
 	switch {
-	case defines.present() && attaches.present():
-		c.keyErrorf(attaches, "a workflow has defines or attachesTo, not both")
-	case defines.present():
+	case defines.Present() && attaches.Present():
+		c.KeyErrorf(attaches, "a workflow has defines or attachesTo, not both")
+	case defines.Present():
 		c.define(defines)
-	case attaches.present():
+	case attaches.Present():
 		c.revision.Attached, c.revision.Kind = true, c.kindAt(attaches)
-		c.revision.Selector = c.selector(attaches.get("selector"))
+		c.revision.Selector = c.selector(attaches.Get("selector"))
 	default:
-		c.errorf(defines, "is required, or attachesTo in its place")
+		c.Errorf(defines, "is required, or attachesTo in its place")
 	}
 }
 
-func (c *compiler) define(n node) {
+func (c *compiler) define(n document.Node) {
 	kind := Kind{
-		Group:   c.name(n.get("group"), isGroup),
-		Version: c.name(n.get("version"), validation.IsDNS1035Label),
-		Kind:    c.name(n.get("kind"), isKind),
+		Group:   c.name(n.Get("group"), isGroup),
+		Version: c.name(n.Get("version"), validation.IsDNS1035Label),
+		Kind:    c.name(n.Get("kind"), isKind),
 	}
 	d := &definition{
 		kind:          kind,
-		plural:        cmp.Or(c.name(n.get("plural"), validation.IsDNS1035Label), plural(kind.Kind)),
-		clusterScoped: n.get("scope").text() == "Cluster",
+		plural:        cmp.Or(c.name(n.Get("plural"), validation.IsDNS1035Label), plural(kind.Kind)),
+		clusterScoped: n.Get("scope").Text() == "Cluster",
 	}
-	for _, name := range n.get("shortNames").items() {
+	for _, name := range n.Get("shortNames").Items() {
 		d.shortNames = append(d.shortNames, c.name(name, validation.IsDNS1035Label))
 	}
-	for _, name := range n.get("categories").items() {
+	for _, name := range n.Get("categories").Items() {
 		d.categories = append(d.categories, c.name(name, validation.IsDNS1035Label))
 	}
-	d.metadata, _ = n.get("metadata").value.(map[string]any)
-	d.columns = instanceColumns(c.columns(n.get("printerColumns")))
+	d.metadata, _ = n.Get("metadata").Value.(map[string]any)
+	d.columns = instanceColumns(c.columns(n.Get("printerColumns")))
 
-	spec := c.types.object(n.get("spec"), 0).about("The desired state.")
+	spec := c.types.Object(n.Get("spec")).Describe("The desired state.")
 	if spec.Default == nil && len(spec.Required) == 0 {
 		spec.Default = map[string]any{} // so that has(self.spec.x) works on an instance with no spec
 	}
-	d.schema = kindSchema(spec, c.statusSchema(n.get("status"))).about(n.get("description").text())
+	d.schema = kindSchema(spec, c.statusSchema(n.Get("status"))).Describe(n.Get("description").Text())
 	if spec.Default == nil {
-		d.schema.needs("spec")
+		d.schema.Require("spec")
 	}
-	if spec.hasFloats() {
-		c.floats[varSelf] = objectOf(fields{"spec": spec})
-		c.floats[varPrevious] = c.floats[varSelf]
+	if spec.HasFloats() {
+		c.floats[expr.VarSelf] = schema.ObjectOf(schema.Fields{"spec": spec})
+		c.floats[expr.VarPrevious] = c.floats[expr.VarSelf]
 	}
 	c.revision.Kind, c.revision.defines = kind, d
 }
@@ -89,39 +93,39 @@ func plural(kind string) string {
 	return word + "s"
 }
 
-func (c *compiler) columns(list node) []column {
+func (c *compiler) columns(list document.Node) []column {
 	var columns []column
-	for _, n := range list.items() {
-		path := n.get("jsonPath")
-		if text, ok := path.value.(string); ok && !strings.HasPrefix(text, ".") {
-			c.errorf(path, "must start with a dot, as in .status.readyReplicas")
+	for _, n := range list.Items() {
+		path := n.Get("jsonPath")
+		if text, ok := path.Value.(string); ok && !strings.HasPrefix(text, ".") {
+			c.Errorf(path, "must start with a dot, as in .status.readyReplicas")
 		}
 		columns = append(columns, column{
-			Name: n.get("name").text(), Type: cmp.Or(n.get("type").text(), typeString), JSONPath: path.text(),
-			Format: n.get("format").text(), Description: n.get("description").text(), Priority: n.get("priority").number(),
+			Name: n.Get("name").Text(), Type: cmp.Or(n.Get("type").Text(), document.TypeString), JSONPath: path.Text(),
+			Format: n.Get("format").Text(), Description: n.Get("description").Text(), Priority: n.Get("priority").Int(),
 		})
 	}
 	return columns
 }
 
 // statusSchema leaves the workflow's own fields untyped: their types would depend on a cluster's schemas.
-func (c *compiler) statusSchema(n node) *Schema {
-	status := objectOf(builtInStatus()).about("The observed state.")
+func (c *compiler) statusSchema(n document.Node) *schema.Schema {
+	status := schema.ObjectOf(builtInStatus()).Describe("The observed state.")
 	// Reckon writes it whole, and every request on the instance would pay for a list of each field's owner.
 	status.MapType = "atomic"
-	for _, name := range n.keys() {
+	for _, name := range n.Keys() {
 		if status.Properties[name] != nil {
-			c.keyErrorf(n.get(name), "Reckon writes status.%s itself; choose another name", name)
+			c.KeyErrorf(n.Get(name), "Reckon writes status.%s itself; choose another name", name)
 		} else if strings.Contains(name, "${") {
-			c.keyErrorf(n.get(name), "the name of a status field cannot hold an expression")
+			c.KeyErrorf(n.Get(name), "the name of a status field cannot hold an expression")
 		}
-		status.Properties[name] = anyValue().about(n.get(name).text())
+		status.Properties[name] = schema.AnyValue().Describe(n.Get(name).Text())
 	}
 	return status
 }
 
 func (c *compiler) status() {
-	if n := c.spec.get("defines").get("status"); n.isObject() {
+	if n := c.spec.Get("defines").Get("status"); n.IsObject() {
 		c.revision.status = c.template(n, site{area: inStatus})
 	}
 }

@@ -9,15 +9,15 @@ import (
 func (k *checker) checkDuplicates() {
 	namesakes := map[string][]*Resource{}
 	for _, resource := range k.revision.Resources {
-		n := k.objects[resource.ID].node
-		name := n.get("template").get("metadata").get("name")
-		if name.text() == "" || resource.Kind == (Kind{}) {
+		n := k.objects[resource.ID].Node
+		name := n.Get("template").Get("metadata").Get("name")
+		if name.Text() == "" || resource.Kind == (Kind{}) {
 			continue
 		}
-		identity := fmt.Sprintf("%s %s %q %q %v %v", resource.Kind.Group, resource.Kind.Kind, name.text(), k.writtenNamespace(resource), n.get("forEach").value, n.get("targets").value)
+		identity := fmt.Sprintf("%s %s %q %q %v %v", resource.Kind.Group, resource.Kind.Kind, name.Text(), k.writtenNamespace(resource), n.Get("forEach").Value, n.Get("targets").Value)
 		for _, other := range namesakes[identity] {
 			if k.coexist(other, resource) {
-				k.errorf(name, "resources[%s] and resources[%s] are the same %s; give each its own name", other.ID, resource.ID, resource.Kind.Kind)
+				k.Errorf(name, "resources[%s] and resources[%s] are the same %s; give each its own name", other.ID, resource.ID, resource.Kind.Kind)
 				break
 			}
 		}
@@ -27,7 +27,7 @@ func (k *checker) checkDuplicates() {
 
 // writtenNamespace is "" for the instance's own.
 func (k *checker) writtenNamespace(resource *Resource) string {
-	namespace := k.objects[resource.ID].get("template").get("metadata").get("namespace").text()
+	namespace := k.objects[resource.ID].Get("template").Get("metadata").Get("namespace").Text()
 	if strings.ReplaceAll(namespace, " ", "") == "${self.metadata.namespace}" {
 		return ""
 	}

@@ -1,14 +1,18 @@
 package workflow
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/reckon-dev/reckon/engine/workflow/document"
+)
 
 // formerly resolves each step's former names, once all the plans are known.
 func (c *compiler) formerly() {
-	for _, declared := range c.spec.get("plans").items() {
-		plan := c.revision.Plan(declared.get("name").text())
-		for _, n := range declared.get("steps").items() {
-			step := plan.Step(n.get("name").text())
-			for _, item := range n.get("formerly").items() {
+	for _, declared := range c.spec.Get("plans").Items() {
+		plan := c.revision.Plan(declared.Get("name").Text())
+		for _, n := range declared.Get("steps").Items() {
+			step := plan.Step(n.Get("name").Text())
+			for _, item := range n.Get("formerly").Items() {
 				if key := c.formerKey(item, plan); key != "" && step != nil {
 					step.Formerly = append(step.Formerly, key)
 				}
@@ -17,17 +21,17 @@ func (c *compiler) formerly() {
 	}
 }
 
-func (c *compiler) formerKey(n node, own *Plan) string {
-	plan, step, qualified := strings.Cut(n.text(), "/")
+func (c *compiler) formerKey(n document.Node, own *Plan) string {
+	plan, step, qualified := strings.Cut(n.Text(), "/")
 	if !qualified {
 		plan, step = own.Name, plan
 	}
 	switch {
-	case typeOf(n.value) != typeString: // already reported
-	case !namePattern.MatchString(plan) || !namePattern.MatchString(step):
-		c.errorf(n, "%q must be the step's former name, or PLAN/STEP if its plan was another", n.text())
+	case document.TypeOf(n.Value) != document.TypeString: // already reported
+	case !document.IsName(plan) || !document.IsName(step):
+		c.Errorf(n, "%q must be the step's former name, or PLAN/STEP if its plan was another", n.Text())
 	case c.revision.Plan(plan).Step(step) != nil:
-		c.errorf(n, "plan %s still has a step named %s, which would keep what the old one had done; name it otherwise", plan, step)
+		c.Errorf(n, "plan %s still has a step named %s, which would keep what the old one had done; name it otherwise", plan, step)
 	default:
 		return plan + "/" + step
 	}

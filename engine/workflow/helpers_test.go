@@ -3,6 +3,9 @@ package workflow
 import (
 	"strings"
 	"testing"
+
+	"github.com/reckon-dev/reckon/engine/workflow/document"
+	"github.com/reckon-dev/reckon/engine/workflow/expr"
 )
 
 const header = `apiVersion: reckon.dev/v1alpha1
@@ -18,9 +21,9 @@ const definesApp = `  defines:
     spec: {name: string, replicas: integer, ratio: float, free: object, tags: "[]string", labels: "map[string]string"}
 `
 
-func parseOne(t testing.TB, text string) Document {
+func parseOne(t testing.TB, text string) document.Document {
 	t.Helper()
-	documents, err := Parse("app.yaml", []byte(text))
+	documents, err := document.Parse("app.yaml", []byte(text))
 	if err != nil || len(documents) != 1 {
 		t.Fatalf("Parse gave %d documents and %v", len(documents), err)
 	}
@@ -43,14 +46,14 @@ func compiled(t testing.TB, text string) *Revision {
 
 // inputOf compiles text as the input of a call, where it can read self, the use profile, the list of uses peers and
 // the resource server.
-func inputOf(t testing.TB, text string) (*Template, *Revision) {
+func inputOf(t testing.TB, text string) (*expr.Template, *Revision) {
 	t.Helper()
 	revision := compiled(t, workflowWithInput(text))
 	return revision.Plan("go").Steps[0].Input, revision
 }
 
 func workflowWithInput(text string) string {
-	quoted, _ := encodeJSON(text)
+	quoted, _ := document.EncodeJSON(text)
 	return header + definesApp + `  uses:
     - {id: profile, ref: {apiVersion: v1, kind: ConfigMap, name: profile}}
     - {id: peers, ref: {apiVersion: v1, kind: ConfigMap}}
@@ -66,7 +69,7 @@ func tree(t testing.TB, text string) map[string]any {
 	return parseOne(t, text).Object
 }
 
-func scopeOf(variables map[string]any) Scope {
+func scopeOf(variables map[string]any) expr.Scope {
 	return func(name string) (any, bool) {
 		value, ok := variables[name]
 		return value, ok

@@ -6,11 +6,13 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 )
 
-func parseSite(t *testing.T, fields string) Document {
+func parseSite(t *testing.T, fields string) document.Document {
 	t.Helper()
-	documents, err := Parse("site.yaml", []byte(`{apiVersion: reckon.dev/v1alpha1, kind: Workflow, metadata: {name: site},
+	documents, err := document.Parse("site.yaml", []byte(`{apiVersion: reckon.dev/v1alpha1, kind: Workflow, metadata: {name: site},
   spec: {defines: {group: example.com, version: v1, kind: Site, spec: {a: boolean, name: string}}, `+fields+`}}`))
 	if err != nil {
 		t.Fatal(err)
@@ -45,12 +47,12 @@ func TestWhatCannotWorkIsRefusedButAStoredRevisionLoads(t *testing.T) {
 		pair(`when: "${self.spec.a}", `, `when: "${!self.spec.a}", `): "",
 		pair(``, `targets: {selector: {}}, `):                         "",
 	} {
-		document := parseSite(t, fields)
-		revision, problems := Compile(document, nil)
+		doc := parseSite(t, fields)
+		revision, problems := Compile(doc, nil)
 		if (revision != nil) != (want == "") || !strings.Contains(fmt.Sprint(problems), want) {
 			t.Errorf("%s: got %v, want %q", fields, problems, want)
 		}
-		if _, err := Load(compile(document).revision.Bytes()); err != nil {
+		if _, err := Load(compile(doc).revision.Bytes()); err != nil {
 			t.Errorf("%s does not load: %v", fields, err)
 		}
 	}
@@ -84,8 +86,8 @@ func TestWhatOnlyAWaitReadsIsNoInput(t *testing.T) {
 	if revision == nil {
 		t.Fatal(problems)
 	}
-	got := []Paths{revision.InputReads("gate"), revision.InputReads("both"), revision.InputReads("self"), revision.WaitReads("both"), revision.WaitReads("self")}
-	want := []Paths{nil, {{"data", "name"}}, {{"metadata", "labels", "b"}}, {{"data", "open"}}, {{"metadata", "labels", "a"}}}
+	got := []document.Paths{revision.InputReads("gate"), revision.InputReads("both"), revision.InputReads("self"), revision.WaitReads("both"), revision.WaitReads("self")}
+	want := []document.Paths{nil, {{"data", "name"}}, {{"metadata", "labels", "b"}}, {{"data", "open"}}, {{"metadata", "labels", "a"}}}
 	if diff := cmp.Diff(want, got); diff != "" || !revision.OnlyWaitsOn("gate") || revision.OnlyWaitsOn("both") {
 		t.Errorf("only the gate should be no input, and (-want +got):\n%s", diff)
 	}

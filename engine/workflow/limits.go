@@ -4,31 +4,13 @@ import "fmt"
 
 // The limits are stated in docs/workflows.md.
 const (
-	// MaxFileBytes is the most that Parse accepts.
-	MaxFileBytes = 4 << 20
-
-	maxDefinitionBytes  = 1 << 20
-	maxNesting          = 100
-	maxValues           = 500_000 // in one file, with aliases expanded
-	maxMarks            = 250_000 // in one file
-	maxSchemaFields     = 10_000  // with custom types expanded
-	maxResources        = 500
-	maxUses             = 100
-	maxPlans            = 100
-	maxSteps            = 500 // in one plan
-	maxItems            = 1000
-	maxExpressions      = 5000
-	maxOperations       = 1000 // in one expression
-	maxTotalOperations  = 50_000
-	maxOptionalMacros   = 5 // in one expression
-	maxExpressionLength = 10_000
-	maxCost             = 1_000_000
-	maxForEachCost      = 20_000_000 // of one expression, for all the items
-	maxInstanceBytes    = 16 << 20   // of all that an instance renders
-	maxRenderedBytes    = 4 << 20    // of one template
-	maxStatusBytes      = 512 << 10  // of a workflow's own status fields, as JSON
-	maxRandomLength     = 1024
-	maxProblems         = 200
+	maxDefinitionBytes = 1 << 20
+	maxResources       = 500
+	maxUses            = 100
+	maxPlans           = 100
+	maxSteps           = 500       // in one plan
+	maxInstanceBytes   = 16 << 20  // of all that an instance renders
+	maxStatusBytes     = 512 << 10 // of a workflow's own status fields, as JSON
 )
 
 // ObjectOverhead is what each object counts for beside its manifest, since the history keeps more of it than that.

@@ -3,11 +3,13 @@ package workflow
 import (
 	"slices"
 	"strings"
+
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 )
 
 // inOrder puts each item after those it depends on, keeping the given order otherwise, and reports each cycle
 // at the place where one of its members is declared. Dependencies that are not among the items are ignored.
-func inOrder[T any](r *report, items []T, declared map[string]node, describe func(T) (name string, after []string)) []T {
+func inOrder[T any](r *document.Report, items []T, declared map[string]document.Node, describe func(T) (name string, after []string)) []T {
 	index := map[string]int{}
 	for i, item := range items {
 		name, _ := describe(item)
@@ -22,7 +24,7 @@ func inOrder[T any](r *report, items []T, declared map[string]node, describe fun
 	visit = func(item T) {
 		name, after := describe(item)
 		if i := slices.Index(trail, name); i >= 0 {
-			r.errorf(declared[name], "is part of a cycle: %s -> %s", strings.Join(trail[i:], " -> "), name)
+			r.Errorf(declared[name], "is part of a cycle: %s -> %s", strings.Join(trail[i:], " -> "), name)
 			return
 		}
 		if done[name] {

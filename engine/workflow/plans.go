@@ -4,6 +4,10 @@ import (
 	"cmp"
 	"slices"
 	"time"
+
+	"github.com/reckon-dev/reckon/engine/workflow/document"
+	"github.com/reckon-dev/reckon/engine/workflow/expr"
+	"github.com/reckon-dev/reckon/engine/workflow/schema"
 )
 
 const (
@@ -16,18 +20,18 @@ const (
 )
 
 // names checks the names of plans or steps, and gives the valid ones with their declarations.
-func (c *compiler) names(list []node, what string) ([]string, map[string]node) {
+func (c *compiler) names(list []document.Node, what string) ([]string, map[string]document.Node) {
 	var names []string
-	places := map[string]node{}
+	places := map[string]document.Node{}
 	for _, n := range list {
-		field := n.get("name")
-		name, ok := field.value.(string)
+		field := n.Get("name")
+		name, ok := field.Value.(string)
 		switch _, taken := places[name]; {
 		case !ok:
-		case !namePattern.MatchString(name):
-			c.errorf(field, "%q must be up to 63 letters, digits, - and _, and start and end with a letter or digit", name)
+		case !document.IsName(name):
+			c.Errorf(field, "%q must be up to 63 letters, digits, - and _, and start and end with a letter or digit", name)
 		case taken:
-			c.errorf(field, "another %s is named %s", what, name)
+			c.Errorf(field, "another %s is named %s", what, name)
 		default:
 			names, places[name] = append(names, name), n
 		}
@@ -36,16 +40,16 @@ func (c *compiler) names(list []node, what string) ([]string, map[string]node) {
 }
 
 func (c *compiler) plans() {
-	list := c.spec.get("plans").items()
+	list := c.spec.Get("plans").Items()
 	names, places := c.names(list, "plan")
 	if n, ok := places[planRollback]; ok {
-		c.errorf(n.get("name"), "rollback is built in; choose another name")
+		c.Errorf(n.Get("name"), "rollback is built in; choose another name")
 	}
 	r := c.revision
 	for _, n := range list {
 		r.Plans = append(r.Plans, c.plan(n, append(slices.Clip(names), planRollback)))
 	}
-	inOrder(c.report, r.Plans, places, func(p *Plan) (string, []string) { return p.Name, p.OnFailure })
+	inOrder(c.Report, r.Plans, places, func(p *Plan) (string, []string) { return p.Name, p.OnFailure })
 	for i, plan := range r.Plans {
 		c.checkTriggers(list[i], plan)
 	}
@@ -69,25 +73,25 @@ func implicitDeploy(r *Revision) *Plan {
 	return plan
 }
 
-func (c *compiler) plan(n node, plans []string) *Plan {
+func (c *compiler) plan(n document.Node, plans []string) *Plan {
 	p := &Plan{
-		Name:          n.get("name").text(),
-		Interruptible: n.get("interruptible").value != false,
-		OnFailure:     c.references(n.get("onFailure"), "plan", plans),
-		args:          c.types.object(n.get("args"), 0),
+		Name:          n.Get("name").Text(),
+		Interruptible: n.Get("interruptible").Value != false,
+		OnFailure:     c.references(n.Get("onFailure"), "plan", plans),
+		args:          c.types.Object(n.Get("args")),
 	}
-	if p.args.contains(func(s *Schema) bool { return len(s.Rules) > 0 }) {
-		c.keyErrorf(n.get("args"), "the validation and immutable markers do not apply to arguments")
+	if p.args.Contains(func(s *schema.Schema) bool { return len(s.Rules) > 0 }) {
+		c.KeyErrorf(n.Get("args"), "the validation and immutable markers do not apply to arguments")
 	}
-	c.onChange(n.get("onChange"), p)
+	c.onChange(n.Get("onChange"), p)
 	c.schedule(n, p)
 
-	list := n.get("steps").items()
+	list := n.Get("steps").Items()
 	names, places := c.names(list, "step")
 	var steps []*Step
 	for i, item := range list {
 		step := c.step(item, site{area: inRun, plan: p})
-		if after := item.get("after"); after.present() {
+		if after := item.Get("after"); after.Present() {
 			step.After = c.references(after, "step of this plan", names)
 		} else if i > 0 && steps[i-1].Name != step.Name {
 			step.After = []string{steps[i-1].Name}
@@ -95,14 +99,14 @@ func (c *compiler) plan(n node, plans []string) *Plan {
 		steps = append(steps, step)
 	}
 	if p.Steps = steps; len(names) == len(steps) {
-		p.Steps = inOrder(c.report, steps, places, func(s *Step) (string, []string) { return s.Name, s.After })
+		p.Steps = inOrder(c.Report, steps, places, func(s *Step) (string, []string) { return s.Name, s.After })
 	}
 	return p
 }
 
-func (c *compiler) onChange(list node, p *Plan) {
-	for _, item := range list.items() {
-		if item.text() == "revision" {
+func (c *compiler) onChange(list document.Node, p *Plan) {
+	for _, item := range list.Items() {
+		if item.Text() == "revision" {
 			p.OnRevision = true
 			continue
 		}
@@ -112,49 +116,49 @@ func (c *compiler) onChange(list node, p *Plan) {
 		}
 		object, isID := c.objects[path[0]]
 		// spec and metadata are the instance's even if a resource has that id.
-		if !object.isUse && path[0] != varSelf {
+		if !object.isUse && path[0] != expr.VarSelf {
 			if isID && path[0] != "spec" && path[0] != "metadata" {
-				c.errorf(item, "%s is a resource; a plan can start only on a change to the instance or to what it uses", path[0])
+				c.Errorf(item, "%s is a resource; a plan can start only on a change to the instance or to what it uses", path[0])
 				continue
 			}
-			path = append(Path{varSelf}, path...)
+			path = append(document.Path{expr.VarSelf}, path...)
 		}
 		if slices.Contains(path, "*") {
-			c.errorf(item, "name the whole list, without [*]")
+			c.Errorf(item, "name the whole list, without [*]")
 		} else if fault := c.forbidden(path[0], path[1:], inInputs); fault != "" {
-			c.errorf(item, "%s", fault)
+			c.Errorf(item, "%s", fault)
 		}
 		p.OnChange, c.watched = append(p.OnChange, path), append(c.watched, watchedPath{item, path})
 	}
 }
 
-func (c *compiler) schedule(n node, p *Plan) {
-	schedule, zone := n.get("schedule"), n.get("timeZone")
-	p.Schedule, p.TimeZone = c.optionalText(schedule, site{area: inInputs}), zone.text()
+func (c *compiler) schedule(n document.Node, p *Plan) {
+	schedule, zone := n.Get("schedule"), n.Get("timeZone")
+	p.Schedule, p.TimeZone = c.optionalText(schedule, site{area: inInputs}), zone.Text()
 	if _, err := loadZone(p.TimeZone); err != nil {
-		c.errorf(zone, "%v", err)
-	} else if zone.present() && !schedule.present() {
-		c.keyErrorf(zone, "has no effect without a schedule")
+		c.Errorf(zone, "%v", err)
+	} else if zone.Present() && !schedule.Present() {
+		c.KeyErrorf(zone, "has no effect without a schedule")
 	}
 }
 
 // checkTriggers refuses ways of starting a plan that could never work.
-func (c *compiler) checkTriggers(n node, p *Plan) {
+func (c *compiler) checkTriggers(n document.Node, p *Plan) {
 	if p.Name == planDelete {
 		for _, key := range []string{"onChange", "schedule"} {
-			if n.get(key).present() {
-				c.keyErrorf(n.get(key), "the delete plan runs only when the instance is deleted")
+			if n.Get(key).Present() {
+				c.KeyErrorf(n.Get(key), "the delete plan runs only when the instance is deleted")
 			}
 		}
 	}
 	if i := slices.Index(p.OnFailure, planDelete); i >= 0 {
-		c.errorf(n.get("onFailure"), "the delete plan runs only when the instance is deleted")
+		c.Errorf(n.Get("onFailure"), "the delete plan runs only when the instance is deleted")
 	}
 	startsItself := p.Name == planDeploy || p.Name == planUpdate || p.Name == planDelete || p.Schedule != nil || p.OnChange != nil || p.OnRevision ||
 		slices.ContainsFunc(c.revision.Plans, func(other *Plan) bool { return slices.Contains(other.OnFailure, p.Name) })
 	for _, name := range p.args.Required {
 		if startsItself && p.args.Properties[name].Default == nil {
-			c.errorf(n.get("args").get(name), "needs a default, because this plan can start without a request")
+			c.Errorf(n.Get("args").Get(name), "needs a default, because this plan can start without a request")
 		}
 	}
 }

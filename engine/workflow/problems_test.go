@@ -12,6 +12,7 @@ import (
 
 	"github.com/reckon-dev/reckon/engine/authoring/schemas"
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 )
 
 var update = flag.Bool("update", false, "rewrite the expected output in testdata")
@@ -29,13 +30,13 @@ func TestProblems(t *testing.T) {
 				t.Fatal(err)
 			}
 			input, want := archive.Files[0], &archive.Files[1]
-			documents, err := workflow.Parse(input.Name, input.Data)
+			documents, err := document.Parse(input.Name, input.Data)
 			if err != nil {
 				t.Fatal(err)
 			}
 			var got strings.Builder
-			for _, document := range documents {
-				_, problems := workflow.Compile(document, schemas.Builtin())
+			for _, doc := range documents {
+				_, problems := workflow.Compile(doc, schemas.Builtin())
 				for _, problem := range problems {
 					got.WriteString(problem.Error() + "\n")
 				}

@@ -1,324 +1,88 @@
 package workflow
 
 import (
-	"maps"
 	"slices"
-	"strconv"
 
-	"github.com/google/cel-go/common/ast"
-	"github.com/google/cel-go/common/operators"
-	"github.com/google/cel-go/common/types"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
+	"github.com/reckon-dev/reckon/engine/workflow/expr"
 )
 
-// analysis is what an expression can be seen to do without running it.
-type analysis struct {
-	reads                    []read
-	lookups                  []*lookup
-	callsSecret, callsRandom bool
-	callsSecretValue         bool
-	// itemsFrom is the id whose objects a forEach gives as they are. They matter as far as item is read.
-	itemsFrom string
-}
+// Reads gives all that expressions, status fields aside, can see of "self", a use or a resource. It includes what
+// they read through previous and each, and onChange paths. For an id that stands for a list, the paths apply to
+// each element. It is nil if nothing is read.
+func (r *Revision) Reads(id string) document.Paths { return r.reads[id] }
 
-// read is a part of a variable that an expression depends on, with all that is inside it.
-type read struct {
-	root string
-	// path is within each element, if the variable is a list of objects.
-	path   Path
-	text   string
-	offset int
-}
-
-// lookup is a place where a key or index may turn out to be absent.
-type lookup struct {
-	root, text string
-	// key is "" if it is computed.
-	key string
-	// path leads from the root to the key, if that is known.
-	path Path
-	live bool
-}
-
-// origin says where a value came from. The zero origin is no variable.
-type origin struct {
-	read
-	// pending means that the value is the one at path, and that its use is yet to be recorded.
-	pending bool
-	// isList means that the value is a list of the root's objects; element, that it came from one.
-	isList, element bool
-	// chain holds the lookups that led here. Each is named for the whole chain in a message.
-	chain []*lookup
-}
-
-type analyser struct {
-	analysis
-	*compiler
-	at        site
-	positions *ast.SourceInfo
-}
-
-func (c *compiler) analyse(tree *ast.AST, at site) analysis {
-	a := analyser{compiler: c, at: at, positions: tree.SourceInfo()}
-	if result := a.walk(tree.Expr(), nil); at.isForEach && result.isList {
-		a.itemsFrom = a.count(result).root
-	} else {
-		a.use(result)
+// InputReads is [Revision.Reads] less what only a wait reads. A change there starts no run.
+func (r *Revision) InputReads(id string) document.Paths {
+	if r.waitReads[id] == nil {
+		return r.reads[id]
 	}
-	return a.analysis
+	return r.inputReads[id]
 }
 
-// use records that all of a value matters.
-func (a *analyser) use(o origin) origin {
-	if o.pending {
-		a.reads = append(a.reads, o.read)
-	}
-	return origin{read: o.read}
+// WaitReads gives what the conditions of wait steps read of "self" or a use, or nil.
+func (r *Revision) WaitReads(id string) document.Paths { return r.waitReads[id] }
+
+// OnlyWaitsOn is true of a use that is no input at all, since nothing but a wait reads it.
+func (r *Revision) OnlyWaitsOn(id string) bool {
+	return r.waitReads[id] != nil && r.inputReads[id] == nil
 }
 
-// count records that only the existence or number of objects matters, which any field of theirs shows.
-func (a *analyser) count(o origin) origin {
-	if o.pending && len(o.path) == 0 && a.at.objectOf(o.root) != "" {
-		o.path = Path{"metadata", "name"}
-	}
-	return a.use(o)
+// AnnotationsRead lists the annotations of self, a use or a resource that the revision reads by name.
+func (r *Revision) AnnotationsRead(id string) []string { return r.annotationsRead[id] }
+
+// CopiesSecrets reports whether any Secret that the revision makes may hold a secretValue.
+func (r *Revision) CopiesSecrets() bool {
+	return slices.ContainsFunc(r.templates, sitedTemplate.CopiesSecret)
 }
 
-func (a *analyser) isLive(root string) bool {
-	object, isID := a.objects[root]
-	return root == varEach || isID && !object.isUse
-}
-
-// either picks the origin to blame for a value made from two: a live one, since that may yet fill in.
-func (a *analyser) either(first, second origin) origin {
-	if first.root == "" || !a.isLive(first.root) && a.isLive(second.root) {
-		return second
-	}
-	return first
-}
-
-func (a *analyser) walk(e ast.Expr, locals map[string]origin) origin {
-	var from origin
-	switch e.Kind() {
-	case ast.IdentKind:
-		return a.variable(e, locals)
-	case ast.SelectKind:
-		selection := e.AsSelect()
-		from = a.field(a.walk(selection.Operand(), locals), selection.FieldName(), !selection.IsTestOnly())
-		if selection.IsTestOnly() {
-			return a.use(from)
-		}
-	case ast.CallKind:
-		return a.call(e.AsCall(), locals)
-	case ast.ComprehensionKind:
-		return a.comprehension(e.AsComprehension(), locals)
-	default:
-		for _, part := range operands(e) {
-			from = a.either(from, a.use(a.walk(part, locals)))
+// collectReads gathers, by object, what the templates and onChange read.
+func (c *compiler) collectReads() {
+	r := c.revision
+	r.reads, r.waitReads, r.inputReads = map[string]document.Paths{}, map[string]document.Paths{}, map[string]document.Paths{}
+	r.annotationsRead = map[string][]string{}
+	for _, t := range r.templates {
+		for _, read := range t.Reads() {
+			r.noteRead(t, read)
 		}
 	}
-	return from
+	for _, watched := range c.watched {
+		id, path := watched.path[0], watched.path[1:]
+		r.noteAnnotation(id, path)
+		r.reads[id] = append(r.reads[id], path)
+		r.inputReads[id] = append(r.inputReads[id], path)
+	}
+	for _, reads := range []map[string]document.Paths{r.reads, r.waitReads, r.inputReads} {
+		for id, paths := range reads {
+			reads[id] = paths.Minimal()
+		}
+	}
 }
 
-func (a *analyser) variable(e ast.Expr, locals map[string]origin) origin {
-	name := e.AsIdent()
-	if local, ok := locals[name]; ok {
-		return local
+func (r *Revision) noteRead(t sitedTemplate, read expr.Read) {
+	id := t.site.objectOf(read.Variable)
+	r.noteAnnotation(id, read.Path)
+	if read.Variable == expr.VarOutputs {
+		id = expr.VarOutputs
 	}
-	if name[0] == '.' {
-		name = name[1:] // CEL's way past a local of the same name
-	}
-	if _, isID := a.objects[name]; !isID && !slices.Contains(builtInVariables, name) {
-		return origin{} // the name of a type
-	}
-	offsets, _ := a.positions.GetOffsetRange(e.ID())
-	return origin{read: read{root: name, text: name, offset: int(offsets.Start)}, pending: true, isList: a.isList(name, a.at)}
-}
-
-func (a *analyser) field(o origin, key string, canFail bool) origin {
-	if o.isList {
-		o = a.use(o)
-	}
-	if o.pending {
-		o.path = o.path.child(key)
-	}
-	o.text = joinField(o.text, key)
-	if canFail {
-		a.look(&o, key)
-	}
-	return o
-}
-
-func (a *analyser) look(o *origin, key string) {
-	if o.root == "" {
+	if id == "" || t.site.area == inStatus {
 		return
 	}
-	l := &lookup{root: o.root, key: key, live: a.isLive(o.root)}
-	if o.pending && !o.element {
-		l.path = o.path
-	}
-	a.lookups, o.chain = append(a.lookups, l), append(o.chain, l)
-	for _, earlier := range o.chain {
-		earlier.text = o.text
+	r.reads[id] = append(r.reads[id], read.Path)
+
+	use := r.Use(id)
+	switch {
+	case use == nil && id != expr.VarSelf: // only self and the uses are inputs
+	case use != nil && use.ReadyWhen == t.Template: // evaluated outside any run
+	case t.site.isWait && read.Variable == id: // a wait sees the object as it is now, not as the run's inputs have it
+		r.waitReads[id] = append(r.waitReads[id], read.Path)
+	default:
+		r.inputReads[id] = append(r.inputReads[id], read.Path)
 	}
 }
 
-// elementOf gives the origin of one element of a list, or one value of a map.
-func (a *analyser) elementOf(o origin, label string) origin {
-	if o.isList {
-		a.count(o)
-		o.isList, o.element = false, true
-	} else {
-		chain := o.chain
-		o = a.use(o)
-		o.chain = chain
+func (r *Revision) noteAnnotation(id string, path document.Path) {
+	if len(path) > 2 && path.HasPrefix(document.Path{"metadata", "annotations"}) && !slices.Contains(r.annotationsRead[id], path[2]) {
+		r.annotationsRead[id] = append(r.annotationsRead[id], path[2])
 	}
-	o.text += "[" + label + "]"
-	return o
-}
-
-func (a *analyser) call(call ast.CallExpr, locals map[string]origin) origin {
-	args := arguments(call)
-	switch name := call.FunctionName(); name {
-	case operators.Index, operators.OptIndex, operators.OptSelect:
-		return a.index(a.walk(args[0], locals), args[1], name == operators.Index, locals)
-	case operators.In:
-		// If the value is a list after all, a projection keeps the whole of it.
-		if key, ok := stringLiteral(args[0]); ok {
-			return a.use(a.field(a.walk(args[1], locals), key, false))
-		}
-	case operators.Equals, operators.NotEquals:
-		for i, arg := range args {
-			if isNull(arg) {
-				return a.count(a.walk(args[1-i], locals))
-			}
-		}
-	case "size":
-		list := a.walk(args[0], locals)
-		if list.isList {
-			return a.count(list)
-		}
-		return a.use(list)
-	case secretValueFunction, randomSecretFunction:
-		a.callsSecret, a.callsRandom = true, a.callsRandom || name == randomSecretFunction
-		a.callsSecretValue = a.callsSecretValue || name == secretValueFunction
-	}
-	var from origin
-	for _, arg := range args {
-		from = a.either(from, a.use(a.walk(arg, locals)))
-	}
-	return from
-}
-
-func (a *analyser) index(o origin, index ast.Expr, canFail bool, locals map[string]origin) origin {
-	if key, ok := stringLiteral(index); ok {
-		return a.field(o, key, canFail)
-	}
-	key, label := "", "..."
-	if number, ok := index.AsLiteral().(types.Int); ok {
-		key = strconv.FormatInt(int64(number), 10)
-		label = key
-	}
-	a.use(a.walk(index, locals))
-	if o = a.elementOf(o, label); canFail {
-		a.look(&o, key)
-	}
-	return o
-}
-
-func (a *analyser) comprehension(loop ast.ComprehensionExpr, outer map[string]origin) origin {
-	over, start := a.walk(loop.IterRange(), outer), a.use(a.walk(loop.AccuInit(), outer))
-	element := a.elementOf(over, "*")
-	element.chain = nil
-	locals := map[string]origin{}
-	maps.Copy(locals, outer)
-	locals[loop.AccuVar()] = start
-	after := maps.Clone(locals)
-	if locals[loop.IterVar()] = element; loop.HasIterVar2() {
-		locals[loop.IterVar()], locals[loop.IterVar2()] = origin{}, element
-	}
-	a.use(a.walk(loop.LoopCondition(), locals))
-	if test, ok := filterTest(loop); ok && over.isList {
-		a.use(a.walk(test, locals))
-		over.chain = nil
-		return over // some of the same objects, which matter as far as they are read later
-	}
-	step := a.use(a.walk(loop.LoopStep(), locals))
-	return a.either(a.either(origin{read: over.read}, step), a.use(a.walk(loop.Result(), after)))
-}
-
-// filterTest recognises what the filter macro expands to: test ? result + [element] : result.
-func filterTest(loop ast.ComprehensionExpr) (ast.Expr, bool) {
-	step := loop.LoopStep().AsCall()
-	item, collects := collected(loop)
-	if !collects || step.FunctionName() != operators.Conditional || loop.HasIterVar2() {
-		return nil, false
-	}
-	return step.Args()[0], item.AsIdent() == loop.IterVar()
-}
-
-// blame finds the lookup that failed on a key. Of several that could have, a live one wins, so that a run waits.
-func (a *analysis) blame(key string, scope Scope) *MissingError {
-	var best *lookup
-	bestScore := 0
-	for _, l := range a.lookups {
-		if l.key != key && l.key != "" {
-			continue
-		}
-		score := 1
-		if l.path != nil {
-			root, _ := scope(l.root)
-			_, hasParent := l.path[:len(l.path)-1].Get(root)
-			if _, present := l.path.Get(root); present || !hasParent {
-				continue
-			}
-		}
-		if l.key == key {
-			score += 2
-		}
-		if l.live {
-			score++
-		}
-		if score > bestScore {
-			best, bestScore = l, score
-		}
-	}
-	if best == nil {
-		return nil
-	}
-	return &MissingError{Root: best.root, Path: best.text}
-}
-
-func arguments(call ast.CallExpr) []ast.Expr {
-	if call.IsMemberFunction() {
-		return append([]ast.Expr{call.Target()}, call.Args()...)
-	}
-	return call.Args()
-}
-
-// operands gives the parts of a list, map or struct literal.
-func operands(e ast.Expr) []ast.Expr {
-	parts := e.AsList().Elements()
-	for _, entry := range e.AsMap().Entries() {
-		parts = append(parts, entry.AsMapEntry().Key(), entry.AsMapEntry().Value())
-	}
-	for _, field := range e.AsStruct().Fields() {
-		parts = append(parts, field.AsStructField().Value())
-	}
-	return parts
-}
-
-func stringLiteral(e ast.Expr) (string, bool) {
-	text, ok := e.AsLiteral().(types.String)
-	return string(text), ok
-}
-
-func isNull(e ast.Expr) bool { return e.AsLiteral() == types.NullValue }
-
-// choosesSecret reports whether an expression is a secret function, or a choice of which some results are.
-func choosesSecret(e ast.Expr) bool {
-	call := e.AsCall()
-	if call.FunctionName() == operators.Conditional {
-		return choosesSecret(call.Args()[1]) || choosesSecret(call.Args()[2])
-	}
-	return call.FunctionName() == secretValueFunction || call.FunctionName() == randomSecretFunction
 }

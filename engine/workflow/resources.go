@@ -3,13 +3,17 @@ package workflow
 import (
 	"cmp"
 	"slices"
+
+	"github.com/reckon-dev/reckon/engine/workflow/document"
+	"github.com/reckon-dev/reckon/engine/workflow/expr"
+	"github.com/reckon-dev/reckon/engine/workflow/schema"
 )
 
 // own reports whether n is the declaration that its id stands for, and not a faulty or repeated one.
-func (c *compiler) own(n node, taken map[string]node) (id string, ok bool) {
-	id = n.get("id").text()
+func (c *compiler) own(n document.Node, taken map[string]document.Node) (id string, ok bool) {
+	id = n.Get("id").Text()
 	_, repeated := taken[id]
-	if d, known := c.objects[id]; !known || repeated || d.field != n.field {
+	if d, known := c.objects[id]; !known || repeated || d.Field != n.Field {
 		return id, false
 	}
 	taken[id] = n
@@ -18,91 +22,91 @@ func (c *compiler) own(n node, taken map[string]node) (id string, ok bool) {
 
 func (c *compiler) uses() {
 	var uses []*Use
-	places := map[string]node{}
-	for _, n := range c.spec.get("uses").items() {
+	places := map[string]document.Node{}
+	for _, n := range c.spec.Get("uses").Items() {
 		id, ok := c.own(n, places)
 		if use := c.use(id, n); ok {
 			uses = append(uses, use)
 		}
 	}
-	c.revision.Uses = inOrder(c.report, uses, places, func(use *Use) (string, []string) {
+	c.revision.Uses = inOrder(c.Report, uses, places, func(use *Use) (string, []string) {
 		others := slices.DeleteFunc(mentions(use.ReadyWhen), func(id string) bool { return id == use.ID })
 		return use.ID, append(mentions(use.Name, use.Namespace, use.Selector), others...)
 	})
 }
 
-func (c *compiler) use(id string, n node) *Use {
-	ref, at := n.get("ref"), site{area: inInputs}
-	name, selector := ref.get("name"), ref.get("selector")
-	if name.present() && selector.present() {
-		c.keyErrorf(selector, "a ref has a name or a selector, not both")
-	} else if !name.present() && !selector.present() {
-		selector.value = map[string]any{}
+func (c *compiler) use(id string, n document.Node) *Use {
+	ref, at := n.Get("ref"), site{area: inInputs}
+	name, selector := ref.Get("name"), ref.Get("selector")
+	if name.Present() && selector.Present() {
+		c.KeyErrorf(selector, "a ref has a name or a selector, not both")
+	} else if !name.Present() && !selector.Present() {
+		selector.Value = map[string]any{}
 	}
 	use := &Use{
-		ID: id, Kind: c.objects[id].kind, Hold: n.get("hold").flag(), Optional: n.get("optional").flag(),
-		Name:      c.template(name, at.wanting(ofType(typeString))),
-		Namespace: c.optionalText(ref.get("namespace"), at),
+		ID: id, Kind: c.objects[id].kind, Hold: n.Get("hold").Bool(), Optional: n.Get("optional").Bool(),
+		Name:      c.template(name, at.wanting(schema.String())),
+		Namespace: c.optionalText(ref.Get("namespace"), at),
 		Selector:  c.template(selector, at.wanting(selectorFormat(""))),
 	}
-	if !name.present() {
+	if !name.Present() {
 		at.each = id
 	}
-	use.ReadyWhen = c.condition(n.get("readyWhen"), at)
+	use.ReadyWhen = c.condition(n.Get("readyWhen"), at)
 	return use
 }
 
 func (c *compiler) resourceIDs() []string {
-	return slices.DeleteFunc(sortedKeys(c.objects), func(id string) bool { return c.objects[id].isUse })
+	return slices.DeleteFunc(document.SortedKeys(c.objects), func(id string) bool { return c.objects[id].isUse })
 }
 
 func (c *compiler) resources() {
 	var resources []*Resource
-	places, ids := map[string]node{}, c.resourceIDs()
-	for _, n := range c.spec.get("resources").items() {
+	places, ids := map[string]document.Node{}, c.resourceIDs()
+	for _, n := range c.spec.Get("resources").Items() {
 		id, ok := c.own(n, places)
 		if resource := c.resource(id, n, ids); ok {
 			resources = append(resources, resource)
 		}
 	}
-	c.revision.Resources = inOrder(c.report, resources, places, func(r *Resource) (string, []string) { return r.ID, r.After })
+	c.revision.Resources = inOrder(c.Report, resources, places, func(r *Resource) (string, []string) { return r.ID, r.After })
 }
 
-func (c *compiler) resource(id string, n node, ids []string) *Resource {
+func (c *compiler) resource(id string, n document.Node, ids []string) *Resource {
 	r := &Resource{
 		ID: id, Kind: c.objects[id].kind,
-		Timeout:     c.duration(n.get("timeout")),
-		Deletion:    Deletion(n.get("deletion").text()),
-		ReportDrift: n.get("drift").text() == "Report",
-		Replace:     n.get("replace").flag(),
-		Manual:      n.get("manual").flag(),
-		Adopt:       cmp.Or(Adoption(n.get("adopt").text()), AdoptNever),
-		Targets:     c.targets(n.get("targets")),
+		Timeout:     c.duration(n.Get("timeout")),
+		Deletion:    Deletion(n.Get("deletion").Text()),
+		ReportDrift: n.Get("drift").Text() == "Report",
+		Replace:     n.Get("replace").Bool(),
+		Manual:      n.Get("manual").Bool(),
+		Adopt:       cmp.Or(Adoption(n.Get("adopt").Text()), AdoptNever),
+		Targets:     c.targets(n.Get("targets")),
 	}
 	if r.Replace && r.Deletion == DeletionRetain {
-		c.warnf(n.get("replace"), "a retained object is never replaced, so a change to an immutable field fails; use deletion: Confirm to be asked")
+		c.Warnf(n.Get("replace"), "a retained object is never replaced, so a change to an immutable field fails; use deletion: Confirm to be asked")
 	}
 	at := site{area: inRun, hasTarget: r.Targets != nil}
-	r.When = c.condition(n.get("when"), at)
-	r.ForEach = c.list(n.get("forEach"), at)
+	r.When = c.condition(n.Get("when"), at)
+	r.ForEach = c.list(n.Get("forEach"), at)
 	at.items = r.ForEach
 
-	template := n.get("template")
-	if metadata := template.get("metadata"); template.isObject() && typeOf(metadata.value) != typeString && !metadata.get("name").present() {
-		c.errorf(metadata.get("name"), "is required")
+	template := n.Get("template")
+	if metadata := template.Get("metadata"); template.IsObject() && document.TypeOf(metadata.Value) != document.TypeString && !metadata.Get("name").Present() {
+		c.Errorf(metadata.Get("name"), "is required")
 	}
 	r.Template = c.template(template, at.making(r.Kind))
 
 	at.each = id
-	r.ReadyWhen = c.condition(n.get("readyWhen"), at)
-	r.FailWhen = c.condition(n.get("failWhen"), at)
+	r.ReadyWhen = c.condition(n.Get("readyWhen"), at)
+	r.FailWhen = c.condition(n.Get("failWhen"), at)
 
 	r.Refers = slices.DeleteFunc(mentions(r.Template, r.When, r.ForEach), func(name string) bool { return !slices.Contains(ids, name) })
-	r.After = slices.Concat(c.references(n.get("after"), "resource", ids), r.Refers)
+	r.After = slices.Concat(c.references(n.Get("after"), "resource", ids), r.Refers)
 	slices.Sort(r.After)
 	r.After = slices.Compact(r.After)
 
-	for _, item := range n.get("ignore").items() {
+	for _, item := range n.Get("ignore").Items() {
 		if path := c.path(item); path != nil {
 			r.Ignore = append(r.Ignore, path)
 		}
@@ -111,20 +115,20 @@ func (c *compiler) resource(id string, n node, ids []string) *Resource {
 }
 
 // path gives nil after reporting a fault.
-func (c *compiler) path(n node) Path {
-	text, ok := n.value.(string)
+func (c *compiler) path(n document.Node) document.Path {
+	text, ok := n.Value.(string)
 	if !ok {
 		return nil
 	}
-	path, err := parsePath(text)
+	path, err := document.ParsePath(text)
 	if err != nil {
-		c.errorf(n, "%v", err)
+		c.Errorf(n, "%v", err)
 	}
 	return path
 }
 
 // mentions gives, sorted, the variables that any of the templates reads.
-func mentions(templates ...*Template) []string {
+func mentions(templates ...*expr.Template) []string {
 	var names []string
 	for _, t := range templates {
 		names = append(names, t.Mentions()...)

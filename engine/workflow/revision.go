@@ -5,6 +5,10 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/reckon-dev/reckon/engine/workflow/document"
+	"github.com/reckon-dev/reckon/engine/workflow/expr"
+	"github.com/reckon-dev/reckon/engine/workflow/schema"
 )
 
 // Kind names a kind of object in one API version. The core group is "".
@@ -45,16 +49,13 @@ type Revision struct {
 
 	data    []byte
 	defines *definition
-	status  *Template
-	reads   map[string]Paths
-
-	templates                    []*Template
+	status  *expr.Template
+	// templates holds every template, in the order of compiling.
+	templates                    []sitedTemplate
 	resourceSources, planSources map[string]map[string]any
-	// waitReads and inputReads divide what is read of self and the uses.
-	waitReads, inputReads map[string]Paths
-
-	annotationsRead map[string][]string
-	copiesSecrets   bool
+	// waitReads and inputReads divide the reads of self and the uses.
+	reads, waitReads, inputReads map[string]document.Paths
+	annotationsRead              map[string][]string
 }
 
 // Bytes gives the canonical form that Load reads: the Workflow as JSON.
@@ -82,19 +83,14 @@ func find[T any](list []*T, matches func(*T) bool) *T {
 	return nil
 }
 
-// Reads gives all that expressions, status fields aside, can see of "self", a use or a resource. It includes what
-// they read through previous and each, and onChange paths. For an id that stands for a list, the paths apply to
-// each element. It is nil if nothing is read.
-func (r *Revision) Reads(id string) Paths { return r.reads[id] }
-
 // Use is an object, or a list of objects, that a workflow reads but does not own.
 type Use struct {
 	ID   string
 	Kind Kind
 	// Exactly one of Name and Selector is set. Selector gives a LabelSelector tree, and makes the use a list.
-	Name, Namespace, Selector *Template
+	Name, Namespace, Selector *expr.Template
 	// ReadyWhen is about each, for a list.
-	ReadyWhen *Template
+	ReadyWhen *expr.Template
 	Hold      bool
 	// Optional makes an absent object null in scope, and lets a list be empty.
 	Optional bool
@@ -124,7 +120,7 @@ const (
 type Resource struct {
 	ID                                           string
 	Kind                                         Kind
-	Template, When, ForEach, ReadyWhen, FailWhen *Template
+	Template, When, ForEach, ReadyWhen, FailWhen *expr.Template
 	// After holds the resources that this one directly depends on: those it names, and Refers.
 	After []string
 	// Refers holds the resources that Template, When or ForEach mention.
@@ -135,7 +131,7 @@ type Resource struct {
 	// Deletion is empty if not set. It then depends on whether an object holds data.
 	Deletion Deletion
 	// Ignore holds the paths that others own, in which "*" is every element.
-	Ignore Paths
+	Ignore document.Paths
 	Adopt  Adoption
 	// Targets is nil for a local resource. In scope, a resource with targets is that target's copy for another
 	// resource with targets, and otherwise the list of all copies.
@@ -154,13 +150,13 @@ type Plan struct {
 	// OnFailure holds names of plans, or "rollback".
 	OnFailure []string
 	// OnChange paths start with an input: "self" or a use's id.
-	OnChange   Paths
+	OnChange   document.Paths
 	OnRevision bool
 	// Schedule gives cron text; its Text is "" when the schedule is off.
-	Schedule *Template
+	Schedule *expr.Template
 	TimeZone string
 
-	args *Schema
+	args *schema.Schema
 }
 
 // Verb is what a step does.
@@ -183,7 +179,7 @@ type Step struct {
 	Verb Verb
 	// After holds the steps to wait for: those named, or else the one before.
 	After         []string
-	When, ForEach *Template
+	When, ForEach *expr.Template
 	// Timeout has its default filled in; 0 is none.
 	Timeout time.Duration
 	Retries int
@@ -193,21 +189,21 @@ type Step struct {
 
 	// Resources are those to apply or delete, in dependency order.
 	Resources []string
-	With      *Template
+	With      *expr.Template
 	// Targets is nil for all of them.
 	Targets labels.Selector
 	Batch   *Batch
 
 	// Job gives a JobSpec.
-	Job *Template
+	Job *expr.Template
 	// Namespace is the Job's. If it is nil or its Text is "", the instance's is meant.
-	Namespace *Template
+	Namespace *expr.Template
 	// Message may be nil in an approve step.
-	Wait, Sleep, Message *Template
+	Wait, Sleep, Message *expr.Template
 
 	// Handler and Undo are names of handlers.
 	Handler, Undo string
-	Input         *Template
+	Input         *expr.Template
 }
 
 // Batch stages an apply over targets or, where there are none, over items.

@@ -125,11 +125,11 @@ func offsetAt(moment time.Time, zone *time.Location) time.Duration {
 
 // checkSchedules is no part of compiling, since a revision that was stored with a schedule which is now refused must still load.
 func (k *checker) checkSchedules() {
-	for _, plan := range k.spec.get("plans").items() {
-		schedule := plan.get("schedule")
-		if text := schedule.text(); text != "" && !strings.Contains(text, "${") {
+	for _, plan := range k.spec.Get("plans").Items() {
+		schedule := plan.Get("schedule")
+		if text := schedule.Text(); text != "" && !strings.Contains(text, "${") {
 			if _, err := NextTick(text, "", time.Unix(0, 0)); err != nil {
-				k.errorf(schedule, "%v", err)
+				k.Errorf(schedule, "%v", err)
 			}
 		}
 	}
@@ -142,12 +142,4 @@ func loadZone(name string) (*time.Location, error) {
 		return nil, fmt.Errorf("%q is not a time zone such as UTC or Europe/Paris", name)
 	}
 	return zone, nil
-}
-
-func parseDuration(text string) (time.Duration, error) {
-	d, err := time.ParseDuration(text)
-	if err != nil || d < 0 {
-		return 0, fmt.Errorf("%q is not a duration such as 90s, 10m or 1h30m", text)
-	}
-	return d, nil
 }

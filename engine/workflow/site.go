@@ -3,20 +3,11 @@ package workflow
 import (
 	"fmt"
 	"slices"
-)
 
-const (
-	varSelf     = "self"
-	varPrevious = "previous"
-	varOutputs  = "outputs"
-	varRun      = "run"
-	varItem     = "item"
-	varIndex    = "index"
-	varEach     = "each"
-	varTarget   = "target"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
+	"github.com/reckon-dev/reckon/engine/workflow/expr"
+	"github.com/reckon-dev/reckon/engine/workflow/schema"
 )
-
-var builtInVariables = []string{varSelf, varPrevious, varOutputs, varRun, varItem, varIndex, varEach, varTarget}
 
 type area int
 
@@ -32,23 +23,27 @@ type site struct {
 	// plan is nil outside steps.
 	plan *Plan
 	// items is the forEach that the template is under.
-	items *Template
+	items *expr.Template
 	// isForEach marks the expression that is the whole of a forEach.
 	isForEach bool
+	// mayBeEmpty marks text that is "" when its expression gives no value.
+	mayBeEmpty bool
+	// isWait marks the condition of a wait step.
+	isWait bool
 	// each is the id of the object that each stands for.
 	each      string
 	hasTarget bool
 
 	// The value must suit want, or every one of kinds, or the spec of a Job.
-	want  *Schema
+	want  *schema.Schema
 	kinds []Kind
 	isJob bool
 	// isOverlay marks a with, which need not be a whole object.
 	isOverlay bool
 }
 
-func (s site) wanting(schema *Schema) site {
-	s.want = schema
+func (s site) wanting(want *schema.Schema) site {
+	s.want = want
 	return s
 }
 
@@ -64,41 +59,53 @@ func (s site) makesSecret() bool {
 // objectOf gives "self" or the id of the object that a variable shows, or "" if it shows none.
 func (s site) objectOf(variable string) string {
 	switch {
-	case variable == varSelf || variable == varPrevious:
-		return varSelf
-	case variable == varEach:
+	case variable == expr.VarSelf || variable == expr.VarPrevious:
+		return expr.VarSelf
+	case variable == expr.VarEach:
 		return s.each
-	case variable == varItem && s.items != nil && s.items.root.kind == expressionTerm:
-		return s.items.root.expression.itemsFrom
-	case slices.Contains(builtInVariables, variable):
+	case variable == expr.VarItem && s.items != nil:
+		return s.items.ItemsFrom()
+	case expr.IsReserved(variable):
 		return ""
 	}
 	return variable
 }
 
-// isList reports whether a variable is a list of objects here.
-func (c *compiler) isList(variable string, at site) bool {
-	object := c.objects[variable]
-	return object.many || object.hasTarget && !at.hasTarget
+func (c *compiler) variable(name string, at site) expr.Variable {
+	object, isID := c.objects[name]
+	return expr.Variable{
+		IsObject: at.objectOf(name) != "",
+		IsList:   object.many || object.hasTarget && !at.hasTarget,
+		IsLive:   name == expr.VarEach || isID && !object.isUse,
+	}
+}
+
+// refuse says why something cannot be read here, or gives "".
+func (c *compiler) refuse(read expr.Read, at site) string {
+	reason := c.outOfScope(read.Variable, at)
+	if id := at.objectOf(read.Variable); reason == "" && id != "" {
+		return c.forbidden(id, read.Path, at.area)
+	}
+	return reason
 }
 
 // outOfScope says why a variable cannot be read here, or gives "".
 func (c *compiler) outOfScope(variable string, at site) string {
 	switch variable {
-	case varSelf:
-	case varItem, varIndex:
+	case expr.VarSelf:
+	case expr.VarItem, expr.VarIndex:
 		if at.items == nil {
 			return variable + " exists only under forEach, and not in its when"
 		}
-	case varEach:
+	case expr.VarEach:
 		if at.each == "" {
 			return "each exists only in the readyWhen and failWhen of a resource, and the readyWhen of a use with no name"
 		}
-	case varTarget:
+	case expr.VarTarget:
 		if !at.hasTarget {
 			return "target exists only in a resource that has targets, and in a with that is laid over such resources"
 		}
-	case varRun:
+	case expr.VarRun:
 		if at.area == inInputs {
 			return "run exists only in resources, steps and status"
 		}
@@ -111,22 +118,22 @@ func (c *compiler) outOfScope(variable string, at site) string {
 }
 
 func (c *compiler) kindOf(id string) Kind {
-	if id == varSelf {
+	if id == expr.VarSelf {
 		return c.revision.Kind
 	}
 	return c.objects[id].kind
 }
 
 // forbidden says why a part of an object must not be read, or gives "".
-func (c *compiler) forbidden(id string, path Path, in area) string {
-	if c.kindOf(id).isSecret() && (path.overlaps(Path{"data"}) || path.overlaps(Path{"stringData"})) {
+func (c *compiler) forbidden(id string, path document.Path, in area) string {
+	if c.kindOf(id).isSecret() && (path.Overlaps(document.Path{"data"}) || path.Overlaps(document.Path{"stringData"})) {
 		return fmt.Sprintf("%s is a Secret, whose data no expression may read; use secretValue(name, key) in another Secret, or a secretKeyRef", id)
 	}
-	if id != varSelf || c.revision.Attached || in == inStatus {
+	if id != expr.VarSelf || c.revision.Attached || in == inStatus {
 		return ""
 	}
-	for _, own := range []Path{{"status"}, {"metadata", "resourceVersion"}, {"metadata", "managedFields"}} {
-		if path.overlaps(own) {
+	for _, own := range []document.Path{{"status"}, {"metadata", "resourceVersion"}, {"metadata", "managedFields"}} {
+		if path.Overlaps(own) {
 			return fmt.Sprintf("this reads self.%s, which changes as a run goes on and would start another; read only the fields that you need", own)
 		}
 	}

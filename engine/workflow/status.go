@@ -1,19 +1,21 @@
 package workflow
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
+
+	"github.com/reckon-dev/reckon/engine/workflow/document"
+	"github.com/reckon-dev/reckon/engine/workflow/expr"
 )
 
 // Status gives the workflow's own status fields, or nil if none has a value. The
 // error is about the first that is left out for any other reason than that it has no value yet.
-func (r *Revision) Status(scope Scope) (map[string]any, error) {
+func (r *Revision) Status(scope expr.Scope) (map[string]any, error) {
 	if r.status == nil {
 		return nil, nil
 	}
-	fields, err := (&evaluation{scope: scope}).available(r.status.root)
+	fields, err := r.status.Available(scope)
 	tooLarge := dropLargest(fields)
 	if len(fields) == 0 {
 		fields = nil
@@ -24,41 +26,11 @@ func (r *Revision) Status(scope Scope) (map[string]any, error) {
 	return fields, err
 }
 
-// available evaluates an object's fields one by one, and keeps those that have a value.
-func (ev *evaluation) available(t *term) (object map[string]any, failure error) {
-	for i, child := range t.children {
-		var value any
-		key, err := ev.key(t.keys[i])
-		switch {
-		case err != nil:
-		case child.kind != objectTerm:
-			value, err = ev.value(child)
-		default:
-			var inner map[string]any
-			if inner, err = ev.available(child); inner != nil {
-				value = inner
-			}
-		}
-		_, missing := errors.AsType[*MissingError](err)
-		if failure == nil && !missing && !errors.Is(err, errNoText) {
-			failure = err
-		}
-		if value == nil || value == omitted || err != nil && child.kind != objectTerm {
-			continue
-		}
-		if object == nil {
-			object = map[string]any{}
-		}
-		object[key] = value
-	}
-	return object, failure
-}
-
 // dropLargest removes fields until the rest are within the limit, and names the first to go.
 func dropLargest(fields map[string]any) error {
 	sizes, total := make(map[string]int, len(fields)), 0
 	for name, value := range fields {
-		data, _ := encodeJSON(value) // an expression gives only JSON
+		data, _ := document.EncodeJSON(value) // an expression gives only JSON
 		sizes[name] = len(data)
 		total += len(data)
 	}

@@ -4,6 +4,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/reckon-dev/reckon/engine/workflow/document"
+	"github.com/reckon-dev/reckon/engine/workflow/schema"
 )
 
 var (
@@ -12,67 +15,68 @@ var (
 	handlerPattern = regexp.MustCompile(`^\w[-\w./]{0,252}$`)
 )
 
-func (c *compiler) step(n node, at site) *Step {
-	s := &Step{Name: n.get("name").text(), Verb: c.verb(n), Retries: n.get("retries").number(), Once: n.get("once").flag()}
-	s.When = c.condition(n.get("when"), at)
-	s.ForEach = c.list(n.get("forEach"), at)
+func (c *compiler) step(n document.Node, at site) *Step {
+	s := &Step{Name: n.Get("name").Text(), Verb: c.verb(n), Retries: n.Get("retries").Int(), Once: n.Get("once").Bool()}
+	s.When = c.condition(n.Get("when"), at)
+	s.ForEach = c.list(n.Get("forEach"), at)
 	at.items = s.ForEach
 
-	switch body := n.get(string(s.Verb)); s.Verb {
+	switch body := n.Get(string(s.Verb)); s.Verb {
 	case VerbApply, VerbDelete:
 		c.resourceStep(n, s, at)
 	case VerbJob:
 		c.jobStep(n, s, at)
 	case VerbWait:
+		at.isWait = true
 		s.Wait, s.Timeout = c.condition(body, at), defaultTimeout
 	case VerbSleep:
-		if s.Sleep = c.template(body, at.wanting(ofType(typeString))); !strings.Contains(body.text(), "${") {
+		if s.Sleep = c.template(body, at.wanting(schema.String())); !strings.Contains(body.Text(), "${") {
 			c.duration(body)
 		}
 	case VerbApprove:
-		s.Message = c.optionalText(body.get("message"), at)
+		s.Message = c.optionalText(body.Get("message"), at)
 	case VerbCall:
-		s.Handler, s.Undo = c.name(body.get("handler"), isHandler), c.name(body.get("undo"), isHandler)
-		s.Input, s.Timeout = c.template(body.get("input"), at), defaultTimeout
+		s.Handler, s.Undo = c.name(body.Get("handler"), isHandler), c.name(body.Get("undo"), isHandler)
+		s.Input, s.Timeout = c.template(body.Get("input"), at), defaultTimeout
 	}
-	if timeout := n.get("timeout"); timeout.present() {
+	if timeout := n.Get("timeout"); timeout.Present() {
 		s.Timeout = c.duration(timeout)
 	}
 	for _, key := range []string{"with", "batch", "targets"} {
-		if applies := s.Verb == VerbApply || s.Verb == VerbDelete && key == "targets"; !applies && s.Verb != "" && n.get(key).present() {
-			c.keyErrorf(n.get(key), "goes with apply, not with %s", s.Verb)
+		if applies := s.Verb == VerbApply || s.Verb == VerbDelete && key == "targets"; !applies && s.Verb != "" && n.Get(key).Present() {
+			c.KeyErrorf(n.Get(key), "goes with apply, not with %s", s.Verb)
 		}
 	}
-	if namespace := n.get("namespace"); namespace.present() && s.Verb != VerbJob && s.Verb != "" {
-		c.keyErrorf(namespace, "goes with job, not with %s", s.Verb)
+	if namespace := n.Get("namespace"); namespace.Present() && s.Verb != VerbJob && s.Verb != "" {
+		c.KeyErrorf(namespace, "goes with job, not with %s", s.Verb)
 	}
 	return s
 }
 
-func (c *compiler) jobStep(n node, s *Step, at site) {
-	job, namespace := n.get("job"), n.get("namespace")
-	if job.isObject() && !job.get("template").present() {
-		c.errorf(job.get("template"), "is required: job takes the spec of a Job")
+func (c *compiler) jobStep(n document.Node, s *Step, at site) {
+	job, namespace := n.Get("job"), n.Get("namespace")
+	if job.IsObject() && !job.Get("template").Present() {
+		c.Errorf(job.Get("template"), "is required: job takes the spec of a Job")
 	}
-	if d := c.revision.defines; d != nil && d.clusterScoped && !namespace.present() {
-		c.errorf(namespace, "is required for a job, because the instance has no namespace to lend")
+	if d := c.revision.defines; d != nil && d.clusterScoped && !namespace.Present() {
+		c.Errorf(namespace, "is required for a job, because the instance has no namespace to lend")
 	}
 	s.Namespace = c.optionalText(namespace, at)
 	at.isJob = true
 	s.Job = c.template(job, at)
 }
 
-func (c *compiler) verb(n node) Verb {
-	given := slices.DeleteFunc(slices.Clone(verbs), func(verb string) bool { return !n.get(verb).present() })
+func (c *compiler) verb(n document.Node) Verb {
+	given := slices.DeleteFunc(slices.Clone(verbs), func(verb string) bool { return !n.Get(verb).Present() })
 	if len(given) == 0 {
-		misspelt := slices.ContainsFunc(n.keys(), func(key string) bool { return nearest(key, verbs) != "" })
-		if n.isObject() && !misspelt {
-			c.errorf(n, "needs one of %s, with a value (approve: {} asks with no message)", orList(verbs))
+		misspelt := slices.ContainsFunc(n.Keys(), func(key string) bool { return document.Nearest(key, verbs) != "" })
+		if n.IsObject() && !misspelt {
+			c.Errorf(n, "needs one of %s, with a value (approve: {} asks with no message)", document.OrList(verbs))
 		}
 		return ""
 	}
 	if len(given) > 1 {
-		c.keyErrorf(n.get(given[1]), "a step has one verb, and this one has %s too; make two steps", given[0])
+		c.KeyErrorf(n.Get(given[1]), "a step has one verb, and this one has %s too; make two steps", given[0])
 	}
 	return Verb(given[0])
 }
@@ -84,10 +88,10 @@ func isHandler(name string) []string {
 	return nil
 }
 
-func (c *compiler) resourceStep(n node, s *Step, at site) {
-	list := n.get(string(s.Verb))
-	if typeOf(list.value) == typeArray && len(list.items()) == 0 {
-		c.errorf(list, "names no resource")
+func (c *compiler) resourceStep(n document.Node, s *Step, at site) {
+	list := n.Get(string(s.Verb))
+	if document.TypeOf(list.Value) == document.TypeArray && len(list.Items()) == 0 {
+		c.Errorf(list, "names no resource")
 	}
 	named := c.references(list, "resource", c.resourceIDs())
 	var kinds []Kind
@@ -106,17 +110,17 @@ func (c *compiler) resourceStep(n node, s *Step, at site) {
 			s.Timeout = max(s.Timeout, defaultTimeout)
 		}
 	}
-	s.Targets = c.targets(n.get("targets"))
-	if batch := n.get("batch"); batch.present() {
-		s.Batch = &Batch{Size: batch.get("size").number(), MaxFailures: batch.get("maxFailures").number(), Pause: c.duration(batch.get("pause"))}
+	s.Targets = c.targets(n.Get("targets"))
+	if batch := n.Get("batch"); batch.Present() {
+		s.Batch = &Batch{Size: batch.Get("size").Int(), MaxFailures: batch.Get("maxFailures").Int(), Pause: c.duration(batch.Get("pause"))}
 	}
 	if s.Targets != nil && targeted == 0 && len(kinds) > 0 {
-		c.keyErrorf(n.get("targets"), "none of the step's resources has targets")
+		c.KeyErrorf(n.Get("targets"), "none of the step's resources has targets")
 	}
-	with := n.get("with")
-	for _, identity := range []node{with.get("apiVersion"), with.get("kind"), with.get("metadata").get("name"), with.get("metadata").get("namespace")} {
-		if identity.present() {
-			c.keyErrorf(identity, "with cannot change which object is applied")
+	with := n.Get("with")
+	for _, identity := range []document.Node{with.Get("apiVersion"), with.Get("kind"), with.Get("metadata").Get("name"), with.Get("metadata").Get("namespace")} {
+		if identity.Present() {
+			c.KeyErrorf(identity, "with cannot change which object is applied")
 		}
 	}
 	at.hasTarget, at.isOverlay = targeted > 0 && targeted == len(kinds), true

@@ -13,6 +13,7 @@ import (
 
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/projections/history"
 )
@@ -54,7 +55,7 @@ func must[T any](value T, err error) T {
 }
 
 var revision = func() *workflow.Revision {
-	compiled, problems := workflow.Compile(must(workflow.Parse("workflow.yaml", []byte(definition)))[0], nil)
+	compiled, problems := workflow.Compile(must(document.Parse("workflow.yaml", []byte(definition)))[0], nil)
 	if compiled == nil {
 		panic(fmt.Sprint(problems))
 	}

@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
@@ -25,13 +26,13 @@ const (
 // Break is one way in which a revision would harm live instances.
 type Break struct {
 	// Path is the part of the Workflow to look at.
-	Path    workflow.Path
+	Path    document.Path
 	Message string
 }
 
 // harm is what a revision does to one instance. The message leaves out the instance, so that equal harms can be told once.
 type harm struct {
-	path    workflow.Path
+	path    document.Path
 	message string
 }
 
@@ -55,7 +56,7 @@ func Breaks(ctx context.Context, cluster kube.Cluster, revision *workflow.Revisi
 	}
 	current, _ := workflow.Load(status.KeptRevision) // it is there only while the spec is another
 	if fields, err := object.Fields(); current == nil && err == nil {
-		if asked, _ := workflow.Compile(workflow.Document{Object: fields}, nil); asked != nil && asked.Hash == status.Revision {
+		if asked, _ := workflow.Compile(document.Document{Object: fields}, nil); asked != nil && asked.Hash == status.Revision {
 			current = asked
 		}
 	}

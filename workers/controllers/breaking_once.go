@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
@@ -80,7 +81,7 @@ func (c *onceChange) harms(instance kube.Object) []harm {
 			names = step[:1]
 		}
 		if names != nil && !slices.ContainsFunc(names, c.keeps) {
-			harms = append(harms, harm{workflow.Path{"spec", "plans"}, fmt.Sprintf(
+			harms = append(harms, harm{document.Path{"spec", "plans"}, fmt.Sprintf(
 				"the once step %s is gone, and would run again under another name or without once; if it was renamed or moved, give it formerly: [%[1]s]", names[0])})
 		}
 	}

@@ -23,6 +23,7 @@ import (
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
@@ -145,18 +146,18 @@ func describeFault(fault *field.Error) string {
 }
 
 // definitionPath leads to where a Workflow declares an instance's field, or to the list that holds it.
-func definitionPath(instanceField string) workflow.Path {
+func definitionPath(instanceField string) document.Path {
 	declared, _, _ := strings.Cut(instanceField, "[")
-	return append(workflow.Path{"spec", "defines"}, strings.Split(declared, ".")...)
+	return append(document.Path{"spec", "defines"}, strings.Split(declared, ".")...)
 }
 
 // valueComparison compares an object with what a new schema makes of it.
 type valueComparison struct {
-	lost      []workflow.Path
+	lost      []document.Path
 	defaulted bool
 }
 
-func (c *valueComparison) compare(at workflow.Path, was, is any, before, after *schema.Structural) {
+func (c *valueComparison) compare(at document.Path, was, is any, before, after *schema.Structural) {
 	if isDefault(was, before) && (after == nil || !reflect.DeepEqual(before.Default.Object, after.Default.Object)) {
 		c.defaulted = true
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/workers/controllers"
 )
 
@@ -14,7 +15,7 @@ import (
 func (r *workflowRig) breaks(spec string) string {
 	r.Helper()
 	text := strings.ReplaceAll("apiVersion: reckon.dev/v1alpha1\nkind: Workflow\nmetadata: {name: a.GROUP}\nspec: "+spec, "GROUP", r.group)
-	documents, err := workflow.Parse("a.yaml", []byte(text))
+	documents, err := document.Parse("a.yaml", []byte(text))
 	r.check(err)
 	revision, problems := workflow.Compile(documents[0], nil)
 	if revision == nil {

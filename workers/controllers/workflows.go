@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
@@ -39,7 +40,7 @@ type Workflows struct {
 	Cluster   kube.Cluster
 	Revisions Revisions
 	// Compile is [workflow.Compile] if it is nil.
-	Compile func(workflow.Document, workflow.Schemas) (*workflow.Revision, workflow.Problems)
+	Compile func(document.Document, workflow.Schemas) (*workflow.Revision, document.Problems)
 	// Schemas gives the cluster's schemas of these kinds, less any that cannot be had. It may be nil.
 	Schemas func(ctx context.Context, kinds []workflow.Kind) workflow.Schemas
 	// Watched reports whether a watch has been compared with the cluster.
@@ -138,14 +139,14 @@ func (w *Workflows) compile(ctx context.Context, object kube.Object, status *wor
 	if err != nil {
 		return nil, err
 	}
-	document := workflow.Document{Object: fields}
+	doc := document.Document{Object: fields}
 	compile := w.Compile
 	if compile == nil {
 		compile = workflow.Compile
 	}
-	revision, problems := compile(document, nil)
+	revision, problems := compile(doc, nil)
 	if revision != nil && w.Schemas != nil {
-		revision, problems = compile(document, w.Schemas(ctx, document.Kinds()))
+		revision, problems = compile(doc, w.Schemas(ctx, workflow.Kinds(doc)))
 	}
 	mistakes := problems.Errors()
 	for _, problem := range mistakes {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/bus/bustest"
 	"github.com/reckon-dev/reckon/events/store"
@@ -373,7 +374,7 @@ func TestAttachedFinalizersAreValidAndDistinct(t *testing.T) {
 }
 
 func TestSourcesCoverWhatARevisionReadsAndMakesLocally(t *testing.T) {
-	documents, err := workflow.Parse("sources.yaml", []byte(`
+	documents, err := document.Parse("sources.yaml", []byte(`
 apiVersion: reckon.dev/v1alpha1
 kind: Workflow
 metadata: {name: sources}

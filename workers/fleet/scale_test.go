@@ -11,6 +11,7 @@ import (
 	"github.com/reckon-dev/reckon/bridge"
 	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/projections"
@@ -101,7 +102,7 @@ func simulateWorkflow(t testing.TB, text string, targets int) *simulatedFleet {
 	})
 	must(f.worker.TakeOver(context.Background()))
 	f.log.Observed = func(published model.Published) { f.worker.Observe(published.Observation) }
-	revision, problems := workflow.Compile(must(workflow.Parse("workflow.yaml", []byte(text)))[0], nil)
+	revision, problems := workflow.Compile(must(document.Parse("workflow.yaml", []byte(text)))[0], nil)
 	if revision == nil {
 		t.Fatal(problems)
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/projections/story"
@@ -121,7 +122,7 @@ func asks(current kube.Object, revision *workflow.Revision) bool {
 	if err != nil {
 		return false
 	}
-	asked, _ := workflow.Compile(workflow.Document{Object: fields}, nil)
+	asked, _ := workflow.Compile(document.Document{Object: fields}, nil)
 	return asked != nil && asked.Hash == revision.Hash
 }
 
@@ -161,7 +162,7 @@ func admit(revision *workflow.Revision, object kube.Object) (kube.Object, []stri
 	if err != nil {
 		return object, nil, err
 	}
-	admitted, problems := revision.Admit(workflow.Document{Object: fields})
+	admitted, problems := revision.Admit(document.Document{Object: fields})
 	var notes []string
 	for _, problem := range problems.Errors() {
 		notes = append(notes, "it does not fit the new schema: "+problem.Error())

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
+	"github.com/reckon-dev/reckon/engine/workflow/expr"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
 
@@ -23,14 +25,14 @@ var (
 )
 
 // guessFields fills in the paths that an object lacks, if it can so that holds is true of it.
-func guessFields(object map[string]any, paths workflow.Paths, condition *workflow.Template, holds func() bool) {
+func guessFields(object map[string]any, paths document.Paths, condition *expr.Template, holds func() bool) {
 	var literals []any
 	if condition != nil {
 		for _, match := range quotedText.FindAllStringSubmatch(condition.Source(), -1) {
 			literals = append(literals, match[1]+match[2])
 		}
 	}
-	var open workflow.Paths
+	var open document.Paths
 	for _, path := range paths {
 		_, present := path.Get(object)
 		switch {
@@ -80,8 +82,8 @@ func numbersIn(spec any) []any {
 }
 
 // guessStatus gives the status that a resource's expressions seem to expect of a kind that is not modelled, or nil.
-func guessStatus(revision *workflow.Revision, resource *workflow.Resource, object *model.Object, scope workflow.Scope) map[string]any {
-	paths := slices.DeleteFunc(slices.Clone(revision.Reads(resource.ID)), func(path workflow.Path) bool { return len(path) < 2 || path[0] != "status" })
+func guessStatus(revision *workflow.Revision, resource *workflow.Resource, object *model.Object, scope expr.Scope) map[string]any {
+	paths := slices.DeleteFunc(slices.Clone(revision.Reads(resource.ID)), func(path document.Path) bool { return len(path) < 2 || path[0] != "status" })
 	switch {
 	case len(paths) == 0:
 		return nil
@@ -125,7 +127,7 @@ func guessOutputs(revision *workflow.Revision) map[string]any {
 	return outputs
 }
 
-func with(scope workflow.Scope, variables map[string]any) workflow.Scope {
+func with(scope expr.Scope, variables map[string]any) expr.Scope {
 	return func(name string) (any, bool) {
 		if value, ok := variables[name]; ok || scope == nil {
 			return value, ok
@@ -188,14 +190,14 @@ func allows(schema map[string]any, text string) bool {
 
 // edit is one change that a user may make to an object.
 type edit struct {
-	path  workflow.Path
+	path  document.Path
 	value any
 	// mistake means that an instance cannot become ready with it.
 	mistake bool
 }
 
 // editsOf gives one other value for each field below a path. The schema may be nil.
-func editsOf(path workflow.Path, value any, schema map[string]any) []edit {
+func editsOf(path document.Path, value any, schema map[string]any) []edit {
 	for _, rule := range model.List(schema, "x-kubernetes-validations") {
 		if strings.Contains(model.Text(rule, "rule"), "oldSelf") && model.Map(schema, "properties") == nil {
 			return nil

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
@@ -136,7 +137,7 @@ func (c *checker) compare(l *life, resource *workflow.Resource, key string, mani
 	}
 }
 
-func difference(path workflow.Path, want, got any, ignored workflow.Paths) (workflow.Path, bool) {
+func difference(path document.Path, want, got any, ignored document.Paths) (document.Path, bool) {
 	fields, isMap := want.(map[string]any)
 	for _, prefix := range ignored {
 		n := min(len(prefix), len(path))

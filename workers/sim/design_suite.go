@@ -7,11 +7,12 @@ import (
 	"strings"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
 
-func documentOf(manifest tree) workflow.Document {
-	return workflow.Document{
+func documentOf(manifest tree) document.Document {
+	return document.Document{
 		APIVersion: model.Text(manifest, "apiVersion"), Kind: model.Text(manifest, "kind"), Name: model.Text(manifest, "metadata", "name"), Object: manifest,
 	}
 }
@@ -20,7 +21,7 @@ func encoded(text string) string { return base64.StdEncoding.EncodeToString([]by
 
 // suite needs no trial runs, since it is known which edits of a design work and which are mistakes.
 func (d *design) suite(r *runner) (*Suite, error) {
-	var documents []workflow.Document
+	var documents []document.Document
 	for _, manifest := range d.manifests() {
 		documents = append(documents, documentOf(manifest))
 	}
@@ -52,12 +53,12 @@ func (s *Suite) addDesignedEdition(e editDesign) error {
 	if after == nil {
 		return nil
 	}
-	document := documentOf(after.workflow())
-	added := &edition{workflow: designName, spec: model.Map(document.Object, "spec"), words: words, harmless: e.sort == reword}
-	if s.editionIn(document.Object) != nil {
+	doc := documentOf(after.workflow())
+	added := &edition{workflow: designName, spec: model.Map(doc.Object, "spec"), words: words, harmless: e.sort == reword}
+	if s.editionIn(doc.Object) != nil {
 		return nil
 	}
-	added.revision, added.problems = workflow.Compile(document, nil)
+	added.revision, added.problems = workflow.Compile(doc, nil)
 	if added.revision == nil && e.sort != misspell {
 		return fmt.Errorf("once %s: %w", words, added.problems.Errors())
 	}
@@ -74,14 +75,14 @@ func (s *Suite) addDesignedEdition(e editDesign) error {
 func (d *design) editsOf(g *given, text string) []edit {
 	switch g.key.Kind {
 	case "ConfigMap":
-		return []edit{{path: workflow.Path{"data", "tier"}, value: "silver"}}
+		return []edit{{path: document.Path{"data", "tier"}, value: "silver"}}
 	case "Secret":
-		return []edit{{path: workflow.Path{"data", "token"}, value: encoded("second-token")}}
+		return []edit{{path: document.Path{"data", "token"}, value: encoded("second-token")}}
 	case "Namespace":
 		return nil
 	}
 	spec := func(field string, value any, mistake bool) edit {
-		return edit{path: workflow.Path{"spec", field}, value: value, mistake: mistake}
+		return edit{path: document.Path{"spec", field}, value: value, mistake: mistake}
 	}
 	stuck := slices.ContainsFunc(d.resources, func(r resourceDesign) bool { return r.classed && !r.replace })
 	edits := []edit{

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
@@ -23,7 +24,7 @@ type edition struct {
 	spec     map[string]any
 	// revision is nil if it does not compile.
 	revision *workflow.Revision
-	problems workflow.Problems
+	problems document.Problems
 	// marked has the ids of the resources that bear editionAnnotation.
 	marked []string
 	// words says how it differs from the first, and harmless that only a description does.
@@ -46,9 +47,9 @@ func workflowKey(name string) model.Key {
 }
 
 // secondEdition gives nil if no resource has a place for the annotation.
-func secondEdition(document workflow.Document) *edition {
-	document.Object = model.Clone(document.Object)
-	second := &edition{workflow: document.Name, spec: model.Map(document.Object, "spec"), words: "its resources get an annotation"}
+func secondEdition(doc document.Document) *edition {
+	doc.Object = model.Clone(doc.Object)
+	second := &edition{workflow: doc.Name, spec: model.Map(doc.Object, "spec"), words: "its resources get an annotation"}
 	for _, resource := range model.List(second.spec, "resources") {
 		metadata := model.Map(resource, "template", "metadata")
 		if metadata != nil && (metadata["annotations"] == nil || model.Map(metadata, "annotations") != nil) && model.Text(resource, "template", "kind") != "Job" {
@@ -56,7 +57,7 @@ func secondEdition(document workflow.Document) *edition {
 			second.marked = append(second.marked, model.Text(resource, "id"))
 		}
 	}
-	if second.revision, second.problems = workflow.Compile(document, nil); second.revision == nil || second.marked == nil {
+	if second.revision, second.problems = workflow.Compile(doc, nil); second.revision == nil || second.marked == nil {
 		return nil
 	}
 	return second
@@ -113,11 +114,11 @@ func (s *Suite) load(data []byte) (*workflow.Revision, error) {
 	return nil, errors.New("the revision is none of those under test")
 }
 
-func (s *Suite) compile(document workflow.Document, schemas workflow.Schemas) (*workflow.Revision, workflow.Problems) {
-	if e := s.editionIn(document.Object); e != nil {
+func (s *Suite) compile(doc document.Document, schemas workflow.Schemas) (*workflow.Revision, document.Problems) {
+	if e := s.editionIn(doc.Object); e != nil {
 		return e.revision, e.problems
 	}
-	return workflow.Compile(document, schemas)
+	return workflow.Compile(doc, schemas)
 }
 
 func (s *Suite) editionIn(object map[string]any) *edition {

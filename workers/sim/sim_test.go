@@ -14,7 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/reckon-dev/reckon/engine/authoring"
-	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 )
 
 func TestMain(m *testing.M) {
@@ -22,7 +22,7 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-func parse(t testing.TB, paths ...string) []workflow.Document {
+func parse(t testing.TB, paths ...string) []document.Document {
 	t.Helper()
 	files, err := authoring.ReadFiles(paths, nil)
 	if err != nil {
@@ -156,7 +156,7 @@ func TestAnEndlessChainOfMadeUpUsesIsRefused(t *testing.T) {
 }
 
 func TestAStatusForAKindThatNoWorkflowNamesIsRefused(t *testing.T) {
-	misspelt, err := workflow.Parse("status.yaml", []byte("{apiVersion: v1, kind: ConfgMap, status: {}}"))
+	misspelt, err := document.Parse("status.yaml", []byte("{apiVersion: v1, kind: ConfgMap, status: {}}"))
 	if err == nil {
 		_, err = Prepare(append(parse(t, "testdata/sound/trio.yaml"), misspelt...))
 	}

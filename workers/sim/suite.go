@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/model"
@@ -39,7 +40,7 @@ type Suite struct {
 
 	// design is nil unless the suite was generated.
 	design    *design
-	documents []workflow.Document
+	documents []document.Document
 	revisions []*workflow.Revision
 	// editions are those revisions, and the others that an edit of a Workflow may bring.
 	editions  []*edition
@@ -60,8 +61,8 @@ type Suite struct {
 }
 
 // Prepare sorts documents into workflows, instances, other objects and supplied statuses, and
-// makes up what is missing. The error is a [workflow.Problems] if a workflow does not compile.
-func Prepare(documents []workflow.Document) (*Suite, error) {
+// makes up what is missing. The error is a [document.Problems] if a workflow does not compile.
+func Prepare(documents []document.Document) (*Suite, error) {
 	s, err := gather(documents)
 	if err != nil {
 		return nil, err
@@ -69,22 +70,22 @@ func Prepare(documents []workflow.Document) (*Suite, error) {
 	return s, s.calibrate()
 }
 
-func gather(documents []workflow.Document) (*Suite, error) {
+func gather(documents []document.Document) (*Suite, error) {
 	s := &Suite{statuses: map[[2]string]map[string]any{}, outputs: map[string]any{}}
-	var problems workflow.Problems
-	for _, document := range documents {
-		if !document.IsWorkflow() {
+	var problems document.Problems
+	for _, doc := range documents {
+		if !workflow.IsWorkflow(doc) {
 			continue
 		}
-		revision, found := workflow.Compile(document, nil)
+		revision, found := workflow.Compile(doc, nil)
 		if problems = append(problems, found.Errors()...); revision == nil {
 			continue
 		}
 		if slices.ContainsFunc(s.revisions, func(other *workflow.Revision) bool { return other.Name == revision.Name }) {
-			problems = append(problems, document.Problem(workflow.Path{"metadata", "name"}, "two Workflows have this name; test one of them at a time"))
+			problems = append(problems, doc.Problem(document.Path{"metadata", "name"}, "two Workflows have this name; test one of them at a time"))
 		}
-		s.documents, s.revisions = append(s.documents, document), append(s.revisions, revision)
-		s.editions = append(s.editions, &edition{workflow: revision.Name, spec: model.Map(document.Object, "spec"), revision: revision, problems: found})
+		s.documents, s.revisions = append(s.documents, doc), append(s.revisions, revision)
+		s.editions = append(s.editions, &edition{workflow: revision.Name, spec: model.Map(doc.Object, "spec"), revision: revision, problems: found})
 	}
 	if len(problems) > 0 {
 		return nil, problems
@@ -93,9 +94,9 @@ func gather(documents []workflow.Document) (*Suite, error) {
 		return nil, errors.New("there is no Workflow in these files")
 	}
 	s.serveKinds(documents)
-	for _, document := range documents {
-		if problem := s.take(document); problem != "" {
-			return nil, workflow.Problems{document.Problem(nil, problem)}
+	for _, doc := range documents {
+		if problem := s.take(doc); problem != "" {
+			return nil, document.Problems{doc.Problem(nil, problem)}
 		}
 	}
 	return s, s.makeUpTheRest()
@@ -109,7 +110,7 @@ func nameOf(manifest map[string]any) kube.Name {
 	return kube.Name{Kind: kind, Namespace: model.Text(manifest, "metadata", "namespace"), Name: model.Text(manifest, "metadata", "name")}
 }
 
-func (s *Suite) serveKinds(documents []workflow.Document) {
+func (s *Suite) serveKinds(documents []document.Document) {
 	s.kinds = model.NewCluster(0, epochTime)
 	crds := []map[string]any{workflow.WorkflowCRD(), workflow.TargetCRD()}
 	for _, revision := range s.revisions {
@@ -117,17 +118,17 @@ func (s *Suite) serveKinds(documents []workflow.Document) {
 			crds = append(crds, revision.CRD())
 		}
 	}
-	for _, document := range documents {
-		if document.Kind == "CustomResourceDefinition" {
-			crds = append(crds, document.Object)
+	for _, doc := range documents {
+		if doc.Kind == "CustomResourceDefinition" {
+			crds = append(crds, doc.Object)
 		}
 	}
 	for _, crd := range crds {
 		s.kinds.Define(crd)
 	}
-	for _, document := range documents {
-		if document.Kind == "CustomResourceDefinition" {
-			s.storeCRD(document)
+	for _, doc := range documents {
+		if doc.Kind == "CustomResourceDefinition" {
+			s.storeCRD(doc)
 		}
 	}
 	for _, revision := range s.revisions {
@@ -140,7 +141,7 @@ func (s *Suite) serveKinds(documents []workflow.Document) {
 }
 
 // storeCRD lets Reckon read a CRD from the files, unless it may be Reckon's own to make.
-func (s *Suite) storeCRD(crd workflow.Document) {
+func (s *Suite) storeCRD(crd document.Document) {
 	name := nameOf(crd.Object)
 	defined := model.Key{Group: model.Text(crd.Object, "spec", "group"), Kind: model.Text(crd.Object, "spec", "names", "kind")}
 	if s.names(name.Kind) || s.defines(defined) || defined.Group == reckonGroup {
@@ -156,26 +157,26 @@ func (s *Suite) assume(format string, args ...any) {
 	}
 }
 
-func (s *Suite) take(document workflow.Document) (problem string) {
-	name := nameOf(document.Object)
+func (s *Suite) take(doc document.Document) (problem string) {
+	name := nameOf(doc.Object)
 	switch {
-	case document.IsWorkflow(), document.Kind == "CustomResourceDefinition", document.Kind == "Kustomization":
-	case name.Group == reckonGroup && document.Kind == "Outputs":
-		for plan, steps := range model.Map(document.Object, "outputs") {
+	case workflow.IsWorkflow(doc), doc.Kind == "CustomResourceDefinition", doc.Kind == "Kustomization":
+	case name.Group == reckonGroup && doc.Kind == "Outputs":
+		for plan, steps := range model.Map(doc.Object, "outputs") {
 			for step, output := range model.Map(steps) {
 				model.Set(s.outputs, output, plan, step)
 			}
 		}
-	case name.Name == "" && model.Map(document.Object, "status") != nil:
+	case name.Name == "" && model.Map(doc.Object, "status") != nil:
 		if !s.names(name.Kind) {
-			return fmt.Sprintf("no workflow makes or uses a %s of %s, so this status would never be given; check its kind and apiVersion", document.Kind, name.APIVersion())
+			return fmt.Sprintf("no workflow makes or uses a %s of %s, so this status would never be given; check its kind and apiVersion", doc.Kind, name.APIVersion())
 		}
-		s.statuses[[2]string{name.Group, document.Kind}] = model.Map(document.Object, "status")
-	case name.Name == "" || document.Kind == "":
+		s.statuses[[2]string{name.Group, doc.Kind}] = model.Map(doc.Object, "status")
+	case name.Name == "" || doc.Kind == "":
 		return "this needs a kind and a metadata.name; or, to supply the status of a kind, a status and no name"
 	default:
 		s.kinds.Serve(name.Kind, true)
-		s.add(document.Object)
+		s.add(doc.Object)
 	}
 	return ""
 }

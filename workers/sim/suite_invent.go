@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/selection"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
@@ -73,8 +74,8 @@ func (s *Suite) invent(kind workflow.Kind, namespace, name string) map[string]an
 	return manifest
 }
 
-func settablePaths(paths workflow.Paths) workflow.Paths {
-	return slices.DeleteFunc(slices.Clone(paths), func(path workflow.Path) bool { return len(path) == 0 || path[0] == "status" })
+func settablePaths(paths document.Paths) document.Paths {
+	return slices.DeleteFunc(slices.Clone(paths), func(path document.Path) bool { return len(path) == 0 || path[0] == "status" })
 }
 
 func matchSelector(manifest map[string]any, selector labels.Selector) {
@@ -118,11 +119,11 @@ func describeContent(manifest map[string]any) string {
 
 // possibleEdits lists the changes to an object that some workflow would notice.
 func (s *Suite) possibleEdits(g *given) []edit {
-	var paths workflow.Paths
+	var paths document.Paths
 	for _, revision := range s.revisions {
 		if slices.Contains(s.managers(g), revision) {
 			if !revision.Attached {
-				paths = append(paths, workflow.Path{"spec"})
+				paths = append(paths, document.Path{"spec"})
 			}
 			paths = append(paths, revision.Reads("self")...)
 		}

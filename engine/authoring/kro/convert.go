@@ -10,7 +10,8 @@ import (
 	"github.com/gobuffalo/flect"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
+	"github.com/reckon-dev/reckon/engine/workflow/expr"
 )
 
 // conversion is the work on one definition.
@@ -22,14 +23,14 @@ type conversion struct {
 	options   Options
 	// clusterScoped holds the scope of each kind that is known, by apiVersion and kind.
 	clusterScoped map[[2]string]bool
-	problems      workflow.Problems
+	problems      document.Problems
 
 	renamed         map[string]string
 	otherNamespaces bool
 }
 
 func (c *conversion) refuse(n *yaml.Node, format string, args ...any) {
-	problem := workflow.Problem{File: c.file, Line: n.Line, Column: n.Column, Message: fmt.Sprintf(format, args...)}
+	problem := document.Problem{File: c.file, Line: n.Line, Column: n.Column, Message: fmt.Sprintf(format, args...)}
 	if c.rewritten {
 		problem.Line, problem.Column, problem.Field = 0, 0, text(get(c.definition, "metadata", "name"))
 	}
@@ -112,7 +113,7 @@ func (c *conversion) rename(resources []*yaml.Node) {
 		return slices.ContainsFunc(resources, func(r *yaml.Node) bool { return text(get(r, "id")) == id })
 	}
 	for _, resource := range resources {
-		if id := get(resource, "id"); workflow.IsReserved(text(id)) {
+		if id := get(resource, "id"); expr.IsReserved(text(id)) {
 			name := id.Value + "Resource"
 			for isTaken(name) {
 				name += "X"

@@ -13,7 +13,7 @@ import (
 	"github.com/google/cel-go/ext"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/expr"
 )
 
 // parser knows the macros that declare variables, which is all that renaming needs.
@@ -51,7 +51,7 @@ func (r *renamer) tree(n *yaml.Node) *yaml.Node {
 const gap = "\x00"
 
 func (r *renamer) text(n *yaml.Node) string {
-	segments, err := workflow.Split(strings.ReplaceAll(n.Value, "$${", "$"+gap+"${"))
+	segments, err := expr.Split(strings.ReplaceAll(n.Value, "$${", "$"+gap+"${"))
 	if err != nil {
 		r.refuse(n, "%v", err)
 	}
@@ -68,7 +68,7 @@ func (r *renamer) text(n *yaml.Node) string {
 
 // whole converts a string that must be one expression, and gives its source.
 func (r *renamer) whole(n *yaml.Node) string {
-	segments, err := workflow.Split(strings.TrimSpace(n.Value))
+	segments, err := expr.Split(strings.TrimSpace(n.Value))
 	if err != nil || len(segments) != 1 || !segments[0].IsExpression {
 		r.refuse(n, "must be one expression in ${}")
 		return "true"

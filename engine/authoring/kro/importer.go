@@ -12,6 +12,7 @@ import (
 
 	"github.com/reckon-dev/reckon/engine/authoring"
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 )
 
 // Options shape the workflows.
@@ -24,13 +25,13 @@ type Options struct {
 
 // Import converts every ResourceGraphDefinition in the files, and passes over other documents. It gives the
 // workflows as one YAML stream, or nothing if any problem is an error.
-func Import(files []authoring.File, options Options) ([]byte, workflow.Problems) {
+func Import(files []authoring.File, options Options) ([]byte, document.Problems) {
 	if _, problems := authoring.Parse(files); problems != nil {
 		return nil, problems
 	}
 	conversions, problems := definitions(files, options)
 	if len(conversions) == 0 && problems == nil {
-		return nil, workflow.Problems{{Message: "no ResourceGraphDefinition of kro.run/v1alpha1 was found"}}
+		return nil, document.Problems{{Message: "no ResourceGraphDefinition of kro.run/v1alpha1 was found"}}
 	}
 	var converted []authoring.File
 	var stream [][]byte
@@ -47,7 +48,7 @@ func Import(files []authoring.File, options Options) ([]byte, workflow.Problems)
 	return bytes.Join(stream, []byte("---\n")), problems
 }
 
-func definitions(files []authoring.File, options Options) (conversions []*conversion, problems workflow.Problems) {
+func definitions(files []authoring.File, options Options) (conversions []*conversion, problems document.Problems) {
 	scopes := map[[2]string]bool{}
 	for kind, schema := range options.Schemas {
 		scopes[[2]string{kind.APIVersion(), kind.Kind}] = schema.ClusterScoped
@@ -56,7 +57,7 @@ func definitions(files []authoring.File, options Options) (conversions []*conver
 		data, wasJSON := asYAML(file.Data)
 		objects, err := decode(data)
 		if err != nil {
-			problems = append(problems, workflow.Problem{File: file.Name, Message: err.Error()})
+			problems = append(problems, document.Problem{File: file.Name, Message: err.Error()})
 		}
 		for _, object := range objects {
 			if text(get(object, "kind")) != "ResourceGraphDefinition" {
@@ -91,19 +92,19 @@ func decode(data []byte) ([]*yaml.Node, error) {
 	var objects []*yaml.Node
 	// The library puts a blank line after each comment that ends in CRLF.
 	for decoder := yaml.NewDecoder(bytes.NewReader(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")))); ; {
-		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+		var doc yaml.Node
+		if err := decoder.Decode(&doc); errors.Is(err, io.EOF) {
 			return objects, nil
 		} else if err != nil {
 			return nil, err
 		}
-		object := plain(document.Content[0])
+		object := plain(doc.Content[0])
 		if text(get(object, "kind")) == "List" {
 			objects = append(objects, items(get(object, "items"))...)
 			continue
 		}
 		if len(object.Content) > 0 {
-			object.Content[0].HeadComment = strings.TrimSpace(document.HeadComment + "\n" + object.Content[0].HeadComment)
+			object.Content[0].HeadComment = strings.TrimSpace(doc.HeadComment + "\n" + object.Content[0].HeadComment)
 		}
 		objects = append(objects, object)
 	}
@@ -125,7 +126,7 @@ func (c *conversion) run() []byte {
 
 // check gives the errors that keep the workflows from running. Their positions would be in text that the user has
 // not seen, so they go by the field's name alone.
-func check(converted []authoring.File, schemas workflow.Schemas) workflow.Problems {
+func check(converted []authoring.File, schemas workflow.Schemas) document.Problems {
 	documents, problems := authoring.Parse(converted)
 	problems = append(problems, authoring.Lint(documents, schemas).Problems.Errors()...)
 	for i := range problems {

@@ -8,7 +8,7 @@ import (
 )
 
 // plain copies a node with its aliases and merges resolved, since one anchor may need converting in two ways.
-// workflow.Parse has already refused a file that would grow too much.
+// document.Parse has already refused a file that would grow too much.
 func plain(n *yaml.Node) *yaml.Node {
 	if n.Kind == yaml.AliasNode {
 		return plain(n.Alias)

@@ -33,6 +33,7 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/schema"
 )
 
 // The Go types do not say which kinds have no namespace.
@@ -70,45 +71,45 @@ var builtin = sync.OnceValue(func() workflow.Schemas {
 })
 
 // derivation holds the schema of each struct met so far, which also ends recursion.
-type derivation map[reflect.Type]*workflow.Schema
+type derivation map[reflect.Type]*schema.Schema
 
-func (d derivation) of(t reflect.Type) *workflow.Schema {
+func (d derivation) of(t reflect.Type) *schema.Schema {
 	switch t {
 	case reflect.TypeFor[intstr.IntOrString](), reflect.TypeFor[resource.Quantity]():
-		return &workflow.Schema{IntOrString: true}
+		return &schema.Schema{IntOrString: true}
 	case reflect.TypeFor[metav1.Time](), reflect.TypeFor[metav1.MicroTime](), reflect.TypeFor[metav1.Duration](), reflect.TypeFor[[]byte]():
-		return &workflow.Schema{Type: "string"}
+		return &schema.Schema{Type: "string"}
 	}
 	if reflect.PointerTo(t).Implements(reflect.TypeFor[json.Unmarshaler]()) {
-		return &workflow.Schema{}
+		return &schema.Schema{}
 	}
 	switch t.Kind() {
 	case reflect.Pointer:
 		return d.of(t.Elem())
 	case reflect.String:
-		return &workflow.Schema{Type: "string"}
+		return &schema.Schema{Type: "string"}
 	case reflect.Bool:
-		return &workflow.Schema{Type: "boolean"}
+		return &schema.Schema{Type: "boolean"}
 	case reflect.Int, reflect.Int32, reflect.Int64:
-		return &workflow.Schema{Type: "integer"}
+		return &schema.Schema{Type: "integer"}
 	case reflect.Float64:
-		return &workflow.Schema{Type: "number"}
+		return &schema.Schema{Type: "number"}
 	case reflect.Slice:
-		return &workflow.Schema{Type: "array", Items: d.of(t.Elem())}
+		return &schema.Schema{Type: "array", Items: d.of(t.Elem())}
 	case reflect.Map:
-		return &workflow.Schema{Type: "object", AdditionalProperties: d.of(t.Elem())}
+		return &schema.Schema{Type: "object", AdditionalProperties: d.of(t.Elem())}
 	case reflect.Struct:
 		return d.ofStruct(t)
 	default:
-		return &workflow.Schema{}
+		return &schema.Schema{}
 	}
 }
 
-func (d derivation) ofStruct(t reflect.Type) *workflow.Schema {
+func (d derivation) ofStruct(t reflect.Type) *schema.Schema {
 	if schema, ok := d[t]; ok {
 		return schema
 	}
-	schema := &workflow.Schema{Type: "object", Properties: map[string]*workflow.Schema{}}
+	schema := &schema.Schema{Type: "object", Properties: map[string]*schema.Schema{}}
 	d[t] = schema
 	for field := range t.Fields() {
 		switch name, _, _ := strings.Cut(field.Tag.Get("json"), ","); {

@@ -8,6 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
+	"github.com/reckon-dev/reckon/engine/workflow/schema"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 )
@@ -17,15 +19,15 @@ func FromCRD(crd map[string]any) workflow.Schemas {
 	group, _, _ := unstructured.NestedString(crd, "spec", "group")
 	kind, _, _ := unstructured.NestedString(crd, "spec", "names", "kind")
 	scope, _, _ := unstructured.NestedString(crd, "spec", "scope")
-	versions, _ := workflow.Path{"spec", "versions"}.Get(crd)
+	versions, _ := document.Path{"spec", "versions"}.Get(crd)
 	list, _ := versions.([]any)
 	schemas := workflow.Schemas{}
 	for _, item := range list {
 		version, _ := item.(map[string]any)
-		tree, _ := workflow.Path{"schema", "openAPIV3Schema"}.Get(version)
-		if schema := fromOpenAPI(tree); schema != nil {
-			schema.ClusterScoped = scope == "Cluster"
-			schemas[workflow.Kind{Group: group, Version: as[string](version["name"]), Kind: kind}] = schema
+		tree, _ := document.Path{"schema", "openAPIV3Schema"}.Get(version)
+		if out := fromOpenAPI(tree); out != nil {
+			out.ClusterScoped = scope == "Cluster"
+			schemas[workflow.Kind{Group: group, Version: as[string](version["name"]), Kind: kind}] = out
 		}
 	}
 	return schemas
@@ -64,15 +66,15 @@ func Published(ctx context.Context, cluster *kubeclient.Client, kinds []workflow
 }
 
 // fromOpenAPI keeps what decides a value's shape, and leaves limits on values to the API server.
-func fromOpenAPI(value any) *workflow.Schema {
+func fromOpenAPI(value any) *schema.Schema {
 	tree, ok := value.(map[string]any)
 	if !ok {
 		if value == true {
-			return &workflow.Schema{}
+			return &schema.Schema{}
 		}
 		return nil
 	}
-	schema := &workflow.Schema{
+	out := &schema.Schema{
 		Type:                  as[string](tree["type"]),
 		Default:               tree["default"],
 		Enum:                  as[[]any](tree["enum"]),
@@ -82,15 +84,15 @@ func fromOpenAPI(value any) *workflow.Schema {
 		IntOrString:           tree["x-kubernetes-int-or-string"] == true || tree["format"] == "int-or-string",
 	}
 	for _, name := range as[[]any](tree["required"]) {
-		schema.Required = append(schema.Required, as[string](name))
+		out.Required = append(out.Required, as[string](name))
 	}
 	if properties, ok := tree["properties"].(map[string]any); ok {
-		schema.Properties = make(map[string]*workflow.Schema, len(properties))
+		out.Properties = make(map[string]*schema.Schema, len(properties))
 		for name, property := range properties {
-			schema.Properties[name] = fromOpenAPI(property)
+			out.Properties[name] = fromOpenAPI(property)
 		}
 	}
-	return schema
+	return out
 }
 
 // as gives the zero value for a keyword that is absent or of another type.

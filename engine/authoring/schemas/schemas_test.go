@@ -9,6 +9,8 @@ import (
 	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/engine/authoring/schemas"
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
+	"github.com/reckon-dev/reckon/engine/workflow/schema"
 	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 )
 
@@ -34,7 +36,7 @@ func TestBuiltinSchemasAgreeWithAnAPIServer(t *testing.T) {
 }
 
 // compare lets either side have fields that the other lacks, if it has most: the server may be of another release.
-func compare(t *testing.T, path string, ours, theirs *workflow.Schema) {
+func compare(t *testing.T, path string, ours, theirs *schema.Schema) {
 	t.Helper()
 	if ours == nil || theirs == nil || theirs.Type == "" || ours.Type == "" && !ours.IntOrString {
 		return
@@ -87,7 +89,7 @@ spec:
 		return nil
 	})
 	for members, allowed := range map[string]bool{"3": true, "2": false, "three": false} {
-		documents, err := workflow.Parse("store.yaml", []byte(`
+		documents, err := document.Parse("store.yaml", []byte(`
 apiVersion: reckon.dev/v1alpha1
 kind: Workflow
 metadata: {name: store}

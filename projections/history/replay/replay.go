@@ -10,6 +10,7 @@ import (
 
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/projections"
 	"github.com/reckon-dev/reckon/projections/story"
@@ -197,14 +198,14 @@ func unrecorded(recorded, changed *workflow.Revision) []string {
 	for _, id := range ids {
 		had := recorded.Reads(id)
 		if id == "self" && !recorded.Attached {
-			had = append(workflow.Paths{{"spec"}}, had...)
+			had = append(document.Paths{{"spec"}}, had...)
 		}
 		for _, path := range changed.Reads(id) {
-			covers := func(known workflow.Path) bool {
+			covers := func(known document.Path) bool {
 				return len(known) <= len(path) && slices.Equal(known, path[:len(known)])
 			}
 			if !slices.ContainsFunc(had, covers) {
-				missing = append(missing, append(workflow.Path{id}, path...).String())
+				missing = append(missing, append(document.Path{id}, path...).String())
 			}
 		}
 	}

@@ -1,0 +1,98 @@
+package expr
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+
+	"github.com/google/cel-go/common/types"
+	"github.com/google/cel-go/interpreter"
+)
+
+// eval gives a fresh JSON tree, omitted, or a secretReference.
+func (e *expression) eval(scope Scope, size *budget) (any, error) {
+	if e.plain != nil {
+		if value, handled, err := e.follow(scope); err != nil {
+			return nil, err
+		} else if handled {
+			return size.export(value, 0)
+		}
+	}
+	program, err := e.program()
+	if err != nil {
+		return nil, err
+	}
+	variables := &activation{scope, e, meter{opaque: opaque{meterType}, chargers: e.chargers, scope: scope}}
+	result, _, err := program.Eval(variables)
+	if _, cancelled := errors.AsType[interpreter.EvalCancelledError](err); cancelled {
+		return nil, variables.meter.tooCostly()
+	}
+	if err != nil {
+		return nil, e.explain(err, scope)
+	}
+	if reference, ok := result.(secretReference); ok && e.callsSecret {
+		return reference, nil
+	}
+	return size.export(result, 0)
+}
+
+// follow evaluates a plain expression, unless it meets something other than a JSON object on the way.
+func (e *expression) follow(scope Scope) (value any, handled bool, err error) {
+	value, ok := scope(e.plain.Variable)
+	for _, key := range e.plain.Path {
+		if !ok {
+			break
+		}
+		object, isObject := value.(map[string]any)
+		if !isObject {
+			return nil, false, nil
+		}
+		value, ok = object[key]
+	}
+	if !ok {
+		return nil, true, &MissingError{Root: e.plain.Variable, Path: e.plain.text}
+	}
+	return value, true, nil
+}
+
+type activation struct {
+	scope      Scope
+	expression *expression
+	meter      meter
+}
+
+func (a *activation) Parent() interpreter.Activation { return nil }
+
+func (a *activation) ResolveName(name string) (any, bool) {
+	if name == meterVariable {
+		return &a.meter, true
+	}
+	i := slices.IndexFunc(a.expression.reads, func(r read) bool { return r.Variable == name })
+	if i < 0 {
+		return nil, false
+	}
+	value, ok := a.scope(name)
+	if !ok {
+		return types.WrapErr(&MissingError{Root: name, Path: a.expression.reads[i].text}), true
+	}
+	if object, ok := value.(map[string]any); ok && object == nil {
+		return types.NullValue, true
+	}
+	return a.expression.floats[name].WidenFloats(value), true
+}
+
+var absentKey = regexp.MustCompile(`(?s)^(?:no such key: (.*)|index out of bounds: (.*)|index '(.*)' out of range.*)$`)
+
+// explain works out which value was missing, since CEL names only the last key.
+func (e *expression) explain(err error, scope Scope) error {
+	if missing, ok := errors.AsType[*MissingError](err); ok {
+		return missing
+	}
+	if match := absentKey.FindStringSubmatch(err.Error()); match != nil {
+		if missing := e.findMissing(match[1]+match[2]+match[3], scope); missing != nil {
+			return missing
+		}
+	}
+	return fmt.Errorf("${%s}: %s", e.source, err.Error())
+}

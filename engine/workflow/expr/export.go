@@ -1,0 +1,155 @@
+package expr
+
+import (
+	"encoding/base64"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/google/cel-go/common/types"
+	"github.com/google/cel-go/common/types/ref"
+	"github.com/google/cel-go/common/types/traits"
+
+	"github.com/reckon-dev/reckon/engine/workflow/document"
+)
+
+// budget counts, roughly, the bytes that an evaluation has produced.
+type budget int
+
+// valueOverhead is what a value weighs beside its text.
+const valueOverhead = 8
+
+var errTooLarge = fmt.Errorf("the result is larger than the limit of %d MiB", maxRenderedBytes>>20)
+
+func (b *budget) spend(bytes, depth int) error {
+	*b += budget(bytes + valueOverhead)
+	switch {
+	case *b > maxRenderedBytes:
+		return errTooLarge
+	case depth > document.MaxNesting:
+		return document.ErrTooDeep
+	}
+	return nil
+}
+
+// export copies a value from a scope or from CEL into a JSON tree, leaving out what is omitted inside it.
+func (b *budget) export(value any, depth int) (any, error) {
+	var err error
+	switch v := value.(type) {
+	case nil, bool, int64, float64:
+		return value, b.spend(0, depth)
+	case string:
+		return value, b.spend(len(v), depth)
+	case map[string]any:
+		if v == nil {
+			return nil, nil
+		}
+		object := make(map[string]any, len(v))
+		for key, field := range v {
+			*b += budget(len(key))
+			if object[key], err = b.export(field, depth+1); err != nil {
+				return nil, err
+			}
+		}
+		return object, b.spend(0, depth)
+	case []any:
+		list := make([]any, len(v))
+		for i, item := range v {
+			if list[i], err = b.export(item, depth+1); err != nil {
+				return nil, err
+			}
+		}
+		return list, b.spend(0, depth)
+	case traits.Mapper:
+		return b.exportMap(v, depth)
+	case traits.Lister:
+		return b.exportList(v, depth)
+	case *types.Optional:
+		if !v.HasValue() {
+			return omitted, nil
+		}
+		return b.export(v.GetValue(), depth)
+	case ref.Val:
+		if value, err = exportScalar(v); err != nil || value == omitted {
+			return value, err
+		}
+		return b.export(value, depth)
+	}
+	return b.export(types.DefaultTypeAdapter.NativeToValue(value), depth)
+}
+
+func (b *budget) exportMap(m traits.Mapper, depth int) (any, error) {
+	if native, ok := m.Value().(map[string]any); ok {
+		return b.export(native, depth)
+	}
+	object := map[string]any{}
+	for _, key := range orderedKeys(m) {
+		name, ok := key.(types.String)
+		if !ok {
+			return nil, fmt.Errorf("a key must be text, not %s; convert it with string()", key.Type().TypeName())
+		}
+		*b += budget(len(name))
+		value, err := b.export(m.Get(key), depth+1)
+		if err != nil {
+			return nil, err
+		}
+		if value != omitted {
+			object[string(name)] = value
+		}
+	}
+	return object, b.spend(0, depth)
+}
+
+func (b *budget) exportList(l traits.Lister, depth int) (any, error) {
+	list := []any{}
+	for items := l.Iterator(); items.HasNext() == types.True; {
+		item, err := b.export(items.Next(), depth+1)
+		if err != nil {
+			return nil, err
+		}
+		if item != omitted {
+			list = append(list, item)
+		}
+	}
+	return list, b.spend(0, depth)
+}
+
+// exportScalar writes each of CEL's types the way Kubernetes does.
+func exportScalar(value ref.Val) (any, error) {
+	switch v := value.(type) {
+	case types.String, types.Int, types.Bool:
+		return v.Value(), nil
+	case types.Null:
+		return nil, nil
+	case types.Double:
+		if math.IsInf(float64(v), 0) || math.IsNaN(float64(v)) {
+			return nil, document.ErrNotFinite
+		}
+		return float64(v), nil
+	case types.Uint:
+		if v > math.MaxInt64 {
+			return nil, fmt.Errorf("%d is too large for an integer field", uint64(v))
+		}
+		return int64(v), nil
+	case types.Bytes:
+		return base64.StdEncoding.EncodeToString(v), nil
+	case types.Timestamp:
+		return v.UTC().Format(time.RFC3339Nano), nil
+	case types.Duration:
+		return v.String(), nil
+	case secretReference:
+		return nil, errSecretMisplaced
+	case *types.Err:
+		return nil, v
+	case *types.Type:
+		return v.TypeName(), nil
+	}
+	if value == omitted {
+		return omitted, nil
+	}
+	// Quantities, URLs, addresses, ranges and versions.
+	if printable, ok := value.Value().(fmt.Stringer); ok {
+		return printable.String(), nil
+	}
+	return nil, fmt.Errorf("a %s cannot be the value of a field", value.Type().TypeName())
+}

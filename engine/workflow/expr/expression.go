@@ -1,0 +1,141 @@
+package expr
+
+import (
+	"errors"
+	"strings"
+	"sync"
+
+	"github.com/google/cel-go/cel"
+	"github.com/google/cel-go/common/ast"
+
+	"github.com/reckon-dev/reckon/engine/workflow/document"
+	"github.com/reckon-dev/reckon/engine/workflow/schema"
+)
+
+// expression is the inside of one ${}. It runs with every variable untyped, so that no schema can change its result.
+type expression struct {
+	// node is the whole string that the expression is part of.
+	document.Node
+	source string
+	analysis
+	givesSecret bool
+	// plain is set if the expression only follows fields from a variable, which needs no interpreter.
+	plain *read
+	// program is nil if the expression is faulty.
+	program  func() (cel.Program, error)
+	chargers []charger
+	floats   schema.Fields
+}
+
+func (c *Compiler) expression(source string, n document.Node, at Options) *expression {
+	e := &expression{Node: n, source: source, floats: at.Floats}
+	parsed := c.parse(e)
+	if parsed == nil {
+		return e
+	}
+	checked, issues := c.env.Check(parsed)
+	if issues.Err() != nil {
+		for _, fault := range issues.Errors() {
+			c.celProblem(e, fault)
+		}
+		return e
+	}
+	e.analysis = c.analyse(checked.NativeRep(), at)
+	e.givesSecret = checked.OutputType().IsExactType(secretType) || checked.OutputType().IsExactType(cel.DynType) && choosesSecret(checked.NativeRep().Expr())
+	allowed := true
+	for _, read := range e.reads {
+		if reason := at.Refuse(read.Read); reason != "" {
+			c.expressionErrorf(e, read.offset, "%s", reason)
+			allowed = false
+		}
+	}
+	if !allowed {
+		return e
+	}
+	e.chargers = instrument(checked.NativeRep())
+	env := c.env
+	e.program = sync.OnceValues(func() (cel.Program, error) { return env.Program(checked, cel.EvalOptions(cel.OptOptimize)) })
+	if onlyFields(checked.NativeRep().Expr()) && len(e.reads) == 1 && !e.mayWiden(e.reads[0]) {
+		e.plain = &e.reads[0]
+	}
+	return e
+}
+
+// parse gives nil after reporting a fault.
+func (c *Compiler) parse(e *expression) *cel.Ast {
+	switch {
+	case c.overBudget() || c.report.Full():
+		return nil
+	case strings.TrimSpace(e.source) == "":
+		c.report.Errorf(e.Node, "${} is empty; write $${ for a literal ${")
+		return nil
+	}
+	// Parentheses are slow to parse, and leave no trace in the tree.
+	c.operations += strings.Count(e.source, "(")
+	parsed, issues := c.env.Parse(e.source)
+	if issues.Err() != nil {
+		c.celProblem(e, issues.Errors()[0]) // later syntax errors only follow from the first
+		return nil
+	}
+	size := operations(parsed.NativeRep().Expr())
+	// CEL checks types in a time that grows with the square of the size.
+	switch c.expressions, c.operations = c.expressions+1, c.operations+size+min(size, maxOperations)*size/100; {
+	case size > maxOperations:
+		c.expressionErrorf(e, 0, "the expression has more than %d operations", maxOperations)
+	case c.overBudget():
+		c.report.Errorf(e.Node, "the workflow has more than %d expressions, or %d operations in them, where long ones count extra; split it into several", maxExpressions, maxTotalOperations)
+	default:
+		untypeKeys(parsed.NativeRep())
+		return parsed
+	}
+	return nil
+}
+
+func (c *Compiler) overBudget() bool {
+	return c.expressions > maxExpressions || c.operations > maxTotalOperations
+}
+
+func operations(e ast.Expr) int {
+	count := 0
+	ast.PostOrderVisit(e, ast.NewExprVisitor(func(ast.Expr) { count++ }))
+	return count
+}
+
+// untypeKeys hides the type of each computed map key. Otherwise every {x: x} would double the size of a type.
+func untypeKeys(tree *ast.AST) {
+	w := newWrapper(tree)
+	ast.PostOrderVisit(tree.Expr(), ast.NewExprVisitor(func(e ast.Expr) {
+		for _, entry := range e.AsMap().Entries() {
+			if key := entry.AsMapEntry().Key(); isComputed(key) {
+				w.wrap(key, "dyn")
+			}
+		}
+	}))
+}
+
+// mayWiden reports whether a read gives a float field, or something with one in it.
+func (e *expression) mayWiden(r read) bool {
+	field := e.floats[r.Variable]
+	for _, key := range r.Path {
+		field, _ = field.Field(key)
+	}
+	return field.HasFloats()
+}
+
+func onlyFields(e ast.Expr) bool {
+	for e.Kind() == ast.SelectKind && !e.AsSelect().IsTestOnly() {
+		e = e.AsSelect().Operand()
+	}
+	return e.Kind() == ast.IdentKind
+}
+
+// CheckSyntax checks the size and syntax of an expression that someone else will run.
+func CheckSyntax(source string) error {
+	if err := checkSize(source); err != nil {
+		return err
+	}
+	if _, issues := baseEnvironment().Parse(source); issues.Err() != nil {
+		return errors.New(syntaxMessage(issues.Errors()[0].Message))
+	}
+	return nil
+}

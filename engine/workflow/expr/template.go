@@ -1,0 +1,285 @@
+package expr
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/reckon-dev/reckon/engine/workflow/document"
+)
+
+// MissingError says that an expression read a variable with no value yet, or a key or index that is absent.
+type MissingError struct {
+	// Root is the variable that the value hangs from, such as "server".
+	Root string
+	// Path is like "server.status.readyReplicas".
+	Path string
+}
+
+func (e *MissingError) Error() string { return e.Path + " has no value" }
+
+// Template is a JSON tree, or one scalar, with ${expressions} in it. Errors from its methods name the field.
+type Template struct {
+	root        *term
+	expressions []*expression
+	reads       []Read
+	mentions    []string
+
+	isSecret, mayBeEmpty bool
+}
+
+// IsExpression reports whether the template is one ${} and nothing else.
+func (t *Template) IsExpression() bool { return t.root.kind == expressionTerm }
+
+// Reads gives all that the template's expressions depend on.
+func (t *Template) Reads() []Read { return t.reads }
+
+// ItemsFrom gives the id whose objects a forEach passes on unchanged, or "". Reading item then reads that id.
+func (t *Template) ItemsFrom() string {
+	if !t.IsExpression() {
+		return ""
+	}
+	return t.root.expression.itemsFrom
+}
+
+// VariesByItem reports whether a field of the template reads item or index. A faulty expression is taken to.
+func (t *Template) VariesByItem(field document.Node) bool {
+	readsItem := func(r read) bool { return r.Variable == VarItem || r.Variable == VarIndex }
+	return slices.ContainsFunc(t.expressions, func(e *expression) bool {
+		return e.Field == field.Field && (e.program == nil || slices.ContainsFunc(e.reads, readsItem))
+	})
+}
+
+// Mentions gives, sorted, the variables that the template reads. A nil Template reads none.
+func (t *Template) Mentions() []string {
+	if t == nil {
+		return nil
+	}
+	return t.mentions
+}
+
+// ReadsAny reports whether the template reads at, above or below any of the paths, which start
+// with a variable's name. A nil Template reads nothing.
+func (t *Template) ReadsAny(paths document.Paths) bool {
+	return t != nil && slices.ContainsFunc(t.reads, func(r Read) bool {
+		return slices.ContainsFunc(paths, append(document.Path{r.Variable}, r.Path...).Overlaps)
+	})
+}
+
+// Source gives the template as it was written, or as JSON if it is not a string.
+func (t *Template) Source() string {
+	if text, ok := t.root.Value.(string); ok {
+		return text
+	}
+	data, _ := document.EncodeJSON(t.root.Value) // it was read as JSON
+	return string(data)
+}
+
+// Eval gives a fresh tree. A template that is omitted as a whole gives nil.
+func (t *Template) Eval(scope Scope) (any, error) {
+	ev := evaluation{scope: scope}
+	value, err := ev.value(t.root)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(ev.secrets) > 0:
+		return nil, t.errorf("%w", errSecretMisplaced)
+	case value == omitted:
+		return nil, nil
+	}
+	return value, nil
+}
+
+// Manifest gives a fresh object, less the keys of a Secret that the executor must resolve, and those keys.
+func (t *Template) Manifest(scope Scope) (map[string]any, []SecretField, error) {
+	ev := evaluation{scope: scope}
+	value, err := ev.value(t.root)
+	if err != nil {
+		return nil, nil, err
+	}
+	object, ok := value.(map[string]any)
+	if !ok {
+		return nil, nil, t.wrongType(value, document.TypeObject)
+	}
+	return object, ev.secrets, nil
+}
+
+// Bool evaluates a condition.
+func (t *Template) Bool(scope Scope) (bool, error) {
+	value, err := t.Eval(scope)
+	result, ok := value.(bool)
+	if err == nil && !ok {
+		err = t.wrongType(value, document.TypeBoolean)
+	}
+	return result, err
+}
+
+// Text gives a scalar as text. A schedule, namespace or message that is null or omitted gives "".
+func (t *Template) Text(scope Scope) (string, error) {
+	value, err := t.Eval(scope)
+	text, ok := document.ScalarText(value)
+	if err == nil && !ok && (value != nil || !t.mayBeEmpty) {
+		err = t.wrongType(value, document.TypeString)
+	}
+	return text, err
+}
+
+// List evaluates a forEach.
+func (t *Template) List(scope Scope) ([]any, error) {
+	value, err := t.Eval(scope)
+	list, ok := value.([]any)
+	switch {
+	case err != nil:
+		return nil, err
+	case !ok:
+		return nil, t.wrongType(value, document.TypeArray)
+	case len(list) > maxItems:
+		return nil, t.errorf("gives %d items, over the limit of %d", len(list), maxItems)
+	}
+	return list, nil
+}
+
+// Duration takes text such as "90s", or a CEL duration.
+func (t *Template) Duration(scope Scope) (time.Duration, error) {
+	text, err := t.Text(scope)
+	if err != nil {
+		return 0, err
+	}
+	d, err := ParseDuration(text)
+	if err != nil {
+		return 0, t.errorf("%w", err)
+	}
+	return d, nil
+}
+
+func (t *Template) errorf(format string, args ...any) error {
+	return fmt.Errorf("%s: %w", t.root.Field, fmt.Errorf(format, args...))
+}
+
+func (t *Template) wrongType(value any, want string) error {
+	return t.errorf("must give %s, not %s", document.DescribeType(want), document.DescribeType(document.TypeOf(value)))
+}
+
+// evaluation is the state of one evaluation of a template.
+type evaluation struct {
+	scope   Scope
+	secrets []SecretField
+	size    budget
+	// known is set only for a preview.
+	known func(variable string, path document.Path) bool
+}
+
+// value gives omitted for a field that is to be left out.
+func (ev *evaluation) value(t *term) (any, error) {
+	switch t.kind {
+	case expressionTerm:
+		if mark, ok := ev.mark(t.expression); ok {
+			return mark, nil
+		}
+		value, err := t.expression.eval(ev.scope, &ev.size)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", t.Field, err)
+		}
+		return value, nil
+	case textTerm:
+		return ev.text(t)
+	case objectTerm:
+		return ev.object(t)
+	case listTerm:
+		list := make([]any, 0, len(t.children))
+		for _, child := range t.children {
+			item, err := ev.value(child)
+			if err != nil {
+				return nil, err
+			}
+			if item != omitted {
+				list = append(list, item)
+			}
+		}
+		return list, nil
+	default:
+		return t.Value, nil
+	}
+}
+
+func (ev *evaluation) text(t *term) (any, error) {
+	var few [8]string
+	pieces := few[:0]
+	for _, child := range t.children {
+		value, err := ev.value(child)
+		if err != nil {
+			return nil, err
+		}
+		piece, err := pieceText(value)
+		if err != nil {
+			return nil, fmt.Errorf("%s: ${%s} %w", t.Field, child.expression.source, err)
+		}
+		pieces = append(pieces, piece)
+	}
+	return strings.Join(pieces, ""), nil
+}
+
+var errNoText = errors.New(`gives no value, so it cannot be part of text; give it a default, as in .orValue("")`)
+
+func pieceText(value any) (string, error) {
+	if text, ok := document.ScalarText(value); ok {
+		return text, nil
+	}
+	if value == nil || value == omitted {
+		return "", errNoText
+	}
+	return "", fmt.Errorf("gives %s, which cannot be part of text; use json.marshal, or make it the whole field", document.DescribeType(document.TypeOf(value)))
+}
+
+func (ev *evaluation) object(t *term) (any, error) {
+	object := make(map[string]any, len(t.keys))
+	for i, child := range t.children {
+		key, err := ev.key(t.keys[i])
+		if err != nil {
+			return nil, err
+		}
+		var value any
+		var parts []SecretPart
+		if child.holdsSecret {
+			value, parts, err = ev.secretField(child)
+		} else {
+			value, err = ev.value(child)
+		}
+		_, twice := object[key]
+		switch {
+		case err != nil:
+			return nil, err
+		case value == omitted:
+		case twice || parts != nil && slices.ContainsFunc(ev.secrets, func(f SecretField) bool { return f.Key == key }):
+			return nil, fmt.Errorf("%s: the key %q is given twice", t.Field, key)
+		case parts != nil:
+			ev.secrets = append(ev.secrets, SecretField{Key: key, Parts: parts})
+		default:
+			object[key] = value
+		}
+	}
+	return object, nil
+}
+
+func (ev *evaluation) key(t *term) (string, error) {
+	value, err := ev.value(t)
+	if err != nil {
+		return "", err
+	}
+	key, ok := document.ScalarText(value)
+	if !ok {
+		return "", fmt.Errorf("%s: a key must be text, not %s", t.Field, document.DescribeType(document.TypeOf(value)))
+	}
+	return key, nil
+}
+
+// ParseDuration reads a duration that is not negative.
+func ParseDuration(text string) (time.Duration, error) {
+	d, err := time.ParseDuration(text)
+	if err != nil || d < 0 {
+		return 0, fmt.Errorf("%q is not a duration such as 90s, 10m or 1h30m", text)
+	}
+	return d, nil
+}
