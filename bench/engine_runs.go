@@ -25,7 +25,7 @@ import (
 	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers"
-	"github.com/reckon-dev/reckon/workers/executor"
+	"github.com/reckon-dev/reckon/workers/server"
 )
 
 var (
@@ -68,17 +68,12 @@ func (b *bench) timeRuns(ctx context.Context, conn *nats.Conn, table *report.Tab
 }
 
 func (r *instantReckon) start(ctx context.Context, group *errgroup.Group, logger *slog.Logger) {
-	source := func(role events.Role, kind kube.Kind) events.Source {
-		return events.Source{Watch: events.Watch{Target: events.Local, Role: role, Group: kind.Group, Kind: kind.Kind}, Version: kind.Version}
-	}
 	watches := bridge.New(bridge.Config{Cluster: r.cluster, Log: r.store, Logger: logger})
-	watches.Set([]events.Source{source(events.RoleShared, events.WorkflowKind), source(events.RoleInstance, trioKind), source(events.RoleChild, configMapKind)})
-	local := &executor.Executor{Cluster: r.cluster}
-	worker := workers.New(workers.Config{
-		Log: r.store, Cluster: r.cluster, Logger: logger, Executor: func(string) workers.Executor { return local },
+	watches.Set([]events.Source{events.LocalSource(events.RoleShared, events.WorkflowKind), events.LocalSource(events.RoleInstance, trioKind), events.LocalSource(events.RoleChild, configMapKind)})
+	worker := server.NewLoneWorker(workers.Config{
+		Log: r.store, Cluster: r.cluster, Logger: logger,
 		Hooks: workers.Hooks{Recorded: func(context.Context, events.Record, *engine.State, *engine.State) { r.records.Add(1) }},
 	})
-	local.OwnKind = worker.Defines
 	group.Go(func() error { return watches.Run(ctx) })
 	group.Go(func() error { return worker.Run(ctx, r.store, func() {}) })
 }

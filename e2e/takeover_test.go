@@ -12,7 +12,6 @@ import (
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 	"github.com/reckon-dev/reckon/workers"
-	"github.com/reckon-dev/reckon/workers/executor"
 	"github.com/reckon-dev/reckon/workers/server"
 	"github.com/reckon-dev/reckon/workers/server/servertest"
 )
@@ -35,15 +34,15 @@ func (silentFeed) FollowObservations(ctx context.Context, _ []uint8, _ func(even
 func startBridgeOnly(t testing.TB, rig *servertest.Rig) func(workers.Log) *workers.Worker {
 	rig.Start(func(config *server.Config) { config.Feed = func(workers.Feed) workers.Feed { return silentFeed{} } })
 	cluster, err := kubeclient.New(rig.Config())
-	local := &executor.Executor{Cluster: cluster}
-	if err == nil {
-		local.Redactor, err = kube.LoadRedactor(t.Context(), cluster, server.DefaultNamespace)
+	if err != nil {
+		t.Fatal(err)
 	}
+	redactor, err := kube.LoadRedactor(t.Context(), cluster, server.DefaultNamespace)
 	if err != nil {
 		t.Fatal(err)
 	}
 	return func(log workers.Log) *workers.Worker {
-		return workers.New(workers.Config{Log: log, Cluster: cluster, Redactor: local.Redactor, Executor: func(string) workers.Executor { return local }})
+		return server.NewLoneWorker(workers.Config{Log: log, Cluster: cluster, Redactor: redactor})
 	}
 }
 

@@ -1,6 +1,13 @@
 package events
 
-import "github.com/reckon-dev/reckon/internal/kube"
+import (
+	"errors"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/reckon-dev/reckon/internal/kube"
+)
 
 // The kinds that Reckon itself defines.
 var (
@@ -42,4 +49,15 @@ type Source struct {
 // LocalSource watches a kind in the cluster that holds the instances.
 func LocalSource(role Role, kind kube.Kind) Source {
 	return Source{Watch: Watch{Target: Local, Role: role, Group: kind.Group, Kind: kind.Kind}, Version: kind.Version}
+}
+
+// CheckTargetName refuses what cannot be the name of a remote target.
+func CheckTargetName(name string) error {
+	if name == Local {
+		return errors.New(`the name "local" stands for the hub; give the Target another`)
+	}
+	if len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return fmt.Errorf("%q cannot name a Target; use up to 253 lower-case letters, digits, hyphens and dots", name)
+	}
+	return nil
 }

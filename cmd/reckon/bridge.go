@@ -98,12 +98,12 @@ func (f *bridgeFlags) record(cmd *cobra.Command, config recorder.Config, target 
 		config.Sources = append(config.Sources, events.Source{Watch: watch, Version: resource.Version})
 	}
 	f.nats.bus.Login = f.kube.login(bus.Admin, "")
-	link, err := connectOrEmbed(ctx, f.nats, f.embedded, config.Logger)
+	link, err := bus.ConnectOrEmbed(ctx, f.nats.bus, f.embedded, f.nats.store.Prefix, config.Logger)
 	if err != nil {
 		return err
 	}
-	defer link.close()
-	config.Cluster, config.NATS = client, link.conn
+	defer link.Close()
+	config.Cluster, config.NATS = client, link.Conn
 	return recorder.Run(ctx, config)
 }
 

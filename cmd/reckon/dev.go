@@ -102,7 +102,7 @@ func (f *devFlags) run(cmd *cobra.Command, paths []string) error {
 	}
 	progress := cmd.ErrOrStderr()
 	fmt.Fprintln(progress, "Starting etcd, kube-apiserver, kube-controller-manager, NATS and the engine.")
-	env, err := local.Start(cmd.Context(), local.Options{Dir: f.dir, NATSListen: f.addresses(), Progress: progress, Logger: logger})
+	env, err := local.Start(cmd.Context(), local.Options{Dir: f.dir, NATSListen: f.addresses(), Progress: progress, Logger: logger, Version: currentBuild().Version})
 	if err != nil {
 		return err
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 	"github.com/reckon-dev/reckon/internal/output"
+	"github.com/reckon-dev/reckon/workers/impact"
 )
 
 func init() { register(groupAuthor, newLintCommand) }
@@ -85,7 +86,7 @@ func lintFiles(cmd *cobra.Command, paths []string, cluster *kubeFlags) (*authori
 	}
 	bundle := authoring.Lint(documents, known)
 	if client != nil {
-		breaking, err := breakingProblems(cmd.Context(), client, bundle)
+		breaking, err := impact.Breaking(cmd.Context(), client, bundle)
 		if err != nil {
 			return nil, err
 		}

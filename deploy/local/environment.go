@@ -25,12 +25,16 @@ type Options struct {
 	// Progress hears about a fetch of the control plane.
 	Progress io.Writer
 	Logger   *slog.Logger
+	// Version is the one that the agents report.
+	Version string
 }
 
 // Environment is a control plane and a NATS server. No engine runs until [Environment.Serve].
 type Environment struct {
 	Cluster *devcluster.Cluster
 	NATS    *bus.Embedded
+
+	options Options
 }
 
 // Start returns when both can be used.
@@ -39,7 +43,7 @@ func Start(ctx context.Context, options Options) (*Environment, error) {
 	if err != nil {
 		return nil, err
 	}
-	env := &Environment{Cluster: cluster}
+	env := &Environment{Cluster: cluster, options: options}
 	for _, address := range options.NATSListen {
 		embed := bus.EmbedOptions{DataDir: filepath.Join(cluster.Dir(), "nats"), Listen: address, Logger: options.Logger}
 		if env.NATS, err = bus.Embed(ctx, embed); err == nil {

@@ -160,7 +160,7 @@ func (h *Hub) rosterOf(name string) *roster {
 func (h *Hub) hear(msg *nats.Msg) {
 	var beat heartbeat
 	name := heartbeatTarget(msg.Subject)
-	if CheckName(name) != nil || json.Unmarshal(msg.Data, &beat) != nil || !validID(beat.Agent) {
+	if events.CheckTargetName(name) != nil || json.Unmarshal(msg.Data, &beat) != nil || !validID(beat.Agent) {
 		return
 	}
 	h.locked(func() {
@@ -210,7 +210,7 @@ func (h *Hub) wanted(name string) (status targetStatus, due bool) {
 		return status, false
 	}
 	verdict, known := h.rosterOf(name).judge(t.status.Cluster)
-	if err := CheckName(name); err != nil {
+	if err := events.CheckTargetName(name); err != nil {
 		verdict, known = liveness{reason: "ReservedName", message: err.Error()}, true
 	}
 	status, changed := t.restate(verdict)

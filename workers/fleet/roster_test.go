@@ -3,6 +3,8 @@ package fleet
 import (
 	"strings"
 	"testing"
+
+	"github.com/reckon-dev/reckon/events"
 )
 
 func TestLivenessIsCountedInTicks(t *testing.T) {
@@ -50,12 +52,12 @@ func TestLivenessIsCountedInTicks(t *testing.T) {
 
 func TestOnlyNamesThatAreSafeInASubjectAreTargets(t *testing.T) {
 	for _, name := range []string{"", "local", "*", "a.>", "a b", "a~b", "a..b", "Edge", strings.Repeat("a", 254)} {
-		if CheckName(name) == nil {
+		if events.CheckTargetName(name) == nil {
 			t.Errorf("%q is accepted", name)
 		}
 	}
 	const dotted = "edge-1.example.com"
-	if got := heartbeatTarget(subjects{target: dotted}.heartbeat()); CheckName(dotted) != nil || got != dotted {
-		t.Errorf("%q comes back as %q: %v", dotted, got, CheckName(dotted))
+	if got := heartbeatTarget(subjects{target: dotted}.heartbeat()); events.CheckTargetName(dotted) != nil || got != dotted {
+		t.Errorf("%q comes back as %q: %v", dotted, got, events.CheckTargetName(dotted))
 	}
 }

@@ -2,29 +2,15 @@ package fleet
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/store"
 )
 
 // format is the version of what hubs and agents say to each other.
 const format = 1
-
-// CheckName refuses what cannot be the name of a remote target.
-func CheckName(name string) error {
-	if name == events.Local {
-		return errors.New(`the name "local" stands for the hub; give the Target another`)
-	}
-	if len(validation.IsDNS1123Subdomain(name)) > 0 {
-		return fmt.Errorf("%q cannot name a Target; use up to 253 lower-case letters, digits, hyphens and dots", name)
-	}
-	return nil
-}
 
 // subjects are those of one target. Its agents hear only what is under
 // PREFIX.agent.TARGET, and the hub hears them only under PREFIX.hub.TARGET.

@@ -100,3 +100,13 @@ func (s *session) newWorker(buckets []uint8) *workers.Worker {
 	local.OwnKind, local.OwnsData = worker.Defines, worker.OwnsData
 	return worker
 }
+
+// NewLoneWorker gives a worker with no Lease, peers or agents, which carries out every command in
+// config.Cluster. It is for tests and benchmarks that need a worker without a [Server].
+func NewLoneWorker(config workers.Config) *workers.Worker {
+	local := &executor.Executor{Cluster: config.Cluster, Redactor: config.Redactor}
+	config.Executor = func(string) workers.Executor { return local }
+	worker := workers.New(config)
+	local.OwnKind = worker.Defines
+	return worker
+}

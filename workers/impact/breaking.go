@@ -1,4 +1,4 @@
-package main
+package impact
 
 import (
 	"context"
@@ -13,8 +13,8 @@ import (
 	"github.com/reckon-dev/reckon/workers/controllers"
 )
 
-// breakingProblems gives the reasons for which the cluster would refuse a bundle's workflows.
-func breakingProblems(ctx context.Context, cluster kube.Cluster, bundle *authoring.Bundle) (document.Problems, error) {
+// Breaking gives the reasons for which the cluster would refuse a bundle's workflows.
+func Breaking(ctx context.Context, cluster kube.Cluster, bundle *authoring.Bundle) (document.Problems, error) {
 	var problems document.Problems
 	for i, revision := range bundle.Revisions {
 		doc := bundle.Sources[i]

@@ -1,0 +1,109 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/client-go/rest"
+
+	"github.com/reckon-dev/reckon/events/bus"
+	"github.com/reckon-dev/reckon/events/store"
+	"github.com/reckon-dev/reckon/internal/bussecrets"
+	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
+	"github.com/reckon-dev/reckon/workers"
+	"github.com/reckon-dev/reckon/workers/telemetry"
+)
+
+// Process is what `reckon serve` and `reckon agent` have in common: each runs in one cluster until
+// it is told to stop, and serves probes and metrics meanwhile.
+type Process struct {
+	Cluster   *rest.Config
+	NATS      bus.Options
+	Store     store.Options
+	Namespace string
+	Version   string
+	Logger    *slog.Logger
+	// Listen is the HOST:PORT of /healthz, /readyz and /metrics, or empty for none.
+	Listen string
+	// Profiling serves Go's profiles there too.
+	Profiling bool
+
+	// These two are set while the process runs.
+	endpoints *telemetry.Endpoints
+	tracing   *telemetry.Tracing
+}
+
+// run serves the probes, the metrics and the traces for as long as work lasts. The end of ctx is a clean end.
+func (p *Process) run(ctx context.Context, metrics prometheus.Gatherer, work func() error) (err error) {
+	p.Logger = telemetry.WithTraceIDs(p.Logger)
+	p.endpoints, err = telemetry.Listen(ctx, p.Listen, metrics)
+	if err != nil {
+		return fmt.Errorf("--listen: %w", err)
+	}
+	defer p.endpoints.Close()
+	if p.Profiling {
+		p.endpoints.AllowProfiling()
+	}
+	p.tracing = telemetry.StartTracing(ctx, p.Version, p.Logger)
+	defer p.tracing.Stop(ctx)
+
+	p.Logger.InfoContext(ctx, "starting", "version", p.Version, "cluster", p.Cluster.Host, "listen", p.endpoints.Address())
+	err = work()
+	if ctx.Err() == nil {
+		return err
+	}
+	p.Logger.InfoContext(ctx, "stopped")
+	return nil
+}
+
+// ServeOptions are the settings that only `reckon serve` has.
+type ServeOptions struct {
+	// Embedded starts a NATS server in the process, if it has a data directory.
+	Embedded bus.EmbedOptions
+	// NATSOnly runs that server and no workflows, so that a backup can be restored to it.
+	NATSOnly    bool
+	Retention   Retention
+	Concurrency int
+}
+
+// Serve connects to NATS, or embeds it, and runs a [Server] until ctx ends.
+func (p *Process) Serve(ctx context.Context, options ServeOptions) error {
+	metrics := telemetry.NewMetrics(p.Version)
+	return p.run(ctx, metrics, func() error {
+		paceCollector()
+		link, err := bus.ConnectOrEmbed(ctx, p.NATS, options.Embedded, p.Store.Prefix, p.Logger)
+		if err != nil {
+			return err
+		}
+		defer link.Close()
+		if options.NATSOnly {
+			return p.awaitRestore(ctx, link.Credentials)
+		}
+		server, err := New(Config{
+			Cluster: p.Cluster, NATS: link.Conn, Store: p.Store, Namespace: p.Namespace, Version: p.Version, Logger: p.Logger,
+			DataDir: options.Embedded.DataDir, Credentials: link.Credentials, Retention: options.Retention,
+			Metrics: metrics, Tracing: p.tracing, Worker: workers.Config{Concurrency: options.Concurrency},
+		})
+		if err != nil {
+			return err
+		}
+		p.endpoints.Watch(server)
+		return server.Run(ctx)
+	})
+}
+
+// awaitRestore takes the cluster's passwords, since a backup is often restored to an empty data directory.
+func (p *Process) awaitRestore(ctx context.Context, credentials *bus.Credentials) error {
+	const why = "no workflows run, because of --nats-only"
+	p.Logger.WarnContext(ctx, why)
+	p.endpoints.Watch(telemetry.Idle(why))
+	cluster, err := kubeclient.New(p.Cluster)
+	if err != nil {
+		return err
+	}
+	bussecrets.Publisher{Cluster: cluster, Namespace: p.Namespace, Credentials: credentials, Logger: p.Logger}.RunWithoutAgents(ctx)
+	<-ctx.Done()
+	return nil
+}
