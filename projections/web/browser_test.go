@@ -20,6 +20,12 @@ var screenshots = flag.String("screenshots", "", "write pictures of every view, 
 
 const patience = time.Minute
 
+// The widths of the screens that the page is tried on.
+const (
+	laptop = 1280
+	phone  = 390
+)
+
 var closeBrowser = func() {}
 
 // browser is shared by the tests, and nil if none is installed.
@@ -50,8 +56,9 @@ func TestMain(m *testing.M) {
 
 // tab is a page under test. An exception in it fails the test.
 type tab struct {
-	t   *testing.T
-	ctx context.Context
+	t     *testing.T
+	ctx   context.Context
+	width int64
 }
 
 func openTab(t *testing.T, url string) *tab {
@@ -64,8 +71,8 @@ func openTab(t *testing.T, url string) *tab {
 		t.Skip("no browser: install chromium or google-chrome to test the page")
 	}
 	ctx, cancel := chromedp.NewContext(shared)
-	p := &tab{t, ctx}
-	p.do(chromedp.EmulateViewport(1440, 900))
+	p := &tab{t: t, ctx: ctx}
+	p.resize(laptop)
 	thrown := chromedp.Events(ctx, runtime.ExceptionThrown)
 	var watcher sync.WaitGroup
 	watcher.Go(func() {
@@ -89,6 +96,18 @@ func (p *tab) do(actions ...chromedp.Action[chromedp.Void]) {
 	if err := chromedp.Do(p.ctx, actions...); err != nil {
 		p.t.Fatal(err)
 	}
+}
+
+func (p *tab) resize(width int64) {
+	p.t.Helper()
+	p.width = width
+	p.do(chromedp.EmulateViewport(width, 800))
+}
+
+// visit goes to an address within the page, as a link does.
+func (p *tab) visit(format string, args ...any) {
+	p.t.Helper()
+	p.until("location.hash = %q", fmt.Sprintf(format, args...))
 }
 
 // until waits for a script to give a true value.
@@ -117,6 +136,28 @@ func (p *tab) shows(count int, selector, text string) {
 	p.until("%s.length === %d", matching(selector, text), count)
 }
 
+// inSight waits until the first element that has the text is on the screen, with nothing over its corners and none of it cut off.
+func (p *tab) inSight(selector, text string) {
+	p.t.Helper()
+	p.until(`(e => {
+		if (!e) return false;
+		const {left, top, right, bottom} = e.getBoundingClientRect();
+		return e.scrollWidth <= e.clientWidth && [[left + 8, top + 4], [right - 8, bottom - 4]].every(at => e.contains(document.elementFromPoint(...at)));
+	})(%s[0])`, matching(selector, text))
+}
+
+// mouseDown presses the button on the first element that has the text, and returns what releases it there.
+func (p *tab) mouseDown(selector, text string) (mouseUp func()) {
+	p.t.Helper()
+	p.inSight(selector, text)
+	middle := "(r => [r.x + r.width / 2, r.y + r.height / 2])(" + matching(selector, text) + "[0].getBoundingClientRect())"
+	at := must(chromedp.Run(p.ctx, chromedp.Evaluate[[2]float64](middle)))
+	p.do(chromedp.MouseEvent(input.DispatchMouseEventTypeMousePressed, at[0], at[1], chromedp.ButtonLeft, chromedp.ClickCount(1)))
+	return func() {
+		p.do(chromedp.MouseEvent(input.DispatchMouseEventTypeMouseReleased, at[0], at[1], chromedp.ButtonLeft, chromedp.ClickCount(1)))
+	}
+}
+
 // enter presses Enter on the first element that has the text.
 func (p *tab) enter(selector, text string) {
 	p.t.Helper()
@@ -140,6 +181,9 @@ func (p *tab) photograph(name string) {
 	p.t.Helper()
 	if *screenshots == "" {
 		return
+	}
+	if p.width == phone {
+		name += "-phone"
 	}
 	for _, theme := range []string{"dark", "light"} {
 		p.until("(document.documentElement.dataset.theme === %q || document.getElementById('theme').click(), scrollTo(0, 0), true)", theme)

@@ -45,6 +45,14 @@ spec:
         - {name: migrate, after: [backup, warm-cache], job: {template: {}}}
         - {name: roll-out, apply: [server], batch: {size: 2}}
         - {name: smoke-test, job: {template: {}}}
+    - name: backup
+      steps:
+        - {name: dump, job: {template: {}}}
+    - name: reindex
+      steps:
+        - {name: rebuild-the-search-index-of-the-catalogue-part-1, job: {template: {}}}
+        - {name: rebuild-the-search-index-of-the-catalogue-part-2, job: {template: {}}}
+        - {name: rebuild-the-search-index-of-the-catalogue-part-3, job: {template: {}}}
 `
 
 func must[T any](value T, err error) T {
@@ -150,6 +158,14 @@ func (s *lifetime) deployed() *lifetime { return s.ready(23*time.Second, "Deploy
 
 func (s *lifetime) asks(pause time.Duration, action events.Action) *lifetime {
 	return s.after(pause, events.RequestSeen{ID: uuid.NewString(), Request: events.Request{Action: action, UID: s.instance.UID, By: "release-team"}})
+}
+
+func (s *lifetime) runs(pause time.Duration, plan string) *lifetime {
+	return s.after(pause, events.RequestSeen{ID: uuid.NewString(), Request: events.Request{Action: "run", Plan: plan, UID: s.instance.UID, By: "on-call"}})
+}
+
+func (s *lifetime) fails(pause time.Duration, text, message string) *lifetime {
+	return s.sees(pause, text, events.Verdict{Failed: true, Message: message})
 }
 
 // stories has an instance in each state. The first is an upgrade that failed in one target, and the second its predecessor.

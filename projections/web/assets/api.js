@@ -1,8 +1,9 @@
 const patience = 60_000;
 
+/** Asks the server. If it refuses, the error has the HTTP status as its code. */
 export async function get(path, query = {}) {
   const response = await fetch(`api/${path}?${new URLSearchParams(query)}`, { signal: AbortSignal.timeout(patience) });
-  if (!response.ok) throw new Error(await response.text());
+  if (!response.ok) throw Object.assign(new Error((await response.text()).trim()), { code: response.status });
   return response.json();
 }
 
@@ -23,11 +24,4 @@ export function serial(work) {
       running = false;
     }
   };
-}
-
-/** Keeps a view's settings in the address, so that it can be shared, without adding to the browser's history. */
-export function remember(path, settings) {
-  const query = new URLSearchParams(Object.entries(settings).filter(([, value]) => value)).toString();
-  const hash = query ? `${path}?${query}` : path;
-  if (hash !== location.hash) history.replaceState(null, '', hash);
 }

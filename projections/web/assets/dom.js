@@ -22,10 +22,21 @@ export function h(selector, attributes = {}, ...children) {
 
 export const svg = (tag, attributes, ...children) => fill(document.createElementNS('http://www.w3.org/2000/svg', tag), attributes, children);
 
-/** Replaces a node's children. The keyboard's focus stays on its element, or goes to the one with the same data-key. */
+/**
+ * Replaces a node's children, without touching those that stay, so that their selected text survives.
+ * The keyboard's focus stays on its element, or goes to the one with the same data-key.
+ */
 export function show(node, ...children) {
   const focused = document.activeElement;
-  node.replaceChildren(...present(children));
+  const wanted = new Set(present(children).map((child) => (child instanceof Node ? child : new Text(child))));
+  for (const child of [...node.childNodes]) {
+    if (!wanted.has(child)) child.remove();
+  }
+  let next = node.firstChild;
+  for (const child of wanted) {
+    if (child === next) next = next.nextSibling;
+    else node.insertBefore(child, next);
+  }
   if (document.activeElement === focused) return;
   const successor = focused.isConnected ? focused : node.querySelector(`[data-key="${CSS.escape(focused.dataset.key)}"]`);
   successor?.focus({ preventScroll: true });
@@ -40,17 +51,46 @@ export function showChanged(node, from, build) {
   drawn.set(node, signature);
 }
 
+/** Makes a function that maps items to elements, and builds only those that it was not given the last time. */
+export function keeping(build) {
+  let kept = new Map();
+  return (items) => {
+    kept = new Map(items.map((item) => {
+      const signature = JSON.stringify(item);
+      return [signature, kept.get(signature) ?? build(item)];
+    }));
+    return [...kept.values()];
+  };
+}
+
+const revealed = new WeakMap();
+
+/** Scrolls a pane, and not the page, to the element with a data-key. It does so once, so the reader can scroll away. */
+export function reveal(pane, key) {
+  const element = pane.querySelector(`[data-key="${CSS.escape(key)}"]`);
+  if (!element || revealed.get(pane) === key) return;
+  revealed.set(pane, key);
+  const [outer, inner] = [pane.getBoundingClientRect(), element.getBoundingClientRect()];
+  if (inner.left < outer.left || inner.right > outer.right) pane.scrollLeft += inner.left - outer.left - (outer.width - inner.width) / 2;
+  if (inner.top < outer.top || inner.bottom > outer.bottom) pane.scrollTop += inner.top - outer.top - (outer.height - inner.height) / 2;
+}
+
 const tones = {
   Ready: 'good', Succeeded: 'good', Deployed: 'good',
   Reconciling: 'busy', Running: 'busy',
   Deleting: 'pending', Suspended: 'pending', Parked: 'pending', Unreachable: 'pending',
   Stalled: 'bad', Degraded: 'bad', Failed: 'bad',
+  Approval: 'pending',
 };
 
 /** An instance that needs attention is not shown as good, although it is Ready. */
 export const tone = (phase, attention) => (phase === 'Ready' && attention ? 'pending' : tones[phase] ?? 'idle');
 
 export const badge = (phase, attention) => h(`span.badge.${tone(phase, attention)}`, {}, phase);
+
+/** Is the state, and then each reason that needs attention, as kubectl shows them. */
+export const standingBadges = ({ state, attention }) =>
+  h('span.badges', {}, badge(state, attention), attention?.map((reason) => h(`span.badge.${tones[reason] ?? 'bad'}`, {}, reason)));
 
 export const progress = (percent, phase, attention) =>
   h(`span.progress.${tone(phase, attention)}`, { 'aria-hidden': 'true' }, h('span', { style: { width: `${percent}%` } }));

@@ -1,26 +1,27 @@
 // The events of a history, each of which opens to what was stored and what it changed.
 
 import { get } from './api.js';
-import { clock, count, h, show, showChanged } from './dom.js';
+import { clock, count, h, keeping, show, showChanged } from './dom.js';
 
 const atATime = 100;
 
-export function eventList(path, choose) {
+export function eventList(path, chosen, choose) {
   let lines = [];
   let position = 0;
-  let chosen = {};
   let limit = atATime;
   // Elements are kept, so that an event stays open while others arrive.
-  const made = new Map();
+  const elements = keeping((line) => event(line, path, choose));
 
-  const search = h('input', { type: 'search', 'aria-label': 'Filter events', placeholder: 'Filter events  ( / )', oninput: draw });
-  const everything = h('input', { type: 'checkbox', onchange: draw });
+  const search = h('input', {
+    type: 'search', value: chosen.q, 'aria-label': 'Filter events', placeholder: 'Filter events  ( / )', oninput: () => choose({ q: search.value }),
+  });
+  const everything = h('input', { type: 'checkbox', checked: chosen.all, onchange: () => choose({ all: everything.checked }) });
   const scope = h('span');
   const list = h('div.events');
 
   function draw() {
-    const words = search.value.toLowerCase().split(/\s+/);
-    const matched = lines.filter((line) => line.position <= position && (everything.checked || !line.detail)
+    const words = chosen.q.toLowerCase().split(/\s+/);
+    const matched = lines.filter((line) => line.position <= position && (chosen.all || !line.detail)
       && (!chosen.run || line.run === chosen.run) && (!chosen.step || line.step === chosen.step)
       && words.every((word) => `${line.text} ${line.type}`.toLowerCase().includes(word)));
     const shown = matched.slice(-limit).reverse();
@@ -28,8 +29,8 @@ export function eventList(path, choose) {
       limit += atATime;
       draw();
     };
-    showChanged(list, [shown.map(keyOf), matched.length], () => [
-      shown.map((line) => made.get(keyOf(line)) ?? made.set(keyOf(line), event(line, path, choose)).get(keyOf(line))),
+    showChanged(list, [shown, matched.length], () => [
+      elements(shown),
       matched.length === 0 && h('p.faint', {}, 'No event matches.'),
       matched.length > limit && h('button', { type: 'button', 'data-key': 'more', onclick: more }, `Show earlier events (${count(matched.length - limit)})`),
     ]);
@@ -41,7 +42,7 @@ export function eventList(path, choose) {
   return {
     node: [h('div.toolbar', {}, search, scope, h('label', {}, everything, 'Show bookkeeping')), list],
     update(...latest) {
-      [lines, position, chosen] = latest;
+      [lines, position] = latest;
       draw();
     },
   };

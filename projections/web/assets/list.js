@@ -1,7 +1,8 @@
 // The list of instances. The server filters and pages it, so its size makes no difference here.
 
-import { get, remember } from './api.js';
-import { age, badge, count, h, pageOf, progress, showChanged, tone } from './dom.js';
+import { remember } from './address.js';
+import { get } from './api.js';
+import { age, count, h, keeping, pageOf, progress, showChanged, standingBadges, tone } from './dom.js';
 
 export function listView(settings, refresh) {
   document.title = 'Instances · Reckon';
@@ -25,10 +26,15 @@ export function listView(settings, refresh) {
   }, state || 'All', h('b', {}, count(number)));
 
   const turn = (label, page, list) => h('button', {
-    type: 'button', 'data-key': label, disabled: page < 1 || page > list.pages, onclick: () => choose({ page }),
+    type: 'button', 'data-key': label, disabled: page < 1 || page > list.pages,
+    onclick: () => {
+      choose({ page });
+      scrollTo(0, 0);
+    },
   }, label);
 
-  let loaded;
+  const elements = keeping(row);
+  let loaded, list;
   return {
     node: [
       h('h1', {}, 'Instances'),
@@ -37,18 +43,21 @@ export function listView(settings, refresh) {
       footer,
     ],
 
-    async load(status) {
+    async read(status) {
       const wanted = JSON.stringify([status.version, status.loading, chosen]);
       if (wanted === loaded) return;
-      const list = await get('instances', chosen);
+      list = await get('instances', chosen);
       loaded = wanted;
+    },
+
+    draw(status) {
       showChanged(states, [list.tallies, chosen.state], () => [
         chip('', list.tallies.reduce((sum, tally) => sum + tally.count, 0)),
         list.tallies.map((tally) => chip(tally.state, tally.count)),
       ]);
       const nothing = emptyText(list, status);
-      showChanged(rows, [list.rows, nothing], () => (nothing ? h('tr', {}, h('td.empty', { colspan: headings.length }, nothing)) : list.rows.map(row)));
-      showChanged(footer, [list.matched, list.total, list.page], () => [
+      showChanged(rows, [list.rows, nothing], () => (nothing ? h('tr', {}, h('td.empty', { colspan: headings.length }, nothing)) : elements(list.rows)));
+      showChanged(footer, [list.matched, list.total, list.page, list.pages], () => [
         h('span', { role: 'status' }, `${count(list.matched)} of ${count(list.total)}`),
         list.pages > 1 && [turn('Previous', list.page - 1, list), `Page ${list.page} of ${count(list.pages)}`, turn('Next', list.page + 1, list)],
       ]);
@@ -77,8 +86,8 @@ function row({ id, instance, state, attention, message, plan, percent, changed }
     h('td', {}, h('a', { href: pageOf(id), 'data-key': id.incarnation, title: `workflow ${instance.workflow}` },
       h('span.faint', {}, `${instance.kind}/`), h('b', {}, instance.name))),
     h('td', {}, instance.namespace),
-    h('td', {}, badge(state, attention)),
+    h('td', {}, standingBadges({ state, attention })),
     h('td', {}, plan && h('div.planned', {}, h('span', {}, plan), progress(percent, state, attention), h('span.faint', {}, `${percent}%`))),
-    h('td.faint', {}, h('div.clipped', { title: message }, message)),
+    h('td.message', {}, message),
     h('td.faint', {}, age(changed)));
 }

@@ -1,65 +1,88 @@
 // Routing, the theme, and the poll that keeps a view live.
 
+import { arrive, leave } from './address.js';
 import { get, serial } from './api.js';
-import { date, h, show, showChanged, tick } from './dom.js';
+import { showBanner } from './banner.js';
+import { h, show, tick } from './dom.js';
 import { instanceView } from './instance.js';
 import { listView } from './list.js';
+import { released } from './press.js';
 
 const pollEvery = 1000;
+// An answer that takes longer is still waited for, but the page no longer calls itself live.
+const overdueAfter = 3000;
 const main = document.querySelector('main');
 
-let view;
+// The view that is shown, and how reading it goes.
+let page;
 let status = { loading: true, now: new Date() };
-let unreachable = false;
-let failure = '';
+let contact = '';
 
-const refresh = serial(async () => {
-  const asked = view;
-  try {
-    await asked.load(status, () => asked === view);
-    failure = '';
-  } catch (error) {
-    failure = asked === view && !status.loading ? error.message : '';
-  }
-  showStatus();
-});
-
-function showStatus() {
-  const warnings = unreachable ? ['Reckon does not answer, so this page may be out of date. Is reckon ui still running?'] : [
-    status.noWorker && 'No worker is running, so nothing will change and this page may be out of date. Start reckon serve.',
-    status.problem,
-    failure,
-  ];
-  showChanged(document.getElementById('warnings'), warnings, () => warnings.map((text) => text && h('p.warning', {}, text)));
-
-  let source = ['good', 'Live'];
-  if (status.file) source = ['idle', `${status.file}, exported ${date(status.now)}`];
-  else if (unreachable || status.problem) source = ['bad', 'Not live'];
-  else if (status.loading) source = ['busy', 'Reading histories…'];
-  showChanged(document.getElementById('source'), source, () => h(`span.badge.${source[0]}`, {}, source[1]));
+async function showStatus() {
+  await released();
+  showBanner(status, contact, page);
+  // What is shown came from a server that has gone, and would be taken for the new one's.
+  main.hidden = contact === 'replaced';
   tick(status.now);
+}
+
+async function load(own) {
+  const asked = status;
+  const timer = setTimeout(() => {
+    own.slow = true;
+    showStatus();
+  }, overdueAfter);
+  const failure = await own.view.read(asked).then(() => undefined, (error) => error);
+  clearTimeout(timer);
+  await released();
+  if (own !== page) return;
+  Object.assign(own, { slow: false, failure: asked.loading ? undefined : failure });
+  if (!failure) own.view.draw(status);
+  await showStatus();
+  if (failure || asked.loading) return;
+  own.goBack?.();
+  own.goBack = undefined;
 }
 
 async function poll() {
   if (!document.hidden) {
+    const timer = setTimeout(() => {
+      contact = 'silent';
+      showStatus();
+    }, overdueAfter);
     try {
       status = await get('status');
-      unreachable = false;
-      refresh();
-    } catch {
-      unreachable = true;
+      contact = '';
+      page.refresh();
+    } catch (error) {
+      contact = error.code === 403 ? 'replaced' : 'silent';
     }
+    clearTimeout(timer);
     showStatus();
   }
   setTimeout(poll, pollEvery);
 }
 
-function route() {
-  const [, key, incarnation, query] = location.hash.match(/^#\/([0-9a-f]+)?(?:\/([0-9a-f-]+))?(?:\?(.*))?$/) ?? [];
+function viewOf(hash, refresh) {
+  const [known, key, incarnation, query] = hash.match(/^#?\/?(?:([0-9a-f]+)(?:\/([^/?]+))?\/?)?(?:\?(.*))?$/) ?? [];
   const settings = new URLSearchParams(query);
-  view = key ? instanceView(key, incarnation, settings, refresh) : listView(settings, refresh);
-  failure = '';
-  show(main, view.node);
+  const mistaken = ['at', 'run', 'page'].find((name) => !/^\d{0,9}$/.test(settings.get(name) ?? ''));
+  if (known === undefined) return mistakeView('There is nothing at this address. It may have been cut short or mistyped.');
+  if (mistaken) return mistakeView(`In this address, ${mistaken} is ${settings.get(mistaken)}; it must be a whole number.`);
+  return key ? instanceView(key, incarnation ?? settings.get('uid'), settings, refresh) : listView(settings, refresh);
+}
+
+function mistakeView(text) {
+  document.title = 'Reckon';
+  return { node: [h('nav', {}, h('a', { href: '#/' }, '← Instances')), h('p.warning', {}, text)], async read() {}, draw() {}, press() {} };
+}
+
+function route() {
+  // Each view reads by itself, so one that hangs does not hold up the next.
+  const own = { refresh: serial(() => load(own)), goBack: arrive() };
+  own.view = viewOf(location.hash, own.refresh);
+  page = own;
+  show(main, own.view.node);
 }
 
 function setTheme(theme) {
@@ -75,12 +98,15 @@ document.getElementById('theme').addEventListener('click', () => {
   chooseTheme();
 });
 
-addEventListener('hashchange', () => {
+addEventListener('hashchange', (event) => {
+  leave(event.oldURL);
   route();
   main.focus({ preventScroll: true });
   scrollTo(0, 0);
-  refresh();
+  page.refresh();
 });
+
+addEventListener('pagehide', () => leave(location.href));
 
 addEventListener('keydown', (event) => {
   // Many layouts need Alt, or Ctrl with Alt, to type a bracket.
@@ -89,7 +115,7 @@ addEventListener('keydown', (event) => {
     event.preventDefault();
     main.querySelector('input[type=search]')?.focus();
   } else {
-    view.press(event);
+    page.view.press(event);
   }
 });
 

@@ -1,6 +1,6 @@
 // The smaller parts of an instance's page.
 
-import { age, badge, count, date, duration, h, nameOf, pageOf, progress, tone } from './dom.js';
+import { age, badge, count, date, duration, h, nameOf, pageOf, progress, standingBadges, tone } from './dom.js';
 
 const maxObjects = 200;
 // With more targets than this, each is a small tile, and only those in trouble are spelled out.
@@ -23,16 +23,21 @@ function below({ lines, causes, advice, next }) {
   ];
 }
 
-export function targetGrid(targets) {
-  const tallies = Map.groupBy(targets, ({ phase }) => phase);
+export function targetGrid(targets, objects) {
+  const readyIn = Map.groupBy(objects.filter(({ ready }) => ready), ({ object }) => object.target);
+  const readyOf = ({ name }) => readyIn.get(name)?.length ?? 0;
+  // A target is Pending until the change reaches it, however well it is.
+  const wordOf = (target) => (target.phase === 'Pending' && readyOf(target) > 0 && readyOf(target) === target.resources.total ? 'Not yet changed' : target.phase);
+  const tallies = Map.groupBy(targets, wordOf);
   const small = targets.length > maxLargeTiles;
   const troubled = targets.filter(({ phase }) => phase === 'Failed' || phase === 'Unreachable');
-  const tile = ({ name, phase, resources, message }) => {
-    const words = [name, phase, message].filter(Boolean).join(': ');
+  const tile = (target) => {
+    const { name, phase, resources, message } = target;
+    const words = [name, wordOf(target), message].filter(Boolean).join(': ');
     if (small) return h(`li.${tone(phase)}`, { title: words, 'aria-label': words });
     if (phase === 'Deleting') return h(`li.${tone(phase)}`, { title: words }, h('b', {}, name), h('span', {}, `${phase} · ${resources.total} left`));
-    return h(`li.${tone(phase)}`, { title: words }, h('b', {}, name), h('span', {}, `${phase} · ${resources.done}/${resources.total}`),
-      progress(resources.total ? (100 * resources.done) / resources.total : 0, phase));
+    return h(`li.${tone(phase)}`, { title: words }, h('b', {}, name), h('span', {}, wordOf(target)), h('span', {}, `${readyOf(target)} of ${resources.total} ready`),
+      progress(resources.total ? (100 * readyOf(target)) / resources.total : 0, phase));
   };
   return [
     h('p.faint', {}, [...tallies].map(([phase, some]) => `${count(some.length)} ${phase.toLowerCase()}`).join(' · ')),
@@ -41,16 +46,22 @@ export function targetGrid(targets) {
   ];
 }
 
-export function objectList(objects) {
+/** Unwell means that what is not ready has been, and is not merely on its way. */
+export function objectList(objects, unwell) {
   if (objects.length === 0) return h('p.faint', {}, 'None.');
-  const toneOf = ({ ready, outcome }) => ({ failed: 'bad', deleted: 'idle', kept: 'idle', pending: 'idle', deleting: 'pending' })[outcome] ?? (ready ? 'good' : 'busy');
+  // An object's outcome is pending until the change reaches it, which says nothing of its health.
+  const word = ({ ready, outcome, reason }) => {
+    if (ready) return 'ready';
+    return ['failed', 'deleted', 'kept', 'deleting'].includes(outcome) || (outcome === 'pending' && reason !== 'NotReady') ? outcome : 'not ready';
+  };
+  const toneOf = (result) => ({ ready: 'good', 'not ready': unwell ? 'bad' : 'busy', failed: 'bad', deleting: 'pending' })[word(result)] ?? 'idle';
   const order = ['bad', 'pending', 'busy', 'idle', 'good'];
   const shown = objects.toSorted((a, b) => order.indexOf(toneOf(a)) - order.indexOf(toneOf(b))).slice(0, maxObjects);
-  const word = (result) => ({ good: 'ready', busy: 'not ready' })[toneOf(result)] ?? result.outcome;
   return [
     h('ul.rows', {}, shown.map((result) => h('li', {},
       h('span', {}, nameOf(result.object), result.object.target !== 'local' && [' ', h('span.faint.place', {}, `on ${result.object.target}`)]),
       h(`span.badge.${toneOf(result)}`, { title: result.outcome }, word(result)),
+      result.ready && result.outcome === 'pending' && h('p', {}, 'not yet changed'),
       !result.ready && result.message && h('p', {}, result.message)))),
     objects.length > shown.length && h('p.faint', {}, `and ${count(objects.length - shown.length)} more; reckon status lists them all`),
   ];
@@ -60,8 +71,8 @@ export function incarnationList(rows, own) {
   return h('ul.rows', {}, rows.map(({ id, instance, state, attention, born }) => {
     const label = h('code', {}, instance.uid.slice(0, 8));
     return h('li', {},
-      id.incarnation === own.id.incarnation ? h('span', { 'aria-current': 'page' }, label, ' this one') : h('a', { href: pageOf(id), 'data-key': id.incarnation }, label),
-      badge(state, attention),
+      id.incarnation === own?.id.incarnation ? h('span', { 'aria-current': 'page' }, label, ' this one') : h('a', { href: pageOf(id), 'data-key': id.incarnation }, label),
+      standingBadges({ state, attention }),
       h('p', {}, `${date(born)} · workflow ${instance.workflow}`));
   }));
 }

@@ -1,12 +1,50 @@
-// A run's plan as a graph, and the timeline of all runs.
+// How runs and their steps stand, and the timeline of all runs.
 
-import { badge, date, duration, h, svg, tone } from './dom.js';
+import { badge, date, duration, h, tone } from './dom.js';
 
-const box = { width: 140, height: 52, across: 36, down: 14 };
-const marks = { Succeeded: '✓', Failed: '✕', Running: '●', Skipped: '–' };
+const unfinished = ({ phase }) => phase === 'Running' || phase === 'Parked';
+
+// The engine leaves a step as it was when its run stopped, and keeps the time of an end that a retry has undone.
+const stepPhases = {
+  Parked: { Running: 'Parked' },
+  Failed: { Running: 'Interrupted' },
+  Superseded: { Running: 'Interrupted', Pending: 'Not run' },
+};
+
+/** Gives a moment's runs, with what each step is really doing. */
+export function runsOf(moment) {
+  return (moment.runs ?? []).map((run) => ({
+    ...run,
+    ended: unfinished(run) ? undefined : run.ended,
+    steps: (run.steps ?? []).map((step) => ({
+      ...step, phase: stepPhases[run.phase]?.[step.phase] ?? step.phase, ended: unfinished(step) ? undefined : step.ended,
+    })),
+  }));
+}
+
+/** Is the active run; or else one that waits for its turn, one whose failure still counts, or the last to be active. */
+export function currentRun(runs, summary) {
+  return runs.find(({ phase }) => phase === 'Running') ?? runs.findLast(unfinished)
+    ?? runs.find(({ number }) => summary.failures?.some(({ run }) => run === number))
+    ?? runs.find(({ number }) => number === summary.run) ?? runs.at(-1);
+}
+
+export function currentStep({ steps }) {
+  return ['Failed', 'Running', 'Parked', 'Interrupted'].map((phase) => steps.find((step) => step.phase === phase)).find(Boolean);
+}
+
+export function runCaption(run) {
+  const steps = run.steps.filter(({ name }) => !name.startsWith('('));
+  const done = steps.filter(({ phase }) => phase === 'Succeeded' || phase === 'Skipped');
+  return [
+    h('span', {}, h('b', {}, run.plan),
+      h('span.faint', {}, ` · run ${run.number}`, run.cause && ` · ${run.cause}`, done.length > 0 && ` · ${done.length} of ${steps.length} steps`)),
+    badge(run.phase),
+  ];
+}
 
 // Choosing a step, or choosing it again, turns the filter on the events on or off.
-const stepButton = (run, step, chosen, choose) => {
+export const stepButton = (run, step, chosen, choose) => {
   const pressed = chosen.run === run.number && chosen.step === step.name;
   return {
     type: 'button', 'data-key': `${run.number} ${step.name}`, 'aria-pressed': String(pressed),
@@ -14,50 +52,6 @@ const stepButton = (run, step, chosen, choose) => {
     onclick: () => choose(pressed ? { step: '' } : { run: run.number, step: step.name }),
   };
 };
-
-/** Puts each step one column after the last that it waits for, and leaves out the waits that others imply. */
-function layOut(steps) {
-  const nodes = new Map(steps.map((step) => [step.name, { step }]));
-  const columns = [];
-  const place = (node) => {
-    if (node.earlier) return node;
-    node.earlier = new Set();
-    const after = (node.step.after ?? []).filter((name) => nodes.has(name)).map((name) => place(nodes.get(name)));
-    after.forEach((other) => [other, ...other.earlier].forEach((one) => node.earlier.add(one)));
-    node.after = after.filter((one) => !after.some((other) => other.earlier.has(one)));
-    node.column = Math.max(-1, ...after.map((other) => other.column ?? -1)) + 1;
-    (columns[node.column] ??= []).push(node);
-    return node;
-  };
-  nodes.forEach(place);
-  const tallest = Math.max(...columns.map((column) => column.length));
-  for (const column of columns) {
-    column.forEach((node, row) => {
-      node.x = node.column * (box.width + box.across);
-      node.y = (row + (tallest - column.length) / 2) * (box.height + box.down);
-    });
-  }
-  return { nodes: columns.flat(), width: columns.length * (box.width + box.across) - box.across, height: tallest * (box.height + box.down) - box.down };
-}
-
-export function planGraph(run, chosen, choose) {
-  if (!run) return h('p.faint', {}, 'No run has started.');
-  const caption = h('p', {}, h('b', {}, run.plan), h('span.faint', {}, ` · run ${run.number}`, run.cause && ` · ${run.cause}`));
-  if (!run.steps) return caption;
-  const { nodes, width, height } = layOut(run.steps);
-  const edge = (from, to) => {
-    const [x1, y1, x2, y2] = [from.x + box.width, from.y + box.height / 2, to.x, to.y + box.height / 2];
-    const bend = x2 - box.across / 2;
-    return svg('path', { class: tone(from.step.phase), d: `M${x1} ${y1}H${x2 - box.across}C${bend} ${y1} ${bend - 6} ${y2} ${x2 - 2} ${y2}m-5 -4l5 4l-5 4` });
-  };
-  const size = (across, down) => ({ width: `${across}px`, height: `${down}px` });
-  return [caption, h('div.graph', { style: size(width, height) },
-    svg('svg', { width, height, 'aria-hidden': 'true' }, nodes.map((node) => node.after.map((from) => edge(from, node)))),
-    nodes.map(({ step, x, y }) => h(`button.node.${tone(step.phase)}`,
-      { ...stepButton(run, step, chosen, choose), style: { left: `${x}px`, top: `${y}px`, ...size(box.width, box.height) } },
-      h('b', {}, h('i', { 'aria-hidden': 'true' }, marks[step.phase] ?? '○'), step.name),
-      h('span', {}, step.phase === 'Succeeded' || step.phase === 'Pending' ? step.verb || 'built in' : step.phase.toLowerCase(), step.attempt > 1 && ` · try ${step.attempt}`))))];
-}
 
 /** Lists the runs, the newest first, with a bar for each step of the one that is shown. */
 export function timeline(runs, shown, now, chosen, choose) {
@@ -69,7 +63,7 @@ export function timeline(runs, shown, now, chosen, choose) {
     },
     h('span', {}, h('b', {}, `Run ${run.number} · ${run.plan}`), h('span.faint', {}, ` ${run.cause}`)),
     badge(run.phase), h('time', { datetime: run.started }, date(run.started)), h('span.length', {}, duration(run.started, run.ended ?? now))),
-    run === shown && run.steps?.map((step) => stepBar(run, step, run.ended ?? now, stepButton(run, step, chosen, choose))))));
+    run === shown && run.steps.map((step) => stepBar(run, step, run.ended ?? now, stepButton(run, step, chosen, choose))))));
 }
 
 function stepBar(run, step, end, button) {
