@@ -131,7 +131,7 @@ func (w *Worker) RecheckWorkflows() {
 
 func (w *Worker) workflows() *controllers.Workflows {
 	return &controllers.Workflows{
-		Cluster: w.config.Cluster, Revisions: w.config.Log, Compile: w.config.Compile, Schemas: w.config.Schemas,
+		Cluster: w.config.Cluster, Revisions: w.config.Log, Compile: w.config.Compile, Load: w.config.Load, Schemas: w.config.Schemas,
 		WatchProblem: w.config.WatchProblem, Busy: w.busy, Now: w.config.Now,
 		Watched: func(watch events.Watch) (compared bool) {
 			w.locked(func() { compared = w.world.Compared(watch) })

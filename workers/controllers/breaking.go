@@ -187,6 +187,6 @@ func (w *Workflows) currentRevision(ctx context.Context, status *workflowStatus)
 	if errors.Is(err, events.ErrNotStored) {
 		return nil, nil
 	}
-	revision, loadErr := workflow.Load(data)
+	revision, loadErr := w.load(data)
 	return revision, cmp.Or(err, loadErr)
 }

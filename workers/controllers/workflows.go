@@ -41,6 +41,8 @@ type Workflows struct {
 	Revisions Revisions
 	// Compile is [workflow.Compile] if it is nil.
 	Compile func(document.Document, workflow.Schemas) (*workflow.Revision, document.Problems)
+	// Load is [workflow.Load] if it is nil.
+	Load func(data []byte) (*workflow.Revision, error)
 	// Schemas gives the cluster's schemas of these kinds, less any that cannot be had. It may be nil.
 	Schemas func(ctx context.Context, kinds []workflow.Kind) workflow.Schemas
 	// Watched reports whether a watch has been compared with the cluster.
@@ -166,6 +168,13 @@ func (w *Workflows) compile(ctx context.Context, object kube.Object, status *wor
 	return nil, workflowStalled("Invalid", "%v (and %d more in status.problems)", mistakes[0], len(mistakes)-1)
 }
 
+func (w *Workflows) load(data []byte) (*workflow.Revision, error) {
+	if w.Load == nil {
+		return workflow.Load(data)
+	}
+	return w.Load(data)
+}
+
 // promote makes a revision the one that instances run.
 func (w *Workflows) promote(ctx context.Context, object kube.Object, revision *workflow.Revision, status *workflowStatus) error {
 	kind, crd, err := kindManagedBy(revision)
@@ -222,7 +231,7 @@ func (w *Workflows) keepLastGood(ctx context.Context, object kube.Object, status
 	if err != nil || obstacle.condition != "Stalled" {
 		return err
 	}
-	revision, err := workflow.Load(status.KeptRevision)
+	revision, err := w.load(status.KeptRevision)
 	if err != nil {
 		return fmt.Errorf("loading revision %s: %w", status.Revision, err)
 	}

@@ -39,7 +39,7 @@ type definition struct {
 }
 
 func definitionOf(manifest map[string]any) (definition, error) {
-	raw, err := json.Marshal(manifest)
+	raw, err := kube.Marshal(manifest)
 	if err != nil {
 		return definition{}, err
 	}
@@ -47,7 +47,7 @@ func definitionOf(manifest map[string]any) (definition, error) {
 }
 
 func parseDefinition(raw []byte) (crd definition, err error) {
-	err = json.Unmarshal(raw, &crd)
+	err = kube.Unmarshal(raw, &crd)
 	return crd, err
 }
 
@@ -89,7 +89,7 @@ func (i installation) attempt(ctx context.Context) error {
 }
 
 func (i installation) write(ctx context.Context, object kube.Object) (kube.Object, error) {
-	encoded, err := json.Marshal(i.wanted.Spec)
+	encoded, err := kube.Marshal(i.wanted.Spec)
 	if err != nil {
 		return kube.Object{}, err
 	}

@@ -58,12 +58,9 @@ func (m managedKind) String() string {
 func RevisionOf(workflow kube.Object) string { return workflowStatusOf(workflow).Revision }
 
 // workflowStatusOf passes over a field that it cannot read, which the next write of the status replaces.
-func workflowStatusOf(workflow kube.Object) workflowStatus {
-	var object struct {
-		Status workflowStatus `json:"status"`
-	}
-	_ = json.Unmarshal(workflow.Raw, &object)
-	return object.Status
+func workflowStatusOf(workflow kube.Object) (status workflowStatus) {
+	_ = json.Unmarshal(workflow.Member("status"), &status)
+	return status
 }
 
 // standing is how a Workflow is doing. As an error, it is why a revision cannot be used.

@@ -3,6 +3,7 @@ package model
 import (
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/reckon-dev/reckon/internal/kube"
 )
@@ -49,7 +50,8 @@ var builtIn = map[string][3]string{
 	"storage.k8s.io":               {"v1", "", "StorageClass"},
 }
 
-func builtInKinds() map[groupKind]served {
+// builtInKinds is shared, and never changed.
+var builtInKinds = sync.OnceValue(func() map[groupKind]served {
 	kinds := map[groupKind]served{}
 	for group, entry := range builtIn {
 		for scope, names := range entry[1:] {
@@ -59,7 +61,7 @@ func builtInKinds() map[groupKind]served {
 		}
 	}
 	return kinds
-}
+})
 
 func resourceOf(kind kube.Kind, namespaced bool) kube.Resource {
 	return kube.Resource{Kind: kind, Plural: strings.ToLower(kind.Kind) + "s", Namespaced: namespaced}

@@ -15,21 +15,13 @@ type manager struct {
 func managedFields(managers []manager) []any {
 	entries := make([]any, len(managers))
 	for i, m := range managers {
-		entries[i] = map[string]any{"manager": m.Name, "operation": m.Operation, "time": m.Time, "fieldsV1": m.Fields.tree()}
+		entries[i] = map[string]any{"manager": m.Name, "operation": m.Operation, "time": m.Time, "fieldsV1": m.Fields}
 	}
 	return entries
 }
 
 // fieldSet is a tree of paths in the notation of managedFields. Sets are shared, and never changed.
 type fieldSet map[string]fieldSet
-
-func (s fieldSet) tree() map[string]any {
-	tree := make(map[string]any, len(s))
-	for element, below := range s {
-		tree[element] = below.tree()
-	}
-	return tree
-}
 
 // mergesByItem is true of the two lists whose items have owners of their own.
 func mergesByItem(element string) bool {

@@ -44,7 +44,7 @@ func (o *Object) Raw() []byte {
 			tree["metadata"] = maps.Clone(Map(tree, "metadata"))
 			Map(tree, "metadata")["managedFields"] = managedFields(o.managers)
 		}
-		o.raw, _ = kube.Marshal(tree) // It came from JSON.
+		o.raw = marshal(tree)
 	}
 	return o.raw
 }
@@ -62,7 +62,7 @@ func (o *Object) answer(metadataOnly bool) kube.Object {
 	if !metadataOnly {
 		return kube.Object{Raw: o.Raw(), Metadata: metadata}
 	}
-	raw, _ := kube.Marshal(map[string]any{"apiVersion": o.Tree["apiVersion"], "kind": o.Tree["kind"], "metadata": o.Tree["metadata"]})
+	raw := marshal(map[string]any{"apiVersion": o.Tree["apiVersion"], "kind": o.Tree["kind"], "metadata": o.Tree["metadata"]})
 	return kube.Object{Raw: raw, Metadata: metadata}
 }
 

@@ -4,12 +4,10 @@ import (
 	"context"
 	"flag"
 	"fmt"
-	"maps"
 	"os"
 	"os/signal"
 	"runtime"
 	"runtime/debug"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -17,8 +15,8 @@ import (
 	"github.com/reckon-dev/reckon/workers/sim"
 )
 
-// listed is how many failures of each guarantee the summary shows.
-const listed = 20
+// gcPercent spends about 250 MB on fewer collections, which is more than `reckon test` may.
+const gcPercent = 2500
 
 func main() {
 	options := sim.SoakOptions{}
@@ -33,7 +31,7 @@ func main() {
 		fmt.Fprintln(os.Stderr, "soak takes only flags, and -from and -seeds must be at least 1; see -help")
 		os.Exit(2)
 	}
-	debug.SetGCPercent(sim.GCPercent)
+	debug.SetGCPercent(gcPercent)
 
 	var passed bool
 	if *explain != 0 {
@@ -56,17 +54,7 @@ func soak(options sim.SoakOptions, until string) (passed bool) {
 	began := time.Now()
 	report := sim.Soak(ctx, options)
 
-	byGuarantee := map[string][]sim.Failure{}
-	for _, failure := range report.Failures {
-		byGuarantee[failure.Guarantee] = append(byGuarantee[failure.Guarantee], failure)
-	}
-	for _, guarantee := range slices.Sorted(maps.Keys(byGuarantee)) {
-		failures := byGuarantee[guarantee]
-		fmt.Printf("%s: %d\n", guarantee, len(failures))
-		for _, failure := range failures[:min(len(failures), listed)] {
-			fmt.Printf("  %d: %s\n", failure.Seed, firstLine(failure.Message))
-		}
-	}
+	fmt.Print(summary(report.Failures))
 	fmt.Printf("%d seeds from %d on %d Workflows, with %d user actions and %d faults, in %s: %d failed\n",
 		report.Seeds, options.FirstSeed, report.Workflows, sum(report.Actions), sum(report.Faults), time.Since(began).Round(time.Second), len(report.Failures))
 	return len(report.Failures) == 0 && report.Seeds == options.Seeds
