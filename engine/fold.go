@@ -22,6 +22,11 @@ func Fold(state *State, record events.Record) error {
 		return restore(state, record)
 	}
 	previous := state.Position
+	for _, fact := range record.Facts {
+		if found, ok := fact.(events.CheckpointFound); ok && found.Follows != 0 && found.Follows != previous {
+			return errGap(record, previous)
+		}
+	}
 	f := folder{State: state, trace: record.Trace, format1: record.Format == 1}
 	state.Position, state.Record, state.Time = previous+1, record.ID, record.Time
 	for _, list := range []events.List{record.Facts, record.Decisions} {
@@ -31,9 +36,13 @@ func Fold(state *State, record events.Record) error {
 	}
 	// A recovery moves the position on, so that alone does not show that the beginning is there.
 	if state.Position != record.Position || state.Instance.UID == "" {
-		return fmt.Errorf("record %d follows record %d: part of the history is missing", record.Position, previous)
+		return errGap(record, previous)
 	}
 	return nil
+}
+
+func errGap(record events.Record, previous int64) error {
+	return fmt.Errorf("record %d follows record %d: part of the history is missing", record.Position, previous)
 }
 
 // Snapshot returns a record from which a history can be read without those before it.

@@ -159,4 +159,6 @@ type RequestSeen struct {
 type CheckpointFound struct {
 	event
 	Checkpoint Checkpoint `json:"checkpoint"`
+	// Follows is the position of the record before this one, whose own jumps ahead and so cannot show a gap. Format 1 lacks it.
+	Follows int64 `json:"follows,omitempty"`
 }

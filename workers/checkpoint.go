@@ -72,7 +72,7 @@ func (l *look) learnCheckpoint(ctx context.Context, turn *engine.Turn) error {
 	case err != nil:
 		return err
 	case stored != nil && turn.Lacks(*stored):
-		turn.Learn(events.CheckpointFound{Checkpoint: withOutcomes(*stored, l.object, revision.Attached)})
+		turn.Learn(events.CheckpointFound{Checkpoint: withOutcomes(*stored, l.object, revision.Attached), Follows: l.inc.state.Position})
 		l.listChildren = true
 	case l.inc.state.Position == 0 && l.object.Terminating() && l.object.HasFinalizer(controllers.FinalizerFor(revision)):
 		// The finalizer is all that shows of a history that was lost before its first checkpoint.
