@@ -103,7 +103,14 @@ func indexLength(spec any) int {
 
 // awaitEarlierJobs keeps what follows a Job from overlapping it, as a rollback would after a timeout.
 func (t *Turn) awaitEarlierJobs() progress {
-	if left := t.Objects.jobsWhere(t.leftRunning); len(left) > 0 {
+	left := t.Objects.jobsWhere(t.leftRunning)
+	for _, entry := range left {
+		// No step's timeout would end such a Job, and it would be waited for without end.
+		if entry.RunsUnattended() && entry.Sight.Verdict.Unstarted && entry.Sight.Verdict.Cause != "" && entry.mayStop() {
+			t.stopJob(entry)
+		}
+	}
+	if len(left) > 0 {
 		return wait(events.ReasonTerminating, "waiting for Job %s of an earlier attempt to stop", left[0].Object.Name).about(left[0].Object)
 	}
 	return progress{}
