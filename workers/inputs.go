@@ -120,6 +120,9 @@ func (l *look) gatherInputs(ctx context.Context, turn *engine.Turn, revision *wo
 	size := 0
 	for _, use := range revision.Uses {
 		used, err := l.gatherUse(ctx, turn, revision, use, live, asked)
+		if errors.As(err, &awaited{}) && teardownLostInputs(turn) {
+			continue // with no inputs it would know neither the delete plan nor the order
+		}
 		if err != nil {
 			return inputs, err
 		}
@@ -148,6 +151,11 @@ func (l *look) gatherInputs(ctx context.Context, turn *engine.Turn, revision *wo
 		return inputs, nil
 	}
 	return l.knownHash(turn, revision, inputs.Hashed()), nil
+}
+
+// teardownLostInputs reports whether an instance is being deleted and its history has lost all the inputs that it had.
+func teardownLostInputs(turn *engine.Turn) bool {
+	return turn.Deletion != nil && turn.Desired == nil && turn.Incomplete
 }
 
 // hashAlike spares each round the hashing of inputs that have not changed, which with many targets is long.
