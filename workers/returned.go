@@ -13,7 +13,8 @@ import (
 )
 
 // returned lists the strays that a restore of etcd has brought back. The history
-// has their UIDs, which it cannot have of a backup tool's copies. If there are
+// has their UIDs, which it cannot have of a backup tool's copies. It also lists
+// those that lost records made, if no checkpoint told of the loss. If there are
 // any, the instance has been read afresh, since it may have gone back too.
 func (l *look) returned(ctx context.Context, state *engine.State) (found []*projections.Copy, err error) {
 	if state.Abandoned || state.Deletion != nil && state.Deletion.Orphan {
@@ -29,7 +30,8 @@ func (l *look) returned(ctx context.Context, state *engine.State) (found []*proj
 				return nil, fmt.Errorf("reading its history: %w", err)
 			}
 		}
-		if !madeAndNotKept(records, held) {
+		stamp, _ := l.ownStamp(held.Ref, parse(held))
+		if !madeAndNotKept(records, held) && (state.Ended || state.Kept(held.Ref) || !numberReused(records, stamp)) {
 			l.inc.strangers = append(l.inc.strangers, held.UID)
 			continue
 		}
@@ -60,6 +62,18 @@ func madeAndNotKept(records []events.Stored, object *projections.Copy) (made boo
 		}
 	}
 	return made
+}
+
+// numberReused reports whether the history has another command under a stamp's number, which proves that it has lost the stamp's own.
+func numberReused(records []events.Stored, stamp events.Stamp) bool {
+	for _, stored := range records {
+		for _, decision := range stored.Record.Decisions {
+			if issued, ok := decision.(events.CommandIssued); ok && issued.Number == stamp.Command {
+				return issued.ID != stamp.CommandID
+			}
+		}
+	}
+	return false
 }
 
 // learnReturned puts them in the inventory again, from where they are applied or removed as any other.
