@@ -91,9 +91,21 @@ func hasUnowned(state *engine.State) bool {
 	return false
 }
 
+// disowns reports whether a command, which may be nil, takes the owner reference off an object that has turned out to hold data.
+func disowns(state *engine.State, pending *engine.Pending) bool {
+	if pending == nil || pending.Desired == nil || !pending.Desired.Confirm {
+		return false
+	}
+	entry := state.Objects.Get(pending.Object)
+	return entry != nil && entry.Owned
+}
+
 // orphaned asks whether a dependent has lost its owner reference. Known is false if the instance never had one.
 func (l *look) orphaned(ctx context.Context, state *engine.State) (orphaned, known bool, err error) {
 	for entry := range state.Objects.All() {
+		if state.HasDependent && disowns(state, state.Pending[entry.Pending]) {
+			continue // Reckon itself may have taken its reference
+		}
 		found := entry.Applied == nil && entry.UID != "" && entry.Resource != "" && state.CanOwn(entry.Object)
 		if !entry.Owned && !found || entry.Gone && !entry.InDoubt && entry.Pending == 0 {
 			known = known || entry.Owned
@@ -175,13 +187,18 @@ func (l *look) dependentName() kube.Name {
 // owns does as well, unless data is at stake: that child may be missing just then, or not yet made.
 func (l *look) ensureDependent(ctx context.Context) error {
 	state := l.inc.state
-	if state.HasDependent || l.inc.dependent != dependentUntried || state.Deletion != nil || !hasUnowned(state) {
+	if state.HasDependent || l.inc.dependent != dependentUntried || state.Deletion != nil {
+		return nil
+	}
+	// The ConfigMap must be there before a child gives up its owner reference.
+	disowning := slices.ContainsFunc(state.Commands(), func(pending *engine.Pending) bool { return disowns(state, pending) })
+	if !disowning && !hasUnowned(state) {
 		return nil
 	}
 	entries := state.Objects.Sorted()
 	ownsChild := slices.ContainsFunc(entries, func(entry *engine.Entry) bool { return entry.Owned && entry.Resource != "" && !entry.Gone })
 	hasData := slices.ContainsFunc(entries, func(entry *engine.Entry) bool { return holdsData(entry) && !entry.Retain })
-	if ownsChild && !hasData {
+	if !disowning && ownsChild && !hasData {
 		return nil
 	}
 	if err := l.verifyHead(ctx); err != nil {
