@@ -176,7 +176,10 @@ func (l *look) execute(ctx context.Context, command events.Command, confirm exec
 			order.Live = sighting.held.Object
 		}
 	}
-	report := l.config.Executor(target).Execute(ctx, order, confirm)
+	report, refused := l.refuseAdoption(ctx, command)
+	if !refused {
+		report = l.config.Executor(target).Execute(ctx, order, confirm)
+	}
 	if object, err := kube.Parse(report.Object); report.Object != nil && err == nil {
 		sighting.enter(object)
 	} else if report.Result.Outcome == events.Deleted {
@@ -190,6 +193,25 @@ func (l *look) execute(ctx context.Context, command events.Command, confirm exec
 		hook(command, report.Result)
 	}
 	return report
+}
+
+// refuseAdoption keeps an instance that a restore of etcd has taken away from adopting the objects of the one
+// that it has brought back. For an object that gets an owner reference, the executor sees to that.
+func (l *look) refuseAdoption(ctx context.Context, command events.Command) (_ executor.Report, refused bool) {
+	if command.Adopt == nil || command.Desired.Owned {
+		return executor.Report{}, false
+	}
+	object, err := l.config.Cluster.Get(ctx, l.instanceName())
+	result := events.Result{Outcome: events.Delayed, Reason: events.ReasonUnavailable}
+	switch {
+	case err != nil && !kube.Absent(err):
+		result.Message = "reading the instance: " + err.Error()
+	case object.UID != l.instance().UID:
+		result.Message = command.Object.String() + " is not adopted, since the instance has gone"
+	default:
+		return executor.Report{}, false
+	}
+	return executor.Report{Result: result}, true
 }
 
 func (l *look) stillPending(ctx context.Context, command events.Command) (bool, error) {

@@ -141,6 +141,8 @@ func (c *checker) hubWentBack(b backup, before []*model.Object) {
 		w.retain, w.stripped = then.retain, w.stripped || then.stripped
 		if c.stored(w.life) == nil || !c.alive(w.life) {
 			w.stray, w.excused = true, "a restore brought it back"
+		} else if w.returned && now.Labels[events.LabelIncarnation] == "" {
+			w.excused = "a restore brought it back without its labels"
 		}
 	}
 	for _, e := range c.effects {

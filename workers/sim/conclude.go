@@ -157,7 +157,8 @@ func (s *simulation) answer() (helped bool) {
 // leftHalfDone reports whether a plan that was not converging has failed, and keeps its instance from being ready.
 func (s *simulation) leftHalfDone(l *life) bool {
 	state := s.reader.state(l.instance)
-	return s.checker.alive(l) && (state.HalfDone() != nil || state.LostRun() != nil)
+	notRolledBack := slices.ContainsFunc(state.Runs, func(run *engine.Run) bool { return run.Purpose == events.Rollback && run.Phase == engine.Failed })
+	return s.checker.alive(l) && (state.HalfDone() != nil || state.LostRun() != nil || notRolledBack)
 }
 
 // bringBack creates again whatever the files have and the cluster lacks.

@@ -1,0 +1,109 @@
+package sim
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/reckon-dev/reckon/engine"
+	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/workers/internal/model"
+)
+
+// These are the stories in which a generated Workflow loses records, or etcd is restored.
+
+func planOf(name string, sorts ...stepSort) planDesign {
+	plan := planDesign{name: name}
+	for _, sort := range sorts {
+		plan.steps = append(plan.steps, stepDesign{sort: sort, name: string(sort), identity: string(sort)})
+	}
+	return plan
+}
+
+// wipe loses all of JetStream.
+func (s scene) wipe() { s.rollBack(&model.Log{}) }
+
+func TestWhatALostHistoryMadeIsPrunedAlthoughItsNumberIsUsedAgain(t *testing.T) {
+	aliased := settings
+	aliased.aliased = true
+	d := designOf(aliased)
+	d.attached = true
+	directDesign(t, d, func(s scene) {
+		s.settle()
+		s.set("alias", "other")
+		s.wipe()
+		children := s.bridge().watches[slices.IndexFunc(s.suite.sources(events.Local), func(source events.Source) bool { return source.Role == events.RoleChild })]
+		children.openAt = s.now.Add(time.Second)
+	})
+}
+
+func TestAJobThatCannotStartIsNotWaitedForOnceItsRunIsLost(t *testing.T) {
+	d := designOf(settings)
+	d.plans = []planDesign{{name: "upgrade", onChange: "spec.image", steps: []stepDesign{{sort: aJobStep, name: "migrate", ownImage: true}}}}
+	directDesign(t, d, func(s scene) {
+		s.settle()
+		s.set("image", brokenImage)
+		s.settle()
+		s.set("image", "app:1")
+		s.set("value", "two")
+		s.wipe()
+	})
+}
+
+func TestATeardownThatLostItsHistoryAndAUseStillRunsItsPlan(t *testing.T) {
+	d := designOf(volume)
+	d.use, d.plans = requiredUse, []planDesign{planOf("delete", aJobStep)}
+	directDesign(t, d, func(s scene) {
+		s.settle()
+		s.remove(s.instance())
+		s.remove(s.hub.Find(model.Key{Kind: "ConfigMap", Namespace: defaultNamespace, Name: "profile"}))
+		s.wipe()
+	})
+}
+
+func TestARecordThatIsLostJustBeforeARecoveryIsMissed(t *testing.T) {
+	directDesign(t, designOf(volume), func(s scene) {
+		s.settle()
+		saved, last := s.log.Backup(), s.records()[len(s.records())-1]
+		s.set("value", "two")
+		s.settle()
+		s.rollBack(&saved)
+		s.settle()
+		s.log.Damage(last.Sequence)
+		state := &engine.State{}
+		for _, stored := range s.records() {
+			if engine.Fold(state, stored.Record) != nil {
+				damaged := s.log.Backup()
+				s.rollBack(&damaged)
+				return
+			}
+		}
+		s.t.Fatal("the history reads as if it were whole")
+	})
+}
+
+func TestAnInstanceThatARestoreHasTakenAwayAdoptsNothing(t *testing.T) {
+	adopted := volume
+	adopted.adopt = true
+	directDesign(t, designOf(adopted), func(s scene) {
+		s.settle()
+		restore := s.backUp()
+		s.remove(s.instance())
+		s.settle()
+		s.create(s.suite.instances[0], nil, nil)
+		s.await("a create", func(*model.Object) bool {
+			return slices.ContainsFunc(s.tasks, func(t *task) bool { return t.order != nil })
+		})
+		s.bridge().deaf++
+		restore()
+		s.settle()
+		s.bridge().deaf--
+	})
+}
+
+func TestAChildInstanceGoesWithAnInstanceThatIsDeletedJustAsItGivesUpOwningIt(t *testing.T) {
+	directDesign(t, designOf(resourceDesign{sort: anInstance, id: "part", name: "part"}), func(s scene) {
+		s.await("a child with no owner", func(object *model.Object) bool { return object.Key.Kind == "Part" && len(object.OwnerReferences) == 0 })
+		s.remove(s.instance())
+	})
+}
