@@ -62,7 +62,7 @@ func (l *look) allTargets(ctx context.Context) (*answer, error) {
 }
 
 func (l *look) gatherTargets(ctx context.Context, revision *workflow.Revision) ([]events.Target, error) {
-	if !slices.ContainsFunc(revision.Resources, func(resource *workflow.Resource) bool { return resource.Targets != nil }) {
+	if len(revision.Needs().RemoteChildren) == 0 {
 		return nil, nil
 	}
 	all, err := l.allTargets(ctx)
@@ -203,8 +203,8 @@ func (l *look) searchTarget(ctx context.Context, turn *engine.Turn, name string,
 func remoteKinds(revisions []*workflow.Revision) []kube.Kind {
 	var kinds []kube.Kind
 	for _, revision := range revisions {
-		for _, resource := range revision.Resources {
-			if kind := kube.Kind(resource.Kind); resource.Targets != nil && !slices.Contains(kinds, kind) {
+		for _, remote := range revision.Needs().RemoteChildren {
+			if kind := kube.Kind(remote); !slices.Contains(kinds, kind) {
 				kinds = append(kinds, kind)
 			}
 		}

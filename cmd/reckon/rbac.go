@@ -63,7 +63,8 @@ func printRoles(cmd *cobra.Command, paths []string) error {
 			}
 			fmt.Fprintf(cmd.OutOrStdout(), "---\n%s", text)
 		}
-		if slices.ContainsFunc(revision.Resources, func(resource *workflow.Resource) bool { return resource.Kind.Group == rbacv1.GroupName }) {
+		needs := revision.Needs()
+		if slices.ContainsFunc(slices.Concat(needs.Children, needs.RemoteChildren), func(kind workflow.Kind) bool { return kind.Group == rbacv1.GroupName }) {
 			fmt.Fprintf(cmd.ErrOrStderr(), "workflow %s makes roles or bindings: also grant `bind` on each role that it binds, or the permissions that it hands out\n", revision.Name)
 		}
 	}

@@ -99,6 +99,7 @@ func compile(doc document.Document) *compiler {
 	c.status()
 	c.collectReads()
 	c.keepSources()
+	c.revision.needs = c.revision.collectNeeds()
 	return c
 }
 

@@ -166,3 +166,26 @@ func TestWholeNumbersInAListOfFloatsAreFloats(t *testing.T) {
 		t.Error(diff, err)
 	}
 }
+
+func TestNeedsListsEachKindOnceByItsRole(t *testing.T) {
+	configMap, secret := Kind{Version: "v1", Kind: "ConfigMap"}, Kind{Version: "v1", Kind: "Secret"}
+	revision := compiled(t, header+definesApp+`  uses:
+    - {id: a, ref: {apiVersion: v1, kind: ConfigMap, name: a}}
+    - {id: b, ref: {apiVersion: v1, kind: ConfigMap, name: b}}
+    - {id: c, ref: {apiVersion: v1, kind: Secret, name: c}, hold: true}
+  resources:
+    - {id: here, template: {apiVersion: v1, kind: ConfigMap, metadata: {name: here}}}
+    - {id: there, targets: {}, template: {apiVersion: v1, kind: Secret, metadata: {name: there}, data: {key: "${secretValue('c', 'key')}"}}}
+  plans: [{name: backup, steps: [{name: dump, job: {template: {}}}]}]
+`)
+	want := Needs{
+		Children: []Kind{configMap, jobKind}, RemoteChildren: []Kind{secret}, Used: []Kind{configMap, secret}, Held: []Kind{secret},
+		Verbs: []Verb{VerbJob, VerbApply}, RemoteSecrets: true, Checkpoint: true,
+	}
+	if diff := cmp.Diff(want, revision.Needs()); diff != "" {
+		t.Error(diff)
+	}
+	if diff := cmp.Diff(Needs{}, compiled(t, header+definesApp).Needs()); diff != "" {
+		t.Error(diff)
+	}
+}

@@ -2,16 +2,60 @@ package workflow
 
 import "slices"
 
-// HasStep reports whether any plan has a step that matches.
-func (r *Revision) HasStep(match func(*Step) bool) bool {
-	return slices.ContainsFunc(r.Plans, func(plan *Plan) bool { return slices.ContainsFunc(plan.Steps, match) })
+// Needs is what a revision asks of clusters and workers, beside the kind of its instances. Each list has no repeats.
+type Needs struct {
+	// Children are made in the local cluster, by resources or by steps. RemoteChildren are made in targets.
+	Children, RemoteChildren []Kind
+	// Used holds the kinds of the uses, and Held those of the uses with a hold.
+	Used, Held []Kind
+	Verbs      []Verb
+	// LocalSecrets and RemoteSecrets mean that a secretValue may be read there, so Secrets must be watched.
+	LocalSecrets, RemoteSecrets bool
+	// Checkpoint means that losing a history could repeat a step, pass an approval, or undo what a plan has left in place.
+	Checkpoint bool
 }
 
-// NeedsCheckpoint reports whether losing a history could repeat a step, pass an approval, or undo what a plan has left in place.
-func (r *Revision) NeedsCheckpoint() bool {
-	return r.HasStep(func(step *Step) bool {
-		return step.Verb == VerbJob || step.Verb == VerbCall || step.Verb == VerbApprove || step.Once || step.With != nil
-	})
+// Needs gives what the revision needs. Its lists must not be changed.
+func (r *Revision) Needs() Needs { return r.needs }
+
+func (r *Revision) collectNeeds() Needs {
+	var needs Needs
+	for _, resource := range r.Resources {
+		if resource.Targets == nil {
+			needs.Children = appendNew(needs.Children, resource.Kind)
+		} else {
+			needs.RemoteChildren = appendNew(needs.RemoteChildren, resource.Kind)
+		}
+	}
+	for _, use := range r.Uses {
+		needs.Used = appendNew(needs.Used, use.Kind)
+		if use.Hold {
+			needs.Held = appendNew(needs.Held, use.Kind)
+		}
+	}
+	for _, plan := range r.Plans {
+		for _, step := range plan.Steps {
+			needs.Verbs = appendNew(needs.Verbs, step.Verb)
+			if step.Verb == VerbJob {
+				needs.Children = appendNew(needs.Children, jobKind)
+			}
+			if step.Verb == VerbJob || step.Verb == VerbCall || step.Verb == VerbApprove || step.Once || step.With != nil {
+				needs.Checkpoint = true
+			}
+		}
+	}
+	if r.CopiesSecrets() {
+		needs.LocalSecrets = slices.ContainsFunc(needs.Children, Kind.isSecret)
+		needs.RemoteSecrets = slices.ContainsFunc(needs.RemoteChildren, Kind.isSecret)
+	}
+	return needs
+}
+
+func appendNew[T comparable](list []T, item T) []T {
+	if slices.Contains(list, item) {
+		return list
+	}
+	return append(list, item)
 }
 
 // AsksApproval reports whether a plan other than the delete plan has an approve step.
@@ -20,3 +64,6 @@ func (r *Revision) AsksApproval() bool {
 		return plan.Name != "delete" && slices.ContainsFunc(plan.Steps, func(step *Step) bool { return step.Verb == VerbApprove })
 	})
 }
+
+// NeedsCheckpoint is Needs().Checkpoint.
+func (r *Revision) NeedsCheckpoint() bool { return r.needs.Checkpoint }

@@ -49,6 +49,7 @@ type Revision struct {
 
 	data    []byte
 	defines *definition
+	needs   Needs
 	status  *expr.Template
 	// templates holds every template, in the order of compiling.
 	templates                    []sitedTemplate

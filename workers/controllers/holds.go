@@ -189,8 +189,8 @@ func (h Holds) Users(ctx context.Context, heldKind kube.Kind, held kube.Metadata
 		if err != nil {
 			return nil, err
 		}
-		if held.Labels[nonceLabel(object.Name)] == "" && !slices.ContainsFunc(revision.Uses, func(use *workflow.Use) bool {
-			return use.Hold && use.Kind.Group == heldKind.Group && use.Kind.Kind == heldKind.Kind
+		if held.Labels[nonceLabel(object.Name)] == "" && !slices.ContainsFunc(revision.Needs().Held, func(kind workflow.Kind) bool {
+			return kind.Group == heldKind.Group && kind.Kind == heldKind.Kind
 		}) {
 			continue
 		}

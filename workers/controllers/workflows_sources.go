@@ -40,40 +40,23 @@ func Sources(revision *workflow.Revision) []events.Source {
 		}
 	}
 	add(events.RoleInstance, revision.Kind)
-	for _, resource := range revision.Resources {
-		if resource.Targets == nil {
-			add(events.RoleChild, resource.Kind)
-		}
+	needs := revision.Needs()
+	for _, kind := range needs.Children {
+		add(events.RoleChild, kind)
 	}
-	if hasJobs(revision) {
-		add(events.RoleChild, stepJobKind)
+	if needs.LocalSecrets {
+		add(events.RoleReference, workflow.Kind{Version: "v1", Kind: "Secret"})
 	}
-	for _, resource := range revision.Resources {
-		if resource.Targets == nil && resource.Kind == secretKind && revision.CopiesSecrets() {
-			add(events.RoleReference, secretKind)
-		}
+	for _, kind := range needs.Used {
+		add(events.RoleReference, kind)
 	}
-	for _, use := range revision.Uses {
-		add(events.RoleReference, use.Kind)
-		if use.Hold {
-			// The worker of a held object must hear when a user goes, in whichever bucket.
-			add(events.RoleReference, revision.Kind)
-		}
+	if len(needs.Held) > 0 {
+		// The worker of a held object must hear when a user goes, in whichever bucket.
+		add(events.RoleReference, revision.Kind)
 	}
 	return sources
 }
 
 func localWatch(role events.Role, kind workflow.Kind) events.Watch {
 	return events.Watch{Target: events.Local, Role: role, Group: kind.Group, Kind: kind.Kind}
-}
-
-var (
-	stepJobKind = workflow.Kind{Group: "batch", Version: "v1", Kind: "Job"}
-	secretKind  = workflow.Kind{Version: "v1", Kind: "Secret"}
-)
-
-func hasJobs(revision *workflow.Revision) bool {
-	return slices.ContainsFunc(revision.Plans, func(plan *workflow.Plan) bool {
-		return slices.ContainsFunc(plan.Steps, func(step *workflow.Step) bool { return step.Verb == workflow.VerbJob })
-	})
 }

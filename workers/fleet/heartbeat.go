@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"slices"
 	"time"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
@@ -37,17 +36,6 @@ type assignment struct {
 	CopiesSecrets bool `json:"copiesSecrets,omitempty"`
 }
 
-// Kinds lists what a revision may put in a remote cluster.
-func Kinds(revision *workflow.Revision) []workflow.Kind {
-	var kinds []workflow.Kind
-	for _, resource := range revision.Resources {
-		if resource.Targets != nil {
-			kinds = append(kinds, resource.Kind)
-		}
-	}
-	return kinds
-}
-
 // Sources lists the watches that a target's agent runs for these kinds.
 func Sources(target string, kinds []workflow.Kind) []events.Source {
 	sources := make([]events.Source, len(kinds))
@@ -55,11 +43,6 @@ func Sources(target string, kinds []workflow.Kind) []events.Source {
 		sources[i] = events.Source{Watch: events.Watch{Target: target, Role: events.RoleChild, Group: kind.Group, Kind: kind.Kind}, Version: kind.Version}
 	}
 	return sources
-}
-
-// CopiesSecrets reports whether a revision may put a secretValue in a remote cluster.
-func CopiesSecrets(revision *workflow.Revision) bool {
-	return revision.CopiesSecrets() && slices.Contains(Kinds(revision), workflow.Kind{Version: "v1", Kind: "Secret"})
 }
 
 // SecretSources is the watch by which the hub hears that a Secret in a target has changed.

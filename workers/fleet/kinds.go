@@ -22,7 +22,7 @@ func (h *Hub) followRevisions(ctx context.Context) error {
 	return h.config.Store.FollowRevisions(ctx, func(hash string, data []byte) {
 		needs := revisionKinds{hash: hash}
 		if revision, err := workflow.Load(data); err == nil {
-			needs.kinds, needs.copiesSecrets = Kinds(revision), CopiesSecrets(revision)
+			needs.kinds, needs.copiesSecrets = revision.Needs().RemoteChildren, revision.Needs().RemoteSecrets
 		}
 		update(func() { h.kinds.set(needs) })
 	}, func() { update(func() { h.kinds.complete = true }) })

@@ -109,7 +109,7 @@ func simulateWorkflow(t testing.TB, text string, targets int) *simulatedFleet {
 	for i := range targets {
 		name := kube.Name{Kind: events.TargetKind, Name: fmt.Sprintf("edge-%04d", i)}
 		f.members[name.Name] = f.newCluster(uint16(i + 1))
-		f.watch(f.members[name.Name], fleet.Sources(name.Name, fleet.Kinds(revision))...)
+		f.watch(f.members[name.Name], fleet.Sources(name.Name, revision.Needs().RemoteChildren)...)
 		target := must(f.hub.Insert(must(f.hub.Cluster.KeyOf(name)), map[string]any{}))
 		f.hub.SetStatus(target, map[string]any{"cluster": name.Name, "conditions": []any{map[string]any{"type": "Ready", "status": "True"}}})
 	}

@@ -97,14 +97,14 @@ func (s *Suite) sources(target string) []events.Source {
 		}
 	}
 	for _, revision := range s.revisions {
-		for _, resource := range revision.Resources {
-			if resource.Targets != nil && target == events.Local {
+		for _, kind := range revision.Needs().RemoteChildren {
+			if target == events.Local {
 				add(events.RoleShared, events.TargetKind)
-			} else if resource.Targets != nil {
-				add(events.RoleChild, kube.Kind(resource.Kind))
+			} else {
+				add(events.RoleChild, kube.Kind(kind))
 			}
 		}
-		if target != events.Local && fleet.CopiesSecrets(revision) {
+		if target != events.Local && revision.Needs().RemoteSecrets {
 			add(fleet.SecretSources(target).Role, kube.Kind{Version: "v1", Kind: "Secret"})
 		}
 		if target == events.Local {

@@ -189,14 +189,8 @@ func (s *Suite) names(kind kube.Kind) bool {
 }
 
 func kindsOf(revision *workflow.Revision) []workflow.Kind {
-	kinds := []workflow.Kind{revision.Kind}
-	for _, use := range revision.Uses {
-		kinds = append(kinds, use.Kind)
-	}
-	for _, resource := range revision.Resources {
-		kinds = append(kinds, resource.Kind)
-	}
-	return kinds
+	needs := revision.Needs()
+	return slices.Concat([]workflow.Kind{revision.Kind}, needs.Used, needs.Children, needs.RemoteChildren)
 }
 
 // add takes an object in, unless there is one with its name.

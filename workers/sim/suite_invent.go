@@ -53,9 +53,8 @@ type guessed struct{ value any }
 // madeByAnother reports whether a workflow's instances come about as the children or uses of another's.
 func (s *Suite) madeByAnother(revision *workflow.Revision) bool {
 	return slices.ContainsFunc(s.revisions, func(other *workflow.Revision) bool {
-		return other != revision && slices.ContainsFunc(other.Resources, func(resource *workflow.Resource) bool {
-			return resource.Kind == revision.Kind && !revision.Attached
-		})
+		needs := other.Needs()
+		return other != revision && !revision.Attached && slices.Contains(slices.Concat(needs.Children, needs.RemoteChildren), revision.Kind)
 	})
 }
 

@@ -54,7 +54,6 @@ func (g grants) allow(kind workflow.Kind, subresource, verbs string) {
 }
 
 var (
-	job          = workflow.Kind{Group: "batch", Version: "v1", Kind: "Job"}
 	pod          = workflow.Kind{Version: "v1", Kind: "Pod"}
 	claim        = workflow.Kind{Version: "v1", Kind: "PersistentVolumeClaim"}
 	configMap    = workflow.Kind{Version: "v1", Kind: "ConfigMap"}
@@ -74,11 +73,11 @@ func Roles(revision *workflow.Revision, plurals Plurals) []rbacv1.ClusterRole {
 	if !revision.Attached {
 		own.allow(revision.Kind, "/status", "patch")
 	}
-	children := childKinds(revision)
-	if len(children) > 0 {
+	needs := revision.Needs() // remote children are the agents' to make
+	if len(needs.Children) > 0 {
 		actor.allow(revision.Kind, "/finalizers", "update") // some clusters ask this of whoever sets blockOwnerDeletion
 	}
-	for _, kind := range children {
+	for _, kind := range needs.Children {
 		own.allow(kind, "", watching)
 		actor.allow(kind, "", managing)
 		actor.allowPodsOf(kind)
@@ -87,19 +86,19 @@ func Roles(revision *workflow.Revision, plurals Plurals) []rbacv1.ClusterRole {
 			own.allow(storageClass, "", "get")
 		}
 	}
-	if revision.Attached && revision.NeedsCheckpoint() {
+	if revision.Attached && needs.Checkpoint {
 		own.allow(configMap, "", managing)
 	}
 	if revision.OtherNamespaces || slices.ContainsFunc(revision.Resources, mayLackOwner) {
 		own.allow(configMap, "", "get create delete") // the dependent that tells of orphaning
 	}
-	for _, use := range revision.Uses {
-		own.allow(use.Kind, "", watching)
-		actor.allow(use.Kind, "", "get list")
-		if use.Hold {
-			own.allow(use.Kind, "", "patch")
-			actor.allow(use.Kind, "", "patch")
-		}
+	for _, kind := range needs.Used {
+		own.allow(kind, "", watching)
+		actor.allow(kind, "", "get list")
+	}
+	for _, kind := range needs.Held {
+		own.allow(kind, "", "patch")
+		actor.allow(kind, "", "patch")
 	}
 	roles := []rbacv1.ClusterRole{own.role("reckon:workflow:" + revision.Name)}
 	roles[0].Labels = map[string]string{AggregationLabel: "true"}
@@ -123,20 +122,6 @@ func Approver(revision *workflow.Revision, plurals Plurals) rbacv1.ClusterRole {
 	// This value joins nothing. The label lets all of Reckon's roles be deleted together.
 	role.Labels = map[string]string{AggregationLabel: "false"}
 	return role
-}
-
-// childKinds leaves out remote resources, which are the agents' to make.
-func childKinds(revision *workflow.Revision) []workflow.Kind {
-	var kinds []workflow.Kind
-	for _, resource := range revision.Resources {
-		if resource.Targets == nil {
-			kinds = append(kinds, resource.Kind)
-		}
-	}
-	if revision.HasStep(func(step *workflow.Step) bool { return step.Verb == workflow.VerbJob }) {
-		kinds = append(kinds, job)
-	}
-	return kinds
 }
 
 func (g grants) role(name string) rbacv1.ClusterRole {
