@@ -14,7 +14,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
-	"github.com/reckon-dev/reckon/workers/controllers"
+	"github.com/reckon-dev/reckon/workers/internal/controllers"
 )
 
 // companion is the ConfigMap that holds the checkpoint of an attached object, whose status is not Reckon's.

@@ -13,8 +13,8 @@ import (
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/projections"
-	"github.com/reckon-dev/reckon/workers/controllers"
-	"github.com/reckon-dev/reckon/workers/executor"
+	"github.com/reckon-dev/reckon/workers/internal/controllers"
+	"github.com/reckon-dev/reckon/workers/internal/executor"
 )
 
 // finding is a sight of an object, and the copy that it came from. That is nil if the object is gone.

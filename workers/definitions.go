@@ -17,7 +17,7 @@ import (
 	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/projections"
-	"github.com/reckon-dev/reckon/workers/controllers"
+	"github.com/reckon-dev/reckon/workers/internal/controllers"
 )
 
 // definition is what a Workflow says. The zero value means that there is no such Workflow.

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/workers/controllers"
+	"github.com/reckon-dev/reckon/workers/internal/controllers"
 )
 
 const abandonOne = "; end it with `reckon abandon` on one of them"

@@ -10,7 +10,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
-	"github.com/reckon-dev/reckon/workers/controllers"
+	"github.com/reckon-dev/reckon/workers/internal/controllers"
 )
 
 // heldObject is an object that an instance should hold, as its query last gave it.

@@ -12,8 +12,8 @@ import (
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/kube"
-	"github.com/reckon-dev/reckon/workers/controllers"
-	"github.com/reckon-dev/reckon/workers/executor"
+	"github.com/reckon-dev/reckon/workers/internal/controllers"
+	"github.com/reckon-dev/reckon/workers/internal/executor"
 )
 
 // Log is where histories and revisions are kept. [store.Store] is one.

@@ -15,7 +15,7 @@ import (
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
-	"github.com/reckon-dev/reckon/workers/controllers"
+	"github.com/reckon-dev/reckon/workers/internal/controllers"
 )
 
 // query is a read of objects that instances use: one by name, or else all that a selector matches.

@@ -15,7 +15,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/workflow/expr"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
-	"github.com/reckon-dev/reckon/workers/controllers"
+	"github.com/reckon-dev/reckon/workers/internal/controllers"
 )
 
 const everyNamespace = "*"

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/reckon-dev/reckon/events/bus"
-	"github.com/reckon-dev/reckon/internal/bussecrets"
+	"github.com/reckon-dev/reckon/events/bus/bussecrets"
 	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 	"github.com/reckon-dev/reckon/workers/server"
 )

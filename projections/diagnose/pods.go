@@ -9,8 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/scrub"
 	"github.com/reckon-dev/reckon/internal/kube"
-	"github.com/reckon-dev/reckon/internal/scrub"
 	"github.com/reckon-dev/reckon/projections"
 )
 

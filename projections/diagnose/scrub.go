@@ -6,8 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/reckon-dev/reckon/events/scrub"
 	"github.com/reckon-dev/reckon/internal/kube"
-	"github.com/reckon-dev/reckon/internal/scrub"
 )
 
 // scrubber returns what cleans all text that comes from a pod, with the reader's own permissions.

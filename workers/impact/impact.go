@@ -17,7 +17,7 @@ import (
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/projections/story"
 	"github.com/reckon-dev/reckon/workers"
-	"github.com/reckon-dev/reckon/workers/controllers"
+	"github.com/reckon-dev/reckon/workers/internal/controllers"
 )
 
 // Action is what would happen to a workflow or an object.

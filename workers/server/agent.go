@@ -5,8 +5,8 @@ import (
 	"context"
 
 	"github.com/reckon-dev/reckon/events/bus"
-	"github.com/reckon-dev/reckon/workers/fleet"
-	"github.com/reckon-dev/reckon/workers/telemetry"
+	"github.com/reckon-dev/reckon/workers/internal/fleet"
+	"github.com/reckon-dev/reckon/workers/internal/telemetry"
 )
 
 // RunAgent serves the cluster for a hub, as the named Target, until ctx ends.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
-	"github.com/reckon-dev/reckon/workers/controllers"
+	"github.com/reckon-dev/reckon/workers/internal/controllers"
 )
 
 // crdPeriod is the time between two looks at the bridge's problems, which cost no request.

@@ -6,8 +6,8 @@ import (
 
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/workers"
-	"github.com/reckon-dev/reckon/workers/executor"
 	"github.com/reckon-dev/reckon/workers/internal/clusterlease"
+	"github.com/reckon-dev/reckon/workers/internal/executor"
 )
 
 // fencedTransport lets no write reach the API server unless the cluster's Lease is held.

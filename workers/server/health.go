@@ -10,7 +10,7 @@ import (
 	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers"
-	"github.com/reckon-dev/reckon/workers/telemetry"
+	"github.com/reckon-dev/reckon/workers/internal/telemetry"
 )
 
 // probeTimeout leaves a prober that waits five seconds with a reason and not a silence.

@@ -9,11 +9,11 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/reckon-dev/reckon/events/bus"
+	"github.com/reckon-dev/reckon/events/bus/bussecrets"
 	"github.com/reckon-dev/reckon/events/store"
-	"github.com/reckon-dev/reckon/internal/bussecrets"
 	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 	"github.com/reckon-dev/reckon/workers"
-	"github.com/reckon-dev/reckon/workers/telemetry"
+	"github.com/reckon-dev/reckon/workers/internal/telemetry"
 )
 
 // Process is what `reckon serve` and `reckon agent` have in common: each runs in one cluster until

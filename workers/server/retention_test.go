@@ -20,7 +20,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/store"
-	"github.com/reckon-dev/reckon/workers/fleet"
+	"github.com/reckon-dev/reckon/workers/internal/fleet"
 	"github.com/reckon-dev/reckon/workers/server"
 	"github.com/reckon-dev/reckon/workers/server/servertest"
 )

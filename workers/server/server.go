@@ -19,16 +19,16 @@ import (
 	"github.com/reckon-dev/reckon/bridge"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/bus"
+	"github.com/reckon-dev/reckon/events/bus/bussecrets"
 	"github.com/reckon-dev/reckon/events/store"
-	"github.com/reckon-dev/reckon/internal/bussecrets"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 	"github.com/reckon-dev/reckon/workers"
-	"github.com/reckon-dev/reckon/workers/controllers"
-	"github.com/reckon-dev/reckon/workers/fleet"
 	"github.com/reckon-dev/reckon/workers/internal/clusterlease"
+	"github.com/reckon-dev/reckon/workers/internal/controllers"
+	"github.com/reckon-dev/reckon/workers/internal/fleet"
 	"github.com/reckon-dev/reckon/workers/internal/membership"
-	"github.com/reckon-dev/reckon/workers/telemetry"
+	"github.com/reckon-dev/reckon/workers/internal/telemetry"
 )
 
 // DefaultNamespace holds Reckon's own few objects unless another is named.

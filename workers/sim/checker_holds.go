@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/workers/controllers"
+	"github.com/reckon-dev/reckon/workers/internal/controllers"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
 

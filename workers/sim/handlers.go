@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/workers/executor"
+	"github.com/reckon-dev/reckon/workers/internal/executor"
 )
 
 // effect is what a handler has done under one idempotency key.

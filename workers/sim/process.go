@@ -11,9 +11,9 @@ import (
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers"
-	"github.com/reckon-dev/reckon/workers/controllers"
-	"github.com/reckon-dev/reckon/workers/executor"
-	"github.com/reckon-dev/reckon/workers/fleet"
+	"github.com/reckon-dev/reckon/workers/internal/controllers"
+	"github.com/reckon-dev/reckon/workers/internal/executor"
+	"github.com/reckon-dev/reckon/workers/internal/fleet"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
 

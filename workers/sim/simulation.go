@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/workers/executor"
+	"github.com/reckon-dev/reckon/workers/internal/executor"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
 

@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
-	"github.com/reckon-dev/reckon/workers/executor"
-	"github.com/reckon-dev/reckon/workers/fleet"
+	"github.com/reckon-dev/reckon/workers/internal/executor"
+	"github.com/reckon-dev/reckon/workers/internal/fleet"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/events/bus"
 	"github.com/reckon-dev/reckon/events/bus/bustest"
-	"github.com/reckon-dev/reckon/workers/fleet"
+	"github.com/reckon-dev/reckon/workers/internal/fleet"
 )
 
 // agentPeriod has a stopped agent noticed within four seconds.

@@ -20,8 +20,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
+	"github.com/reckon-dev/reckon/workers/internal/telemetry"
 	"github.com/reckon-dev/reckon/workers/server/servertest"
-	"github.com/reckon-dev/reckon/workers/telemetry"
 )
 
 // receiver takes OTLP over either protocol.

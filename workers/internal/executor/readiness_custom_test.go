@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/workers/executor"
+	"github.com/reckon-dev/reckon/workers/internal/executor"
 )
 
 func TestConditionsAreWaitedForWhereACRDDeclaresThem(t *testing.T) {

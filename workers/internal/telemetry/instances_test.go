@@ -10,7 +10,7 @@ import (
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/projections"
-	"github.com/reckon-dev/reckon/workers/telemetry"
+	"github.com/reckon-dev/reckon/workers/internal/telemetry"
 )
 
 func TestWhatNeedsAttentionIsCountedAndHasAnAlert(t *testing.T) {
@@ -43,7 +43,7 @@ func TestWhatNeedsAttentionIsCountedAndHasAnAlert(t *testing.T) {
 			t.Errorf("%s is %v (exists: %t), want %v", series, value, exists, want)
 		}
 	}
-	alerts, err := os.ReadFile("../../deploy/alerts.yaml")
+	alerts, err := os.ReadFile("../../../deploy/alerts.yaml")
 	must(t, err)
 	for _, reason := range projections.ConcernReasons() {
 		if series := fmt.Sprintf("%s{reason=%q}", attention, reason); !strings.Contains(string(alerts), series) {

@@ -23,7 +23,7 @@ import (
 	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
-	"github.com/reckon-dev/reckon/workers/controllers"
+	"github.com/reckon-dev/reckon/workers/internal/controllers"
 )
 
 // workflowRig reconciles Workflows on a real cluster. GROUP in a manifest stands for an API group of the test's own.

@@ -16,7 +16,7 @@ import (
 	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/store"
-	"github.com/reckon-dev/reckon/workers/fleet"
+	"github.com/reckon-dev/reckon/workers/internal/fleet"
 	"github.com/reckon-dev/reckon/workers/server/servertest"
 )
 
@@ -159,7 +159,7 @@ func checkChart(t *testing.T, rig *servertest.Rig, target servertest.Object) {
 		t.Skip("helm is not on the PATH")
 	}
 	install := func(rules string) {
-		manifests, err := exec.CommandContext(t.Context(), "helm", "template", "reckon-agent", "../../deploy/charts/reckon-agent", "--namespace", rig.NS,
+		manifests, err := exec.CommandContext(t.Context(), "helm", "template", "reckon-agent", "../../../deploy/charts/reckon-agent", "--namespace", rig.NS,
 			"--set", "target=edge.1,nats.url="+rig.NATSURL+",replicas=0,nats.secret.name=nats,nats.secret.keys.ca=ca.crt,nats.secret.keys.token=token",
 			"--set-json", "rbac.rules="+rules).Output()
 		if err != nil {

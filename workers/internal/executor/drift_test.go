@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/workers/executor"
+	"github.com/reckon-dev/reckon/workers/internal/executor"
 )
 
 const deployment = `{apiVersion: apps/v1, kind: Deployment, metadata: {name: web, labels: {team: a}, annotations: {}, finalizers: [example.com/mine]},

@@ -16,8 +16,8 @@ import (
 
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/bus/bustest"
-	"github.com/reckon-dev/reckon/workers/executor"
 	"github.com/reckon-dev/reckon/workers/handler"
+	"github.com/reckon-dev/reckon/workers/internal/executor"
 )
 
 func serveHandlers(t *testing.T, conn *nats.Conn, options handler.Options, register func(*handler.Server)) (stop func()) {

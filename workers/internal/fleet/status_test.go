@@ -8,7 +8,7 @@ import (
 	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
-	"github.com/reckon-dev/reckon/workers/controllers"
+	"github.com/reckon-dev/reckon/workers/internal/controllers"
 )
 
 func TestATargetWhoseStatusIsRefusedGetsAnEvent(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/workers/executor"
+	"github.com/reckon-dev/reckon/workers/internal/executor"
 )
 
 const (

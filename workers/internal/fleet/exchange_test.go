@@ -17,7 +17,7 @@ import (
 	"github.com/reckon-dev/reckon/events/bus/bustest"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
-	"github.com/reckon-dev/reckon/workers/executor"
+	"github.com/reckon-dev/reckon/workers/internal/executor"
 )
 
 // bench is both ends of a link. The test decides when the agent takes an offer.

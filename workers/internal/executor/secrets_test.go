@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/workers/executor"
+	"github.com/reckon-dev/reckon/workers/internal/executor"
 )
 
 const emptySecret = `{apiVersion: v1, kind: Secret, metadata: {name: login}}`

@@ -7,8 +7,8 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/workers/executor"
-	"github.com/reckon-dev/reckon/workers/fleet"
+	"github.com/reckon-dev/reckon/workers/internal/executor"
+	"github.com/reckon-dev/reckon/workers/internal/fleet"
 )
 
 // AgentMetrics are one agent's. They have names of their own wherever a sum with the workers' would mislead.

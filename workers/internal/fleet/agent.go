@@ -22,7 +22,7 @@ import (
 	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
-	"github.com/reckon-dev/reckon/workers/executor"
+	"github.com/reckon-dev/reckon/workers/internal/executor"
 )
 
 const (

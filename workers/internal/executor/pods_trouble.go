@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/scrub"
+	"github.com/reckon-dev/reckon/events/scrub"
 )
 
 // trouble is what keeps a pod from running well. The zero value is nothing.

@@ -21,9 +21,9 @@ import (
 	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/workers/handler"
+	"github.com/reckon-dev/reckon/workers/internal/telemetry"
 	"github.com/reckon-dev/reckon/workers/server"
 	"github.com/reckon-dev/reckon/workers/server/servertest"
-	"github.com/reckon-dev/reckon/workers/telemetry"
 )
 
 const site = `
@@ -203,9 +203,9 @@ func checkMetrics(t *testing.T, metrics *telemetry.Metrics, agentMetrics *teleme
 		}
 	}
 	served += byAgent
-	rules, err := os.ReadFile("../../deploy/alerts.yaml")
+	rules, err := os.ReadFile("../../../deploy/alerts.yaml")
 	must(t, err)
-	manual, err := os.ReadFile("../../docs/telemetry.md")
+	manual, err := os.ReadFile("../../../docs/telemetry.md")
 	must(t, err)
 	for _, name := range regexp.MustCompile(`reckon_[a-z_]+`).FindAllString(string(rules)+string(manual), -1) {
 		if !regexp.MustCompile(`(?m)^(# TYPE )?` + name + `[ {]`).MatchString(served) {

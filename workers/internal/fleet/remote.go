@@ -9,7 +9,7 @@ import (
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers"
-	"github.com/reckon-dev/reckon/workers/executor"
+	"github.com/reckon-dev/reckon/workers/internal/executor"
 )
 
 // ErrNoAgent means that no agent was given the request, so it has had no effect and never will.

@@ -9,9 +9,9 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/reckon-dev/reckon/deploy/local/devcluster"
+	"github.com/reckon-dev/reckon/workers/internal/telemetry"
 	"github.com/reckon-dev/reckon/workers/server"
 	"github.com/reckon-dev/reckon/workers/server/servertest"
-	"github.com/reckon-dev/reckon/workers/telemetry"
 )
 
 const login = `
