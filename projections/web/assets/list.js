@@ -13,7 +13,7 @@ export function listView(settings, refresh) {
     refresh();
   };
   const search = h('input', {
-    type: 'search', value: chosen.q, 'aria-label': 'Filter instances', placeholder: 'Filter by name, namespace, plan or message  ( / )',
+    type: 'search', value: chosen.q, 'aria-label': 'Filter instances', placeholder: 'Filter by name or message  ( / )',
     oninput: () => choose({ q: search.value }),
   });
   const states = h('div.chips', { role: 'group', 'aria-label': 'State' });
