@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 const (
@@ -20,7 +20,7 @@ const (
 )
 
 var (
-	jobKind     = workflow.Kind{Group: "batch", Version: "v1", Kind: "Job"}
+	jobKind     = kube.Kind{Group: "batch", Version: "v1", Kind: "Job"}
 	notInAnyDNS = regexp.MustCompile(`[^a-z0-9]+`)
 )
 

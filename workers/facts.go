@@ -179,11 +179,11 @@ func (l *look) namespaced(ctx context.Context, turn *engine.Turn, resource *work
 	if l.locked(func() { namespaced, known = l.scopes[resource.Kind] }); known {
 		return namespaced, nil
 	}
-	namespaced, err = l.config.Executor(events.Local).Namespaced(ctx, kube.Kind(resource.Kind))
+	namespaced, err = l.config.Executor(events.Local).Namespaced(ctx, resource.Kind)
 	if errors.Is(err, kube.ErrNoKind) && resource.Targets != nil && turn.Desired != nil {
 		for _, target := range turn.Desired.Targets {
 			if turn.Reachable(target.Name) && resource.Targets.Matches(labels.Set(target.Labels)) {
-				if remote, remoteErr := l.config.Executor(target.Name).Namespaced(ctx, kube.Kind(resource.Kind)); remoteErr == nil {
+				if remote, remoteErr := l.config.Executor(target.Name).Namespaced(ctx, resource.Kind); remoteErr == nil {
 					namespaced, err = remote, nil
 					break
 				}

@@ -51,7 +51,7 @@ type Config struct {
 
 	// Compile, Schemas and WatchProblem are passed on to [controllers.Workflows].
 	Compile      func(document.Document, workflow.Schemas) (*workflow.Revision, document.Problems)
-	Schemas      func(ctx context.Context, kinds []workflow.Kind) workflow.Schemas
+	Schemas      func(ctx context.Context, kinds []kube.Kind) workflow.Schemas
 	WatchProblem func(events.Watch) error
 
 	Logger *slog.Logger

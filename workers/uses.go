@@ -128,7 +128,7 @@ func usable(use *workflow.Use, ref events.Ref, object usedObject, live map[strin
 }
 
 func (l *look) queryFor(ctx context.Context, revision *workflow.Revision, use *workflow.Use, live map[string]any) (query, labels.Selector, error) {
-	q := query{kind: kube.Kind(use.Kind), namespace: l.instance().Namespace, as: revision.User}
+	q := query{kind: use.Kind, namespace: l.instance().Namespace, as: revision.User}
 	selector, err := evaluateRef(use, scopeOf(live), &q)
 	if missing := (*expr.MissingError)(nil); errors.As(err, &missing) {
 		return q, nil, err

@@ -15,6 +15,7 @@ import (
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/projections"
 )
 
@@ -38,7 +39,7 @@ type Worker struct {
 	surfaced map[events.Key]bool
 	// unusedRevisions are those that nothing has needed since the last resync.
 	unusedRevisions map[string]bool
-	scopes          map[workflow.Kind]bool
+	scopes          map[kube.Kind]bool
 	definitions     map[string]definition
 	queries         queries
 	holds           *holdIndex
@@ -66,7 +67,7 @@ func New(config Config) *Worker {
 	w := &Worker{
 		config: config, started: config.Now(), nudge: make(chan struct{}, 1), world: projections.NewWorld(),
 		queue: queue{states: map[Task]*taskState{}, holdBulk: true}, takeover: takeover{early: map[events.Key]bool{}}, failures: map[Task]backoff.BackOff{},
-		names: map[events.Key]*name{}, surfaced: map[events.Key]bool{}, revisions: map[string]*workflow.Revision{}, scopes: map[workflow.Kind]bool{},
+		names: map[events.Key]*name{}, surfaced: map[events.Key]bool{}, revisions: map[string]*workflow.Revision{}, scopes: map[kube.Kind]bool{},
 		definitions: map[string]definition{}, queries: newQueries(), holds: newHoldIndex(),
 	}
 	w.queue.slots.most, w.queue.tenantOf = cmp.Or(config.Concurrency, defaultConcurrency), w.tenantOfTask

@@ -11,7 +11,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/authoring"
 	"github.com/reckon-dev/reckon/engine/authoring/rbac"
 	"github.com/reckon-dev/reckon/engine/authoring/schemas"
-	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 func init() { register(groupAuthor, newRBACCommand) }
@@ -64,7 +64,7 @@ func printRoles(cmd *cobra.Command, paths []string) error {
 			fmt.Fprintf(cmd.OutOrStdout(), "---\n%s", text)
 		}
 		needs := revision.Needs()
-		if slices.ContainsFunc(slices.Concat(needs.Children, needs.RemoteChildren), func(kind workflow.Kind) bool { return kind.Group == rbacv1.GroupName }) {
+		if slices.ContainsFunc(slices.Concat(needs.Children, needs.RemoteChildren), func(kind kube.Kind) bool { return kind.Group == rbacv1.GroupName }) {
 			fmt.Fprintf(cmd.ErrOrStderr(), "workflow %s makes roles or bindings: also grant `bind` on each role that it binds, or the permissions that it hands out\n", revision.Name)
 		}
 	}

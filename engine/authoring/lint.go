@@ -11,6 +11,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/authoring/schemas"
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/engine/workflow/document"
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 // Bundle is a set of documents that have been checked together.
@@ -27,8 +28,8 @@ type Bundle struct {
 }
 
 // Kinds gives the kinds whose schemas Lint could use.
-func Kinds(documents []document.Document) []workflow.Kind {
-	var kinds []workflow.Kind
+func Kinds(documents []document.Document) []kube.Kind {
+	var kinds []kube.Kind
 	for _, doc := range documents {
 		for _, kind := range workflow.Kinds(doc) {
 			if meantAsWorkflow(doc) && !slices.Contains(kinds, kind) {
@@ -50,8 +51,8 @@ func Kinds(documents []document.Document) []workflow.Kind {
 	return kinds
 }
 
-func kindOf(d document.Document) workflow.Kind {
-	return workflow.Kind(schema.FromAPIVersionAndKind(d.APIVersion, d.Kind))
+func kindOf(d document.Document) kube.Kind {
+	return kube.Kind(schema.FromAPIVersionAndKind(d.APIVersion, d.Kind))
 }
 
 // meantAsWorkflow lets a mistyped apiVersion or kind be reported, where it would otherwise hide the whole document.
@@ -157,6 +158,6 @@ func (b *Bundle) nearMiss(object document.Document) document.Problems {
 	return document.Problems{problem}
 }
 
-func isKind(d document.Document, kind workflow.Kind) bool {
+func isKind(d document.Document, kind kube.Kind) bool {
 	return d.APIVersion == kind.APIVersion() && d.Kind == kind.Kind
 }

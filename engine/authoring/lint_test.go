@@ -9,6 +9,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/authoring"
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/engine/workflow/document"
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 const (
@@ -49,13 +50,13 @@ func TestJoinedFilesMayEachHaveAByteOrderMark(t *testing.T) {
 
 func TestAMistypedInstanceIsAWarning(t *testing.T) {
 	for _, test := range []struct {
-		kind  workflow.Kind
+		kind  kube.Kind
 		warns bool
 	}{
-		{workflow.Kind{Group: "example.com", Version: "v1", Kind: "Shop"}, false},
-		{workflow.Kind{Group: "example.com", Version: "v2", Kind: "Shop"}, true},
-		{workflow.Kind{Group: "example.com", Version: "v1", Kind: "Shopp"}, true},
-		{workflow.Kind{Group: "example.org", Version: "v1", Kind: "Shop"}, false},
+		{kube.Kind{Group: "example.com", Version: "v1", Kind: "Shop"}, false},
+		{kube.Kind{Group: "example.com", Version: "v2", Kind: "Shop"}, true},
+		{kube.Kind{Group: "example.com", Version: "v1", Kind: "Shopp"}, true},
+		{kube.Kind{Group: "example.org", Version: "v1", Kind: "Shop"}, false},
 	} {
 		documents := piped(t, shopWorkflow, "{apiVersion: "+test.kind.APIVersion()+", kind: "+test.kind.Kind+", metadata: {name: one}}")
 		warns := func(known workflow.Schemas) bool {

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/reckon-dev/reckon/engine/workflow/document"
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 // advise warns of what is allowed but will probably not do what was meant.
@@ -49,8 +50,8 @@ func (k *checker) advisePlanName(n document.Node) {
 	}
 }
 
-func (k *checker) adviseKind(n document.Node, kind Kind) {
-	if k.schemas == nil || kind == (Kind{}) || k.schemaOf(kind) != nil {
+func (k *checker) adviseKind(n document.Node, kind kube.Kind) {
+	if k.schemas == nil || kind == (kube.Kind{}) || k.schemaOf(kind) != nil {
 		return
 	}
 	var inGroup, elsewhere []string

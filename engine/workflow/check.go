@@ -8,11 +8,12 @@ import (
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/engine/workflow/expr"
 	"github.com/reckon-dev/reckon/engine/workflow/schema"
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 // Schemas holds the schema of each kind that is known. It is used only for checking. A kind that it lacks earns a
 // warning, unless Schemas is nil.
-type Schemas map[Kind]*schema.Schema
+type Schemas map[kube.Kind]*schema.Schema
 
 // checker compares a compiled workflow with schemas. Nothing that it learns changes how the revision runs.
 type checker struct {
@@ -24,10 +25,10 @@ type checker struct {
 }
 
 // Kinds gives the kinds whose schemas Compile could use for this Workflow.
-func Kinds(doc document.Document) []Kind {
+func Kinds(doc document.Document) []kube.Kind {
 	c := compiler{Report: &document.Report{}}
 	spec := doc.Root().Get("spec")
-	kinds := []Kind{c.kindAt(spec.Get("attachesTo"))}
+	kinds := []kube.Kind{c.kindAt(spec.Get("attachesTo"))}
 	for _, use := range spec.Get("uses").Items() {
 		kinds = append(kinds, c.kindAt(use.Get("ref")))
 	}
@@ -40,9 +41,9 @@ func Kinds(doc document.Document) []Kind {
 		}
 	}
 	defines := spec.Get("defines")
-	own := Kind{defines.Get("group").Text(), defines.Get("version").Text(), defines.Get("kind").Text()}
-	slices.SortFunc(kinds, func(a, b Kind) int { return strings.Compare(a.String(), b.String()) })
-	return slices.DeleteFunc(slices.Compact(kinds), func(k Kind) bool { return k == Kind{} || k == own })
+	own := kube.Kind{Group: defines.Get("group").Text(), Version: defines.Get("version").Text(), Kind: defines.Get("kind").Text()}
+	slices.SortFunc(kinds, func(a, b kube.Kind) int { return strings.Compare(a.String(), b.String()) })
+	return slices.DeleteFunc(slices.Compact(kinds), func(k kube.Kind) bool { return k == kube.Kind{} || k == own })
 }
 
 func (c *compiler) check(schemas Schemas) {
@@ -61,7 +62,7 @@ func (c *compiler) check(schemas Schemas) {
 }
 
 // schemaOf gives nil for a kind that is not known.
-func (k *checker) schemaOf(kind Kind) *schema.Schema {
+func (k *checker) schemaOf(kind kube.Kind) *schema.Schema {
 	s := k.schemas[kind]
 	if d := k.revision.defines; d != nil && d.kind == kind {
 		own := *d.schema
@@ -91,7 +92,7 @@ var metadataSchema = schema.ObjectOf(schema.Fields{
 // unknownObject is all that can be said of an object of an unknown kind.
 var unknownObject = &schema.Schema{Type: document.TypeObject, PreserveUnknownFields: true, Properties: schema.Fields{"metadata": metadataSchema}}
 
-func (k *checker) objectSchema(kind Kind) *schema.Schema {
+func (k *checker) objectSchema(kind kube.Kind) *schema.Schema {
 	if s := k.schemaOf(kind); s != nil {
 		return s
 	}

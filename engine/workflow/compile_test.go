@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/reckon-dev/reckon/engine/workflow/document"
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 const database = header + `  defines:
@@ -168,7 +169,7 @@ func TestWholeNumbersInAListOfFloatsAreFloats(t *testing.T) {
 }
 
 func TestNeedsListsEachKindOnceByItsRole(t *testing.T) {
-	configMap, secret := Kind{Version: "v1", Kind: "ConfigMap"}, Kind{Version: "v1", Kind: "Secret"}
+	configMap, secret := kube.Kind{Version: "v1", Kind: "ConfigMap"}, kube.Kind{Version: "v1", Kind: "Secret"}
 	revision := compiled(t, header+definesApp+`  uses:
     - {id: a, ref: {apiVersion: v1, kind: ConfigMap, name: a}}
     - {id: b, ref: {apiVersion: v1, kind: ConfigMap, name: b}}
@@ -179,7 +180,7 @@ func TestNeedsListsEachKindOnceByItsRole(t *testing.T) {
   plans: [{name: backup, steps: [{name: dump, job: {template: {}}}]}]
 `)
 	want := Needs{
-		Children: []Kind{configMap, jobKind}, RemoteChildren: []Kind{secret}, Used: []Kind{configMap, secret}, Held: []Kind{secret},
+		Children: []kube.Kind{configMap, jobKind}, RemoteChildren: []kube.Kind{secret}, Used: []kube.Kind{configMap, secret}, Held: []kube.Kind{secret},
 		Verbs: []Verb{VerbJob, VerbApply}, RemoteSecrets: true, Checkpoint: true,
 	}
 	if diff := cmp.Diff(want, revision.Needs()); diff != "" {

@@ -7,11 +7,12 @@ import (
 
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/engine/workflow/schema"
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 // definition is what a CRD is made from.
 type definition struct {
-	kind                   Kind
+	kind                   kube.Kind
 	plural                 string
 	shortNames, categories []string
 	clusterScoped          bool
@@ -91,7 +92,7 @@ func (r *Revision) CRD() map[string]any {
 // a faulty Workflow is stored and its problems can be reported in its status.
 func WorkflowCRD() map[string]any {
 	d := definition{
-		kind: Kind{apiGroup, apiVersion, workflowKind}, plural: "workflows", categories: []string{"reckon"}, clusterScoped: true,
+		kind: kube.Kind{Group: apiGroup, Version: apiVersion, Kind: workflowKind}, plural: "workflows", categories: []string{"reckon"}, clusterScoped: true,
 		columns: []column{
 			{Name: "Defines", Type: document.TypeString, JSONPath: ".spec.defines.kind"},
 			{Name: "Attaches-To", Type: document.TypeString, JSONPath: ".spec.attachesTo.kind"},
@@ -106,7 +107,7 @@ func WorkflowCRD() map[string]any {
 // TargetCRD gives the CustomResourceDefinition of Target.
 func TargetCRD() map[string]any {
 	d := definition{
-		kind: Kind{apiGroup, apiVersion, "Target"}, plural: "targets", categories: []string{"reckon"}, clusterScoped: true,
+		kind: kube.Kind{Group: apiGroup, Version: apiVersion, Kind: "Target"}, plural: "targets", categories: []string{"reckon"}, clusterScoped: true,
 		columns: []column{readyColumn, reasonColumn, ageColumn, detailColumn},
 		schema: kindSchema(schema.AnyObject().Describe("A Target needs no spec."), openStatus("Whether the cluster's agent is alive.")).
 			Describe("A Target is a remote cluster, served by reckon agent. Workflows select it by its labels."),

@@ -9,6 +9,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/engine/workflow/expr"
 	"github.com/reckon-dev/reckon/engine/workflow/schema"
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 // kind compiles defines or attachesTo.
@@ -29,7 +30,7 @@ func (c *compiler) kind() {
 }
 
 func (c *compiler) define(n document.Node) {
-	kind := Kind{
+	kind := kube.Kind{
 		Group:   c.name(n.Get("group"), isGroup),
 		Version: c.name(n.Get("version"), validation.IsDNS1035Label),
 		Kind:    c.name(n.Get("kind"), isKind),

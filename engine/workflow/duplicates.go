@@ -3,6 +3,8 @@ package workflow
 import (
 	"fmt"
 	"strings"
+
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 // checkDuplicates refuses two resources that are sure to be one object: the same kind, name and namespace under the same conditions.
@@ -11,7 +13,7 @@ func (k *checker) checkDuplicates() {
 	for _, resource := range k.revision.Resources {
 		n := k.objects[resource.ID].Node
 		name := n.Get("template").Get("metadata").Get("name")
-		if name.Text() == "" || resource.Kind == (Kind{}) {
+		if name.Text() == "" || resource.Kind == (kube.Kind{}) {
 			continue
 		}
 		identity := fmt.Sprintf("%s %s %q %q %v %v", resource.Kind.Group, resource.Kind.Kind, name.Text(), k.writtenNamespace(resource), n.Get("forEach").Value, n.Get("targets").Value)

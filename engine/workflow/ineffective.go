@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/reckon-dev/reckon/engine/workflow/document"
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 // checkEffects refuses fields that would do nothing where they stand. Load leaves it out, so a stored revision that has one still runs.
@@ -66,7 +67,7 @@ func (k *checker) checkStepEffects(n document.Node, step *Step) {
 func (k *checker) hasCopies(id string) bool { return k.objects[id].many || k.objects[id].hasTarget }
 
 // checkManifestEffects lets empty values pass, since generated manifests are full of them.
-func (k *checker) checkManifestEffects(manifest document.Node, kind Kind) {
+func (k *checker) checkManifestEffects(manifest document.Node, kind kube.Kind) {
 	if status := manifest.Get("status"); !isBlank(status.Value) {
 		k.KeyErrorf(status, "has no effect: an object's status is its controller's to write")
 	}
@@ -90,7 +91,7 @@ var serverSetMetadata = []string{
 	"uid", "resourceVersion", "generation", "selfLink", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds", "managedFields",
 }
 
-func (k *checker) checkNamespaceEffect(namespace document.Node, kind Kind) {
+func (k *checker) checkNamespaceEffect(namespace document.Node, kind kube.Kind) {
 	if s := k.schemaOf(kind); s != nil && s.ClusterScoped && !isBlank(namespace.Value) {
 		k.Warnf(namespace, "has no effect: a %s has no namespace", kind.Kind)
 	}

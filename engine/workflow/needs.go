@@ -1,13 +1,17 @@
 package workflow
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/reckon-dev/reckon/internal/kube"
+)
 
 // Needs is what a revision asks of clusters and workers, beside the kind of its instances. Each list has no repeats.
 type Needs struct {
 	// Children are made in the local cluster, by resources or by steps. RemoteChildren are made in targets.
-	Children, RemoteChildren []Kind
+	Children, RemoteChildren []kube.Kind
 	// Used holds the kinds of the uses, and Held those of the uses with a hold.
-	Used, Held []Kind
+	Used, Held []kube.Kind
 	Verbs      []Verb
 	// LocalSecrets and RemoteSecrets mean that a secretValue may be read there, so Secrets must be watched.
 	LocalSecrets, RemoteSecrets bool
@@ -45,8 +49,8 @@ func (r *Revision) collectNeeds() Needs {
 		}
 	}
 	if r.CopiesSecrets() {
-		needs.LocalSecrets = slices.ContainsFunc(needs.Children, Kind.isSecret)
-		needs.RemoteSecrets = slices.ContainsFunc(needs.RemoteChildren, Kind.isSecret)
+		needs.LocalSecrets = slices.ContainsFunc(needs.Children, kube.Kind.IsSecret)
+		needs.RemoteSecrets = slices.ContainsFunc(needs.RemoteChildren, kube.Kind.IsSecret)
 	}
 	return needs
 }

@@ -9,23 +9,11 @@ import (
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/engine/workflow/expr"
 	"github.com/reckon-dev/reckon/engine/workflow/schema"
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 // Kind names a kind of object in one API version. The core group is "".
-type Kind struct{ Group, Version, Kind string }
-
-// APIVersion gives the apiVersion field of the kind's objects.
-func (k Kind) APIVersion() string {
-	if k.Group == "" {
-		return k.Version
-	}
-	return k.Group + "/" + k.Version
-}
-
-// String is like "apps/v1 Deployment".
-func (k Kind) String() string { return k.APIVersion() + " " + k.Kind }
-
-func (k Kind) isSecret() bool { return k.Group == "" && k.Kind == "Secret" }
+type Kind = kube.Kind
 
 // Revision is one version of a workflow, ready to run. It must not be changed.
 type Revision struct {
@@ -34,7 +22,7 @@ type Revision struct {
 	// Hash is 16 hex digits that depend on the name and the spec, and not on how they were written.
 	Hash string
 	// Kind is the kind that the workflow defines or attaches to.
-	Kind     Kind
+	Kind     kube.Kind
 	Attached bool
 	// Selector picks the instances among the kind's objects. It is never nil.
 	Selector        labels.Selector
@@ -87,7 +75,7 @@ func find[T any](list []*T, matches func(*T) bool) *T {
 // Use is an object, or a list of objects, that a workflow reads but does not own.
 type Use struct {
 	ID   string
-	Kind Kind
+	Kind kube.Kind
 	// Exactly one of Name and Selector is set. Selector gives a LabelSelector tree, and makes the use a list.
 	Name, Namespace, Selector *expr.Template
 	// ReadyWhen is about each, for a list.
@@ -120,7 +108,7 @@ const (
 // Resource is an object, or a list of objects, that should exist for each instance.
 type Resource struct {
 	ID                                           string
-	Kind                                         Kind
+	Kind                                         kube.Kind
 	Template, When, ForEach, ReadyWhen, FailWhen *expr.Template
 	// After holds the resources that this one directly depends on: those it names, and Refers.
 	After []string

@@ -7,6 +7,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/engine/workflow/expr"
 	"github.com/reckon-dev/reckon/engine/workflow/schema"
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 type area int
@@ -36,7 +37,7 @@ type site struct {
 
 	// The value must suit want, or every one of kinds, or the spec of a Job.
 	want  *schema.Schema
-	kinds []Kind
+	kinds []kube.Kind
 	isJob bool
 	// isOverlay marks a with, which need not be a whole object.
 	isOverlay bool
@@ -53,7 +54,7 @@ func (s site) making(kinds ...Kind) site {
 }
 
 func (s site) makesSecret() bool {
-	return len(s.kinds) > 0 && !slices.ContainsFunc(s.kinds, func(k Kind) bool { return !k.isSecret() })
+	return len(s.kinds) > 0 && !slices.ContainsFunc(s.kinds, func(k kube.Kind) bool { return !k.IsSecret() })
 }
 
 // objectOf gives "self" or the id of the object that a variable shows, or "" if it shows none.
@@ -117,7 +118,7 @@ func (c *compiler) outOfScope(variable string, at site) string {
 	return ""
 }
 
-func (c *compiler) kindOf(id string) Kind {
+func (c *compiler) kindOf(id string) kube.Kind {
 	if id == expr.VarSelf {
 		return c.revision.Kind
 	}
@@ -126,7 +127,7 @@ func (c *compiler) kindOf(id string) Kind {
 
 // forbidden says why a part of an object must not be read, or gives "".
 func (c *compiler) forbidden(id string, path document.Path, in area) string {
-	if c.kindOf(id).isSecret() && (path.Overlaps(document.Path{"data"}) || path.Overlaps(document.Path{"stringData"})) {
+	if c.kindOf(id).IsSecret() && (path.Overlaps(document.Path{"data"}) || path.Overlaps(document.Path{"stringData"})) {
 		return fmt.Sprintf("%s is a Secret, whose data no expression may read; use secretValue(name, key) in another Secret, or a secretKeyRef", id)
 	}
 	if id != expr.VarSelf || c.revision.Attached || in == inStatus {

@@ -7,11 +7,12 @@ import (
 
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/engine/workflow/schema"
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 var (
 	verbs          = []string{"apply", "delete", "job", "wait", "sleep", "approve", "call"}
-	jobKind        = Kind{"batch", "v1", "Job"}
+	jobKind        = kube.Kind{Group: "batch", Version: "v1", Kind: "Job"}
 	handlerPattern = regexp.MustCompile(`^\w[-\w./]{0,252}$`)
 )
 
@@ -94,7 +95,7 @@ func (c *compiler) resourceStep(n document.Node, s *Step, at site) {
 		c.Errorf(list, "names no resource")
 	}
 	named := c.references(list, "resource", c.resourceIDs())
-	var kinds []Kind
+	var kinds []kube.Kind
 	targeted := 0
 	for _, resource := range c.revision.Resources {
 		if !slices.Contains(named, resource.ID) {

@@ -16,7 +16,7 @@ var ErrNoKind = errors.New("the cluster does not serve this kind")
 // Absent reports whether an error says that there is no such object, or no such kind.
 func Absent(err error) bool { return apierrors.IsNotFound(err) || errors.Is(err, ErrNoKind) }
 
-// Kind names a type of object. Version is a hint: where it is empty or not
+// Kind names a type of object. The core group is "". Version is a hint: where it is empty or not
 // served, reads and deletes use the version that the cluster prefers.
 type Kind struct {
 	Group   string
@@ -31,6 +31,9 @@ func (k Kind) APIVersion() string {
 	}
 	return k.Group + "/" + k.Version
 }
+
+// String is like "apps/v1 Deployment".
+func (k Kind) String() string { return k.APIVersion() + " " + k.Kind }
 
 // IsSecret reports whether this is the kind whose values must stay in the cluster.
 func (k Kind) IsSecret() bool { return k.Group == "" && k.Kind == "Secret" }

@@ -88,7 +88,7 @@ func Of(ctx context.Context, cluster kube.Cluster, revision *workflow.Revision, 
 			living[instance.UID] = state
 		}
 	}
-	list, err := cluster.List(ctx, kube.Query{Kind: kube.Kind(revision.Kind), Namespace: scope.Namespace, LabelSelector: scope.Selector})
+	list, err := cluster.List(ctx, kube.Query{Kind: revision.Kind, Namespace: scope.Namespace, LabelSelector: scope.Selector})
 	if err != nil && !errors.Is(err, kube.ErrNoKind) {
 		return impact, fmt.Errorf("listing the instances of %s: %w", revision.Name, err)
 	}

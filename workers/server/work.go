@@ -8,6 +8,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/authoring/schemas"
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers"
 	"github.com/reckon-dev/reckon/workers/internal/executor"
 	"github.com/reckon-dev/reckon/workers/internal/membership"
@@ -89,7 +90,7 @@ func (s *session) newWorker(buckets []uint8) *workers.Worker {
 		}
 		return fencedExecutor{s.hub.Executor(target), s.lease}
 	}
-	config.Schemas = func(ctx context.Context, kinds []workflow.Kind) workflow.Schemas {
+	config.Schemas = func(ctx context.Context, kinds []kube.Kind) workflow.Schemas {
 		return schemas.Published(ctx, s.cluster, kinds)
 	}
 	config.WatchProblem = s.refusals.problem

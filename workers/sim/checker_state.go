@@ -17,7 +17,7 @@ func useKey(cluster *model.Cluster, use *workflow.Use, instance map[string]any) 
 		return model.Key{}, false
 	}
 	scope := with(nil, map[string]any{"self": instance})
-	name := kube.Name{Kind: kube.Kind(use.Kind), Namespace: model.Text(instance, "metadata", "namespace")}
+	name := kube.Name{Kind: use.Kind, Namespace: model.Text(instance, "metadata", "namespace")}
 	var err error
 	if name.Name, err = use.Name.Text(scope); err != nil || name.Name == "" {
 		return model.Key{}, false

@@ -101,7 +101,7 @@ func (s *Suite) sources(target string) []events.Source {
 			if target == events.Local {
 				add(events.RoleShared, events.TargetKind)
 			} else {
-				add(events.RoleChild, kube.Kind(kind))
+				add(events.RoleChild, kind)
 			}
 		}
 		if target != events.Local && revision.Needs().RemoteSecrets {

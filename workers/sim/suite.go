@@ -133,7 +133,7 @@ func (s *Suite) serveKinds(documents []document.Document) {
 	}
 	for _, revision := range s.revisions {
 		for _, kind := range kindsOf(revision) {
-			if s.kinds.Serve(kube.Kind(kind), true) {
+			if s.kinds.Serve(kind, true) {
 				s.assume("%s is served and namespaced; add its CRD to the files if it is not", kind)
 			}
 		}
@@ -184,13 +184,13 @@ func (s *Suite) take(doc document.Document) (problem string) {
 // names reports whether a workflow names a kind, in any version.
 func (s *Suite) names(kind kube.Kind) bool {
 	return slices.ContainsFunc(s.revisions, func(revision *workflow.Revision) bool {
-		return slices.ContainsFunc(kindsOf(revision), func(other workflow.Kind) bool { return other.Group == kind.Group && other.Kind == kind.Kind })
+		return slices.ContainsFunc(kindsOf(revision), func(other kube.Kind) bool { return other.Group == kind.Group && other.Kind == kind.Kind })
 	})
 }
 
-func kindsOf(revision *workflow.Revision) []workflow.Kind {
+func kindsOf(revision *workflow.Revision) []kube.Kind {
 	needs := revision.Needs()
-	return slices.Concat([]workflow.Kind{revision.Kind}, needs.Used, needs.Children, needs.RemoteChildren)
+	return slices.Concat([]kube.Kind{revision.Kind}, needs.Used, needs.Children, needs.RemoteChildren)
 }
 
 // add takes an object in, unless there is one with its name.

@@ -59,9 +59,9 @@ func (s *Suite) madeByAnother(revision *workflow.Revision) bool {
 }
 
 // invent makes an object from its schema, and from what the workflows that manage its kind read of it.
-func (s *Suite) invent(kind workflow.Kind, namespace, name string) map[string]any {
+func (s *Suite) invent(kind kube.Kind, namespace, name string) map[string]any {
 	manifest := map[string]any{"apiVersion": kind.APIVersion(), "kind": kind.Kind, "metadata": map[string]any{"name": name, "namespace": namespace}}
-	if spec := model.Map(s.kinds.Schema(kube.Kind(kind)), "properties", "spec"); spec != nil {
+	if spec := model.Map(s.kinds.Schema(kind), "properties", "spec"); spec != nil {
 		manifest["spec"] = example(spec, name)
 	}
 	for _, revision := range s.revisions {

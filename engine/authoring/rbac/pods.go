@@ -1,15 +1,15 @@
 package rbac
 
-import "github.com/reckon-dev/reckon/engine/workflow"
+import "github.com/reckon-dev/reckon/internal/kube"
 
 var (
-	event  = workflow.Kind{Version: "v1", Kind: "Event"}
-	secret = workflow.Kind{Version: "v1", Kind: "Secret"}
+	event  = kube.Kind{Version: "v1", Kind: "Event"}
+	secret = kube.Kind{Version: "v1", Kind: "Secret"}
 )
 
 // allowPodsOf grants what it takes to say why a kind's pods do not run, and to remove one that is in the way.
 // Whoever may make pods can already read their namespace's Secrets.
-func (g grants) allowPodsOf(kind workflow.Kind) {
+func (g grants) allowPodsOf(kind kube.Kind) {
 	switch kind.Group + "/" + kind.Kind {
 	case "batch/Job":
 		g.allow(pod, "", "list delete")

@@ -14,6 +14,7 @@ import (
 
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 // AggregationLabel adds a ClusterRole's rules to Reckon's own.
@@ -36,7 +37,7 @@ func (p Plurals) Learn(crd map[string]any) {
 	p[schema.GroupKind{Group: text("spec", "group"), Kind: text("spec", "names", "kind")}] = text("spec", "names", "plural")
 }
 
-func (p Plurals) of(kind workflow.Kind) string {
+func (p Plurals) of(kind kube.Kind) string {
 	guess, _ := meta.UnsafeGuessKindToResource(schema.GroupVersionKind{Group: kind.Group, Kind: kind.Kind})
 	return cmp.Or(p[schema.GroupKind{Group: kind.Group, Kind: kind.Kind}], guess.Resource)
 }
@@ -48,16 +49,16 @@ type grants struct {
 	verbs   map[target][]string
 }
 
-func (g grants) allow(kind workflow.Kind, subresource, verbs string) {
+func (g grants) allow(kind kube.Kind, subresource, verbs string) {
 	at := target{group: kind.Group, resource: g.plurals.of(kind) + subresource}
 	g.verbs[at] = append(g.verbs[at], strings.Fields(verbs)...)
 }
 
 var (
-	pod          = workflow.Kind{Version: "v1", Kind: "Pod"}
-	claim        = workflow.Kind{Version: "v1", Kind: "PersistentVolumeClaim"}
-	configMap    = workflow.Kind{Version: "v1", Kind: "ConfigMap"}
-	storageClass = workflow.Kind{Group: "storage.k8s.io", Version: "v1", Kind: "StorageClass"}
+	pod          = kube.Kind{Version: "v1", Kind: "Pod"}
+	claim        = kube.Kind{Version: "v1", Kind: "PersistentVolumeClaim"}
+	configMap    = kube.Kind{Version: "v1", Kind: "ConfigMap"}
+	storageClass = kube.Kind{Group: "storage.k8s.io", Version: "v1", Kind: "StorageClass"}
 )
 
 // Roles returns the ClusterRole that Reckon needs for a workflow, which joins its

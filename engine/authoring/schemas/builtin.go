@@ -34,6 +34,7 @@ import (
 
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/engine/workflow/schema"
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 // The Go types do not say which kinds have no namespace.
@@ -62,7 +63,7 @@ var builtin = sync.OnceValue(func() workflow.Schemas {
 		if _, isObject := goType.FieldByName("ObjectMeta"); isObject {
 			schema := *derived.of(goType)
 			schema.ClusterScoped = slices.Contains(clusterScoped, kind.Kind)
-			schemas[workflow.Kind(kind)] = &schema
+			schemas[kube.Kind(kind)] = &schema
 		}
 	}
 	maps.Copy(schemas, FromCRD(workflow.WorkflowCRD()))

@@ -27,20 +27,20 @@ func FromCRD(crd map[string]any) workflow.Schemas {
 		tree, _ := document.Path{"schema", "openAPIV3Schema"}.Get(version)
 		if out := fromOpenAPI(tree); out != nil {
 			out.ClusterScoped = scope == "Cluster"
-			schemas[workflow.Kind{Group: group, Version: as[string](version["name"]), Kind: kind}] = out
+			schemas[kube.Kind{Group: group, Version: as[string](version["name"]), Kind: kind}] = out
 		}
 	}
 	return schemas
 }
 
 // FromCluster gives the schemas of those of the kinds that a cluster serves.
-func FromCluster(ctx context.Context, cluster *kubeclient.Client, kinds []workflow.Kind) (workflow.Schemas, error) {
+func FromCluster(ctx context.Context, cluster *kubeclient.Client, kinds []kube.Kind) (workflow.Schemas, error) {
 	schemas := workflow.Schemas{}
 	for _, kind := range kinds {
-		resource, err := cluster.Resolve(ctx, kube.Kind(kind))
+		resource, err := cluster.Resolve(ctx, kind)
 		var tree map[string]any
 		if err == nil {
-			tree, err = cluster.Schema(ctx, kube.Kind(kind))
+			tree, err = cluster.Schema(ctx, kind)
 		}
 		if errors.Is(err, kube.ErrNoKind) {
 			continue
@@ -56,10 +56,10 @@ func FromCluster(ctx context.Context, cluster *kubeclient.Client, kinds []workfl
 
 // Published is [FromCluster] for a server. A kind whose schema cannot be had
 // is left out, which earns a Workflow a warning and stops nothing.
-func Published(ctx context.Context, cluster *kubeclient.Client, kinds []workflow.Kind) workflow.Schemas {
+func Published(ctx context.Context, cluster *kubeclient.Client, kinds []kube.Kind) workflow.Schemas {
 	schemas := workflow.Schemas{}
 	for _, kind := range kinds {
-		one, _ := FromCluster(ctx, cluster, []workflow.Kind{kind})
+		one, _ := FromCluster(ctx, cluster, []kube.Kind{kind})
 		maps.Copy(schemas, one)
 	}
 	return schemas

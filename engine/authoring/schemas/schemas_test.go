@@ -11,6 +11,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/engine/workflow/schema"
+	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 )
 
@@ -21,8 +22,8 @@ func TestBuiltinSchemasAgreeWithAnAPIServer(t *testing.T) {
 	}
 	builtin := schemas.Builtin()
 	// These are parts of other kinds, or are never served.
-	kinds := slices.DeleteFunc(slices.Collect(maps.Keys(builtin)), func(k workflow.Kind) bool { return k.Kind == "Scale" || k.Kind == "Eviction" })
-	published, err := schemas.FromCluster(t.Context(), client, append(kinds, workflow.Kind{Group: "example.com", Version: "v1", Kind: "Absent"}))
+	kinds := slices.DeleteFunc(slices.Collect(maps.Keys(builtin)), func(k kube.Kind) bool { return k.Kind == "Scale" || k.Kind == "Eviction" })
+	published, err := schemas.FromCluster(t.Context(), client, append(kinds, kube.Kind{Group: "example.com", Version: "v1", Kind: "Absent"}))
 	if err != nil || len(published) < 50 {
 		t.Fatalf("got %d schemas and %v", len(published), err)
 	}
@@ -79,10 +80,10 @@ spec:
       schema:
         openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {members: {type: integer, enum: [1, 3, 5]}}}}}
 `)
-	quorum := workflow.Kind{Group: "schemas.test", Version: "v1", Kind: "Quorum"}
+	quorum := kube.Kind{Group: "schemas.test", Version: "v1", Kind: "Quorum"}
 	var known workflow.Schemas
 	clustertest.Eventually(t, "the schema to be published", func() error {
-		known = schemas.Published(t.Context(), client, []workflow.Kind{{Group: "absent.test", Version: "v1", Kind: "Thing"}, quorum})
+		known = schemas.Published(t.Context(), client, []kube.Kind{{Group: "absent.test", Version: "v1", Kind: "Thing"}, quorum})
 		if len(known) != 1 || known[quorum] == nil || !known[quorum].ClusterScoped {
 			return fmt.Errorf("got %v", known)
 		}

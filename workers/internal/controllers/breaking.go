@@ -94,7 +94,7 @@ func assess(ctx context.Context, cluster kube.Cluster, revision, current *workfl
 	if schema == nil && once == nil || !revision.Attached && !crd.Exists() {
 		return found, nil
 	}
-	query := kube.Query{Kind: kube.Kind(revision.Kind), MetadataOnly: revision.Attached}
+	query := kube.Query{Kind: revision.Kind, MetadataOnly: revision.Attached}
 	if schema != nil {
 		query.Version = schema.version
 	}

@@ -44,7 +44,7 @@ type Workflows struct {
 	// Load is [workflow.Load] if it is nil.
 	Load func(data []byte) (*workflow.Revision, error)
 	// Schemas gives the cluster's schemas of these kinds, less any that cannot be had. It may be nil.
-	Schemas func(ctx context.Context, kinds []workflow.Kind) workflow.Schemas
+	Schemas func(ctx context.Context, kinds []kube.Kind) workflow.Schemas
 	// Watched reports whether a watch has been compared with the cluster.
 	Watched func(events.Watch) bool
 	// WatchProblem says why a watch is failing, if that is known. It may be nil.
@@ -246,7 +246,7 @@ func (w *Workflows) keepLastGood(ctx context.Context, object kube.Object, status
 }
 
 func (w *Workflows) readiness(ctx context.Context, revision *workflow.Revision, status *workflowStatus) (standing, error) {
-	kind := kube.Kind(revision.Kind)
+	kind := revision.Kind
 	served, err := w.Cluster.Resolve(ctx, kind)
 	if errors.Is(err, kube.ErrNoKind) || (err == nil && served.Version != kind.Version) {
 		return workflowWaiting("KindNotServed", "waiting for the cluster to serve %s in %s", kind.Kind, kind.APIVersion()), nil

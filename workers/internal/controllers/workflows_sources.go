@@ -7,6 +7,7 @@ import (
 
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 // FinalizerFor is the finalizer that a workflow puts on its instances. Several
@@ -33,7 +34,7 @@ func instanceFinalizer(workflowName string, attached bool) string {
 // once, beginning with that of its instances.
 func Sources(revision *workflow.Revision) []events.Source {
 	var sources []events.Source
-	add := func(role events.Role, kind workflow.Kind) {
+	add := func(role events.Role, kind kube.Kind) {
 		watch := localWatch(role, kind)
 		if !slices.ContainsFunc(sources, func(s events.Source) bool { return s.Watch == watch }) {
 			sources = append(sources, events.Source{Watch: watch, Version: kind.Version})
@@ -45,7 +46,7 @@ func Sources(revision *workflow.Revision) []events.Source {
 		add(events.RoleChild, kind)
 	}
 	if needs.LocalSecrets {
-		add(events.RoleReference, workflow.Kind{Version: "v1", Kind: "Secret"})
+		add(events.RoleReference, kube.Kind{Version: "v1", Kind: "Secret"})
 	}
 	for _, kind := range needs.Used {
 		add(events.RoleReference, kind)
@@ -57,6 +58,6 @@ func Sources(revision *workflow.Revision) []events.Source {
 	return sources
 }
 
-func localWatch(role events.Role, kind workflow.Kind) events.Watch {
+func localWatch(role events.Role, kind kube.Kind) events.Watch {
 	return events.Watch{Target: events.Local, Role: role, Group: kind.Group, Kind: kind.Kind}
 }

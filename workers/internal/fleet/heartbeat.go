@@ -3,8 +3,8 @@ package fleet
 import (
 	"time"
 
-	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 const (
@@ -28,16 +28,16 @@ type heartbeat struct {
 type assignment struct {
 	Format int `json:"format"`
 	// Registered means that the Target exists. Cluster is empty until an agent has been heard.
-	Registered bool            `json:"registered,omitempty"`
-	Cluster    string          `json:"cluster,omitempty"`
-	Kinds      []workflow.Kind `json:"kinds,omitempty"`
-	Period     time.Duration   `json:"period"`
+	Registered bool          `json:"registered,omitempty"`
+	Cluster    string        `json:"cluster,omitempty"`
+	Kinds      []kube.Kind   `json:"kinds,omitempty"`
+	Period     time.Duration `json:"period"`
 	// CopiesSecrets asks for a [SecretSources] watch too.
 	CopiesSecrets bool `json:"copiesSecrets,omitempty"`
 }
 
 // Sources lists the watches that a target's agent runs for these kinds.
-func Sources(target string, kinds []workflow.Kind) []events.Source {
+func Sources(target string, kinds []kube.Kind) []events.Source {
 	sources := make([]events.Source, len(kinds))
 	for i, kind := range kinds {
 		sources[i] = events.Source{Watch: events.Watch{Target: target, Role: events.RoleChild, Group: kind.Group, Kind: kind.Kind}, Version: kind.Version}

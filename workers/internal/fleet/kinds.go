@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 func (h *Hub) followRevisions(ctx context.Context) error {
@@ -34,13 +35,13 @@ type kindSet struct {
 	complete bool
 	// revisions has the newest first, whose API versions are the ones to use.
 	revisions     []revisionKinds
-	all           []workflow.Kind
+	all           []kube.Kind
 	copiesSecrets bool
 }
 
 type revisionKinds struct {
 	hash          string
-	kinds         []workflow.Kind
+	kinds         []kube.Kind
 	copiesSecrets bool
 }
 
@@ -53,7 +54,7 @@ func (s *kindSet) set(needs revisionKinds) {
 	for _, revision := range s.revisions {
 		s.copiesSecrets = s.copiesSecrets || revision.copiesSecrets
 		for _, kind := range revision.kinds {
-			if !slices.ContainsFunc(s.all, func(other workflow.Kind) bool { return other.Group == kind.Group && other.Kind == kind.Kind }) {
+			if !slices.ContainsFunc(s.all, func(other kube.Kind) bool { return other.Group == kind.Group && other.Kind == kind.Kind }) {
 				s.all = append(s.all, kind)
 			}
 		}
