@@ -142,7 +142,7 @@ func (r *renderer) renderAfresh(resource *workflow.Resource, target string) rend
 		if items[i], result = r.renderItem(resource, target, variables[i]); !result.done() {
 			return rendering{progress: result}
 		}
-		if seen[items[i].ref] {
+		if seen[items[i].ref] && !r.dryRun.hasUnknownName(items[i].ref) {
 			return rendering{progress: fail(events.ReasonExpression, "resources[%s]: two items are both %s; make the name depend on the item", resource.ID, items[i].ref)}
 		}
 		seen[items[i].ref] = true
@@ -188,6 +188,9 @@ func (r *renderer) renderItem(resource *workflow.Resource, target string, variab
 func (r *renderer) place(kind workflow.Kind, target string, manifest map[string]any, field string) (events.Ref, progress) {
 	metadata, _ := manifest["metadata"].(map[string]any)
 	ref := events.Ref{Target: target, Group: kind.Group, Kind: kind.Kind}
+	if r.dryRun.hasUnknownPlace(kind, manifest) {
+		return ref, progress{}
+	}
 	if ref.Name, _ = metadata["name"].(string); ref.Name == "" {
 		return ref, fail(events.ReasonExpression, "%s: metadata.name must be text and not empty", field)
 	}

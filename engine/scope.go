@@ -19,6 +19,8 @@ type renderer struct {
 	inputs   *events.Inputs
 	// run is nil outside a run.
 	run *Run
+	// dryRun is nil in a real run.
+	dryRun *dryRunner
 
 	// page holds what may outlast the turn. values and rendered hold what depends on the run or on live objects.
 	page     *page
@@ -114,6 +116,9 @@ func (r *renderer) lookUp(name, target string) (any, bool) {
 		return map[string]any{"name": target, "labels": labels}, true
 	}
 	if resource := r.revision.Resource(name); resource != nil {
+		if r.dryRun != nil {
+			return r.dryRun.manifests(resource)
+		}
 		return r.liveValue(resource, target, sightValues)
 	}
 	value, ok := r.inputs.Uses[name]

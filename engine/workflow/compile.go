@@ -216,3 +216,21 @@ func (c *compiler) access() {
 		c.revision.User = "system:serviceaccount:" + namespace + ":" + c.name(account.Get("name"), validation.IsDNS1123Subdomain)
 	}
 }
+
+// ForDryRun gives a copy of the revision whose templates give placeholders for what is not known.
+// See [expr.Template.DryRun]. Its resources with targets go to every target.
+func (r *Revision) ForDryRun(known expr.Known) (*Revision, error) {
+	revision, err := Load(r.data)
+	if err != nil {
+		return nil, err
+	}
+	for _, t := range revision.templates {
+		t.DryRun(known)
+	}
+	for _, resource := range revision.Resources {
+		if resource.Targets != nil {
+			resource.Targets = labels.Everything()
+		}
+	}
+	return revision, nil
+}

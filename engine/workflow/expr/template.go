@@ -28,6 +28,8 @@ type Template struct {
 	mentions    []string
 
 	isSecret, mayBeEmpty bool
+	// known is nil outside a dry run.
+	known Known
 }
 
 // IsExpression reports whether the template is one ${} and nothing else.
@@ -79,7 +81,7 @@ func (t *Template) Source() string {
 
 // Eval gives a fresh tree. A template that is omitted as a whole gives nil.
 func (t *Template) Eval(scope Scope) (any, error) {
-	ev := evaluation{scope: scope}
+	ev := evaluation{scope: scope, known: t.known}
 	value, err := ev.value(t.root)
 	switch {
 	case err != nil:
@@ -94,7 +96,7 @@ func (t *Template) Eval(scope Scope) (any, error) {
 
 // Manifest gives a fresh object, less the keys of a Secret that the executor must resolve, and those keys.
 func (t *Template) Manifest(scope Scope) (map[string]any, []SecretField, error) {
-	ev := evaluation{scope: scope}
+	ev := evaluation{scope: scope, known: t.known}
 	value, err := ev.value(t.root)
 	if err != nil {
 		return nil, nil, err
@@ -109,6 +111,9 @@ func (t *Template) Manifest(scope Scope) (map[string]any, []SecretField, error) 
 // Bool evaluates a condition.
 func (t *Template) Bool(scope Scope) (bool, error) {
 	value, err := t.Eval(scope)
+	if t.isPlaceholder(value) {
+		return true, nil
+	}
 	result, ok := value.(bool)
 	if err == nil && !ok {
 		err = t.wrongType(value, document.TypeBoolean)
@@ -133,6 +138,8 @@ func (t *Template) List(scope Scope) ([]any, error) {
 	switch {
 	case err != nil:
 		return nil, err
+	case t.isPlaceholder(value):
+		return []any{UnknownItem}, nil
 	case !ok:
 		return nil, t.wrongType(value, document.TypeArray)
 	case len(list) > maxItems:
@@ -167,16 +174,15 @@ type evaluation struct {
 	scope   Scope
 	secrets []SecretField
 	size    budget
-	// known is set only for a preview.
-	known func(variable string, path document.Path) bool
+	known   Known
 }
 
 // value gives omitted for a field that is to be left out.
 func (ev *evaluation) value(t *term) (any, error) {
 	switch t.kind {
 	case expressionTerm:
-		if mark, ok := ev.mark(t.expression); ok {
-			return mark, nil
+		if text, ok := ev.placeholder(t.expression); ok {
+			return text, nil
 		}
 		value, err := t.expression.eval(ev.scope, &ev.size)
 		if err != nil {

@@ -1,0 +1,221 @@
+package engine
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/expr"
+	"github.com/reckon-dev/reckon/events"
+)
+
+// DryRun renders one run of an instance with no cluster and no history, as a real run would.
+// What only a cluster could give becomes a placeholder.
+type DryRun struct {
+	Revision *workflow.Revision
+	// Self is the instance, with its defaults and namespace.
+	Self map[string]any
+	Plan *workflow.Plan
+	Args map[string]any
+	// Schemas says which kinds are cluster-scoped.
+	Schemas workflow.Schemas
+	// Find gives the value of a use, or nil if that is not known.
+	Find func(*workflow.Use, expr.Scope) (any, error)
+}
+
+// RenderedResource is the objects of one resource.
+type RenderedResource struct {
+	ID string `json:"id"`
+	// Notes say why it is left out, or what is decided only at run time.
+	Notes   []string         `json:"notes,omitempty"`
+	Objects []map[string]any `json:"objects"`
+}
+
+// RenderedStep is one step of a plan.
+type RenderedStep struct {
+	Name      string        `json:"name"`
+	Verb      workflow.Verb `json:"verb"`
+	After     []string      `json:"after,omitempty"`
+	Resources []string      `json:"resources,omitempty"`
+	Handler   string        `json:"handler,omitempty"`
+	Notes     []string      `json:"notes,omitempty"`
+	// Values holds the overlay, Job, condition, duration, message or input, once for each item.
+	Values []any `json:"values,omitempty"`
+}
+
+// anyTarget stands for every target of a dry run.
+const anyTarget = "each-target"
+
+type dryRunner struct {
+	DryRun
+	*renderer
+}
+
+// Render gives the resources and the plan's steps, or the first thing that would fail the run.
+func (run DryRun) Render() (resources []RenderedResource, steps []RenderedStep, err error) {
+	d, err := newDryRunner(run)
+	if err != nil {
+		return nil, nil, err
+	}
+	resources = make([]RenderedResource, len(d.revision.Resources))
+	for i, resource := range d.revision.Resources {
+		if resources[i], err = d.resource(resource); err != nil {
+			return nil, nil, err
+		}
+	}
+	steps = make([]RenderedStep, len(run.Plan.Steps))
+	for i, step := range d.revision.Plan(run.Plan.Name).Steps {
+		if steps[i], err = d.step(step); err != nil {
+			return nil, nil, err
+		}
+	}
+	return resources, steps, nil
+}
+
+func newDryRunner(run DryRun) (*dryRunner, error) {
+	d := &dryRunner{DryRun: run}
+	revision, err := run.Revision.ForDryRun(d.known)
+	if err != nil {
+		return nil, err
+	}
+	self := unstructured.Unstructured{Object: run.Self}
+	state := &State{}
+	state.Instance.Ref = events.Ref{
+		Target: events.Local, Group: revision.Kind.Group, Kind: revision.Kind.Kind, Namespace: self.GetNamespace(), Name: self.GetName(),
+	}
+	for _, kind := range slices.Concat(revision.Needs().Children, revision.Needs().RemoteChildren) {
+		if known := run.Schemas[kind]; known != nil && known.ClusterScoped {
+			state.ClusterScoped = append(state.ClusterScoped, KindName(kind))
+		}
+	}
+	inputs := &events.Inputs{Self: encode(run.Self), Uses: map[string]json.RawMessage{}, Targets: []events.Target{{Name: anyTarget}}}
+	d.renderer = newRenderer(state, revision, inputs, &Run{Plan: run.Plan.Name, Args: encode(run.Args)}, nil)
+	d.dryRun = d
+	for _, use := range revision.Uses {
+		value, err := run.Find(use, d.scope(events.Local))
+		if err != nil {
+			return nil, err
+		}
+		if value != nil {
+			inputs.Uses[use.ID] = encode(value)
+		}
+	}
+	return d, nil
+}
+
+func (d *dryRunner) resource(resource *workflow.Resource) (RenderedResource, error) {
+	rendered := RenderedResource{ID: resource.ID, Objects: []map[string]any{}}
+	rendering := d.render(resource, anyTarget)
+	switch {
+	case !rendering.progress.done():
+		return rendered, errors.New(rendering.progress.problem.Message)
+	case rendering.leftOut:
+		rendered.Notes = d.whyLeftOut(resource.When, resource.Refers, anyTarget)
+		return rendered, nil
+	}
+	for _, item := range rendering.items {
+		if other := d.duplicateOf(item); other != nil {
+			return rendered, errors.New(duplicate(item, other).Message)
+		}
+		manifest, _ := decode(item.desired.Manifest).(map[string]any)
+		rendered.Objects = append(rendered.Objects, manifest)
+	}
+	rendered.Notes = d.undecided(resource)
+	if resource.Targets != nil {
+		rendered.Notes = append(rendered.Notes, "one copy in each matching target")
+	}
+	if resource.Manual {
+		rendered.Notes = append(rendered.Notes, "only when a step applies it")
+	}
+	return rendered, nil
+}
+
+// undecided gives a note for each of a resource's when and forEach that is not known.
+func (d *dryRunner) undecided(resource *workflow.Resource) []string {
+	scope := d.scope(anyTarget)
+	return append(noteIfUnknown("only if ", resource.When, scope), noteIfUnknown("one for each of ", resource.ForEach, scope)...)
+}
+
+func noteIfUnknown(prefix string, template *expr.Template, scope expr.Scope) []string {
+	if !template.IsUnknown(scope) {
+		return nil
+	}
+	return []string{prefix + template.Source()}
+}
+
+// whyLeftOut names a resource among those read that is left out, or else the condition.
+func (d *dryRunner) whyLeftOut(when *expr.Template, reads []string, target string) []string {
+	for _, id := range reads {
+		if d.leavesOut([]string{id}, target) {
+			return []string{"left out with " + id}
+		}
+	}
+	return []string{"left out: " + when.Source() + " is false"}
+}
+
+// duplicateOf gives another resource that is sure to make the same object. Two manual ones may take turns.
+func (d *dryRunner) duplicateOf(item item) *workflow.Resource {
+	targets := func(resource *workflow.Resource) string { return fmt.Sprint(d.Revision.Resource(resource.ID).Targets) }
+	for _, other := range d.declarers(item.ref) {
+		if other == item.resource || other.Manual && item.resource.Manual || d.hasUnknownName(item.ref) {
+			continue
+		}
+		if targets(other) == targets(item.resource) && d.undecided(other) == nil && d.undecided(item.resource) == nil {
+			return other
+		}
+	}
+	return nil
+}
+
+func (d *dryRunner) step(step *workflow.Step) (RenderedStep, error) {
+	rendered := RenderedStep{Name: step.Name, Verb: step.Verb, After: step.After, Resources: step.Resources, Handler: step.Handler}
+	included := func(id string) bool { return !d.leavesOut([]string{id}, anyTarget) }
+	if len(step.Resources) > 0 && !slices.ContainsFunc(step.Resources, included) {
+		rendered.Notes = []string{"left out"}
+		return rendered, nil
+	}
+	body := cmp.Or(step.With, step.Job, step.Wait, step.Sleep, step.Message, step.Input)
+	reads := slices.Concat(step.ForEach.Mentions(), body.Mentions())
+	if d.leavesOut(reads, events.Local) {
+		rendered.Notes = d.whyLeftOut(step.When, reads, events.Local)
+		return rendered, nil
+	}
+	wanted, items, result := task{definition: step, r: d.renderer}.evaluateGuards()
+	switch {
+	case !result.done():
+		return rendered, errors.New(result.problem.Message)
+	case !wanted:
+		rendered.Notes = d.whyLeftOut(step.When, nil, events.Local)
+		return rendered, nil
+	}
+	scope := d.scope(events.Local)
+	rendered.Notes = noteIfUnknown("only if ", step.When, scope)
+	if step.Once {
+		rendered.Notes = append(rendered.Notes, "once")
+	}
+	if body == nil {
+		return rendered, nil
+	}
+	rendered.Notes = append(rendered.Notes, noteIfUnknown("one for each of ", step.ForEach, scope)...)
+	if step.ForEach == nil {
+		items = make([]json.RawMessage, 1)
+	}
+	size := 0
+	for i, item := range items {
+		value, err := body.Eval(with(scope, expr.ItemVariables(decode(item), i, len(items))))
+		if err != nil {
+			return rendered, err
+		}
+		size += len(encode(value))
+		if err := workflow.CheckRenderedSize(size); err != nil {
+			return rendered, fmt.Errorf("steps[%s]: %w", step.Name, err)
+		}
+		rendered.Values = append(rendered.Values, value)
+	}
+	return rendered, nil
+}
