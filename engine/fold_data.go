@@ -13,6 +13,13 @@ func (f *folder) foldData(event events.Event) bool {
 		step.Confirming, step.Approved = e.Objects, false
 	case events.DependentMade:
 		f.HasDependent = true
+	case events.DeletionJudged:
+		if f.Deletion != nil {
+			f.Deletion = new(*f.Deletion)
+			f.Deletion.Orphan, f.Deletion.Unasked = e.Orphan, e.Unasked
+		}
+	case events.HolderJudged:
+		f.holderJudged(e)
 	case events.RetentionSeen:
 		for _, entry := range f.Objects.where(func(entry *Entry) bool { return !entry.Owned && slices.Contains(e.Resources, entry.Resource) }) {
 			f.Objects.edit(entry.Object).Retain = true

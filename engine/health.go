@@ -148,7 +148,7 @@ func (t *Turn) judgedWithoutItem(resource *workflow.Resource) bool {
 func concernsOneTarget(event events.Event) bool {
 	switch event.(type) {
 	case events.ObjectSeen, events.ObjectMissed, events.ObjectConfirmed, events.ObjectJudged, events.OutageJudged, events.DriftReported, events.SourcesRotated,
-		events.CommandIssued, events.CommandTried, events.CommandDoubted, events.CommandDropped,
+		events.CommandIssued, events.CommandTried, events.CommandDoubted, events.CommandDropped, events.HolderSeen, events.HolderJudged,
 		events.StepWaited, events.BatchStarted, events.BatchFinished, events.TargetDeferred, events.TargetCaughtUp:
 		return true
 	}

@@ -116,7 +116,7 @@ func (t *Turn) removeEntry(entry *Entry, by events.StepID) progress {
 	}
 	t.withdraw(entry)
 	switch entry = t.Objects.Get(ref); {
-	case !entry.mayExist() && !t.mayBeFromLostHistory(entry):
+	case !entry.mayExist() && (ref.Target == events.Local || entry.Gone || !t.resultMayBeLost(entry)):
 		t.forget(entry, "")
 		return progress{}
 	case entry.Deleting:
@@ -126,11 +126,6 @@ func (t *Turn) removeEntry(entry *Entry, by events.StepID) progress {
 	}
 	t.act(events.VerbDelete, entry, by)
 	return busy()
-}
-
-// mayBeFromLostHistory is true of a remote object that only a lost record may have made. Its entry hides it from the search for stamps.
-func (t *Turn) mayBeFromLostHistory(entry *Entry) bool {
-	return t.Incomplete && entry.UID == "" && !entry.Gone && entry.Object.Target != events.Local
 }
 
 func (t *Turn) forget(entry *Entry, kept events.Reason) {

@@ -115,6 +115,10 @@ func (s *stage) do(input string) []string {
 		s.play(events.ObjectMissed{Object: s.entry(subject).Object})
 	case "delete":
 		s.play(events.DeletionSeen{Deletion: parse[events.Deletion](s, rest)})
+	case "deleted":
+		s.deleteAndRead(rest)
+	case "blocked":
+		s.blockedBy(rest)
 	case "request":
 		request := parse[events.Request](s, "{uid: a, action: "+rest+"}")
 		s.play(events.RequestSeen{ID: fmt.Sprint("r", s.ids), Request: request})

@@ -125,6 +125,7 @@ func (t *Turn) decide() error {
 	if t.Instance.UID == "" {
 		return errors.New("a history must begin with its instance")
 	}
+	t.judgeOwnership()
 	if t.Found != nil && t.Desired != nil && t.Awaited.Reason == "" {
 		t.emit(events.Recovered{})
 		t.checkpointDue = true

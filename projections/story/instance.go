@@ -34,6 +34,13 @@ func (s scene) instance(event events.Event) Line {
 		return say(Good, "target %s is no longer behind", e.Target)
 	case events.DeletionSeen:
 		return s.deletion(e.Deletion)
+	case events.OwnershipSeen:
+		return detail("read the owner references of %d children", len(e.Children))
+	case events.DeletionJudged:
+		if e.Orphan {
+			return say(Plain, "an owner reference is gone, so its children are to be kept")
+		}
+		return say(Plain, "its data is to be kept").with(": ", e.Unasked)
 	case events.ReturnSeen:
 		return say(Heading, "the instance is alive again")
 	case events.CheckpointFound:

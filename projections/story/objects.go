@@ -15,7 +15,11 @@ func (s scene) command(event events.Event) Line {
 		return issued(e).in(e.Run, e.Step)
 	case events.CommandTried:
 		pending := s.pending(e.Number)
-		return s.tried(pending, e.Result).in(pending.Run, pending.Step)
+		return s.tried(pending, s.judgedResult(e)).in(pending.Run, pending.Step)
+	case events.HolderSeen:
+		return detail("looked up the owner of the object that is in the way of command #%d", e.Number)
+	case events.HolderJudged:
+		return detail("the object that is in the way of command #%d was judged", e.Number).with(": ", string(e.Reason))
 	case events.CommandDoubted:
 		pending := s.pending(e.Number)
 		return say(Pending, "another worker took over %s, which may already have landed", describe(pending.Command)).in(pending.Run, pending.Step)
@@ -24,6 +28,14 @@ func (s scene) command(event events.Event) Line {
 		return detail("withdrew %s", describe(pending.Command)).in(pending.Run, pending.Step)
 	}
 	return Line{}
+}
+
+// judgedResult gives a result with the engine's reason and message, if the record has them.
+func (s scene) judgedResult(tried events.CommandTried) events.Result {
+	if judged, found := find(s.record, func(e events.HolderJudged) bool { return e.Number == tried.Number }); found {
+		tried.Reason, tried.Message = judged.Reason, judged.Message
+	}
+	return tried.Result
 }
 
 func (s scene) pending(number int64) *engine.Pending {

@@ -126,7 +126,7 @@ func (s scene) waited(e events.StepWaited) Line {
 	}
 	was := s.stepBefore(e.StepID).Problem
 	_, delayed := find(s.record, func(tried events.CommandTried) bool {
-		return tried.Outcome == events.Delayed && tried.Reason == e.Reason
+		return tried.Outcome == events.Delayed && s.judgedResult(tried).Reason == e.Reason
 	})
 	line := ofStep(e.StepID, Pending, "waits").because(e.Problem)
 	for _, opening := range []string{"waiting ", "sleeping ", "pausing "} {

@@ -1,0 +1,155 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/events"
+)
+
+// The finalizer of --cascade=orphan may come and go before any worker sees it. Then only a lost owner reference shows it.
+
+// Orphaning reports whether the instance is being deleted and its children are to be kept.
+func (s *State) Orphaning() bool { return s.Deletion != nil && s.Deletion.Orphan }
+
+// NeedsOwnership reports whether the turn is the first to see the instance deleted, and must be told [events.OwnershipSeen].
+func (t *Turn) NeedsOwnership(revision *workflow.Revision) bool {
+	earlier := t.before.Deletion
+	if t.Deletion == nil || t.Deletion.Orphan || t.Deletion.Detached || earlier != nil && !earlier.Detached {
+		return false
+	}
+	// If every object has an owner reference and only deletes follow, the first delete finds out by itself.
+	return earlier != nil || len(t.Undo) > 0 || revision != nil && revision.Plan(planDelete) != nil || t.hasUnowned()
+}
+
+// hasUnowned reports whether a teardown would delete something that the garbage collector knows nothing of.
+func (s *State) hasUnowned() bool {
+	return s.anyEntry(func(entry *Entry) bool { return !entry.Owned && !entry.Retain && entry.Resource != "" })
+}
+
+func (s *State) anyEntry(match func(*Entry) bool) bool {
+	for entry := range s.Objects.All() {
+		if match(entry) {
+			return true
+		}
+	}
+	return false
+}
+
+// OwnedChildren lists the entries whose objects may exist and should have an owner reference.
+func (s *State) OwnedChildren() []*Entry {
+	return s.Objects.where(func(entry *Entry) bool {
+		rebuilt := entry.Applied == nil && entry.UID != "" && entry.Resource != "" && s.CanOwn(entry.Object)
+		mayBeDisowned := s.HasDependent && s.disowns(s.Pending[entry.Pending])
+		return (entry.Owned || rebuilt) && !entry.surelyGone() && !mayBeDisowned
+	})
+}
+
+// disowns reports whether a command, which may be nil, takes the owner reference off an object that has turned out to hold data.
+func (s *State) disowns(pending *Pending) bool {
+	if pending == nil || pending.Desired == nil || !pending.Desired.Confirm {
+		return false
+	}
+	entry := s.Objects.Get(pending.Object)
+	return entry != nil && entry.Owned
+}
+
+func (e *Entry) surelyGone() bool { return e.Gone && !e.InDoubt && e.Pending == 0 }
+
+// LostOwner reports whether a child has lost its owner reference. One that
+// has it proves nothing, since it may have been made after the others lost theirs.
+func (s *State) LostOwner(child events.Ownership) bool {
+	entry := s.Objects.Get(child.Object)
+	if entry == nil || child.Owned || child.Stamp.Retain || child.Stamp.Confirm {
+		return false
+	}
+	if child.Stamped() {
+		return child.UID == entry.UID || entry.UID == "" || entry.Gone
+	}
+	return entry.Owned && child.UID != "" && child.UID == entry.UID
+}
+
+// hadOwnedChild reports whether some child had an owner reference to lose.
+func (s *State) hadOwnedChild(seen events.OwnershipSeen) bool {
+	return s.anyEntry(func(entry *Entry) bool { return entry.Owned && entry.surelyGone() }) ||
+		slices.ContainsFunc(seen.Children, func(child events.Ownership) bool {
+			entry := s.Objects.Get(child.Object)
+			return child.Stamped() || entry != nil && entry.UID != ""
+		})
+}
+
+// NeedsDependentRead reports whether the dependent may show what the children have not.
+func (s *State) NeedsDependentRead(seen events.OwnershipSeen) bool {
+	return s.HasDependent || s.Incomplete || !s.hadOwnedChild(seen)
+}
+
+func (s *State) orphaned(seen events.OwnershipSeen) bool {
+	dependent := seen.Dependent
+	return dependent != nil && dependent.UID != "" && !dependent.Owned || slices.ContainsFunc(seen.Children, s.LostOwner)
+}
+
+// WouldDeleteUnowned reports whether the teardown would delete objects that have no owner reference, as those with data have not.
+func (s *State) WouldDeleteUnowned(seen events.OwnershipSeen) bool {
+	return !s.orphaned(seen) && s.hasUnowned()
+}
+
+// judgeDeletion decides whether the children were orphaned, and whether anyone has asked for the data to go.
+func (t *Turn) judgeDeletion(seen events.OwnershipSeen) {
+	if t.Deletion == nil {
+		return
+	}
+	// What this very record has marked as retained can still be deleted by a step, so it is still at stake.
+	newlyRetained := slices.ContainsFunc(t.record.Facts, func(fact events.Event) bool {
+		_, retention := fact.(events.RetentionSeen)
+		return retention
+	})
+	wouldShow := t.hadOwnedChild(seen) || seen.Dependent != nil && (seen.Dependent.UID != "" || t.HasDependent)
+	judged := events.DeletionJudged{Orphan: t.orphaned(seen), Unasked: t.Deletion.Unasked}
+	switch {
+	case t.before.Deletion != nil:
+		judged.Unasked = "its teardown began when the workflow ceased to apply to it, before it was deleted"
+	case judged.Orphan || !t.hasUnowned() && !newlyRetained:
+	case seen.CRDDeleted:
+		judged.Unasked = "the instance was deleted only because its CRD was"
+	case !wouldShow && !t.Deletion.Cascading:
+		judged.Unasked = "nothing shows whether the instance was deleted with --cascade=orphan"
+	}
+	if judged.Orphan || judged.Unasked != t.Deletion.Unasked {
+		t.emit(judged)
+	}
+}
+
+// NeedsDependent reports whether the instance must be given a ConfigMap to own, so that orphaning leaves a trace.
+// An owned child does as well, unless data is at stake: that child may be missing just then, or not yet made.
+func (s *State) NeedsDependent() bool {
+	if s.HasDependent || s.Deletion != nil {
+		return false
+	}
+	if slices.ContainsFunc(s.Commands(), s.disowns) { // it must be there before a child gives up its owner reference
+		return true
+	}
+	ownsChild := func(entry *Entry) bool { return entry.Owned && entry.Resource != "" && !entry.Gone }
+	dataAtStake := func(entry *Entry) bool { return entry.markedAsData() && !entry.Retain }
+	return s.hasUnowned() && (!s.anyEntry(ownsChild) || s.anyEntry(dataAtStake))
+}
+
+func (e *Entry) markedAsData() bool { return e.Confirm || e.OwnsData || e.Object.HoldsData() }
+
+// TearsDownData reports whether the instance is being deleted, and a delete of an object with data is pending.
+func (s *State) TearsDownData() bool {
+	return s.Deletion != nil && slices.ContainsFunc(s.Commands(), func(pending *Pending) bool {
+		entry := s.Objects.Get(pending.Object)
+		return pending.Verb == events.VerbDelete && entry != nil && entry.markedAsData()
+	})
+}
+
+// NeedsFinalizer is false of an attached object whose whole teardown the garbage collector can do.
+func (s *State) NeedsFinalizer(revision *workflow.Revision) bool {
+	return s.Deletion == nil && (!revision.Attached || revision.Plan(planDelete) != nil || len(s.Undo) > 0 || s.anyEntry(func(entry *Entry) bool {
+		owned := entry.Owned
+		if pending := s.Pending[entry.Pending]; pending != nil && pending.Desired != nil {
+			owned = pending.Desired.Owned
+		}
+		return !owned && !entry.Retain && (entry.UID != "" || entry.Pending != 0)
+	}))
+}

@@ -1,0 +1,92 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/reckon-dev/reckon/events"
+)
+
+// judgeOwnership decides what follows from the turn's facts about who owns what. It comes before all other decisions.
+func (t *Turn) judgeOwnership() {
+	for _, fact := range t.record.Facts {
+		switch seen := fact.(type) {
+		case events.OwnershipSeen:
+			t.judgeDeletion(seen)
+		case events.HolderSeen:
+			if pending := t.Pending[seen.Number]; pending != nil && pending.Delay != nil && pending.Delay.Holder != nil {
+				judged := t.JudgeHolder(pending.Command, *pending.Delay, &seen)
+				t.emit(events.HolderJudged{Number: seen.Number, Reason: judged.Reason, Message: judged.Message, Free: judged.Holder.Free})
+			}
+		}
+	}
+}
+
+func (f *folder) holderJudged(e events.HolderJudged) {
+	old := f.Pending[e.Number]
+	if old == nil || old.Delay == nil || old.Delay.Holder == nil {
+		return
+	}
+	pending, delay, holder := *old, *old.Delay, *old.Delay.Holder
+	holder.Free = e.Free
+	delay.Reason, delay.Message, delay.Holder = e.Reason, e.Message, &holder
+	pending.Delay = &delay
+	f.Pending[e.Number] = &pending
+}
+
+// AsOwnerOf says what this history knows of an object that it stamped, and that is now in another incarnation's way.
+func (s *State) AsOwnerOf(ref events.Ref, commandID string, stamp events.Stamp) *events.Owner {
+	return &events.Owner{
+		Instance: s.Instance, Deleting: s.Deletion != nil, Detached: s.Deletion != nil && s.Deletion.Detached, Ended: s.Ended,
+		Manages: !s.Ended && s.Objects.Get(ref) != nil,
+		Sweeps:  slices.Contains(s.Doubted, commandID) && !stamp.Retain && !strayHoldsData(ref, stamp) && !s.Kept(ref),
+	}
+}
+
+// JudgeHolder tells apart an object in a command's way that is about to go, one that
+// can be adopted, and one with a live owner. If seen is nil it gives the result unchanged.
+func (s *State) JudgeHolder(command events.Command, result events.Result, seen *events.HolderSeen) events.Result {
+	if seen == nil {
+		return result
+	}
+	if len(seen.Ancestors) > 0 {
+		result.Reason = events.ReasonCycle
+		result.Message = "these would own one another: " + strings.Join(seen.Ancestors, ", ") + ", " + s.Instance.String()
+		return result
+	}
+	holder, owner := *result.Holder, seen.Owner
+	result.Holder = &holder
+	sameName := holder.Instance == s.Instance.Key()
+	controlled := holder.ControllerUID != "" && holder.ControllerUID != s.Instance.UID
+	var leaving bool
+	switch {
+	case holder.Incarnation == "":
+		holder.Free = !controlled
+	case owner == nil:
+		leaving, holder.Free = sameName && controlled, sameName && holder.ControllerUID == ""
+	case owner.Manages:
+		leaving = owner.Deleting || sameName && owner.Instance.UID != s.Instance.UID
+		result.Message = fmt.Sprintf("it belongs to %s, of workflow %s", owner.Instance.Ref, owner.Instance.Workflow)
+	default:
+		collected := owner.Ended && holder.ControllerUID == owner.Instance.UID && !owner.Detached
+		leaving = owner.Sweeps || collected
+		holder.Free = !leaving && (!controlled || holder.ControllerUID == owner.Instance.UID)
+	}
+	switch {
+	case leaving:
+		result.Reason, result.Message = events.ReasonPredecessor, "waiting for a deleted instance's object of this name to go"
+	case holder.Free && holder.Incarnation != "":
+		result.Message = "it was left by an earlier instance; " + adoptOrDelete(command)
+	case holder.Free:
+		result.Message = "it exists and is not this instance's; " + adoptOrDelete(command)
+	}
+	return result
+}
+
+func adoptOrDelete(command events.Command) string {
+	if command.Run == 0 {
+		return "take it over with `reckon adopt`, or delete it"
+	}
+	return fmt.Sprintf("take it over with `reckon adopt --run %d`, or delete it", command.Run)
+}

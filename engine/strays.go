@@ -1,0 +1,109 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/reckon-dev/reckon/events"
+)
+
+// A stray bears an incarnation's stamp and is not in its inventory. A backup tool's copy bears the
+// same stamp, so a stray is taken into the inventory or deleted only if the history accounts for it.
+
+// ShowsLoss reports whether a stray may come from records that the history has lost.
+func (s *State) ShowsLoss(stray events.Ownership) bool {
+	return s.Incomplete || stray.Stamp.Command > s.LastCommand
+}
+
+// MayReclaim is false of an object that the inventory has, or has deliberately left in the cluster.
+func (s *State) MayReclaim(ref events.Ref) bool { return s.Objects.Get(ref) == nil && !s.Kept(ref) }
+
+// Reclaim puts in the inventory an object that was read after a loss, if it is this incarnation's.
+// A stray is left out if it is retained, or if it was created late and so is to be swept.
+func (t *Turn) Reclaim(object events.Ownership) {
+	stray := t.Objects.Get(object.Object) == nil
+	if !object.Stamped() || stray && (object.Stamp.Retain || slices.Contains(t.Doubted, object.Stamp.CommandID)) {
+		return
+	}
+	t.Learn(events.ObjectFound{Object: object.Object, UID: object.UID, Stamp: object.Stamp, Owned: object.Owned})
+}
+
+// resultMayBeLost is true of an entry whose create may have succeeded in a lost record. Having an entry, its object is
+// no stray, so no search finds it. A worker reads a local one; a remote one is deleted as if it existed.
+func (s *State) resultMayBeLost(entry *Entry) bool { return s.Incomplete && entry.UID == "" }
+
+// LostResults lists the local entries whose create may have succeeded in a lost record.
+func (s *State) LostResults() []*Entry {
+	return s.Objects.where(func(entry *Entry) bool {
+		return s.resultMayBeLost(entry) && entry.Pending == 0 && entry.Object.Target == events.Local
+	})
+}
+
+// AccountsFor reports whether a stray is this history's own: a restore of etcd has brought it back, or records made it whose loss no checkpoint showed.
+func (s *State) AccountsFor(records []events.Stored, stray events.Ownership) bool {
+	return madeAndNotKept(records, stray.Object, stray.UID) || !s.Ended && !s.Kept(stray.Object) && numberReused(records, stray.Stamp)
+}
+
+// numberReused reports whether the history has another command under a stamp's number, which proves that it has lost the stamp's own.
+func numberReused(records []events.Stored, stamp events.Stamp) bool {
+	for _, stored := range records {
+		for _, decision := range stored.Record.Decisions {
+			if issued, ok := decision.(events.CommandIssued); ok && issued.Number == stamp.Command {
+				return issued.ID != stamp.CommandID
+			}
+		}
+	}
+	return false
+}
+
+// madeAndNotKept reports whether a history made the object with this UID, which no backup tool's copy has, and did not leave it on purpose.
+func madeAndNotKept(records []events.Stored, ref events.Ref, uid string) (made bool) {
+	for _, stored := range records {
+		for _, event := range slices.Concat(stored.Record.Facts, stored.Record.Decisions) {
+			switch e := event.(type) {
+			case events.CommandTried:
+				made = made || e.UID == uid && e.Outcome != events.Delayed && e.Outcome != events.Orphaned
+			case events.ObjectFound:
+				made = made || e.UID == uid
+			case events.ObjectForgotten:
+				made = made && (e.Object != ref || e.Kept == "")
+			}
+		}
+	}
+	return made
+}
+
+// MaySweep reports whether the history can have any stray to delete.
+func (s *State) MaySweep() bool { return (len(s.Doubted) > 0 || s.Ended) && !s.Orphaning() }
+
+// Unwanted reports whether a stray was created by a command in doubt, or is among those that a restore of etcd has brought back.
+func (s *State) Unwanted(stray events.Ownership, restored []events.Ownership) bool {
+	return slices.Contains(s.Doubted, stray.Stamp.CommandID) ||
+		slices.ContainsFunc(restored, func(other events.Ownership) bool { return other.UID == stray.UID })
+}
+
+// Sweep gives the command that deletes an unwanted stray. There is none if the history left the object on purpose, or if it may hold data.
+func Sweep(records []events.Stored, stray events.Ownership) (_ *events.Command, holdsData bool) {
+	kept := false
+	for _, stored := range records {
+		for _, decision := range stored.Record.Decisions {
+			if e, ok := decision.(events.ObjectForgotten); ok && e.Object == stray.Object {
+				kept = e.Kept != "" && e.Kept != events.ReasonAbandoned
+			} else if e, ok := decision.(events.CommandIssued); ok && e.Object == stray.Object {
+				kept = false
+			}
+		}
+	}
+	if kept || strayHoldsData(stray.Object, stray.Stamp) {
+		return nil, !kept
+	}
+	// Under the stamp's own number, any later command on the object makes this one stale.
+	return &events.Command{
+		Verb: events.VerbDelete, Number: stray.Stamp.Command, ID: stray.Stamp.CommandID, Object: stray.Object, UID: stray.UID,
+		Protection: events.Protection{Confirmed: stray.Stamp.Confirm},
+	}, false
+}
+
+// strayHoldsData is false of a Secret. Nothing has used the values of one that was created late, and one that came back was deleted on purpose.
+func strayHoldsData(ref events.Ref, stamp events.Stamp) bool {
+	return ref.HoldsData() || stamp.Confirm && ref.Kind != "Secret"
+}
