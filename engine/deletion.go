@@ -185,7 +185,7 @@ func (t *Turn) protectApply(command *events.Command, entry *Entry) {
 		command.Confirmed = policy == workflow.DeletionDelete || entry.Confirmed
 		return
 	}
-	holdsData := declared == workflow.DeletionConfirm || entry.OwnsData || asksForData(ref, desired)
+	holdsData := declared == workflow.DeletionConfirm || entry.OwnsData || asksForData(ref, desired) || t.ofDataKind(ref)
 	if holdsData && !desired.Retain && !ref.HoldsData() {
 		// With an owner reference, the garbage collector would delete it whether or not the delete plan had run.
 		unowned := *desired

@@ -103,6 +103,7 @@ func (f *folder) foldInstance(event events.Event) bool {
 		f.Awaited = e.Problem
 	case events.KindsResolved:
 		f.ClusterScoped, f.MissingKinds = e.ClusterScoped, e.Missing
+		f.DataKinds = slices.Concat(f.DataKinds, e.HoldData)
 	case events.TargetSeen:
 		if !f.ownsTargets {
 			f.Targets, f.ownsTargets = maps.Clone(f.Targets), true

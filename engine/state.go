@@ -57,6 +57,8 @@ type State struct {
 	ClusterScoped []string                      `json:"clusterScoped,omitempty"`
 	MissingKinds  []string                      `json:"missingKinds,omitempty"`
 	Targets       map[string]events.TargetState `json:"targets,omitempty"`
+	// DataKinds are those whose objects are instances that hold data, and so never get an owner reference.
+	DataKinds []string `json:"dataKinds,omitempty"`
 	// Behind holds the targets that a run went on without.
 	Behind map[string]bool `json:"behind,omitempty"`
 

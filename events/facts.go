@@ -36,6 +36,8 @@ type KindsResolved struct {
 	event
 	ClusterScoped []string `json:"clusterScoped,omitempty"`
 	Missing       []string `json:"missing,omitempty"`
+	// HoldData adds to the kinds whose objects are instances that hold data.
+	HoldData []string `json:"holdData,omitempty"`
 }
 
 // TargetSeen gives a remote cluster's liveness.

@@ -137,7 +137,11 @@ func (l *look) examine(ctx context.Context, turn *engine.Turn, entry *engine.Ent
 			}
 			return finding{}, nil
 		}
-		if stamp, own = l.ownStamp(ref, object); !own {
+		stamp, own = l.ownStamp(ref, object)
+		if !own && entry.Gone && object.Labels[events.LabelIncarnation] != "" {
+			return finding{}, nil // it is another's, as after a restore of etcd, and a command would find it gone again
+		}
+		if !own {
 			l.wakeIn(pollPeriod)
 		}
 		held = &projections.Copy{} // unlike any in the world, so it is worked out again next time

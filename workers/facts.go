@@ -140,7 +140,11 @@ func (l *look) rereadBoth(ctx context.Context) (err error) {
 
 // learnKinds says which kinds are cluster-scoped or not served, which the engine needs to name an object.
 func (l *look) learnKinds(ctx context.Context, turn *engine.Turn) error {
-	var resolved events.KindsResolved
+	holdData, err := l.newDataKinds(ctx, turn)
+	if err != nil {
+		return err
+	}
+	resolved := events.KindsResolved{HoldData: holdData}
 	var names []string
 	for _, revision := range l.inPlay(turn) {
 		for _, resource := range revision.Resources {
@@ -163,7 +167,7 @@ func (l *look) learnKinds(ctx context.Context, turn *engine.Turn) error {
 	differs := func(now, recorded []string) bool {
 		return !slices.Equal(now, slices.DeleteFunc(slices.Clone(recorded), func(name string) bool { return !slices.Contains(names, name) }))
 	}
-	if !turn.Ended && (differs(resolved.Missing, turn.MissingKinds) || differs(resolved.ClusterScoped, turn.ClusterScoped)) {
+	if !turn.Ended && (holdData != nil || differs(resolved.Missing, turn.MissingKinds) || differs(resolved.ClusterScoped, turn.ClusterScoped)) {
 		turn.Learn(resolved)
 	}
 	// A kind that only a left-out resource has is no reason to keep asking.

@@ -43,6 +43,8 @@ type Worker struct {
 	definitions     map[string]definition
 	queries         queries
 	holds           *holdIndex
+	// workflowsListed means that the definitions have been completed from the cluster.
+	workflowsListed bool
 	// requests are the commands in flight beyond the one that each look may always have.
 	requests shares
 	// lastTaken is when a task last began.

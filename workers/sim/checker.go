@@ -89,6 +89,8 @@ type work struct {
 	approved, agreed bool
 	// doomed means that Reckon has rightly deleted it, and kept that its teardown has ended without doing so.
 	doomed, kept bool
+	// tornDown means that a teardown has recorded its delete, and has not since chosen to keep it.
+	tornDown bool
 	// dropped means that it is a Job that was deleted or given up.
 	dropped bool
 	// returned means that a restore of etcd has taken its deletion back.

@@ -208,7 +208,7 @@ func (c *checker) noteKept(instance *model.Object) {
 	for _, site := range c.sites {
 		for _, object := range site.Objects() {
 			w := c.works[object.UID]
-			if w != nil && w.life.instance.UID == instance.UID && !w.stray && !object.OwnedBy(instance.UID) {
+			if w != nil && w.life.instance.UID == instance.UID && !w.stray && !object.OwnedBy(instance.UID) && !w.tornDown {
 				w.kept, w.approved = true, false
 			}
 		}
@@ -272,13 +272,14 @@ func (c *checker) noteAgreement(l *life) {
 	}
 }
 
-// noteGivenUp notes that a run has found an object to be no longer declared, or a step has deleted it.
-func (c *checker) noteGivenUp(l *life, ref events.Ref) {
+// worksAt lists an incarnation's objects of one name.
+func (c *checker) worksAt(l *life, ref events.Ref) (found []*work) {
 	for _, w := range c.works {
 		if w.life == l && w.key.Kind == ref.Kind && w.key.Name == ref.Name && w.key.Namespace == ref.Namespace {
-			w.givenUp = true
+			found = append(found, w)
 		}
 	}
+	return found
 }
 
 // checkGeneratedValues fails if Reckon overwrites a random value.

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"bytes"
+	"encoding/json"
 	"maps"
 	"slices"
 
@@ -40,7 +41,9 @@ func (c *checker) recordsLost(l *life, left *ledger) {
 		}
 	}
 	for _, done := range l.once {
-		done.recorded = done.recorded && left.finished[c.works[done.job].key.Name]
+		job := c.works[done.job]
+		done.recorded = done.recorded && left.finished[job.key.Name]
+		done.doubtful = done.doubtful || !done.recorded && job.dropped && !c.checkpointHasDone(l, done.step)
 	}
 	for _, e := range c.effects {
 		if e.life == l && !left.calls[e.call.Key] {
@@ -64,6 +67,17 @@ func (c *checker) landedUnrecorded(w *work) {
 // clusterMentions reports whether a text is in the hub, as in a checkpoint.
 func (c *checker) clusterMentions(text string) bool {
 	return slices.ContainsFunc(c.hub.Objects(), func(object *model.Object) bool { return bytes.Contains(object.Raw(), []byte(text)) })
+}
+
+// checkpointHasDone reports whether the cluster's checkpoint says that a once step has succeeded.
+func (c *checker) checkpointHasDone(l *life, step string) bool {
+	var checkpoint any
+	if companion := c.hub.Find(model.Key{Kind: "ConfigMap", Namespace: l.key.Namespace, Name: "reckon-" + l.instance.Incarnation()}); companion != nil {
+		_ = json.Unmarshal([]byte(model.Text(companion.Tree, "data", "checkpoint")), &checkpoint) // Anything else says nothing.
+	} else if instance := c.stored(l); instance != nil {
+		checkpoint = model.Value(instance.Tree, "status", "checkpoint")
+	}
+	return slices.Contains(model.List(checkpoint, "once"), any(step)) && !slices.Contains(model.List(checkpoint, "unfinished"), any(step))
 }
 
 // noteGone excuses what nothing could have told Reckon of before an instance went, its records being lost.

@@ -33,6 +33,9 @@ func (c *checker) appended(id events.HistoryID, record events.Record) {
 			if w := c.works[e.UID]; w != nil && e.Verb == events.VerbDelete && e.Named {
 				w.agreed = true // A delete step gives it up, even if someone else is quicker.
 			}
+			for _, w := range c.worksAt(l, e.Object) {
+				w.tornDown = e.Verb == events.VerbDelete && e.Step == "(teardown)"
+			}
 		case events.CommandDoubted:
 			c.doubted[c.commands[issued{l, e.Number}]] = true
 		case events.CommandTried:
@@ -81,7 +84,10 @@ func (c *checker) noteEvent(l *life, event events.Event) {
 	case events.JobFinished:
 		c.noteOutcome(l, e.Object.Name)
 	case events.ObjectForgotten:
-		c.noteGivenUp(l, e.Object)
+		for _, w := range c.worksAt(l, e.Object) {
+			w.givenUp = true // A run has found it to be no longer declared, or a step has deleted it.
+			w.tornDown = w.tornDown && e.Kept == events.ReasonAbandoned
+		}
 	case events.ItemFinished, events.StepRetried:
 		c.giveCause()
 	}

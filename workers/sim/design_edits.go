@@ -16,6 +16,8 @@ const (
 	addWhen
 	setRetain
 	setDelete
+	// setConfirm is only for directed stories.
+	setConfirm
 	removePlan
 	renameOnceStep
 	// The rest are mistakes, which Reckon should refuse if they would do harm.
@@ -71,7 +73,7 @@ func (d *design) edited(e editDesign) (after *design, words string) {
 		return after, "the plan " + d.plans[len(d.plans)-1].name + " is removed"
 	case renameOnceStep, renameOnceStepBarely:
 		return after.withOnceStepRenamed(e.sort == renameOnceStep)
-	case renameObject, renameResource, removeResource, addWhen, setRetain, setDelete:
+	case renameObject, renameResource, removeResource, addWhen, setRetain, setDelete, setConfirm:
 	}
 	return after.withResourceEdited(e)
 }
@@ -115,6 +117,9 @@ func (d *design) withResourceEdited(e editDesign) (*design, string) {
 	case e.sort == setDelete && r.deletion != "Delete":
 		r.deletion = "Delete"
 		return d, "the resource " + e.resource + " gets deletion: Delete"
+	case e.sort == setConfirm:
+		r.deletion = "Confirm"
+		return d, "the resource " + e.resource + " gets deletion: Confirm"
 	}
 	return nil, ""
 }

@@ -12,6 +12,8 @@ import (
 
 // These are the stories in which a generated Workflow loses records, or etcd is restored.
 
+var part = resourceDesign{sort: anInstance, id: "part", name: "part"}
+
 func planOf(name string, sorts ...stepSort) planDesign {
 	plan := planDesign{name: name}
 	for _, sort := range sorts {
@@ -101,9 +103,41 @@ func TestAnInstanceThatARestoreHasTakenAwayAdoptsNothing(t *testing.T) {
 	})
 }
 
-func TestAChildInstanceGoesWithAnInstanceThatIsDeletedJustAsItGivesUpOwningIt(t *testing.T) {
-	directDesign(t, designOf(resourceDesign{sort: anInstance, id: "part", name: "part"}), func(s scene) {
-		s.await("a child with no owner", func(object *model.Object) bool { return object.Key.Kind == "Part" && len(object.OwnerReferences) == 0 })
+func TestAChildGoesWithAnInstanceThatIsDeletedJustAsItGivesUpOwningIt(t *testing.T) {
+	d := designOf(settings)
+	d.edits = []editDesign{{sort: setConfirm, resource: settings.id}}
+	directDesign(t, d, func(s scene) {
+		s.settle()
+		s.revise(s.suite.revisions[0], s.random)
+		s.await("a child with no owner", func(object *model.Object) bool {
+			return object == s.childOf(settings) && len(object.OwnerReferences) == 0
+		})
 		s.remove(s.instance())
+	})
+}
+
+func TestAChildInstanceWithDataIsNeverTheGarbageCollectors(t *testing.T) {
+	d := designOf(part)
+	d.plans = []planDesign{planOf("delete", aJobStep)}
+	directDesign(t, d, func(s scene) {
+		s.await("a child", func(object *model.Object) bool {
+			if object.Key.Kind == "Part" && len(object.OwnerReferences) > 0 {
+				s.t.Fatalf("%s is made with an owner reference", object.Key)
+			}
+			return object.Key.Kind == "Part"
+		})
+	})
+}
+
+func TestAnAdoptedJobThatARestoreGivesBackIsNotReleasedWithoutEnd(t *testing.T) {
+	task := resourceDesign{sort: aJob, id: "task", name: "task", adopt: true}
+	directDesign(t, designOf(task), func(s scene) {
+		s.settle()
+		restore := s.backUp()
+		s.orphan()
+		s.settle()
+		s.create(s.suite.instances[0], nil, nil)
+		s.settle()
+		restore()
 	})
 }
