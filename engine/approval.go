@@ -3,15 +3,16 @@ package engine
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/engine/workflow/expr"
 	"github.com/reckon-dev/reckon/events"
 )
 
-// forestalled says how a plan would apply what a later plan of the same change asks approval
-// for, or is empty. Every plan applies the whole of the new inputs, so such a plan must ask as well.
-func (r *renderer) forestalled(plan *workflow.Plan, then []string) string {
+// bypassedApproval says how a plan would apply a change that a later plan asks approval for, or is empty if it would not.
+// Every plan applies the whole of the new inputs, so the earlier plan must then ask as well.
+func (r *renderer) bypassedApproval(plan *workflow.Plan, then []string) string {
 	if plan == nil || r.state.Succeeded == nil {
 		return ""
 	}
@@ -66,6 +67,30 @@ func afterApproval(steps []events.PlannedStep) []events.PlannedStep {
 	return slices.Insert(steps, 0, events.PlannedStep{Name: stepApprove, Verb: string(workflow.VerbApprove)})
 }
 
-func (k task) approveAhead() progress {
-	return k.confirm(k.r.forestalled(k.plan(k.run), k.run.Then))
+func (s stepRunner) approveAhead() progress {
+	return s.confirm(s.renderer.bypassedApproval(s.plan(s.run), s.run.Then))
+}
+
+// question is what the approver of a waiting step is asked, or else why its run began.
+func question(run *Run, step *Step) string {
+	if _, message, found := strings.Cut(step.Problem.Message, "waiting for approval: "); found && message != "" {
+		return message
+	}
+	return run.Cause
+}
+
+// teardownAwaitsApprover reports whether abandoning the teardown would pass over an approval.
+func (t *Turn) teardownAwaitsApprover() bool {
+	if t.Deletion.Orphan { // every step is skipped in any case
+		return false
+	}
+	if run := t.Teardown(); run != nil {
+		return run.anyStep(func(step *Step) bool {
+			return step.Verb == string(workflow.VerbApprove) && !step.Done() && !step.Approved
+		}) != nil
+	}
+	return slices.ContainsFunc(t.revisions, func(known hashedRevision) bool {
+		plan := known.revision.Plan(planDelete)
+		return plan != nil && slices.ContainsFunc(plan.Steps, func(step *workflow.Step) bool { return step.Verb == workflow.VerbApprove })
+	})
 }

@@ -19,11 +19,11 @@ func (t *Turn) pendingCall(id events.StepID) *Pending {
 }
 
 // callInProgress reports on the step's pending call, or its reply.
-func (k task) callInProgress() (progress, bool) {
-	if pending := k.pendingCall(k.id); pending != nil {
+func (s stepRunner) callInProgress() (progress, bool) {
+	if pending := s.pendingCall(s.id); pending != nil {
 		return awaitCommand(pending), true
 	}
-	switch reply := k.step.work().Reply; {
+	switch reply := s.step.work().Reply; {
 	case reply == nil:
 		return progress{}, false
 	case reply.Outcome == events.Failed:
@@ -35,91 +35,115 @@ func (k task) callInProgress() (progress, bool) {
 
 // call treats a call that has an undo like a resource: made once for each
 // input, and undone when that input is no longer wanted.
-func (k task) call() progress {
-	if result, ok := k.callInProgress(); ok {
+func (s stepRunner) call() progress {
+	if result, ok := s.callInProgress(); ok {
 		return result
 	}
-	definition, index := k.definition, len(k.step.work().Outputs)
+	definition, index := s.definition, len(s.step.work().Outputs)
 	slot := definition.Handler + "/" + definition.Name
 	if index == 0 {
-		k.moveCalls(k.run.Plan, definition)
-		if result := k.undoUnwanted(slot); !result.done() {
+		s.moveCalls(s.run.Plan, definition)
+		if result := s.undoUnwanted(slot); !result.done() {
 			return result
 		}
 	}
-	if k.outOfItems() {
+	if s.outOfItems() {
 		return progress{}
 	}
-	input, result := k.input(index)
+	input, result := s.input(index)
 	if !result.done() {
 		return result
 	}
 	call := events.Call{
 		Handler: definition.Handler, Input: input, Slot: slot, Undo: definition.Undo,
-		Key: derivedID(k.Instance.Incarnation(), strconv.Itoa(k.run.Number), k.step.Name, strconv.Itoa(index), string(input)),
+		Key: derivedID(s.Instance.Incarnation(), strconv.Itoa(s.run.Number), s.step.Name, strconv.Itoa(index), string(input)),
 	}
-	if i := slices.IndexFunc(k.Undo, func(made events.Call) bool { return made.Slot == slot && bytes.Equal(made.Input, input) }); i >= 0 {
-		if made := k.Undo[i]; made.Result != nil {
+	if i := slices.IndexFunc(s.Undo, func(made events.Call) bool { return made.Slot == slot && bytes.Equal(made.Input, input) }); i >= 0 {
+		if made := s.Undo[i]; made.Result != nil {
 			return progress{output: made.Result}
 		}
-		call.Key, call.Repeated = k.Undo[i].Key, true
+		call.Key, call.Repeated = s.Undo[i].Key, true
 	}
-	return k.send(call)
+	return s.send(call)
 }
 
-func (k task) input(index int) (json.RawMessage, progress) {
-	if k.definition.Input == nil {
+func (s stepRunner) input(index int) (json.RawMessage, progress) {
+	if s.definition.Input == nil {
 		return nil, progress{}
 	}
-	value, err := k.definition.Input.Eval(with(k.r.scope(events.Local), k.variables(index)))
+	value, err := s.definition.Input.Eval(with(s.renderer.scope(events.Local), s.variables(index)))
 	if err != nil {
-		return nil, k.r.explain(err, events.Local)
+		return nil, s.renderer.explain(err, events.Local)
 	}
 	input := encode(value)
-	return input, k.itemsWithinLimit(len(input))
+	return input, s.itemsWithinLimit(len(input))
 }
 
-func (k task) undoUnwanted(slot string) progress {
-	if !slices.ContainsFunc(k.Undo, func(made events.Call) bool { return made.Slot == slot }) {
+func (s stepRunner) undoUnwanted(slot string) progress {
+	if !slices.ContainsFunc(s.Undo, func(made events.Call) bool { return made.Slot == slot }) {
 		return progress{}
 	}
 	count := 1
-	if k.iterates() {
-		count = len(k.step.work().Items)
+	if s.iterates() {
+		count = len(s.step.work().Items)
 	}
 	wanted := map[string]bool{}
 	for index := range count {
-		input, result := k.input(index)
+		input, result := s.input(index)
 		if !result.done() {
 			return result
 		}
 		wanted[string(input)] = true
 	}
-	for _, made := range slices.Backward(k.Undo) {
+	for _, made := range slices.Backward(s.Undo) {
 		if made.Slot == slot && !wanted[string(made.Input)] {
-			return k.undo(made)
+			return s.undo(made)
 		}
 	}
 	return progress{}
 }
 
 // undoAll reverses every call that stands, the newest first.
-func (k task) undoAll() progress {
-	if len(k.Undo) == 0 || k.Deletion.Orphan {
+func (s stepRunner) undoAll() progress {
+	if len(s.Undo) == 0 || s.Deletion.Orphan {
 		return progress{}
 	}
-	if result, ok := k.callInProgress(); ok {
+	if result, ok := s.callInProgress(); ok {
 		return result
 	}
-	return k.undo(k.Undo[len(k.Undo)-1])
+	return s.undo(s.Undo[len(s.Undo)-1])
 }
 
-func (k task) undo(made events.Call) progress {
+func (s stepRunner) undo(made events.Call) progress {
 	made.Handler, made.Undo, made.Undoing, made.Repeated = made.Undo, "", true, false
-	return k.send(made)
+	return s.send(made)
 }
 
-func (k task) send(call events.Call) progress {
-	k.issue(events.CommandIssued{Command: events.Command{Verb: events.VerbCall, Run: k.id.Run, Step: k.id.Step, Call: &call}})
+func (s stepRunner) send(call events.Call) progress {
+	s.issue(events.CommandIssued{Command: events.Command{Verb: events.VerbCall, Run: s.id.Run, Step: s.id.Step, Call: &call}})
 	return busy()
+}
+
+func (f *folder) replied(pending *Pending, result events.Result) {
+	call := pending.Call
+	if result.Outcome == events.Stale {
+		return
+	}
+	if !call.Undoing || result.Outcome == events.Failed {
+		f.step(events.StepID{Run: pending.Run, Step: pending.Step}).editWork().Reply = &result
+	}
+	switch i := f.undoIndex(call.Key); {
+	case call.Undoing == (result.Outcome == events.Returned): // undone, or never done
+		f.forgetUndo(call.Key)
+	case i >= 0 && !call.Undoing:
+		f.Undo[i].Result = orNull(result.Output)
+	}
+}
+
+func (f *folder) undoIndex(key string) int {
+	return slices.IndexFunc(f.Undo, func(call events.Call) bool { return call.Key == key })
+}
+
+func (f *folder) forgetUndo(key string) {
+	f.Undo = slices.DeleteFunc(f.Undo, func(call events.Call) bool { return call.Key == key })
 }

@@ -38,7 +38,7 @@ func (f *folder) checkpoint(plans bool) {
 	checkpoint.Data = f.dataToSave()
 	f.saveWork(checkpoint)
 	f.Checkpoint = checkpoint
-	f.Marks = keepLast(f.Marks, Mark{f.Position, f.Record}, keptMarks)
+	f.RecentCheckpoints = keepLast(f.RecentCheckpoints, checkpointID{f.Position, f.Record}, keptCheckpoints)
 }
 
 // checkpointFound moves every counter past the checkpoint, and distrusts what the history says is in the cluster.
@@ -47,7 +47,7 @@ func (f *folder) checkpointFound(found events.Checkpoint) {
 	for old := range f.Objects.All() {
 		entry := f.Objects.edit(old.Object)
 		entry.Applied, entry.Deleting = nil, false
-		entry.Job.Asked = isJob(entry.Object)
+		entry.Job.StartIssued = isJob(entry.Object)
 	}
 	f.undoFound(found)
 	f.Position = max(f.Position, found.Position+1)
@@ -64,10 +64,11 @@ func (f *folder) checkpointFound(found events.Checkpoint) {
 	f.workFound(found)
 	f.Suspended, f.Incomplete = found.Suspended, true
 	f.Found, f.Checkpoint = &found, nil
-	f.Marks = keepLast(f.Marks, Mark{found.Position, found.Record}, keptMarks)
+	f.RecentCheckpoints = keepLast(f.RecentCheckpoints, checkpointID{found.Position, found.Record}, keptCheckpoints)
 }
 
-// undoFound takes a checkpoint's calls. One that a restore of etcd has brought back is behind the history, whose calls are then still to be undone too.
+// undoFound restores a checkpoint's calls to undo. After a restore of etcd the checkpoint is
+// older than the history, so the history's calls are kept as well.
 func (f *folder) undoFound(found events.Checkpoint) {
 	if found.Undo == nil {
 		return
@@ -81,7 +82,7 @@ func (f *folder) undoFound(found events.Checkpoint) {
 	}
 }
 
-// recovered works out the last successful inputs, of which a checkpoint has little more than the hash.
+// recovered rebuilds the last successful inputs from the found checkpoint, which has little more than their hash.
 func (f *folder) recovered() {
 	found := f.Found
 	if found == nil || f.Desired == nil {
@@ -118,4 +119,26 @@ func orNull(value json.RawMessage) json.RawMessage {
 		return json.RawMessage("null")
 	}
 	return value
+}
+
+// savedDataObjects bounds the objects with data that a checkpoint lists, to about the size of its other parts.
+const savedDataObjects = 48
+
+func (f *folder) dataToSave() (saved []events.SavedObject) {
+	for entry := range f.Objects.in(events.Local) {
+		if entry.UID != "" && !entry.Deleting && !isJob(entry.Object) && entry.holdsData() && len(saved) < savedDataObjects {
+			saved = append(saved, events.SavedObject{Object: entry.Object, UID: entry.UID, Resource: entry.Resource, Retain: entry.Retain})
+		}
+	}
+	return saved
+}
+
+// restoreData adds to the inventory the objects with data that the search by stamp did not
+// find. If one is gone, a run then asks before it makes another.
+func (f *folder) restoreData(saved []events.SavedObject) {
+	for _, object := range saved {
+		if known := f.Objects.Get(object.Object); known == nil || known.UID == "" {
+			f.Objects.put(&Entry{Object: object.Object, UID: object.UID, Resource: object.Resource, Retain: object.Retain, Confirm: !object.Retain})
+		}
+	}
 }

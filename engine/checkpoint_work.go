@@ -13,7 +13,8 @@ import (
 // checkpointWorkBytes bounds the runs and queued plans in a checkpoint. Beyond it they are only named.
 const checkpointWorkBytes = 32 << 10
 
-// worthSaving is false of a converging run or a teardown that can as well start over: it only applies, or has done nothing yet.
+// worthSaving reports whether a checkpoint must keep a run. A converging run or a teardown need not be kept if
+// it can safely start over, because it has done nothing yet or only applies and waits.
 func (s *State) worthSaving(run *Run) bool {
 	switch {
 	case run.Purpose == events.Repair || !run.Unfinished() && run.Phase != Failed:
@@ -22,26 +23,27 @@ func (s *State) worthSaving(run *Run) bool {
 	case run.Purpose != events.Converge || run.Phase == Failed || run.Number != s.Converging:
 		return true
 	}
-	return run.Effective && run.anyStep(func(step *Step) bool {
+	return run.HasIssued && run.anyStep(func(step *Step) bool {
 		return slices.Contains([]workflow.Verb{workflow.VerbJob, workflow.VerbCall, workflow.VerbDelete}, workflow.Verb(step.Verb))
 	}) != nil
 }
 
 // startedJob gives a step's Job once it may have run.
 func (s *State) startedJob(step *Step) events.Ref {
-	if entry := s.Objects.Get(step.work().Job); entry != nil && entry.Job.Asked {
+	if entry := s.Objects.Get(step.work().Job); entry != nil && entry.Job.StartIssued {
 		return entry.Object
 	}
 	return events.Ref{}
 }
 
-// saved leaves out of a run what can be worked out again, so that it changes only when the run gets further.
+// saved returns a run as a checkpoint keeps it. What can be worked out again is left out,
+// so that the checkpoint changes only when the run gets further.
 func (s *State) saved(run *Run) *Run {
 	saved := run.clone()
 	saved.Inputs, saved.Trace = nil, ""
 	for i := range saved.Steps {
 		step := &saved.Steps[i]
-		work := Work{Items: step.work().Items, Outputs: step.work().Outputs, Job: s.startedJob(step)}
+		work := StepWork{Items: step.work().Items, Outputs: step.work().Outputs, Job: s.startedJob(step)}
 		step.Started, step.Ended, step.Since, step.Position, step.Work = time.Time{}, time.Time{}, time.Time{}, 0, nil
 		step.Confirming = nil // what was agreed to is not saved, so it is asked again
 		if step.Phase == Running && (work.Items != nil || work.Job != events.Ref{}) || step.Phase == Failed && work.Items != nil {
@@ -68,7 +70,7 @@ func (s *State) savedRun(run, contents *Run) events.SavedRun {
 }
 
 // openWork gives the runs, queue and overlays that a checkpoint would keep, or nil if there are none.
-func (s *State) openWork() *events.Work {
+func (s *State) openWork() *events.OpenWork {
 	var runs []events.SavedRun
 	for _, run := range s.Runs {
 		if s.worthSaving(run) {
@@ -78,10 +80,10 @@ func (s *State) openWork() *events.Work {
 	if runs == nil && len(s.Queue) == 0 && len(s.Overlays) == 0 {
 		return nil
 	}
-	return &events.Work{Runs: runs, Queue: slices.Clone(s.Queue), Overlays: slices.Clone(s.Overlays)}
+	return &events.OpenWork{Runs: runs, Queue: slices.Clone(s.Queue), Overlays: slices.Clone(s.Overlays)}
 }
 
-// onceInDoubt gives the once steps that may succeed at any moment, or may have, each with the name of its Job.
+// onceInDoubt gives the once steps that may have succeeded or may do so at any moment, each with the name of its Job.
 func (s *State) onceInDoubt() map[string]string {
 	inDoubt := maps.Clone(s.OnceInDoubt)
 	for _, run := range s.Runs {
@@ -101,7 +103,7 @@ func (s *State) onceInDoubt() map[string]string {
 }
 
 // progressDigest hashes what a checkpoint says of work under way. It is empty at rest.
-func progressDigest(work *events.Work, inDoubt map[string]string) string {
+func progressDigest(work *events.OpenWork, inDoubt map[string]string) string {
 	if work == nil && len(inDoubt) == 0 {
 		return ""
 	}
@@ -115,13 +117,13 @@ func (f *folder) saveWork(checkpoint *events.Checkpoint) {
 	}
 	work := f.openWork()
 	checkpoint.InDoubt, checkpoint.Work = f.onceInDoubt(), work
-	f.Saved = progressDigest(work, checkpoint.InDoubt)
+	f.SavedWorkHash = progressDigest(work, checkpoint.InDoubt)
 	if work == nil {
 		return
 	}
 	work.Converging, work.Converged = f.Converging, f.Converged
-	if spared := encode(f.Spared); string(spared) != "{}" {
-		work.Spared = spared
+	if excluded := encode(f.Excluded); string(excluded) != "{}" {
+		work.Excluded = excluded
 	}
 	for entry := range f.Objects.All() {
 		if entry.Retain && entry.UID != "" && !entry.Gone && !entry.Deleting && entry.Object.Target == events.Local {
@@ -133,9 +135,9 @@ func (f *folder) saveWork(checkpoint *events.Checkpoint) {
 	}
 }
 
-// cut keeps only the names of the runs, and of the queued plans that have arguments.
-func (f *folder) cut(work *events.Work) {
-	work.Runs, work.Queue, work.Spared, work.Retained = nil, nil, nil, nil
+// cut shrinks open work that is too large. Of runs, and of queued plans with arguments, it keeps only the names.
+func (f *folder) cut(work *events.OpenWork) {
+	work.Runs, work.Queue, work.Excluded, work.Retained = nil, nil, nil, nil
 	name := func(run *Run) {
 		saved := f.savedRun(run, &Run{Number: run.Number, Plan: run.Plan, Purpose: run.Purpose, Phase: run.Phase, Failure: run.Failure})
 		saved.Cut = true
@@ -155,8 +157,8 @@ func (f *folder) cut(work *events.Work) {
 	}
 }
 
-// progressed reports whether the turn has taken the work further than the last checkpoint knows, in a way that
-// must not be done again. Creating a Job is not such a way, since it is created suspended.
+// progressed reports whether the turn did something that must not be done twice, and that the last
+// checkpoint lacks. Creating a Job does not count, since it is created suspended.
 func (t *Turn) progressed() bool {
 	matters := func(decision events.Event) bool {
 		switch e := decision.(type) {
@@ -165,19 +167,19 @@ func (t *Turn) progressed() bool {
 		case events.PlanQueued:
 			return true
 		case events.PlanDequeued, events.RunStarted, events.RunResumed, events.RunSuperseded:
-			return t.Saved != ""
+			return t.SavedWorkHash != ""
 		case events.StepSucceeded:
 			return t.Once[t.stepKey(e.StepID)]
 		}
 		return false
 	}
-	return slices.ContainsFunc(t.record.Decisions, matters) && progressDigest(t.openWork(), t.onceInDoubt()) != t.Saved
+	return slices.ContainsFunc(t.record.Decisions, matters) && progressDigest(t.openWork(), t.onceInDoubt()) != t.SavedWorkHash
 }
 
-// restoreSpared reads what anyone may have written, so it passes over what does not parse.
-func restoreSpared(data json.RawMessage) (spared Spared) {
-	if json.Unmarshal(data, &spared) != nil {
-		return Spared{}
+// restoreExclusions ignores what does not parse, since anyone may have edited a checkpoint.
+func restoreExclusions(data json.RawMessage) (excluded exclusions) {
+	if json.Unmarshal(data, &excluded) != nil {
+		return exclusions{}
 	}
-	return spared
+	return excluded
 }

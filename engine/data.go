@@ -44,7 +44,8 @@ func (e *Entry) holdsData() bool {
 	return asksForData(e.Object, e.Applied)
 }
 
-// asksForData is true of a Secret with a generated value, and of a StatefulSet that takes its claims along.
+// asksForData reports whether a manifest makes its object hold data: a Secret with a
+// generated value, or a StatefulSet whose claims are deleted with it.
 func asksForData(ref events.Ref, desired *events.Desired) bool {
 	if isStatefulSet(ref) {
 		spec := storageOf(desired, "whenDeleted").Spec
@@ -91,7 +92,8 @@ type storage struct {
 	} `json:"spec"`
 }
 
-// storageOf decodes a manifest only if it has the field that the caller wants, which few do.
+// storageOf decodes a manifest. To save time it gives the zero value unless the
+// manifest mentions the field that the caller wants.
 func storageOf(desired *events.Desired, field string) (fields storage) {
 	if desired != nil && bytes.Contains(desired.Manifest, []byte(field)) {
 		_ = json.Unmarshal(desired.Manifest, &fields) // a field of another type is the API server's to refuse

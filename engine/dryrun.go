@@ -185,7 +185,7 @@ func (d *dryRunner) step(step *workflow.Step) (RenderedStep, error) {
 		rendered.Notes = d.whyLeftOut(step.When, reads, events.Local)
 		return rendered, nil
 	}
-	wanted, items, result := task{definition: step, r: d.renderer}.evaluateGuards()
+	wanted, items, result := stepRunner{definition: step, renderer: d.renderer}.evaluateGuards()
 	switch {
 	case !result.done():
 		return rendered, errors.New(result.problem.Message)

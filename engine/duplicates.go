@@ -26,14 +26,14 @@ func (r *renderer) declarers(ref events.Ref) []*workflow.Resource {
 	return declared[ref]
 }
 
-// refuseDuplicate fails an apply that another resource would undo, and be undone by in its turn.
-// A manual resource does that only while a step applies it.
-func (o *rollout) refuseDuplicate(item item) progress {
-	for _, other := range o.declarers(item.ref) {
-		if other == item.resource || other.Manual && !o.isApplying(other) {
+// refuseDuplicate fails an apply if another resource renders the same object, since each would keep
+// undoing the other. A manual resource counts only while a step applies it.
+func (a *applier) refuseDuplicate(item item) progress {
+	for _, other := range a.declarers(item.ref) {
+		if other == item.resource || other.Manual && !a.isApplying(other) {
 			continue
 		}
-		return progress{standing: failing, problem: duplicate(item, other)}
+		return progress{status: failing, problem: duplicate(item, other)}
 	}
 	return progress{}
 }
@@ -43,12 +43,12 @@ func duplicate(item item, other *workflow.Resource) events.Problem {
 		min(item.resource.ID, other.ID), max(item.resource.ID, other.ID), item.ref)
 }
 
-// displaced is the problem, between runs, of an item whose object is another resource's.
+// displaced reports, between runs, that an item's object belongs to another resource.
 func (t *Turn) displaced(entry *Entry, item item) events.Problem {
 	if entry != nil && entry.Resource == item.resource.ID {
 		return events.Problem{}
 	}
-	for _, other := range t.renderer(t.Succeeded, nil).declarers(item.ref) {
+	for _, other := range t.rendererFor(t.Succeeded, nil).declarers(item.ref) {
 		if other != item.resource && !other.Manual {
 			return duplicate(item, other)
 		}
@@ -57,12 +57,12 @@ func (t *Turn) displaced(entry *Entry, item item) events.Problem {
 }
 
 // isApplying reports whether a running step of the rollout's run applies a resource.
-func (o *rollout) isApplying(resource *workflow.Resource) bool {
-	run := o.renderer.run
-	if run == nil || o.plan(run) == nil {
+func (a *applier) isApplying(resource *workflow.Resource) bool {
+	run := a.renderer.run
+	if run == nil || a.plan(run) == nil {
 		return false
 	}
-	return slices.ContainsFunc(o.plan(run).Steps, func(definition *workflow.Step) bool {
+	return slices.ContainsFunc(a.plan(run).Steps, func(definition *workflow.Step) bool {
 		step := run.Step(definition.Name)
 		return step != nil && step.Phase == Running && definition.Verb == workflow.VerbApply && slices.Contains(definition.Resources, resource.ID)
 	})

@@ -11,9 +11,9 @@ import (
 
 // Bounds on what a state remembers.
 const (
-	keptAnswers = 128
-	keptMarks   = 16
-	keptDoubts  = 4096
+	keptAnswers     = 128
+	keptCheckpoints = 16
+	keptDoubts      = 4096
 )
 
 // Fold advances a state, in place, by the next record of its history. It evaluates no expression.
@@ -34,7 +34,7 @@ func Fold(state *State, record events.Record) error {
 			f.fold(event)
 		}
 	}
-	// A recovery moves the position on, so that alone does not show that the beginning is there.
+	// The position alone does not prove that the history is whole, since a recovery moves it on. The instance must be known too.
 	if state.Position != record.Position || state.Instance.UID == "" {
 		return errGap(record, previous)
 	}
@@ -88,10 +88,15 @@ type folder struct {
 
 func (f *folder) fold(event events.Event) {
 	f.foldHealth(event)
-	_ = f.foldInstance(event) || f.foldObject(event) || f.foldCommand(event) || f.foldRun(event) || f.foldStep(event) || f.foldData(event) || f.foldCarried(event)
+	f.foldInstance(event)
+	f.foldObject(event)
+	f.foldCommand(event)
+	f.foldRun(event)
+	f.foldStep(event)
+	f.foldData(event)
 }
 
-func (f *folder) foldInstance(event events.Event) bool {
+func (f *folder) foldInstance(event events.Event) {
 	switch e := event.(type) {
 	case events.InstanceSeen:
 		f.Instance, f.Born = e.Instance, f.Time
@@ -118,6 +123,8 @@ func (f *folder) foldInstance(event events.Event) bool {
 			f.DeletedAt = f.Time
 		}
 		f.Deletion = new(e.Deletion)
+	case events.RevisionAdvanced:
+		f.revisionAdvanced(e)
 	case events.ReturnSeen:
 		f.reopen()
 	case events.RequestSeen:
@@ -149,13 +156,10 @@ func (f *folder) foldInstance(event events.Event) bool {
 		f.checkpoint(e.Plans)
 	case events.Ended:
 		f.end()
-	default:
-		return false
 	}
-	return true
 }
 
-// inputsChanged also refreshes equal inputs that are in play, whose holds may have changed.
+// inputsChanged sets the desired inputs. It also replaces any in play that have the same hash, since their holds may differ.
 func (f *folder) inputsChanged(e events.InputsChanged) {
 	f.endReruns(e.Inputs)
 	f.Desired, f.Versions, f.Awaited = new(e.Inputs), e.Versions, events.Problem{}
@@ -169,7 +173,7 @@ func (f *folder) inputsChanged(e events.InputsChanged) {
 	for _, run := range f.Runs {
 		refresh(&run.Inputs)
 	}
-	// They have gone back to a checkpoint's before any run began on the others, so it is as if it had been found now.
+	// The inputs have gone back to a checkpoint's before any run began, so the instance is converged after all.
 	if f.Succeeded == f.Desired && f.Attempted == f.Desired && f.Converging == 0 {
 		f.Converged, f.Guessed = true, false
 	}
@@ -184,7 +188,7 @@ func (f *folder) answer(e events.RequestAnswered) {
 		}
 	}
 	if answer.Accepted && answer.Action == events.ActionRetry {
-		f.Reruns = Streak{}
+		f.Reruns = streak{}
 	}
 	if run := f.Run(e.Run); run != nil {
 		answer.Phase = run.Phase
@@ -193,8 +197,8 @@ func (f *folder) answer(e events.RequestAnswered) {
 	if answer.At.After(f.Time) {
 		answer.At = f.Time
 	}
-	if len(f.Answers) == keptAnswers && f.Answers[0].At.After(f.Forgotten) {
-		f.Forgotten = f.Answers[0].At
+	if len(f.Answers) == keptAnswers && f.Answers[0].At.After(f.ForgottenUntil) {
+		f.ForgottenUntil = f.Answers[0].At
 	}
 	f.Answers = keepLast(f.Answers, answer, keptAnswers)
 }
@@ -213,7 +217,7 @@ func (f *folder) resume() {
 	}
 }
 
-// reopen starts over with the counters, and whatever the teardown had not yet removed.
+// reopen takes up an instance that has come back. The counters carry on, and so does whatever the teardown had not removed.
 func (f *folder) reopen() {
 	if f.Teardown() != nil {
 		f.forgetRuns()
@@ -239,7 +243,7 @@ func (f *folder) end() {
 	f.Ended = true
 	f.Desired, f.Attempted, f.Succeeded, f.Versions = nil, nil, nil, nil
 	f.Objects, f.Pending, f.Targets, f.Behind, f.Schedules, f.Undo = Inventory{}, nil, nil, nil, nil, nil
-	f.Awaited, f.WaitValues, f.Reruns = events.Problem{}, nil, Streak{}
+	f.Awaited, f.WaitValues, f.Reruns = events.Problem{}, nil, streak{}
 	if f.Deletion != nil && f.Deletion.Orphan {
 		f.Doubted = nil
 	}

@@ -6,7 +6,7 @@ import (
 	"github.com/reckon-dev/reckon/events"
 )
 
-func (f *folder) foldData(event events.Event) bool {
+func (f *folder) foldData(event events.Event) {
 	switch e := event.(type) {
 	case events.ConfirmationAsked:
 		step := f.step(e.StepID)
@@ -24,13 +24,10 @@ func (f *folder) foldData(event events.Event) bool {
 		for _, entry := range f.Objects.where(func(entry *Entry) bool { return !entry.Owned && slices.Contains(e.Resources, entry.Resource) }) {
 			f.Objects.edit(entry.Object).Retain = true
 		}
-	default:
-		return false
 	}
-	return true
 }
 
-// confirmed notes the objects that an approval gives up. The time spent waiting for it counts against no step.
+// confirmed marks the objects whose data an approval gives up. It restarts the timeouts of the steps that waited for it.
 func (f *folder) confirmed(id events.StepID) {
 	run := f.Run(id.Run)
 	if run == nil {
@@ -54,15 +51,16 @@ func (f *folder) forgetConfirmations() {
 	}
 }
 
-// forgetScaleDowns ends the questions of a run that has failed, as by a rejection. Its objects are as they were.
+// forgetScaleDowns clears the refused scale-downs of a run that has failed or been
+// rejected. They never happened, so nothing is left to ask.
 func (f *folder) forgetScaleDowns(run int) {
 	for _, entry := range f.Objects.where(func(entry *Entry) bool { return entry.Run == run && entry.Refused.Reason == events.ReasonScaleDown }) {
 		f.Objects.edit(entry.Object).Refused = Trouble{}
 	}
 }
 
-// refusedForData takes what the executor found in the cluster over what the history said. It reports
-// whether that settles the matter, so that the object is then kept or asked about and nothing has failed.
+// refusedForData records what the executor learned about data when it refused a command. It reports whether the
+// refusal is dealt with by keeping the object or asking about it, so that it is no failure.
 func (f *folder) refusedForData(command events.Command, result events.Result) (settled bool) {
 	entry := f.Objects.edit(command.Object)
 	switch result.Reason {
@@ -83,7 +81,7 @@ func (f *folder) refusedForData(command events.Command, result events.Result) (s
 	return false
 }
 
-// keptInside remembers an object that leaves the inventory with those that would take it along.
+// keptInside protects the objects whose deletion would take a kept object along, since that one is leaving the inventory.
 func (f *folder) keptInside(kept *Entry) {
 	for _, outer := range f.takenAlongBy(kept) {
 		f.Objects.edit(outer).KeptFor = wouldTakeAlong(kept.Object)

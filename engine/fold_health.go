@@ -8,7 +8,7 @@ import (
 	"github.com/reckon-dev/reckon/events"
 )
 
-// Health is what an instance's standing needs beyond its runs and inventory. It is never changed, only replaced.
+// Health is what is known of an instance's health beyond its runs and inventory. It is never changed, only replaced.
 type Health struct {
 	// Unmet is the first resource that is not as the last successful inputs declare it. It counts only while they are converged on.
 	Unmet events.Problem `json:"unmet,omitzero"`
@@ -22,15 +22,15 @@ type Health struct {
 var goodHealth Health
 
 // Health is never nil.
-func (s *State) Health() *Health { return cmp.Or(s.Unwell, &goodHealth) }
+func (s *State) Health() *Health { return cmp.Or(s.StoredHealth, &goodHealth) }
 
-// editHealth replaces the health with a copy that the caller may change, but for its map and list.
+// editHealth replaces the health with a copy that the caller may change. Its map and list are still shared.
 func (f *folder) editHealth() *Health {
-	f.Unwell = new(*f.Health())
-	return f.Unwell
+	f.StoredHealth = new(*f.Health())
+	return f.StoredHealth
 }
 
-// foldHealth sees every event, and leaves it to the other folds too.
+// foldHealth keeps the [Health] up to date.
 func (f *folder) foldHealth(event events.Event) {
 	switch e := event.(type) {
 	case events.ResourcesJudged:
@@ -44,7 +44,7 @@ func (f *folder) foldHealth(event events.Event) {
 	case events.RunResumed:
 		f.Resumed = e.Run
 	case events.RunFailed:
-		if run := f.Run(e.Run); run != nil && f.Schedules[run.Plan].Cron != "" && run.Purpose == events.Operate && !e.Reason.Chosen() {
+		if run := f.Run(e.Run); run != nil && f.Schedules[run.Plan].Cron != "" && run.Purpose == events.Operate && !e.Reason.ByRequest() {
 			put(f.editFailingPlans(), run.Plan, e.Message)
 		}
 	case events.RunSucceeded:

@@ -8,9 +8,7 @@ import (
 	"github.com/reckon-dev/reckon/events"
 )
 
-const planRollback = "rollback"
-
-func (f *folder) foldRun(event events.Event) bool {
+func (f *folder) foldRun(event events.Event) {
 	switch e := event.(type) {
 	case events.RunStarted:
 		f.startRun(e)
@@ -25,14 +23,13 @@ func (f *folder) foldRun(event events.Event) bool {
 		f.setPhase(e.Run, Parked)
 	case events.RunResumed:
 		f.resumeRun(e.Run)
+	case events.OverlayLeft:
+		f.overlayLeft(e)
 	case events.PlanQueued:
 		f.Queue = append(f.Queue, e.Queued)
 	case events.PlanDequeued:
 		f.dequeue(e.Refused)
-	default:
-		return false
 	}
-	return true
 }
 
 func (f *folder) startRun(e events.RunStarted) {
@@ -60,7 +57,7 @@ func (f *folder) startRun(e events.RunStarted) {
 		f.Attempted = run.Inputs
 	}
 	if (run.Converges() || fresh) && !e.Continues {
-		f.Converging, f.Expected, f.Removed, f.Spared = e.Run, e.Expected, nil, Spared{}
+		f.Converging, f.Expected, f.Removed, f.Excluded = e.Run, e.Expected, nil, exclusions{}
 		f.forgetConfirmations()
 	}
 	for i := range f.Answers {
@@ -68,12 +65,13 @@ func (f *folder) startRun(e events.RunStarted) {
 			answer.Run, answer.Phase = e.Run, Running
 		}
 	}
-	if e.Purpose != events.Repair { // that one asks about them
+	if e.Purpose != events.Repair { // a repair run exists to ask about the refusals
 		f.clearRefusals()
 	}
 }
 
-// setPhase returns a throwaway for a run that the state does not hold.
+// setPhase sets a run's phase and returns the run. An unknown run gives a
+// throwaway, so that an event about one changes nothing.
 func (f *folder) setPhase(number int, phase Phase) *Run {
 	run := f.Run(number)
 	if run == nil {
@@ -102,7 +100,7 @@ func (f *folder) runSucceeded(run *Run) {
 }
 
 func (f *folder) runFailed(run *Run, e events.RunFailed) {
-	run.FailedStep, run.Failure, run.Patient, run.Handled = e.Step, e.Problem, e.Patient, len(e.Then) > 0
+	run.FailedStep, run.Failure, run.KeepsTrying, run.Handled = e.Step, e.Problem, e.KeepsTrying, len(e.Then) > 0
 	handlers := make([]events.Queued, len(e.Then))
 	for i, plan := range e.Then {
 		handlers[i] = events.Queued{Plan: plan, Purpose: events.Recover, Cause: fmt.Sprintf("run %d failed", e.Run)}
@@ -120,7 +118,7 @@ func (f *folder) resumeRun(number int) {
 	}
 	wasFailed := run.Phase == Failed
 	f.setPhase(number, Running)
-	run.FailedStep, run.Failure, run.Patient = "", events.Problem{}, false
+	run.FailedStep, run.Failure, run.KeepsTrying = "", events.Problem{}, false
 	if run.Purpose == events.Operate && f.Succeeded != nil && run.Inputs != nil && run.Inputs.Revision == f.Succeeded.Revision {
 		run.Inputs = f.Succeeded // another run may have changed them meanwhile
 	}
@@ -132,7 +130,7 @@ func (f *folder) resumeRun(number int) {
 		if step := &run.Steps[i]; step.Phase == Failed || step.Phase == Running {
 			f.doubtAnswered(events.StepID{Run: number, Step: step.Name}, false)
 			work := step.editWork()
-			step.Retries, work.Batch, work.Batched, work.Tolerated, work.ItemBatches = 0, nil, nil, nil, ItemBatches{}
+			step.Retries, work.Batch, work.Batched, work.Tolerated, work.ItemBatches = 0, nil, nil, nil, itemBatches{}
 			f.beginAttempt(step, step.Attempt+1)
 		}
 	}
@@ -151,11 +149,12 @@ func (f *folder) dequeue(refused string) {
 	f.Queue = f.Queue[1:]
 }
 
-func (f *folder) foldStep(event events.Event) bool {
+func (f *folder) foldStep(event events.Event) {
 	switch e := event.(type) {
 	case events.StepStarted:
 		step := f.step(e.StepID)
-		if step.Started = f.Time; e.Items != nil {
+		step.Started = f.Time
+		if e.Items != nil {
 			step.editWork().Items = e.Items
 		}
 		f.beginAttempt(step, 1)
@@ -182,9 +181,13 @@ func (f *folder) foldStep(event events.Event) bool {
 	case events.StepSkipped:
 		f.doubtAnswered(e.StepID, true)
 		f.endStep(e.StepID, Skipped, e.Problem)
-		f.Spared.Resources = slices.Concat(f.Spared.Resources, e.Resources)
+		f.Excluded.Resources = slices.Concat(f.Excluded.Resources, e.Resources)
 	case events.StepFailed:
 		f.endStep(e.StepID, Failed, e.Problem)
+	case events.StepRenamed:
+		f.stepRenamed(e)
+	case events.JobRecovered:
+		f.jobRecovered(e)
 	case events.BatchStarted:
 		step := f.step(e.StepID)
 		work := step.editWork()
@@ -199,13 +202,10 @@ func (f *folder) foldStep(event events.Event) bool {
 		for target, problem := range e.Failed {
 			put(&work.Tolerated, target, problem)
 		}
-	default:
-		return false
 	}
-	return true
 }
 
-// step returns a throwaway for a step that the state does not hold.
+// step finds a step. An unknown one gives a throwaway, so that an event about one changes nothing.
 func (f *folder) step(id events.StepID) *Step {
 	if run := f.Run(id.Run); run != nil {
 		if step := run.Step(id.Step); step != nil {
@@ -224,8 +224,8 @@ func (f *folder) stepKey(id events.StepID) string {
 
 func (f *folder) beginAttempt(step *Step, attempt int) {
 	step.Phase, step.Attempt, step.Since, step.Position = Running, attempt, f.Time, f.Position
-	step.Confirming = nil
-	if step.Problem, step.Approved = (events.Problem{}), false; step.Work != nil {
+	step.Problem, step.Approved, step.Confirming = events.Problem{}, false, nil
+	if step.Work != nil {
 		work := step.editWork()
 		work.Job, work.Reply = events.Ref{}, nil
 	}
@@ -234,8 +234,8 @@ func (f *folder) beginAttempt(step *Step, attempt int) {
 func (f *folder) stepSucceeded(e events.StepSucceeded) {
 	step := f.endStep(e.StepID, Succeeded, events.Problem{})
 	if run := f.Run(e.Run); run != nil && run.Converges() {
-		f.Spared.Targets = slices.Concat(f.Spared.Targets, sortedKeys(step.work().Tolerated))
-		f.Spared.Objects = slices.Concat(f.Spared.Objects, step.work().ItemBatches.Tolerated)
+		f.Excluded.Targets = slices.Concat(f.Excluded.Targets, sortedKeys(step.work().Tolerated))
+		f.Excluded.Objects = slices.Concat(f.Excluded.Objects, step.work().ItemBatches.Tolerated)
 	}
 	step.Work = nil
 	key := f.stepKey(e.StepID)

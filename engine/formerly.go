@@ -8,8 +8,8 @@ import (
 	"github.com/reckon-dev/reckon/events"
 )
 
-// followRenames gives the steps of the newest revision what they had done under their former names. The former
-// names keep it too, for runs of an earlier revision. If such a run has just finished a step, that is named.
+// followRenames copies what steps did under their former names to their names in the newest revision. The former names keep it
+// too, for runs of an earlier revision. Finished is the plan/step that has just succeeded, if any.
 func (t *Turn) followRenames(finished string) {
 	if t.Desired == nil {
 		return

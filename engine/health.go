@@ -52,7 +52,7 @@ func (r *renderer) health(entry *Entry, item item) events.Health {
 		return unhealthy(events.ReasonNotReady, verdict.Message)
 	}
 	if resource.FailWhen != nil {
-		if failed, health := r.holds(resource.FailWhen, entry, item); failed {
+		if failed, health := r.isTrue(resource.FailWhen, entry, item); failed {
 			return unhealthy(events.ReasonObjectFailed, "failWhen holds: "+resource.FailWhen.Source())
 		} else if health.Reason == events.ReasonExpression {
 			return health
@@ -61,7 +61,7 @@ func (r *renderer) health(entry *Entry, item item) events.Health {
 	health := unhealthy(events.ReasonNotReady, verdict.Message)
 	ready := verdict.Ready
 	if resource.ReadyWhen != nil {
-		ready, health = r.holds(resource.ReadyWhen, entry, item)
+		ready, health = r.isTrue(resource.ReadyWhen, entry, item)
 	}
 	switch {
 	case ready:
@@ -74,8 +74,8 @@ func (r *renderer) health(entry *Entry, item item) events.Health {
 	return health
 }
 
-// holds evaluates a condition about one live object. The health says why it does not hold.
-func (r *renderer) holds(condition *expr.Template, entry *Entry, item item) (bool, events.Health) {
+// isTrue evaluates a condition about one live object. The health says why it is false.
+func (r *renderer) isTrue(condition *expr.Template, entry *Entry, item item) (bool, events.Health) {
 	live := decode(entry.Sight.Values)
 	if live == nil {
 		live = map[string]any{}
@@ -95,14 +95,14 @@ func (r *renderer) holds(condition *expr.Template, entry *Entry, item item) (boo
 	return value, unhealthy(events.ReasonNotReady, "waiting until "+condition.Source())
 }
 
-// judgeTheRest keeps readiness up to date for the objects that no step is looking at.
-func (t *Turn) judgeTheRest() {
+// judgeOtherObjects keeps readiness up to date for the objects that no step is looking at.
+func (t *Turn) judgeOtherObjects() {
 	inputs := t.current()
 	if inputs == nil || t.Teardown() != nil {
 		return
 	}
-	r := t.renderer(inputs, nil)
-	targets, all := t.stirred()
+	r := t.rendererFor(inputs, nil)
+	targets, all := t.changedTargets()
 	var entries []*Entry
 	if all {
 		targets, entries = r.targetNames(), t.Objects.Sorted()
@@ -135,7 +135,8 @@ func (t *Turn) judgeTheRest() {
 	}
 }
 
-// judgedWithoutItem reports whether a resource's objects can be judged although its template no longer names them, as one named after its run does not.
+// judgedWithoutItem reports whether a resource's objects can be judged when its template no
+// longer renders them, as happens to an object that is named after its run.
 func (t *Turn) judgedWithoutItem(resource *workflow.Resource) bool {
 	if resource.ReadyWhen == nil && resource.FailWhen == nil {
 		return true
@@ -155,8 +156,9 @@ func concernsOneTarget(event events.Event) bool {
 	return false
 }
 
-// stirred lists the targets in which this turn may have changed what is ready, the hub among them, unless that is all.
-func (t *Turn) stirred() (targets []string, all bool) {
+// changedTargets lists the targets, the hub among them, in which this turn may have changed
+// an object's readiness. If that may be any of them, all is true.
+func (t *Turn) changedTargets() (targets []string, all bool) {
 	broad := func(event events.Event) bool { return !concernsOneTarget(event) }
 	if len(t.Targets) == 0 || t.current() != t.before.current() || slices.ContainsFunc(t.record.Facts, broad) || slices.ContainsFunc(t.record.Decisions, broad) {
 		return nil, true

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// keptJobRuns is the number of a step's runs whose finished Jobs stay, for their logs.
+	// keptJobRuns is how many runs of a step keep their finished Jobs, so that the logs can be read.
 	keptJobRuns = 3
 	// maxJobName is the longest value of the label that Kubernetes copies a Job's name into.
 	maxJobName = 63
@@ -24,68 +24,68 @@ var (
 	notInAnyDNS = regexp.MustCompile(`[^a-z0-9]+`)
 )
 
-// job runs a step's Job. It is created suspended here, and started by tendJobs once its UID is recorded.
-func (k task) job() progress {
-	entry := k.Objects.Get(k.step.work().Job)
+// job runs a step's Job. It is created suspended here, and started by reconcileJobs once its UID is recorded.
+func (s stepRunner) job() progress {
+	entry := s.Objects.Get(s.step.work().Job)
 	switch {
 	case entry == nil:
-		return k.createJob()
+		return s.createJob()
 	case entry.Job.Over() && entry.Job.Failed:
 		return fail(events.ReasonJobFailed, "Job %s: %s", entry.Object.Name, entry.Job.Message).about(entry.Object)
 	case entry.Job.Over():
-		return k.takeOutput(entry)
-	case k.Pending[entry.Pending] != nil:
-		return awaitCommand(k.Pending[entry.Pending])
+		return s.takeOutput(entry)
+	case s.Pending[entry.Pending] != nil:
+		return awaitCommand(s.Pending[entry.Pending])
 	case entry.Refused.Reason != "":
 		return fail(entry.Refused.Reason, "Job %s: %s", entry.Object.Name, entry.Refused.Message).about(entry.Object)
 	case entry.Deleting:
 		return wait(events.ReasonTerminating, "Job %s: waiting for the old one to go", entry.Object.Name).about(entry.Object)
-	case !entry.Job.Asked && (entry.Applied == nil || entry.Gone):
-		return k.createJob()
+	case !entry.Job.StartIssued && (entry.Applied == nil || entry.Gone):
+		return s.createJob()
 	case !entry.Job.Started:
 		return busy()
 	}
 	return awaitJob(entry)
 }
 
-func (k task) createJob() progress {
-	if result := k.awaitEarlierJobs(); !result.done() {
+func (s stepRunner) createJob() progress {
+	if result := s.awaitEarlierJobs(); !result.done() {
 		return result
 	}
-	scope := k.scope()
-	spec, err := k.definition.Job.Eval(scope)
-	metadata := map[string]any{"name": k.jobName(spec)}
-	if err == nil && k.definition.Namespace != nil {
-		metadata["namespace"], err = k.definition.Namespace.Text(scope)
+	scope := s.scope()
+	spec, err := s.definition.Job.Eval(scope)
+	metadata := map[string]any{"name": s.jobName(spec)}
+	if err == nil && s.definition.Namespace != nil {
+		metadata["namespace"], err = s.definition.Namespace.Text(scope)
 	}
 	if err != nil {
-		return k.r.explain(err, events.Local)
+		return s.renderer.explain(err, events.Local)
 	}
 	manifest := map[string]any{"apiVersion": "batch/v1", "kind": jobKind.Kind, "metadata": metadata, "spec": spec}
-	ref, placed := k.r.place(jobKind, events.Local, manifest, "steps["+k.step.Name+"]")
+	ref, placed := s.renderer.place(jobKind, events.Local, manifest, "steps["+s.step.Name+"]")
 	if !placed.done() {
 		return placed
 	}
 	command := events.Command{
-		Verb: events.VerbApply, Run: k.id.Run, Step: k.id.Step, Object: ref, Version: jobKind.Version, As: k.r.userFor(ref),
+		Verb: events.VerbApply, Run: s.id.Run, Step: s.id.Step, Object: ref, Version: jobKind.Version, As: s.renderer.userFor(ref),
 		// The garbage collector would take a teardown's Job at once if the deletion were in the foreground.
-		Desired: &events.Desired{Manifest: encode(manifest), Owned: k.CanOwn(ref) && k.run.Purpose != events.Teardown},
+		Desired: &events.Desired{Manifest: encode(manifest), Owned: s.CanOwn(ref) && s.run.Purpose != events.Teardown},
 	}
-	if result := k.itemsWithinLimit(len(command.Desired.Manifest)); result.failed() {
+	if result := s.itemsWithinLimit(len(command.Desired.Manifest)); result.failed() {
 		return result
 	}
-	if entry := k.Objects.Get(ref); entry != nil && !entry.Gone {
+	if entry := s.Objects.Get(ref); entry != nil && !entry.Gone {
 		command.UID = entry.UID
 	}
-	k.issue(events.CommandIssued{Command: command})
+	s.issue(events.CommandIssued{Command: command})
 	return busy()
 }
 
 // jobName ends in a hash, since other kinds, incarnations and long names may share its start.
-func (k task) jobName(spec any) string {
-	item := len(k.step.work().Outputs)
-	suffix := fmt.Sprintf("-%d-%d-%s", k.run.Number, k.step.Attempt, events.Digest([]any{k.Instance.Incarnation(), k.step.Name, item})[:8])
-	start := notInAnyDNS.ReplaceAllString(strings.ToLower(k.Instance.Name+"-"+k.step.Name), "-")
+func (s stepRunner) jobName(spec any) string {
+	item := len(s.step.work().Outputs)
+	suffix := fmt.Sprintf("-%d-%d-%s", s.run.Number, s.step.Attempt, events.Digest([]any{s.Instance.Incarnation(), s.step.Name, item})[:8])
+	start := notInAnyDNS.ReplaceAllString(strings.ToLower(s.Instance.Name+"-"+s.step.Name), "-")
 	return strings.Trim(start[:min(len(start), maxJobName-len(suffix)-indexLength(spec))], "-") + suffix
 }
 
@@ -101,7 +101,8 @@ func indexLength(spec any) int {
 	return len(fmt.Sprintf("-%d", max(job.Completions-1, 0)))
 }
 
-// awaitEarlierJobs keeps what follows a Job from overlapping it, as a rollback would after a timeout.
+// awaitEarlierJobs waits for the Jobs of ended attempts to stop. Otherwise what comes
+// next, such as a rollback after a timeout, would overlap them.
 func (t *Turn) awaitEarlierJobs() progress {
 	left := t.Objects.jobsWhere(t.leftRunning)
 	for _, entry := range left {
@@ -119,7 +120,7 @@ func (t *Turn) awaitEarlierJobs() progress {
 // leftRunning is true of a step's Job that may be running although its attempt is over, or was lost with the history.
 func (t *Turn) leftRunning(entry *Entry) bool {
 	switch {
-	case !entry.isStepJob() || !entry.Job.Asked || entry.Job.Over():
+	case !entry.isStepJob() || !entry.Job.StartIssued || entry.Job.Over():
 		return false
 	case entry.Job.Step == "":
 		return t.Deletion == nil && entry.RunsUnattended()
@@ -144,12 +145,12 @@ func (t *Turn) recordJobOutcomes() {
 	for _, entry := range t.Objects.jobsWhere(func(entry *Entry) bool {
 		return entry.UID != "" && entry.Pending == 0 && !entry.Job.Over() && !entry.Deleting
 	}) {
-		sight, ran := entry.Sight, entry.Job.Asked || jobSpecOf(entry).Suspend
+		live, ran := entry.Sight, entry.Job.StartIssued || jobSpecOf(entry).Suspend
 		switch {
 		case ran && entry.Gone:
 			t.emit(events.JobFinished{Object: entry.Object, Failed: true, Message: "it was deleted before its outcome was known"})
-		case sight != nil && (sight.Verdict.Ready || sight.Verdict.Failed) && (ran || !sight.Terminating):
-			verdict := sight.Verdict
+		case live != nil && (live.Verdict.Ready || live.Verdict.Failed) && (ran || !live.Terminating):
+			verdict := live.Verdict
 			if entry.Job.Stopped && verdict.Cause == events.ReasonPodDeleted {
 				verdict.Message = "it was stopped, as it had not started and was holding up what comes next"
 			}
@@ -173,8 +174,8 @@ func jobSpecOf(entry *Entry) jobSpec {
 	return manifest.Spec
 }
 
-// tendJobs starts, releases and removes Jobs, whether a step or a resource made them.
-func (t *Turn) tendJobs() {
+// reconcileJobs starts, releases and removes Jobs, whether a step or a resource made them.
+func (t *Turn) reconcileJobs() {
 	jobs := t.Objects.jobsWhere(func(entry *Entry) bool { return t.Reachable(entry.Object.Target) })
 	recent := map[string][]int{}
 	for _, entry := range jobs {
@@ -192,7 +193,7 @@ func (t *Turn) tendJobs() {
 		switch {
 		case entry.Deleting:
 		case entry.Job.Over():
-			t.tendFinishedJob(entry, entry.isStepJob() && newer >= keptJobRuns)
+			t.cleanUpJob(entry, entry.isStepJob() && newer >= keptJobRuns)
 		case entry.isStepJob() && entry.Job.Step != "" && !t.awaited(entry):
 			t.removeEntry(entry, events.StepID{})
 		case entry.Pending != 0 || entry.Sight == nil || entry.Refused.Reason != "":
@@ -201,9 +202,9 @@ func (t *Turn) tendJobs() {
 				t.stopJob(entry) // Reckon's finalizer keeps the garbage collector from its pods
 			}
 		case entry.Sight.Terminating:
-			t.act(events.VerbDelete, entry, events.StepID{}) // it never ran, and waits only for Reckon's finalizer
+			t.issueOn(events.VerbDelete, entry, events.StepID{}) // it never ran, and waits only for Reckon's finalizer
 		case t.mayStart(entry):
-			t.act(events.VerbStart, entry, t.stepOf(entry))
+			t.issueOn(events.VerbStart, entry, t.stepOf(entry))
 		}
 	}
 }
@@ -213,7 +214,7 @@ func (t *Turn) mayStart(entry *Entry) bool {
 		return false
 	}
 	run := t.Run(entry.Run)
-	return run != nil && (run.Phase == Running || run.Patient) || t.Converged && t.Deletion == nil
+	return run != nil && (run.Phase == Running || run.KeepsTrying) || t.Converged && t.Deletion == nil
 }
 
 func (t *Turn) stepOf(entry *Entry) events.StepID {
@@ -224,7 +225,7 @@ func (t *Turn) stepOf(entry *Entry) events.StepID {
 	return events.StepID{Run: entry.Run, Step: step}
 }
 
-func (t *Turn) tendFinishedJob(entry *Entry, surplus bool) {
+func (t *Turn) cleanUpJob(entry *Entry, surplus bool) {
 	// Until its run is checkpointed, the Job itself is the evidence that it ran.
 	run := t.Run(entry.Run)
 	over := run == nil || !run.Unfinished()
@@ -239,8 +240,8 @@ func (t *Turn) tendFinishedJob(entry *Entry, surplus bool) {
 		if !entry.Job.Expired {
 			t.emit(events.JobExpired{Object: entry.Object})
 		}
-		t.act(events.VerbDelete, entry, events.StepID{})
+		t.issueOn(events.VerbDelete, entry, events.StepID{})
 	case !entry.Job.Released:
-		t.act(events.VerbRelease, entry, events.StepID{})
+		t.issueOn(events.VerbRelease, entry, events.StepID{})
 	}
 }

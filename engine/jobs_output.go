@@ -8,12 +8,12 @@ import (
 	"github.com/reckon-dev/reckon/events"
 )
 
-// takeOutput ends a step whose Job has succeeded. An output that is not what the Job wrote
-// fails it only if a resource or step reads that, since failing means doing the work again.
-func (k task) takeOutput(entry *Entry) progress {
-	job, reads := entry.Job, k.outputReads()
+// takeOutput ends a step whose Job has succeeded. If the output is unknown or redacted, the step fails
+// only if something reads that output, since a failure means doing the work again.
+func (s stepRunner) takeOutput(entry *Entry) progress {
+	job, reads := entry.Job, s.outputReads()
 	why := job.Message
-	if why == "" && k.readsRedacted(reads, job) {
+	if why == "" && s.readsRedacted(reads, job) {
 		why = "it holds a Secret's value where the workflow reads it"
 	}
 	if why == "" || len(reads) == 0 {
@@ -23,10 +23,10 @@ func (k task) takeOutput(entry *Entry) progress {
 }
 
 // outputReads lists the parts of the step's output that resources and steps read.
-func (k task) outputReads() document.Paths {
-	own := document.Path{k.run.Plan, k.step.Name}
+func (s stepRunner) outputReads() document.Paths {
+	own := document.Path{s.run.Plan, s.step.Name}
 	var reads document.Paths
-	for _, path := range k.r.revision.Reads("outputs") {
+	for _, path := range s.renderer.revision.Reads("outputs") {
 		shared := min(len(path), len(own))
 		if slices.Equal(path[:shared], own[:shared]) {
 			reads = append(reads, path[shared:])
@@ -35,9 +35,9 @@ func (k task) outputReads() document.Paths {
 	return reads
 }
 
-func (k task) readsRedacted(reads document.Paths, job Job) bool {
+func (s stepRunner) readsRedacted(reads document.Paths, job Job) bool {
 	read := decode(job.Output)
-	if fields, ok := read.(map[string]any); ok && !k.iterates() {
+	if fields, ok := read.(map[string]any); ok && !s.iterates() {
 		read = reads.Project(fields)
 	}
 	return bytes.Contains(encode(read), []byte(events.Redacted))

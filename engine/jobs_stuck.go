@@ -10,10 +10,10 @@ import (
 	"github.com/reckon-dev/reckon/events"
 )
 
-// stuckJobPatience is how long a Job that cannot start holds up a change that would not alter it. A node may be on its way.
-const stuckJobPatience = 5 * time.Minute
+// stuckJobGrace is how long a Job that cannot start may delay a change that would not alter it. A node may be on its way.
+const stuckJobGrace = 5 * time.Minute
 
-// awaitJob says what a Job that has been let run is doing.
+// awaitJob says what a started Job is doing.
 func awaitJob(entry *Entry) progress {
 	var verdict events.Verdict
 	if entry.Sight != nil {
@@ -48,9 +48,10 @@ func (e *Entry) mayStop() bool {
 }
 
 // stopJob asks for a Job to end. Its step takes the outcome as usual, since it may have started meanwhile.
-func (t *Turn) stopJob(entry *Entry) { t.act(events.VerbStop, entry, t.stepOf(entry)) }
+func (t *Turn) stopJob(entry *Entry) { t.issueOn(events.VerbStop, entry, t.stepOf(entry)) }
 
-// stopStuckJobs ends the Jobs that cannot start, of a run that a change has to wait for. The run then fails, with its onFailure.
+// stopStuckJobs stops a run's Jobs that cannot start, for when a change is waiting behind
+// that run. The run then fails, and its onFailure plans follow.
 func (t *Turn) stopStuckJobs(run *Run) {
 	for i := range run.Steps {
 		step := &run.Steps[i]
@@ -58,7 +59,7 @@ func (t *Turn) stopStuckJobs(run *Run) {
 		if entry == nil || entry.Sight.Verdict.Cause == "" {
 			continue
 		}
-		if t.changeAlters(run, step, entry) || t.due(step.Since.Add(stuckJobPatience)) {
+		if t.changeAlters(run, step, entry) || t.due(step.Since.Add(stuckJobGrace)) {
 			t.stopJob(entry)
 		}
 	}
@@ -74,8 +75,8 @@ func (t *Turn) changeAlters(run *Run, step *Step, job *Entry) bool {
 	if i < 0 {
 		return true
 	}
-	variables := t.task(run, step).variables(len(step.work().Outputs))
-	spec, err := plan.Steps[i].Job.Eval(with(t.renderer(t.Desired, run).scope(events.Local), variables))
+	variables := t.newStepRunner(run, step).variables(len(step.work().Outputs))
+	spec, err := plan.Steps[i].Job.Eval(with(t.rendererFor(t.Desired, run).scope(events.Local), variables))
 	if err != nil || job.Applied == nil {
 		return false
 	}

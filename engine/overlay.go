@@ -26,7 +26,7 @@ func (r *renderer) overlay(base item, fields *expr.Template, variables map[strin
 	desired.Ignore = nil
 	for _, path := range base.desired.Ignore {
 		if sets(patch, path) {
-			desired.Borrowed = append(desired.Borrowed, path)
+			desired.Unignored = append(desired.Unignored, path)
 		} else {
 			desired.Ignore = append(desired.Ignore, path)
 		}
@@ -57,16 +57,15 @@ func sets(patch any, path []string) bool {
 	return false
 }
 
-// givingBack sends the template's value for the ignored paths that the last apply
-// borrowed. Otherwise a server that one step scaled to zero would stay there.
-// Another apply then follows, with the paths ignored again.
-func (i item) givingBack(applied *events.Desired) item {
-	if applied == nil || len(applied.Borrowed) == 0 {
+// restoringIgnored makes an item send the template's values for the ignored paths that the last apply's overlay set. Otherwise
+// a server that one step scaled to zero would stay there. Another apply then follows, with the paths ignored again.
+func (i item) restoringIgnored(applied *events.Desired) item {
+	if applied == nil || len(applied.Unignored) == 0 {
 		return i
 	}
 	desired := *i.desired
 	desired.Ignore = slices.DeleteFunc(slices.Clone(desired.Ignore), func(path []string) bool {
-		return slices.ContainsFunc(applied.Borrowed, func(borrowed []string) bool { return slices.Equal(borrowed, path) })
+		return slices.ContainsFunc(applied.Unignored, func(unignored []string) bool { return slices.Equal(unignored, path) })
 	})
 	i.desired = &desired
 	return i

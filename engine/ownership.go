@@ -28,9 +28,9 @@ func (f *folder) holderJudged(e events.HolderJudged) {
 	if old == nil || old.Delay == nil || old.Delay.Holder == nil {
 		return
 	}
-	pending, delay, holder := *old, *old.Delay, *old.Delay.Holder
-	holder.Free = e.Free
-	delay.Reason, delay.Message, delay.Holder = e.Reason, e.Message, &holder
+	pending, delay, occupant := *old, *old.Delay, *old.Delay.Holder
+	occupant.Free = e.Free
+	delay.Reason, delay.Message, delay.Holder = e.Reason, e.Message, &occupant
 	pending.Delay = &delay
 	f.Pending[e.Number] = &pending
 }
@@ -55,30 +55,30 @@ func (s *State) JudgeHolder(command events.Command, result events.Result, seen *
 		result.Message = "these would own one another: " + strings.Join(seen.Ancestors, ", ") + ", " + s.Instance.String()
 		return result
 	}
-	holder, owner := *result.Holder, seen.Owner
-	result.Holder = &holder
-	sameName := holder.Instance == s.Instance.Key()
-	controlled := holder.ControllerUID != "" && holder.ControllerUID != s.Instance.UID
+	occupant, owner := *result.Holder, seen.Owner
+	result.Holder = &occupant
+	sameName := occupant.Instance == s.Instance.Key()
+	controlled := occupant.ControllerUID != "" && occupant.ControllerUID != s.Instance.UID
 	var leaving bool
 	switch {
-	case holder.Incarnation == "":
-		holder.Free = !controlled
+	case occupant.Incarnation == "":
+		occupant.Free = !controlled
 	case owner == nil:
-		leaving, holder.Free = sameName && controlled, sameName && holder.ControllerUID == ""
+		leaving, occupant.Free = sameName && controlled, sameName && occupant.ControllerUID == ""
 	case owner.Manages:
 		leaving = owner.Deleting || sameName && owner.Instance.UID != s.Instance.UID
 		result.Message = fmt.Sprintf("it belongs to %s, of workflow %s", owner.Instance.Ref, owner.Instance.Workflow)
 	default:
-		collected := owner.Ended && holder.ControllerUID == owner.Instance.UID && !owner.Detached
+		collected := owner.Ended && occupant.ControllerUID == owner.Instance.UID && !owner.Detached
 		leaving = owner.Sweeps || collected
-		holder.Free = !leaving && (!controlled || holder.ControllerUID == owner.Instance.UID)
+		occupant.Free = !leaving && (!controlled || occupant.ControllerUID == owner.Instance.UID)
 	}
 	switch {
 	case leaving:
 		result.Reason, result.Message = events.ReasonPredecessor, "waiting for a deleted instance's object of this name to go"
-	case holder.Free && holder.Incarnation != "":
+	case occupant.Free && occupant.Incarnation != "":
 		result.Message = "it was left by an earlier instance; " + adoptOrDelete(command)
-	case holder.Free:
+	case occupant.Free:
 		result.Message = "it exists and is not this instance's; " + adoptOrDelete(command)
 	}
 	return result

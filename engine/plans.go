@@ -14,9 +14,10 @@ import (
 
 // The plans whose names have a meaning.
 const (
-	planDeploy = "deploy"
-	planUpdate = "update"
-	planDelete = "delete"
+	planRollback = "rollback"
+	planDeploy   = "deploy"
+	planUpdate   = "update"
+	planDelete   = "delete"
 )
 
 // choosePlans returns the plans that take a state to new inputs, in order, and what changed.
@@ -56,21 +57,21 @@ func choosePlans(state *State, revision *workflow.Revision, inputs *events.Input
 	return []string{planDeploy}, cause
 }
 
-// inputChange is the way from the last successful inputs to others.
+// inputChange compares the last successful inputs with others.
 type inputChange struct {
 	from, to *events.Inputs
-	// guessed means that a checkpoint did not keep all of from. What it lacks may have changed, and an approval must not be missed.
-	guessed bool
+	// partial means that a checkpoint did not keep all of from. What it lacks counts as changed, so that no approval is missed.
+	partial bool
 	// before and after are decoded when they are first needed.
 	before, after map[string]any
 }
 
 func changeTo(state *State, inputs *events.Inputs) inputChange {
-	return inputChange{from: state.Succeeded, to: inputs, guessed: state.Guessed}
+	return inputChange{from: state.Succeeded, to: inputs, partial: state.Guessed}
 }
 
 func (c *inputChange) revises(plan *workflow.Plan) bool {
-	return plan.OnRevision && (c.from.Revision != c.to.Revision || c.guessed)
+	return plan.OnRevision && (c.from.Revision != c.to.Revision || c.partial)
 }
 
 // paths lists those of a plan's onChange that have changed.
@@ -81,7 +82,7 @@ func (c *inputChange) paths(plan *workflow.Plan) (changed document.Paths) {
 		}
 		was, _ := path.Get(c.before)
 		is, _ := path.Get(c.after)
-		unknown := c.guessed && (path[0] != "self" || reflect.DeepEqual(c.before["self"], c.after["self"]))
+		unknown := c.partial && (path[0] != "self" || reflect.DeepEqual(c.before["self"], c.after["self"]))
 		if unknown || !reflect.DeepEqual(was, is) {
 			changed = append(changed, path)
 		}
@@ -116,11 +117,11 @@ func (t *Turn) start(started events.RunStarted, inputs *events.Inputs) {
 	case events.Teardown:
 		started.Steps = append(started.Steps, events.PlannedStep{Name: stepUndo}, events.PlannedStep{Name: stepTeardown})
 	case events.Converge, events.Rollback:
-		r := newRenderer(t.State, revision, inputs, &Run{Number: started.Run, Plan: started.Plan, Args: started.Args}, t.memo)
+		r := newRenderer(t.State, revision, inputs, &Run{Number: started.Run, Plan: started.Plan, Args: started.Args}, t.cache)
 		if len(started.Then) == 0 {
 			started.Steps = append(started.Steps, events.PlannedStep{Name: stepConverge}, events.PlannedStep{Name: stepPrune})
 		}
-		if r.forestalled(revision.Plan(started.Plan), started.Then) != "" || t.losesData(r, started) {
+		if r.bypassedApproval(revision.Plan(started.Plan), started.Then) != "" || t.losesData(r, started) {
 			started.Steps = afterApproval(started.Steps)
 		}
 		if !started.Continues {
@@ -131,11 +132,11 @@ func (t *Turn) start(started events.RunStarted, inputs *events.Inputs) {
 	t.emit(started)
 }
 
-// takesBack reports whether inputs return to the last successful ones from a change that had no effect, as when
-// a typo that waits for approval is mended. There is then nothing to migrate or approve, so the run has none of its plan's steps.
+// takesBack reports whether inputs return to the last successful ones from a change that had no effect, as when a typo is
+// mended while it waits for approval. There is then nothing to migrate or approve, so the run skips its plan's steps.
 func (s *State) takesBack(revision *workflow.Revision, inputs *events.Inputs) bool {
 	change := s.Run(s.Converging)
-	if change == nil || change.Purpose != events.Converge || change.Effective || !s.Converged || s.Guessed || s.Incomplete {
+	if change == nil || change.Purpose != events.Converge || change.HasIssued || !s.Converged || s.Guessed || s.Incomplete {
 		return false
 	}
 	return s.Succeeded != nil && s.Succeeded.Hash == inputs.Hash && s.Attempted != nil && s.Attempted.Hash != inputs.Hash &&
@@ -159,9 +160,6 @@ func (t *Turn) plan(run *Run) *workflow.Plan {
 
 func (t *Turn) startChange(cause string) {
 	plans, changed := choosePlans(t.State, t.revision(t.Desired.Revision), t.Desired)
-	if cause == "" {
-		cause = changed
-	}
 	for _, run := range t.Runs {
 		if (run.Converges() || run.Purpose == events.Repair) && run.Phase == Parked {
 			t.supersede(run)
@@ -169,7 +167,7 @@ func (t *Turn) startChange(cause string) {
 			t.withdrawRun(run)
 		}
 	}
-	t.start(events.RunStarted{Plan: plans[0], Purpose: events.Converge, Cause: cause, Then: rest(plans)}, t.Desired)
+	t.start(events.RunStarted{Plan: plans[0], Purpose: events.Converge, Cause: cmp.Or(cause, changed), Then: rest(plans)}, t.Desired)
 }
 
 func rest(plans []string) []string {

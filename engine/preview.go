@@ -53,13 +53,13 @@ func Preview(state *State, revision *workflow.Revision, inputs *events.Inputs, e
 	for _, resource := range revision.Resources {
 		for _, target := range r.targetsOf(resource) {
 			rendering, due := r.render(resource, target), !resource.Manual || applied[resource.ID]
-			if !rendering.progress.done() {
-				if unknown[valueKey{resource.ID, target}] = true; due {
-					forecast.Unknown = append(forecast.Unknown, Unknown{resource.ID, rendering.progress.problem, rendering.progress.failed()})
-				}
+			unknown[valueKey{resource.ID, target}] = !rendering.progress.done()
+			if !rendering.progress.done() && due {
+				forecast.Unknown = append(forecast.Unknown, Unknown{resource.ID, rendering.progress.problem, rendering.progress.failed()})
 			}
 			for _, item := range rendering.items {
-				if declared[item.ref] = due || deletedBy[resource.ID] == ""; due {
+				declared[item.ref] = due || deletedBy[resource.ID] == ""
+				if due {
 					effect := effectOn(item.ref, state.Objects.Get(item.ref), deletedBy)
 					effect.After = item.desired
 					forecast.Effects = append(forecast.Effects, effect)
@@ -87,7 +87,7 @@ func Preview(state *State, revision *workflow.Revision, inputs *events.Inputs, e
 		}
 		return earlier(hash)
 	}
-	if Unaffected(state, revisions, inputs) {
+	if unaffected(state, revisions, inputs) {
 		return forecast.withNoRun("the revision changes neither its objects nor its plan")
 	}
 	if state.takesBack(revision, inputs) {
@@ -131,7 +131,8 @@ func (r *renderer) namedBy(plans []string) (applied map[string]bool, deletedBy m
 				continue
 			}
 			for _, id := range step.Resources {
-				if applied[id] = step.Verb == workflow.VerbApply; !applied[id] {
+				applied[id] = step.Verb == workflow.VerbApply
+				if !applied[id] {
 					deletedBy[id] = step.Name
 				}
 			}

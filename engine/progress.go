@@ -12,29 +12,29 @@ import (
 	"github.com/reckon-dev/reckon/events"
 )
 
-type standing int
+type progressStatus int
 
-// In rising order of how much each needs to be told.
+// These are in order from best to worst.
 const (
-	complete standing = iota
-	working           // commands are under way
+	complete progressStatus = iota
+	working                 // commands are under way
 	waiting
 	failing
 )
 
 // progress is how far some piece of work has got. The zero value is done.
 type progress struct {
-	standing standing
-	problem  events.Problem
-	output   json.RawMessage
+	status  progressStatus
+	problem events.Problem
+	output  json.RawMessage
 }
 
-func (p progress) done() bool   { return p.standing == complete }
-func (p progress) failed() bool { return p.standing == failing }
+func (p progress) done() bool   { return p.status == complete }
+func (p progress) failed() bool { return p.status == failing }
 
 // and returns whichever is further from done, or p if they are level.
 func (p progress) and(other progress) progress {
-	if other.standing > p.standing {
+	if other.status > p.status {
 		return other
 	}
 	return p
@@ -45,14 +45,14 @@ func (p progress) about(object events.Ref) progress {
 	return p
 }
 
-func busy() progress { return progress{standing: working} }
+func busy() progress { return progress{status: working} }
 
 func wait(reason events.Reason, format string, args ...any) progress {
-	return progress{standing: waiting, problem: problem(reason, format, args...)}
+	return progress{status: waiting, problem: problem(reason, format, args...)}
 }
 
 func fail(reason events.Reason, format string, args ...any) progress {
-	return progress{standing: failing, problem: problem(reason, format, args...)}
+	return progress{status: failing, problem: problem(reason, format, args...)}
 }
 
 // maxMessage keeps what users' expressions and other controllers say from swelling a status.
@@ -62,7 +62,8 @@ func problem(reason events.Reason, format string, args ...any) events.Problem {
 	return events.Problem{Reason: reason, Message: clipped(fmt.Sprintf(format, args...))}
 }
 
-// clipped keeps the end too, where the cause usually is. It also replaces bytes that are not text, as storing the message would.
+// clipped shortens a long message in the middle, since the cause is usually at its end.
+// It also replaces invalid UTF-8, as storing the message would.
 func clipped(message string) string {
 	if len(message) <= maxMessage && utf8.ValidString(message) {
 		return message
@@ -93,28 +94,22 @@ func (r *renderer) explain(err error, target string) progress {
 	if !errors.As(err, &missing) {
 		return fail(events.ReasonExpression, "%v", err)
 	}
-	resource := r.revision.Resource(missing.Root)
-	if resource == nil {
-		if missing.Root == "outputs" || isOwnStatus(missing) {
-			return wait(events.ReasonMissingValue, "waiting for %s to have a value", missing.Path)
+	result := wait(events.ReasonMissingValue, "waiting for %s to have a value", missing.Path)
+	switch resource := r.revision.Resource(missing.Root); {
+	case resource != nil:
+		read := r.render(resource, target)
+		if !read.progress.done() {
+			return read.progress
 		}
-		if r.revision.Use(missing.Root) != nil {
-			return wait(events.ReasonMissingUse, "waiting for %s to have a value", missing.Path)
+		if len(read.items) > 0 {
+			result.problem.Object = read.items[0].ref
 		}
+	case missing.Root == "outputs":
+	case strings.HasPrefix(missing.Path, "self.status"): // an attached object's own controller fills it in
+	case r.revision.Use(missing.Root) != nil:
+		result.problem.Reason = events.ReasonMissingUse
+	default:
 		return fail(events.ReasonExpression, "%v", err)
 	}
-	source := r.render(resource, target)
-	if !source.progress.done() {
-		return source.progress
-	}
-	result := wait(events.ReasonMissingValue, "waiting for %s to have a value", missing.Path)
-	if len(source.items) > 0 {
-		result.problem.Object = source.items[0].ref
-	}
 	return result
-}
-
-// isOwnStatus is true of an attached object's status, which its own controller fills in.
-func isOwnStatus(missing *expr.MissingError) bool {
-	return strings.HasPrefix(missing.Path, "self.status")
 }

@@ -16,8 +16,8 @@ func (t *Turn) removeInOrder(entries []*Entry, by events.StepID) progress {
 	for len(entries) > 0 {
 		var result progress
 		before := t.Objects.Len()
-		for _, entry := range t.undepended(entries) {
-			if result.standing < waiting || !t.onlyAwaited(entry) {
+		for _, entry := range t.withoutDependents(entries) {
+			if result.status < waiting || !t.onlyAwaited(entry) {
 				result = result.and(t.removeEntry(entry, by))
 			}
 		}
@@ -49,9 +49,9 @@ func (t *Turn) leaveBehind(entry *Entry) bool {
 	return true
 }
 
-// undepended picks the entries that nothing else among them needs. A remote
-// copy is needed only from its own cluster and the hub.
-func (t *Turn) undepended(entries []*Entry) []*Entry {
+// withoutDependents picks the entries that no other among them depends on. A remote copy
+// can be depended on only from its own cluster and the hub.
+func (t *Turn) withoutDependents(entries []*Entry) []*Entry {
 	needs := func(ids []string, entry *Entry) []string {
 		for _, id := range t.dependenciesOf(entry) {
 			if !slices.Contains(ids, id) {
@@ -63,14 +63,16 @@ func (t *Turn) undepended(entries []*Entry) []*Entry {
 	var byAny, byHub, byTarget []string
 	jobs := false
 	for _, entry := range entries {
-		if jobs, byAny = jobs || entry.isStepJob(), needs(byAny, entry); entry.Object.Target == events.Local {
+		jobs, byAny = jobs || entry.isStepJob(), needs(byAny, entry)
+		if entry.Object.Target == events.Local {
 			byHub = needs(byHub, entry)
 		}
 	}
 	var free []*Entry
 	for rest := entries; len(rest) > 0; {
 		target, count := rest[0].Object.Target, 0
-		for byTarget = append(byTarget[:0], byHub...); count < len(rest) && rest[count].Object.Target == target; count++ {
+		byTarget = append(byTarget[:0], byHub...)
+		for ; count < len(rest) && rest[count].Object.Target == target; count++ {
 			byTarget = needs(byTarget, rest[count])
 		}
 		for _, entry := range rest[:count] {
@@ -91,7 +93,8 @@ func (t *Turn) undepended(entries []*Entry) []*Entry {
 	return free
 }
 
-// dependenciesOf goes by the revision for an object that was found after its history was lost.
+// dependenciesOf lists the resources that must outlast an object. For one that was
+// found after its history was lost, only the revision knows.
 func (t *Turn) dependenciesOf(entry *Entry) []string {
 	if inputs := t.teardownInputs(); entry.Applied == nil && entry.After == nil && inputs != nil {
 		if resource := t.revision(inputs.Revision).Resource(entry.Resource); resource != nil {
@@ -115,7 +118,8 @@ func (t *Turn) removeEntry(entry *Entry, by events.StepID) progress {
 		return awaitCommand(pending)
 	}
 	t.withdraw(entry)
-	switch entry = t.Objects.Get(ref); {
+	entry = t.Objects.Get(ref)
+	switch {
 	case !entry.mayExist() && (ref.Target == events.Local || entry.Gone || !t.resultMayBeLost(entry)):
 		t.forget(entry, "")
 		return progress{}
@@ -124,7 +128,7 @@ func (t *Turn) removeEntry(entry *Entry, by events.StepID) progress {
 	case entry.Refused.Reason != "" && entry.RefusedDelete:
 		return fail(entry.Refused.Reason, "%s: %s", ref, entry.Refused.Message).about(ref)
 	}
-	t.act(events.VerbDelete, entry, by)
+	t.issueOn(events.VerbDelete, entry, by)
 	return busy()
 }
 
@@ -133,9 +137,9 @@ func (t *Turn) forget(entry *Entry, kept events.Reason) {
 	t.emit(events.ObjectForgotten{Object: entry.Object, Kept: kept})
 }
 
-// letGo forgets the entries that are to be kept, and returns the others. A Job
-// is forgotten only once it has lost Reckon's finalizer.
-func (t *Turn) letGo(entries []*Entry, by events.StepID, keep func(*Entry) events.Problem) ([]*Entry, progress) {
+// forgetKept takes the entries that are to be kept out of the inventory, and
+// returns the others. A Job first loses Reckon's finalizer.
+func (t *Turn) forgetKept(entries []*Entry, by events.StepID, keep func(*Entry) events.Problem) ([]*Entry, progress) {
 	var result progress
 	return slices.DeleteFunc(entries, func(entry *Entry) bool {
 		why := keep(entry)
@@ -153,7 +157,7 @@ func (t *Turn) letGo(entries []*Entry, by events.StepID, keep func(*Entry) event
 		case pending != nil && pending.Verb == events.VerbRelease:
 			result = result.and(awaitCommand(pending))
 		default:
-			t.act(events.VerbRelease, entry, by)
+			t.issueOn(events.VerbRelease, entry, by)
 			result = result.and(busy())
 		}
 		return true
@@ -162,13 +166,13 @@ func (t *Turn) letGo(entries []*Entry, by events.StepID, keep func(*Entry) event
 
 // prune removes what is no longer declared. If anything cannot be rendered, it
 // cannot be known what is declared, and nothing is removed.
-func (t *Turn) prune(r *renderer, by events.StepID, spared Spared) progress {
+func (t *Turn) prune(r *renderer, by events.StepID, excluded exclusions) progress {
 	declared, unknown := make(map[events.Ref]bool, t.Objects.Len()), map[valueKey]bool{}
 	for _, resource := range r.revision.Resources {
 		for _, target := range r.targetsOf(resource) {
 			rendering := r.render(resource, target)
 			if !rendering.progress.done() {
-				if !resource.Manual && t.Reachable(target) && !spared.covers(resource, target) {
+				if !resource.Manual && t.Reachable(target) && !excluded.covers(resource, target) {
 					return rendering.progress
 				}
 				unknown[valueKey{resource.ID, target}] = true
@@ -182,10 +186,10 @@ func (t *Turn) prune(r *renderer, by events.StepID, spared Spared) progress {
 		}
 	}
 	policies := t.deletionPolicies()
-	extra, result := t.letGo(t.Objects.where(func(entry *Entry) bool {
+	extra, result := t.forgetKept(t.Objects.where(func(entry *Entry) bool {
 		return !declared[entry.Object] && !entry.isStepJob() && !unknown[valueKey{entry.Resource, entry.Object.Target}]
 	}), by, policies.retained)
-	// A change has asked by now. A rollback or a repair leaves such an object for the next one to ask about.
+	// A change has had its approval by now. A rollback or a repair leaves such an object for the next change to ask about.
 	extra = slices.DeleteFunc(extra, policies.awaitsConfirmation)
 	return result.and(t.removeInOrder(extra, by))
 }

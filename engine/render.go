@@ -2,6 +2,7 @@ package engine
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -44,7 +45,7 @@ func (r *renderer) targetsOf(resource *workflow.Resource) []string {
 	return r.targetsAmong(resource, r.targetNames())
 }
 
-// targetsAmong narrows the remote ones.
+// targetsAmong is targetsOf, with the remote targets limited to the given names.
 func (r *renderer) targetsAmong(resource *workflow.Resource, names []string) []string {
 	if resource.Targets == nil {
 		return onlyLocal
@@ -54,13 +55,13 @@ func (r *renderer) targetsAmong(resource *workflow.Resource, names []string) []s
 
 // targetNames lists the inputs' targets, by name. The list must not be changed.
 func (r *renderer) targetNames() []string {
-	if r.page.names == nil {
+	if r.renders.names == nil {
 		for _, target := range r.inputs.Targets {
-			r.page.names = append(r.page.names, target.Name)
+			r.renders.names = append(r.renders.names, target.Name)
 		}
-		slices.Sort(r.page.names)
+		slices.Sort(r.renders.names)
 	}
-	return r.page.names
+	return r.renders.names
 }
 
 func (r *renderer) goesTo(resource *workflow.Resource, target string) bool {
@@ -86,16 +87,16 @@ func (r *renderer) render(resource *workflow.Resource, target string) rendering 
 	}
 	key := valueKey{resource.ID, target}
 	if len(resource.Refers) == 0 {
-		known, found := r.page.renderings[key]
+		known, found := r.renders.renderings[key]
 		if !found {
-			known = &memoized{rendering: r.renderAfresh(resource, target)}
-			put(&r.page.renderings, key, known)
+			known = &cachedRendering{rendering: r.renderAfresh(resource, target)}
+			put(&r.renders.renderings, key, known)
 		}
 		return known.rendering
 	}
 	result, known := r.rendered[key]
 	if !known {
-		result = r.recall(resource, target)
+		result = r.renderCached(resource, target)
 		put(&r.rendered, key, result)
 	}
 	return result
@@ -139,7 +140,8 @@ func (r *renderer) renderAfresh(resource *workflow.Resource, target string) rend
 	size := 0
 	for i := range items {
 		var result progress
-		if items[i], result = r.renderItem(resource, target, variables[i]); !result.done() {
+		items[i], result = r.renderItem(resource, target, variables[i])
+		if !result.done() {
 			return rendering{progress: result}
 		}
 		if seen[items[i].ref] && !r.dryRun.hasUnknownName(items[i].ref) {
@@ -184,21 +186,21 @@ func (r *renderer) renderItem(resource *workflow.Resource, target string, variab
 	return item{ref: ref, resource: resource, desired: desired, variables: variables}, progress{}
 }
 
-// place settles a manifest's namespace, and holds it to the workflow's confinement.
+// place sets a manifest's namespace and returns its reference. It fails if the workflow may not make an object there.
 func (r *renderer) place(kind workflow.Kind, target string, manifest map[string]any, field string) (events.Ref, progress) {
 	metadata, _ := manifest["metadata"].(map[string]any)
 	ref := events.Ref{Target: target, Group: kind.Group, Kind: kind.Kind}
 	if r.dryRun.hasUnknownPlace(kind, manifest) {
 		return ref, progress{}
 	}
-	if ref.Name, _ = metadata["name"].(string); ref.Name == "" {
+	ref.Name, _ = metadata["name"].(string)
+	if ref.Name == "" {
 		return ref, fail(events.ReasonExpression, "%s: metadata.name must be text and not empty", field)
 	}
 	home := r.state.Instance.Namespace
 	if !slices.Contains(r.state.ClusterScoped, KindName(kind)) {
-		if ref.Namespace, _ = metadata["namespace"].(string); ref.Namespace == "" {
-			ref.Namespace = home
-		}
+		namespace, _ := metadata["namespace"].(string)
+		ref.Namespace = cmp.Or(namespace, home)
 		if ref.Namespace == "" {
 			return ref, fail(events.ReasonInvalid, "%s: %s needs a namespace, since the instance has none", field, ref)
 		}
@@ -225,14 +227,14 @@ func (s *State) CanOwn(ref events.Ref) bool {
 
 // predecessors lists every resource that comes before one, however indirectly.
 func (r *renderer) predecessors(resource *workflow.Resource) []string {
-	ids, known := r.page.before[resource.ID]
+	ids, known := r.renders.before[resource.ID]
 	if !known && len(resource.After) > 0 {
 		for _, id := range resource.After {
 			ids = append(append(ids, id), r.predecessors(r.revision.Resource(id))...)
 		}
 		slices.Sort(ids)
 		ids = slices.Compact(ids)
-		put(&r.page.before, resource.ID, ids)
+		put(&r.renders.before, resource.ID, ids)
 	}
 	return ids
 }

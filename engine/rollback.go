@@ -9,23 +9,23 @@ import (
 	"github.com/reckon-dev/reckon/events"
 )
 
-// reversal is what a rollback could not revert.
-type reversal struct{ left []events.Problem }
+// unreverted collects what a rollback could not revert.
+type unreverted struct{ left []events.Problem }
 
 // rollBack reverts all that it can, and only then fails, with what it could not.
-func (k task) rollBack() progress {
-	o := k.rollout(k.Spared.convergeable(k.r.revision), k.Spared.includes)
-	o.among, o.reversal = k.r.targetNames(), &reversal{}
-	result := overall(o.run())
-	left := o.reversal.left
+func (s stepRunner) rollBack() progress {
+	a := s.newApplier(s.Excluded.convergeable(s.renderer.revision), s.Excluded.includes)
+	a.among, a.rollback = s.renderer.targetNames(), &unreverted{}
+	result := overall(a.run())
+	left := a.rollback.left
 	if !result.done() || len(left) == 0 {
 		return result
 	}
-	if !k.mayStillUseExtras(left) {
-		switch pruned := k.prune(k.r, k.id, k.Spared); {
+	if !s.mayStillUseExtras(left) {
+		switch pruned := s.prune(s.renderer, s.id, s.Excluded); {
 		case pruned.failed():
 			left = append(left, pruned.problem)
-		case !pruned.done() && !k.due(k.step.Since.Add(defaultTimeout)) && pruned.problem.Reason != events.ReasonMissingValue:
+		case !pruned.done() && !s.due(s.step.Since.Add(defaultTimeout)) && pruned.problem.Reason != events.ReasonMissingValue:
 			return pruned
 		}
 	}
@@ -39,28 +39,29 @@ func (k task) rollBack() progress {
 }
 
 // mayStillUseExtras reports whether an object that was not reverted depends on one that the rollback would prune.
-func (k task) mayStillUseExtras(left []events.Problem) bool {
-	extras := k.Objects.where(func(entry *Entry) bool { return !entry.isStepJob() && len(k.r.declarers(entry.Object)) == 0 })
+func (s stepRunner) mayStillUseExtras(left []events.Problem) bool {
+	extras := s.Objects.where(func(entry *Entry) bool { return !entry.isStepJob() && len(s.renderer.declarers(entry.Object)) == 0 })
 	return slices.ContainsFunc(left, func(problem events.Problem) bool {
-		entry := k.Objects.Get(problem.Object)
+		entry := s.Objects.Get(problem.Object)
 		return entry != nil && entry.Applied != nil && slices.ContainsFunc(extras, func(extra *Entry) bool {
 			return slices.Contains(entry.Applied.After, extra.Resource)
 		})
 	})
 }
 
-// passOver lets a rollback go on past what has failed, is refused or has had its time.
-func (o *rollout) passOver(resource *workflow.Resource, target string, result progress) progress {
-	if o.reversal == nil || result.standing < waiting || !o.Reachable(target) {
+// tolerateInRollback counts a result as done if it has failed, been refused or timed
+// out during a rollback, and keeps it to report at the end.
+func (a *applier) tolerateInRollback(resource *workflow.Resource, target string, result progress) progress {
+	if a.rollback == nil || result.status < waiting || !a.Reachable(target) {
 		return result
 	}
 	refused := slices.Contains([]events.Reason{events.ReasonForbidden, events.ReasonOwnedByOther}, result.problem.Reason)
 	if timeout := cmp.Or(resource.Timeout, defaultTimeout); !result.failed() && !refused {
-		if !o.due(o.step.Since.Add(timeout)) {
+		if !a.due(a.step.Since.Add(timeout)) {
 			return result
 		}
 		result = timedOut(result, timeout)
 	}
-	o.reversal.left = append(o.reversal.left, result.problem)
+	a.rollback.left = append(a.rollback.left, result.problem)
 	return progress{}
 }

@@ -28,11 +28,13 @@ func (t *Turn) advanceRuns() bool {
 		t.emit(events.RunResumed{Run: parked.Number})
 		return true
 	}
-	return t.Change() != nil && t.bePatient(t.Change())
+	return t.Change() != nil && t.keepTrying(t.Change())
 }
 
 // changeWanted reports whether there are newer inputs that a run could start on.
-func (t *Turn) changeWanted() bool { return t.Outdated() && t.Awaited.Reason == "" && !t.changeHeld() }
+func (t *Turn) changeWanted() bool {
+	return t.Outdated() && t.Awaited.Reason == "" && !t.changeBlocked()
+}
 
 // nextRun returns what starts the most pressing run, or nil if none waits for its turn.
 func (t *Turn) nextRun() func() {
@@ -54,16 +56,18 @@ func (t *Turn) nextRun() func() {
 
 func (t *Turn) advanceActive(run *Run) bool {
 	if run.Converges() && t.changeWanted() && t.interruptible(run) {
-		if t.drain(run) {
-			return false
+		draining := t.drain(run)
+		if !draining {
+			t.supersede(run)
 		}
-		t.supersede(run)
-		return true
+		return !draining
 	}
-	if t.brakeRun(run) {
+	throttled := t.throttleRun(run)
+	if throttled {
 		return run.Phase == Failed
 	}
-	if t.advanceSteps(run) {
+	ended := t.advanceSteps(run)
+	if ended {
 		return true
 	}
 	if t.changeWanted() {
@@ -71,7 +75,7 @@ func (t *Turn) advanceActive(run *Run) bool {
 	}
 	onlyAwaitsApproval := run.anyStep((*Step).awaitsApproval) != nil &&
 		run.anyStep(func(step *Step) bool { return step.Phase == Running && !step.awaitsApproval() }) == nil
-	if onlyAwaitsApproval && !run.Effective && run.Purpose != events.Recover && t.nextRun() != nil {
+	if onlyAwaitsApproval && !run.HasIssued && run.Purpose != events.Recover && t.nextRun() != nil {
 		t.emit(events.RunParked{Run: run.Number})
 		return true
 	}
@@ -80,7 +84,7 @@ func (t *Turn) advanceActive(run *Run) bool {
 
 func (t *Turn) interruptible(run *Run) bool {
 	plan := t.plan(run)
-	return plan == nil || plan.Interruptible || !run.Effective
+	return plan == nil || plan.Interruptible || !run.HasIssued
 }
 
 // drain advances only the steps whose Job or call is under way, and reports whether any still is.
@@ -103,7 +107,7 @@ func (t *Turn) underWay(run *Run, step *Step) bool {
 	if step.Phase != Running {
 		return false
 	}
-	if entry := t.Objects.Get(step.work().Job); entry != nil && entry.Job.Asked || step.work().Reply != nil {
+	if entry := t.Objects.Get(step.work().Job); entry != nil && entry.Job.StartIssued || step.work().Reply != nil {
 		return true
 	}
 	pending := t.pendingCall(events.StepID{Run: run.Number, Step: step.Name})
@@ -132,11 +136,11 @@ func (t *Turn) advanceSteps(run *Run) bool {
 		}
 	}
 	if step := run.anyStep(failed); step != nil {
-		if t.drain(run) {
-			return false
+		draining := t.drain(run)
+		if !draining {
+			t.failRun(run, step.Name, step.Problem)
 		}
-		t.failRun(run, step.Name, step.Problem)
-		return true
+		return !draining
 	}
 	if run.anyStep(func(step *Step) bool { return !step.Done() }) != nil {
 		return false
@@ -163,15 +167,15 @@ func (t *Turn) succeed(run *Run) {
 		t.start(events.RunStarted{Plan: run.Then[0], Purpose: events.Converge, Cause: run.Cause, Then: rest(run.Then), Continues: true}, run.Inputs)
 	default:
 		t.supersedeOutlived()
-		t.settled = run.Converges() && len(t.Behind) == 0
+		t.justConverged = run.Converges() && len(t.Behind) == 0
 		t.tickSchedules()
 	}
 	t.checkpointDue = true
 }
 
-// supersedeOutlived ends the parked and failed runs that would go on with inputs that have since been
-// replaced. Within one revision they take up the new inputs instead, but another revision's do not fit them.
-// Nor may a run apply the templates of a revision that has been left behind.
+// supersedeOutlived ends the parked and failed runs of an earlier revision that can no longer go on: those
+// whose inputs have changed since, and those that would still apply its templates. A run of the present
+// revision needs none of this, since it takes up the new inputs when it resumes.
 func (t *Turn) supersedeOutlived() {
 	for _, run := range t.Runs {
 		mayGoOn := run.Purpose == events.Operate && (run.Phase == Parked || run.Phase == Failed && !run.Handled)
@@ -188,7 +192,7 @@ func (t *Turn) supersedeOutlived() {
 func (t *Turn) failRun(run *Run, step string, cause events.Problem) {
 	failed := events.RunFailed{Run: run.Number, Step: step, Problem: cause}
 	// A cancelled change shows as Stalled. Any other run leaves Ready alone, so what it has half done must be put right.
-	halfDone := run.Purpose == events.Operate && run.Effective
+	halfDone := run.Purpose == events.Operate && run.HasIssued
 	chosen := cause.Reason == events.ReasonRejected || cause.Reason == events.ReasonCancelled && !halfDone
 	// A step whose outcome was lost may have succeeded, so a person decides what follows.
 	unknown := cause.Reason == events.ReasonHistoryLost
@@ -200,24 +204,42 @@ func (t *Turn) failRun(run *Run, step string, cause events.Problem) {
 		}
 	}
 	mayYetHappen := cause.Reason == events.ReasonTimeout || cause.Reason == events.ReasonObjectFailed
-	failed.Patient = mayYetHappen && failed.Then == nil && run.Purpose != events.Recover && run.Purpose != events.Rollback &&
+	failed.KeepsTrying = mayYetHappen && failed.Then == nil && run.Purpose != events.Recover && run.Purpose != events.Rollback &&
 		run.Purpose != events.Operate && waitsOnObjects(run.Step(step))
 	t.withdrawAll(func(pending *Pending) bool {
-		return pending.Run == run.Number && (!failed.Patient || pending.Step != step)
+		return pending.Run == run.Number && (!failed.KeepsTrying || pending.Step != step)
 	})
 	t.emit(failed)
 	t.checkpointDue = t.checkpointDue || run.Purpose != events.Teardown
 }
 
-// bePatient keeps trying the step that a failed run gave up waiting for, and takes the run up again if it completes.
-func (t *Turn) bePatient(run *Run) bool {
+// keepTrying goes on with the step that a failed run gave up waiting for, and resumes the run if the step completes.
+func (t *Turn) keepTrying(run *Run) bool {
 	step := run.Step(run.FailedStep)
-	if run.Phase != Failed || !run.Patient || step == nil {
+	if run.Phase != Failed || !run.KeepsTrying || step == nil {
 		return false
 	}
-	if result := t.work(run, step); !result.done() {
+	if result := t.doWork(run, step); !result.done() {
 		return false
 	}
 	t.emit(events.RunResumed{Run: run.Number})
 	return true
+}
+
+// followsUnfinished reports whether a step still waits for an earlier one. It looks past skipped steps: one can be skipped
+// before its turn, and that must not let later steps overtake earlier ones, such as an approval.
+func followsUnfinished(run *Run, step *Step) bool {
+	var seen map[string]bool
+	for names := step.After; len(names) > 0; names = names[1:] {
+		earlier := run.Step(names[0])
+		switch {
+		case earlier == nil || seen[earlier.Name]:
+		case !earlier.Done():
+			return true
+		case earlier.Phase == Skipped:
+			put(&seen, earlier.Name, true)
+			names = slices.Concat(names, earlier.After)
+		}
+	}
+	return false
 }

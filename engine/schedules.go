@@ -29,7 +29,7 @@ func (t *Turn) tickSchedules() {
 func (t *Turn) tick(plan *workflow.Plan) {
 	set, wanted := t.Schedules[plan.Name], events.Schedule{}
 	var err error
-	wanted.Cron, err = plan.Schedule.Text(t.renderer(t.Succeeded, nil).scope(events.Local))
+	wanted.Cron, err = plan.Schedule.Text(t.rendererFor(t.Succeeded, nil).scope(events.Local))
 	if wanted.Cron != "" {
 		wanted.TimeZone = plan.TimeZone
 	}

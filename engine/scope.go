@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"encoding/json"
 	"strings"
 
@@ -11,7 +12,7 @@ import (
 	"github.com/reckon-dev/reckon/events"
 )
 
-// renderer evaluates one revision's expressions against one set of inputs and
+// rendererFor evaluates one revision's expressions against one set of inputs and
 // the inventory. It remembers what it has worked out, so it lasts for one turn at most.
 type renderer struct {
 	state    *State
@@ -22,8 +23,8 @@ type renderer struct {
 	// dryRun is nil in a real run.
 	dryRun *dryRunner
 
-	// page holds what may outlast the turn. values and rendered hold what depends on the run or on live objects.
-	page     *page
+	// renders holds what may be kept beyond the turn. values and rendered depend on the run or on live objects, so they may not.
+	renders  *renderCache
 	values   map[valueKey]any
 	rendered map[valueKey]rendering
 	// oversized is what measure found, once measured is true.
@@ -35,20 +36,20 @@ type renderer struct {
 
 type valueKey struct{ name, target string }
 
-// newRenderer takes a nil memo to remember nothing beyond itself.
-func newRenderer(state *State, revision *workflow.Revision, inputs *events.Inputs, run *Run, memo *Memo) *renderer {
+// newRenderer makes a renderer. With a nil cache it keeps nothing for others.
+func newRenderer(state *State, revision *workflow.Revision, inputs *events.Inputs, run *Run, cache *Memo) *renderer {
 	r := &renderer{state: state, revision: revision, inputs: inputs, run: run}
-	r.page = memo.page(r)
+	r.renders = cache.renderCacheFor(r)
 	return r
 }
 
-func (t *Turn) renderer(inputs *events.Inputs, run *Run) *renderer {
+func (t *Turn) rendererFor(inputs *events.Inputs, run *Run) *renderer {
 	for _, r := range t.renderers {
 		if r.inputs == inputs && r.run == run {
 			return r
 		}
 	}
-	r := newRenderer(t.State, t.revision(inputs.Revision), inputs, run, t.memo)
+	r := newRenderer(t.State, t.revision(inputs.Revision), inputs, run, t.cache)
 	t.renderers = append(t.renderers, r)
 	return r
 }
@@ -60,10 +61,10 @@ func (r *renderer) scope(target string) expr.Scope {
 
 func (r *renderer) value(name, target string) (any, bool) {
 	if name == "self" {
-		if r.page.self == nil {
-			r.page.self = decode(r.inputs.Self)
+		if r.renders.self == nil {
+			r.renders.self = decode(r.inputs.Self)
 		}
-		return r.page.self, true
+		return r.renders.self, true
 	}
 	key := valueKey{name: name}
 	if name == "target" || r.isRemote(name) {
@@ -81,13 +82,13 @@ func (r *renderer) value(name, target string) (any, bool) {
 
 // target finds one of the inputs' targets.
 func (r *renderer) target(name string) (events.Target, bool) {
-	if r.page.targets == nil {
-		r.page.targets = make(map[string]events.Target, len(r.inputs.Targets))
+	if r.renders.targets == nil {
+		r.renders.targets = make(map[string]events.Target, len(r.inputs.Targets))
 		for _, target := range r.inputs.Targets {
-			r.page.targets[target.Name] = target
+			r.renders.targets[target.Name] = target
 		}
 	}
-	target, ok := r.page.targets[name]
+	target, ok := r.renders.targets[name]
 	return target, ok
 }
 
@@ -119,21 +120,21 @@ func (r *renderer) lookUp(name, target string) (any, bool) {
 		if r.dryRun != nil {
 			return r.dryRun.manifests(resource)
 		}
-		return r.liveValue(resource, target, sightValues)
+		return r.liveValue(resource, target, liveValues)
 	}
 	value, ok := r.inputs.Uses[name]
 	return decode(value), ok
 }
 
-func sightValues(entry *Entry) (any, bool) {
+func liveValues(entry *Entry) (any, bool) {
 	if entry.Sight == nil || entry.Sight.Values == nil {
 		return nil, false
 	}
 	return decode(entry.Sight.Values), true
 }
 
-// liveValue is what a resource's id stands for: null if it is left out, a list
-// under forEach or for all the remote copies, and otherwise one object.
+// liveValue is what a resource's id means in an expression. That is null if the resource is left out, a list
+// if it has forEach or stands for all its remote copies, and otherwise one object.
 func (r *renderer) liveValue(resource *workflow.Resource, target string, read func(*Entry) (any, bool)) (any, bool) {
 	targets, many := []string{target}, resource.ForEach != nil
 	if resource.Targets == nil || target == events.Local {
@@ -236,14 +237,11 @@ func StatusFields(state *State, revisions Revisions, live map[string]any, child 
 
 // current returns the inputs that best describe what is in the cluster.
 func (s *State) current() *events.Inputs {
-	if run := s.Active(); run != nil && run.Converges() && run.Effective {
+	if run := s.Active(); run != nil && run.Converges() && run.HasIssued {
 		return run.Inputs
 	}
-	switch {
-	case s.Succeeded != nil && (s.Converged || s.Attempted == nil):
+	if s.Succeeded != nil && s.Converged {
 		return s.Succeeded
-	case s.Attempted != nil:
-		return s.Attempted
 	}
-	return s.Desired
+	return cmp.Or(s.Attempted, s.Succeeded, s.Desired)
 }

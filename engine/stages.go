@@ -8,52 +8,47 @@ import (
 	"github.com/reckon-dev/reckon/events"
 )
 
-// applyStage applies a step's resources. A stage that can reach none of its targets
-// has tested nothing, so it waits for one rather than let the change go on to others.
-func (k task) applyStage(o *rollout) progress {
-	result := overall(o.run())
-	if !result.done() || o.passedOver == "" || !k.outOfReach() || !k.othersRemain() {
+// applyToTargets applies a step's resources. A step that can reach none of its targets has tested
+// nothing, so it waits for one before the change goes on to other targets.
+func (s stepRunner) applyToTargets(a *applier) progress {
+	result := overall(a.run())
+	if !result.done() || a.firstUnreachable == "" || !s.outOfReach() || !s.othersRemain() {
 		return result
 	}
-	target := events.Ref{Target: events.Local, Group: "reckon.dev", Kind: "Target", Name: o.passedOver}
+	target := events.Ref{Target: events.Local, Group: "reckon.dev", Kind: "Target", Name: a.firstUnreachable}
 	return wait(events.ReasonUnreachable, "none of its targets can be reached, so the others wait; %s: %s",
-		target.Name, k.Targets[target.Name].WhyUnreachable()).about(target)
+		target.Name, s.Targets[target.Name].WhyUnreachable()).about(target)
 }
 
 // outOfReach is true of a step that selects targets, all of them unreachable.
-func (k task) outOfReach() bool {
-	if k.definition.Targets == nil {
+func (s stepRunner) outOfReach() bool {
+	if s.definition.Targets == nil {
 		return false
 	}
-	resources, some := k.resources(), false
-	for _, name := range k.r.targetNames() {
-		if k.takes(resources, name) {
-			if some = true; k.Reachable(name) {
-				return false
-			}
-		}
-	}
-	return some
+	resources := s.resources()
+	selected := func(name string) bool { return s.takes(resources, name) }
+	reachable := func(name string) bool { return s.Reachable(name) && selected(name) }
+	return slices.ContainsFunc(s.renderer.targetNames(), selected) && !slices.ContainsFunc(s.renderer.targetNames(), reachable)
 }
 
 // takes reports whether a step has anything to apply in a target.
-func (k task) takes(resources []*workflow.Resource, target string) bool {
-	return k.narrows(target) && slices.ContainsFunc(resources, func(resource *workflow.Resource) bool { return k.r.goesTo(resource, target) })
+func (s stepRunner) takes(resources []*workflow.Resource, target string) bool {
+	return s.selectsTarget(target) && slices.ContainsFunc(resources, func(resource *workflow.Resource) bool { return s.renderer.goesTo(resource, target) })
 }
 
-// othersRemain reports whether another target has yet to get what the step applies. One
-// that is unreachable counts until its own step begins, or it would get the change untested on its return.
-func (k task) othersRemain() bool {
+// othersRemain reports whether some target has yet to get what the step applies. An unreachable target counts until
+// its own step begins, since it would otherwise get the change untested when it returns.
+func (s stepRunner) othersRemain() bool {
 	differs := func(item item) bool {
-		entry := k.Objects.Get(item.ref)
+		entry := s.Objects.Get(item.ref)
 		return entry == nil || entry.Applied == nil || entry.Applied.Base != item.desired.Base
 	}
-	for _, resource := range k.resources() {
-		for _, target := range k.r.targetsOf(resource) {
-			if target == events.Local || !k.Spared.includes(target) || !k.Reachable(target) && k.hadItsTurn(resource, target) {
+	for _, resource := range s.resources() {
+		for _, target := range s.renderer.targetsOf(resource) {
+			if target == events.Local || !s.Excluded.includes(target) || !s.Reachable(target) && s.hadItsTurn(resource, target) {
 				continue
 			}
-			if rendering := k.r.render(resource, target); !rendering.progress.done() || slices.ContainsFunc(rendering.items, differs) {
+			if rendering := s.renderer.render(resource, target); !rendering.progress.done() || slices.ContainsFunc(rendering.items, differs) {
 				return true
 			}
 		}
@@ -62,41 +57,42 @@ func (k task) othersRemain() bool {
 }
 
 // hadItsTurn reports whether a step that applies a resource in a target has begun, or been skipped.
-func (k task) hadItsTurn(resource *workflow.Resource, target string) bool {
-	return slices.ContainsFunc(k.plan(k.run).Steps, func(definition *workflow.Step) bool {
-		step := k.run.Step(definition.Name)
+func (s stepRunner) hadItsTurn(resource *workflow.Resource, target string) bool {
+	return slices.ContainsFunc(s.plan(s.run).Steps, func(definition *workflow.Step) bool {
+		step := s.run.Step(definition.Name)
 		return step != nil && step.Phase != Waiting && definition.Verb == workflow.VerbApply && slices.Contains(definition.Resources, resource.ID) &&
-			(definition.Targets == nil || k.r.selects(definition.Targets, target))
+			(definition.Targets == nil || s.renderer.selects(definition.Targets, target))
 	})
 }
 
 // applyInBatches takes the targets a few at a time, and halts once too many have failed.
-func (k task) applyInBatches() progress {
-	if k.batchesItems() {
-		return k.applyItemsInBatches()
+func (s stepRunner) applyInBatches() progress {
+	if s.batchesItems() {
+		return s.applyItemsInBatches()
 	}
-	batch := k.definition.Batch
+	batch := s.definition.Batch
 	for {
-		if k.step.work().Batch == nil {
-			next := k.nextBatch()
+		if s.step.work().Batch == nil {
+			next := s.nextBatch()
 			if next == nil {
 				// What is left is the hub's own resources, and targets to mark as behind.
-				rest := k.rollout(k.resources(), func(target string) bool { return !k.Reachable(target) && k.narrows(target) })
-				rest.among = k.r.targetNames()
-				return k.awaitBatch(k.applyStage(rest))
+				rest := s.newApplier(s.resources(), func(target string) bool { return !s.Reachable(target) && s.selectsTarget(target) })
+				rest.among = s.renderer.targetNames()
+				return s.awaitBatch(s.applyToTargets(rest))
 			}
-			if done := len(k.step.work().Batched); done > 0 && !k.due(k.step.Since.Add(batch.Pause)) {
+			if done := len(s.step.work().Batched); done > 0 && !s.due(s.step.Since.Add(batch.Pause)) {
 				return wait(events.ReasonSleeping, "pausing for %s after %d targets", batch.Pause, done)
 			}
-			k.emit(events.BatchStarted{StepID: k.id, Targets: next})
+			s.emit(events.BatchStarted{StepID: s.id, Targets: next})
 		}
-		present := k.rollout(k.resources(), nil)
-		present.among = k.step.work().Batch
+		present := s.newApplier(s.resources(), nil)
+		present.among = s.step.work().Batch
 		results := present.run()
-		work := k.step.work()
+		work := s.step.work()
 		var failed map[string]events.Problem
 		for target, result := range results {
-			if results[target] = k.awaitBatch(result); results[target].failed() && target != events.Local {
+			results[target] = s.awaitBatch(result)
+			if results[target].failed() && target != events.Local {
 				put(&failed, target, results[target].problem)
 				delete(results, target)
 			}
@@ -109,32 +105,33 @@ func (k task) applyInBatches() progress {
 		if result := overall(results); !result.done() {
 			return result
 		}
-		k.withdrawStep()
-		k.emit(events.BatchFinished{StepID: k.id, Failed: failed})
+		s.withdrawStep()
+		s.emit(events.BatchFinished{StepID: s.id, Failed: failed})
 	}
 }
 
-func (k task) awaitBatch(result progress) progress {
-	if timeout := k.definition.Timeout; result.standing == waiting && timeout > 0 && k.due(k.step.Since.Add(timeout)) {
+func (s stepRunner) awaitBatch(result progress) progress {
+	if timeout := s.definition.Timeout; result.status == waiting && timeout > 0 && s.due(s.step.Since.Add(timeout)) {
 		return timedOut(result, timeout)
 	}
 	return result
 }
 
-// nextBatch passes over unreachable targets, so that each batch really tests the change.
-func (k task) nextBatch() []string {
-	taken := k.step.work().Batched
+// nextBatch picks the next targets, or nil. It passes over unreachable ones, so that each batch really tests the change.
+func (s stepRunner) nextBatch() []string {
+	taken := s.step.work().Batched
 	if !slices.IsSorted(taken) { // a target that was passed over has returned
 		taken = slices.Sorted(slices.Values(taken))
 	}
-	resources := k.resources()
+	resources := s.resources()
 	var next []string
-	for _, name := range k.r.targetNames() {
+	for _, name := range s.renderer.targetNames() {
 		for len(taken) > 0 && taken[0] < name {
 			taken = taken[1:]
 		}
-		if (len(taken) == 0 || taken[0] != name) && k.Reachable(name) && k.takes(resources, name) {
-			if next = append(next, name); len(next) == k.definition.Batch.Size {
+		if (len(taken) == 0 || taken[0] != name) && s.Reachable(name) && s.takes(resources, name) {
+			next = append(next, name)
+			if len(next) == s.definition.Batch.Size {
 				break
 			}
 		}

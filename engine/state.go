@@ -28,18 +28,18 @@ type State struct {
 	Succeeded *events.Inputs    `json:"succeeded,omitempty"`
 	Versions  map[string]uint64 `json:"versions,omitempty"`
 	Awaited   events.Problem    `json:"awaited,omitzero"`
-	// Converged means that no converging run has had an effect since Succeeded was reached.
+	// Converged means that the cluster still follows Succeeded: no converging run has issued a command since.
 	Converged bool `json:"converged,omitempty"`
-	// Converging is the number of the run that began the latest change. Objects
-	// with an earlier run have not yet been brought to it.
+	// Converging is the number of the run that began the latest change. An entry with an earlier run has not been brought to
+	// that change yet. Expected is the number of objects that the change should leave in each target.
 	Converging int            `json:"converging,omitempty"`
 	Expected   map[string]int `json:"expected,omitempty"`
-	Spared     Spared         `json:"spared,omitzero"`
+	Excluded   exclusions     `json:"spared,omitzero"`
 
 	// WaitValues holds what wait steps read of "self" and each use, as last recorded.
 	WaitValues map[string]json.RawMessage `json:"waitValues,omitempty"`
-	// Reruns is the streak of converging runs that may each have caused the next.
-	Reruns Streak `json:"reruns,omitzero"`
+	// Reruns counts the converging runs in a row that may each have caused the next.
+	Reruns streak `json:"reruns,omitzero"`
 
 	// Runs holds the latest run and those that are unfinished or failed, oldest first.
 	Runs        []*Run          `json:"runs,omitempty"`
@@ -68,41 +68,41 @@ type State struct {
 	Undo      []events.Call              `json:"undo,omitempty"`
 	Schedules map[string]events.Schedule `json:"schedules,omitempty"`
 
-	// Unwell is nil for an instance that has never had any such trouble. Read it through [State.Health].
-	Unwell *Health `json:"health,omitempty"`
+	// StoredHealth is nil until there is something to keep. Read it through [State.Health].
+	StoredHealth *Health `json:"health,omitempty"`
 	// Resumed is the run that was last taken up again, unless another has started since.
 	Resumed int `json:"resumed,omitempty"`
 
-	// OnceInDoubt is as [events.Checkpoint.InDoubt] says, for the steps of runs that were lost.
+	// OnceInDoubt holds the once steps that may have succeeded in a lost run, each with the name of its Job if it has one.
 	OnceInDoubt map[string]string `json:"onceInDoubt,omitempty"`
-	// Overlays are what runs that were not converging have left in place.
+	// Overlays are the resources that a requested, scheduled or onFailure run has left with a step's `with` in place.
 	Overlays []events.Overlay `json:"overlays,omitempty"`
 
 	Answers []Answer `json:"answers,omitempty"`
-	// Forgotten is the time of the newest request that no longer fits in Answers.
-	Forgotten time.Time `json:"forgotten,omitzero"`
-	Suspended bool      `json:"suspended,omitempty"`
-	Adopting  bool      `json:"adopting,omitempty"`
+	// ForgottenUntil is the time of the newest request that no longer fits in Answers.
+	ForgottenUntil time.Time `json:"forgotten,omitzero"`
+	Suspended      bool      `json:"suspended,omitempty"`
+	Adopting       bool      `json:"adopting,omitempty"`
 
 	Deletion  *events.Deletion `json:"deletion,omitempty"`
 	DeletedAt time.Time        `json:"deletedAt,omitzero"`
 	Abandoned bool             `json:"abandoned,omitempty"`
-	// HasDependent is as [events.DependentMade] says.
+	// HasDependent means that the ConfigMap of [events.DependentMade] exists.
 	HasDependent bool `json:"hasDependent,omitempty"`
 	// GivenUp lists the targets that the teardown has abandoned.
 	GivenUp []string `json:"givenUp,omitempty"`
 	Ended   bool     `json:"ended,omitempty"`
 
 	Checkpoint *events.Checkpoint `json:"checkpoint,omitempty"`
-	// Saved hashes the work under way, as that checkpoint has it.
-	Saved string `json:"saved,omitempty"`
-	// Marks are the latest checkpoints, by which the cluster's is recognised.
-	Marks []Mark `json:"marks,omitempty"`
-	// Found is a checkpoint that waits for the inputs to be known.
+	// SavedWorkHash is the hash of the open work in that checkpoint.
+	SavedWorkHash string `json:"saved,omitempty"`
+	// RecentCheckpoints tell whether a checkpoint in the cluster comes from this history.
+	RecentCheckpoints []checkpointID `json:"marks,omitempty"`
+	// FoundCheckpoint comes from records that were lost. It is restored once the inputs are known.
 	Found *events.Checkpoint `json:"found,omitempty"`
-	// Incomplete means that part of the history was lost, so stamps are believed.
+	// HistoryLost means that records were lost, so the stamps in the cluster count for more than the inventory.
 	Incomplete bool `json:"incomplete,omitempty"`
-	// Guessed means that Succeeded was pieced together from a checkpoint.
+	// SucceededPartial means that Succeeded was rebuilt from a checkpoint that did not have all of it.
 	Guessed bool `json:"guessed,omitempty"`
 }
 
@@ -129,8 +129,8 @@ type Answer struct {
 	Phase Phase `json:"phase,omitempty"`
 }
 
-// Mark identifies a checkpoint.
-type Mark struct {
+// checkpointID identifies a checkpoint.
+type checkpointID struct {
 	Position int64  `json:"position"`
 	Record   string `json:"record"`
 }
@@ -156,7 +156,7 @@ func (s *State) Clone() *State {
 	clone.Answers = slices.Clone(s.Answers)
 	clone.Undo = slices.Clone(s.Undo)
 	clone.Queue = slices.Clone(s.Queue)
-	clone.Marks = slices.Clip(s.Marks)
+	clone.RecentCheckpoints = slices.Clip(s.RecentCheckpoints)
 	clone.Doubted = slices.Clip(s.Doubted)
 	clone.Removed = slices.Clip(s.Removed)
 	clone.Runs = make([]*Run, len(s.Runs))
@@ -211,10 +211,10 @@ func (s *State) Lacks(checkpoint events.Checkpoint) bool {
 	if checkpoint.Incarnation != s.Instance.Incarnation() {
 		return false
 	}
-	if len(s.Marks) == keptMarks && checkpoint.Position < s.Marks[0].Position {
+	if len(s.RecentCheckpoints) == keptCheckpoints && checkpoint.Position < s.RecentCheckpoints[0].Position {
 		return false
 	}
-	return !slices.Contains(s.Marks, Mark{checkpoint.Position, checkpoint.Record})
+	return !slices.Contains(s.RecentCheckpoints, checkpointID{checkpoint.Position, checkpoint.Record})
 }
 
 // Reachable reports whether commands can be sent to a target.
@@ -228,8 +228,9 @@ func (s *State) WantedIn(name string) bool {
 		slices.ContainsFunc(s.Desired.Targets, func(target events.Target) bool { return target.Name == name })
 }
 
-// unsearched lists the targets where a teardown must look for stamped objects, since the history has lost what it made there.
-func (s *State) unsearched() []string {
+// targetsToSearch lists the targets where a teardown must look for stamped objects,
+// because the records of what was made there are lost.
+func (s *State) targetsToSearch() []string {
 	if !s.Incomplete || s.Deletion == nil || s.Deletion.Orphan || s.Abandoned {
 		return nil
 	}

@@ -18,50 +18,50 @@ const (
 	longestPause    = time.Minute
 )
 
-// task is a step of a run, with what is needed to evaluate it.
-type task struct {
+// stepRunner advances one step of a run, for one turn.
+type stepRunner struct {
 	*Turn
 	run  *Run
 	step *Step
 	id   events.StepID
-	// definition is nil for the engine's own steps, and r for a teardown with no inputs.
+	// definition is nil for the engine's own steps. renderer is nil in a teardown with no inputs.
 	definition *workflow.Step
-	r          *renderer
+	renderer   *renderer
 }
 
-func (t *Turn) task(run *Run, step *Step) task {
-	k := task{Turn: t, run: run, step: step, id: events.StepID{Run: run.Number, Step: step.Name}}
+func (t *Turn) newStepRunner(run *Run, step *Step) stepRunner {
+	s := stepRunner{Turn: t, run: run, step: step, id: events.StepID{Run: run.Number, Step: step.Name}}
 	if run.Inputs != nil {
-		k.r = t.renderer(run.Inputs, run)
+		s.renderer = t.rendererFor(run.Inputs, run)
 	}
 	if plan := t.plan(run); plan != nil && !step.BuiltIn() {
 		if i := slices.IndexFunc(plan.Steps, func(s *workflow.Step) bool { return s.Name == step.Name }); i >= 0 {
-			k.definition = plan.Steps[i]
+			s.definition = plan.Steps[i]
 		}
 	}
-	return k
+	return s
 }
 
-// advanceStep takes a step as far as it can go. While a run drains, it starts no further item or attempt.
+// advanceStep takes a step as far as it can go. If the run is draining, no further item or attempt is started.
 func (t *Turn) advanceStep(run *Run, step *Step, draining bool) {
-	k := t.task(run, step)
-	if step.Phase == Waiting && !k.begin() {
-		return
+	s := t.newStepRunner(run, step)
+	if step.Phase == Waiting {
+		s.begin()
 	}
 	for step.Phase == Running && t.due(step.Since) {
-		result := k.withinTimeout(k.outputsWithinLimit(t.work(run, step)))
-		if why := k.impossible(result); why != "" {
-			k.withdrawStep()
-			k.skip(problem(events.ReasonImpossible, "%s: %s", why, result.problem.Message))
+		result := s.withinTimeout(s.outputsWithinLimit(t.doWork(run, step)))
+		if why := s.impossible(result); why != "" {
+			s.withdrawStep()
+			s.skip(problem(events.ReasonImpossible, "%s: %s", why, result.problem.Message))
 			return
 		}
 		switch {
 		case result.done():
-			k.finishItem(result.output)
+			s.finishItem(result.output)
 		case result.failed():
-			k.retryOrFail(result.problem)
+			s.retryOrFail(result.problem)
 		default:
-			k.announce(result.problem)
+			s.recordWait(result.problem)
 			return
 		}
 		if draining {
@@ -70,68 +70,66 @@ func (t *Turn) advanceStep(run *Run, step *Step, draining bool) {
 	}
 }
 
-// begin starts or skips a step, and reports whether it is now running.
-func (k task) begin() bool {
-	definition := k.definition
-	if definition == nil {
-		if !k.step.BuiltIn() { // only a replay against another definition can lack it
-			k.skip(problem(events.ReasonLeftOut, "the plan has no such step"))
-			return false
-		}
-		k.emit(events.StepStarted{StepID: k.id})
-		return true
+// begin starts, skips or fails a step, unless its `when` or `forEach` must wait for a value.
+func (s stepRunner) begin() {
+	definition := s.definition
+	if s.step.BuiltIn() {
+		s.emit(events.StepStarted{StepID: s.id})
+		return
 	}
-	if why := k.reasonToSkip(); why.Reason != "" {
-		k.skip(why)
-		return false
+	if why := s.reasonToSkip(); why.Reason != "" {
+		s.skip(why)
+		return
 	}
-	wanted, items, result := k.evaluateGuards()
+	wanted, items, result := s.evaluateGuards()
 	switch {
-	case result.standing == waiting && k.impossible(result) == "" && !k.due(k.readySince().Add(defaultTimeout)):
-		k.announce(result.problem)
-	case !result.done() && k.impossible(result) != "":
-		k.skip(problem(events.ReasonImpossible, "%s: %s", k.impossible(result), result.problem.Message))
+	case result.status == waiting && s.impossible(result) == "" && !s.due(s.readySince().Add(defaultTimeout)):
+		s.recordWait(result.problem)
+	case !result.done() && s.impossible(result) != "":
+		s.skip(problem(events.ReasonImpossible, "%s: %s", s.impossible(result), result.problem.Message))
 	case !result.done():
-		k.emit(events.StepFailed{StepID: k.id, Problem: result.problem})
+		s.emit(events.StepFailed{StepID: s.id, Problem: result.problem})
 	case !wanted:
-		k.skip(problem(events.ReasonLeftOut, "its condition does not hold"))
+		s.skip(problem(events.ReasonLeftOut, "its condition does not hold"))
 	default:
-		k.emit(events.StepStarted{StepID: k.id, Once: definition.Once, Items: items})
-		k.checkpointDue = k.checkpointDue || definition.Once
-		k.settleDoubt()
+		s.emit(events.StepStarted{StepID: s.id, Once: definition.Once, Items: items})
+		s.checkpointDue = s.checkpointDue || definition.Once
+		s.settleDoubt()
 	}
-	return k.step.Phase == Running
 }
 
-func (k task) reasonToSkip() events.Problem {
-	definition := k.definition
-	if definition.Once && k.Once[k.stepKey(k.id)] {
+func (s stepRunner) reasonToSkip() events.Problem {
+	definition := s.definition
+	if definition == nil { // only a replay against another revision can lack it
+		return problem(events.ReasonLeftOut, "the plan has no such step")
+	}
+	if definition.Once && s.Once[s.stepKey(s.id)] {
 		return problem(events.ReasonDoneBefore, "it runs only once")
 	}
-	if why := k.whyNotInTeardown(); why.Reason != "" {
+	if why := s.whyNotInTeardown(); why.Reason != "" {
 		return why
 	}
 	for _, template := range []*expr.Template{definition.ForEach, definition.With, definition.Job, definition.Wait, definition.Input} {
-		if template != nil && k.r.leavesOut(template.Mentions(), events.Local) {
+		if template != nil && s.renderer.leavesOut(template.Mentions(), events.Local) {
 			return problem(events.ReasonLeftOut, "it refers to a resource that is left out")
 		}
 	}
 	return events.Problem{}
 }
 
-func (k task) evaluateGuards() (wanted bool, items []json.RawMessage, result progress) {
-	scope := k.r.scope(events.Local)
-	if when := k.definition.When; when != nil {
+func (s stepRunner) evaluateGuards() (wanted bool, items []json.RawMessage, result progress) {
+	scope := s.renderer.scope(events.Local)
+	if when := s.definition.When; when != nil {
 		if wanted, err := when.Bool(scope); err != nil {
-			return false, nil, k.r.explain(err, events.Local)
+			return false, nil, s.renderer.explain(err, events.Local)
 		} else if !wanted {
 			return false, nil, progress{}
 		}
 	}
-	if forEach := k.definition.ForEach; forEach != nil {
+	if forEach := s.definition.ForEach; forEach != nil {
 		list, err := forEach.List(scope)
 		if err != nil {
-			return false, nil, k.r.explain(err, events.Local)
+			return false, nil, s.renderer.explain(err, events.Local)
 		}
 		for _, value := range list {
 			items = append(items, encode(value))
@@ -141,115 +139,115 @@ func (k task) evaluateGuards() (wanted bool, items []json.RawMessage, result pro
 }
 
 // readySince is when the step's turn came.
-func (k task) readySince() time.Time {
-	since := k.run.Started
-	for _, name := range k.step.After {
-		if earlier := k.run.Step(name); earlier != nil && earlier.Ended.After(since) {
+func (s stepRunner) readySince() time.Time {
+	since := s.run.Started
+	for _, name := range s.step.After {
+		if earlier := s.run.Step(name); earlier != nil && earlier.Ended.After(since) {
 			since = earlier.Ended
 		}
 	}
 	return since
 }
 
-// work does what a step's verb says, for its present item.
-func (t *Turn) work(run *Run, step *Step) progress {
-	k := t.task(run, step)
-	if k.applies() {
+// doWork does what a step's verb says, for its present item.
+func (t *Turn) doWork(run *Run, step *Step) progress {
+	s := t.newStepRunner(run, step)
+	if s.applies() {
 		if result := t.awaitEarlierJobs(); !result.done() {
 			return result
 		}
 	}
-	if k.applies() || step.Name == stepPrune {
-		if result := k.confirm(""); !result.done() {
+	if s.applies() || step.Name == stepPrune {
+		if result := s.confirm(""); !result.done() {
 			return result
 		}
 	}
 	switch step.Name {
 	case stepApprove:
-		return k.approveAhead()
+		return s.approveAhead()
 	case stepConverge:
 		if run.Purpose == events.Rollback {
-			return k.rollBack()
+			return s.rollBack()
 		}
-		return overall(k.rollout(t.Spared.convergeable(k.r.revision), t.Spared.includes).run())
+		return overall(s.newApplier(t.Excluded.convergeable(s.renderer.revision), t.Excluded.includes).run())
 	case stepPrune:
-		return t.prune(k.r, k.id, t.Spared)
+		return t.prune(s.renderer, s.id, t.Excluded)
 	case stepUndo:
-		return k.undoAll()
+		return s.undoAll()
 	case stepTeardown:
-		return k.tearDown()
+		return s.tearDown()
 	}
-	if k.definition == nil {
+	if s.definition == nil {
 		return progress{}
 	}
-	if k.definition.Verb == workflow.VerbCall {
-		return k.call()
+	if s.definition.Verb == workflow.VerbCall {
+		return s.call()
 	}
-	if k.outOfItems() {
+	if s.outOfItems() {
 		return progress{}
 	}
-	switch k.definition.Verb {
+	switch s.definition.Verb {
 	case workflow.VerbApply:
-		return k.apply()
+		return s.apply()
 	case workflow.VerbDelete:
-		return k.delete()
+		return s.delete()
 	case workflow.VerbJob:
-		return k.job()
+		return s.job()
 	case workflow.VerbWait:
-		return k.waitUntil()
+		return s.waitUntil()
 	case workflow.VerbSleep:
-		return k.sleep()
+		return s.sleep()
 	default:
-		return k.approve()
+		return s.approve()
 	}
 }
 
-func (k task) applies() bool {
-	return k.step.Name == stepConverge || k.step.Verb == string(workflow.VerbApply)
+func (s stepRunner) applies() bool {
+	return s.step.Name == stepConverge || s.step.Verb == string(workflow.VerbApply)
 }
 
-func (k task) iterates() bool { return k.definition != nil && k.definition.ForEach != nil }
-func (k task) outOfItems() bool {
-	return k.iterates() && len(k.step.work().Outputs) >= len(k.step.work().Items)
+func (s stepRunner) iterates() bool { return s.definition != nil && s.definition.ForEach != nil }
+func (s stepRunner) outOfItems() bool {
+	return s.iterates() && len(s.step.work().Outputs) >= len(s.step.work().Items)
 }
 
-func (k task) variables(index int) map[string]any {
-	if index >= len(k.step.work().Items) {
+func (s stepRunner) variables(index int) map[string]any {
+	if index >= len(s.step.work().Items) {
 		return nil
 	}
-	return expr.ItemVariables(decode(k.step.work().Items[index]), index, len(k.step.work().Items))
+	return expr.ItemVariables(decode(s.step.work().Items[index]), index, len(s.step.work().Items))
 }
 
-func (k task) scope() expr.Scope {
-	return with(k.r.scope(events.Local), k.variables(len(k.step.work().Outputs)))
+func (s stepRunner) scope() expr.Scope {
+	return with(s.renderer.scope(events.Local), s.variables(len(s.step.work().Outputs)))
 }
 
-func (k task) timeout() time.Duration {
+func (s stepRunner) timeout() time.Duration {
 	timeout := defaultTimeout
 	switch {
-	case k.step.Name == stepTeardown || k.step.Name == stepApprove || k.step.Confirming != nil && k.step.Problem.Reason == events.ReasonApproval:
+	case s.step.Name == stepTeardown || s.step.Name == stepApprove || s.step.Confirming != nil && s.step.Problem.Reason == events.ReasonApproval:
 		return 0
-	case k.definition == nil:
-	case k.definition.Batch != nil:
+	case s.definition == nil:
+	case s.definition.Batch != nil:
 		return 0 // each batch has the timeout to itself
-	case k.definition.Timeout > 0 || !k.cascading():
-		timeout = k.definition.Timeout
+	case s.definition.Timeout > 0 || !s.cascading():
+		timeout = s.definition.Timeout
 	}
 	// A resource's own timeout holds while it is the one being waited for.
-	if entry := k.Objects.Get(k.step.Problem.Object); entry != nil && k.applies() {
-		if resource := k.r.revision.Resource(entry.Resource); resource != nil && resource.Timeout > 0 {
+	if entry := s.Objects.Get(s.step.Problem.Object); entry != nil && s.applies() {
+		if resource := s.renderer.revision.Resource(entry.Resource); resource != nil && resource.Timeout > 0 {
 			return resource.Timeout
 		}
 	}
 	return timeout
 }
 
-func (k task) withinTimeout(result progress) progress {
-	if result.standing != waiting {
+func (s stepRunner) withinTimeout(result progress) progress {
+	if result.status != waiting {
 		return result
 	}
-	k.announce(result.problem)
-	if timeout := k.timeout(); timeout > 0 && k.due(k.step.Since.Add(timeout)) {
+	s.recordWait(result.problem)
+	if timeout := s.timeout(); timeout > 0 && s.due(s.step.Since.Add(timeout)) {
 		return timedOut(result, timeout)
 	}
 	return result
@@ -263,52 +261,52 @@ func waitsOnObjects(step *Step) bool {
 	return step != nil && (step.BuiltIn() || step.Verb == string(workflow.VerbApply) || step.Verb == string(workflow.VerbDelete))
 }
 
-func (k task) announce(waitingFor events.Problem) {
-	if k.step.Problem != waitingFor {
-		k.emit(events.StepWaited{StepID: k.id, Problem: waitingFor})
+func (s stepRunner) recordWait(waitingFor events.Problem) {
+	if s.step.Problem != waitingFor {
+		s.emit(events.StepWaited{StepID: s.id, Problem: waitingFor})
 	}
 }
 
-func (k task) skip(why events.Problem) {
-	k.emit(events.StepSkipped{StepID: k.id, Problem: why})
+func (s stepRunner) skip(why events.Problem) {
+	s.emit(events.StepSkipped{StepID: s.id, Problem: why})
 }
 
-func (k task) withdrawStep() {
-	k.withdrawAll(func(pending *Pending) bool { return pending.Run == k.id.Run && pending.Step == k.id.Step })
+func (s stepRunner) withdrawStep() {
+	s.withdrawAll(func(pending *Pending) bool { return pending.Run == s.id.Run && pending.Step == s.id.Step })
 }
 
-func (k task) finishItem(output json.RawMessage) {
-	hasOutput := k.definition != nil && (k.definition.Verb == workflow.VerbJob || k.definition.Verb == workflow.VerbCall)
-	if k.iterates() {
-		if !k.outOfItems() {
-			k.emit(events.ItemFinished{StepID: k.id, Output: orNull(output)})
+func (s stepRunner) finishItem(output json.RawMessage) {
+	hasOutput := s.definition != nil && (s.definition.Verb == workflow.VerbJob || s.definition.Verb == workflow.VerbCall)
+	if s.iterates() {
+		if !s.outOfItems() {
+			s.emit(events.ItemFinished{StepID: s.id, Output: orNull(output)})
 		}
-		if !k.outOfItems() {
+		if !s.outOfItems() {
 			return
 		}
-		output = encode(append([]json.RawMessage{}, k.step.work().Outputs...))
+		output = encode(append([]json.RawMessage{}, s.step.work().Outputs...))
 	}
-	succeeded := events.StepSucceeded{StepID: k.id}
+	succeeded := events.StepSucceeded{StepID: s.id}
 	if hasOutput {
 		succeeded.Output = orNull(output)
-		k.renderers = nil
+		s.renderers = nil
 	}
-	k.emit(succeeded)
-	k.followRenames(k.stepKey(k.id))
+	s.emit(succeeded)
+	s.followRenames(s.stepKey(s.id))
 }
 
-func (k task) retryOrFail(cause events.Problem) {
+func (s stepRunner) retryOrFail(cause events.Problem) {
 	hopeless := cause.Reason == events.ReasonInvalid || cause.Reason == events.ReasonExpression || cause.Reason == events.ReasonOutputLost
-	if k.definition == nil || hopeless || k.step.Retries >= k.definition.Retries {
-		if k.step.Attempt > 1 && !hopeless {
-			cause.Message = fmt.Sprintf("failed %d times: %s", k.step.Attempt, cause.Message)
+	if s.definition == nil || hopeless || s.step.Retries >= s.definition.Retries {
+		if s.step.Attempt > 1 && !hopeless {
+			cause.Message = fmt.Sprintf("failed %d times: %s", s.step.Attempt, cause.Message)
 		}
-		k.emit(events.StepFailed{StepID: k.id, Problem: cause})
+		s.emit(events.StepFailed{StepID: s.id, Problem: cause})
 		return
 	}
-	k.withdrawStep()
-	pause := min(firstRetryPause<<min(k.step.Retries, 10), longestPause)
-	again := problem(events.ReasonBackoff, "attempt %d failed, and will be tried again: %s", k.step.Attempt, cause.Message)
+	s.withdrawStep()
+	pause := min(firstRetryPause<<min(s.step.Retries, 10), longestPause)
+	again := problem(events.ReasonBackoff, "attempt %d failed, and will be tried again: %s", s.step.Attempt, cause.Message)
 	again.Object = cause.Object
-	k.emit(events.StepRetried{StepID: k.id, Problem: again, At: k.Time.Add(pause)})
+	s.emit(events.StepRetried{StepID: s.id, Problem: again, At: s.Time.Add(pause)})
 }

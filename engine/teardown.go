@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"reflect"
 	"slices"
 
@@ -17,7 +18,7 @@ func (t *Turn) advanceDeletion() bool {
 			t.emit(events.RunResumed{Run: run.Number}) // nobody is left to ask for a retry
 		}
 		if run.Phase == Failed {
-			return t.bePatient(run)
+			return t.keepTrying(run)
 		}
 		ended := t.advanceSteps(run)
 		if !ended && t.mayTakeCorrection(run) {
@@ -48,15 +49,7 @@ func (t *Turn) whyEnding() string {
 	return "the instance is being deleted"
 }
 
-func (t *Turn) teardownInputs() *events.Inputs {
-	switch {
-	case t.Succeeded != nil:
-		return t.Succeeded
-	case t.Attempted != nil:
-		return t.Attempted
-	}
-	return t.Desired
-}
+func (t *Turn) teardownInputs() *events.Inputs { return cmp.Or(t.Succeeded, t.Attempted, t.Desired) }
 
 func (t *Turn) startTeardown(cause string, inputs *events.Inputs) {
 	t.withdrawAll(func(pending *Pending) bool {
@@ -65,68 +58,68 @@ func (t *Turn) startTeardown(cause string, inputs *events.Inputs) {
 	t.start(events.RunStarted{Plan: planDelete, Purpose: events.Teardown, Cause: cause}, inputs)
 }
 
-// mayTakeCorrection reports whether a failed teardown can start over on a newer
-// revision. That brings the newest spec with it, which must not be one that awaits an approval.
+// mayTakeCorrection reports whether a failed teardown can start over on a newer revision. It would then
+// use the newest spec too, so that must not be one which awaits an approval.
 func (t *Turn) mayTakeCorrection(run *Run) bool {
 	if t.Desired == nil || run.Inputs == nil || t.Desired.Revision == run.Inputs.Revision {
 		return false
 	}
-	pinned, _ := document.Path{"spec"}.Get(decode(run.Inputs.Self))
+	own, _ := document.Path{"spec"}.Get(decode(run.Inputs.Self))
 	newest, _ := document.Path{"spec"}.Get(decode(t.Desired.Self))
-	return !t.revision(t.Desired.Revision).AsksApproval() || reflect.DeepEqual(pinned, newest)
+	return !t.revision(t.Desired.Revision).AsksApproval() || reflect.DeepEqual(own, newest)
 }
 
 // whyNotInTeardown says why a step of the delete plan is not even tried.
-func (k task) whyNotInTeardown() events.Problem {
-	verb := k.definition.Verb
+func (s stepRunner) whyNotInTeardown() events.Problem {
+	verb := s.definition.Verb
 	switch {
-	case k.run.Purpose != events.Teardown:
+	case s.run.Purpose != events.Teardown:
 		return events.Problem{}
-	case k.Abandoned:
+	case s.Abandoned:
 		return problem(events.ReasonAbandoned, "the teardown was abandoned")
-	case k.Deletion.Orphan:
+	case s.Deletion.Orphan:
 		return problem(events.ReasonOrphaned, "the children are being kept")
-	case k.LastCommand == 0 && k.Succeeded == nil:
+	case s.LastCommand == 0 && s.Succeeded == nil:
 		return problem(events.ReasonLeftOut, "nothing was ever made")
-	case k.Deletion.Gone && verb != workflow.VerbCall && verb != workflow.VerbDelete:
+	case s.Deletion.Gone && verb != workflow.VerbCall && verb != workflow.VerbDelete:
 		return problem(events.ReasonImpossible, "the instance is already gone")
-	case verb == workflow.VerbDelete && k.whyDataStays() != "" && slices.ContainsFunc(k.toDelete(), k.deletionPolicies().takesData):
-		return problem(events.ReasonHoldsData, "it would destroy data, and %s", k.whyDataStays())
+	case verb == workflow.VerbDelete && s.whyDataStays() != "" && slices.ContainsFunc(s.toDelete(), s.deletionPolicies().takesData):
+		return problem(events.ReasonHoldsData, "it would destroy data, and %s", s.whyDataStays())
 	}
 	return events.Problem{}
 }
 
 // cascading reports whether Kubernetes is taking away what the delete plan works on.
-func (k task) cascading() bool {
-	if k.run.Purpose != events.Teardown {
+func (s stepRunner) cascading() bool {
+	if s.run.Purpose != events.Teardown {
 		return false
 	}
-	if k.Deletion.Gone || k.Deletion.Cascading {
+	if s.Deletion.Gone || s.Deletion.Cascading {
 		return true
 	}
-	// A foreground deletion can be over before it is seen, and leaves only this trace.
+	// A foreground deletion can be over before it is seen. Its only trace is then that every owned object is gone or going.
 	lost := false
-	for entry := range k.Objects.All() {
+	for entry := range s.Objects.All() {
 		if entry.Owned && entry.UID != "" && !isJob(entry.Object) {
 			if !entry.Gone && (entry.Sight == nil || !entry.Sight.Terminating) {
 				return false
 			}
-			// One that was left missing, by a suspension or as reported drift, may have gone long before.
-			lost = lost || !k.Suspended && entry.Drift.Reason == ""
+			// An object that a suspension or reported drift left missing may have gone long before, and proves nothing.
+			lost = lost || !s.Suspended && entry.Drift.Reason == ""
 		}
 	}
 	return lost
 }
 
 // impossible says why a teardown should go on without a step, or is empty if it should not.
-func (k task) impossible(result progress) string {
-	if k.run.Purpose != events.Teardown || k.step.Name == stepTeardown || result.standing < waiting {
+func (s stepRunner) impossible(result progress) string {
+	if s.run.Purpose != events.Teardown || s.step.Name == stepTeardown || result.status < waiting {
 		return ""
 	}
 	cause := result.problem
-	entry := k.Objects.Get(cause.Object)
+	entry := s.Objects.Get(cause.Object)
 	switch {
-	case k.Deletion.Orphan:
+	case s.Deletion.Orphan:
 		return "the children are being kept"
 	case cause.Reason == events.ReasonNamespaceTerminating || cause.Reason == events.ReasonMissingNamespace:
 		return "the namespace is being deleted"
@@ -134,9 +127,9 @@ func (k task) impossible(result progress) string {
 		return "what it needs is gone"
 	case cause.Reason == events.ReasonMissingValue && entry.UID == "" && entry.Pending == 0:
 		return "what it needs was never made"
-	case k.Deletion.Gone && (result.failed() || cause.Reason == events.ReasonApproval):
+	case s.Deletion.Gone && (result.failed() || cause.Reason == events.ReasonApproval):
 		return "the instance is already gone"
-	case k.step.Verb == string(workflow.VerbCall) || k.step.Name == stepUndo || !k.cascading():
+	case s.step.Verb == string(workflow.VerbCall) || s.step.Name == stepUndo || !s.cascading():
 		return ""
 	case result.failed() || cause.Reason == events.ReasonCondition || cause.Reason == events.ReasonNotReady || cause.Reason == events.ReasonJobPending:
 		return "the children are already being removed"
@@ -145,32 +138,32 @@ func (k task) impossible(result progress) string {
 }
 
 // tearDown empties the inventory, in reverse order.
-func (k task) tearDown() progress {
-	policies, unasked := k.deletionPolicies(), k.whyDataStays()
-	entries, result := k.letGo(k.Objects.Sorted(), k.id, func(entry *Entry) events.Problem {
-		if k.Deletion.Orphan && !entry.isStepJob() {
+func (s stepRunner) tearDown() progress {
+	policies, keepData := s.deletionPolicies(), s.whyDataStays()
+	entries, result := s.forgetKept(s.Objects.Sorted(), s.id, func(entry *Entry) events.Problem {
+		if s.Deletion.Orphan && !entry.isStepJob() {
 			return events.Problem{Reason: events.ReasonOrphaned}
 		}
-		return policies.keptByTeardown(entry, unasked)
+		return policies.keptByTeardown(entry, keepData)
 	})
-	if !k.Abandoned {
-		return result.and(k.removeInOrder(entries, k.id)).and(k.awaitSearch())
+	if !s.Abandoned {
+		return result.and(s.removeInOrder(entries, s.id)).and(s.awaitSearch())
 	}
 	// Each deletion is asked for once, in no order, and none is waited for.
 	result = progress{}
 	for _, entry := range entries {
-		if step := k.removeEntry(entry, k.id); step.standing == working {
+		if step := s.removeEntry(entry, s.id); step.status == working {
 			result = step
-		} else if left := k.Objects.Get(entry.Object); left != nil {
-			k.forget(left, events.ReasonAbandoned)
+		} else if left := s.Objects.Get(entry.Object); left != nil {
+			s.forget(left, events.ReasonAbandoned)
 		}
 	}
 	return result
 }
 
-// awaitSearch holds a teardown for an unreachable target that may have objects which the inventory lacks.
+// awaitSearch makes a teardown wait for an unreachable target that may have objects which the inventory lacks.
 func (t *Turn) awaitSearch() progress {
-	for _, target := range t.unsearched() {
+	for _, target := range t.targetsToSearch() {
 		if !t.Reachable(target) {
 			return wait(events.ReasonUnreachable, "target %s may still have objects: %s", target, t.Targets[target].WhyUnreachable())
 		}

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strconv"
@@ -23,21 +24,21 @@ type Turn struct {
 	folder
 	// before is the state that the turn began with.
 	before    *State
-	memo      *Memo
+	cache     *Memo
 	record    events.Record
 	revisions []hashedRevision
 	wake      time.Time
-	// notable means that some fact must be kept even if nothing follows from it.
-	notable bool
+	// mustRecord means that some fact must be kept even if no decision follows from it.
+	mustRecord bool
 	// judged holds the objects whose readiness a step has decided in this turn.
 	judged    map[events.Ref]bool
 	renderers []*renderer
-	// recalled are the rollouts' memories that this turn has used. They hold more that is judged.
-	recalled []*rolloutMemory
+	// usedCaches are the appliers' caches that this turn has used. The objects that they list count as judged too.
+	usedCaches []*applierCache
 	// lagging holds the resources, by id and target, that a repair has yet to reach in a target that is behind.
 	lagging map[valueKey]bool
-	// settled means that a run converged in this turn, so there is nothing to repair.
-	settled bool
+	// justConverged means that a run converged in this turn, so there is nothing to repair.
+	justConverged bool
 	// checkpointDue asks for a checkpoint once the turn's other decisions are made.
 	checkpointDue bool
 }
@@ -51,11 +52,12 @@ type Outcome struct {
 	Wake time.Time
 }
 
-// Begin starts a turn. The id and time are the record's, and the only chance that enters a decision.
+// Begin starts a turn. The id and time are the record's. Nothing else that varies from try to try enters a decision.
 func Begin(state *State, id string, now time.Time, trace string) *Turn {
 	next := state.Clone()
 	// Time never goes back within a history, whatever the workers' clocks say.
-	if now = now.UTC().Truncate(time.Millisecond); now.After(next.Time) {
+	now = now.UTC().Truncate(time.Millisecond)
+	if now.After(next.Time) {
 		next.Time = now
 	}
 	next.Position, next.Record = next.Position+1, id
@@ -72,10 +74,10 @@ func (t *Turn) Learn(fact events.Event) {
 	switch fact := fact.(type) {
 	case events.ObjectSeen, events.WaitValuesSeen:
 	case events.TargetSeen:
-		// Commands are sent, strays swept and targets that are behind explained, by what is recorded.
-		t.notable = t.notable || len(t.Pending) > 0 || len(t.Doubted) > 0 || fact.Moved || t.Behind[fact.Name]
+		// Workers go by the recorded state of a target when they send commands, sweep, and explain why it is behind.
+		t.mustRecord = t.mustRecord || len(t.Pending) > 0 || len(t.Doubted) > 0 || fact.Moved || t.Behind[fact.Name]
 	default:
-		t.notable = true
+		t.mustRecord = true
 	}
 }
 
@@ -95,14 +97,14 @@ func (t *Turn) Decide(revisions Revisions) (Outcome, error) {
 		return Outcome{}, err
 	}
 	outcome := Outcome{State: t.State, Wake: t.wake}
-	if t.notable || len(t.record.Decisions) > 0 {
+	if t.mustRecord || len(t.record.Decisions) > 0 {
 		t.record.Position = t.Position
 		outcome.Record = &t.record
 	}
 	return outcome, nil
 }
 
-// hashedRevision is what a hash stands for. In a replay it may be another revision.
+// hashedRevision is the revision that a hash stands for. A replay may put another in its place.
 type hashedRevision struct {
 	hash     string
 	revision *workflow.Revision
@@ -147,13 +149,13 @@ func (t *Turn) decide() error {
 	if t.Ended {
 		return nil
 	}
-	t.tendJobs()
+	t.reconcileJobs()
 	t.repair()
 	t.correctDrift()
-	t.disown()
+	t.dropOwnerReferences()
 	t.askBeforeRepair()
 	t.adopt()
-	t.judgeTheRest()
+	t.judgeOtherObjects()
 	t.judgeResources()
 	t.judgeOutages()
 	if t.Found == nil && (t.checkpointDue || t.progressed()) {
@@ -172,14 +174,14 @@ func (t *Turn) emit(decision events.Event) {
 	t.fold(decision)
 	switch decision.(type) {
 	case events.CommandDropped, events.ObjectForgotten:
-		// These take live values away, and what is read must not depend on when it was first asked for.
+		// These events take live values away. Drop what was rendered, or a result would depend on when it was first asked for.
 		for _, r := range t.renderers {
 			r.values, r.rendered, r.declared = nil, nil, nil
 		}
 	}
 }
 
-// due reports whether a deadline has come, and otherwise asks to be woken for it.
+// due reports whether a deadline has come. If it has not, the turn's outcome asks to be woken then.
 func (t *Turn) due(deadline time.Time) bool {
 	if !t.Time.Before(deadline) {
 		return true
@@ -204,17 +206,15 @@ func (t *Turn) issue(issued events.CommandIssued) {
 		t.withdraw(entry)
 		command.Cluster = entry.Cluster
 	}
-	if command.Cluster == "" {
-		command.Cluster = t.Targets[command.Object.Target].Cluster
-	}
+	command.Cluster = cmp.Or(command.Cluster, t.Targets[command.Object.Target].Cluster)
 	t.protect(command)
 	command.Number = t.LastCommand + 1
 	command.ID = derivedID(t.Record, strconv.FormatInt(command.Number, 10))
 	t.emit(issued)
 }
 
-// act issues a command about an object of the inventory.
-func (t *Turn) act(verb events.Verb, entry *Entry, by events.StepID) {
+// issueOn issues a command about an object of the inventory.
+func (t *Turn) issueOn(verb events.Verb, entry *Entry, by events.StepID) {
 	t.issue(events.CommandIssued{Command: events.Command{
 		Verb: verb, Run: by.Run, Step: by.Step, Object: entry.Object, Version: entry.Version, UID: entry.UID, As: entry.As,
 		KeepIfOrphaned: verb == events.VerbDelete && by.Step == stepTeardown && entry.Owned && !entry.isStepJob() && !t.Deletion.Detached,

@@ -17,9 +17,9 @@ type Checkpoint struct {
 	// Format 1 lacks Unfinished, so it is written even when it is empty.
 	Once       []string `json:"once,omitempty"`
 	Unfinished []string `json:"unfinished,omitzero"`
-	// InDoubt holds the unfinished ones that may have succeeded since, each with the name of its Job if it has one.
+	// InDoubt holds the unfinished once steps that may have succeeded since, each with the name of its Job if it has one.
 	InDoubt map[string]string `json:"inDoubt,omitempty"`
-	Work    *Work             `json:"work,omitempty"`
+	Work    *OpenWork         `json:"work,omitempty"`
 	// Data lists objects that hold data, so that one which is missing after the history is lost is not taken for one yet to be made.
 	Data []SavedObject `json:"data,omitempty"`
 
@@ -32,22 +32,22 @@ type Checkpoint struct {
 	Undo     []Call                     `json:"undo,omitempty"`
 }
 
-// Work is what an instance has accepted and not completed, and what its runs have left. It is absent at rest.
-type Work struct {
+// OpenWork is what an instance has accepted and not completed, and what its runs have left in place. It is absent at rest.
+type OpenWork struct {
 	Runs     []SavedRun `json:"runs,omitempty"`
 	Queue    []Queued   `json:"queue,omitempty"`
 	Overlays []Overlay  `json:"overlays,omitempty"`
-	// Converging, Converged and Spared are the state's fields of those names.
+	// Converging, Converged and Excluded are the fields of those names in the engine's state.
 	Converging int             `json:"converging,omitempty"`
 	Converged  bool            `json:"converged,omitempty"`
-	Spared     json.RawMessage `json:"spared,omitempty"`
-	// Retained lists the retained objects, which a search by stamp passes over and a later step may read.
+	Excluded   json.RawMessage `json:"spared,omitempty"`
+	// Retained lists the retained objects. A search by stamp does not find them, and a later step may read them.
 	Retained []SavedObject `json:"retained,omitempty"`
 }
 
 // SavedRun is an unfinished or failed run in a checkpoint.
 type SavedRun struct {
-	// Inputs is the hash of the inputs that it pins, and Request the id of the request that started it.
+	// Inputs is the hash of the run's inputs, and Request the id of the request that started it.
 	Inputs  string `json:"inputs,omitempty"`
 	Request string `json:"request,omitempty"`
 	// Run is the engine's state of it.
@@ -63,13 +63,3 @@ type SavedObject struct {
 	Resource string `json:"resource"`
 	Retain   bool   `json:"retain,omitempty"`
 }
-
-// JobRecovered gives a once step the Job that it started in a part of the history that was lost.
-type JobRecovered struct {
-	event
-	StepID
-	Object Ref `json:"object"`
-}
-
-// ReasonHistoryLost is why a step or run has failed if what became of it went with a lost history.
-const ReasonHistoryLost Reason = "HistoryLost"

@@ -44,12 +44,11 @@ type Command struct {
 	As string `json:"as,omitempty"`
 
 	Desired *Desired `json:"desired,omitempty"`
-	// Adopt lets an apply take over the object that it describes, and no other.
+	// Adopt lets an apply take over this one object, which is in its way.
 	Adopt *Holder `json:"adopt,omitempty"`
 	// MovedFrom is the object's entry in the inventory under another API group.
 	MovedFrom *Ref `json:"movedFrom,omitempty"`
-	// KeepIfOrphaned makes a delete spare an object that has its stamp but
-	// has lost its owner reference.
+	// KeepIfOrphaned makes a delete keep an object that has its stamp but has lost its owner reference.
 	KeepIfOrphaned bool `json:"keepIfOrphaned,omitempty"`
 
 	Protection
@@ -74,8 +73,8 @@ type Desired struct {
 	Confirm bool `json:"confirm,omitempty"`
 	// Ignore lists the paths that others own once the object exists. "*" is every element of a list or map.
 	Ignore [][]string `json:"ignore,omitempty"`
-	// Borrowed lists the paths that would be ignored, had a step's overlay not set them.
-	Borrowed [][]string `json:"borrowed,omitempty"`
+	// Unignored lists the paths that are usually ignored, and are sent because a step's overlay sets them.
+	Unignored [][]string `json:"borrowed,omitempty"`
 	// Replace allows deleting the object when an immutable field changes.
 	Replace     bool `json:"replace,omitempty"`
 	ReportDrift bool `json:"reportDrift,omitempty"`
@@ -116,7 +115,7 @@ type Call struct {
 	Result  json.RawMessage `json:"result,omitempty"`
 }
 
-// Holder describes an object that stands in a command's way.
+// Occupant is an object that already has the name which a command wants.
 type Holder struct {
 	UID string `json:"uid"`
 	// Instance and Incarnation come from its stamp, and are empty if it has none of its own.
@@ -129,3 +128,19 @@ type Holder struct {
 	// Free means that no live owner claims it.
 	Free bool `json:"free,omitempty"`
 }
+
+// Sources lists the parts that copy from a Secret other than the one being made.
+func (d *Desired) Sources(ownName string) []SecretPart {
+	var sources []SecretPart
+	for _, field := range d.Secrets {
+		for _, part := range field.Parts {
+			if part.Secret != "" && part.Secret != ownName {
+				sources = append(sources, part)
+			}
+		}
+	}
+	return sources
+}
+
+// Source is NAME/KEY of the value that a part copies.
+func (p SecretPart) Source() string { return p.Secret + "/" + p.Key }

@@ -2,17 +2,7 @@ package events
 
 import "fmt"
 
-// Why an object that holds data is kept, or is not made again.
-const (
-	// ReasonHoldsData means that nobody has asked for the object's data to be destroyed.
-	ReasonHoldsData Reason = "HoldsData"
-	// ReasonDataLost means that someone else has deleted the object, or a generated value in it.
-	ReasonDataLost Reason = "DataLost"
-	// ReasonScaleDown means that fewer replicas would have Kubernetes delete a StatefulSet's claims.
-	ReasonScaleDown Reason = "ScaleDown"
-)
-
-// DescribeScaleDown follows the StatefulSet's name in a question about [ReasonScaleDown].
+// DescribeScaleDown words a [ReasonScaleDown] for an approval. It comes after the StatefulSet's name.
 func DescribeScaleDown(from, to int64) string {
 	return fmt.Sprintf("would go from %d to %d replicas, and the claims of those that go would be deleted (whenScaled: Delete)", from, to)
 }

@@ -30,7 +30,7 @@ type RunStarted struct {
 	Plan    string  `json:"plan"`
 	Purpose Purpose `json:"purpose"`
 	Cause   string  `json:"cause,omitempty"`
-	// Inputs is the hash of the inputs that the run pins.
+	// Inputs is the hash of the inputs that the run keeps from start to end.
 	Inputs  string          `json:"inputs,omitempty"`
 	Args    json.RawMessage `json:"args,omitempty"`
 	Request string          `json:"request,omitempty"`
@@ -64,8 +64,8 @@ type RunFailed struct {
 	Problem
 	// Then lists the onFailure plans, which run next.
 	Then []string `json:"then,omitempty"`
-	// Patient means that the run goes on by itself if what it waited for happens after all.
-	Patient bool `json:"patient,omitempty"`
+	// KeepsTrying means that the run resumes by itself if what it waited for happens after all.
+	KeepsTrying bool `json:"patient,omitempty"`
 }
 
 // RunSuperseded ends a run in favour of newer inputs or a deletion.
@@ -86,89 +86,6 @@ type RunResumed struct {
 	Run int `json:"run"`
 }
 
-// StepID names a step of a run.
-type StepID struct {
-	Run  int    `json:"run"`
-	Step string `json:"step"`
-}
-
-// StepStarted begins a step.
-type StepStarted struct {
-	event
-	StepID
-	Once bool `json:"once,omitempty"`
-	// Items is the step's forEach list, which is taken one item at a time.
-	Items []json.RawMessage `json:"items,omitempty"`
-}
-
-// StepWaited says what a step now waits for. With no problem, it is only waiting for its commands.
-type StepWaited struct {
-	event
-	StepID
-	Problem
-}
-
-// StepApproved lets an approve step finish.
-type StepApproved struct {
-	event
-	StepID
-}
-
-// StepRetried ends a failed attempt and sets the time of the next.
-type StepRetried struct {
-	event
-	StepID
-	Problem
-	At time.Time `json:"at"`
-}
-
-// ItemFinished moves a step on to its next item.
-type ItemFinished struct {
-	event
-	StepID
-	Output json.RawMessage `json:"output,omitempty"`
-}
-
-// StepSucceeded ends a step.
-type StepSucceeded struct {
-	event
-	StepID
-	Output json.RawMessage `json:"output,omitempty"`
-}
-
-// StepSkipped ends a step that did not do its work.
-type StepSkipped struct {
-	event
-	StepID
-	Problem
-	// Resources are those that the rest of the change must then leave alone.
-	Resources []string `json:"resources,omitempty"`
-}
-
-// StepFailed ends a step that has no attempt left.
-type StepFailed struct {
-	event
-	StepID
-	Problem
-}
-
-// BatchStarted names the targets, or else the items, that a step takes next.
-type BatchStarted struct {
-	event
-	StepID
-	Targets []string `json:"targets,omitempty"`
-	Objects []Ref    `json:"objects,omitempty"`
-}
-
-// BatchFinished ends a batch, with the failures that the step tolerates.
-type BatchFinished struct {
-	event
-	StepID
-	// Failed goes by target. FailedObjects is for a batch of items.
-	Failed        map[string]Problem `json:"failed,omitempty"`
-	FailedObjects []Problem          `json:"failedObjects,omitempty"`
-}
-
 // TargetDeferred lets a run go on without an unreachable target.
 type TargetDeferred struct {
 	event
@@ -187,7 +104,7 @@ type CommandIssued struct {
 	Command
 	// Corrects marks an apply that repeats the last one because the object drifted.
 	Corrects bool `json:"corrects,omitempty"`
-	// Rewrite is an apply's place in a streak of applies of the same object.
+	// Rewrite counts the applies of the same object in a row, this one included.
 	Rewrite int `json:"rewrite,omitempty"`
 }
 
@@ -202,20 +119,6 @@ type ObjectConfirmed struct {
 	event
 	Run    int `json:"run"`
 	Object Ref `json:"object"`
-}
-
-// ObjectJudged gives an object's readiness.
-type ObjectJudged struct {
-	event
-	Object Ref `json:"object"`
-	Health
-}
-
-// Health is an object's readiness, by its workflow's expressions or else the built-in rules.
-type Health struct {
-	Ready   bool   `json:"ready,omitempty"`
-	Reason  Reason `json:"reason,omitempty"`
-	Message string `json:"message,omitempty"`
 }
 
 // ObjectForgotten takes an object out of the inventory without deleting it.
@@ -316,7 +219,7 @@ type Abandoned struct {
 	Target string `json:"target,omitempty"`
 }
 
-// Recovered takes up a found checkpoint, now that the present inputs are known.
+// Recovered restores the checkpoint of a [CheckpointFound], now that the present inputs are known.
 type Recovered struct{ event }
 
 // Checkpointed asks for a checkpoint in the cluster before any further command is tried.
@@ -330,3 +233,45 @@ type Checkpointed struct {
 
 // Ended closes a history.
 type Ended struct{ event }
+
+// ApplyThrottled delays the apply of an object that has had many in a row. With
+// [ReasonNoProgress] the delay lasts until a retry or another run.
+type ApplyThrottled struct {
+	event
+	Problem
+	// Base is that of the apply that waits.
+	Base string `json:"base,omitempty"`
+}
+
+// OverlayLeft says that a requested, scheduled or onFailure run has ended with a step's `with` still in place.
+type OverlayLeft struct {
+	event
+	Run       int      `json:"run"`
+	Plan      string   `json:"plan"`
+	Resources []string `json:"resources"`
+	Failed    bool     `json:"failed,omitempty"`
+	// Stopped lists those of the resources that are scaled to 0.
+	Stopped []string `json:"stopped,omitempty"`
+}
+
+// Overlay is a resource that differs from its template, because a run left a step's `with` in place.
+type Overlay struct {
+	Resource string `json:"resource"`
+	Run      int    `json:"run"`
+	Plan     string `json:"plan"`
+	// Failed means that the run failed, and that no person has acted since.
+	Failed bool `json:"failed,omitempty"`
+	// Stopped means that it is scaled to 0.
+	Stopped bool `json:"stopped,omitempty"`
+}
+
+// RevisionAdvanced moves an instance to the revision of its newest inputs with no run, since that
+// revision changes neither its objects nor the plans that it would run. A failure stays as it is.
+type RevisionAdvanced struct {
+	event
+	// Succeeded is the last successful inputs under the new revision. It is set only if they differ
+	// from the newest, and the revision changes nothing for them either.
+	Succeeded *Inputs `json:"succeeded,omitempty"`
+	// Runs are those that go on, or would on a retry, under the new revision.
+	Runs []int `json:"runs,omitempty"`
+}

@@ -11,7 +11,7 @@ import (
 	jsonv1 "github.com/go-json-experiment/json/v1"
 )
 
-// asStored gives the bytes that encoding/json would, and reads them in one pass.
+// asStored makes the JSON library write the same bytes as encoding/json, and read them in one pass.
 var asStored = jsonv2.JoinOptions(jsonv1.DefaultOptionsV1(), jsonv1.ReportErrorsWithLegacySemantics(false), jsonv2.MatchCaseInsensitiveNames(false))
 
 // Event is a fact or a decision: a value, never a pointer, of one of this package's
@@ -50,7 +50,7 @@ func (l List) write(out *bytes.Buffer) error {
 		if err := jsonv2.MarshalWrite(out, event, asStored); err != nil {
 			return err
 		}
-		// The event's fields carry on the object that its type began.
+		// Join the event's fields to the object that was opened for its type.
 		if fields := out.Bytes()[start:]; len(fields) > len("{}") {
 			fields[0] = ','
 		} else {
@@ -64,7 +64,7 @@ func (l List) write(out *bytes.Buffer) error {
 
 // UnmarshalJSON implements [encoding/json.Unmarshaler].
 func (l *List) UnmarshalJSON(data []byte) error {
-	var items []listed
+	var items []listElement
 	if err := jsonv2.Unmarshal(data, &items, asStored); err != nil {
 		return err
 	}
@@ -72,10 +72,10 @@ func (l *List) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
-// listed is an element of a list while it is read.
-type listed struct{ event Event }
+// listElement reads one event of a list.
+type listElement struct{ event Event }
 
-func (l *listed) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
+func (l *listElement) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
 	item, err := decoder.ReadValue()
 	if err != nil {
 		return err
@@ -106,7 +106,7 @@ func (l *listed) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
 	return nil
 }
 
-func listOf(items []listed) List {
+func listOf(items []listElement) List {
 	if items == nil {
 		return nil
 	}

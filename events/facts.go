@@ -80,7 +80,7 @@ type Deletion struct {
 	Orphan bool `json:"orphan,omitempty"`
 	// Cascading means that Kubernetes is removing the children itself.
 	Cascading bool `json:"cascading,omitempty"`
-	// Unasked says why nobody can be taken to have asked for the instance's data to go with it.
+	// KeepData says why the instance's data must stay, if no person can be taken to have asked for it to go.
 	Unasked string `json:"unasked,omitempty"`
 	// Held is why the teardown may not start yet.
 	Held Problem `json:"held,omitzero"`
@@ -97,7 +97,7 @@ type ObjectSeen struct {
 	Sight
 }
 
-// Sight is all that decisions need to know about a live child.
+// LiveState is all that decisions need to know about a child in the cluster.
 type Sight struct {
 	// Stamp is the command number in its labels, or 0 if it has lost them.
 	Stamp       int64 `json:"stamp,omitempty"`
@@ -107,8 +107,8 @@ type Sight struct {
 	OnlyAdded bool `json:"onlyAdded,omitempty"`
 	// ScaledToZero means that the drift has taken away all its replicas.
 	ScaledToZero bool `json:"scaledToZero,omitempty"`
-	// Field names what has drifted, and Rival the field manager that changed it. Unrecorded means
-	// that the object does not show who did, as after a removal: Rival is then only its last other writer.
+	// Field is the path that has drifted, and Manager the field manager that changed it. ManagerUnknown means that the
+	// object does not show who did, as after a removal. Manager is then only its last other writer.
 	Field      string `json:"field,omitempty"`
 	Rival      string `json:"rival,omitempty"`
 	Unrecorded bool   `json:"unrecorded,omitempty"`
@@ -163,4 +163,19 @@ type CheckpointFound struct {
 	Checkpoint Checkpoint `json:"checkpoint"`
 	// Follows is the position of the record before this one, whose own jumps ahead and so cannot show a gap. Format 1 lacks it.
 	Follows int64 `json:"follows,omitempty"`
+}
+
+// WaitValuesSeen gives the present values that wait steps read of "self" and each
+// use. They are not inputs, so a change starts no run.
+type WaitValuesSeen struct {
+	event
+	Values map[string]json.RawMessage `json:"values,omitempty"`
+}
+
+// SourcesRotated says that a value which a Secret copies by secretValue has changed since the Secret was applied.
+type SourcesRotated struct {
+	event
+	Object Ref `json:"object"`
+	// Copied is what [Result.Copied] would now be.
+	Copied map[string]string `json:"copied"`
 }

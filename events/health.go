@@ -1,15 +1,9 @@
 package events
 
-import "time"
-
-// Why an instance whose inputs were carried out is not as they declare.
-const (
-	// ReasonMissingObject means that a declared object does not exist.
-	ReasonMissingObject Reason = "MissingObject"
-	// ReasonSkipped means that a declared object was never made, because its step was skipped.
-	ReasonSkipped Reason = "Skipped"
-	// ReasonOverridden means that a step's `with` has left an object stopped, or half changed.
-	ReasonOverridden Reason = "Overridden"
+import (
+	"encoding/json"
+	"strings"
+	"time"
 )
 
 // ResourcesJudged names the first resource that is not as the last successful
@@ -19,7 +13,7 @@ type ResourcesJudged struct {
 	Problem
 }
 
-// OutageJudged says how far an object has got over losing its readiness.
+// OutageJudged records that an object has lost its readiness, regained it, or kept it long enough to count as well.
 type OutageJudged struct {
 	event
 	Outage
@@ -28,7 +22,7 @@ type OutageJudged struct {
 // Outage is a time in which an object stopped being ready, although no command had changed it.
 type Outage struct {
 	Object Ref `json:"object"`
-	// Stamp is the object's. A later apply ends the outage.
+	// Stamp is the command number on the object. A later apply ends the outage.
 	Stamp int64     `json:"stamp,omitempty"`
 	Began time.Time `json:"began,omitzero"`
 	// ReadySince is zero while the object is not ready. Message is then empty, and otherwise says what was last wrong.
@@ -55,5 +49,67 @@ type StatusProblems struct {
 	Refused string `json:"refused,omitempty"`
 }
 
-// Chosen is true of the failures that a person asked for.
-func (r Reason) Chosen() bool { return r == ReasonRejected || r == ReasonCancelled }
+// Health is an object's readiness, by its workflow's expressions or else the built-in rules.
+type Health struct {
+	Ready   bool   `json:"ready,omitempty"`
+	Reason  Reason `json:"reason,omitempty"`
+	Message string `json:"message,omitempty"`
+}
+
+// ObjectJudged gives an object's readiness.
+type ObjectJudged struct {
+	event
+	Object Ref `json:"object"`
+	Health
+}
+
+// Verdict is what the built-in rules say of an object's readiness.
+type Verdict struct {
+	Ready  bool `json:"ready,omitempty"`
+	Failed bool `json:"failed,omitempty"`
+	// Running is true of a Job that has been started and has not finished.
+	Running bool `json:"running,omitempty"`
+	// Unstarted is true of a running Job none of whose work has begun.
+	Unstarted bool `json:"unstarted,omitempty"`
+	// Reconciling means that the object's own condition says that a change is under way.
+	Reconciling bool `json:"reconciling,omitempty"`
+	// Outdated means that the status describes an earlier generation, so no
+	// expression may conclude anything from it.
+	Outdated bool `json:"outdated,omitempty"`
+	// Message says why it is not ready or, of a Job that has succeeded, why its output is unknown.
+	Message string `json:"message,omitempty"`
+	// Cause is set if the message comes from its pods. It is Kubernetes' reason where there is one, such as CrashLoopBackOff.
+	Cause Reason `json:"cause,omitempty"`
+	// Log is the last lines of a container that failed, if the message does not have them all.
+	Log string `json:"log,omitempty"`
+	// Replace is a broken pod that blocks a StatefulSet's roll, and that is safe to delete.
+	Replace *Pod `json:"replace,omitempty"`
+	// Output is the JSON of a finished Job's termination message.
+	Output json.RawMessage `json:"output,omitempty"`
+}
+
+// Stopping is true of a Job that has failed, while a pod of it may still be running.
+func (v Verdict) Stopping() bool {
+	return v.Running && (v.Cause == ReasonJobFailed || v.Cause == ReasonPodDeleted)
+}
+
+// Pod is one pod of a workload, in the workload's namespace.
+type Pod struct {
+	Name string `json:"name"`
+	UID  string `json:"uid"`
+}
+
+// Redacted stands for a Secret's value in what a pod said.
+const Redacted = "[redacted]"
+
+// maxLogLine leaves room in a status message for all that is put before it.
+const maxLogLine = 400
+
+// LogLine is the end of a container's log as a message quotes it: on one line.
+func LogLine(log string) string {
+	letters := []rune(strings.Join(strings.Fields(log), " "))
+	if len(letters) > maxLogLine {
+		return "…" + string(letters[len(letters)-maxLogLine:])
+	}
+	return string(letters)
+}

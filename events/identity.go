@@ -100,7 +100,7 @@ type Instance struct {
 
 var incarnationSpace = uuid.NewSHA1(uuid.NameSpaceDNS, []byte("incarnation.reckon.dev"))
 
-// Incarnation is derived, not drawn, so that every worker arrives at the same one.
+// Incarnation is derived from the workflow and the UID, so that every worker arrives at the same one.
 func (i Instance) Incarnation() string {
 	return uuid.NewSHA1(incarnationSpace, []byte(i.Workflow+"/"+i.UID)).String()
 }

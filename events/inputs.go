@@ -8,7 +8,7 @@ import (
 	jsonv2 "github.com/go-json-experiment/json"
 )
 
-// Inputs is all that a run pins at its start.
+// Inputs is all that a run reads from outside. They are fixed at its start.
 type Inputs struct {
 	// Hash covers the other fields.
 	Hash     string `json:"hash"`

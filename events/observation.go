@@ -36,14 +36,13 @@ const (
 	Seen Change = "Seen"
 	// Left means that the object was deleted or, for a child, lost its labels.
 	Left Change = "Left"
-	// Compared names no object. It says that the stream now agrees with a
-	// list made at its resource version, and it goes to all workers.
+	// Compared says that the stream now agrees with a list made at its resource
+	// version. It names no object, and goes to all workers.
 	Compared Change = "Compared"
 )
 
-// Observation is what the bridge saw. It may arrive late, twice or never.
-// Of two for one name, the newer has the higher epoch, or else the higher
-// resource version.
+// Observation is what the bridge saw. It may arrive late, twice or never. The newer of two for one name is
+// the one with the higher epoch or, within an epoch, the higher resource version.
 type Observation struct {
 	Format int `json:"format"`
 	Watch

@@ -54,13 +54,12 @@ type Stored struct {
 	Record   Record
 }
 
-// Encode gives the bytes that [json.Marshal] would, sooner. The record needs
-// its Format set, or [Decode] will refuse them.
+// Encode gives the same bytes as [json.Marshal], faster. The record needs its Format set, or [Decode] will refuse them.
 func Encode(record Record) ([]byte, error) {
 	if record.Snapshot != nil {
 		return jsonv2.Marshal(&record, asStored)
 	}
-	// The lists are written in place, since what a marshaler returns is parsed once more.
+	// Write the lists directly. Through their marshaler, their bytes would be parsed a second time.
 	facts, decisions := record.Facts, record.Decisions
 	record.Facts, record.Decisions = nil, nil
 	out := bytes.NewBuffer(make([]byte, 0, usualEventBytes*(1+len(facts)+len(decisions))))
@@ -91,8 +90,8 @@ const usualEventBytes = 256
 func Decode(data []byte) (Record, error) {
 	var read struct {
 		Record
-		Facts     []listed `json:"facts"`
-		Decisions []listed `json:"decisions"`
+		Facts     []listElement `json:"facts"`
+		Decisions []listElement `json:"decisions"`
 	}
 	err := jsonv2.Unmarshal(data, &read, asStored)
 	if err == nil {

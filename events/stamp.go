@@ -31,7 +31,7 @@ type Stamp struct {
 	// Resource is the workflow's id for the child, and empty for a step's Job.
 	Resource string `json:"resource,omitempty"`
 	Retain   bool   `json:"retain,omitempty"`
-	// Confirm is as in [Desired].
+	// Confirm marks an object that holds data although its kind does not say so.
 	Confirm bool `json:"confirm,omitempty"`
 }
 

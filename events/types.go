@@ -31,7 +31,7 @@ var eventsByName = map[string]Event{
 	// Decisions are what the engine concluded from the facts.
 	"Abandoned":         Abandoned{},
 	"AdoptionAllowed":   AdoptionAllowed{},
-	"ApplyHeld":         ApplyHeld{},
+	"ApplyHeld":         ApplyThrottled{},
 	"BatchFinished":     BatchFinished{},
 	"BatchStarted":      BatchStarted{},
 	"Checkpointed":      Checkpointed{},

@@ -92,12 +92,14 @@ func resultOf(state *engine.State, entry *engine.Entry) Result {
 	return result
 }
 
-// outOfTouch is true of an unreachable target that is owed a change, so that what was last seen there no longer counts.
+// outOfTouch is true of an unreachable target that has a change or a teardown to
+// catch up on. What was last seen there no longer counts.
 func outOfTouch(state *engine.State, target string) bool {
 	return (state.Behind[target] || state.Deletion != nil) && !state.Reachable(target)
 }
 
-// changing is false once a failed change has been rolled back, since objects then catch up outside any run.
+// changing reports whether objects still wait for the latest change. They do not once it
+// has been rolled back, since they then catch up outside any run.
 func changing(state *engine.State) bool {
 	change := state.Change()
 	return !state.Converged || change != nil && (change.Phase != engine.Failed || change.Number >= state.Converging)
@@ -139,11 +141,12 @@ func TargetsOf(state *engine.State) []Target {
 			continue
 		}
 		result, in := resultOf(state, entry), target(entry.Object.Target)
-		if in.Resources.Total++; result.Ready && result.Outcome != OutcomePending {
+		in.Resources.Total++
+		if result.Ready && result.Outcome != OutcomePending {
 			in.Resources.Done++
 		} else if in.Phase != TargetFailed && result.Reason != "" {
 			in.Reason, in.Message = result.Reason, entry.Object.String()+": "+result.Message
-			if result.Outcome == events.Failed || slices.Contains(state.Spared.Targets, in.Name) {
+			if result.Outcome == events.Failed || slices.Contains(state.Excluded.Targets, in.Name) {
 				in.Phase = TargetFailed
 			}
 		}

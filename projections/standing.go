@@ -83,24 +83,24 @@ func StandingOf(state *engine.State) Standing {
 func mainStanding(state *engine.State) Standing {
 	switch {
 	case state.Ended:
-		return standing(Ended, reasonDeleting, "the teardown is complete")
+		return newStanding(Ended, reasonDeleting, "the teardown is complete")
 	case state.Deletion != nil:
 		return deletionStanding(state)
 	}
 	result := changeStanding(state)
 	if result.State == "" {
-		result = restingStanding(state)
+		result = standingAtRest(state)
 	}
 	if lost := lostData(state); lost.Reason != "" {
 		result = Standing{State: Stalled, Problem: lost}
 	}
 	if state.Suspended && result.State == Reconciling {
-		return standing(Suspended, reasonSuspended, "suspended; "+result.Message)
+		return newStanding(Suspended, reasonSuspended, "suspended; "+result.Message)
 	}
 	return result
 }
 
-func standing(state State, reason events.Reason, message string) Standing {
+func newStanding(state State, reason events.Reason, message string) Standing {
 	return Standing{State: state, Problem: events.Problem{Reason: reason, Message: message}}
 }
 
@@ -126,7 +126,7 @@ func deletionStanding(state *engine.State) Standing {
 	if held := state.Deletion.Held; held.Reason != "" {
 		return waiting(Deleting, held)
 	}
-	return standing(Deleting, reasonDeleting, "the teardown is about to start")
+	return newStanding(Deleting, reasonDeleting, "the teardown is about to start")
 }
 
 // placeIn names a run and, unless it is nil, a step.
@@ -151,10 +151,11 @@ func runStanding(run *engine.Run, underWay State, reason events.Reason) Standing
 		problem.Message = where + ": " + problem.Message
 		return waiting(underWay, problem)
 	}
-	return standing(underWay, reason, where)
+	return newStanding(underWay, reason, where)
 }
 
-// changeStanding has no state if the latest inputs have been carried out.
+// changeStanding is that of an instance with a change under way, waiting or failed. It is
+// the zero value if the latest inputs have been carried out.
 func changeStanding(state *engine.State) Standing {
 	change, active := state.Change(), state.Active()
 	handling := active != nil && (active.Purpose == events.Recover || active.Purpose == events.Rollback)
@@ -163,8 +164,8 @@ func changeStanding(state *engine.State) Standing {
 		return Standing{State: Stalled, Problem: state.Awaited}
 	case state.LostRun() != nil:
 		return lostStanding(state.LostRun())
-	case heldChange(state).Reason != "":
-		return Standing{State: Stalled, Problem: heldChange(state)}
+	case blockedChange(state).Reason != "":
+		return Standing{State: Stalled, Problem: blockedChange(state)}
 	case handling && (change != nil || active.Converges()):
 		return runStanding(active, Reconciling, reasonRunning)
 	case change != nil && change.Unfinished():
@@ -172,11 +173,11 @@ func changeStanding(state *engine.State) Standing {
 	case state.Awaited.Reason != "":
 		return waiting(Reconciling, state.Awaited)
 	case state.Outdated() && active != nil:
-		return standing(Reconciling, reasonRunning, fmt.Sprintf("a change is queued behind plan %s (run %d)", active.Plan, active.Number))
+		return newStanding(Reconciling, reasonRunning, "a change is queued behind "+placeIn(active, nil))
 	case state.Outdated() && state.Suspended:
-		return standing(Reconciling, reasonRunning, "a change waits for it to be resumed")
+		return newStanding(Reconciling, reasonRunning, "a change waits for it to be resumed")
 	case state.Outdated() || state.Desired == nil:
-		return standing(Reconciling, reasonRunning, "a change is about to start")
+		return newStanding(Reconciling, reasonRunning, "a change is about to start")
 	case change != nil:
 		return runStanding(change, Reconciling, reasonRunning)
 	}
@@ -199,4 +200,21 @@ func lostData(state *engine.State) events.Problem {
 		}
 	}
 	return events.Problem{}
+}
+
+// blockedChange says why newer inputs wait for a person, if they do. If no run is active and
+// nothing else is awaited, only a half-done run can be what stops them.
+func blockedChange(state *engine.State) events.Problem {
+	left := state.HalfDone()
+	if left == nil || !state.Outdated() || state.Active() != nil || state.Suspended || state.Awaited.Reason != "" || state.Found != nil {
+		return events.Problem{}
+	}
+	return events.Problem{Reason: events.ReasonHalfDone, Message: fmt.Sprintf(
+		"a change waits, since it would undo what plan %s (run %d) had set on %s when it failed", left.Plan, left.Run, left.Resource)}
+}
+
+// lostStanding is that of an instance with a lost run. It words the failure as
+// failedPlans does, so that the message has it only once.
+func lostStanding(run *engine.Run) Standing {
+	return newStanding(Stalled, run.Failure.Reason, fmt.Sprintf("run %d of plan %s failed: %s", run.Number, run.Plan, run.Failure.Message))
 }

@@ -30,7 +30,7 @@ type Condition struct {
 	LastTransitionTime time.Time `json:"lastTransitionTime,omitzero"`
 }
 
-// StatusOf leaves the generation and the conditions' times to whoever writes the status.
+// StatusOf gives an instance's status. The generation and the conditions' times are left for the writer to fill in.
 func StatusOf(state *engine.State) Status {
 	standing := StandingOf(state)
 	status := Status{
@@ -82,7 +82,7 @@ func (s Status) Condition(kind State) Condition {
 func (s Status) Standing(terminating bool) Standing {
 	holds := func(kind State) bool { return s.Condition(kind).Status == "True" }
 	ready := s.Condition(Ready)
-	result := standing(Reconciling, events.Reason(ready.Reason), cmp.Or(ready.Message, ready.Reason))
+	result := newStanding(Reconciling, events.Reason(ready.Reason), cmp.Or(ready.Message, ready.Reason))
 	result.Degraded = holds(Degraded)
 	switch {
 	case holds(Stalled):

@@ -2,8 +2,6 @@ package projections
 
 import (
 	"cmp"
-	"maps"
-	"slices"
 
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
@@ -61,7 +59,8 @@ func SummaryOf(state *engine.State) Summary {
 		if target.Name == events.Local {
 			continue
 		}
-		if remote.Total++; target.Phase == TargetDeployed {
+		remote.Total++
+		if target.Phase == TargetDeployed {
 			remote.Done++
 		}
 		if target.Phase == TargetFailed {
@@ -86,10 +85,13 @@ func SummaryOf(state *engine.State) Summary {
 func countSteps(run *engine.Run) Count {
 	var count Count
 	for i := range run.Steps {
-		if step := &run.Steps[i]; !step.BuiltIn() {
-			if count.Total++; step.Done() {
-				count.Done++
-			}
+		step := &run.Steps[i]
+		if step.BuiltIn() {
+			continue
+		}
+		count.Total++
+		if step.Done() {
+			count.Done++
 		}
 	}
 	return count
@@ -127,7 +129,7 @@ func failuresOf(state *engine.State) []Failure {
 			failures = append(failures, failure)
 		}
 	}
-	for _, plan := range slices.Sorted(maps.Keys(state.Schedules)) {
+	for _, plan := range sortedKeys(state.Schedules) {
 		if message := state.Schedules[plan].Error; message != "" {
 			failures = append(failures, Failure{Plan: plan, Reason: events.ReasonExpression, Message: "schedule: " + message})
 		}

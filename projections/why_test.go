@@ -67,8 +67,8 @@ func TestWhyFindsTheRootCause(t *testing.T) {
 	apply := func(object events.Ref) events.Event {
 		return events.CommandIssued{Command: events.Command{Number: 1, Verb: events.VerbApply, Run: 2, Step: "roll", Object: object, Desired: &events.Desired{Resource: "r"}}}
 	}
-	delayed := func(reason events.Reason, holder *events.Holder) events.Event {
-		return events.CommandTried{Number: 1, Result: events.Result{Outcome: events.Delayed, Reason: reason, Message: "no", Holder: holder}}
+	delayed := func(reason events.Reason, occupant *events.Holder) events.Event {
+		return events.CommandTried{Number: 1, Result: events.Result{Outcome: events.Delayed, Reason: reason, Message: "no", Holder: occupant}}
 	}
 	awaitingApproval := settled(t, database, secondRun("upgrade", events.Converge, "confirm", waits("confirm", events.ReasonApproval, "waiting for approval", events.Ref{}))...)
 	approval := func(indent string) []string {
@@ -93,7 +93,7 @@ func TestWhyFindsTheRootCause(t *testing.T) {
 		want   []string
 	}{
 		"nothing is wrong": {[]*engine.State{settled(t, app)}, []string{"App/web is ready"}},
-		"a holder's teardown has failed": {
+		"a occupant's teardown has failed": {
 			[]*engine.State{leaving, settled(t, backup, append([]events.Event{events.DeletionSeen{}}, secondRun("delete", events.Teardown, "upload",
 				events.StepFailed{StepID: events.StepID{Run: 2, Step: "upload"}, Problem: jobFailure}, events.RunFailed{Run: 2, Step: "upload", Problem: jobFailure})...)...)},
 			[]string{
@@ -102,7 +102,7 @@ func TestWhyFindsTheRootCause(t *testing.T) {
 				"    > reckon retry backup/nightly --run 2 | reckon skip backup/nightly upload --run 2",
 			},
 		},
-		"a holder lives on": {
+		"a occupant lives on": {
 			[]*engine.State{leaving, settled(t, backup)},
 			[]string{"Database/main is deleting", "  held by Backup/nightly, which is ready", "  > stop it using Database/main | kubectl delete backup/nightly"},
 		},
@@ -139,7 +139,7 @@ func TestWhyFindsTheRootCause(t *testing.T) {
 		},
 		"a timeout hides an object that could be adopted": {
 			[]*engine.State{settled(t, app, secondRun("update", events.Converge, "roll", apply(settings), delayed(events.ReasonOwnedByOther, &events.Holder{Free: true}),
-				events.StepFailed{StepID: events.StepID{Run: 2, Step: "roll"}, Problem: timeout}, events.RunFailed{Run: 2, Step: "roll", Problem: timeout, Patient: true})...)},
+				events.StepFailed{StepID: events.StepID{Run: 2, Step: "roll"}, Problem: timeout}, events.RunFailed{Run: 2, Step: "roll", Problem: timeout, KeepsTrying: true})...)},
 			[]string{"App/web is stalled", `  step "roll" of plan update (run 2) timed out after 10m0s: no`, `  > reckon adopt app/web --run 2 | kubectl delete 'configmap/it'\''s'`},
 		},
 		"an agent is offline": {

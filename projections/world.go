@@ -15,9 +15,9 @@ import (
 type World struct {
 	copies map[place]*Copy
 	// byKey holds the copies of each instance's name, in the order of their places.
-	byKey   map[events.Key][]*Copy
-	watches map[events.Watch]watchState
-	era     int
+	byKey    map[events.Key][]*Copy
+	watches  map[events.Watch]watchState
+	restores int
 }
 
 type place struct {
@@ -42,17 +42,16 @@ type Copy struct {
 	Trace    string
 
 	epoch int64
-	// published is false while the object is known only from a response, so
-	// that the bridge would not report its going.
-	published bool
-	// heard is the version of the observation that published goes by.
-	heard uint64
-	// entered marks what a response, and not an observation, put here.
-	entered bool
-	// echoed marks a response whose version the bridge has reported too.
-	echoed bool
-	// aged marks a tombstone or a response that has survived one call of Age.
-	aged bool
+	// observed is false while the object is known only from a response. The bridge would then not report its deletion.
+	observed bool
+	// observedVersion is that of the newest observation, which decides observed.
+	observedVersion uint64
+	// fromResponse means that the copy came from a response, and no observation has matched it yet.
+	fromResponse bool
+	// confirmed means that the copy came from a response, and the bridge has since reported the same version.
+	confirmed bool
+	// expiring marks a tombstone or a response that the next call of Expire forgets.
+	expiring bool
 }
 
 // Change is a difference in the world. Before or After is nil where there is no object.
@@ -79,7 +78,7 @@ func (w *World) Observe(observation events.Observation) []Change {
 	}
 	if observation.Epoch > watch.epoch {
 		if watch.epoch != 0 {
-			w.era++
+			w.restores++
 		}
 		watch.epoch = observation.Epoch
 	}
@@ -90,24 +89,29 @@ func (w *World) Observe(observation events.Observation) []Change {
 	}
 	seen := &Copy{
 		Role: observation.Role, Ref: observation.Ref(), UID: observation.UID, Version: observation.ResourceVersion,
-		Instance: observation.Instance, Trace: observation.Trace, epoch: observation.Epoch, published: true, heard: observation.ResourceVersion,
+		Instance: observation.Instance, Trace: observation.Trace, epoch: observation.Epoch, observed: true, observedVersion: observation.ResourceVersion,
 	}
 	if observation.Change == events.Seen {
 		seen.Object = observation.Object
 	}
-	held := w.copies[place{seen.Role, seen.Ref}]
-	// After a restore one version can have two contents, so the repeat of an echo, as a resync brings, takes the response's place.
-	if held != nil && !seen.supersedes(held) && (!held.entered || !held.aged) && (!held.echoed || !seen.repeats(held)) {
-		if seen.Version >= held.heard {
-			held.heard, held.published = seen.Version, held.UID == seen.UID && seen.Object != nil
+	cached := w.copies[place{seen.Role, seen.Ref}]
+	if cached != nil && !seen.replaces(cached) {
+		if seen.Version >= cached.observedVersion {
+			cached.observedVersion, cached.observed = seen.Version, cached.UID == seen.UID && seen.Object != nil
 		}
-		// An echo shows that the bridge has this very version, so a restore to before it would not pass unnoticed.
-		if held.entered && seen.repeats(held) {
-			held.entered, held.echoed = false, true
+		// The bridge has seen this very version, so it would notice a restore to before it.
+		if cached.fromResponse && seen.repeats(cached) {
+			cached.fromResponse, cached.confirmed = false, true
 		}
 		return nil
 	}
-	return w.replace(held, seen)
+	return w.replace(cached, seen)
+}
+
+// replaces reports whether an observation takes a copy's place. After a restore one version can have two
+// contents, so a confirmed response gives way when that version is observed again, as it is at a resync.
+func (c *Copy) replaces(cached *Copy) bool {
+	return c.supersedes(cached) || cached.fromResponse && cached.expiring || cached.confirmed && c.repeats(cached)
 }
 
 func (c *Copy) supersedes(other *Copy) bool {
@@ -124,16 +128,16 @@ func (c *Copy) repeats(other *Copy) bool {
 	return c.Object != nil && other.Object != nil && c.epoch == other.epoch && c.UID == other.UID && c.Version == other.Version
 }
 
-// dropUnlisted forgets what a comparison cannot vouch for: copies from an
-// earlier epoch, and those that came and went without the bridge seeing them.
+// dropUnlisted forgets the copies that a comparison does not confirm: those from an earlier
+// epoch, and those that came and went without the bridge seeing them.
 func (w *World) dropUnlisted(compared events.Observation) []Change {
 	var changes []Change
-	for at, held := range w.copies {
-		if watchOf(at) == compared.Watch && (held.epoch < compared.Epoch || !held.published && held.Version <= compared.ResourceVersion) {
-			if held.Object == nil && held.epoch == compared.Epoch {
+	for at, cached := range w.copies {
+		if watchOf(at) == compared.Watch && (cached.epoch < compared.Epoch || !cached.observed && cached.Version <= compared.ResourceVersion) {
+			if cached.Object == nil && cached.epoch == compared.Epoch {
 				continue
 			}
-			changes = append(changes, w.replace(held, nil)...)
+			changes = append(changes, w.replace(cached, nil)...)
 		}
 	}
 	slices.SortFunc(changes, func(a, b Change) int { return a.Before.Ref.Compare(b.Before.Ref) })
@@ -144,7 +148,7 @@ func watchOf(at place) events.Watch {
 	return events.Watch{Target: at.ref.Target, Role: at.role, Group: at.ref.Group, Kind: at.ref.Kind}
 }
 
-// replace takes two copies of one object, either of which may be nil.
+// replace swaps one copy of an object for another. Either may be nil.
 func (w *World) replace(old, next *Copy) []Change {
 	change := Change{old.present(), next.present()}
 	if next != nil {
@@ -155,7 +159,8 @@ func (w *World) replace(old, next *Copy) []Change {
 	if before := change.Before; before != nil && before.Instance != "" && (change.After == nil || change.After.Instance != before.Instance) {
 		copies := w.byKey[before.Instance]
 		i, _ := slices.BinarySearchFunc(copies, before, comparePlaces)
-		if w.byKey[before.Instance] = slices.Delete(copies, i, i+1); len(copies) == 1 {
+		w.byKey[before.Instance] = slices.Delete(copies, i, i+1)
+		if len(copies) == 1 {
 			delete(w.byKey, before.Instance)
 		}
 	}
@@ -187,57 +192,58 @@ func (c *Copy) present() *Copy {
 	return c
 }
 
-// Era changes whenever a watch starts a new epoch. Take it before a call whose response will be entered.
-func (w *World) Era() int { return w.era }
+// Restores counts the times that a watch has started a new epoch. Read it before a request, and pass it to [World.AddResponse].
+func (w *World) Era() int { return w.restores }
 
-// Enter adds the response to a write or a fresh read, so that its echo changes nothing.
-func (w *World) Enter(era int, response Copy) {
+// AddResponse adds the response to a write or a fresh read, so that observing the same version later
+// changes nothing. It ignores a response that may be from before a restore.
+func (w *World) Enter(restores int, response Copy) {
 	at := place{response.Role, response.Ref}
-	held := w.copies[at]
-	response.epoch, response.entered = w.watches[watchOf(at)].epoch, true
-	if held != nil && held.UID == response.UID {
-		response.published, response.heard, response.Trace = held.published && held.Object != nil, held.heard, held.Trace
-		response.entered = held.entered || !response.repeats(held)
-		response.echoed = !response.entered
+	cached := w.copies[at]
+	response.epoch, response.fromResponse = w.watches[watchOf(at)].epoch, true
+	if cached != nil && cached.UID == response.UID {
+		response.observed, response.observedVersion, response.Trace = cached.observed && cached.Object != nil, cached.observedVersion, cached.Trace
+		response.fromResponse = cached.fromResponse || !response.repeats(cached)
+		response.confirmed = !response.fromResponse
 	}
-	if era == w.era && (held == nil || !held.supersedes(&response)) {
-		w.replace(held, &response)
+	if restores == w.restores && (cached == nil || !cached.supersedes(&response)) {
+		w.replace(cached, &response)
 	}
 }
 
-// Strike removes a copy that a response has shown to be gone, unless a newer one has come meanwhile.
-func (w *World) Strike(held *Copy) {
-	if held != nil && w.copies[place{held.Role, held.Ref}] == held {
-		tombstone := *held
-		tombstone.Object, tombstone.entered, tombstone.aged = nil, true, false
-		w.replace(held, &tombstone)
+// MarkGone removes a copy that a response has shown to be gone, unless a newer one has come meanwhile.
+func (w *World) Strike(cached *Copy) {
+	if cached != nil && w.copies[place{cached.Role, cached.Ref}] == cached {
+		tombstone := *cached
+		tombstone.Object, tombstone.fromResponse, tombstone.expiring = nil, true, false
+		w.replace(cached, &tombstone)
 	}
 }
 
 // Retract forgets a copy that a later response has shown to be from before a restore, unless another has come meanwhile.
-func (w *World) Retract(held *Copy) {
-	if w.copies[place{held.Role, held.Ref}] == held {
-		w.replace(held, nil)
+func (w *World) Retract(cached *Copy) {
+	if w.copies[place{cached.Role, cached.Ref}] == cached {
+		w.replace(cached, nil)
 	}
 }
 
-// Age forgets the tombstones and responses that were already there at the last
-// call. Between the two, any observation replaces such a response: if etcd was
-// restored before the bridge had seen what it showed, no new epoch would.
+// Expire forgets the tombstones and responses that were already there at its last call. Until then, any
+// observation replaces such a response, even an older one. That covers a restore of etcd to before the
+// response, which starts no epoch if the bridge never saw that version.
 func (w *World) Age() {
-	for _, held := range w.copies {
-		if held.aged {
-			w.replace(held, nil)
+	for _, cached := range w.copies {
+		if cached.expiring {
+			w.replace(cached, nil)
 		}
-		held.aged = held.Object == nil || held.entered
+		cached.expiring = cached.Object == nil || cached.fromResponse
 	}
 }
 
 // Retain forgets every other watch, and its copies. It is for watches that have been given up.
 func (w *World) Retain(watches map[events.Watch]bool) {
-	for at, held := range w.copies {
+	for at, cached := range w.copies {
 		if _, known := w.watches[watchOf(at)]; known && !watches[watchOf(at)] {
-			w.replace(held, nil)
+			w.replace(cached, nil)
 		}
 	}
 	maps.DeleteFunc(w.watches, func(watch events.Watch, _ watchState) bool { return !watches[watch] })
@@ -259,15 +265,11 @@ func (w *World) Of(role events.Role, key events.Key) []*Copy {
 // Select returns the copies that match, in a fixed order.
 func (w *World) Select(match func(*Copy) bool) []*Copy {
 	var copies []*Copy
-	for _, held := range w.copies {
-		if held.Object != nil && match(held) {
-			copies = append(copies, held)
+	for _, cached := range w.copies {
+		if cached.Object != nil && match(cached) {
+			copies = append(copies, cached)
 		}
 	}
-	return sortCopies(copies)
-}
-
-func sortCopies(copies []*Copy) []*Copy {
 	slices.SortFunc(copies, func(a, b *Copy) int { return a.Ref.Compare(b.Ref) })
 	return copies
 }

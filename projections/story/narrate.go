@@ -32,7 +32,7 @@ type Line struct {
 	// Run and Step are those that the event belongs to, if any.
 	Run  int    `json:"run,omitempty"`
 	Step string `json:"step,omitempty"`
-	// Text stands alone, and does not repeat the run or step of an event that is about something else.
+	// Text can be read by itself. It names the run or step only if the event is about that run or step.
 	Text string `json:"text"`
 	Tone Tone   `json:"tone,omitempty"`
 	// Detail marks bookkeeping, which [Concise] leaves out.
@@ -84,8 +84,8 @@ func (n *Narrator) Next(record events.Record) ([]Line, error) {
 	}
 	n.state = after
 	if record.Snapshot != nil {
-		line := say(Plain, "snapshot of the state")
-		if line.Detail = before.Position != 0; !line.Detail {
+		line := detail("snapshot of the state")
+		if before.Position == 0 {
 			line = say(Heading, "%s, from a snapshot: the records up to %d have been trimmed", after.Instance.Ref, record.Position)
 		}
 		if record.Lost != "" {
@@ -110,14 +110,14 @@ func Record(before *engine.State, record events.Record) []Line {
 	return lines
 }
 
-// scene is what an event needs around it to be understood. Events name runs and commands by number alone.
+// scene is a record and the state before it. Events name runs and commands only by number, so telling one needs both.
 type scene struct {
 	before *engine.State
 	record events.Record
 }
 
 func (s scene) tell(event events.Event) Line {
-	for _, teller := range []func(events.Event) Line{s.instance, s.request, s.run, s.step, s.command, s.health, s.object, s.carriedOver} {
+	for _, teller := range []func(events.Event) Line{s.instance, s.request, s.run, s.step, s.command, s.health, s.object} {
 		if line := teller(event); line.Text != "" {
 			return line
 		}

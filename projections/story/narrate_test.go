@@ -5,6 +5,7 @@ import (
 	"go/ast"
 	"go/parser"
 	"go/token"
+	"go/types"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -17,17 +18,21 @@ import (
 	"github.com/reckon-dev/reckon/events"
 )
 
-// eventTypes reads the events package's source, so that a new type cannot be missed.
+// eventTypes reads the events package's source, so that a new type cannot be missed. It gives their stored names.
 func eventTypes(t *testing.T) []string {
 	t.Helper()
 	files, _ := filepath.Glob("../../events/*.go")
 	var names []string
+	stored := map[string]string{}
 	for _, name := range files {
 		file, err := parser.ParseFile(token.NewFileSet(), name, nil, 0)
 		if err != nil {
 			t.Fatal(err)
 		}
 		ast.Inspect(file, func(node ast.Node) bool {
+			if row, ok := node.(*ast.KeyValueExpr); ok && filepath.Base(name) == "types.go" {
+				stored[strings.TrimSuffix(types.ExprString(row.Value), "{}")] = strings.Trim(types.ExprString(row.Key), `"`)
+			}
 			if spec, ok := node.(*ast.TypeSpec); ok {
 				if fields, ok := spec.Type.(*ast.StructType); ok && slices.ContainsFunc(fields.Fields.List, func(field *ast.Field) bool {
 					embedded, ok := field.Type.(*ast.Ident)
@@ -41,6 +46,12 @@ func eventTypes(t *testing.T) []string {
 	}
 	if !slices.Contains(names, "RunStarted") || !slices.Contains(names, "Ended") {
 		t.Fatalf("the event types were not found, only %v", names)
+	}
+	for i, name := range names {
+		if stored[name] == "" {
+			t.Fatalf("%s has no stored name in events/types.go", name)
+		}
+		names[i] = stored[name]
 	}
 	return names
 }

@@ -2,33 +2,11 @@ package story
 
 import (
 	"cmp"
-	"fmt"
 	"strings"
 
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
 )
-
-func (s scene) command(event events.Event) Line {
-	switch e := event.(type) {
-	case events.CommandIssued:
-		return issued(e).in(e.Run, e.Step)
-	case events.CommandTried:
-		pending := s.pending(e.Number)
-		return s.tried(pending, s.judgedResult(e)).in(pending.Run, pending.Step)
-	case events.HolderSeen:
-		return detail("looked up the owner of the object that is in the way of command #%d", e.Number)
-	case events.HolderJudged:
-		return detail("the object that is in the way of command #%d was judged", e.Number).with(": ", string(e.Reason))
-	case events.CommandDoubted:
-		pending := s.pending(e.Number)
-		return say(Pending, "another worker took over %s, which may already have landed", describe(pending.Command)).in(pending.Run, pending.Step)
-	case events.CommandDropped:
-		pending := s.pending(e.Number)
-		return detail("withdrew %s", describe(pending.Command)).in(pending.Run, pending.Step)
-	}
-	return Line{}
-}
 
 // judgedResult gives a result with the engine's reason and message, if the record has them.
 func (s scene) judgedResult(tried events.CommandTried) events.Result {
@@ -38,95 +16,8 @@ func (s scene) judgedResult(tried events.CommandTried) events.Result {
 	return tried.Result
 }
 
-func (s scene) pending(number int64) *engine.Pending {
-	if pending := s.before.Pending[number]; pending != nil {
-		return pending
-	}
-	e, _ := find(s.record, func(e events.CommandIssued) bool { return e.Number == number })
-	e.Number = number
-	return &engine.Pending{Command: e.Command}
-}
-
-func subject(command events.Command) string {
-	switch call := command.Call; {
-	case call != nil && call.Undoing:
-		return "handler " + cmp.Or(call.Undo, call.Handler) + " (undo)"
-	case call != nil:
-		return "handler " + call.Handler
-	case command.Object.Kind == "":
-		return fmt.Sprintf("command #%d", command.Number)
-	}
-	return command.Object.String()
-}
-
-func describe(command events.Command) string {
-	if command.Verb == "" {
-		return subject(command)
-	}
-	return fmt.Sprintf("command #%d (%s %s)", command.Number, command.Verb, subject(command))
-}
-
-func issued(e events.CommandIssued) Line {
-	switch {
-	case e.Corrects:
-		return detail("issued %s to correct drift", describe(e.Command))
-	case e.Adopt != nil:
-		return say(Plain, "adopting %s", e.Object)
-	}
-	return detail("issued %s", describe(e.Command))
-}
-
-func (s scene) tried(pending *engine.Pending, result events.Result) Line {
-	what := subject(pending.Command)
-	problem := events.Problem{Reason: result.Reason, Message: result.Message}
-	switch {
-	case result.Outcome == events.Delayed:
-		repeated := pending.Delay != nil && pending.Delay.Reason == result.Reason
-		return say(Pending, "%s has to wait", strings.TrimSpace(string(pending.Verb)+" "+what)).because(problem).
-			detailIf(repeated || result.Reason == events.ReasonHandlerBusy)
-	case result.Outcome == events.Failed:
-		return say(Bad, "%s failed", strings.TrimSpace(string(pending.Verb)+" "+what)).because(problem)
-	case result.Outcome == events.Stale:
-		return say(Plain, "%s was overtaken and did nothing", describe(pending.Command))
-	case result.Outcome == events.Returned:
-		return say(Plain, "%s returned", what).with(" ", quote(result.Output))
-	case result.Outcome == events.Orphaned:
-		return say(Plain, "%s is kept: it was orphaned", what)
-	case pending.Verb == events.VerbRelease:
-		return detail("%s released", what)
-	case pending.Verb == events.VerbStop && result.Outcome == events.Configured:
-		return say(Plain, "%s is being stopped", what)
-	case pending.Verb == events.VerbStop:
-		return say(Plain, "%s has started after all, and is left to finish", what)
-	case pending.Verb == events.VerbUnblock && result.Outcome == events.Configured && pending.Pod != nil:
-		return say(Plain, "pod %s was deleted, as it blocked the roll of %s", pending.Pod.Name, what)
-	case pending.Verb == events.VerbStart:
-		return say(Plain, "%s started", what)
-	}
-	return s.changed(pending.Command, result.Outcome)
-}
-
-func (s scene) changed(command events.Command, outcome events.Outcome) Line {
-	entry := s.entry(command.Object)
-	line := say(Plain, "%s %s", subject(command), outcome)
-	switch {
-	case outcome == events.Unchanged:
-		return line.detailIf(true)
-	case outcome == events.Deleting:
-		line = say(Plain, "%s is being deleted", subject(command))
-	case command.Desired != nil && command.Run == 0 && entry.UID != "":
-		line = say(Good, "%s put back", subject(command))
-	}
-	line.Change = NewChange(command.Object, entry.Applied, command.Desired)
-	// A step's Job is told of when it starts and when it finishes.
-	return line.detailIf(entry.Job.Step != "")
-}
-
 func (s scene) entry(ref events.Ref) *engine.Entry {
-	if entry := s.before.Objects.Get(ref); entry != nil {
-		return entry
-	}
-	return &engine.Entry{}
+	return cmp.Or(s.before.Objects.Get(ref), &engine.Entry{})
 }
 
 func (s scene) object(event events.Event) Line {
@@ -171,7 +62,7 @@ func (s scene) object(event events.Event) Line {
 			return s.during(say(Bad, "%s failed", e.Object).with(": ", e.Message), e.Object)
 		}
 		return s.during(say(Plain, "%s completed", e.Object).with(", but its output is unknown: ", e.Message), e.Object)
-	case events.ApplyHeld:
+	case events.ApplyThrottled:
 		if e.Reason == events.ReasonNoProgress {
 			return say(Bad, "%s is no longer applied", e.Object).because(e.Problem)
 		}
@@ -219,7 +110,7 @@ func (s scene) seen(e events.ObjectSeen) Line {
 	return s.during(detail("%s seen", e.Object).with(": ", e.Verdict.Message), e.Object)
 }
 
-// judged is news only when readiness turns, and no step is about to say so.
+// judged tells an object's readiness. It is a detail unless the readiness has changed and no step's line says so too.
 func (s scene) judged(e events.ObjectJudged) Line {
 	was := s.entry(e.Object).Health
 	if e.Ready {
@@ -233,4 +124,29 @@ func (s scene) judged(e events.ObjectJudged) Line {
 		line = say(Bad, "%s has failed", e.Object)
 	}
 	return line.with(": ", e.Message).detailIf(waited || failed || missed || was.Reason == e.Reason)
+}
+
+func (s scene) health(event events.Event) Line {
+	switch e := event.(type) {
+	case events.ResourcesJudged:
+		if e.Reason == "" {
+			return detail("every resource is as declared")
+		}
+		// While a run is active, its own lines say what it has stopped or deleted.
+		return say(Pending, "a resource is not as declared").because(e.Problem).detailIf(s.before.Active() != nil)
+	case events.OutageJudged:
+		switch {
+		case e.Over:
+			return say(Good, "%s is well again", e.Object).detailIf(e.Seconds == 0)
+		case e.ReadySince.IsZero():
+			return detail("%s has lost its readiness", e.Object)
+		}
+		return detail("%s must stay ready for %ds", e.Object, e.Seconds)
+	case events.StatusTried:
+		if message := cmp.Or(e.Refused, e.FieldsRefused, e.Fields); message != "" {
+			return say(Bad, "the status is not written in full: %s", message)
+		}
+		return say(Good, "the status is written in full again")
+	}
+	return Line{}
 }

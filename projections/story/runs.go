@@ -26,7 +26,7 @@ func (s scene) run(event events.Event) Line {
 		if _, told := find(s.record, func(step events.StepFailed) bool { return step.Problem == e.Problem }); !told {
 			line = line.because(e.Problem)
 		}
-		if e.Patient {
+		if e.KeepsTrying {
 			line.Text += "; it goes on if that clears"
 		}
 		return line.with("; next comes ", list(e.Then))
@@ -44,6 +44,8 @@ func (s scene) run(event events.Event) Line {
 			return say(Bad, "queued plan %s will not run: %s", e.Plan, e.Refused)
 		}
 		return detail("plan %s leaves the queue", e.Plan)
+	case events.OverlayLeft:
+		return say(Pending, "what plan %s set on %s stays in place", e.Plan, list(e.Resources)).in(e.Run, "")
 	case events.PlanScheduled:
 		return s.schedule(e)
 	}
@@ -98,6 +100,13 @@ func (s scene) step(event events.Event) Line {
 			return ofStep(e.StepID, Bad, e.Message)
 		}
 		return ofStep(e.StepID, Bad, "failed").because(e.Problem)
+	case events.StepRenamed:
+		if e.Handler != "" {
+			return say(Plain, "step %s takes over the calls of %s that it made as %s", e.To, e.Handler, e.From)
+		}
+		return say(Plain, "step %s keeps what it had done as %s", e.To, e.From)
+	case events.JobRecovered:
+		return say(Plain, "step %s takes up %s, which it started before the history was lost", e.Step, e.Object).in(e.Run, e.Step)
 	case events.BatchStarted:
 		if e.Objects != nil {
 			names := make([]string, len(e.Objects))
@@ -119,7 +128,7 @@ func (s scene) step(event events.Event) Line {
 	return Line{}
 }
 
-// waited is a detail when the step goes on waiting for the same thing, or another line says what for.
+// waited tells what a step waits for. It is a detail if that is the same as before, or another line says it.
 func (s scene) waited(e events.StepWaited) Line {
 	if e.Reason == "" {
 		return ofStep(e.StepID, Plain, "waits for its commands").detailIf(true)

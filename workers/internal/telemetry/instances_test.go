@@ -16,7 +16,7 @@ import (
 func TestWhatNeedsAttentionIsCountedAndHasAnAlert(t *testing.T) {
 	deployed := func(health engine.Health) *engine.State {
 		inputs := &events.Inputs{Hash: "a"}
-		return &engine.State{Instance: events.Instance{Workflow: "db"}, Desired: inputs, Attempted: inputs, Succeeded: inputs, Converged: true, Unwell: &health}
+		return &engine.State{Instance: events.Instance{Workflow: "db"}, Desired: inputs, Attempted: inputs, Succeeded: inputs, Converged: true, StoredHealth: &health}
 	}
 	metrics := telemetry.NewMetrics("test")
 	metrics.Measure(func(context.Context) telemetry.Standing {

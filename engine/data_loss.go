@@ -22,7 +22,8 @@ func loss(entry *Entry, format string, args ...any) Loss {
 	return Loss{entry.Object, entry.Object.String() + " " + fmt.Sprintf(format, args...)}
 }
 
-// lossesOfChange lists what converging on the renderer's inputs would give up, less what the plans' delete steps name.
+// lossesOfChange lists the data that converging on the renderer's inputs would give
+// up. It leaves out what the plans' own delete steps name.
 func (r *renderer) lossesOfChange(policies *deletionPolicies, plans []string) (losses []Loss) {
 	var deletedBy map[string]string
 	for _, entry := range r.state.Objects.where(func(entry *Entry) bool { return entry.Resource != "" && !entry.Deleting }) {
@@ -51,7 +52,7 @@ func (r *renderer) lossOf(entry *Entry, policies *deletionPolicies) Loss {
 	if policy == workflow.DeletionDelete && !hasClaims || r.state.Targets[entry.Object.Target].Deleted {
 		return Loss{}
 	}
-	desired, successor, known := r.outlook(entry)
+	desired, successor, known := r.declaredAs(entry)
 	switch {
 	case desired != nil || !known:
 		return policies.lossInPlace(entry, desired)
@@ -71,9 +72,10 @@ func (r *renderer) lossOf(entry *Entry, policies *deletionPolicies) Loss {
 	return Loss{}
 }
 
-// outlook gives what an object is to be, or nil if it is no longer declared, and another of its
-// kind that has yet to be made. Known is false while its resource cannot be rendered.
-func (r *renderer) outlook(entry *Entry) (desired *events.Desired, successor *item, known bool) {
+// declaredAs looks an object up in what is now declared. Desired is nil if it is no longer there, and successor is then an
+// object of the same kind that has yet to be made, if there is one. Known is false while the object's resource cannot be
+// rendered.
+func (r *renderer) declaredAs(entry *Entry) (desired *events.Desired, successor *item, known bool) {
 	ref := entry.Object
 	known = true
 	for _, resource := range r.revision.Resources {
@@ -94,7 +96,7 @@ func (r *renderer) outlook(entry *Entry) (desired *events.Desired, successor *it
 	return nil, successor, known
 }
 
-// lossInPlace is what applying an object would give up. Desired is nil if only what is already known counts.
+// lossInPlace is the data that applying an object would give up. With a nil desired, only losses that are already known count.
 func (p *deletionPolicies) lossInPlace(entry *Entry, desired *events.Desired) Loss {
 	policy, _ := p.of(entry)
 	switch {
@@ -116,7 +118,7 @@ func (p *deletionPolicies) lossInPlace(entry *Entry, desired *events.Desired) Lo
 	return lossOfReplicas(entry, desired)
 }
 
-// lossOfReplicas foresees what the executor would refuse for [events.ReasonScaleDown], where an edit of the template is the cause.
+// lossOfReplicas predicts that the executor would refuse an edited template with [events.ReasonScaleDown].
 func lossOfReplicas(entry *Entry, desired *events.Desired) Loss {
 	if !isStatefulSet(entry.Object) || entry.Applied == nil || entry.Applied.Base == desired.Base {
 		return Loss{}
@@ -130,15 +132,16 @@ func lossOfReplicas(entry *Entry, desired *events.Desired) Loss {
 	return loss(entry, "%s", events.DescribeScaleDown(*from, *to))
 }
 
-// lost is false while another object of that name is in the way, which may be one that a person has restored.
+// lost reports whether someone else has deleted an object's data. It is false while another
+// object of that name is in the way, since a person may have restored it.
 func (p *deletionPolicies) lost(entry *Entry) bool {
-	if pending := p.state.Pending[entry.Pending]; pending != nil && pending.meetsAnother() {
+	if pending := p.state.Pending[entry.Pending]; pending != nil && pending.meetsOccupant() {
 		return false
 	}
 	return entry.ReportedLost() || entry.Refused.Reason == events.ReasonDataLost || entry.Gone && p.guards(entry)
 }
 
-func (p *Pending) meetsAnother() bool {
+func (p *Pending) meetsOccupant() bool {
 	return p.Adopt != nil || p.Delay != nil && p.Delay.Reason == events.ReasonOwnedByOther
 }
 
@@ -157,7 +160,8 @@ func howLost(entry *Entry) string {
 	return "has lost a generated value"
 }
 
-// replacesClaim foresees a replacement. Of other kinds only the API server knows what is immutable, so the run asks when it is refused.
+// replacesClaim predicts that an apply would replace a claim. For other kinds only the API server
+// knows what is immutable, so the run asks once it has been refused.
 func replacesClaim(entry *Entry, desired *events.Desired) bool {
 	if desired == nil || !desired.Replace || !isClaim(entry.Object) || entry.Applied == nil || sameDesired(entry.Applied, desired) {
 		return false
@@ -183,41 +187,41 @@ func (t *Turn) losesData(r *renderer, started events.RunStarted) bool {
 	return started.Purpose == events.Converge && !started.Continues && len(r.lossesOfChange(t.deletionPolicies(), plans)) > 0
 }
 
-// losses lists what the step may not go on without an approval for.
-func (k task) losses() (losses []Loss) {
-	policies, run := k.deletionPolicies(), k.run
+// losses lists the data that a person must agree to give up before the step goes on.
+func (s stepRunner) losses() (losses []Loss) {
+	policies, run := s.deletionPolicies(), s.run
 	switch {
 	case run.Purpose == events.Rollback: // it must not wait, so it leaves such objects as they are
 	case run.Purpose == events.Repair:
-		losses = k.lossesAtRest()
-	case run.Purpose == events.Converge && k.step.Name == stepPrune:
-		losses = k.r.lossesOfChange(policies, nil)
+		losses = s.lossesAtRest()
+	case run.Purpose == events.Converge && s.step.Name == stepPrune:
+		losses = s.renderer.lossesOfChange(policies, nil)
 	case run.Purpose == events.Converge:
-		losses = k.r.lossesOfChange(policies, append([]string{run.Plan}, run.Then...))
-	case k.definition != nil:
-		for entry := range k.Objects.All() {
-			if slices.Contains(k.definition.Resources, entry.Resource) && !entry.Deleting {
+		losses = s.renderer.lossesOfChange(policies, append([]string{run.Plan}, run.Then...))
+	case s.definition != nil:
+		for entry := range s.Objects.All() {
+			if slices.Contains(s.definition.Resources, entry.Resource) && !entry.Deleting {
 				losses = append(losses, policies.lossInPlace(entry, nil))
 			}
 		}
 	}
-	return k.unconfirmed(slices.DeleteFunc(losses, func(found Loss) bool { return found.Message == "" }))
+	return s.unconfirmed(slices.DeleteFunc(losses, func(found Loss) bool { return found.Message == "" }))
 }
 
-// confirm holds a step back until a person has agreed to each loss. Also is what else an approval would allow, if anything.
-func (k task) confirm(also string) progress {
-	losses := k.losses()
+// confirm makes a step wait until a person has agreed to each loss. If also is not empty, it is a further thing to approve.
+func (s stepRunner) confirm(also string) progress {
+	losses := s.losses()
 	objects, reasons := make([]events.Ref, len(losses)), []string{}
 	for i, found := range losses {
 		objects[i] = found.Object
 	}
-	if len(losses) > 0 && k.run.Phase == Running && !slices.Equal(objects, k.step.Confirming) {
-		k.emit(events.ConfirmationAsked{StepID: k.id, Objects: objects})
+	if len(losses) > 0 && s.run.Phase == Running && !slices.Equal(objects, s.step.Confirming) {
+		s.emit(events.ConfirmationAsked{StepID: s.id, Objects: objects})
 	}
 	if len(losses) > 0 {
-		reasons = append(reasons, DescribeLosses(losses))
+		reasons = append(reasons, describeLosses(losses))
 	}
-	if also != "" && !k.step.Approved {
+	if also != "" && !s.step.Approved {
 		reasons = append(reasons, also)
 	}
 	if len(reasons) == 0 {
@@ -229,8 +233,8 @@ func (k task) confirm(also string) progress {
 // namedLosses keeps a question within one message.
 const namedLosses = 6
 
-// DescribeLosses puts losses in one sentence.
-func DescribeLosses(losses []Loss) string {
+// describeLosses puts losses in one sentence.
+func describeLosses(losses []Loss) string {
 	var messages []string
 	for _, found := range losses[:min(len(losses), namedLosses)] {
 		messages = append(messages, found.Message)
@@ -239,52 +243,4 @@ func DescribeLosses(losses []Loss) string {
 		messages = append(messages, fmt.Sprintf("and so for %d more objects that hold data", more))
 	}
 	return strings.Join(messages, "; ")
-}
-
-// lossesAtRest lists what repair and drift correction would give up.
-func (t *Turn) lossesAtRest() (losses []Loss) {
-	policies := t.deletionPolicies()
-	if t.Converged && !t.Guessed && t.Change() == nil {
-		losses = t.renderer(t.Succeeded, nil).lossesOfChange(policies, nil)
-	}
-	for entry := range t.Objects.All() {
-		listed := slices.ContainsFunc(losses, func(found Loss) bool { return found.Object == entry.Object })
-		if entry.ReportedLost() && !listed {
-			losses = append(losses, policies.lossInPlace(entry, nil))
-		}
-	}
-	return losses
-}
-
-// mayRepair is false while a repair would give up data that nobody has agreed to. An object that is
-// only missing does not hold up the rest, since the executor refuses to make that one again.
-func (t *Turn) mayRepair() bool { return !t.asksAtRest(false) }
-
-// asksAtRest reports whether there is a loss to ask about. A missing object counts, if at all,
-// only once an apply has found that nobody has put it back.
-func (t *Turn) asksAtRest(missingToo bool) bool {
-	policies := t.deletionPolicies()
-	return slices.ContainsFunc(t.unconfirmed(t.lossesAtRest()), func(found Loss) bool {
-		entry := t.Objects.Get(found.Object)
-		return !policies.lost(entry) || missingToo && entry.ReportedLost()
-	})
-}
-
-// planRepair names the run that asks on behalf of repair and drift correction. Its one step is the approval.
-const planRepair = "repair"
-
-// askBeforeRepair reports lost data, and starts a run to ask, since an approval is always of one run.
-func (t *Turn) askBeforeRepair() {
-	for _, entry := range t.Objects.where(func(entry *Entry) bool { return entry.Refused.Reason == events.ReasonDataLost }) {
-		t.report(entry, problem(events.ReasonDataLost, "%s %s; restore it and retry, or approve a new, empty one", entry.Object, howLost(entry)))
-	}
-	rejected := t.lastRun(func(run *Run) bool { return run.Purpose == events.Repair && run.Phase == Failed })
-	if t.Deletion != nil || t.Suspended || t.Found != nil || t.Active() != nil || rejected != nil || !t.asksAtRest(true) {
-		return
-	}
-	t.emit(events.RunStarted{
-		Run: t.LastRun + 1, Plan: planRepair, Purpose: events.Repair, Cause: "a repair would give up data", Inputs: t.current().Hash,
-		Steps: afterApproval(nil),
-	})
-	t.advanceSteps(t.Active())
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
 )
 
@@ -52,15 +53,16 @@ type Run struct {
 	Args   json.RawMessage `json:"args,omitempty"`
 	Then   []string        `json:"then,omitempty"`
 	Steps  []Step          `json:"steps,omitempty"`
-	// Effective means that the run has issued a command.
-	Effective bool `json:"effective,omitempty"`
+	// HasIssued means that the run has issued a command.
+	HasIssued bool `json:"effective,omitempty"`
 
 	FailedStep string         `json:"failedStep,omitempty"`
 	Failure    events.Problem `json:"failure,omitzero"`
-	Patient    bool           `json:"patient,omitempty"`
+	// KeepsTrying means that the failed run resumes by itself if its step completes after all.
+	KeepsTrying bool `json:"patient,omitempty"`
 	// Handled means that onFailure plans followed, so the run can only start over.
 	Handled bool `json:"handled,omitempty"`
-	// OverlaysNoted means that what it left in place when it ended has been recorded.
+	// OverlaysNoted means that its [events.OverlayLeft] has been recorded.
 	OverlaysNoted bool `json:"overlaysNoted,omitempty"`
 }
 
@@ -82,33 +84,34 @@ type Step struct {
 	Approved bool `json:"approved,omitempty"`
 	// Confirming lists the objects whose data an approval would give up.
 	Confirming []events.Ref `json:"confirming,omitempty"`
-	// Work is nil for most steps, and for all that have succeeded.
-	Work *Work `json:"work,omitempty"`
+	// StepWork is nil for most steps, and for all that have succeeded.
+	Work *StepWork `json:"work,omitempty"`
 }
 
-// Work is what a step has under way, if it has items, a Job, a call or batches. It is never changed, only replaced.
-type Work struct {
+// StepWork is what a step has under way, if it has items, a Job, a command that
+// replies, or batches. It is never changed, only replaced.
+type StepWork struct {
 	// Outputs has one element for each item that is done.
 	Items   []json.RawMessage `json:"items,omitempty"`
 	Outputs []json.RawMessage `json:"outputs,omitempty"`
 
 	Job events.Ref `json:"job,omitzero"`
-	// Reply is the final result of the attempt's call, or of a failed undo.
+	// Reply is the final result of the attempt's command, for a command that replies, or that of an undo which failed.
 	Reply *events.Result `json:"reply,omitempty"`
 
 	Batch     []string                  `json:"batch,omitempty"`
 	Batched   []string                  `json:"batched,omitempty"`
 	Tolerated map[string]events.Problem `json:"tolerated,omitempty"`
 
-	ItemBatches ItemBatches `json:"itemBatches,omitzero"`
+	ItemBatches itemBatches `json:"itemBatches,omitzero"`
 }
 
-var noWork Work
+var noWork StepWork
 
-func (s *Step) work() *Work { return cmp.Or(s.Work, &noWork) }
+func (s *Step) work() *StepWork { return cmp.Or(s.Work, &noWork) }
 
 // editWork replaces the step's work with a copy that the caller may change.
-func (s *Step) editWork() *Work {
+func (s *Step) editWork() *StepWork {
 	s.Work = new(*s.work())
 	return s.Work
 }
@@ -122,8 +125,8 @@ func StepName(name string) string { return strings.Trim(name, "()") }
 // Done reports whether later steps may go ahead.
 func (s *Step) Done() bool { return s.Phase == Succeeded || s.Phase == Skipped }
 
-// answersTo takes the engine's own steps without their parentheses too, since that is how they are shown.
-func (s *Step) answersTo(name string) bool { return s.Name == name || s.Name == "("+name+")" }
+// isNamed also matches the engine's own steps without their parentheses, since that is how they are shown.
+func (s *Step) isNamed(name string) bool { return s.Name == name || s.Name == "("+name+")" }
 
 func (s *Step) awaitsApproval() bool {
 	return s.Phase == Running && s.Problem.Reason == events.ReasonApproval && !s.Approved
@@ -189,4 +192,28 @@ func (s *State) lastRun(match func(*Run) bool) *Run {
 		}
 	}
 	return nil
+}
+
+// Exclusions are what the latest change has given up on: the resources of steps that a user skipped, and the targets and
+// items whose failure a batch tolerated. Converging on them after the last step would only fail again.
+type exclusions struct {
+	Resources []string     `json:"resources,omitempty"`
+	Targets   []string     `json:"targets,omitempty"`
+	Objects   []events.Ref `json:"objects,omitempty"`
+}
+
+func (s exclusions) includes(target string) bool { return !slices.Contains(s.Targets, target) }
+
+// covers reports whether a resource is excluded in a target. One that reads an
+// excluded resource is too, since it may never render.
+func (s exclusions) covers(resource *workflow.Resource, target string) bool {
+	excluded := func(id string) bool { return slices.Contains(s.Resources, id) }
+	return excluded(resource.ID) || slices.ContainsFunc(resource.Refers, excluded) || !s.includes(target)
+}
+
+// convergeable lists the resources that converging applies.
+func (s exclusions) convergeable(revision *workflow.Revision) []*workflow.Resource {
+	return slices.DeleteFunc(slices.Clone(revision.Resources), func(resource *workflow.Resource) bool {
+		return resource.Manual || slices.Contains(s.Resources, resource.ID)
+	})
 }

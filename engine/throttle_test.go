@@ -71,7 +71,7 @@ func TestASlowLoopStalls(t *testing.T) {
 		s, set := newSlowCounter(t)
 		for used := 0; used < 100 && projections.StandingOf(s.state).State != projections.Stalled; used++ {
 			set(0, used)
-			if run := s.state.Active(); run != nil && !run.Effective {
+			if run := s.state.Active(); run != nil && !run.HasIssued {
 				s.advance(s.wake.Sub(s.now).String())
 			}
 			s.advance(round)

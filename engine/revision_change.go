@@ -15,12 +15,12 @@ var (
 	policyFields   = []string{"deletion", "drift"}
 )
 
-// revisionChange is the way from some inputs to the same inputs under another revision.
+// revisionChange compares some inputs with the same inputs under another revision.
 type revisionChange struct {
 	state         *State
 	before, after *renderer
-	// reshaped holds the paths of the spec that the new schema fills in or drops.
-	reshaped document.Paths
+	// schemaChanges holds the paths of the spec that the new schema fills in or drops.
+	schemaChanges document.Paths
 }
 
 func newRevisionChange(state *State, revisions Revisions, from, to *events.Inputs) revisionChange {
@@ -33,13 +33,13 @@ func newRevisionChange(state *State, revisions Revisions, from, to *events.Input
 	was, _ := spec.Get(decode(from.Self))
 	is, _ := spec.Get(decode(to.Self))
 	for _, root := range []string{"self", "previous"} {
-		change.reshaped = append(change.reshaped, document.Differences(document.Path{root, "spec"}, was, is)...)
+		change.schemaChanges = append(change.schemaChanges, document.Differences(document.Path{root, "spec"}, was, is)...)
 	}
 	return change
 }
 
-// carried gives what some inputs would have been under the revision of the newest.
-func carried(revisions Revisions, from, newest *events.Inputs) *events.Inputs {
+// underNewRevision gives what some inputs would have been under the revision of the newest.
+func underNewRevision(revisions Revisions, from, newest *events.Inputs) *events.Inputs {
 	earlier, later := revisions(from.Revision), revisions(newest.Revision)
 	inputs := events.Inputs{
 		Revision: newest.Revision, Targets: from.Targets, Holds: from.Holds,
@@ -53,9 +53,9 @@ func carried(revisions Revisions, from, newest *events.Inputs) *events.Inputs {
 	return new(inputs.Hashed())
 }
 
-// Unaffected reports whether inputs differ from the last attempted only by a revision that changes neither
+// unaffected reports whether inputs differ from the last attempted only by a revision that changes neither
 // the instance's objects nor the plans that it would run. The instance then moves to them with no run.
-func Unaffected(state *State, revisions Revisions, inputs *events.Inputs) bool {
+func unaffected(state *State, revisions Revisions, inputs *events.Inputs) bool {
 	attempted := state.Attempted
 	if attempted == nil || attempted.Revision == inputs.Revision || revisions(attempted.Revision) == nil ||
 		state.Guessed && attempted.Hash == state.Succeeded.Hash {
@@ -63,13 +63,13 @@ func Unaffected(state *State, revisions Revisions, inputs *events.Inputs) bool {
 	}
 	earlier, later := revisions(attempted.Revision), revisions(inputs.Revision)
 	if slices.ContainsFunc(later.Plans, func(plan *workflow.Plan) bool { return plan.OnRevision }) ||
-		carried(revisions, attempted, inputs).Hash != carried(revisions, inputs, inputs).Hash {
+		underNewRevision(revisions, attempted, inputs).Hash != underNewRevision(revisions, inputs, inputs).Hash {
 		return false
 	}
 	// A value that only the new revision reads has not changed, so it matches no onChange.
 	moved := *state
 	if state.Succeeded != nil && revisions(state.Succeeded.Revision) != nil {
-		moved.Succeeded = carried(revisions, state.Succeeded, inputs)
+		moved.Succeeded = underNewRevision(revisions, state.Succeeded, inputs)
 	}
 	were, _ := choosePlans(state, earlier, attempted)
 	plans, _ := choosePlans(&moved, later, inputs)
@@ -80,7 +80,7 @@ func Unaffected(state *State, revisions Revisions, inputs *events.Inputs) bool {
 
 func (c revisionChange) altersPlan(name string) bool {
 	later := c.after.revision
-	return !later.SamePlan(c.before.revision, name) || later.ReadsAny(later.Plan(name), c.reshaped)
+	return !later.SamePlan(c.before.revision, name) || later.ReadsAny(later.Plan(name), c.schemaChanges)
 }
 
 // mayMendRun is true if a change that has yet to succeed would apply or judge its objects in another way.
@@ -94,11 +94,12 @@ func (c revisionChange) mayMendRun() bool {
 	}
 	return earlier.User != later.User || slices.ContainsFunc(later.Resources, func(resource *workflow.Resource) bool {
 		return earlier.Resource(resource.ID) != nil &&
-			(slices.ContainsFunc(later.ResourceEdits(earlier, resource.ID), bears) || resource.ReadyWhen.ReadsAny(c.reshaped) || resource.FailWhen.ReadsAny(c.reshaped))
+			(slices.ContainsFunc(later.ResourceEdits(earlier, resource.ID), bears) || resource.ReadyWhen.ReadsAny(c.schemaChanges) || resource.FailWhen.ReadsAny(c.schemaChanges))
 	})
 }
 
-// altersObjects takes a resource that has been edited, and cannot be rendered yet, as altered.
+// altersObjects reports whether the revision changes any object. An edited
+// resource that cannot be rendered yet counts as changed.
 func (c revisionChange) altersObjects(plans []string) bool {
 	for _, resource := range slices.Concat(c.after.revision.Resources, c.before.revision.Resources) {
 		if !c.edited(resource) {
@@ -117,7 +118,7 @@ func (c revisionChange) edited(resource *workflow.Resource) bool {
 	earlier, later := c.before.revision, c.after.revision
 	return earlier.OtherNamespaces != later.OtherNamespaces ||
 		slices.ContainsFunc(later.ResourceEdits(earlier, resource.ID), func(field string) bool { return slices.Contains(renderedFields, field) }) ||
-		resource.Template.ReadsAny(c.reshaped) || resource.When.ReadsAny(c.reshaped) || resource.ForEach.ReadsAny(c.reshaped)
+		resource.Template.ReadsAny(c.schemaChanges) || resource.When.ReadsAny(c.schemaChanges) || resource.ForEach.ReadsAny(c.schemaChanges)
 }
 
 // objectsOf gives the objects of a resource that converging by some plans would leave, if they can be known.
@@ -156,9 +157,9 @@ func sameObject(a, b item) bool {
 	return a.ref == b.ref && sameJSON(x.Manifest, y.Manifest) && reflect.DeepEqual(x.Secrets, y.Secrets) && reflect.DeepEqual(x.Ignore, y.Ignore)
 }
 
-// advanceRevision moves an instance that is [Unaffected] to its newest inputs.
+// advanceRevision moves an instance that is unaffected by a revision to its newest inputs.
 func (t *Turn) advanceRevision() {
-	if !t.Outdated() || t.Awaited.Reason != "" || t.Deletion != nil || t.Suspended || t.Found != nil || !Unaffected(t.State, t.revision, t.Desired) {
+	if !t.Outdated() || t.Awaited.Reason != "" || t.Deletion != nil || t.Suspended || t.Found != nil || !unaffected(t.State, t.revision, t.Desired) {
 		return
 	}
 	change := newRevisionChange(t.State, t.revision, t.Attempted, t.Desired)
@@ -166,7 +167,7 @@ func (t *Turn) advanceRevision() {
 	var advanced events.RevisionAdvanced
 	// After a rollback the objects follow other inputs, and the revision must change nothing for those either.
 	if last := t.Succeeded; last != nil && !t.Guessed && last.Hash != t.Attempted.Hash && last.Revision == t.Attempted.Revision {
-		next := carried(t.revision, last, t.Desired)
+		next := underNewRevision(t.revision, last, t.Desired)
 		if other := newRevisionChange(t.State, t.revision, last, next); !other.altersObjects(nil) {
 			advanced.Succeeded, changes[last.Hash] = next, other
 		}
@@ -185,8 +186,8 @@ func (t *Turn) advanceRevision() {
 	t.checkpointDue = true
 }
 
-// applyPolicies sends an object's last apply again if the revision treats the object in another way, as by
-// retaining it. Unlike a repair, that keeps what a plan has laid over it, and works after a failure too.
+// applyPolicies sends an object's last apply again if the revision changes how the object is treated, as by
+// retaining it. Unlike a repair, this keeps a plan's overlay, and works after a failed run too.
 func (t *Turn) applyPolicies(c revisionChange) {
 	for _, resource := range c.after.revision.Resources {
 		earlier := c.before.revision.Resource(resource.ID)
@@ -209,7 +210,7 @@ func (t *Turn) applyPolicy(was, is item, user string) {
 		return
 	}
 	desired, applied := *is.desired, entry.Applied
-	desired.Manifest, desired.Secrets, desired.Ignore, desired.Borrowed = applied.Manifest, applied.Secrets, applied.Ignore, applied.Borrowed
+	desired.Manifest, desired.Secrets, desired.Ignore, desired.Unignored = applied.Manifest, applied.Secrets, applied.Ignore, applied.Unignored
 	if applied.Base != was.desired.Base { // it was behind its template, and still is
 		desired.Base = applied.Base
 	}

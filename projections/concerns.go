@@ -12,25 +12,25 @@ import (
 // The reasons that only a [Concern] has.
 const (
 	ReasonRunFailed       events.Reason = "RunFailed"
-	ReasonRunBlocked      events.Reason = "RunBlocked"
-	ReasonInvalidSchedule events.Reason = "InvalidSchedule"
+	reasonRunBlocked      events.Reason = "RunBlocked"
+	reasonInvalidSchedule events.Reason = "InvalidSchedule"
 	ReasonStatusFailed    events.Reason = "StatusFailed"
 )
 
 // ConcernReasons lists every reason that a [Concern] can have.
 func ConcernReasons() []events.Reason {
-	return []events.Reason{events.ReasonNotReady, ReasonRunFailed, ReasonRunBlocked, events.ReasonApproval, ReasonInvalidSchedule, ReasonStatusFailed}
+	return []events.Reason{events.ReasonNotReady, ReasonRunFailed, reasonRunBlocked, events.ReasonApproval, reasonInvalidSchedule, ReasonStatusFailed}
 }
 
 // Concern is something that needs a person's attention, and that an instance's state may not show.
 type Concern struct {
 	Reason  events.Reason
 	Message string
-	// Subject tells apart those with one reason, and stays the same while a message changes.
+	// Subject tells apart concerns with the same reason. It stays the same when the message changes.
 	Subject string
 }
 
-// ConcernsOf lists them in the order of [ConcernReasons].
+// ConcernsOf lists an instance's concerns, in the order of [ConcernReasons].
 func ConcernsOf(state *engine.State) []Concern {
 	switch {
 	case state.Ended:
@@ -41,7 +41,7 @@ func ConcernsOf(state *engine.State) []Concern {
 	return slices.Concat(hiddenOutage(state), failedPlans(state), waitingRuns(state), invalidSchedules(state), statusConcerns(state))
 }
 
-// hiddenOutage is one that the standing would pass over, since that tells of a change which waits or has failed.
+// hiddenOutage reports an outage while the standing is about something else: a change that waits or has failed.
 func hiddenOutage(state *engine.State) []Concern {
 	if len(state.Health().Outages) == 0 || !state.Converged || changeStanding(state).State == "" {
 		return nil
@@ -54,11 +54,11 @@ func hiddenOutage(state *engine.State) []Concern {
 	return nil
 }
 
-// failedPlans leaves out a failed change, which is the instance's state.
+// failedPlans reports the plans whose last run failed. A failed change is left out, since the state already shows it.
 func failedPlans(state *engine.State) []Concern {
 	failures := maps.Clone(state.Health().FailingPlans)
 	for _, run := range state.Runs {
-		if run.Phase == engine.Failed && run.Purpose != events.Converge && !run.Failure.Reason.Chosen() {
+		if run.Phase == engine.Failed && run.Purpose != events.Converge && !run.Failure.Reason.ByRequest() {
 			if failures == nil {
 				failures = map[string]string{}
 			}
@@ -87,7 +87,7 @@ func waitingRuns(state *engine.State) []Concern {
 			if message := where + ": " + step.Problem.Message; asks {
 				approvals = append(approvals, Concern{events.ReasonApproval, message, where})
 			} else {
-				blocked = append(blocked, Concern{ReasonRunBlocked, message, where})
+				blocked = append(blocked, Concern{reasonRunBlocked, message, where})
 			}
 		}
 	}
@@ -107,7 +107,7 @@ func invalidSchedules(state *engine.State) []Concern {
 	var concerns []Concern
 	for _, plan := range sortedKeys(state.Schedules) {
 		if message := state.Schedules[plan].Error; message != "" {
-			concerns = append(concerns, Concern{ReasonInvalidSchedule, fmt.Sprintf("plan %s cannot be scheduled: %s", plan, message), plan})
+			concerns = append(concerns, Concern{reasonInvalidSchedule, fmt.Sprintf("plan %s cannot be scheduled: %s", plan, message), plan})
 		}
 	}
 	return concerns

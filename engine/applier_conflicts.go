@@ -15,29 +15,30 @@ import (
 // clashWording covers the ways in which a quota, a webhook or a policy refuses an object because of another.
 var clashWording = regexp.MustCompile(`(?i)exceeded quota|already|in use|conflict|duplicate|overlap|unique`)
 
-// clearTheWay takes the progress of an apply that was refused. It removes an outgoing Service that holds a port or
-// address which the new one asks for. Any other outgoing object only may be the cause, so it is named and left to a person.
-func (o *rollout) clearTheWay(item item, refusal progress) progress {
-	if refusal.standing < waiting || o.step != nil && !o.renderer.run.Converges() || !clashWording.MatchString(refusal.problem.Message) {
+// clearTheWay deals with an apply that was refused because of an object which the change will prune. If
+// that is a Service with a port or address which the new one asks for, it is removed now. Any other
+// object is only a suspect, so it is named and left to a person.
+func (a *applier) clearTheWay(item item, refusal progress) progress {
+	if refusal.status < waiting || a.step != nil && !a.renderer.run.Converges() || !clashWording.MatchString(refusal.problem.Message) {
 		return refusal
 	}
-	outgoing := o.outgoing(item.ref)
+	outgoing := a.outgoing(item.ref)
 	if len(outgoing) == 0 {
 		return refusal
 	}
 	if refusal.problem.Reason == events.ReasonAllocated {
-		wanted, policies := allocations(item.desired), o.deletionPolicies()
+		wanted, policies := allocations(item.desired), a.deletionPolicies()
 		for _, entry := range outgoing {
-			holds := slices.ContainsFunc(allocations(entry.Applied), func(held string) bool { return slices.Contains(wanted, held) })
-			if holds && policies.retained(entry).Reason == "" && !policies.awaitsConfirmation(entry) {
-				return o.removeEntry(entry, o.by).and(busy())
+			clashes := slices.ContainsFunc(allocations(entry.Applied), func(taken string) bool { return slices.Contains(wanted, taken) })
+			if clashes && policies.retained(entry).Reason == "" && !policies.awaitsConfirmation(entry) {
+				return a.removeEntry(entry, a.by).and(busy())
 			}
 		}
 	}
 	// The same resource under its old name is the likeliest.
 	suspect := outgoing[max(0, slices.IndexFunc(outgoing, func(entry *Entry) bool { return entry.Resource == item.resource.ID }))]
 	if suspect.Gone {
-		o.forget(suspect, "") // or drift correction would put it back
+		a.forget(suspect, "") // or drift correction would put it back
 		return refusal
 	}
 	refusal.problem = problem(events.ReasonBlocked, "%s, which this change removes, may be in the way of %s", suspect.Object, refusal.problem.Message)
@@ -45,15 +46,15 @@ func (o *rollout) clearTheWay(item item, refusal progress) progress {
 }
 
 // outgoing lists the objects of the same kind as another that the change will prune, less those that hold data.
-func (o *rollout) outgoing(like events.Ref) []*Entry {
+func (a *applier) outgoing(like events.Ref) []*Entry {
 	var entries []*Entry
-	for entry := range o.Objects.in(like.Target) {
+	for entry := range a.Objects.in(like.Target) {
 		ref := entry.Object
 		if ref.Group != like.Group || ref.Kind != like.Kind || entry.UID == "" || entry.isStepJob() || entry.holdsData() {
 			continue
 		}
-		resource := o.renderer.revision.Resource(entry.Resource)
-		if len(o.declarers(ref)) == 0 && (resource == nil || o.render(resource, ref.Target).progress.done()) {
+		resource := a.renderer.revision.Resource(entry.Resource)
+		if len(a.declarers(ref)) == 0 && (resource == nil || a.render(resource, ref.Target).progress.done()) {
 			entries = append(entries, entry)
 		}
 	}
@@ -79,9 +80,9 @@ func allocations(desired *events.Desired) []string {
 	if desired == nil || json.Unmarshal(desired.Manifest, &service) != nil {
 		return nil
 	}
-	held := slices.Concat(service.Spec.ClusterIPs, []string{service.Spec.ClusterIP, strconv.Itoa(service.Spec.HealthCheckNodePort)})
+	taken := slices.Concat(service.Spec.ClusterIPs, []string{service.Spec.ClusterIP, strconv.Itoa(service.Spec.HealthCheckNodePort)})
 	for _, port := range service.Spec.Ports {
-		held = append(held, strconv.Itoa(port.NodePort))
+		taken = append(taken, strconv.Itoa(port.NodePort))
 	}
-	return slices.DeleteFunc(held, func(value string) bool { return value == "" || value == "0" || value == "None" })
+	return slices.DeleteFunc(taken, func(value string) bool { return value == "" || value == "0" || value == "None" })
 }

@@ -23,8 +23,8 @@ func withinLimit(where string, size int) progress {
 	return progress{}
 }
 
-// measure holds all the resources together to the limit, before any of them is used. It stops at
-// the first that passes it, so that what is far too large costs little more than what just fits.
+// measure checks that all the resources together are within the size limit, before any is used. It stops at the
+// first that passes the limit, so that far too much costs little more than what just fits.
 func (r *renderer) measure() progress {
 	if r.measured {
 		return r.oversized
@@ -34,7 +34,8 @@ func (r *renderer) measure() progress {
 	for _, resource := range r.revision.Resources {
 		first, copies := r.copiesOf(resource)
 		total += r.render(resource, first).size * copies
-		if r.oversized = withinLimit("resources["+resource.ID+"]", total); r.oversized.failed() {
+		r.oversized = withinLimit("resources["+resource.ID+"]", total)
+		if r.oversized.failed() {
 			r.values, r.rendered = nil, nil
 			break
 		}
@@ -48,12 +49,13 @@ type targetCount struct {
 	count int
 }
 
-// copiesOf lets one copy stand for all, so that news of one target does not render the others.
+// copiesOf counts a resource's targets and names the first. Only that copy is measured,
+// so that a change in one target does not render the others.
 func (r *renderer) copiesOf(resource *workflow.Resource) (first string, copies int) {
 	if resource.Targets == nil {
 		return events.Local, 1
 	}
-	counted, known := r.page.copies[resource.ID]
+	counted, known := r.renders.copies[resource.ID]
 	if !known {
 		counted.first = events.Local
 		for _, name := range r.targetNames() {
@@ -65,24 +67,24 @@ func (r *renderer) copiesOf(resource *workflow.Resource) (first string, copies i
 			}
 			counted.count++
 		}
-		put(&r.page.copies, resource.ID, counted)
+		put(&r.renders.copies, resource.ID, counted)
 	}
 	return counted.first, counted.count
 }
 
-// itemsWithinLimit takes what one item of a step renders to stand for each of them.
-func (k task) itemsWithinLimit(size int) progress {
-	return withinLimit("steps["+k.step.Name+"]", size*max(1, len(k.step.work().Items)))
+// itemsWithinLimit checks a step against the size limit, assuming that every item is as large as this one.
+func (s stepRunner) itemsWithinLimit(size int) progress {
+	return withinLimit("steps["+s.step.Name+"]", size*max(1, len(s.step.work().Items)))
 }
 
 // outputsWithinLimit fails an item whose output would take those of its step past the limit.
-func (k task) outputsWithinLimit(result progress) progress {
+func (s stepRunner) outputsWithinLimit(result progress) progress {
 	if !result.done() || result.output == nil {
 		return result
 	}
 	size := len(result.output)
-	for _, output := range k.step.work().Outputs {
+	for _, output := range s.step.work().Outputs {
 		size += len(output)
 	}
-	return result.and(withinLimit("the outputs of steps["+k.step.Name+"]", size))
+	return result.and(withinLimit("the outputs of steps["+s.step.Name+"]", size))
 }

@@ -27,7 +27,7 @@ type Entry struct {
 	// Copied is [events.Result.Copied] of that apply. Rotated means that its sources have changed since.
 	Copied  map[string]string `json:"copied,omitempty"`
 	Rotated bool              `json:"rotated,omitempty"`
-	// Format1 means that a release which stored format 1 made that apply.
+	// Format1 means that the apply was made by a release that stored format 1.
 	Format1 bool `json:"format1,omitempty"`
 	// Stamp is the number of the last command known to have changed the object.
 	Stamp int64 `json:"stamp,omitempty"`
@@ -36,13 +36,14 @@ type Entry struct {
 	Outcome events.Outcome `json:"outcome,omitempty"`
 
 	Pending int64 `json:"pending,omitempty"`
-	// Sight is nil from a command's result until the object is next seen.
+	// Live is nil from a command's result until the object is next seen.
 	Sight *events.Sight `json:"sight,omitempty"`
 
 	Owned  bool `json:"owned,omitempty"`
 	Retain bool `json:"retain,omitempty"`
 	Gone   bool `json:"gone,omitempty"`
-	// Confirm is as in its stamp. OwnsData means that the cluster has shown that data would go with it.
+	// Confirm means that the object holds data although its kind does not say so. OwnsData
+	// means that deleting it would delete other objects that hold data.
 	Confirm  bool `json:"confirm,omitempty"`
 	OwnsData bool `json:"ownsData,omitempty"`
 	// Confirmed means that a person has agreed to give up its data, for the present change.
@@ -64,7 +65,7 @@ type Entry struct {
 	Unblocked []string `json:"unblocked,omitempty"`
 
 	// Rewrites is nil until the object has been applied again.
-	Rewrites *Rewrites `json:"rewrites,omitempty"`
+	Rewrites *rewrites `json:"rewrites,omitempty"`
 
 	Health events.Health `json:"health,omitzero"`
 	Job    Job           `json:"job,omitzero"`
@@ -80,12 +81,12 @@ type Trouble struct {
 type Job struct {
 	// Step is the plan/step that made it, if a step did.
 	Step string `json:"step,omitempty"`
-	// Asked means that a start was issued, so it may have run. Started means that it was carried out.
-	Asked    bool `json:"asked,omitempty"`
-	Started  bool `json:"started,omitempty"`
-	Failed   bool `json:"failed,omitempty"`
-	Released bool `json:"released,omitempty"`
-	Expired  bool `json:"expired,omitempty"`
+	// StartIssued means that the Job may have run. Started means that the start was carried out.
+	StartIssued bool `json:"asked,omitempty"`
+	Started     bool `json:"started,omitempty"`
+	Failed      bool `json:"failed,omitempty"`
+	Released    bool `json:"released,omitempty"`
+	Expired     bool `json:"expired,omitempty"`
 	// Stopped means that a stop has made it end, or will.
 	Stopped bool `json:"stopped,omitempty"`
 

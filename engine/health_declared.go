@@ -9,14 +9,14 @@ import (
 	"github.com/reckon-dev/reckon/events"
 )
 
-// judgeResources records what the readiness of the inventory cannot show: a
-// declared object that is not in it, and one that is ready only because it has been stopped.
+// judgeResources records the problems that no object's readiness shows: a declared object that
+// does not exist, and one that is ready only because it is scaled to 0.
 func (t *Turn) judgeResources() {
 	if !t.Converged || t.Succeeded == nil || t.Deletion != nil || t.Found != nil {
 		return
 	}
 	var unmet events.Problem
-	if justChecked := t.settled && len(t.Spared.Resources)+len(t.Spared.Targets)+len(t.Spared.Objects) == 0; !justChecked {
+	if justChecked := t.justConverged && len(t.Excluded.Resources)+len(t.Excluded.Targets)+len(t.Excluded.Objects) == 0; !justChecked {
 		unmet = t.firstUnmet()
 	}
 	if unmet != t.Health().Unmet {
@@ -25,8 +25,8 @@ func (t *Turn) judgeResources() {
 }
 
 func (t *Turn) firstUnmet() events.Problem {
-	r := t.renderer(t.Succeeded, nil)
-	targets, all := t.stirred()
+	r := t.rendererFor(t.Succeeded, nil)
+	targets, all := t.changedTargets()
 	if all || t.Health().Unmet.Reason != "" {
 		targets = r.targetNames()
 	}
@@ -70,7 +70,7 @@ func (t *Turn) unmetIn(rendering rendering, resource *workflow.Resource, runBoun
 			unmet = t.overridden(entry, item)
 		case runBound && !t.deletedByAPlan(resource):
 		case isJob(item.ref) && t.Incomplete: // it may have run and expired in the part of the history that was lost
-		case t.Spared.covers(resource, events.Local):
+		case t.Excluded.covers(resource, events.Local):
 			unmet = problem(events.ReasonSkipped, "%s does not exist, since a step was skipped", item.ref)
 		case t.Incomplete:
 			unmet = problem(events.ReasonMissingObject, "%s has not been found since part of the history was lost", item.ref)
@@ -91,8 +91,8 @@ func (t *Turn) deletedByAPlan(resource *workflow.Resource) bool {
 	return removed && t.LastRun != t.Converging && len(t.Objects.where(func(entry *Entry) bool { return entry.Resource == resource.ID })) == 0
 }
 
-// overridden objects to a `with` that stops a workload, or whose plan did not get to its end.
-// Any other, such as an annotation that restarts pods, is what its author meant to leave.
+// overridden reports a step's `with` that has left a workload scaled to 0, or whose plan did not
+// finish. Any other, such as an annotation that restarts pods, is meant to stay.
 func (t *Turn) overridden(entry *Entry, item item) events.Problem {
 	var stopped, halfDone bool
 	switch applied := entry.Applied; {

@@ -7,14 +7,15 @@ import (
 	"github.com/reckon-dev/reckon/events"
 )
 
-// A container that crashes in a loop is ready for a moment after each restart. So an object
-// that has lost its readiness must stay ready for twice as long as it last did, within these bounds.
+// A container that crashes in a loop is ready for a moment after each restart. So an object that has lost its readiness
+// must stay ready for twice as long as it last did, within these bounds, before it counts as well.
 const (
-	shortestProbation = 20 * time.Second
-	longestProbation  = 2 * time.Minute
+	shortestMinReady = 20 * time.Second
+	longestMinReady  = 2 * time.Minute
 )
 
-// judgeOutages keeps an instance's standing from following each turn of a crash loop. Steps go by readiness alone.
+// judgeOutages records when objects lose and regain their readiness, so that the status
+// does not flap with a crash loop. Steps go by readiness alone.
 func (t *Turn) judgeOutages() {
 	if t.Deletion != nil {
 		return
@@ -23,21 +24,22 @@ func (t *Turn) judgeOutages() {
 		switch {
 		case before == nil || after == nil || after.Resource == "" || before.Health.Ready == after.Health.Ready:
 		case after.Health.Ready:
-			t.startProbation(after, before.Health.Message)
+			t.recordReadyAgain(after, before.Health.Message)
 		case t.Outage(after) != nil || failedByItself(before, after):
 			t.startOutage(after)
 		}
 	}
 	for _, outage := range t.Health().Outages {
-		onProbation := !outage.Over && !outage.ReadySince.IsZero() && t.stillApplies(outage)
-		if onProbation && t.due(outage.ReadySince.Add(time.Duration(outage.Seconds)*time.Second)) {
+		readyAgain := !outage.Over && !outage.ReadySince.IsZero() && t.stillApplies(outage)
+		if readyAgain && t.due(outage.ReadySince.Add(time.Duration(outage.Seconds)*time.Second)) {
 			outage.Over = true
 			t.emit(events.OutageJudged{Outage: outage})
 		}
 	}
 }
 
-// failedByItself is false of an object that was changed or deleted, or whose controller is carrying out a change.
+// failedByItself reports whether an object lost its readiness although nobody changed or
+// deleted it, and its controller is not carrying out a change.
 func failedByItself(before, after *Entry) bool {
 	if before.Sight == nil || after.Sight == nil || before.Stamp != after.Stamp || isJob(after.Object) {
 		return false
@@ -47,23 +49,23 @@ func failedByItself(before, after *Entry) bool {
 
 func (t *Turn) startOutage(entry *Entry) {
 	outage := events.Outage{Object: entry.Object, Stamp: entry.Stamp, Began: t.Time}
-	var probation time.Duration
+	var minReady time.Duration
 	if runsContainers(entry.Object) {
-		probation = shortestProbation
+		minReady = shortestMinReady
 	}
 	if last := t.lastOutage(entry); last != nil {
-		if lasted := t.Time.Sub(last.ReadySince); lasted < longestProbation {
-			probation = min(max(2*lasted, shortestProbation), longestProbation)
+		if lasted := t.Time.Sub(last.ReadySince); lasted < longestMinReady {
+			minReady = min(max(2*lasted, shortestMinReady), longestMinReady)
 		}
 		if !last.Over {
-			outage.Began, probation = last.Began, max(probation, time.Duration(last.Seconds)*time.Second)
+			outage.Began, minReady = last.Began, max(minReady, time.Duration(last.Seconds)*time.Second)
 		}
 	}
-	outage.Seconds = int(probation / time.Second)
+	outage.Seconds = int(minReady / time.Second)
 	t.emit(events.OutageJudged{Outage: outage})
 }
 
-func (t *Turn) startProbation(entry *Entry, cause string) {
+func (t *Turn) recordReadyAgain(entry *Entry, cause string) {
 	if open := t.Outage(entry); open != nil {
 		outage := *open
 		outage.ReadySince, outage.Message, outage.Over = t.Time, cause, outage.Seconds == 0

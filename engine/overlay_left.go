@@ -9,7 +9,7 @@ import (
 	"github.com/reckon-dev/reckon/events"
 )
 
-// noteOverlays records the resources that a run which was not converging has left with a step's `with` in place.
+// noteOverlays records the resources that a requested, scheduled or onFailure run has left with a step's `with` in place.
 func (t *Turn) noteOverlays() {
 	for _, run := range t.Runs {
 		if run.OverlaysNoted || run.Purpose != events.Operate && run.Purpose != events.Recover || run.Phase != Failed && run.Phase != Succeeded {
@@ -37,7 +37,7 @@ func (t *Turn) overlaidBy(run *Run) []string {
 			resources = append(resources, definition.Resources...)
 		}
 	}
-	// With no known apply, the run's own was lost with the history.
+	// An entry with no known apply lost it with the history, so it may be this run's.
 	isRuns := func(entry *Entry) bool {
 		return entry.Run == run.Number && !t.asTemplateSays(entry, run) || entry.Run < run.Number && entry.Applied == nil
 	}
@@ -49,11 +49,11 @@ func (t *Turn) asTemplateSays(entry *Entry, run *Run) bool {
 	if entry.Applied == nil || entry.InDoubt || entry.Pending != 0 {
 		return false
 	}
-	desired, _, _ := t.renderer(run.Inputs, run).outlook(entry)
+	desired, _, _ := t.rendererFor(run.Inputs, run).declaredAs(entry)
 	return desired != nil && sameJSON(entry.Applied.Manifest, desired.Manifest)
 }
 
-// stoppedAmong picks the resources that are scaled to 0, which an instance must still know once its history is lost.
+// stoppedAmong picks the resources that are scaled to 0. The checkpoint keeps that, in case the history is lost.
 func (t *Turn) stoppedAmong(resources []string) (stopped []string) {
 	for _, id := range resources {
 		if t.hasObject(id, func(entry *Entry) bool { return entry.Applied != nil && scaledToZero(entry.Applied) }) {
@@ -71,9 +71,10 @@ func (s *State) HalfDone() *events.Overlay {
 	return nil
 }
 
-// changeHeld is true while converging would undo or hide what a person has yet to see to. An edit
-// to the instance is that person's word on a failed run. One to the Workflow, or to what it uses, is not.
-func (t *Turn) changeHeld() bool {
+// changeBlocked reports whether a change must wait for a person, because it would hide a lost run or
+// undo what a failed one left in place. Editing the instance counts as that person's answer to a
+// failed run. Editing the Workflow or a used object does not.
+func (t *Turn) changeBlocked() bool {
 	if t.LostRun() != nil {
 		return true
 	}
@@ -81,14 +82,15 @@ func (t *Turn) changeHeld() bool {
 		return false
 	}
 	edited := func(inputs *events.Inputs) map[string]any {
-		self, _ := decode(carried(t.revision, inputs, t.Desired).Self).(map[string]any)
+		self, _ := decode(underNewRevision(t.revision, inputs, t.Desired).Self).(map[string]any)
 		delete(self, "status")
 		return self
 	}
 	return reflect.DeepEqual(edited(t.Attempted), edited(t.Desired))
 }
 
-// undoesHalfDone refuses a scheduled plan, which is no person's word, that would apply or delete what another plan has left half done.
+// undoesHalfDone refuses a scheduled plan that would apply or delete what another
+// plan has left half done. Only a person may ask for that.
 func (t *Turn) undoesHalfDone(queued events.Queued, inputs *events.Inputs) error {
 	plan := t.revision(inputs.Revision).Plan(queued.Plan)
 	if plan == nil || queued.Purpose != events.Operate || queued.Request != "" {
@@ -103,7 +105,8 @@ func (t *Turn) undoesHalfDone(queued events.Queued, inputs *events.Inputs) error
 	return nil
 }
 
-// keepsOverlay is true of a resource that a repair must leave alone. Where the last apply is known, a repair keeps its overlay by itself.
+// keepsOverlay reports whether a repair must skip a resource so as to keep its overlay. If the last
+// apply is known and its run succeeded, there is no need: see [applier.matches].
 func (t *Turn) keepsOverlay(resource *workflow.Resource) bool {
 	return slices.ContainsFunc(t.Overlays, func(overlay events.Overlay) bool {
 		return overlay.Resource == resource.ID &&
@@ -121,17 +124,18 @@ func (f *folder) overlayLeft(e events.OverlayLeft) {
 	}
 }
 
-// liftOverlay is for when a later run takes the resource in hand.
+// liftOverlay forgets a resource's overlay, for when a later run applies, confirms or deletes it.
 func (f *folder) liftOverlay(resource string) {
 	f.Overlays = slices.DeleteFunc(f.Overlays, func(overlay events.Overlay) bool { return overlay.Resource == resource })
 }
 
-// convergingStarted lets go of the failures that stood in a converging run's way, or that a rollback puts right.
+// convergingStarted clears the failures that blocked a converging run. A rollback
+// also leaves the failed change able only to start over.
 func (f *folder) convergingStarted(run *Run) {
 	for i := range f.Overlays {
 		f.Overlays[i].Failed = false
 	}
 	if change := f.Change(); run.Purpose == events.Rollback && change != nil && change.Phase == Failed {
-		change.Handled, change.Patient = true, false
+		change.Handled, change.KeepsTrying = true, false
 	}
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,7 +11,7 @@ import (
 	"github.com/reckon-dev/reckon/events"
 )
 
-// workFound takes from a checkpoint the part of its work that does not depend on the inputs.
+// workFound restores the part of a checkpoint's work that does not depend on the inputs.
 func (f *folder) workFound(found events.Checkpoint) {
 	for _, key := range found.Once {
 		put(&f.Once, key, !slices.Contains(found.Unfinished, key))
@@ -24,7 +25,7 @@ func (f *folder) workFound(found events.Checkpoint) {
 	for _, queued := range f.Queue {
 		f.accepted(queued.Request, &Run{Plan: queued.Plan})
 	}
-	// A Job that a rolled-back history knows must not be taken for one that no step wants, and deleted.
+	// Detach unfinished Jobs from their steps. Otherwise they would be deleted as Jobs that no running step waits for.
 	for _, entry := range f.Objects.jobsWhere(func(entry *Entry) bool { return !entry.Job.Over() }) {
 		f.Objects.edit(entry.Object).Job.Step = ""
 	}
@@ -46,9 +47,9 @@ func (f *folder) accepted(request string, run *Run) {
 	}
 }
 
-// restoreRuns takes up a checkpoint's runs where they were. One whose inputs are no longer known
-// makes way for a new run if it was converging or a teardown, and otherwise fails.
-func (f *folder) restoreRuns(work *events.Work) {
+// restoreRuns takes up a checkpoint's runs where they were. If a run's inputs are no longer known, a
+// converging run or a teardown is dropped so that a new one starts, and any other fails.
+func (f *folder) restoreRuns(work *events.OpenWork) {
 	if work == nil || f.Teardown() != nil {
 		return
 	}
@@ -79,7 +80,7 @@ func (f *folder) restoreRuns(work *events.Work) {
 			f.Attempted = run.Inputs
 		}
 		if run.Converges() || run.Purpose == events.Teardown {
-			f.Converging, f.Converged, f.Spared = work.Converging, work.Converged, restoreSpared(work.Spared)
+			f.Converging, f.Converged, f.Excluded = work.Converging, work.Converged, restoreExclusions(work.Excluded)
 		}
 	}
 }
@@ -113,13 +114,11 @@ func (f *folder) giveJob(run *Run, step *Step, job events.Ref) {
 }
 
 // recovered is true of a step's Job that a run has been given back after a lost history.
-func (e *Entry) recovered() bool { return e.Applied == nil && e.Job.Step != "" && e.Job.Asked }
+func (e *Entry) recovered() bool { return e.Applied == nil && e.Job.Step != "" && e.Job.StartIssued }
 
 // lose leaves a run failed, and able only to start over.
 func (f *folder) lose(run *Run, cut bool) {
-	if run.Inputs == nil {
-		run.Inputs = f.Succeeded
-	}
+	run.Inputs = cmp.Or(run.Inputs, f.Succeeded)
 	if run.Number == 0 { // it was only queued
 		f.LastRun++
 		run.Number = f.LastRun
@@ -131,7 +130,7 @@ func (f *folder) lose(run *Run, cut bool) {
 	if run.Phase != Failed {
 		run.Failure = problem(events.ReasonHistoryLost, "the history was lost before the run had ended, and it cannot go on, since %s", why)
 	}
-	run.Phase, run.Started, run.Ended, run.Steps, run.FailedStep, run.Handled, run.Patient = Failed, f.Time, f.Time, nil, "", true, false
+	run.Phase, run.Started, run.Ended, run.Steps, run.FailedStep, run.Handled, run.KeepsTrying = Failed, f.Time, f.Time, nil, "", true, false
 }
 
 func unknownOutcome(why string) events.Problem {
@@ -139,26 +138,27 @@ func unknownOutcome(why string) events.Problem {
 		"it had started when the history was lost, and %s; retry runs it again, and skip takes it as done", why)
 }
 
-// LostRun returns a run that was not converging and has failed for the loss of the history, or nil.
-// It stalls the instance, and keeps changes waiting, until a person retries, skips or cancels it.
+// LostRun returns a requested, scheduled or onFailure run that failed because the history was lost, or nil. It
+// stalls the instance, and keeps changes waiting, until a person retries, skips or cancels it.
 func (s *State) LostRun() *Run { return s.lastRun((*Run).lost) }
 
 func (r *Run) lost() bool {
 	return r.Phase == Failed && r.Failure.Reason == events.ReasonHistoryLost && (r.Purpose == events.Operate || r.Purpose == events.Recover)
 }
 
-// settleDoubt keeps a once step that a lost run had started from starting again unasked.
-func (k task) settleDoubt() {
-	name, inDoubt := k.OnceInDoubt[k.stepKey(k.id)]
+// settleDoubt deals with a once step that a lost run had started. The step takes over that run's
+// Job or else fails, so that it never runs twice unless a person asks.
+func (s stepRunner) settleDoubt() {
+	name, inDoubt := s.OnceInDoubt[s.stepKey(s.id)]
 	if !inDoubt {
 		return
 	}
-	jobs := k.Objects.jobsWhere(func(entry *Entry) bool { return entry.isStepJob() && entry.Object.Name == name })
-	if len(jobs) == 0 || k.iterates() {
-		k.emit(events.StepFailed{StepID: k.id, Problem: unknownOutcome("nothing shows that it succeeded")})
+	jobs := s.Objects.jobsWhere(func(entry *Entry) bool { return entry.isStepJob() && entry.Object.Name == name })
+	if len(jobs) == 0 || s.iterates() {
+		s.emit(events.StepFailed{StepID: s.id, Problem: unknownOutcome("nothing shows that it succeeded")})
 		return
 	}
-	k.emit(events.JobRecovered{StepID: k.id, Object: jobs[0].Object})
+	s.emit(events.JobRecovered{StepID: s.id, Object: jobs[0].Object})
 }
 
 func (f *folder) jobRecovered(e events.JobRecovered) {
@@ -168,7 +168,8 @@ func (f *folder) jobRecovered(e events.JobRecovered) {
 	}
 }
 
-// doubtAnswered takes a person's word on a once step that failed for its unknown outcome: a skip says that it is done, and a retry that it is not.
+// doubtAnswered records a person's answer about a once step whose outcome was lost. A
+// skip says that it is done, and a retry that it is not.
 func (f *folder) doubtAnswered(id events.StepID, done bool) {
 	key := f.stepKey(id)
 	if _, inDoubt := f.OnceInDoubt[key]; inDoubt && f.step(id).Problem.Reason == events.ReasonHistoryLost {
@@ -177,14 +178,14 @@ func (f *folder) doubtAnswered(id events.StepID, done bool) {
 	}
 }
 
-// dismissLost is what cancelling does to a [State.LostRun].
-func (t *Turn) dismissLost(request events.Request) (reply, error) {
-	run := t.addressed(request, (*Run).lost)
+// dismissLost cancels a [State.LostRun].
+func (t *Turn) dismissLost(request events.Request) (acceptance, error) {
+	run := t.runMeantBy(request, (*Run).lost)
 	if run == nil {
-		return reply{}, nothingTo("cancel", request)
+		return acceptance{}, nothingTo("cancel", request)
 	}
 	t.supersede(run)
-	return reply{fmt.Sprintf("run %d (%s) is cancelled", run.Number, run.Plan), run.Number}, nil
+	return acceptance{fmt.Sprintf("run %d (%s) is cancelled", run.Number, run.Plan), run.Number}, nil
 }
 
 // mayStartOver refuses to start a plan anew if it, or the arguments that it was given, are no longer there.

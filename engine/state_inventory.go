@@ -19,10 +19,10 @@ type Inventory struct {
 	size, jobs int
 }
 
-// leaf is a stretch of entries. It is never empty, and never changed.
+// leaf is a run of neighbouring entries. It is never empty, and never changed.
 type leaf struct{ entries []*Entry }
 
-// maxLeaf balances the two lists that a change copies: its leaf's, and that of the leaves.
+// maxLeaf keeps an edit cheap. An edit copies one leaf and the list of leaves, so neither should be long.
 const maxLeaf = 64
 
 // Len counts the entries.
@@ -47,7 +47,7 @@ func (i Inventory) find(ref events.Ref) (at, index int, found bool) {
 	return at, index, found
 }
 
-// compare settles most of a search by the target alone, which spares copying the references.
+// compare looks at the target first, which decides most comparisons without copying a reference.
 func (e *Entry) compare(ref *events.Ref) int {
 	if order := strings.Compare(e.Object.Target, ref.Target); order != 0 {
 		return order
@@ -116,7 +116,8 @@ func (c *cursor) entry() *Entry {
 }
 
 func (c *cursor) advance() {
-	if c.index++; c.index == len(c.leaves[0].entries) {
+	c.index++
+	if c.index == len(c.leaves[0].entries) {
 		*c = cursor{leaves: c.leaves[1:]}
 	}
 }
@@ -139,7 +140,7 @@ func (i Inventory) from(first events.Ref) iter.Seq[*Entry] {
 	}
 }
 
-// groupFrom gives the first API group with objects in a target, of those that do not sort before a name.
+// groupFrom gives the first API group, at or after a name, that has objects in a target.
 func (i Inventory) groupFrom(target, name string) (group string, found bool) {
 	for entry := range i.from(events.Ref{Target: target, Group: name}) {
 		return entry.Object.Group, true
@@ -158,7 +159,7 @@ func (i Inventory) where(match func(*Entry) bool) []*Entry {
 	return entries
 }
 
-// jobsWhere is where for Jobs, of which most inventories have none.
+// jobsWhere returns the matching Jobs in order. It costs nothing if there are none.
 func (i Inventory) jobsWhere(match func(*Entry) bool) []*Entry {
 	if i.jobs == 0 {
 		return nil
@@ -199,7 +200,8 @@ func (i *Inventory) remove(ref events.Ref) {
 }
 
 func (i *Inventory) count(ref events.Ref, change int) {
-	if i.size += change; isJob(ref) {
+	i.size += change
+	if isJob(ref) {
 		i.jobs += change
 	}
 }

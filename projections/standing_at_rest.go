@@ -8,10 +8,10 @@ import (
 	"github.com/reckon-dev/reckon/events"
 )
 
-// restingStanding is that of an instance whose latest inputs have been carried out.
+// standingAtRest is that of an instance whose latest inputs have been carried out.
 // It goes by the live objects and what is declared, and never by how a run ended.
-func restingStanding(state *engine.State) Standing {
-	result := standing(Ready, reasonConverged, "all resources are ready")
+func standingAtRest(state *engine.State) Standing {
+	result := newStanding(Ready, reasonConverged, "all resources are ready")
 	if len(state.Behind) > 0 {
 		result = behindStanding(state)
 	}
@@ -27,7 +27,7 @@ func restingStanding(state *engine.State) Standing {
 	return result
 }
 
-// worse prefers the first of two that are level.
+// worse returns the worse of two standings, or the first if they are level.
 func worse(a, b Standing) Standing {
 	order := []State{Ready, Reconciling, Degraded, Stalled}
 	if slices.Index(order, b.State) > slices.Index(order, a.State) {
@@ -38,7 +38,7 @@ func worse(a, b Standing) Standing {
 
 func behindStanding(state *engine.State) Standing {
 	names := sortedKeys(state.Behind)
-	result := standing(Reconciling, events.ReasonUnreachable, fmt.Sprintf("target %s has not been brought up to date", names[0]))
+	result := newStanding(Reconciling, events.ReasonUnreachable, fmt.Sprintf("target %s has not been brought up to date", names[0]))
 	if len(names) > 1 {
 		result.Message += fmt.Sprintf(", nor have %d more", len(names)-1)
 	}
@@ -50,12 +50,13 @@ func behindStanding(state *engine.State) Standing {
 
 func objectStanding(state *engine.State, entry *engine.Entry) Standing {
 	if entry.RunsUnattended() {
-		return standing(Reconciling, events.ReasonJobRunning, "waiting for Job "+entry.Object.Name+" of an earlier attempt to stop")
+		return newStanding(Reconciling, events.ReasonJobRunning, "waiting for Job "+entry.Object.Name+" of an earlier attempt to stop")
 	}
-	// An operated object is one that a requested, scheduled or onFailure plan has in hand, or had when it failed.
+	// operated means that a requested, scheduled or onFailure run last applied the object, and has not succeeded.
 	run := state.Run(entry.Run)
 	operated := run != nil && !run.Converges() && run.Phase != engine.Succeeded
-	// The engine says whether what was never made is missed. A Job that such a plan runs is its work, as a step's is.
+	// An object that was never made is left to the engine's Unmet. A Job of such a run is
+	// that run's work, and no part of the instance's health.
 	neverMade := entry.UID == "" && (operated || entry.Pending == 0 && entry.Refused.Reason == "")
 	if entry.Resource == "" || neverMade || operated && entry.IsJob() {
 		return Standing{State: Ready}
@@ -98,25 +99,26 @@ func isChanging(state *engine.State, entry *engine.Entry) bool {
 	return entry.Sight != nil && (entry.Sight.Verdict.Outdated || entry.Sight.Verdict.Reconciling)
 }
 
-// unmetStanding is given how the objects stand, since what is missing may only be waiting for one of them.
+// unmetStanding is that of an instance with a resource that is not as declared. It takes the
+// objects' standing, since what is missing may only be waiting for one of them.
 func unmetStanding(state *engine.State, objects Standing) Standing {
 	unmet, active := state.Health().Unmet, state.Active()
-	underWay := objects.State == Reconciling || active != nil && active.Effective
+	underWay := objects.State == Reconciling || active != nil && active.HasIssued
 	for _, pending := range state.Pending {
 		underWay = underWay || pending.Run == 0 && pending.Verb == events.VerbApply
 	}
 	switch {
 	case needsAPerson(unmet.Reason) || unmet.Reason == events.ReasonInvalid || unmet.Reason == events.ReasonSkipped:
 		return Standing{State: Stalled, Problem: unmet}
-	case unmet.Reason == events.ReasonOverridden && !inHand(state, unmet.Object):
+	case unmet.Reason == events.ReasonOverridden && !appliedByActiveRun(state, unmet.Object):
 	case underWay || state.Incomplete && state.Suspended:
 		return Standing{State: Reconciling, Problem: unmet}
 	}
 	return Standing{State: Degraded, Problem: unmet, Degraded: true}
 }
 
-// inHand is true of an object that the active run has applied.
-func inHand(state *engine.State, object events.Ref) bool {
+// appliedByActiveRun is true of an object that the active run has applied.
+func appliedByActiveRun(state *engine.State, object events.Ref) bool {
 	entry, active := state.Objects.Get(object), state.Active()
 	return entry != nil && active != nil && entry.Run == active.Number
 }

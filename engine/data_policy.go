@@ -12,15 +12,15 @@ import (
 // deletionPolicies says what may be done to each object of an inventory. It lasts until the inventory changes.
 type deletionPolicies struct {
 	state *State
-	// revisions are those whose word counts, the newest first.
+	// revisions are those whose `deletion` fields count, the newest first.
 	revisions []*workflow.Revision
-	// takenAlong holds, for an object, the best protected of those that would go with it. It is made when first needed.
+	// takenAlong maps an object to the most protected of those that would be deleted with it. It is made when first needed.
 	takenAlong map[events.Ref]*Entry
 }
 
 func (t *Turn) deletionPolicies() *deletionPolicies { return newDeletionPolicies(t.State, t.revision) }
 
-// newDeletionPolicies goes by the revisions in play, after any that is newer still.
+// newDeletionPolicies reads the state's revisions. Any given as newer take precedence.
 func newDeletionPolicies(state *State, revisions Revisions, newer ...*workflow.Revision) *deletionPolicies {
 	p := &deletionPolicies{state: state, revisions: newer}
 	for _, inputs := range [...]*events.Inputs{state.Desired, state.Attempted, state.Succeeded} {
@@ -44,8 +44,8 @@ func (p *deletionPolicies) declared(id string, ref events.Ref) workflow.Deletion
 	return ""
 }
 
-// own is an object's policy, whatever would go with it. A revision counts even before a run has applied it, but
-// for Retain on an object with an owner reference, which the garbage collector would take all the same.
+// own is an object's policy, leaving aside what would be deleted with it. A revision counts even before a run has applied it.
+// The exception is Retain on an object that still has an owner reference, since the garbage collector would delete it anyway.
 func (p *deletionPolicies) own(entry *Entry) workflow.Deletion {
 	declared := p.declared(entry.Resource, entry.Object)
 	switch {
@@ -77,7 +77,7 @@ func (p *deletionPolicies) of(entry *Entry) (workflow.Deletion, *Entry) {
 
 var strictness = map[workflow.Deletion]int{workflow.DeletionConfirm: 1, workflow.DeletionRetain: 2}
 
-// protectAround notes an object with all that would take it along, however indirectly.
+// protectAround records a protected object under every object whose deletion would take the entry along, however indirectly.
 func (p *deletionPolicies) protectAround(protected, entry *Entry) {
 	for _, outer := range p.state.takenAlongBy(entry) {
 		if known := p.takenAlong[outer]; known == nil || strictness[p.own(protected)] > strictness[p.own(known)] {
@@ -87,7 +87,7 @@ func (p *deletionPolicies) protectAround(protected, entry *Entry) {
 	}
 }
 
-// guards reports whether an object holds data that is not to be replaced by an empty one unasked.
+// guards reports whether an object holds data that only a person may give up.
 func (p *deletionPolicies) guards(entry *Entry) bool {
 	declared := p.declared(entry.Resource, entry.Object)
 	return !isJob(entry.Object) && (declared == workflow.DeletionConfirm || declared != workflow.DeletionDelete && entry.holdsData())
@@ -120,16 +120,16 @@ func wouldTakeAlong(kept events.Ref) string {
 	return fmt.Sprintf("deleting it would destroy %s, which is kept", kept)
 }
 
-// keptByTeardown says why a teardown keeps an object, if it does. Unasked is as [State.whyDataStays] gives it.
-func (p *deletionPolicies) keptByTeardown(entry *Entry, unasked string) events.Problem {
-	if policy, _ := p.of(entry); policy == workflow.DeletionConfirm && unasked != "" {
-		return events.Problem{Reason: events.ReasonHoldsData, Message: "it holds data, and " + unasked}
+// keptByTeardown says why a teardown keeps an object, if it does. The last argument comes from [State.whyDataStays].
+func (p *deletionPolicies) keptByTeardown(entry *Entry, keepData string) events.Problem {
+	if policy, _ := p.of(entry); policy == workflow.DeletionConfirm && keepData != "" {
+		return events.Problem{Reason: events.ReasonHoldsData, Message: "it holds data, and " + keepData}
 	}
 	return p.retained(entry)
 }
 
-// whyDataStays says why the teardown may not destroy data, or is empty if it may: a person
-// has deleted the instance, and nothing in its delete plan, such as a last backup, was left undone.
+// whyDataStays says why the teardown may not destroy data, or is empty if it may. It may if a person deleted the
+// instance, and no step of the delete plan, such as a last backup, was left undone.
 func (s *State) whyDataStays() string {
 	switch deletion := s.Deletion; {
 	case deletion.Detached:
@@ -156,7 +156,7 @@ func (s *State) Kept(ref events.Ref) bool {
 	return slices.ContainsFunc(s.Removed, func(removal Removal) bool { return removal.Object == ref && removal.Kept != "" })
 }
 
-// protect is what every command on an object passes through. It tells the executor how far it may go with data.
+// protect sets how far the executor may go with data. Every command passes through it.
 func (t *Turn) protect(command *events.Command) {
 	entry := cmp.Or(t.Objects.Get(command.Object), &Entry{Object: command.Object})
 	command.Protection = events.Protection{}
@@ -192,7 +192,8 @@ func (t *Turn) protectApply(command *events.Command, entry *Entry) {
 		unowned.Owned, unowned.Confirm = false, true
 		command.Desired = &unowned
 	}
-	if command.Confirmed = entry.Confirmed; command.Confirmed || isJob(ref) {
+	command.Confirmed = entry.Confirmed
+	if command.Confirmed || isJob(ref) {
 		return
 	}
 	if entry.UID != "" {
@@ -202,7 +203,8 @@ func (t *Turn) protectApply(command *events.Command, entry *Entry) {
 	}
 }
 
-// madeInLostHistory is true of an apply that only repeats what the checkpoint says has succeeded.
+// madeInLostHistory reports whether an apply only repeats one that the checkpoint
+// says has succeeded, so that its object must have existed.
 func (t *Turn) madeInLostHistory(command *events.Command) bool {
 	if !t.Incomplete || t.Converging != 0 || command.Run != 0 || command.Object.Target != events.Local {
 		return false
@@ -210,8 +212,8 @@ func (t *Turn) madeInLostHistory(command *events.Command) bool {
 	return !slices.ContainsFunc(t.Removed, func(removal Removal) bool { return removal.Object == command.Object })
 }
 
-// disown takes the owner reference off objects that have turned out to hold data.
-func (t *Turn) disown() {
+// dropOwnerReferences takes the owner reference off objects that have turned out to hold data.
+func (t *Turn) dropOwnerReferences() {
 	if t.Suspended || t.Deletion != nil {
 		return
 	}
@@ -224,6 +226,6 @@ func (t *Turn) disown() {
 		}
 	}
 	for _, entry := range owned {
-		t.putBack(entry, false)
+		t.reapply(entry, false)
 	}
 }

@@ -1,0 +1,169 @@
+package engine
+
+import (
+	"bytes"
+	"encoding/json"
+	"maps"
+	"slices"
+
+	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/expr"
+	"github.com/reckon-dev/reckon/events"
+)
+
+// Cache keeps what one turn of an incarnation worked out for the next, so that a change to one object does not render all
+// the others again. It changes no decision, whichever turns it has seen. The zero value is empty.
+type Memo struct {
+	// renders has the most recently used last.
+	renders []*renderCache
+	// toCheck holds the entries that need a drift check, as of the inventory that was last scanned.
+	scanned, toCheck Inventory
+}
+
+// maxRenderCaches covers a run and the time outside it, on the old inputs and the new.
+const maxRenderCaches = 4
+
+// Use gives the turn a memo, which no other turn may use at the same time.
+func (t *Turn) Use(cache *Memo) { t.cache = cache }
+
+// needingDriftCheck lists the entries that drift correction has to look at.
+func (m *Memo) needingDriftCheck(objects Inventory) []*Entry {
+	if m == nil {
+		return objects.where((*Entry).needsDriftCheck)
+	}
+	for before, after := range objects.Since(m.scanned) {
+		if after != nil && after.needsDriftCheck() {
+			m.toCheck.put(after)
+		} else if before != nil {
+			m.toCheck.remove(before.Object)
+		}
+	}
+	m.scanned = objects
+	return m.toCheck.Sorted()
+}
+
+// renderCache holds what is rendered from one key.
+type renderCache struct {
+	renderKey
+	// kept means that it is in a [Cache], and so outlasts the turn.
+	kept bool
+
+	self    any
+	targets map[string]events.Target
+	names   []string
+	// before holds each resource's predecessors.
+	before     map[string][]string
+	renderings map[valueKey]*cachedRendering
+	copies     map[string]targetCount
+	appliers   []*applierCache
+}
+
+// renderKey is all that resources read, other than their target and one another.
+type renderKey struct {
+	inputs                 *events.Inputs
+	clusterScoped, missing []string
+
+	// These count only if some resource reads them.
+	readsRun, readsPrevious, readsOutputs bool
+	run                                   runIdentity
+	previous                              *events.Inputs
+	outputs                               map[string]json.RawMessage
+}
+
+type runIdentity struct {
+	number     int
+	plan, args string
+}
+
+func identify(run *Run) runIdentity {
+	if run == nil {
+		return runIdentity{}
+	}
+	return runIdentity{run.Number, run.Plan, string(run.Args)}
+}
+
+func renderKeyOf(r *renderer) renderKey {
+	s := renderKey{
+		inputs: r.inputs, clusterScoped: r.state.ClusterScoped, missing: r.state.MissingKinds,
+		run: identify(r.run), previous: r.state.Succeeded, outputs: maps.Clone(r.state.Outputs),
+	}
+	for _, resource := range r.revision.Resources {
+		for _, template := range [...]*expr.Template{resource.Template, resource.When, resource.ForEach, resource.ReadyWhen, resource.FailWhen} {
+			for _, name := range template.Mentions() {
+				s.readsRun, s.readsPrevious, s.readsOutputs = s.readsRun || name == "run", s.readsPrevious || name == "previous", s.readsOutputs || name == "outputs"
+			}
+		}
+	}
+	return s
+}
+
+func (s *renderKey) fits(r *renderer) bool {
+	return s.inputs == r.inputs && slices.Equal(s.clusterScoped, r.state.ClusterScoped) && slices.Equal(s.missing, r.state.MissingKinds) &&
+		(!s.readsRun || s.run == identify(r.run)) && (!s.readsPrevious || s.previous == r.state.Succeeded) &&
+		(!s.readsOutputs || maps.EqualFunc(s.outputs, r.state.Outputs, sameJSON))
+}
+
+func sameJSON(a, b json.RawMessage) bool { return bytes.Equal(a, b) }
+
+func (m *Memo) renderCacheFor(r *renderer) *renderCache {
+	if m == nil {
+		return &renderCache{}
+	}
+	var found *renderCache
+	if i := slices.IndexFunc(m.renders, func(p *renderCache) bool { return p.fits(r) }); i >= 0 {
+		found = m.renders[i]
+		m.renders = slices.Delete(m.renders, i, i+1)
+	} else {
+		found = &renderCache{renderKey: renderKeyOf(r), kept: true}
+		m.renders = slices.Delete(m.renders, 0, max(0, len(m.renders)+1-maxRenderCaches))
+	}
+	m.renders = append(m.renders, found)
+	return found
+}
+
+// cachedRendering is a rendering, and the live values that it could read.
+type cachedRendering struct {
+	rendering
+	read []json.RawMessage
+}
+
+// renderCached renders a resource, unless it has already been rendered from the same live values.
+func (r *renderer) renderCached(resource *workflow.Resource, target string) rendering {
+	if !r.renders.kept || target == events.Local && slices.ContainsFunc(resource.Refers, r.isRemote) {
+		return r.renderAfresh(resource, target)
+	}
+	key := valueKey{resource.ID, target}
+	read, complete := r.liveReads(resource, target)
+	if known := r.renders.renderings[key]; known != nil && complete && slices.EqualFunc(known.read, read, sameJSON) {
+		return known.rendering
+	}
+	result := r.renderAfresh(resource, target)
+	if complete && result.progress.done() {
+		put(&r.renders.renderings, key, &cachedRendering{result, read})
+	}
+	return result
+}
+
+// liveReads lists the live values that a resource can read. After each resource's values
+// comes a marker: null if it is left out, and otherwise empty.
+func (r *renderer) liveReads(resource *workflow.Resource, target string) (read []json.RawMessage, complete bool) {
+	for _, id := range resource.Refers {
+		other := r.render(r.revision.Resource(id), target)
+		if !other.progress.done() {
+			return nil, false
+		}
+		for _, item := range other.items {
+			entry := r.state.Objects.Get(item.ref)
+			if entry == nil || entry.Sight == nil || entry.Sight.Values == nil {
+				return nil, false
+			}
+			read = append(read, entry.Sight.Values)
+		}
+		var marker json.RawMessage
+		if other.leftOut {
+			marker = json.RawMessage("null")
+		}
+		read = append(read, marker)
+	}
+	return read, true
+}

@@ -1,0 +1,115 @@
+package story
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/reckon-dev/reckon/engine"
+	"github.com/reckon-dev/reckon/events"
+)
+
+func (s scene) command(event events.Event) Line {
+	switch e := event.(type) {
+	case events.CommandIssued:
+		return issued(e).in(e.Run, e.Step)
+	case events.CommandTried:
+		pending := s.pending(e.Number)
+		return s.tried(pending, s.judgedResult(e)).in(pending.Run, pending.Step)
+	case events.HolderSeen:
+		return detail("looked up the owner of the object that is in the way of command #%d", e.Number)
+	case events.HolderJudged:
+		return detail("the object that is in the way of command #%d was judged", e.Number).with(": ", string(e.Reason))
+	case events.CommandDoubted:
+		pending := s.pending(e.Number)
+		return say(Pending, "another worker took over %s, which may already have landed", describe(pending.Command)).in(pending.Run, pending.Step)
+	case events.CommandDropped:
+		pending := s.pending(e.Number)
+		return detail("withdrew %s", describe(pending.Command)).in(pending.Run, pending.Step)
+	}
+	return Line{}
+}
+
+func (s scene) pending(number int64) *engine.Pending {
+	if pending := s.before.Pending[number]; pending != nil {
+		return pending
+	}
+	e, _ := find(s.record, func(e events.CommandIssued) bool { return e.Number == number })
+	e.Number = number
+	return &engine.Pending{Command: e.Command}
+}
+
+func subject(command events.Command) string {
+	switch call := command.Call; {
+	case call != nil && call.Undoing:
+		return "handler " + cmp.Or(call.Undo, call.Handler) + " (undo)"
+	case call != nil:
+		return "handler " + call.Handler
+	case command.Object.Kind == "":
+		return fmt.Sprintf("command #%d", command.Number)
+	}
+	return command.Object.String()
+}
+
+func describe(command events.Command) string {
+	if command.Verb == "" {
+		return subject(command)
+	}
+	return fmt.Sprintf("command #%d (%s %s)", command.Number, command.Verb, subject(command))
+}
+
+func issued(e events.CommandIssued) Line {
+	switch {
+	case e.Corrects:
+		return detail("issued %s to correct drift", describe(e.Command))
+	case e.Adopt != nil:
+		return say(Plain, "adopting %s", e.Object)
+	}
+	return detail("issued %s", describe(e.Command))
+}
+
+func (s scene) tried(pending *engine.Pending, result events.Result) Line {
+	what := subject(pending.Command)
+	problem := events.Problem{Reason: result.Reason, Message: result.Message}
+	switch {
+	case result.Outcome == events.Delayed:
+		repeated := pending.Delay != nil && pending.Delay.Reason == result.Reason
+		return say(Pending, "%s has to wait", strings.TrimSpace(string(pending.Verb)+" "+what)).because(problem).
+			detailIf(repeated || result.Reason == events.ReasonHandlerBusy)
+	case result.Outcome == events.Failed:
+		return say(Bad, "%s failed", strings.TrimSpace(string(pending.Verb)+" "+what)).because(problem)
+	case result.Outcome == events.Stale:
+		return say(Plain, "%s was overtaken and did nothing", describe(pending.Command))
+	case result.Outcome == events.Returned:
+		return say(Plain, "%s returned", what).with(" ", quote(result.Output))
+	case result.Outcome == events.Orphaned:
+		return say(Plain, "%s is kept: it was orphaned", what)
+	case pending.Verb == events.VerbRelease:
+		return detail("%s released", what)
+	case pending.Verb == events.VerbStop && result.Outcome == events.Configured:
+		return say(Plain, "%s is being stopped", what)
+	case pending.Verb == events.VerbStop:
+		return say(Plain, "%s has started after all, and is left to finish", what)
+	case pending.Verb == events.VerbUnblock && result.Outcome == events.Configured && pending.Pod != nil:
+		return say(Plain, "pod %s was deleted, as it blocked the roll of %s", pending.Pod.Name, what)
+	case pending.Verb == events.VerbStart:
+		return say(Plain, "%s started", what)
+	}
+	return s.changed(pending.Command, result.Outcome)
+}
+
+func (s scene) changed(command events.Command, outcome events.Outcome) Line {
+	entry := s.entry(command.Object)
+	line := say(Plain, "%s %s", subject(command), outcome)
+	switch {
+	case outcome == events.Unchanged:
+		return line.detailIf(true)
+	case outcome == events.Deleting:
+		line = say(Plain, "%s is being deleted", subject(command))
+	case command.Desired != nil && command.Run == 0 && entry.UID != "":
+		line = say(Good, "%s put back", subject(command))
+	}
+	line.Change = NewChange(command.Object, entry.Applied, command.Desired)
+	// A step's Job is told of when it starts and when it finishes.
+	return line.detailIf(entry.Job.Step != "")
+}
