@@ -72,7 +72,7 @@ func Lint(documents []document.Document, known workflow.Schemas) *Bundle {
 		if !meantAsWorkflow(doc) {
 			b.objects = append(b.objects, doc)
 		} else {
-			maps.Copy(b.schemas, definedBy(doc))
+			maps.Copy(b.schemas, schemas.FromCRD(workflow.DefinedCRD(doc)))
 		}
 		if doc.Kind == "CustomResourceDefinition" {
 			maps.Copy(b.schemas, schemas.FromCRD(doc.Object))
@@ -83,40 +83,17 @@ func Lint(documents []document.Document, known workflow.Schemas) *Bundle {
 			continue
 		}
 		revision, problems := workflow.Compile(doc, b.schemas)
-		b.Workflows, b.Problems = b.Workflows+1, append(b.Problems, problems...)
+		b.Workflows++
+		b.Problems = append(b.Problems, problems...)
 		if revision != nil {
-			b.Revisions, b.Sources = append(b.Revisions, revision), append(b.Sources, doc)
+			b.Revisions = append(b.Revisions, revision)
+			b.Sources = append(b.Sources, doc)
 		}
 	}
 	for _, object := range b.objects {
 		b.Problems = append(b.Problems, b.lintObject(object)...)
 	}
 	return b
-}
-
-// definedBy gives the schema of the kind that a Workflow defines, even if the rest of it has errors.
-func definedBy(doc document.Document) workflow.Schemas {
-	value, _ := document.Path{"spec", "defines"}.Get(doc.Object)
-	defines, _ := value.(map[string]any)
-	if defines = maps.Clone(defines); defines == nil {
-		return nil
-	}
-	value, _ = document.Path{"status"}.Get(defines)
-	if status, ok := value.(map[string]any); ok {
-		// Only the names matter to the schema, and the expressions need the resources.
-		names := map[string]any{}
-		for name := range status {
-			names[name] = ""
-		}
-		defines["status"] = names
-	}
-	alone := maps.Clone(doc.Object)
-	alone["spec"] = map[string]any{"defines": defines}
-	revision, _ := workflow.Compile(document.Document{Object: alone}, nil)
-	if revision == nil {
-		return nil
-	}
-	return schemas.FromCRD(revision.CRD())
 }
 
 // lintObject passes an instance that suits any of the revisions given for its kind.
@@ -126,14 +103,15 @@ func (b *Bundle) lintObject(object document.Document) document.Problems {
 		return document.Problems{object.Problem(document.Path{"kind"}, "this is a kro definition; convert it with reckon import")}
 	}
 	if !isKro && b.schemas[kindOf(object)] == nil {
-		if problems := b.nearMiss(object); problems != nil {
+		if problems := b.warnMistypedKind(object); problems != nil {
 			return problems
 		}
 	}
 	var problems document.Problems
 	for _, revision := range b.Revisions {
 		if isKind(object, revision.Kind) {
-			if _, problems = revision.Admit(object); problems == nil {
+			_, problems = revision.Admit(object)
+			if problems == nil {
 				break
 			}
 		}
@@ -141,8 +119,8 @@ func (b *Bundle) lintObject(object document.Document) document.Problems {
 	return problems
 }
 
-// nearMiss warns of an object of an unknown kind in a group that a workflow defines: most likely a mistyped instance.
-func (b *Bundle) nearMiss(object document.Document) document.Problems {
+// warnMistypedKind warns of an object of an unknown kind in a group that a workflow defines: most likely a mistyped instance.
+func (b *Bundle) warnMistypedKind(object document.Document) document.Problems {
 	var defined []string
 	for _, revision := range b.Revisions {
 		if !revision.Attached && revision.Kind.Group == kindOf(object).Group {

@@ -4,12 +4,15 @@ import (
 	"maps"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/runtime"
+
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/engine/workflow/expr"
 )
 
-// Carry gives an input, "self" or a use, as this revision would have read it when an earlier one read was.
-// What the earlier one did not read is taken from now. A defined kind's spec is pruned and defaulted anew.
+// Carry converts a recorded input, "self" or a use, from an earlier revision to this one. The fields that the earlier
+// revision read keep the values in was; those that only this one reads are taken from now.
+// The spec of a defined kind is pruned and defaulted again.
 func (r *Revision) Carry(earlier *Revision, id string, was, now any) any {
 	if id != expr.VarSelf && (earlier.Use(id) == nil || earlier.OnlyWaitsOn(id)) {
 		was = now
@@ -33,19 +36,10 @@ func (r *Revision) Carry(earlier *Revision, id string, was, now any) any {
 	object = r.inputPaths(id).Project(object)
 	if id == expr.VarSelf && r.defines != nil {
 		object = maps.Clone(object)
-		object["spec"] = document.Clone(object["spec"])
+		object["spec"] = runtime.DeepCopyJSONValue(object["spec"])
 		r.Conform(object)
 	}
 	return object
-}
-
-// Conform prunes and defaults an instance's spec, in place, as the API server does under this revision's CRD.
-func (r *Revision) Conform(instance map[string]any) {
-	if r.defines != nil {
-		s := r.defines.schema.Properties["spec"]
-		s.Prune(instance["spec"])
-		s.FillDefaults(instance["spec"])
-	}
 }
 
 func (r *Revision) inputPaths(id string) document.Paths {
@@ -55,7 +49,7 @@ func (r *Revision) inputPaths(id string) document.Paths {
 	return r.InputReads(id)
 }
 
-// prefer takes these paths from one value and all else from another. Nil stands for an absent value.
+// prefer takes the paths p from these, and all else from rest. Nil stands for an absent value.
 func prefer(p document.Paths, these, rest any, at document.Path) any {
 	if at != nil && !slices.ContainsFunc(p, at.Overlaps) {
 		return rest

@@ -11,7 +11,7 @@ import (
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
-// Schemas holds the schema of each kind that is known. It is used only for checking. A kind that it lacks earns a
+// Schemas holds the schema of each kind that is known. It is used only for checking. A kind that it lacks gets a
 // warning, unless Schemas is nil.
 type Schemas map[kube.Kind]*schema.Schema
 
@@ -26,24 +26,11 @@ type checker struct {
 
 // Kinds gives the kinds whose schemas Compile could use for this Workflow.
 func Kinds(doc document.Document) []kube.Kind {
-	c := compiler{Report: &document.Report{}}
-	spec := doc.Root().Get("spec")
-	kinds := []kube.Kind{c.kindAt(spec.Get("attachesTo"))}
-	for _, use := range spec.Get("uses").Items() {
-		kinds = append(kinds, c.kindAt(use.Get("ref")))
-	}
-	for _, resource := range spec.Get("resources").Items() {
-		kinds = append(kinds, c.kindAt(resource.Get("template")))
-	}
-	for _, plan := range spec.Get("plans").Items() {
-		if slices.ContainsFunc(plan.Get("steps").Items(), func(step document.Node) bool { return step.Get("job").Present() }) {
-			kinds = append(kinds, jobKind)
-		}
-	}
-	defines := spec.Get("defines")
-	own := kube.Kind{Group: defines.Get("group").Text(), Version: defines.Get("version").Text(), Kind: defines.Get("kind").Text()}
+	revision := compile(doc).revision
+	needs := revision.Needs()
+	kinds := slices.Concat([]Kind{revision.Kind}, needs.Used, needs.Children, needs.RemoteChildren)
 	slices.SortFunc(kinds, func(a, b kube.Kind) int { return strings.Compare(a.String(), b.String()) })
-	return slices.DeleteFunc(slices.Compact(kinds), func(k kube.Kind) bool { return k == kube.Kind{} || k == own })
+	return slices.DeleteFunc(slices.Compact(kinds), func(k kube.Kind) bool { return k == kube.Kind{} || k == revision.Kind && !revision.Attached })
 }
 
 func (c *compiler) check(schemas Schemas) {
@@ -58,7 +45,7 @@ func (c *compiler) check(schemas Schemas) {
 	k.checkEffects()
 	k.checkDuplicates()
 	k.checkSchedules()
-	k.advise()
+	k.warn()
 }
 
 // schemaOf gives nil for a kind that is not known.

@@ -53,7 +53,7 @@ func Load(data []byte) (*Revision, error) {
 	return c.revision, nil
 }
 
-// compiler builds a revision. It goes on past a fault wherever it can, so that one pass finds them all.
+// compiler builds a revision. It goes on past an error wherever it can, so that one pass finds them all.
 type compiler struct {
 	*document.Report
 	revision    *Revision
@@ -80,8 +80,12 @@ type watchedPath struct {
 	path document.Path
 }
 
+func newCompiler() *compiler {
+	return &compiler{Report: &document.Report{}, revision: &Revision{Selector: labels.Everything()}, floats: schema.Fields{}}
+}
+
 func compile(doc document.Document) *compiler {
-	c := &compiler{Report: &document.Report{}, revision: &Revision{Selector: labels.Everything()}, floats: schema.Fields{}}
+	c := newCompiler()
 	if !c.envelope(doc) {
 		return c
 	}

@@ -40,7 +40,7 @@ var (
 	ageColumn      = column{Name: "Age", Type: "date", JSONPath: ".metadata.creationTimestamp"}
 )
 
-// instanceColumns puts a workflow's own columns among the usual ones, which give way to any of the same name.
+// instanceColumns puts a workflow's own columns among the built-in ones, and lets them replace those of the same name.
 func instanceColumns(own []column) []column {
 	usual := func(columns ...column) []column {
 		return slices.DeleteFunc(columns, func(c column) bool {
@@ -89,7 +89,7 @@ func (r *Revision) CRD() map[string]any {
 }
 
 // WorkflowCRD gives the CustomResourceDefinition of Workflow. It describes every field and enforces none, so that
-// a faulty Workflow is stored and its problems can be reported in its status.
+// an invalid Workflow is stored and its problems can be reported in its status.
 func WorkflowCRD() map[string]any {
 	d := definition{
 		kind: kube.Kind{Group: apiGroup, Version: apiVersion, Kind: workflowKind}, plural: "workflows", categories: []string{"reckon"}, clusterScoped: true,
@@ -116,7 +116,7 @@ func TargetCRD() map[string]any {
 	return d.crd()
 }
 
-// lenient keeps a schema's shape and descriptions and drops its demands.
+// lenient keeps a schema's fields and descriptions, and drops its types and constraints.
 func lenient(s *schema.Schema) *schema.Schema {
 	if s == nil {
 		return nil

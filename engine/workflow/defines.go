@@ -12,6 +12,19 @@ import (
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
+// DefinedCRD gives the CRD that a Workflow defines, even if the rest of it has errors, or nil.
+func DefinedCRD(doc document.Document) map[string]any {
+	c := newCompiler()
+	if c.envelope(doc) {
+		definesFormat().Validate(c.Report, c.spec.Get("defines"))
+		c.kind()
+	}
+	if c.ErrorCount() > 0 {
+		return nil
+	}
+	return c.revision.CRD()
+}
+
 // kind compiles defines or attachesTo.
 func (c *compiler) kind() {
 	defines, attaches := c.spec.Get("defines"), c.spec.Get("attachesTo")
@@ -112,7 +125,7 @@ func (c *compiler) columns(list document.Node) []column {
 // statusSchema leaves the workflow's own fields untyped: their types would depend on a cluster's schemas.
 func (c *compiler) statusSchema(n document.Node) *schema.Schema {
 	status := schema.ObjectOf(builtInStatus()).Describe("The observed state.")
-	// Reckon writes it whole, and every request on the instance would pay for a list of each field's owner.
+	// Reckon writes the status whole. Atomic keeps its fields out of managedFields, which every request would carry.
 	status.MapType = "atomic"
 	for _, name := range n.Keys() {
 		if status.Properties[name] != nil {

@@ -16,9 +16,9 @@ import (
 // name reads text that must pass one of Kubernetes' tests for names.
 func (c *compiler) name(n document.Node, test func(string) []string) string {
 	text, ok := n.Value.(string)
-	if faults := test(text); ok && len(faults) > 0 {
-		fault, _, _ := strings.Cut(faults[0], " (e.g.")
-		c.Errorf(n, "%q is not valid: %s", text, fault)
+	if reasons := test(text); ok && len(reasons) > 0 {
+		reason, _, _ := strings.Cut(reasons[0], " (e.g.")
+		c.Errorf(n, "%q is not valid: %s", text, reason)
 	}
 	return text
 }
@@ -47,7 +47,7 @@ func (c *compiler) selector(n document.Node) labels.Selector {
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object, &parsed); err != nil {
 		c.Errorf(n, "%v", err)
 	}
-	// The library would report whichever faulty label it met first.
+	// The library goes through a map, so which bad label it reported would vary.
 	for _, key := range document.SortedKeys(parsed.MatchLabels) {
 		if _, err := labels.NewRequirement(key, "=", []string{parsed.MatchLabels[key]}); err != nil {
 			c.Errorf(n.Get("matchLabels").Get(key), "is not a valid label; this selector cannot hold expressions")

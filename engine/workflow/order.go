@@ -7,8 +7,8 @@ import (
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 )
 
-// inOrder puts each item after those it depends on, keeping the given order otherwise, and reports each cycle
-// at the place where one of its members is declared. Dependencies that are not among the items are ignored.
+// inOrder is a stable topological sort. It reports each cycle at the declaration of one of its members, and ignores
+// dependencies that are not among the items.
 func inOrder[T any](r *document.Report, items []T, declared map[string]document.Node, describe func(T) (name string, after []string)) []T {
 	index := map[string]int{}
 	for i, item := range items {

@@ -20,8 +20,8 @@ const (
 
 // NextTick gives, in UTC, the first time after the given one that a cron schedule names. An empty zone is UTC.
 //
-// A schedule that names its hours goes by the clock on the wall: a time that the clock repeats
-// counts the first time, and one that it skips counts as it jumps. Any other goes by time that has passed.
+// A schedule that names its hours follows the wall clock: a time that occurs twice counts the first time, and one
+// that is skipped counts at the jump. Any other schedule follows elapsed time.
 func NextTick(schedule, timeZone string, after time.Time) (time.Time, error) {
 	zone, err := loadZone(timeZone)
 	if err != nil {
@@ -37,7 +37,7 @@ func NextTick(schedule, timeZone string, after time.Time) (time.Time, error) {
 	}
 	var next time.Time
 	if calendar, ok := parsed.(*cron.SpecSchedule); ok && calendar.Hour&everyHour != everyHour {
-		next = nextOnTheClock(calendar, zone, after)
+		next = nextByWallClock(calendar, zone, after)
 	} else {
 		next = parsed.Next(after.In(zone)) // a parsed schedule takes the zone of the time that it is given
 	}
@@ -95,8 +95,8 @@ func dayNumber(text string) int {
 	return slices.Index([]string{"sun", "mon", "tue", "wed", "thu", "fri", "sat"}, strings.ToLower(text))
 }
 
-// nextOnTheClock searches readings of the clock, which are held as times in UTC so that none is skipped or repeated.
-func nextOnTheClock(calendar *cron.SpecSchedule, zone *time.Location, after time.Time) time.Time {
+// nextByWallClock searches wall-clock readings. It holds them as times in UTC, where none is skipped or repeated.
+func nextByWallClock(calendar *cron.SpecSchedule, zone *time.Location, after time.Time) time.Time {
 	for reading := calendar.Next(after.UTC().Add(offsetAt(after, zone))); !reading.IsZero(); reading = calendar.Next(reading) {
 		if next := whenReached(reading, zone); next.After(after) {
 			return next
@@ -110,7 +110,8 @@ func whenReached(reading time.Time, zone *time.Location) time.Time {
 	var moment time.Time
 	for _, nearby := range []time.Duration{-24 * time.Hour, 24 * time.Hour} {
 		offset := offsetAt(reading.Add(nearby), zone)
-		if moment = reading.Add(-offset); offsetAt(moment, zone) == offset {
+		moment = reading.Add(-offset)
+		if offsetAt(moment, zone) == offset {
 			return moment
 		}
 	}
@@ -123,7 +124,7 @@ func offsetAt(moment time.Time, zone *time.Location) time.Duration {
 	return time.Duration(seconds) * time.Second
 }
 
-// checkSchedules is no part of compiling, since a revision that was stored with a schedule which is now refused must still load.
+// checkSchedules is not part of compiling, so that a stored revision whose schedule is now refused still loads.
 func (k *checker) checkSchedules() {
 	for _, plan := range k.spec.Get("plans").Items() {
 		schedule := plan.Get("schedule")

@@ -42,8 +42,8 @@ func (c *conversion) warn(n *yaml.Node, format string, args ...any) {
 	c.problems[len(c.problems)-1].Warning = true
 }
 
-// only refuses the fields of an object that nothing here converts.
-func (c *conversion) only(object *yaml.Node, where string, known ...string) {
+// refuseUnknownFields refuses the fields of an object that nothing here converts.
+func (c *conversion) refuseUnknownFields(object *yaml.Node, where string, known ...string) {
 	if object == nil {
 		return
 	}
@@ -59,13 +59,13 @@ func (c *conversion) only(object *yaml.Node, where string, known ...string) {
 }
 
 func (c *conversion) renamer() *renamer {
-	return &renamer{conversion: c, names: maps.Clone(c.renamed), met: map[string]bool{}}
+	return &renamer{conversion: c, names: maps.Clone(c.renamed), seen: map[string]bool{}}
 }
 
 func (c *conversion) workflow() *yaml.Node {
 	from := get(c.definition, "spec")
-	c.only(c.definition, "ResourceGraphDefinition", "apiVersion", "kind", "metadata", "spec", "status")
-	c.only(from, "spec", "schema", "resources")
+	c.refuseUnknownFields(c.definition, "ResourceGraphDefinition", "apiVersion", "kind", "metadata", "spec", "status")
+	c.refuseUnknownFields(from, "spec", "schema", "resources")
 	if get(from, "schema") == nil {
 		c.refuse(c.definition, "spec.schema is required")
 		return nil
@@ -92,8 +92,8 @@ func (c *conversion) workflow() *yaml.Node {
 // metadata leaves behind what the cluster or kubectl wrote about the old object.
 func (c *conversion) metadata(from *yaml.Node) *yaml.Node {
 	out, annotations := newObject(), cmp.Or(get(from, "annotations"), newObject())
-	carry(out, "name", from, "name")
-	carry(out, "labels", from, "labels")
+	copyField(out, "name", from, "name")
+	copyField(out, "labels", from, "labels")
 	if i := keyIndex(annotations, "kubectl.kubernetes.io/last-applied-configuration"); i >= 0 {
 		annotations.Content = slices.Delete(annotations.Content, i, i+2)
 	}
@@ -127,22 +127,22 @@ func (c *conversion) rename(resources []*yaml.Node) {
 func group(schema *yaml.Node) string { return cmp.Or(text(get(schema, "group")), "kro.run") }
 
 func (c *conversion) defines(schema *yaml.Node) *yaml.Node {
-	c.only(schema, "spec.schema", "group", "apiVersion", "kind", "scope", "shortNames", "categories", "metadata", "types", "spec", "status", "additionalPrinterColumns")
+	c.refuseUnknownFields(schema, "spec.schema", "group", "apiVersion", "kind", "scope", "shortNames", "categories", "metadata", "types", "spec", "status", "additionalPrinterColumns")
 	out := newObject()
 	set(out, "group", newText(group(schema)))
-	carry(out, "version", schema, "apiVersion")
-	carry(out, "kind", schema, "kind")
+	copyField(out, "version", schema, "apiVersion")
+	copyField(out, "kind", schema, "kind")
 	// The plural names the CRD, so it must be the very one that kro made, with the same library.
 	set(out, "plural", newText(flect.Pluralize(strings.ToLower(text(get(schema, "kind"))))))
 	for _, key := range []string{"scope", "shortNames", "categories", "metadata", "types", "spec", "status"} {
-		carry(out, key, schema, key)
+		copyField(out, key, schema, key)
 	}
 	if conditions := get(schema, "status", "conditions"); conditions != nil {
 		c.refuse(conditions, "status.conditions cannot be converted, because Reckon writes the conditions; use readyWhen, or give the field another name")
 	} else {
 		c.renamer().tree(get(schema, "status"))
 	}
-	carry(out, "printerColumns", schema, "additionalPrinterColumns")
+	copyField(out, "printerColumns", schema, "additionalPrinterColumns")
 	for _, column := range items(get(out, "printerColumns")) {
 		if path := get(column, "jsonPath"); text(path) == ".status.state" && get(schema, "status", "state") == nil {
 			c.warn(path, "Reckon does not write status.state, so this column will be empty; the Ready and Plan columns take its place")

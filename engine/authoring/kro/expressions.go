@@ -21,11 +21,11 @@ var parser = sync.OnceValues(func() (*cel.Env, error) {
 	return cel.NewEnv(cel.OptionalTypes(), ext.Bindings(), ext.Lists(), ext.TwoVarComprehensions())
 })
 
-// renamer rewrites the variables in kro's expressions, and notes which it met.
+// renamer rewrites the variables in kro's expressions, and notes which it saw.
 type renamer struct {
 	*conversion
 	names map[string]string
-	met   map[string]bool
+	seen  map[string]bool
 }
 
 // tree converts every string under n in place.
@@ -47,27 +47,27 @@ func (r *renamer) tree(n *yaml.Node) *yaml.Node {
 	return n
 }
 
-// gap keeps a dollar sign apart from the expression after it, because kro has no $${ escape.
-const gap = "\x00"
+// dollarSeparator keeps a dollar sign apart from the expression after it, because kro has no $${ escape.
+const dollarSeparator = "\x00"
 
 func (r *renamer) text(n *yaml.Node) string {
-	segments, err := expr.Split(strings.ReplaceAll(n.Value, "$${", "$"+gap+"${"))
+	segments, err := expr.Split(strings.ReplaceAll(n.Value, "$${", "$"+dollarSeparator+"${"))
 	if err != nil {
 		r.refuse(n, "%v", err)
 	}
 	var out strings.Builder
 	for _, segment := range segments {
 		if segment.IsExpression {
-			out.WriteString("${" + r.expression(n, strings.ReplaceAll(segment.Text, "$"+gap, "$")) + "}")
+			out.WriteString("${" + r.expression(n, strings.ReplaceAll(segment.Text, "$"+dollarSeparator, "$")) + "}")
 		} else {
-			out.WriteString(strings.ReplaceAll(segment.Text, "$"+gap, "${'$'}"))
+			out.WriteString(strings.ReplaceAll(segment.Text, "$"+dollarSeparator, "${'$'}"))
 		}
 	}
 	return out.String()
 }
 
-// whole converts a string that must be one expression, and gives its source.
-func (r *renamer) whole(n *yaml.Node) string {
+// singleExpression converts a string that must be one expression, and gives its source.
+func (r *renamer) singleExpression(n *yaml.Node) string {
 	segments, err := expr.Split(strings.TrimSpace(n.Value))
 	if err != nil || len(segments) != 1 || !segments[0].IsExpression {
 		r.refuse(n, "must be one expression in ${}")
@@ -83,7 +83,7 @@ func (r *renamer) conditions(list *yaml.Node) []string {
 	}
 	var sources []string
 	for _, item := range items(list) {
-		sources = append(sources, r.whole(item))
+		sources = append(sources, r.singleExpression(item))
 	}
 	return sources
 }
@@ -97,8 +97,8 @@ func operand(source string) string {
 	return "(" + source + ")"
 }
 
-// all joins conditions into one, or gives nil if there are none.
-func all(conditions []string) *yaml.Node {
+// conjunction joins conditions into one, or gives nil if there are none.
+func conjunction(conditions []string) *yaml.Node {
 	if len(conditions) == 0 {
 		return nil
 	}
@@ -128,7 +128,7 @@ func (r *renamer) expression(n *yaml.Node, source string) string {
 		if name == "runtime" {
 			r.refuse(n, "runtime.newCondition and runtime.condition cannot be converted; use readyWhen, or read status.conditions with filter")
 		}
-		r.met[name] = true
+		r.seen[name] = true
 		to, renamed := r.names[name]
 		if !renamed {
 			return
@@ -188,7 +188,8 @@ func (r *renamer) forEach(dimensions *yaml.Node) *yaml.Node {
 			continue
 		}
 		name := dimension.Content[0].Value
-		names, lists = append(names, name), append(lists, r.whole(dimension.Content[1]))
+		names = append(names, name)
+		lists = append(lists, r.singleExpression(dimension.Content[1]))
 		entries = append(entries, fmt.Sprintf("'%s': %s", name, loopVariable(name)))
 	}
 	switch len(names) {
@@ -200,7 +201,8 @@ func (r *renamer) forEach(dimensions *yaml.Node) *yaml.Node {
 	}
 	source := "{" + strings.Join(entries, ", ") + "}"
 	for i, name := range slices.Backward(names) {
-		if source = fmt.Sprintf("%s.map(%s, %s)", operand(lists[i]), loopVariable(name), source); i < len(names)-1 {
+		source = fmt.Sprintf("%s.map(%s, %s)", operand(lists[i]), loopVariable(name), source)
+		if i < len(names)-1 {
 			source += ".flatten()"
 		}
 		r.names[name] = "item." + name

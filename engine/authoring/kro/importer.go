@@ -39,10 +39,12 @@ func Import(files []authoring.File, options Options) ([]byte, document.Problems)
 		data := c.run()
 		problems = append(problems, c.problems...)
 		if c.problems.Errors() == nil {
-			converted, stream = append(converted, authoring.File{Name: c.file, Data: data}), append(stream, data)
+			converted = append(converted, authoring.File{Name: c.file, Data: data})
+			stream = append(stream, data)
 		}
 	}
-	if problems = append(problems, check(converted, options.Schemas)...); problems.Errors() != nil {
+	problems = append(problems, check(converted, options.Schemas)...)
+	if problems.Errors() != nil {
 		return nil, problems
 	}
 	return bytes.Join(stream, []byte("---\n")), problems
@@ -98,7 +100,7 @@ func decode(data []byte) ([]*yaml.Node, error) {
 		} else if err != nil {
 			return nil, err
 		}
-		object := plain(doc.Content[0])
+		object := resolveAliases(doc.Content[0])
 		if text(get(object, "kind")) == "List" {
 			objects = append(objects, items(get(object, "items"))...)
 			continue

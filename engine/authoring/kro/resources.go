@@ -30,13 +30,16 @@ func (c *conversion) resources(list *yaml.Node) (uses, resources *yaml.Node) {
 	uses, resources = newList(), newList()
 	for _, e := range entries {
 		when := conditionsOf(e, entries, map[*entry]bool{})
-		if !e.isUse {
-			set(e.out, "when", all(when))
+		if e.isUse {
+			uses.Content = append(uses.Content, e.out)
+		} else {
+			set(e.out, "when", conjunction(when))
 			resources.Content = append(resources.Content, e.out)
-		} else if uses.Content = append(uses.Content, e.out); len(when) > 0 {
+		}
+		if e.isUse && len(when) > 0 {
 			set(e.rest, "optional", newTrue())
 			if ready := get(e.rest, "readyWhen"); ready != nil {
-				ready.SetString("${!" + operand(inner(all(when))) + " || " + operand(inner(ready)) + "}")
+				ready.SetString("${!" + operand(sourceOf(conjunction(when))) + " || " + operand(sourceOf(ready)) + "}")
 			}
 		}
 		e.out.Content = append(e.out.Content, e.rest.Content...)
@@ -44,7 +47,7 @@ func (c *conversion) resources(list *yaml.Node) (uses, resources *yaml.Node) {
 	return uses, resources
 }
 
-func inner(expression *yaml.Node) string {
+func sourceOf(expression *yaml.Node) string {
 	return expression.Value[len("${") : len(expression.Value)-len("}")]
 }
 
@@ -68,16 +71,16 @@ func conditionsOf(e *entry, entries []*entry, seen map[*entry]bool) []string {
 
 func (c *conversion) entry(from *yaml.Node) *entry {
 	r := c.renamer()
-	e := &entry{id: text(get(from, "id")), out: newObject(), rest: newObject(), reads: r.met}
+	e := &entry{id: text(get(from, "id")), out: newObject(), rest: newObject(), reads: r.seen}
 	where := "resources[" + e.id + "]"
-	c.only(from, where, "id", "template", "externalRef", "readyWhen", "includeWhen", "forEach")
+	c.refuseUnknownFields(from, where, "id", "template", "externalRef", "readyWhen", "includeWhen", "forEach")
 	e.out.HeadComment = from.HeadComment
-	carry(e.out, "id", from, "id")
+	copyField(e.out, "id", from, "id")
 	if id := get(e.out, "id"); id != nil {
 		id.Value = cmp.Or(c.renamed[e.id], e.id)
 	}
 	e.when = r.conditions(get(from, "includeWhen"))
-	readyWhen := all(c.renamer().conditions(get(from, "readyWhen")))
+	readyWhen := conjunction(c.renamer().conditions(get(from, "readyWhen")))
 
 	template, reference := get(from, "template"), get(from, "externalRef")
 	switch {
@@ -103,7 +106,7 @@ func (c *conversion) entry(from *yaml.Node) *entry {
 			set(e.rest, "adopt", newText("Unowned"))
 		}
 		c.noteScope(r.tree(template))
-		carry(e.rest, "template", from, "template")
+		copyField(e.rest, "template", from, "template")
 	}
 	return e
 }
@@ -129,14 +132,14 @@ func (c *conversion) noteScope(template *yaml.Node) {
 }
 
 func (c *conversion) reference(r *renamer, from *yaml.Node, where string) *yaml.Node {
-	c.only(from, where, "apiVersion", "kind", "metadata")
+	c.refuseUnknownFields(from, where, "apiVersion", "kind", "metadata")
 	metadata := r.tree(get(from, "metadata"))
-	c.only(metadata, where+".metadata", "name", "namespace", "selector")
+	c.refuseUnknownFields(metadata, where+".metadata", "name", "namespace", "selector")
 	out := newObject()
-	carry(out, "apiVersion", from, "apiVersion")
-	carry(out, "kind", from, "kind")
+	copyField(out, "apiVersion", from, "apiVersion")
+	copyField(out, "kind", from, "kind")
 	for _, key := range []string{"name", "selector", "namespace"} {
-		carry(out, key, metadata, key)
+		copyField(out, key, metadata, key)
 	}
 	clusterScoped, _ := c.scopeOf(from)
 	c.otherNamespaces = c.otherNamespaces || clusterScoped || leavesNamespace(get(out, "namespace"))

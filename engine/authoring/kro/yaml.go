@@ -7,22 +7,22 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// plain copies a node with its aliases and merges resolved, since one anchor may need converting in two ways.
+// resolveAliases copies a node with its aliases and merges resolved, since one anchor may need converting in two ways.
 // document.Parse has already refused a file that would grow too much.
-func plain(n *yaml.Node) *yaml.Node {
+func resolveAliases(n *yaml.Node) *yaml.Node {
 	if n.Kind == yaml.AliasNode {
-		return plain(n.Alias)
+		return resolveAliases(n.Alias)
 	}
 	out := *n
 	out.Anchor, out.Content = "", nil
 	if n.Kind != yaml.MappingNode {
 		for _, child := range n.Content {
-			out.Content = append(out.Content, plain(child))
+			out.Content = append(out.Content, resolveAliases(child))
 		}
 		return &out
 	}
 	for pair := range slices.Chunk(n.Content, 2) {
-		key, value := plain(pair[0]), plain(pair[1])
+		key, value := resolveAliases(pair[0]), resolveAliases(pair[1])
 		if key.ShortTag() != "!!merge" {
 			put(&out, key, value)
 			continue
@@ -105,8 +105,8 @@ func set(object *yaml.Node, key string, value *yaml.Node) {
 	}
 }
 
-// carry moves a field, under a new name if need be, with the comments on its key.
-func carry(to *yaml.Node, name string, from *yaml.Node, key string) {
+// copyField copies a field, under a new name if need be, with the comments on its key.
+func copyField(to *yaml.Node, name string, from *yaml.Node, key string) {
 	if value := get(from, key); value != nil {
 		renamed := *from.Content[keyIndex(from, key)]
 		renamed.Value = name

@@ -17,8 +17,8 @@ import (
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
-// AggregationLabel adds a ClusterRole's rules to Reckon's own.
-const AggregationLabel = "reckon.dev/aggregate-to-reckon"
+// aggregationLabel adds a ClusterRole's rules to Reckon's own.
+const aggregationLabel = "reckon.dev/aggregate-to-reckon"
 
 const (
 	watching = "get list watch"
@@ -42,19 +42,21 @@ func (p Plurals) of(kind kube.Kind) string {
 	return cmp.Or(p[schema.GroupKind{Group: kind.Group, Kind: kind.Kind}], guess.Resource)
 }
 
-type target struct{ group, resource, name string }
+type ruleKey struct{ group, resource, name string }
 
 type grants struct {
 	plurals Plurals
-	verbs   map[target][]string
+	verbs   map[ruleKey][]string
 }
 
 func (g grants) allow(kind kube.Kind, subresource, verbs string) {
-	at := target{group: kind.Group, resource: g.plurals.of(kind) + subresource}
+	at := ruleKey{group: kind.Group, resource: g.plurals.of(kind) + subresource}
 	g.verbs[at] = append(g.verbs[at], strings.Fields(verbs)...)
 }
 
 var (
+	event        = kube.Kind{Version: "v1", Kind: "Event"}
+	secret       = kube.Kind{Version: "v1", Kind: "Secret"}
 	pod          = kube.Kind{Version: "v1", Kind: "Pod"}
 	claim        = kube.Kind{Version: "v1", Kind: "PersistentVolumeClaim"}
 	configMap    = kube.Kind{Version: "v1", Kind: "ConfigMap"}
@@ -64,11 +66,11 @@ var (
 // Roles returns the ClusterRole that Reckon needs for a workflow, which joins its
 // own by aggregation. If the workflow impersonates a service account, a second follows for that account.
 func Roles(revision *workflow.Revision, plurals Plurals) []rbacv1.ClusterRole {
-	own := grants{plurals, map[target][]string{}}
+	own := grants{plurals, map[ruleKey][]string{}}
 	actor := own
 	if revision.User != "" {
-		actor = grants{plurals, map[target][]string{}}
-		own.verbs[target{resource: "serviceaccounts", name: revision.User[strings.LastIndex(revision.User, ":")+1:]}] = []string{"impersonate"}
+		actor = grants{plurals, map[ruleKey][]string{}}
+		own.verbs[ruleKey{resource: "serviceaccounts", name: revision.User[strings.LastIndex(revision.User, ":")+1:]}] = []string{"impersonate"}
 	}
 	own.allow(revision.Kind, "", watching+" patch")
 	if !revision.Attached {
@@ -91,7 +93,7 @@ func Roles(revision *workflow.Revision, plurals Plurals) []rbacv1.ClusterRole {
 		own.allow(configMap, "", managing)
 	}
 	if revision.OtherNamespaces || slices.ContainsFunc(revision.Resources, mayLackOwner) {
-		own.allow(configMap, "", "get create delete") // the dependent that tells of orphaning
+		own.allow(configMap, "", "get create delete") // for the dependent, by which orphaning shows
 	}
 	for _, kind := range needs.Used {
 		own.allow(kind, "", watching)
@@ -102,7 +104,7 @@ func Roles(revision *workflow.Revision, plurals Plurals) []rbacv1.ClusterRole {
 		actor.allow(kind, "", "patch")
 	}
 	roles := []rbacv1.ClusterRole{own.role("reckon:workflow:" + revision.Name)}
-	roles[0].Labels = map[string]string{AggregationLabel: "true"}
+	roles[0].Labels = map[string]string{aggregationLabel: "true"}
 	if revision.User != "" {
 		roles = append(roles, actor.role("reckon:account:"+revision.Name))
 	}
@@ -117,11 +119,11 @@ func mayLackOwner(resource *workflow.Resource) bool {
 
 // Approver returns the ClusterRole to bind to those who may answer a workflow's approvals.
 func Approver(revision *workflow.Revision, plurals Plurals) rbacv1.ClusterRole {
-	approver := grants{plurals, map[target][]string{}}
+	approver := grants{plurals, map[ruleKey][]string{}}
 	approver.allow(revision.Kind, "", watching+" patch approve") // a request is an annotation
 	role := approver.role("reckon:approver:" + revision.Name)
-	// This value joins nothing. The label lets all of Reckon's roles be deleted together.
-	role.Labels = map[string]string{AggregationLabel: "false"}
+	// With this value the role is not aggregated. The label only lets all of Reckon's roles be deleted together.
+	role.Labels = map[string]string{aggregationLabel: "false"}
 	return role
 }
 
@@ -130,7 +132,7 @@ func (g grants) role(name string) rbacv1.ClusterRole {
 		TypeMeta:   metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: "ClusterRole"},
 		ObjectMeta: metav1.ObjectMeta{Name: name},
 	}
-	for _, at := range slices.SortedFunc(maps.Keys(g.verbs), func(a, b target) int {
+	for _, at := range slices.SortedFunc(maps.Keys(g.verbs), func(a, b ruleKey) int {
 		return cmp.Or(strings.Compare(a.group, b.group), strings.Compare(a.resource, b.resource), strings.Compare(a.name, b.name))
 	}) {
 		role.Rules = append(role.Rules, rbacv1.PolicyRule{
@@ -139,4 +141,23 @@ func (g grants) role(name string) rbacv1.ClusterRole {
 		})
 	}
 	return role
+}
+
+// allowPodsOf grants what it takes to say why a kind's pods do not run, and to remove one that is in the way.
+// Whoever may make pods can already read their namespace's Secrets.
+func (g grants) allowPodsOf(kind kube.Kind) {
+	switch kind.Group + "/" + kind.Kind {
+	case "batch/Job":
+		g.allow(pod, "", "list delete")
+		g.allow(secret, "", "get") // to take their values out of what a container says
+	case "/Pod":
+		g.allow(secret, "", "get")
+	case "apps/StatefulSet":
+		g.allow(pod, "", "list delete")
+	case "apps/Deployment", "apps/DaemonSet", "apps/ReplicaSet":
+		g.allow(pod, "", "list")
+	default:
+		return
+	}
+	g.allow(event, "", "list")
 }

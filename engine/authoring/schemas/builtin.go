@@ -79,7 +79,7 @@ func (d derivation) of(t reflect.Type) *schema.Schema {
 	case reflect.TypeFor[intstr.IntOrString](), reflect.TypeFor[resource.Quantity]():
 		return &schema.Schema{IntOrString: true}
 	case reflect.TypeFor[metav1.Time](), reflect.TypeFor[metav1.MicroTime](), reflect.TypeFor[metav1.Duration](), reflect.TypeFor[[]byte]():
-		return &schema.Schema{Type: "string"}
+		return schema.String()
 	}
 	if reflect.PointerTo(t).Implements(reflect.TypeFor[json.Unmarshaler]()) {
 		return &schema.Schema{}
@@ -88,17 +88,17 @@ func (d derivation) of(t reflect.Type) *schema.Schema {
 	case reflect.Pointer:
 		return d.of(t.Elem())
 	case reflect.String:
-		return &schema.Schema{Type: "string"}
+		return schema.String()
 	case reflect.Bool:
 		return &schema.Schema{Type: "boolean"}
 	case reflect.Int, reflect.Int32, reflect.Int64:
-		return &schema.Schema{Type: "integer"}
+		return schema.Integer()
 	case reflect.Float64:
 		return &schema.Schema{Type: "number"}
 	case reflect.Slice:
-		return &schema.Schema{Type: "array", Items: d.of(t.Elem())}
+		return schema.ListOf(d.of(t.Elem()))
 	case reflect.Map:
-		return &schema.Schema{Type: "object", AdditionalProperties: d.of(t.Elem())}
+		return schema.MapOf(d.of(t.Elem()))
 	case reflect.Struct:
 		return d.ofStruct(t)
 	default:

@@ -55,7 +55,7 @@ func FromCluster(ctx context.Context, cluster *kubeclient.Client, kinds []kube.K
 }
 
 // Published is [FromCluster] for a server. A kind whose schema cannot be had
-// is left out, which earns a Workflow a warning and stops nothing.
+// is left out, which gives a Workflow a warning and stops nothing.
 func Published(ctx context.Context, cluster *kubeclient.Client, kinds []kube.Kind) workflow.Schemas {
 	schemas := workflow.Schemas{}
 	for _, kind := range kinds {

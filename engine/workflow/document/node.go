@@ -50,8 +50,8 @@ var namePattern = regexp.MustCompile(`^[A-Za-z0-9]([-\w]{0,61}[A-Za-z0-9])?$`)
 // IsName reports whether text is up to 63 letters, digits, - and _, with a letter or digit at each end.
 func IsName(text string) bool { return namePattern.MatchString(text) }
 
-// clipped keeps the end of a long name. Every value has its own copy of its parent's name, so a long key over a
-// long list would otherwise take memory in step with their product.
+// clipped keeps the end of a long field name. Each node's name repeats its parent's, so without a bound a long key
+// above a long list would take a great deal of memory.
 func clipped(field string) string {
 	const longest = 250
 	if len(field) <= longest {

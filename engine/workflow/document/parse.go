@@ -18,8 +18,8 @@ import (
 const MaxFileBytes = 4 << 20
 
 const (
-	maxValues = 500_000 // in one file, with aliases expanded
-	maxMarks  = 250_000 // in one file
+	maxValues      = 500_000 // in one file, with aliases expanded
+	maxValueStarts = 250_000 // in one file
 )
 
 // Document is one Kubernetes object. For an object read from a cluster, setting Object is enough.
@@ -56,8 +56,8 @@ func Parse(filename string, data []byte) ([]Document, error) {
 	if len(data) > MaxFileBytes {
 		return nil, Problem{File: filename, Message: fmt.Sprintf("larger than the limit of %d MiB; split the file", MaxFileBytes>>20)}
 	}
-	if marks(data) > maxMarks {
-		return nil, Problem{File: filename, Message: fmt.Sprintf("more than %d keys, list items, commas and brackets; split the file", maxMarks)}
+	if countValueStarts(data) > maxValueStarts {
+		return nil, Problem{File: filename, Message: fmt.Sprintf("more than %d keys, list items, commas and brackets; split the file", maxValueStarts)}
 	}
 	reader := yamlReader{file: &file{name: filename, lines: strings.Split(string(data), "\n")}}
 	decoder := yaml.NewDecoder(bytes.NewReader(jsonAsYAML(data)))
@@ -79,9 +79,9 @@ func Parse(filename string, data []byte) ([]Document, error) {
 	}
 }
 
-// marks counts the characters that can begin a value, even where they are only text. The YAML library builds
-// a whole document before it can be measured, at some hundred bytes for each value.
-func marks(data []byte) int {
+// countValueStarts counts the characters that can begin a value, even where they are only text. It bounds memory
+// before parsing, since the YAML library builds a whole document at some hundred bytes for each value.
+func countValueStarts(data []byte) int {
 	count := 0
 	for i, character := range data {
 		switch character {
@@ -114,9 +114,9 @@ func jsonAsYAML(data []byte) []byte {
 
 var yamlError = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)$`)
 
-var usualCauses = []struct {
+var commonMistakes = []struct {
 	pattern *regexp.Regexp
-	// linesAbove is how far before the line that is blamed the cause may be.
+	// linesAbove is how far above the reported line the mistake may be.
 	linesAbove int
 	advice     string
 }{
@@ -133,8 +133,8 @@ func syntaxProblem(src *file, err error) Problem {
 		problem.Line, _ = strconv.Atoi(match[1])
 		problem.Message = "not valid YAML: " + match[2]
 	}
-	// The library may name the line where the enclosing value began, and names none for the first.
-	for _, cause := range usualCauses {
+	// The library may report the line where the enclosing value began, and reports no number for line 1.
+	for _, cause := range commonMistakes {
 		near := src.lines[min(max(problem.Line-1-cause.linesAbove, 0), len(src.lines)):min(problem.Line+1, len(src.lines))]
 		if cause.pattern.MatchString(strings.Join(near, "\n")) {
 			problem.Message += "; " + cause.advice

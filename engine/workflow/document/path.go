@@ -69,6 +69,7 @@ func JoinField(parent, key string) string {
 	return parent + "." + key
 }
 
+// ParsePath reads a path as String writes it. [*] gives the key "*".
 func ParsePath(text string) (Path, error) {
 	var path Path
 	for rest := "." + strings.TrimPrefix(text, "."); rest != ""; {
@@ -83,11 +84,13 @@ func ParsePath(text string) (Path, error) {
 				return nil, fmt.Errorf("%s has an escape that is not valid", match[4])
 			}
 		}
-		path, rest = append(path, key), rest[len(match[0]):]
+		path = append(path, key)
+		rest = rest[len(match[0]):]
 	}
 	return path, nil
 }
 
+// HasPrefix reports whether the path is at or below another.
 func (p Path) HasPrefix(prefix Path) bool {
 	return len(p) >= len(prefix) && slices.Equal(p[:len(prefix)], prefix)
 }
@@ -95,6 +98,7 @@ func (p Path) HasPrefix(prefix Path) bool {
 // Overlaps reports whether one path leads through the other.
 func (p Path) Overlaps(other Path) bool { return p.HasPrefix(other) || other.HasPrefix(p) }
 
+// Child gives a new path that is one key longer.
 func (p Path) Child(key string) Path { return append(slices.Clip(p), key) }
 
 // Minimal sorts the paths and drops those that lie inside another.
@@ -109,8 +113,8 @@ func (p Paths) Minimal() Paths {
 	return kept
 }
 
-// Project keeps just these paths of an object, and as much of the way to each as exists, so that an expression which
-// reads no more gives the same on both. The result shares the values at the ends of the paths with the object.
+// Project keeps only these paths of an object, and their parents as far as those exist. An expression that reads
+// nothing else gives the same result on both. The values at the ends of the paths are shared, not copied.
 func (p Paths) Project(object map[string]any) map[string]any {
 	if object == nil {
 		return nil
@@ -157,6 +161,7 @@ func Differences(root Path, a, b any) Paths {
 	return paths
 }
 
+// DifferingKeys lists, sorted, the fields in which two objects differ.
 func DifferingKeys(a, b map[string]any) []string {
 	keys := slices.Concat(SortedKeys(a), SortedKeys(b))
 	slices.Sort(keys)

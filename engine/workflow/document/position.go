@@ -7,7 +7,7 @@ import (
 
 type position struct{ line, column int }
 
-// place says where a value and everything in it stood in a file. A nil place knows nothing.
+// place holds the positions of a value and of everything in it. It is nil for a value that came from no file.
 type place struct {
 	at, keyAt position
 	fields    map[string]*place
@@ -51,8 +51,8 @@ type file struct {
 	lines []string
 }
 
-// within finds the position of text[offset], where text is part of a scalar that starts at start and is spread over
-// about the given number of lines. Escapes and folding can hide the text, and then the scalar's start must do.
+// within finds the position of text[offset], where text is part of a scalar that begins at start and spans about
+// the given number of lines. If escapes or folding hide the text, it gives start.
 func (f *file) within(start position, lines int, text string, offset int) position {
 	if f == nil || start.line == 0 || offset > len(text) {
 		return start

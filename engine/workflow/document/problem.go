@@ -9,7 +9,7 @@ import (
 	"unicode"
 )
 
-// Problem is one fault in a definition.
+// Problem is one error or warning about a document.
 type Problem struct {
 	// File, Line and Column are zero for a document that did not come from Parse.
 	File   string `json:"file,omitempty"`
@@ -48,7 +48,7 @@ func (p Problem) Error() string {
 	}, strings.Join(append(parts, p.Message), ": "))
 }
 
-// Problems is every fault found, in the order of the file.
+// Problems is every problem found, in the order of the file.
 type Problems []Problem
 
 // Error gives one problem on each line.

@@ -13,6 +13,7 @@ func Suggest(name string, known []string) string {
 	return "; expected " + OrList(known)
 }
 
+// Nearest gives the known name that was most likely meant, or "" if none is close.
 func Nearest(name string, known []string) string {
 	const longestName = 100
 	if len(name) > longestName {
@@ -53,6 +54,7 @@ func EditDistance(a, b string) int {
 	return last[len(b)]
 }
 
+// OrList writes words as "a, b or c".
 func OrList(words []string) string {
 	if len(words) < 2 {
 		return strings.Join(words, "")

@@ -112,24 +112,6 @@ func narrow(f float64) (any, error) {
 	return f, nil
 }
 
-func Clone(value any) any {
-	switch value := value.(type) {
-	case map[string]any:
-		out := make(map[string]any, len(value))
-		for key, field := range value {
-			out[key] = Clone(field)
-		}
-		return out
-	case []any:
-		out := make([]any, len(value))
-		for i, item := range value {
-			out[i] = Clone(item)
-		}
-		return out
-	}
-	return value
-}
-
 // TypeOf gives a value's type in OpenAPI's words.
 func TypeOf(value any) string {
 	switch value.(type) {
@@ -162,6 +144,7 @@ func DescribeType(name string) string {
 	return name
 }
 
+// ScalarText writes a string, number or boolean as text. It gives false for any other value.
 func ScalarText(value any) (string, bool) {
 	switch value := value.(type) {
 	case string:

@@ -13,8 +13,8 @@ import (
 	"github.com/reckon-dev/reckon/engine/workflow/schema"
 )
 
-// Type checking has two parts. A typer follows fields through the schemas, which lets it name the field that was
-// meant. Where a function is given a value whose type it has found, it puts in a cast, and CEL checks the call.
+// Type checking has two parts. A typeChecker follows fields through the schemas, so that it can suggest the field that
+// was meant. It wraps each argument whose type it has found in a cast, and CEL then checks the calls.
 // Declaring objects as CEL structs would be simpler, but would refuse much that runs: x["key"], x != null, size(x).
 
 var castTypes = map[string]*cel.Type{
@@ -51,8 +51,8 @@ func (c *Compiler) checkExpression(e *expression, at Types, want *schema.Schema,
 	if e.program == nil || c.report.Full() {
 		return nil
 	}
-	if e.plain == nil {
-		// Building the program folds constants, and so finds faults such as int("x").
+	if e.fieldPath == nil {
+		// Building the program folds constants, and so finds errors such as int("x").
 		if _, err := e.program(); err != nil {
 			c.expressionErrorf(e, 0, "%v", err)
 			return nil
@@ -64,8 +64,8 @@ func (c *Compiler) checkExpression(e *expression, at Types, want *schema.Schema,
 	before := c.report.ErrorCount()
 	t.walk(t.tree.Expr(), nil)
 	checked, issues := c.env.Check(parsed)
-	for _, fault := range issues.Errors() {
-		c.celProblem(e, fault)
+	for _, problem := range issues.Errors() {
+		c.celProblem(e, problem)
 	}
 	if c.report.ErrorCount() > before {
 		return nil
@@ -75,7 +75,7 @@ func (c *Compiler) checkExpression(e *expression, at Types, want *schema.Schema,
 	if inText && result != nil && (result.Type == document.TypeArray || result.Type == document.TypeObject) {
 		c.expressionErrorf(e, 0, "${%s} gives %s, which cannot be part of text; use json.marshal, or make it the whole field (with |- for a block)", e.source, result.Expected())
 	}
-	t.fit(t.tree.Expr(), want, "")
+	t.checkResult(t.tree.Expr(), want, "")
 	return result
 }
 
@@ -89,13 +89,15 @@ func (t *typeChecker) walk(e ast.Expr, locals map[string]typed) typed {
 	switch e.Kind() {
 	case ast.IdentKind:
 		var isLocal bool
-		if result, isLocal = locals[e.AsIdent()]; !isLocal {
+		result, isLocal = locals[e.AsIdent()]
+		if !isLocal {
 			result.schema = t.at.Variable(e.AsIdent())
 		}
 		result.text = e.AsIdent()
 	case ast.SelectKind:
 		selection := e.AsSelect()
-		if result = t.field(t.walk(selection.Operand(), locals), selection.FieldName(), t.offset(e)+1); selection.IsTestOnly() {
+		result = t.field(t.walk(selection.Operand(), locals), selection.FieldName(), t.offset(e)+1)
+		if selection.IsTestOnly() {
 			result = typed{}
 		}
 	case ast.CallKind:
@@ -131,8 +133,8 @@ func (t *typeChecker) field(of typed, name string, offset int) typed {
 	return result
 }
 
-// inside gives the schema of a list's items or a map's values.
-func inside(s *schema.Schema) *schema.Schema {
+// elementOrValue gives the schema of a list's items or a map's values.
+func elementOrValue(s *schema.Schema) *schema.Schema {
 	if s == nil || s.Type == document.TypeArray {
 		return s.Element()
 	}
@@ -151,7 +153,7 @@ func (t *typeChecker) call(e ast.Expr, locals map[string]typed) typed {
 		if key, ok := stringLiteral(args[1]); ok {
 			return t.field(given[0], key, t.offset(args[1]))
 		}
-		return typed{inside(given[0].schema), given[0].text + "[...]", given[0].optional}
+		return typed{elementOrValue(given[0].schema), given[0].text + "[...]", given[0].optional}
 	case "orValue", "value":
 		return typed{schema: given[0].schema, text: given[0].text}
 	case operators.Conditional:
@@ -177,7 +179,7 @@ func (t *typeChecker) cast(e ast.Expr, value typed, locals map[string]typed) {
 	if value.schema == nil || value.optional || value.schema.IntOrString || castTypes[value.schema.Type] == nil {
 		return
 	}
-	// An id may also be the first part of a function's name, as in hash.sha256, and a loop's result must stay as it is.
+	// An id may be the first part of a function's name, as in hash.sha256, and @result is a loop's own. Neither may be wrapped.
 	if name := e.AsIdent(); name != "" {
 		if slices.Contains(t.ids, name) && locals[name].schema == nil || name[0] == '@' {
 			return
@@ -202,7 +204,7 @@ func (t *typeChecker) comprehension(loop ast.ComprehensionExpr, outer map[string
 	}
 	switch {
 	case loop.HasIterVar2():
-		locals[loop.IterVar()], locals[loop.IterVar2()] = typed{schema: key}, typed{schema: inside(over.schema)}
+		locals[loop.IterVar()], locals[loop.IterVar2()] = typed{schema: key}, typed{schema: elementOrValue(over.schema)}
 	case key != nil && key.Type == document.TypeString:
 		locals[loop.IterVar()] = typed{schema: key}
 	default:
@@ -211,25 +213,10 @@ func (t *typeChecker) comprehension(loop ast.ComprehensionExpr, outer map[string
 	t.walk(loop.LoopCondition(), locals)
 	t.walk(loop.LoopStep(), locals)
 	result := t.walk(loop.Result(), after)
-	if item, ok := collected(loop); ok {
+	if item, ok := appendedItem(loop); ok {
 		return typed{schema: schema.ListOf(t.found[item.ID()]), text: over.text}
 	}
 	return result
-}
-
-// collected gives the item that map, filter or transformList adds to its result on each turn.
-func collected(loop ast.ComprehensionExpr) (ast.Expr, bool) {
-	step := loop.LoopStep().AsCall()
-	if step.FunctionName() == operators.Conditional {
-		step = step.Args()[1].AsCall()
-	}
-	if step.FunctionName() != operators.Add || loop.Result().AsIdent() != loop.AccuVar() {
-		return nil, false
-	}
-	if items := step.Args()[1].AsList().Elements(); len(items) == 1 {
-		return items[0], true
-	}
-	return nil, false
 }
 
 // schemaAt gives the schema of a part of the checked expression: from the schemas, or else from CEL.

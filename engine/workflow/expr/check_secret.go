@@ -38,7 +38,7 @@ func (c *Compiler) checkSecretValue(key string, value *term) {
 	for _, piece := range append([]*term{value}, value.children...) {
 		if e := piece.expression; e != nil {
 			if e.program == nil {
-				return // it is faulty, which has been reported
+				return // its error has been reported
 			}
 			seeded = seeded || strings.Contains(e.source, seededStringFunction)
 			reads = reads || len(e.reads) > 0
@@ -48,7 +48,7 @@ func (c *Compiler) checkSecretValue(key string, value *term) {
 	case addressKey.MatchString(key) || value.Text() == "":
 	case seeded:
 		c.report.Warnf(value.Node, "anyone can work out a %s, and it is kept in every history and export; %s", seededStringFunction, remedy)
-	case value.holdsSecret:
+	case value.callsSecret:
 	case !reads:
 		c.report.Warnf(value.Node, "a literal value is kept in every history and export; %s", remedy)
 	case credentialKey.MatchString(key):

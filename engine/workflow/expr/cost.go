@@ -2,6 +2,7 @@ package expr
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/google/cel-go/common/types"
@@ -26,8 +27,8 @@ func length(value ref.Val) int {
 	return 0
 }
 
-// weight gives the size of a value in bytes, roughly, counting a shared part each time that it appears.
-func weight(value any) int {
+// sizeOf gives the size of a value in bytes, roughly, counting a shared part each time that it appears.
+func sizeOf(value any) int {
 	total := 2 * valueOverhead
 	switch v := value.(type) {
 	case string:
@@ -36,37 +37,37 @@ func weight(value any) int {
 		total += length(v.(ref.Val))
 	case map[string]any:
 		for key, field := range v {
-			total += len(key) + weight(field)
+			total += len(key) + sizeOf(field)
 		}
 	case []any:
 		for _, item := range v {
-			total += weight(item)
+			total += sizeOf(item)
 		}
 	case []ref.Val:
 		for _, item := range v {
-			total += weight(item)
+			total += sizeOf(item)
 		}
 	case *types.Optional:
 		if v.HasValue() {
-			total += weight(v.GetValue())
+			total += sizeOf(v.GetValue())
 		}
 	case traits.Mapper:
 		if native, ok := v.Value().(map[string]any); ok {
-			return weight(native)
+			return sizeOf(native)
 		}
 		for _, key := range elements(v) {
-			total += weight(key) + weight(v.Get(key))
+			total += sizeOf(key) + sizeOf(v.Get(key))
 		}
 	case traits.Lister:
 		for items := v.Iterator(); items.HasNext() == types.True; {
-			total += weight(items.Next())
+			total += sizeOf(items.Next())
 		}
 	}
 	return total
 }
 
-// work estimates, from its arguments, the cost of each function that can do far more than read them.
-var work = map[string]func(args []ref.Val) int{
+// callCosts estimates, from its arguments, the cost of each function that can do far more than read them.
+var callCosts = map[string]func(args []ref.Val) int{
 	"lists.range": func(args []ref.Val) int { return int(min(max(intOf(args[0]), 0), maxCost+1)) },
 	"split":       func(args []ref.Val) int { return strings.Count(stringOf(args[0]), stringOf(args[1])) },
 	"replace": func(args []ref.Val) int {
@@ -75,23 +76,50 @@ var work = map[string]func(args []ref.Val) int{
 	"join": func(args []ref.Val) int {
 		return (len(args) - 1) * length(args[0]) * length(args[len(args)-1]) / bytesPerCost
 	},
-	"distinct":        pairs,
-	"sets.contains":   pairs,
-	"sets.equivalent": pairs,
-	"sets.intersects": pairs,
-	"indexOf":         search,
-	"lastIndexOf":     search,
-	"matches":         matching,
-	"find":            matching,
-	"findAll":         matchingAll,
+	"distinct":        pairwiseCost,
+	"sets.contains":   pairwiseCost,
+	"sets.equivalent": pairwiseCost,
+	"sets.intersects": pairwiseCost,
+	"indexOf":         searchCost,
+	"lastIndexOf":     searchCost,
+	"matches":         matchCost,
+	"find":            matchCost,
+	"findAll":         findAllCost,
 
-	"getFullYear": inZone, "getMonth": inZone, "getDate": inZone, "getDayOfYear": inZone, "getDayOfMonth": inZone,
-	"getDayOfWeek": inZone, "getHours": inZone, "getMinutes": inZone, "getSeconds": inZone, "getMilliseconds": inZone,
+	"getFullYear": timeZoneCost, "getMonth": timeZoneCost, "getDate": timeZoneCost, "getDayOfYear": timeZoneCost, "getDayOfMonth": timeZoneCost,
+	"getDayOfWeek": timeZoneCost, "getHours": timeZoneCost, "getMinutes": timeZoneCost, "getSeconds": timeZoneCost, "getMilliseconds": timeZoneCost,
 }
 
-// inZone allows for reading a time zone's rules, which CEL does at each call that names one.
-func inZone(args []ref.Val) int { return 200 * (len(args) - 1) }
+// timeZoneCost pays for loading a time zone, which CEL does at each call that names one.
+func timeZoneCost(args []ref.Val) int { return 200 * (len(args) - 1) }
 
-func pairs(args []ref.Val) int { return length(args[0]) * weight(args[len(args)-1]) / bytesPerCost }
+func pairwiseCost(args []ref.Val) int {
+	return length(args[0]) * sizeOf(args[len(args)-1]) / bytesPerCost
+}
 
-func search(args []ref.Val) int { return length(args[0]) * length(args[1]) / bytesPerCost }
+func searchCost(args []ref.Val) int { return length(args[0]) * length(args[1]) / bytesPerCost }
+
+// Kubernetes computes every digit of a quantity, so parsing 1e999999999 never ends. It stores none above 2^63 or below 1n.
+const maxQuantityLength = 64
+
+var longExponent = regexp.MustCompile(`[eE][+-]?0*[1-9][0-9]{2,}$`)
+
+func outOfRange(text string) bool {
+	return len(text) > maxQuantityLength || longExponent.MatchString(text)
+}
+
+// argumentChecks limit the argument of a function, and return the argument that it is called with.
+var argumentChecks = map[string]charger{
+	"quantity": func(_ *meter, value ref.Val) ref.Val {
+		if text := stringOf(value); outOfRange(text) {
+			return types.NewErr("%.*q is out of range: a quantity has at most %d characters, and an exponent of at most 99", maxQuantityLength, text, maxQuantityLength)
+		}
+		return value
+	},
+	"isQuantity": func(_ *meter, value ref.Val) ref.Val {
+		if outOfRange(stringOf(value)) {
+			return types.String("") // which is not a quantity
+		}
+		return value
+	},
+}

@@ -7,11 +7,11 @@ import (
 	"github.com/google/cel-go/common/types/ref"
 )
 
-// maxPatternLength keeps the parsing of a pattern, which comes before it can be charged for, quick.
+// maxPatternLength bounds the time to parse a pattern, which is spent before its cost is known.
 const maxPatternLength = 10_000
 
-// matching costs what the pattern's program does on each byte. A short pattern may have a long program, as a{1000} has.
-func matching(args []ref.Val) int {
+// matchCost is the size of the pattern's program times the length of the text. A short pattern, such as a{1000}, may have a long program.
+func matchCost(args []ref.Val) int {
 	pattern, size := parsePattern(args[1])
 	if pattern == nil {
 		return size
@@ -19,16 +19,16 @@ func matching(args []ref.Val) int {
 	return size + size*length(args[0])/bytesPerCost
 }
 
-// matchingAll adds that a pattern such as a*b|a may read the rest of the text for each match.
-func matchingAll(args []ref.Val) int {
-	cost, text := matching(args), length(args[0])
+// findAllCost is quadratic for a pattern such as a*b|a, which may read the rest of the text for each match.
+func findAllCost(args []ref.Val) int {
+	cost, text := matchCost(args), length(args[0])
 	if pattern, _ := parsePattern(args[1]); pattern != nil && readsAhead(pattern, false) {
 		cost += text * text / (4 * bytesPerCost)
 	}
 	return cost + text/8 // for the matches themselves
 }
 
-// parsePattern also gives the size of the pattern's program. With no pattern, that is the cost of refusing it.
+// parsePattern gives a pattern and the size of its program. For one that is refused it gives nil and the cost to charge.
 func parsePattern(value ref.Val) (*syntax.Regexp, int) {
 	text := stringOf(value)
 	if len(text) > maxPatternLength {
@@ -57,7 +57,7 @@ func programSize(pattern *syntax.Regexp) int {
 	return size
 }
 
-// readsAhead reports whether a pattern has a repetition without bound in a part that a match can do without.
+// readsAhead reports whether a pattern has an unbounded repetition inside an optional part.
 func readsAhead(pattern *syntax.Regexp, optional bool) bool {
 	unbounded := pattern.Op == syntax.OpStar || pattern.Op == syntax.OpPlus || pattern.Op == syntax.OpRepeat && pattern.Max < 0
 	if unbounded && optional {

@@ -13,16 +13,16 @@ import (
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 )
 
-// budget counts, roughly, the bytes that an evaluation has produced.
-type budget int
+// sizeCounter counts, roughly, the bytes that an evaluation has produced.
+type sizeCounter int
 
-// valueOverhead is what a value weighs beside its text.
+// valueOverhead is the size of a value beside its text.
 const valueOverhead = 8
 
 var errTooLarge = fmt.Errorf("the result is larger than the limit of %d MiB", maxRenderedBytes>>20)
 
-func (b *budget) spend(bytes, depth int) error {
-	*b += budget(bytes + valueOverhead)
+func (b *sizeCounter) add(bytes, depth int) error {
+	*b += sizeCounter(bytes + valueOverhead)
 	switch {
 	case *b > maxRenderedBytes:
 		return errTooLarge
@@ -33,25 +33,25 @@ func (b *budget) spend(bytes, depth int) error {
 }
 
 // export copies a value from a scope or from CEL into a JSON tree, leaving out what is omitted inside it.
-func (b *budget) export(value any, depth int) (any, error) {
+func (b *sizeCounter) export(value any, depth int) (any, error) {
 	var err error
 	switch v := value.(type) {
 	case nil, bool, int64, float64:
-		return value, b.spend(0, depth)
+		return value, b.add(0, depth)
 	case string:
-		return value, b.spend(len(v), depth)
+		return value, b.add(len(v), depth)
 	case map[string]any:
 		if v == nil {
 			return nil, nil
 		}
 		object := make(map[string]any, len(v))
 		for key, field := range v {
-			*b += budget(len(key))
+			*b += sizeCounter(len(key))
 			if object[key], err = b.export(field, depth+1); err != nil {
 				return nil, err
 			}
 		}
-		return object, b.spend(0, depth)
+		return object, b.add(0, depth)
 	case []any:
 		list := make([]any, len(v))
 		for i, item := range v {
@@ -59,7 +59,7 @@ func (b *budget) export(value any, depth int) (any, error) {
 				return nil, err
 			}
 		}
-		return list, b.spend(0, depth)
+		return list, b.add(0, depth)
 	case traits.Mapper:
 		return b.exportMap(v, depth)
 	case traits.Lister:
@@ -70,7 +70,8 @@ func (b *budget) export(value any, depth int) (any, error) {
 		}
 		return b.export(v.GetValue(), depth)
 	case ref.Val:
-		if value, err = exportScalar(v); err != nil || value == omitted {
+		value, err = exportScalar(v)
+		if err != nil || value == omitted {
 			return value, err
 		}
 		return b.export(value, depth)
@@ -78,7 +79,7 @@ func (b *budget) export(value any, depth int) (any, error) {
 	return b.export(types.DefaultTypeAdapter.NativeToValue(value), depth)
 }
 
-func (b *budget) exportMap(m traits.Mapper, depth int) (any, error) {
+func (b *sizeCounter) exportMap(m traits.Mapper, depth int) (any, error) {
 	if native, ok := m.Value().(map[string]any); ok {
 		return b.export(native, depth)
 	}
@@ -88,7 +89,7 @@ func (b *budget) exportMap(m traits.Mapper, depth int) (any, error) {
 		if !ok {
 			return nil, fmt.Errorf("a key must be text, not %s; convert it with string()", key.Type().TypeName())
 		}
-		*b += budget(len(name))
+		*b += sizeCounter(len(name))
 		value, err := b.export(m.Get(key), depth+1)
 		if err != nil {
 			return nil, err
@@ -97,10 +98,10 @@ func (b *budget) exportMap(m traits.Mapper, depth int) (any, error) {
 			object[string(name)] = value
 		}
 	}
-	return object, b.spend(0, depth)
+	return object, b.add(0, depth)
 }
 
-func (b *budget) exportList(l traits.Lister, depth int) (any, error) {
+func (b *sizeCounter) exportList(l traits.Lister, depth int) (any, error) {
 	list := []any{}
 	for items := l.Iterator(); items.HasNext() == types.True; {
 		item, err := b.export(items.Next(), depth+1)
@@ -111,7 +112,7 @@ func (b *budget) exportList(l traits.Lister, depth int) (any, error) {
 			list = append(list, item)
 		}
 	}
-	return list, b.spend(0, depth)
+	return list, b.add(0, depth)
 }
 
 // exportScalar writes each of CEL's types the way Kubernetes does.

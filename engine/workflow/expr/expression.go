@@ -14,14 +14,14 @@ import (
 
 // expression is the inside of one ${}. It runs with every variable untyped, so that no schema can change its result.
 type expression struct {
-	// node is the whole string that the expression is part of.
+	// Node is the whole string that the expression is part of.
 	document.Node
 	source string
 	analysis
 	givesSecret bool
-	// plain is set if the expression only follows fields from a variable, which needs no interpreter.
-	plain *read
-	// program is nil if the expression is faulty.
+	// fieldPath is set if the expression is only a.b.c, which is evaluated without the interpreter.
+	fieldPath *read
+	// program is nil if the expression has an error.
 	program  func() (cel.Program, error)
 	chargers []charger
 	floats   schema.Fields
@@ -35,12 +35,12 @@ func (c *Compiler) expression(source string, n document.Node, at Options) *expre
 	}
 	checked, issues := c.env.Check(parsed)
 	if issues.Err() != nil {
-		for _, fault := range issues.Errors() {
-			c.celProblem(e, fault)
+		for _, problem := range issues.Errors() {
+			c.celProblem(e, problem)
 		}
 		return e
 	}
-	e.analysis = c.analyse(checked.NativeRep(), at)
+	e.analysis = c.findReads(checked.NativeRep(), at)
 	e.givesSecret = checked.OutputType().IsExactType(secretType) || checked.OutputType().IsExactType(cel.DynType) && choosesSecret(checked.NativeRep().Expr())
 	allowed := true
 	for _, read := range e.reads {
@@ -56,12 +56,12 @@ func (c *Compiler) expression(source string, n document.Node, at Options) *expre
 	env := c.env
 	e.program = sync.OnceValues(func() (cel.Program, error) { return env.Program(checked, cel.EvalOptions(cel.OptOptimize)) })
 	if onlyFields(checked.NativeRep().Expr()) && len(e.reads) == 1 && !e.mayWiden(e.reads[0]) {
-		e.plain = &e.reads[0]
+		e.fieldPath = &e.reads[0]
 	}
 	return e
 }
 
-// parse gives nil after reporting a fault.
+// parse gives nil after reporting an error.
 func (c *Compiler) parse(e *expression) *cel.Ast {
 	switch {
 	case c.overBudget() || c.report.Full():
@@ -70,7 +70,7 @@ func (c *Compiler) parse(e *expression) *cel.Ast {
 		c.report.Errorf(e.Node, "${} is empty; write $${ for a literal ${")
 		return nil
 	}
-	// Parentheses are slow to parse, and leave no trace in the tree.
+	// Parentheses are slow to parse but make no node in the tree, so they are counted here.
 	c.operations += strings.Count(e.source, "(")
 	parsed, issues := c.env.Parse(e.source)
 	if issues.Err() != nil {
@@ -79,7 +79,9 @@ func (c *Compiler) parse(e *expression) *cel.Ast {
 	}
 	size := operations(parsed.NativeRep().Expr())
 	// CEL checks types in a time that grows with the square of the size.
-	switch c.expressions, c.operations = c.expressions+1, c.operations+size+min(size, maxOperations)*size/100; {
+	c.operations += size + min(size, maxOperations)*size/100
+	c.expressions++
+	switch {
 	case size > maxOperations:
 		c.expressionErrorf(e, 0, "the expression has more than %d operations", maxOperations)
 	case c.overBudget():
@@ -95,13 +97,7 @@ func (c *Compiler) overBudget() bool {
 	return c.expressions > maxExpressions || c.operations > maxTotalOperations
 }
 
-func operations(e ast.Expr) int {
-	count := 0
-	ast.PostOrderVisit(e, ast.NewExprVisitor(func(ast.Expr) { count++ }))
-	return count
-}
-
-// untypeKeys hides the type of each computed map key. Otherwise every {x: x} would double the size of a type.
+// untypeKeys wraps each computed map key in dyn(). Otherwise every {x: x} would double the size of a type.
 func untypeKeys(tree *ast.AST) {
 	w := newWrapper(tree)
 	ast.PostOrderVisit(tree.Expr(), ast.NewExprVisitor(func(e ast.Expr) {

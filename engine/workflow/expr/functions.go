@@ -48,7 +48,7 @@ func functions() []cel.EnvOption {
 
 // marshalJSON escapes <, > and & as kro does, so that an imported workflow changes no value or hashed name.
 func marshalJSON(args ...ref.Val) ref.Val {
-	value, err := new(budget).export(args[0], 0)
+	value, err := new(sizeCounter).export(args[0], 0)
 	if err != nil {
 		return types.WrapErr(err)
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 )
 
-// expressionErrorf reports a fault at a character of an expression.
+// expressionErrorf reports an error at a character of an expression.
 func (c *Compiler) expressionErrorf(e *expression, offset int, format string, args ...any) {
 	runes := []rune(e.source)
 	offset = len("${") + len(string(runes[:min(max(offset, 0), len(runes))]))
@@ -26,12 +26,12 @@ var (
 )
 
 // celProblem puts one of CEL's messages in a workflow's terms.
-func (c *Compiler) celProblem(e *expression, fault *cel.Error) {
-	offset := fault.Location.Column()
-	for _, line := range strings.SplitAfter(e.source, "\n")[:min(max(fault.Location.Line()-1, 0), strings.Count(e.source, "\n"))] {
+func (c *Compiler) celProblem(e *expression, problem *cel.Error) {
+	offset := problem.Location.Column()
+	for _, line := range strings.SplitAfter(e.source, "\n")[:min(max(problem.Location.Line()-1, 0), strings.Count(e.source, "\n"))] {
 		offset += utf8.RuneCountInString(line)
 	}
-	message := fault.Message
+	message := problem.Message
 	if match := undeclared.FindStringSubmatch(message); match != nil {
 		message = c.unknownName(match[1], string([]rune(e.source)[min(max(offset, 0), utf8.RuneCountInString(e.source)):]))
 	} else if match := noOverload.FindStringSubmatch(message); match != nil {

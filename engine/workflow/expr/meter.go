@@ -14,28 +14,28 @@ import (
 )
 
 // CEL's own cost tracker charges for a call only after it has run, needs static types to see sizes, and takes time
-// quadratic in a loop's length. So an expression is rewritten to pass values through tolls, which charge before the
-// work is done. The toll at the head of a loop also puts a map's keys in order.
+// quadratic in a loop's length. So each expression is instrumented instead: its values pass through calls of @charge,
+// which charge a meter before the work is done. The call on a loop's range also sorts a map's keys.
 
 // An expression cannot write these names.
 const (
-	chargeFunction = "@toll"
+	chargeFunction = "@charge"
 	meterVariable  = "@meter"
 	itemsVariable  = "@items"
 )
 
-// charger charges for a value on its way, and gives what is to go on.
+// charger charges for a value, and returns the value that the expression goes on with.
 type charger func(m *meter, value ref.Val) ref.Val
 
-// meter is the account of one evaluation.
+// meter counts the cost of one evaluation.
 type meter struct {
 	opaque
 	chargers []charger
 	spent    int
-	// limit is worked out from the scope, once enough is spent for it to matter.
+	// limit is 0 until the cost is high enough to need it. It depends on the number of items in scope.
 	limit int
 	scope Scope
-	// arguments holds those seen so far of each call whose work depends on several.
+	// arguments holds, by call, the arguments evaluated so far, for the calls whose cost depends on several.
 	arguments map[int64][]ref.Val
 }
 
@@ -52,14 +52,14 @@ func (m *meter) charge(cost int) {
 		m.limit = min(maxCost, maxForEachCost/max(items, 1))
 	}
 	if m.spent > m.limit {
-		// An error value could be absorbed by || or &&. CEL recovers from this.
+		// An error value could be absorbed by || or &&, so panic. CEL recovers, and returns this as the error.
 		panic(interpreter.EvalCancelledError{Cause: interpreter.CostLimitExceeded})
 	}
 }
 
 func chargeDeclaration() cel.EnvOption {
 	return function(chargeFunction, cel.DynType, func(args ...ref.Val) ref.Val {
-		m := args[0].(*meter) // only placeTolls writes this call
+		m := args[0].(*meter) // only instrument writes this call
 		return m.chargers[intOf(args[1])](m, args[2])
 	}, cel.DynType, cel.DynType, cel.DynType)
 }
@@ -72,10 +72,10 @@ var freeFunctions = []string{
 
 type instrumenter struct {
 	*wrapper
-	tolls []charger
+	chargers []charger
 }
 
-// instrument rewrites a checked expression.
+// instrument inserts calls of @charge into a checked expression. Each names its charger by index in the result.
 func instrument(tree *ast.AST) []charger {
 	p := instrumenter{wrapper: newWrapper(tree)}
 	ast.PostOrderVisit(tree.Expr(), ast.NewExprVisitor(func(e ast.Expr) {
@@ -85,23 +85,21 @@ func instrument(tree *ast.AST) []charger {
 		case e.Kind() == ast.CallKind:
 			p.call(e)
 		case slices.ContainsFunc(operands(e), isComputed):
-			p.place(e, byWeight) // or a list could hold one large value many times for nothing
+			p.insert(e, bySize) // or a literal could repeat one large value at no cost
 		}
 	}))
-	return p.tolls
+	return p.chargers
 }
 
-func isComputed(e ast.Expr) bool { return e.Kind() != ast.LiteralKind }
-
-func (p *instrumenter) place(e ast.Expr, t charger) {
+func (p *instrumenter) insert(e ast.Expr, t charger) {
 	factory := ast.NewExprFactory()
-	p.wrap(e, chargeFunction, factory.NewIdent(p.newID(), meterVariable), factory.NewLiteral(p.newID(), types.Int(len(p.tolls))))
-	p.tolls = append(p.tolls, t)
+	p.wrap(e, chargeFunction, factory.NewIdent(p.newID(), meterVariable), factory.NewLiteral(p.newID(), types.Int(len(p.chargers))))
+	p.chargers = append(p.chargers, t)
 }
 
 func (p *instrumenter) loop(loop ast.ComprehensionExpr) {
 	perTurn := operations(loop.LoopStep())
-	p.place(loop.IterRange(), func(m *meter, over ref.Val) ref.Val {
+	p.insert(loop.IterRange(), func(m *meter, over ref.Val) ref.Val {
 		m.charge(length(over) * perTurn)
 		if entries, ok := over.(traits.Mapper); ok {
 			return orderedMap{entries}
@@ -117,10 +115,10 @@ func (p *instrumenter) call(e ast.Expr) {
 	case slices.Contains(freeFunctions, name), isEquality && (!isComputed(args[0]) || !isComputed(args[1])):
 		return
 	case argumentChecks[name] != nil:
-		p.place(args[0], argumentChecks[name])
+		p.insert(args[0], argumentChecks[name])
 		return
-	case work[name] != nil:
-		p.costlyCall(e.ID(), args, work[name])
+	case callCosts[name] != nil:
+		p.costlyCall(e.ID(), args, callCosts[name])
 		return
 	}
 	for i, arg := range args {
@@ -129,11 +127,11 @@ func (p *instrumenter) call(e ast.Expr) {
 		switch {
 		case !isComputed(arg), isResultSoFar, kind == types.IntKind, kind == types.BoolKind, arg.AsCall().FunctionName() == chargeFunction:
 		case name == "size":
-			p.place(arg, byWeightOf(types.StringType))
+			p.insert(arg, bySizeIf(types.StringType))
 		case name == operators.In && i == 1:
-			p.place(arg, byWeightOf(types.ListType))
+			p.insert(arg, bySizeIf(types.ListType))
 		default:
-			p.place(arg, byWeight)
+			p.insert(arg, bySize)
 		}
 	}
 }
@@ -142,15 +140,16 @@ func (p *instrumenter) call(e ast.Expr) {
 func (p *instrumenter) costlyCall(id int64, args []ast.Expr, estimate func([]ref.Val) int) {
 	literals, last := make([]ref.Val, len(args)), 0
 	for i, arg := range args {
-		if literals[i] = arg.AsLiteral(); isComputed(arg) {
+		literals[i] = arg.AsLiteral()
+		if isComputed(arg) {
 			last = i
 		}
 	}
 	for i, arg := range args {
 		if !isComputed(arg) && i != last {
-			continue // left bare, so that CEL compiles a regular expression once
+			continue // a literal stays a literal, so that CEL compiles a regular expression once
 		}
-		p.place(arg, func(m *meter, value ref.Val) ref.Val {
+		p.insert(arg, func(m *meter, value ref.Val) ref.Val {
 			if m.arguments == nil {
 				m.arguments = map[int64][]ref.Val{}
 			}
@@ -158,8 +157,9 @@ func (p *instrumenter) costlyCall(id int64, args []ast.Expr, estimate func([]ref
 				m.arguments[id] = slices.Clone(literals)
 			}
 			seen := m.arguments[id]
+			seen[i] = bySize(m, value)
 			// An earlier argument is nil if it failed.
-			if seen[i] = byWeight(m, value); i == last && !slices.Contains(seen, nil) {
+			if i == last && !slices.Contains(seen, nil) {
 				m.charge(estimate(seen))
 			}
 			return value
@@ -167,46 +167,18 @@ func (p *instrumenter) costlyCall(id int64, args []ast.Expr, estimate func([]ref
 	}
 }
 
-func byWeight(m *meter, value ref.Val) ref.Val {
-	m.charge(weight(value) / bytesPerCost)
+func bySize(m *meter, value ref.Val) ref.Val {
+	m.charge(sizeOf(value) / bytesPerCost)
 	return value
 }
 
-func byWeightOf(only ref.Type) charger {
+func bySizeIf(only ref.Type) charger {
 	return func(m *meter, value ref.Val) ref.Val {
 		if value.Type() != only {
 			return value
 		}
-		return byWeight(m, value)
+		return bySize(m, value)
 	}
-}
-
-// wrapper puts calls round parts of an expression.
-type wrapper struct {
-	tree   *ast.AST
-	lastID int64
-}
-
-func newWrapper(tree *ast.AST) *wrapper { return &wrapper{tree: tree, lastID: ast.MaxID(tree)} }
-
-func (w *wrapper) newID() int64 {
-	w.lastID++
-	return w.lastID
-}
-
-// wrap turns e into function(before..., e), and moves what is known about e along with it.
-func (w *wrapper) wrap(e ast.Expr, function string, before ...ast.Expr) {
-	factory := ast.NewExprFactory()
-	inner := factory.NewUnspecifiedExpr(w.newID())
-	if offsets, ok := w.tree.SourceInfo().GetOffsetRange(e.ID()); ok {
-		w.tree.SourceInfo().SetOffsetRange(inner.ID(), offsets)
-	}
-	if reference, ok := w.tree.ReferenceMap()[e.ID()]; ok {
-		w.tree.SetReference(inner.ID(), reference)
-		delete(w.tree.ReferenceMap(), e.ID())
-	}
-	inner.SetKindCase(e)
-	e.SetKindCase(factory.NewCall(e.ID(), function, append(before, inner)...))
 }
 
 type orderedMap struct{ traits.Mapper }

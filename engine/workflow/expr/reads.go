@@ -12,13 +12,13 @@ import (
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 )
 
-// analysis is what an expression can be seen to do without running it.
+// analysis is what is known of an expression without running it.
 type analysis struct {
 	reads                    []read
 	lookups                  []*lookup
 	callsSecret, callsRandom bool
 	callsSecretValue         bool
-	// itemsFrom is the id whose objects a forEach gives as they are. They matter as far as item is read.
+	// itemsFrom is the id whose objects a forEach passes on unchanged. Only what item reads of them is read.
 	itemsFrom string
 }
 
@@ -38,7 +38,7 @@ type read struct {
 
 // lookup is a place where a key or index may turn out to be absent.
 type lookup struct {
-	root, text string
+	variable, text string
 	// key is "" if it is computed.
 	key string
 	// Path leads from the root to the key, if that is known.
@@ -49,23 +49,23 @@ type lookup struct {
 // origin says where a value came from. The zero origin is no variable.
 type origin struct {
 	read
-	// pending means that the value is the one at path, and that its use is yet to be recorded.
-	pending bool
-	// isList means that the value is a list of the root's objects; element, that it came from one.
+	// unrecorded means that the value is the one at Path, and is not yet among the reads: a longer path may follow.
+	unrecorded bool
+	// isList marks a list of the variable's objects, and element a value from inside one of those.
 	isList, element bool
-	// chain holds the lookups that led here. Each is named for the whole chain in a message.
+	// chain holds the lookups that led here. An error in any of them names the whole path.
 	chain []*lookup
 }
 
-type analyser struct {
+type readFinder struct {
 	analysis
 	ids       []string
 	at        Options
 	positions *ast.SourceInfo
 }
 
-func (c *Compiler) analyse(tree *ast.AST, at Options) analysis {
-	a := analyser{ids: c.ids, at: at, positions: tree.SourceInfo()}
+func (c *Compiler) findReads(tree *ast.AST, at Options) analysis {
+	a := readFinder{ids: c.ids, at: at, positions: tree.SourceInfo()}
 	if result := a.walk(tree.Expr(), nil); at.IsForEach && result.isList {
 		a.itemsFrom = a.count(result).Variable
 	} else {
@@ -74,33 +74,33 @@ func (c *Compiler) analyse(tree *ast.AST, at Options) analysis {
 	return a.analysis
 }
 
-// use records that all of a value matters.
-func (a *analyser) use(o origin) origin {
-	if o.pending {
+// use records that the whole of a value is read.
+func (a *readFinder) use(o origin) origin {
+	if o.unrecorded {
 		a.reads = append(a.reads, o.read)
 	}
 	return origin{read: o.read}
 }
 
-// count records that only the existence or number of objects matters, which any field of theirs shows.
-func (a *analyser) count(o origin) origin {
-	if o.pending && len(o.Path) == 0 && a.at.Variable(o.Variable).IsObject {
+// count records that only the existence or number of objects is read. Their names stand for that.
+func (a *readFinder) count(o origin) origin {
+	if o.unrecorded && len(o.Path) == 0 && a.at.Variable(o.Variable).IsObject {
 		o.Path = document.Path{"metadata", "name"}
 	}
 	return a.use(o)
 }
 
-func (a *analyser) isLive(variable string) bool { return a.at.Variable(variable).IsLive }
+func (a *readFinder) isLive(variable string) bool { return a.at.Variable(variable).IsLive }
 
-// either picks the origin to blame for a value made from two: a live one, since that may yet fill in.
-func (a *analyser) either(first, second origin) origin {
+// likelierMissing picks the origin of a value made from two. It prefers a live one, whose fields may yet be filled in.
+func (a *readFinder) likelierMissing(first, second origin) origin {
 	if first.Variable == "" || !a.isLive(first.Variable) && a.isLive(second.Variable) {
 		return second
 	}
 	return first
 }
 
-func (a *analyser) walk(e ast.Expr, locals map[string]origin) origin {
+func (a *readFinder) walk(e ast.Expr, locals map[string]origin) origin {
 	var from origin
 	switch e.Kind() {
 	case ast.IdentKind:
@@ -117,13 +117,13 @@ func (a *analyser) walk(e ast.Expr, locals map[string]origin) origin {
 		return a.comprehension(e.AsComprehension(), locals)
 	default:
 		for _, part := range operands(e) {
-			from = a.either(from, a.use(a.walk(part, locals)))
+			from = a.likelierMissing(from, a.use(a.walk(part, locals)))
 		}
 	}
 	return from
 }
 
-func (a *analyser) variable(e ast.Expr, locals map[string]origin) origin {
+func (a *readFinder) variable(e ast.Expr, locals map[string]origin) origin {
 	name := e.AsIdent()
 	if local, ok := locals[name]; ok {
 		return local
@@ -135,14 +135,14 @@ func (a *analyser) variable(e ast.Expr, locals map[string]origin) origin {
 		return origin{} // the name of a type
 	}
 	offsets, _ := a.positions.GetOffsetRange(e.ID())
-	return origin{read: read{Read: Read{Variable: name}, text: name, offset: int(offsets.Start)}, pending: true, isList: a.at.Variable(name).IsList}
+	return origin{read: read{Read: Read{Variable: name}, text: name, offset: int(offsets.Start)}, unrecorded: true, isList: a.at.Variable(name).IsList}
 }
 
-func (a *analyser) field(o origin, key string, canFail bool) origin {
+func (a *readFinder) field(o origin, key string, canFail bool) origin {
 	if o.isList {
 		o = a.use(o)
 	}
-	if o.pending {
+	if o.unrecorded {
 		o.Path = o.Path.Child(key)
 	}
 	o.text = document.JoinField(o.text, key)
@@ -152,22 +152,23 @@ func (a *analyser) field(o origin, key string, canFail bool) origin {
 	return o
 }
 
-func (a *analyser) addLookup(o *origin, key string) {
+func (a *readFinder) addLookup(o *origin, key string) {
 	if o.Variable == "" {
 		return
 	}
-	l := &lookup{root: o.Variable, key: key, live: a.isLive(o.Variable)}
-	if o.pending && !o.element {
+	l := &lookup{variable: o.Variable, key: key, live: a.isLive(o.Variable)}
+	if o.unrecorded && !o.element {
 		l.path = o.Path
 	}
-	a.lookups, o.chain = append(a.lookups, l), append(o.chain, l)
+	a.lookups = append(a.lookups, l)
+	o.chain = append(o.chain, l)
 	for _, earlier := range o.chain {
 		earlier.text = o.text
 	}
 }
 
 // elementOf gives the origin of one element of a list, or one value of a map.
-func (a *analyser) elementOf(o origin, label string) origin {
+func (a *readFinder) elementOf(o origin, label string) origin {
 	if o.isList {
 		a.count(o)
 		o.isList, o.element = false, true
@@ -180,7 +181,7 @@ func (a *analyser) elementOf(o origin, label string) origin {
 	return o
 }
 
-func (a *analyser) call(call ast.CallExpr, locals map[string]origin) origin {
+func (a *readFinder) call(call ast.CallExpr, locals map[string]origin) origin {
 	args := arguments(call)
 	switch name := call.FunctionName(); name {
 	case operators.Index, operators.OptIndex, operators.OptSelect:
@@ -208,12 +209,12 @@ func (a *analyser) call(call ast.CallExpr, locals map[string]origin) origin {
 	}
 	var from origin
 	for _, arg := range args {
-		from = a.either(from, a.use(a.walk(arg, locals)))
+		from = a.likelierMissing(from, a.use(a.walk(arg, locals)))
 	}
 	return from
 }
 
-func (a *analyser) index(o origin, index ast.Expr, canFail bool, locals map[string]origin) origin {
+func (a *readFinder) index(o origin, index ast.Expr, canFail bool, locals map[string]origin) origin {
 	if key, ok := stringLiteral(index); ok {
 		return a.field(o, key, canFail)
 	}
@@ -223,13 +224,14 @@ func (a *analyser) index(o origin, index ast.Expr, canFail bool, locals map[stri
 		label = key
 	}
 	a.use(a.walk(index, locals))
-	if o = a.elementOf(o, label); canFail {
+	o = a.elementOf(o, label)
+	if canFail {
 		a.addLookup(&o, key)
 	}
 	return o
 }
 
-func (a *analyser) comprehension(loop ast.ComprehensionExpr, outer map[string]origin) origin {
+func (a *readFinder) comprehension(loop ast.ComprehensionExpr, outer map[string]origin) origin {
 	over, start := a.walk(loop.IterRange(), outer), a.use(a.walk(loop.AccuInit(), outer))
 	element := a.elementOf(over, "*")
 	element.chain = nil
@@ -237,30 +239,31 @@ func (a *analyser) comprehension(loop ast.ComprehensionExpr, outer map[string]or
 	maps.Copy(locals, outer)
 	locals[loop.AccuVar()] = start
 	after := maps.Clone(locals)
-	if locals[loop.IterVar()] = element; loop.HasIterVar2() {
+	locals[loop.IterVar()] = element
+	if loop.HasIterVar2() {
 		locals[loop.IterVar()], locals[loop.IterVar2()] = origin{}, element
 	}
 	a.use(a.walk(loop.LoopCondition(), locals))
 	if test, ok := filterTest(loop); ok && over.isList {
 		a.use(a.walk(test, locals))
 		over.chain = nil
-		return over // some of the same objects, which matter as far as they are read later
+		return over // still a list of the same objects, so later reads narrow it
 	}
 	step := a.use(a.walk(loop.LoopStep(), locals))
-	return a.either(a.either(origin{read: over.read}, step), a.use(a.walk(loop.Result(), after)))
+	return a.likelierMissing(a.likelierMissing(origin{read: over.read}, step), a.use(a.walk(loop.Result(), after)))
 }
 
 // filterTest recognises what the filter macro expands to: test ? result + [element] : result.
 func filterTest(loop ast.ComprehensionExpr) (ast.Expr, bool) {
 	step := loop.LoopStep().AsCall()
-	item, collects := collected(loop)
+	item, collects := appendedItem(loop)
 	if !collects || step.FunctionName() != operators.Conditional || loop.HasIterVar2() {
 		return nil, false
 	}
 	return step.Args()[0], item.AsIdent() == loop.IterVar()
 }
 
-// findMissing finds the lookup that failed on a key. Of several that could have, a live one wins, so that a run waits.
+// findMissing finds the lookup that failed on a key. Of several candidates a live one wins, so that the run waits.
 func (a *analysis) findMissing(key string, scope Scope) *MissingError {
 	var best *lookup
 	bestScore := 0
@@ -270,7 +273,7 @@ func (a *analysis) findMissing(key string, scope Scope) *MissingError {
 		}
 		score := 1
 		if l.path != nil {
-			root, _ := scope(l.root)
+			root, _ := scope(l.variable)
 			_, hasParent := l.path[:len(l.path)-1].Get(root)
 			if _, present := l.path.Get(root); present || !hasParent {
 				continue
@@ -289,40 +292,5 @@ func (a *analysis) findMissing(key string, scope Scope) *MissingError {
 	if best == nil {
 		return nil
 	}
-	return &MissingError{Root: best.root, Path: best.text}
-}
-
-func arguments(call ast.CallExpr) []ast.Expr {
-	if call.IsMemberFunction() {
-		return append([]ast.Expr{call.Target()}, call.Args()...)
-	}
-	return call.Args()
-}
-
-// operands gives the parts of a list, map or struct literal.
-func operands(e ast.Expr) []ast.Expr {
-	parts := e.AsList().Elements()
-	for _, entry := range e.AsMap().Entries() {
-		parts = append(parts, entry.AsMapEntry().Key(), entry.AsMapEntry().Value())
-	}
-	for _, field := range e.AsStruct().Fields() {
-		parts = append(parts, field.AsStructField().Value())
-	}
-	return parts
-}
-
-func stringLiteral(e ast.Expr) (string, bool) {
-	text, ok := e.AsLiteral().(types.String)
-	return string(text), ok
-}
-
-func isNull(e ast.Expr) bool { return e.AsLiteral() == types.NullValue }
-
-// choosesSecret reports whether an expression is a secret function, or a choice of which some results are.
-func choosesSecret(e ast.Expr) bool {
-	call := e.AsCall()
-	if call.FunctionName() == operators.Conditional {
-		return choosesSecret(call.Args()[1]) || choosesSecret(call.Args()[2])
-	}
-	return call.FunctionName() == secretValueFunction || call.FunctionName() == randomSecretFunction
+	return &MissingError{Root: best.variable, Path: best.text}
 }

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/google/cel-go/cel"
+	"github.com/google/cel-go/common/ast"
+	"github.com/google/cel-go/common/operators"
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -61,8 +63,8 @@ func secretFunctions() []cel.EnvOption {
 	}
 }
 
-// placeSecret refuses a secret anywhere but where the executor can resolve it.
-func (c *Compiler) placeSecret(e *expression, at Options, path document.Path, alone bool) {
+// checkSecretPlacement refuses a secret anywhere but where the executor can resolve it.
+func (c *Compiler) checkSecretPlacement(e *expression, at Options, path document.Path, alone bool) {
 	switch {
 	case !e.callsSecret:
 	case !at.IsSecret || len(path) != 2 || path[0] != "data" && path[0] != "stringData" || !e.givesSecret:
@@ -121,4 +123,13 @@ func (t *Template) GeneratesSecret() bool {
 // CopiesSecret reports whether the template calls secretValue.
 func (t *Template) CopiesSecret() bool {
 	return slices.ContainsFunc(t.expressions, func(e *expression) bool { return e.callsSecretValue })
+}
+
+// choosesSecret reports whether an expression is a secret function, or a choice of which some results are.
+func choosesSecret(e ast.Expr) bool {
+	call := e.AsCall()
+	if call.FunctionName() == operators.Conditional {
+		return choosesSecret(call.Args()[1]) || choosesSecret(call.Args()[2])
+	}
+	return call.FunctionName() == secretValueFunction || call.FunctionName() == randomSecretFunction
 }

@@ -1,10 +1,8 @@
 package expr
 
 import (
-	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/reckon-dev/reckon/engine/workflow/document"
@@ -12,7 +10,7 @@ import (
 
 // MissingError says that an expression read a variable with no value yet, or a key or index that is absent.
 type MissingError struct {
-	// Root is the variable that the value hangs from, such as "server".
+	// Root is the variable, such as "server".
 	Root string
 	// Path is like "server.status.readyReplicas".
 	Path string
@@ -46,7 +44,7 @@ func (t *Template) ItemsFrom() string {
 	return t.root.expression.itemsFrom
 }
 
-// VariesByItem reports whether a field of the template reads item or index. A faulty expression is taken to.
+// VariesByItem reports whether a field of the template reads item or index. An expression with an error counts as one that does.
 func (t *Template) VariesByItem(field document.Node) bool {
 	readsItem := func(r read) bool { return r.Variable == VarItem || r.Variable == VarIndex }
 	return slices.ContainsFunc(t.expressions, func(e *expression) bool {
@@ -108,6 +106,13 @@ func (t *Template) Manifest(scope Scope) (map[string]any, []SecretField, error) 
 	return object, ev.secrets, nil
 }
 
+// Available evaluates an object's fields one by one, and keeps those that have a value. The error is about the first
+// field that failed. A field that merely has no value yet has not failed.
+func (t *Template) Available(scope Scope) (map[string]any, error) {
+	ev := evaluation{scope: scope}
+	return ev.available(t.root)
+}
+
 // Bool evaluates a condition.
 func (t *Template) Bool(scope Scope) (bool, error) {
 	value, err := t.Eval(scope)
@@ -167,118 +172,6 @@ func (t *Template) errorf(format string, args ...any) error {
 
 func (t *Template) wrongType(value any, want string) error {
 	return t.errorf("must give %s, not %s", document.DescribeType(want), document.DescribeType(document.TypeOf(value)))
-}
-
-// evaluation is the state of one evaluation of a template.
-type evaluation struct {
-	scope   Scope
-	secrets []SecretField
-	size    budget
-	known   Known
-}
-
-// value gives omitted for a field that is to be left out.
-func (ev *evaluation) value(t *term) (any, error) {
-	switch t.kind {
-	case expressionTerm:
-		if text, ok := ev.placeholder(t.expression); ok {
-			return text, nil
-		}
-		value, err := t.expression.eval(ev.scope, &ev.size)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", t.Field, err)
-		}
-		return value, nil
-	case textTerm:
-		return ev.text(t)
-	case objectTerm:
-		return ev.object(t)
-	case listTerm:
-		list := make([]any, 0, len(t.children))
-		for _, child := range t.children {
-			item, err := ev.value(child)
-			if err != nil {
-				return nil, err
-			}
-			if item != omitted {
-				list = append(list, item)
-			}
-		}
-		return list, nil
-	default:
-		return t.Value, nil
-	}
-}
-
-func (ev *evaluation) text(t *term) (any, error) {
-	var few [8]string
-	pieces := few[:0]
-	for _, child := range t.children {
-		value, err := ev.value(child)
-		if err != nil {
-			return nil, err
-		}
-		piece, err := pieceText(value)
-		if err != nil {
-			return nil, fmt.Errorf("%s: ${%s} %w", t.Field, child.expression.source, err)
-		}
-		pieces = append(pieces, piece)
-	}
-	return strings.Join(pieces, ""), nil
-}
-
-var errNoText = errors.New(`gives no value, so it cannot be part of text; give it a default, as in .orValue("")`)
-
-func pieceText(value any) (string, error) {
-	if text, ok := document.ScalarText(value); ok {
-		return text, nil
-	}
-	if value == nil || value == omitted {
-		return "", errNoText
-	}
-	return "", fmt.Errorf("gives %s, which cannot be part of text; use json.marshal, or make it the whole field", document.DescribeType(document.TypeOf(value)))
-}
-
-func (ev *evaluation) object(t *term) (any, error) {
-	object := make(map[string]any, len(t.keys))
-	for i, child := range t.children {
-		key, err := ev.key(t.keys[i])
-		if err != nil {
-			return nil, err
-		}
-		var value any
-		var parts []SecretPart
-		if child.holdsSecret {
-			value, parts, err = ev.secretField(child)
-		} else {
-			value, err = ev.value(child)
-		}
-		_, twice := object[key]
-		switch {
-		case err != nil:
-			return nil, err
-		case value == omitted:
-		case twice || parts != nil && slices.ContainsFunc(ev.secrets, func(f SecretField) bool { return f.Key == key }):
-			return nil, fmt.Errorf("%s: the key %q is given twice", t.Field, key)
-		case parts != nil:
-			ev.secrets = append(ev.secrets, SecretField{Key: key, Parts: parts})
-		default:
-			object[key] = value
-		}
-	}
-	return object, nil
-}
-
-func (ev *evaluation) key(t *term) (string, error) {
-	value, err := ev.value(t)
-	if err != nil {
-		return "", err
-	}
-	key, ok := document.ScalarText(value)
-	if !ok {
-		return "", fmt.Errorf("%s: a key must be text, not %s", t.Field, document.DescribeType(document.TypeOf(value)))
-	}
-	return key, nil
 }
 
 // ParseDuration reads a duration that is not negative.

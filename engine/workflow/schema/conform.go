@@ -3,6 +3,8 @@ package schema
 import (
 	"maps"
 
+	"k8s.io/apimachinery/pkg/runtime"
+
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 )
 
@@ -15,7 +17,7 @@ func (s *Schema) FillDefaults(value any) {
 	case map[string]any:
 		for name, property := range s.Properties {
 			if value[name] == nil && property.Default != nil {
-				value[name] = document.Clone(property.Default)
+				value[name] = runtime.DeepCopyJSONValue(property.Default)
 			}
 		}
 		for name, field := range value {

@@ -3,6 +3,8 @@ package schema
 import (
 	"testing"
 
+	"k8s.io/apimachinery/pkg/runtime"
+
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 )
 
@@ -18,7 +20,7 @@ func FuzzShortSchema(f *testing.F) {
 		if r.ErrorCount() > 0 || schema.Default == nil {
 			return
 		}
-		value := document.Clone(schema.Default)
+		value := runtime.DeepCopyJSONValue(schema.Default)
 		schema.FillDefaults(value)
 		schema.Validate(&r, document.Node{Value: value})
 		if r.ErrorCount() > 0 {

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/runtime"
+
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 )
 
@@ -22,14 +24,12 @@ var markerTypes = map[string][]string{
 }
 
 // applyMarkers applies the markers in text to a schema, and says whether its field is required.
-func (s *Expander) applyMarkers(n document.Node, schema *Schema, text string, required bool) bool {
-	for {
-		if text = strings.TrimLeft(text, " \t\r\n|"); text == "" {
-			break
-		}
-		name, value, rest, err := nextMarker(text)
+func (x *Expander) applyMarkers(n document.Node, schema *Schema, text string, required bool) bool {
+	const separators = " \t\r\n|"
+	for strings.TrimLeft(text, separators) != "" {
+		name, value, rest, err := nextMarker(strings.TrimLeft(text, separators))
 		if err != nil {
-			s.report.Errorf(n, "%v", err)
+			x.report.Errorf(n, "%v", err)
 			return required
 		}
 		text = rest
@@ -42,22 +42,22 @@ func (s *Expander) applyMarkers(n document.Node, schema *Schema, text string, re
 			required, err = parseFlag(value)
 		case name == "validation":
 			schema.Rules = append(schema.Rules, Rule{Rule: value})
-			err = s.checkRule(value)
+			err = x.checkRule(value)
 		default:
 			err = applyMarker(schema, name, value)
 		}
 		if err != nil {
-			s.report.Errorf(n, "%s: %v", name, err)
+			x.report.Errorf(n, "%s: %v", name, err)
 		}
 	}
 	if err := checkListType(schema); err != nil {
-		s.report.Errorf(n, "%v", err)
+		x.report.Errorf(n, "%v", err)
 	}
 	if schema.Default != nil {
-		value := document.Clone(schema.Default)
+		value := runtime.DeepCopyJSONValue(schema.Default)
 		schema.FillDefaults(value)
 		n.Value, n.Field = value, n.Field+".default"
-		schema.Validate(s.report, n)
+		schema.Validate(x.report, n)
 	}
 	return required
 }
@@ -127,11 +127,13 @@ func applyMarker(s *Schema, name, value string) (err error) {
 		s.Pattern = value
 		_, err = regexp.Compile(value)
 	case "immutable":
-		if on, err = parseFlag(value); on {
+		on, err = parseFlag(value)
+		if on {
 			s.Rules = append(s.Rules, Rule{Rule: "self == oldSelf", Message: "field is immutable"})
 		}
 	case "uniqueItems":
-		if on, err = parseFlag(value); on {
+		on, err = parseFlag(value)
+		if on {
 			err = setListType(s, "set")
 		}
 	case "listType":
@@ -161,7 +163,8 @@ func (s *Schema) Parse(text string) (any, error) {
 func parseEnum(s *Schema, text string) ([]any, error) {
 	var options []any
 	for word := range strings.SplitSeq(text, ",") {
-		if word = strings.TrimSpace(word); word == "" {
+		word = strings.TrimSpace(word)
+		if word == "" {
 			return nil, errors.New(`has an empty value; write enum="a,b,c"`)
 		}
 		option, err := s.Parse(word)

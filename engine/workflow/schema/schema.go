@@ -73,11 +73,13 @@ func AnyObject() *Schema { return &Schema{Type: document.TypeObject, PreserveUnk
 // AnyValue allows everything.
 func AnyValue() *Schema { return &Schema{PreserveUnknownFields: true} }
 
+// Describe sets the description, and returns s.
 func (s *Schema) Describe(description string) *Schema {
 	s.Description = description
 	return s
 }
 
+// Require sets the required fields, and returns s.
 func (s *Schema) Require(required ...string) *Schema {
 	s.Required = required
 	return s
@@ -94,6 +96,7 @@ func (s *Schema) Field(name string) (*Schema, bool) {
 	return s.AdditionalProperties, s.AdditionalProperties != nil || s.PreserveUnknownFields || s.Properties == nil
 }
 
+// Element gives the schema of a list's items.
 func (s *Schema) Element() *Schema {
 	if s == nil {
 		return nil
@@ -113,6 +116,7 @@ func (s *Schema) Accepts(name string) bool {
 	return s.Type == "" || s.Type == name || s.Type == document.TypeNumber && name == document.TypeInteger
 }
 
+// Expected names the type in a sentence, as in "a list".
 func (s *Schema) Expected() string {
 	if s.IntOrString {
 		return "a number or a string"
@@ -132,6 +136,7 @@ func (s *Schema) Mismatch(value any) string {
 	return message
 }
 
+// UnknownField says that an object has no such field, and suggests one that it has.
 func (s *Schema) UnknownField(name string) string {
 	return "no such field" + document.Suggest(name, document.SortedKeys(s.Properties))
 }
@@ -149,11 +154,12 @@ func (s *Schema) Contains(test func(*Schema) bool) bool {
 	return test(s) || s.Items.Contains(test) || s.AdditionalProperties.Contains(test)
 }
 
+// HasFloats reports whether there is a float anywhere in s.
 func (s *Schema) HasFloats() bool {
 	return s.Contains(func(s *Schema) bool { return s.Type == document.TypeNumber })
 }
 
-// Equivalent compares all but descriptions.
+// Equivalent reports whether two schemas differ in nothing but descriptions.
 func (s *Schema) Equivalent(other *Schema) bool {
 	if s == nil || other == nil {
 		return s == other

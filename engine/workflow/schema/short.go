@@ -25,24 +25,24 @@ type Expander struct {
 
 // NewExpander checks a workflow's named types. It calls checkRule with the CEL of each validation marker.
 func NewExpander(r *document.Report, types document.Node, checkRule func(rule string) error) *Expander {
-	s := &Expander{report: r, types: types, checkRule: checkRule}
+	x := &Expander{report: r, types: types, checkRule: checkRule}
 	for _, name := range types.Keys() {
 		if basicTypes[name] != "" {
 			r.KeyErrorf(types.Get(name), "%s is a built-in type; choose another name", name)
 			continue
 		}
-		s.named(types.Get(name), name, 0) // a type that nothing uses is checked too
+		x.expandNamed(types.Get(name), name, 0) // a type that nothing uses is checked too
 	}
-	return s
+	return x
 }
 
 // Object gives the schema of a set of fields. It defaults to {} if that lets a default inside it take effect.
-func (s *Expander) Object(n document.Node) *Schema { return s.object(n, 0) }
+func (x *Expander) Object(n document.Node) *Schema { return x.object(n, 0) }
 
-func (s *Expander) object(n document.Node, depth int) *Schema {
+func (x *Expander) object(n document.Node, depth int) *Schema {
 	object, hasDefault := ObjectOf(Fields{}), false
 	for _, name := range n.Keys() {
-		property, required := s.field(n.Get(name), depth+1)
+		property, required := x.field(n.Get(name), depth+1)
 		object.Properties[name] = property
 		if required {
 			object.Required = append(object.Required, name)
@@ -60,72 +60,73 @@ func (s *Expander) object(n document.Node, depth int) *Schema {
 	return object
 }
 
-func (s *Expander) field(n document.Node, depth int) (schema *Schema, required bool) {
+func (x *Expander) field(n document.Node, depth int) (schema *Schema, required bool) {
 	if n.IsObject() {
-		return s.object(n, depth), false
+		return x.object(n, depth), false
 	}
 	text, ok := n.Value.(string)
 	if !ok {
-		s.report.Errorf(n, `must be a type such as string or "[]integer | minItems=1", or nested fields, not %s`, document.DescribeType(document.TypeOf(n.Value)))
+		x.report.Errorf(n, `must be a type such as string or "[]integer | minItems=1", or nested fields, not %s`, document.DescribeType(document.TypeOf(n.Value)))
 		return AnyValue(), false
 	}
 	name, markers, _ := strings.Cut(text, "|")
-	schema, required = s.typed(n, strings.TrimSpace(name), depth)
+	schema, required = x.expandType(n, strings.TrimSpace(name), depth)
 	if schema.Type == "" {
 		return schema, required // already reported
 	}
-	return schema, s.applyMarkers(n, schema, markers, required)
+	return schema, x.applyMarkers(n, schema, markers, required)
 }
 
-func (s *Expander) typed(n document.Node, name string, depth int) (schema *Schema, required bool) {
-	if s.fields++; s.fields > maxFields || depth > document.MaxNesting {
-		if s.fields <= maxFields+1 {
-			s.report.Errorf(n, "the schema has more than %d fields or %d levels once its types are expanded", maxFields, document.MaxNesting)
+func (x *Expander) expandType(n document.Node, name string, depth int) (schema *Schema, required bool) {
+	x.fields++
+	if x.fields > maxFields || depth > document.MaxNesting {
+		if x.fields <= maxFields+1 { // report it once
+			x.report.Errorf(n, "the schema has more than %d fields or %d levels once its types are expanded", maxFields, document.MaxNesting)
 		}
-		s.fields = maxFields + 1
+		x.fields = maxFields + 1
 		return AnyValue(), false
 	}
 	if element, ok := strings.CutPrefix(name, "[]"); ok {
-		return ListOf(s.element(n, element, depth)), false
+		return ListOf(x.element(n, element, depth)), false
 	}
 	if element, ok := strings.CutPrefix(name, "map[string]"); ok {
-		return MapOf(s.element(n, element, depth)), false
+		return MapOf(x.element(n, element, depth)), false
 	}
 	switch basic := basicTypes[name]; {
 	case strings.HasPrefix(name, "map["):
-		s.report.Errorf(n, "a map's keys must be strings, as in map[string]integer")
+		x.report.Errorf(n, "a map's keys must be strings, as in map[string]integer")
 		return AnyValue(), false
 	case basic == document.TypeObject:
 		return AnyObject(), false
 	case basic != "":
 		return OfType(basic), false
 	}
-	return s.named(n, name, depth)
+	return x.expandNamed(n, name, depth)
 }
 
-func (s *Expander) element(n document.Node, name string, depth int) *Schema {
-	element, _ := s.typed(n, strings.TrimSpace(name), depth+1)
+func (x *Expander) element(n document.Node, name string, depth int) *Schema {
+	element, _ := x.expandType(n, strings.TrimSpace(name), depth+1)
 	element.Default = nil
 	return element
 }
 
-func (s *Expander) named(n document.Node, name string, depth int) (schema *Schema, required bool) {
-	definition := s.types.Get(name)
+func (x *Expander) expandNamed(n document.Node, name string, depth int) (schema *Schema, required bool) {
+	definition := x.types.Get(name)
 	switch {
 	case !definition.Present():
-		hint := document.Suggest(name, append([]string{"string", "integer", "float", "boolean", "object"}, s.types.Keys()...))
+		hint := document.Suggest(name, append([]string{"string", "integer", "float", "boolean", "object"}, x.types.Keys()...))
 		if meant, ok := map[string]string{"int": "integer", "bool": "boolean", "str": "string", "double": "float"}[name]; ok {
 			hint = "; did you mean " + meant + "?"
 		} else if strings.Contains(name, "=") {
 			hint = "; put | between the type and its markers"
 		}
-		s.report.Errorf(n, "unknown type %q%s", name, hint)
+		x.report.Errorf(n, "unknown type %q%s", name, hint)
 		return AnyValue(), false
-	case slices.Contains(s.expanding, name):
-		s.report.Errorf(n, "a type cannot contain itself: %s -> %s", strings.Join(s.expanding[slices.Index(s.expanding, name):], " -> "), name)
+	case slices.Contains(x.expanding, name):
+		x.report.Errorf(n, "a type cannot contain itself: %s -> %s", strings.Join(x.expanding[slices.Index(x.expanding, name):], " -> "), name)
 		return AnyValue(), false
 	}
-	s.expanding = append(s.expanding, name)
-	defer func() { s.expanding = s.expanding[:len(s.expanding)-1] }()
-	return s.field(definition, depth+1)
+	x.expanding = append(x.expanding, name)
+	defer func() { x.expanding = x.expanding[:len(x.expanding)-1] }()
+	return x.field(definition, depth+1)
 }

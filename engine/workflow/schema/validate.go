@@ -10,7 +10,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 )
 
-// validate reports every way in which a value breaks a schema, CEL rules aside.
+// Validate reports every way in which a value breaks a schema, CEL rules aside.
 func (s *Schema) Validate(r *document.Report, n document.Node) {
 	if s == nil || r.Full() {
 		return

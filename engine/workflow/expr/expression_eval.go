@@ -11,9 +11,9 @@ import (
 )
 
 // eval gives a fresh JSON tree, omitted, or a secretReference.
-func (e *expression) eval(scope Scope, size *budget) (any, error) {
-	if e.plain != nil {
-		if value, handled, err := e.follow(scope); err != nil {
+func (e *expression) eval(scope Scope, size *sizeCounter) (any, error) {
+	if e.fieldPath != nil {
+		if value, handled, err := e.evalFieldPath(scope); err != nil {
 			return nil, err
 		} else if handled {
 			return size.export(value, 0)
@@ -29,7 +29,7 @@ func (e *expression) eval(scope Scope, size *budget) (any, error) {
 		return nil, variables.meter.tooCostly()
 	}
 	if err != nil {
-		return nil, e.explain(err, scope)
+		return nil, e.describeError(err, scope)
 	}
 	if reference, ok := result.(secretReference); ok && e.callsSecret {
 		return reference, nil
@@ -37,10 +37,10 @@ func (e *expression) eval(scope Scope, size *budget) (any, error) {
 	return size.export(result, 0)
 }
 
-// follow evaluates a plain expression, unless it meets something other than a JSON object on the way.
-func (e *expression) follow(scope Scope) (value any, handled bool, err error) {
-	value, ok := scope(e.plain.Variable)
-	for _, key := range e.plain.Path {
+// evalFieldPath follows the fields. If it meets something other than a JSON object, it leaves the expression to CEL.
+func (e *expression) evalFieldPath(scope Scope) (value any, handled bool, err error) {
+	value, ok := scope(e.fieldPath.Variable)
+	for _, key := range e.fieldPath.Path {
 		if !ok {
 			break
 		}
@@ -51,7 +51,7 @@ func (e *expression) follow(scope Scope) (value any, handled bool, err error) {
 		value, ok = object[key]
 	}
 	if !ok {
-		return nil, true, &MissingError{Root: e.plain.Variable, Path: e.plain.text}
+		return nil, true, &MissingError{Root: e.fieldPath.Variable, Path: e.fieldPath.text}
 	}
 	return value, true, nil
 }
@@ -84,8 +84,8 @@ func (a *activation) ResolveName(name string) (any, bool) {
 
 var absentKey = regexp.MustCompile(`(?s)^(?:no such key: (.*)|index out of bounds: (.*)|index '(.*)' out of range.*)$`)
 
-// explain works out which value was missing, since CEL names only the last key.
-func (e *expression) explain(err error, scope Scope) error {
+// describeError works out which value was missing, since CEL names only the last key.
+func (e *expression) describeError(err error, scope Scope) error {
 	if missing, ok := errors.AsType[*MissingError](err); ok {
 		return missing
 	}

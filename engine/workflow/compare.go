@@ -21,7 +21,7 @@ func (c *compiler) keepSources() {
 	c.revision.planSources = byKey(c.spec.Get("plans"), "name")
 }
 
-// ResourceEdits lists the fields of a resource, such as "template", that an earlier revision wrote otherwise.
+// ResourceEdits lists the fields of a resource, such as "template", that differ from an earlier revision's.
 func (r *Revision) ResourceEdits(earlier *Revision, id string) []string {
 	return document.DifferingKeys(earlier.resourceSources[id], r.resourceSources[id])
 }
@@ -34,10 +34,10 @@ func (r *Revision) SamePlan(earlier *Revision, name string) bool {
 		return false
 	}
 	return was.Implicit == is.Implicit && was.args.Equivalent(is.args) &&
-		reflect.DeepEqual(effectsOf(earlier.planSources[name]), effectsOf(r.planSources[name]))
+		reflect.DeepEqual(withoutTriggers(earlier.planSources[name]), withoutTriggers(r.planSources[name]))
 }
 
-func effectsOf(plan map[string]any) map[string]any {
+func withoutTriggers(plan map[string]any) map[string]any {
 	effects := without(plan, "description", "onChange", "schedule", "timeZone", "args")
 	declared, _ := plan["steps"].([]any)
 	var steps []any

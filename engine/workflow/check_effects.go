@@ -28,7 +28,7 @@ func (k *checker) checkEffects() {
 		}
 		k.checkPlanEffects(n, plan)
 		for _, item := range n.Get("steps").Items() {
-			if step := find(plan.Steps, func(step *Step) bool { return step.Name == item.Get("name").Text() }); step != nil {
+			if step := plan.Step(item.Get("name").Text()); step != nil {
 				k.checkStepEffects(item, step)
 			}
 		}
@@ -75,7 +75,7 @@ func (k *checker) checkManifestEffects(manifest document.Node, kind kube.Kind) {
 	if name := metadata.Get("generateName"); !isBlank(name.Value) {
 		k.KeyErrorf(name, "has no effect: an object is known by its name")
 	}
-	// These only warn: they come with a pasted manifest, and the object is as its author expects without them.
+	// These only warn: they come with a pasted manifest, and dropping them does no harm.
 	for _, name := range serverSetMetadata {
 		if field := metadata.Get(name); !isBlank(field.Value) {
 			k.Warnf(field, "has no effect: the API server sets it")

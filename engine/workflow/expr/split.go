@@ -45,7 +45,8 @@ func Split(text string) ([]Segment, error) {
 			return nil, err
 		}
 		flush()
-		segments, text = append(segments, Segment{Text: after[:end], IsExpression: true}), after[end+1:]
+		segments = append(segments, Segment{Text: after[:end], IsExpression: true})
+		text = after[end+1:]
 	}
 }
 
@@ -68,7 +69,8 @@ func expressionEnd(text string) int {
 		case '{':
 			depth++
 		case '}':
-			if depth--; depth < 0 {
+			depth--
+			if depth < 0 {
 				return i
 			}
 		case '"', '\'':

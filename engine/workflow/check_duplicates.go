@@ -2,38 +2,32 @@ package workflow
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 // checkDuplicates refuses two resources that are sure to be one object: the same kind, name and namespace under the same conditions.
 func (k *checker) checkDuplicates() {
-	namesakes := map[string][]*Resource{}
+	byIdentity := map[string][]*Resource{}
 	for _, resource := range k.revision.Resources {
 		n := k.objects[resource.ID].Node
 		name := n.Get("template").Get("metadata").Get("name")
 		if name.Text() == "" || resource.Kind == (kube.Kind{}) {
 			continue
 		}
-		identity := fmt.Sprintf("%s %s %q %q %v %v", resource.Kind.Group, resource.Kind.Kind, name.Text(), k.writtenNamespace(resource), n.Get("forEach").Value, n.Get("targets").Value)
-		for _, other := range namesakes[identity] {
+		namespace := n.Get("template").Get("metadata").Get("namespace")
+		if isOwnNamespace(namespace) {
+			namespace.Value = nil
+		}
+		identity := fmt.Sprintf("%s %s %q %q %v %v", resource.Kind.Group, resource.Kind.Kind, name.Text(), namespace.Text(), n.Get("forEach").Value, n.Get("targets").Value)
+		for _, other := range byIdentity[identity] {
 			if k.coexist(other, resource) {
 				k.Errorf(name, "resources[%s] and resources[%s] are the same %s; give each its own name", other.ID, resource.ID, resource.Kind.Kind)
 				break
 			}
 		}
-		namesakes[identity] = append(namesakes[identity], resource)
+		byIdentity[identity] = append(byIdentity[identity], resource)
 	}
-}
-
-// writtenNamespace is "" for the instance's own.
-func (k *checker) writtenNamespace(resource *Resource) string {
-	namespace := k.objects[resource.ID].Get("template").Get("metadata").Get("namespace").Text()
-	if strings.ReplaceAll(namespace, " ", "") == "${self.metadata.namespace}" {
-		return ""
-	}
-	return namespace
 }
 
 // coexist is true if one of two resources exists whenever the other does.
@@ -56,7 +50,8 @@ func (k *checker) alwaysExists(resource *Resource) bool {
 		}
 		for _, id := range next[0].Refers {
 			if source := k.revision.Resource(id); source != nil && !seen[id] {
-				seen[id], next = true, append(next, source)
+				seen[id] = true
+				next = append(next, source)
 			}
 		}
 	}

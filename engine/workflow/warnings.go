@@ -8,39 +8,40 @@ import (
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
-// advise warns of what is allowed but will probably not do what was meant.
-func (k *checker) advise() {
+// warn reports what is allowed but will probably not do what was meant.
+func (k *checker) warn() {
 	if k.revision.Attached {
-		k.adviseKind(k.spec.Get("attachesTo"), k.revision.Kind)
+		k.warnUnknownKind(k.spec.Get("attachesTo"), k.revision.Kind)
 	}
 	for _, use := range k.revision.Uses {
-		k.adviseKind(k.objects[use.ID].Get("ref"), use.Kind)
-		k.adviseEveryNamespace(k.objects[use.ID].Get("ref").Get("namespace"), use)
-		k.adviseUseScope(k.objects[use.ID].Get("ref"), use)
+		ref := k.objects[use.ID].Get("ref")
+		k.warnUnknownKind(ref, use.Kind)
+		k.warnEveryNamespace(ref.Get("namespace"), use)
+		k.warnUseScope(ref, use)
 	}
 	for _, resource := range k.revision.Resources {
 		n := k.objects[resource.ID].Node
-		k.adviseKind(n.Get("template"), resource.Kind)
-		k.adviseScope(n.Get("template"), resource)
-		k.adviseName(n.Get("template"), resource)
+		k.warnUnknownKind(n.Get("template"), resource.Kind)
+		k.warnChildScope(n.Get("template"), resource)
+		k.warnSameName(n.Get("template"), resource)
 		if resource.Manual && !slices.ContainsFunc(k.revision.Plans, func(p *Plan) bool { return firstApply(p, resource.ID) >= 0 }) {
 			k.Warnf(n.Get("manual"), "no step applies %s, so it will never exist", resource.ID)
 		}
 	}
 	for _, n := range k.spec.Get("plans").Items() {
 		if n.Get("name").Text() == planDeploy {
-			k.adviseOrder(n, k.revision.Plan(planDeploy))
+			k.warnLateApply(n, k.revision.Plan(planDeploy))
 		}
-		k.adviseApproval(n)
-		k.advisePlanName(n)
+		k.warnLateApproval(n)
+		k.warnMisspeltPlan(n)
 	}
 	for _, t := range k.revision.templates {
 		k.expressions.CheckSecret(t.Template)
 	}
 }
 
-// advisePlanName catches a slip that would otherwise leave a deletion without its last backup.
-func (k *checker) advisePlanName(n document.Node) {
+// warnMisspeltPlan catches a name such as "delet", which would leave a deletion without its last backup.
+func (k *checker) warnMisspeltPlan(n document.Node) {
 	name := n.Get("name").Text()
 	for _, meant := range []string{planDeploy, planUpdate, planDelete} {
 		declared := k.revision.Plan(meant)
@@ -50,7 +51,7 @@ func (k *checker) advisePlanName(n document.Node) {
 	}
 }
 
-func (k *checker) adviseKind(n document.Node, kind kube.Kind) {
+func (k *checker) warnUnknownKind(n document.Node, kind kube.Kind) {
 	if k.schemas == nil || kind == (kube.Kind{}) || k.schemaOf(kind) != nil {
 		return
 	}
@@ -72,7 +73,7 @@ func (k *checker) adviseKind(n document.Node, kind kube.Kind) {
 	k.Warnf(n.Get("kind"), "the schema of %s is not known, so its fields are not checked%s", kind, hint)
 }
 
-func (k *checker) adviseEveryNamespace(namespace document.Node, use *Use) {
+func (k *checker) warnEveryNamespace(namespace document.Node, use *Use) {
 	instance := k.schemaOf(k.revision.Kind)
 	confined := instance != nil && !instance.ClusterScoped && !k.revision.OtherNamespaces
 	if namespace.Text() == "*" && (use.Name != nil || confined) {
@@ -80,7 +81,7 @@ func (k *checker) adviseEveryNamespace(namespace document.Node, use *Use) {
 	}
 }
 
-func (k *checker) adviseScope(template document.Node, resource *Resource) {
+func (k *checker) warnChildScope(template document.Node, resource *Resource) {
 	child, instance := k.schemaOf(resource.Kind), k.schemaOf(k.revision.Kind)
 	if child == nil || instance == nil {
 		return
@@ -93,7 +94,7 @@ func (k *checker) adviseScope(template document.Node, resource *Resource) {
 	}
 }
 
-func (k *checker) adviseName(template document.Node, resource *Resource) {
+func (k *checker) warnSameName(template document.Node, resource *Resource) {
 	name := template.Get("metadata").Get("name")
 	if resource.ForEach == nil || resource.Template == nil || !name.Present() {
 		return
@@ -103,8 +104,8 @@ func (k *checker) adviseName(template document.Node, resource *Resource) {
 	}
 }
 
-// adviseOrder finds a first deployment that would wait for an object which only a later step makes.
-func (k *checker) adviseOrder(n document.Node, deploy *Plan) {
+// warnLateApply finds a first deployment that would wait for an object which only a later step makes.
+func (k *checker) warnLateApply(n document.Node, deploy *Plan) {
 	for i, step := range deploy.Steps {
 		for _, id := range step.Resources {
 			for _, needed := range k.revision.Resource(id).Refers {
@@ -117,8 +118,8 @@ func (k *checker) adviseOrder(n document.Node, deploy *Plan) {
 	}
 }
 
-// adviseApproval finds a change that an earlier plan would apply before the plan that guards it has asked.
-func (k *checker) adviseApproval(n document.Node) {
+// warnLateApproval finds a change that needs approval in one plan, but that an earlier plan would apply first.
+func (k *checker) warnLateApproval(n document.Node) {
 	asks := func(p *Plan) bool {
 		return slices.ContainsFunc(p.Steps, func(s *Step) bool { return s.Verb == VerbApprove })
 	}
@@ -153,4 +154,26 @@ func follows(plan *Plan, later, earlier *Step) bool {
 		}
 	}
 	return waiting[later.Name]
+}
+
+// warnUseScope warns of a use that a worker would refuse, or that an instance could point at another namespace.
+func (k *checker) warnUseScope(ref document.Node, use *Use) {
+	instance, used := k.schemaOf(k.revision.Kind), k.schemaOf(use.Kind)
+	if instance == nil || instance.ClusterScoped || k.revision.OtherNamespaces {
+		return
+	}
+	namespace := ref.Get("namespace")
+	switch {
+	case used != nil && used.ClusterScoped:
+		ownNamespace := use.Kind.Group == "" && use.Kind.Kind == "Namespace" && isOwnNamespace(ref.Get("name")) && !use.Hold
+		if !ownNamespace {
+			k.Warnf(ref.Get("kind"), "a %s has no namespace, so using one needs otherNamespaces: true", use.Kind.Kind)
+		}
+	case namespace.Text() != "" && namespace.Text() != "*" && !isOwnNamespace(namespace):
+		k.Warnf(namespace, "an instance for which this is not its own namespace will stall; to allow that, set otherNamespaces: true")
+	}
+}
+
+func isOwnNamespace(n document.Node) bool {
+	return strings.ReplaceAll(n.Text(), " ", "") == "${self.metadata.namespace}"
 }
