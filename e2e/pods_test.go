@@ -13,6 +13,7 @@ import (
 	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 	"github.com/reckon-dev/reckon/projections"
 	"github.com/reckon-dev/reckon/projections/diagnose"
+	"github.com/reckon-dev/reckon/projections/history"
 	"github.com/reckon-dev/reckon/projections/inspect"
 	"github.com/reckon-dev/reckon/workers/server/servertest"
 )
@@ -263,7 +264,7 @@ func (k widgets) why(w widget) projections.Cause {
 		k.t.Fatal(err)
 	}
 	state := w.History().State
-	found := inspect.Found{Instance: state.Instance, History: &inspect.History{ID: state.Instance.History(), State: state}}
+	found := inspect.Found{Instance: state.Instance, History: &history.History{ID: state.Instance.History(), State: state}}
 	answer, err := diagnose.Why(k.t.Context(), &inspect.Installation{Sources: inspect.Sources{Cluster: cluster, Store: k.Store()}}, found, "")
 	if err != nil {
 		k.t.Fatal(err)

@@ -9,8 +9,6 @@ import (
 	"github.com/reckon-dev/reckon/events"
 )
 
-func init() { register(groupRun, newAgentCommand) }
-
 type agentFlags struct {
 	*daemonFlags
 

@@ -1,10 +1,8 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -12,11 +10,7 @@ import (
 	"github.com/reckon-dev/reckon/bridge/recorder"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/bus"
-	"github.com/reckon-dev/reckon/internal/kube"
-	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 )
-
-func init() { register(groupRun, newBridgeCommand) }
 
 type bridgeFlags struct {
 	kube     *kubeFlags
@@ -81,16 +75,12 @@ func (f *bridgeFlags) record(cmd *cobra.Command, config recorder.Config, target 
 	if config.Logger, err = f.log.logger(cmd); err != nil {
 		return err
 	}
-	cluster, err := f.kube.config()
-	if err != nil {
-		return err
-	}
-	client, err := kubeclient.New(cluster)
+	client, err := f.kube.client()
 	if err != nil {
 		return err
 	}
 	for _, name := range names {
-		resource, err := findResource(ctx, client, name)
+		resource, err := client.FindOne(ctx, name)
 		if err != nil {
 			return err
 		}
@@ -105,22 +95,4 @@ func (f *bridgeFlags) record(cmd *cobra.Command, config recorder.Config, target 
 	defer link.Close()
 	config.Cluster, config.NATS = client, link.Conn
 	return recorder.Run(ctx, config)
-}
-
-// findResource prefers the core group, as kubectl does, and otherwise guesses nothing.
-func findResource(ctx context.Context, client *kubeclient.Client, typed string) (kube.Resource, error) {
-	found, err := client.Find(ctx, typed)
-	switch {
-	case errors.Is(err, kube.ErrNoKind):
-		return kube.Resource{}, fmt.Errorf("the cluster has no resource called %q; `kubectl api-resources` lists them", typed)
-	case err != nil:
-		return kube.Resource{}, fmt.Errorf("reading the cluster's kinds: %w", err)
-	case len(found) == 1 || found[0].Group == "":
-		return found[0], nil
-	}
-	choices := make([]string, len(found))
-	for i, resource := range found {
-		choices[i] = resource.Plural + "." + resource.Group
-	}
-	return kube.Resource{}, fmt.Errorf("%q names more than one resource; which is meant?\n  %s", typed, strings.Join(choices, "\n  "))
 }

@@ -11,8 +11,6 @@ import (
 	"github.com/reckon-dev/reckon/examples"
 )
 
-func init() { register(groupRun, newDemoCommand) }
-
 func newDemoCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "demo",

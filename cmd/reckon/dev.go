@@ -19,30 +19,20 @@ import (
 	"github.com/reckon-dev/reckon/workers/server"
 )
 
-func init() { register(groupRun, newDevCommand) }
-
 // A devSession is a running `reckon dev`, whose engine is ready.
 type devSession struct {
 	*local.Environment
 	// group holds what runs until the session ends. An error there ends it.
 	group *errgroup.Group
-	// config is the engine's, less its connections, and dir is empty unless state is kept.
-	config server.Config
-	dir    string
 	// notes are lines to show under the instructions.
 	notes []string
 }
 
-// A devPart adds its flags to `reckon dev`. What it returns is called before any file is applied.
-type devPart func(*cobra.Command) func(context.Context, *devSession) error
-
-// devParts are added from init functions.
-var devParts []devPart
-
 type devFlags struct {
 	log         *logFlags
 	dir, listen string
-	parts       []func(context.Context, *devSession) error
+	// parts are started in order once the engine is ready, before any file is applied.
+	parts []func(context.Context, *devSession) error
 }
 
 func newDevCommand() *cobra.Command {
@@ -66,9 +56,7 @@ is neither read nor changed.`,
 	cmd.Flags().StringVar(&f.dir, "data-dir", "", "`directory` that keeps the cluster and the histories for the next start")
 	cmd.Flags().StringVar(&f.listen, "nats-listen", "", "`HOST:PORT` of NATS: by default 127.0.0.1:4222 or, if that is taken, a free port")
 	cobra.CheckErr(cmd.MarkFlagDirname("data-dir"))
-	for _, part := range devParts {
-		f.parts = append(f.parts, part(cmd))
-	}
+	f.parts = append(f.parts, devTargets(cmd), devPage(cmd))
 	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
 		if slices.Contains(paths, "-") {
 			return errors.New("standard input cannot be watched for changes; name a file")
@@ -109,9 +97,9 @@ func (f *devFlags) run(cmd *cobra.Command, paths []string) error {
 	defer env.Stop()
 
 	group, ctx := errgroup.WithContext(cmd.Context())
-	session := &devSession{Environment: env, group: group, dir: f.dir, config: server.Config{Version: currentBuild().Version, Logger: logger}}
+	session := &devSession{Environment: env, group: group}
 	group.Go(func() error {
-		return env.Serve(ctx, session.config, func() {
+		return env.Serve(ctx, server.Config{Version: currentBuild().Version, Logger: logger}, func() {
 			group.Go(func() error {
 				for _, start := range f.parts {
 					if err := start(ctx, session); err != nil {

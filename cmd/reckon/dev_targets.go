@@ -11,8 +11,6 @@ import (
 // maxDevTargets is about what a laptop's memory allows, since each is a whole control plane.
 const maxDevTargets = 10
 
-func init() { devParts = append(devParts, devTargets) }
-
 // targetCount refuses a bad number before anything is started.
 type targetCount int
 

@@ -11,8 +11,6 @@ import (
 	"github.com/reckon-dev/reckon/projections/web"
 )
 
-func init() { devParts = append(devParts, devPage) }
-
 func devPage(cmd *cobra.Command) func(context.Context, *devSession) error {
 	page := addPageFlag(cmd, "ui-listen")
 	return func(ctx context.Context, s *devSession) error {

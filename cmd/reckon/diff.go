@@ -1,8 +1,6 @@
 package main
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -11,16 +9,9 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/reckon-dev/reckon/engine"
-	"github.com/reckon-dev/reckon/engine/workflow"
-	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/output"
-	"github.com/reckon-dev/reckon/projections/diagnose"
 	"github.com/reckon-dev/reckon/workers/impact"
 )
-
-func init() { register(groupAuthor, newDiffCommand) }
 
 func newDiffCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -79,51 +70,7 @@ func assess(f *instanceFlags, paths []string, scope impact.Scope) ([]impact.Work
 	if err := in.NeedStore("knowing what each instance has made"); err != nil {
 		return nil, err
 	}
-	states, err := diagnose.States(ctx, in.Store, store.Filter{})
-	if err != nil {
-		return nil, err
-	}
-	states, earlier, err := withRevisions(ctx, in.Store, states)
-	if err != nil {
-		return nil, err
-	}
-	impacts := make([]impact.Workflow, len(revisions))
-	for i, revision := range revisions {
-		if impacts[i], err = impact.Of(ctx, in.Cluster, revision, states, earlier, scope); err != nil {
-			return nil, err
-		}
-	}
-	return impacts, nil
-}
-
-// withRevisions loads each revision that some living instance is on. It leaves out
-// a state whose revision is lost, since a worker takes that history as lost too.
-func withRevisions(ctx context.Context, streams *store.Store, states []*engine.State) ([]*engine.State, engine.Revisions, error) {
-	loaded := map[string]*workflow.Revision{}
-	for _, state := range states {
-		for _, inputs := range state.InPlay() {
-			if _, tried := loaded[inputs.Revision]; tried {
-				continue
-			}
-			loaded[inputs.Revision] = nil
-			data, err := streams.Revision(ctx, inputs.Revision)
-			if err == nil {
-				loaded[inputs.Revision], err = workflow.Load(data)
-			}
-			if err != nil && !errors.Is(err, events.ErrNotStored) {
-				return nil, nil, fmt.Errorf("revision %s of %s: %w", inputs.Revision, state.Instance.Workflow, err)
-			}
-		}
-	}
-	states = slices.DeleteFunc(states, func(state *engine.State) bool {
-		for _, inputs := range state.InPlay() {
-			if loaded[inputs.Revision] == nil {
-				return true
-			}
-		}
-		return false
-	})
-	return states, func(hash string) *workflow.Revision { return loaded[hash] }, nil
+	return impact.Assess(ctx, in.Cluster, in.Reader(), revisions, scope)
 }
 
 var actionStyles = map[impact.Action]output.Style{

@@ -1,8 +1,8 @@
 // Reckon runs multi-step lifecycles for Kubernetes objects, and reads their
 // histories. Run "reckon help" for its commands.
 //
-// Each command is a file that calls register from its init function. It takes
-// the flag groups that it needs from flags.go, writes data to the command's
-// standard output and progress to its standard error, and returns an error
-// that exit.go turns into an exit code.
+// This package is only flags and printing. Each command is a file, and root.go
+// lists them. A command takes the flag groups that it needs, writes data to
+// standard output and progress to standard error, and returns an error that
+// exit.go turns into an exit code.
 package main

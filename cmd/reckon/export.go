@@ -9,13 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/projections/history"
 	"github.com/reckon-dev/reckon/projections/inspect"
 )
-
-func init() { register(groupHistory, newExportCommand) }
 
 func newExportCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -34,50 +31,32 @@ why, history and replay read it with --file.`,
 	f := addInstanceFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx := cmd.Context()
-		return f.withHistories(ctx, args, func(streams *store.Store, scan recordScan) error {
-			writer, err := history.NewWriter(cmd.OutOrStdout(), history.Header{Reckon: currentBuild().Version, Time: time.Now().UTC().Truncate(time.Millisecond)},
-				func(hash string) ([]byte, error) { return streams.Revision(ctx, hash) })
-			if err == nil {
-				err = scan(writer.Add)
-			}
+		return f.withHistories(ctx, args, func(reader *history.Reader, filter store.Filter) error {
+			header := history.Header{Reckon: currentBuild().Version, Time: time.Now().UTC().Truncate(time.Millisecond)}
+			exported, err := reader.Export(ctx, cmd.OutOrStdout(), header, filter)
 			if err != nil {
 				return err
 			}
-			counts, err := writer.Close()
-			if err != nil {
-				return err
+			f.warnOfGaps(exported.Read, filter)
+			if len(exported.Missing) > 0 {
+				f.warn("these revisions are no longer stored, so their runs can be read but not replayed: %s", strings.Join(exported.Missing, ", "))
 			}
-			if missing := writer.Missing(); len(missing) > 0 {
-				f.warn("these revisions are no longer stored, so their runs can be read but not replayed: %s", strings.Join(missing, ", "))
-			}
-			fmt.Fprintf(cmd.ErrOrStderr(), "exported %s of %s\n", countOf(counts.Records, "record"), countOf(counts.Histories, "incarnation"))
+			fmt.Fprintf(cmd.ErrOrStderr(), "exported %s of %s\n", countOf(exported.Records, "record"), countOf(exported.Histories, "incarnation"))
 			return nil
 		})
 	}
 	return cmd
 }
 
-// A recordScan gives records, each history's in order.
-type recordScan func(each func(events.Stored) error) error
-
-// withHistories calls do with the records of every incarnation of KIND/NAME or, with no argument, of the namespace.
-func (f *instanceFlags) withHistories(ctx context.Context, args []string, do func(*store.Store, recordScan) error) error {
+// withHistories calls do with a reader and a filter that give every incarnation of KIND/NAME or, with no argument, of the namespace.
+func (f *instanceFlags) withHistories(ctx context.Context, args []string, do func(*history.Reader, store.Filter) error) error {
 	if len(args) > 0 {
 		return f.withQuery(ctx, args[0], func(in *inspect.Installation, query inspect.Query) error {
 			histories, err := in.Histories(ctx, query)
 			if err != nil {
 				return err
 			}
-			return do(in.Store, func(each func(events.Stored) error) error {
-				for _, history := range histories {
-					for _, stored := range history.Records {
-						if err := each(stored); err != nil {
-							return err
-						}
-					}
-				}
-				return nil
-			})
+			return do(in.Reader().Only(histories...), store.Filter{})
 		})
 	}
 	if f.uid != "" || f.workflow != "" {
@@ -95,19 +74,26 @@ func (f *instanceFlags) withHistories(ctx context.Context, args []string, do fun
 	if err := in.NeedStore(f.cmd.Name()); err != nil {
 		return err
 	}
-	filter := store.Filter{Damaged: true}
+	var filter store.Filter
 	if namespace != "" {
 		filter.Namespace = &namespace
 	}
-	return do(in.Store, func(each func(events.Stored) error) error {
-		sound := newSoundRecords(each)
-		_, err := in.Store.Scan(ctx, filter, sound.add)
-		for _, name := range sound.damaged {
-			f.warn("the history of %s is damaged, and what follows the damage is left out", name)
+	return do(in.Reader(), filter)
+}
+
+// warnOfGaps names the histories that are damaged, or the namespace if it has none at all.
+func (f *instanceFlags) warnOfGaps(histories []*history.History, filter store.Filter) {
+	if len(histories) == 0 && filter.Namespace != nil {
+		f.warn("namespace %s has no histories; -A takes all namespaces", *filter.Namespace)
+	}
+	for _, h := range histories {
+		if h.Damage == nil {
+			continue
 		}
-		if err == nil && len(sound.states) == 0 && namespace != "" {
-			f.warn("namespace %s has no histories; -A takes all namespaces", namespace)
+		name := "incarnation " + h.ID.Incarnation
+		if h.State.Instance.UID != "" {
+			name = placed(h.State.Instance.Ref)
 		}
-		return err
-	})
+		f.warn("the history of %s is damaged, and what follows the damage is left out", name)
+	}
 }

@@ -1,16 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"errors"
-	"fmt"
-	"os"
-	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/reckon-dev/reckon/engine"
-	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/projections/history"
 	"github.com/reckon-dev/reckon/projections/inspect"
 )
@@ -28,27 +23,21 @@ func addExportFlag(f *instanceFlags) *exportFlag {
 	return export
 }
 
-func (f *exportFlag) name() string {
-	if f.path == "-" {
-		return "stdin"
-	}
-	return f.path
-}
+// maxAlteredShown bounds the warnings about one file.
+const maxAlteredShown = 5
 
 // read returns what precedes the fault, too, in a file that is damaged.
-func (f *exportFlag) read() (*history.File, error) {
-	input := f.cmd.InOrStdin()
-	if f.path != "-" {
-		opened, err := os.Open(f.path)
-		if err != nil {
-			return nil, err
-		}
-		defer opened.Close()
-		input = opened
+func (f *exportFlag) read() (file *history.File, err error) {
+	if f.path == "-" {
+		file, err = history.Read("stdin", f.cmd.InOrStdin())
+	} else {
+		file, err = history.ReadFile(f.path)
 	}
-	file, err := history.Read(f.name(), input)
+	if file == nil {
+		return nil, err
+	}
 	for _, line := range file.Altered[:min(len(file.Altered), maxAlteredShown)] {
-		f.warn("%s:%d: the line does not match its checksum, so it was damaged or edited", f.name(), line)
+		f.warn("%s:%d: the line does not match its checksum, so it was damaged or edited", file.Name, line)
 	}
 	if err != nil {
 		return file, failed(err)
@@ -56,80 +45,44 @@ func (f *exportFlag) read() (*history.File, error) {
 	return file, nil
 }
 
-const maxAlteredShown = 5
-
-// choose returns the file's histories that the flags and any KIND/NAME allow, oldest first.
-// The kubeconfig's namespace plays no part, since the file may be of any cluster.
-func (f *exportFlag) choose(file *history.File, args []string) ([]*history.History, error) {
-	var kind, name string
+// fileQuery leaves out the kubeconfig's namespace, since a file may be of any cluster.
+func (f *exportFlag) fileQuery(args []string) (query inspect.Query, err error) {
+	query = inspect.Query{Namespace: f.kube.namespace, UID: f.uid, Workflow: f.workflow}
 	if len(args) > 0 {
-		var err error
-		if kind, name, err = inspect.ParseName(args[0]); err != nil {
-			return nil, err
-		}
+		query.Kind, query.Name, err = inspect.ParseName(args[0])
 	}
-	chosen := slices.DeleteFunc(slices.Clone(file.Histories), func(history *history.History) bool {
-		instance := history.State.Instance
-		return name != "" && (instance.Name != name || !kindIsCalled(instance.Group, instance.Kind, kind)) ||
-			f.kube.namespace != "" && instance.Namespace != "" && instance.Namespace != f.kube.namespace ||
-			!strings.HasPrefix(instance.UID, f.uid) || f.workflow != "" && instance.Workflow != f.workflow
-	})
-	if len(chosen) == 0 && len(file.Histories) > 0 {
-		return nil, fmt.Errorf("no history in %s matches; it has:\n%s", f.name(), listHistories(file.Histories))
-	}
-	slices.SortStableFunc(chosen, func(a, b *history.History) int { return a.State.Born.Compare(b.State.Born) })
-	return chosen, nil
+	return query, err
 }
 
-// readOne returns the file, and the histories of the one name that is meant. A file of one name needs no argument.
+// readOne returns the file, and the histories of the one name that is meant.
 func (f *exportFlag) readOne(args []string) (*history.File, []*history.History, error) {
+	query, err := f.fileQuery(args)
+	if err != nil {
+		return nil, nil, err
+	}
 	file, err := f.read()
 	if err != nil {
 		return nil, nil, err
 	}
-	chosen, err := f.choose(file, args)
-	switch {
-	case err != nil:
+	chosen, err := inspect.OneNameInFile(file, query)
+	return file, chosen, err
+}
+
+// readSome returns as much of a file as can be read, with only the histories that are meant. Damage is why that is not all.
+func (f *exportFlag) readSome(args []string) (file *history.File, damage, err error) {
+	query, err := f.fileQuery(args)
+	if err != nil {
 		return nil, nil, err
-	case len(chosen) == 0:
-		return nil, nil, fmt.Errorf("%s has no histories", f.name())
-	case slices.ContainsFunc(chosen, func(history *history.History) bool { return history.State.Instance.Ref != chosen[0].State.Instance.Ref }):
-		return nil, nil, fmt.Errorf("%s has several instances; which is meant?\n%s", f.name(), listHistories(chosen))
 	}
-	return file, chosen, nil
-}
-
-func listHistories(histories []*history.History) string {
-	const shown = 20
-	var lines []string
-	for _, history := range histories[:min(len(histories), shown)] {
-		instance := history.State.Instance
-		line := "  " + instance.String()
-		if instance.Namespace != "" {
-			line += " -n " + instance.Namespace
-		}
-		lines = append(lines, line+" --uid "+instance.UID)
+	file, damage = f.read()
+	if damage != nil && (file == nil || len(file.Histories) == 0) {
+		return nil, nil, damage
 	}
-	if len(histories) > shown {
-		lines = append(lines, fmt.Sprintf("  and %d more", len(histories)-shown))
+	file.Histories, err = inspect.InFile(file, query)
+	if err != nil {
+		return nil, nil, cmp.Or(damage, err)
 	}
-	return strings.Join(lines, "\n")
-}
-
-// kindIsCalled matches KIND[.GROUP] where no cluster is there to give plurals and short names.
-func kindIsCalled(group, kind, typed string) bool {
-	name, suffix, qualified := strings.Cut(strings.ToLower(typed), ".")
-	kind = strings.ToLower(kind)
-	return (!qualified || suffix == group) && slices.Contains([]string{kind, kind + "s", kind + "es", strings.TrimSuffix(kind, "y") + "ies"}, name)
+	return file, damage, nil
 }
 
 var errNoInstance = errors.New("missing KIND/NAME")
-
-func statesByKey(file *history.File) func(events.Key) []*engine.State {
-	states := map[events.Key][]*engine.State{}
-	for _, history := range file.Histories {
-		key := history.State.Instance.Key()
-		states[key] = append(states[key], history.State)
-	}
-	return func(key events.Key) []*engine.State { return states[key] }
-}

@@ -1,24 +1,19 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/output"
 	"github.com/reckon-dev/reckon/projections/inspect"
 	"github.com/reckon-dev/reckon/projections/story"
 )
-
-func init() { register(groupRead, newHistoryCommand) }
 
 var toneStyles = map[story.Tone]output.Style{
 	story.Heading: output.Strong, story.Good: output.Good, story.Pending: output.Pending, story.Bad: output.Bad,
@@ -63,7 +58,8 @@ With -o, every event is written, with its fields.`,
 			return errNoInstance
 		default:
 			err = f.withQuery(cmd.Context(), args[0], func(in *inspect.Installation, query inspect.Query) error {
-				return p.fromStore(cmd.Context(), f, in, query, *all)
+				options := inspect.RecordOptions{All: *all, Follow: *watch, LeftOut: func(count int) { noteOthers(f, count) }}
+				return in.Records(cmd.Context(), query, options, p.add)
 			})
 		}
 		if err != nil {
@@ -108,7 +104,7 @@ func (p *historyPrinter) fromFile(f *exportFlag, args []string, all bool) error 
 	}
 	for _, history := range histories {
 		for _, record := range history.Records {
-			if err := p.add(history.State.Instance.Incarnation(), record); err != nil {
+			if err := p.add(history.ID, record); err != nil {
 				return err
 			}
 		}
@@ -122,59 +118,8 @@ func noteOthers(f *exportFlag, count int) {
 	}
 }
 
-func (p *historyPrinter) fromStore(ctx context.Context, f *exportFlag, in *inspect.Installation, query inspect.Query, all bool) error {
-	histories, err := in.Histories(ctx, query)
-	var found inspect.Found
-	switch {
-	case err == nil && all:
-		found.Instance = histories[0].State.Instance
-	case err == nil, p.streaming && in.Store != nil: // an instance that no worker has seen can be waited for
-		if found, err = in.Find(ctx, query); err != nil {
-			return err
-		}
-	default:
-		return err
-	}
-	shown := map[events.HistoryID]uint64{}
-	for _, history := range histories {
-		shown[history.ID] = history.Head()
-	}
-	if !all {
-		histories = slices.DeleteFunc(histories, func(history *inspect.History) bool { return history.ID != found.Instance.History() })
-		noteOthers(f, len(shown)-len(histories))
-	}
-	for _, history := range histories {
-		for _, stored := range history.Records {
-			if err := p.add(history.ID.Incarnation, stored.Record); err != nil {
-				return err
-			}
-		}
-	}
-	if !p.streaming {
-		return nil
-	}
-	return p.follow(ctx, in.Store, found.Instance.Ref, query, shown)
-}
-
-// follow goes on with the incarnations that were shown, and takes up new ones that the query allows.
-func (p *historyPrinter) follow(ctx context.Context, streams *store.Store, ref events.Ref, query inspect.Query, heads map[events.HistoryID]uint64) error {
-	return streams.Follow(ctx, store.Filter{Namespace: &ref.Namespace, Key: ref.Key()}, 0, func(stored events.Stored) error {
-		head, old := heads[stored.History]
-		switch {
-		case stored.Sequence <= head:
-			return nil
-		case p.narrators[stored.History.Incarnation] != nil:
-		case old || query.UID != "" || !slices.ContainsFunc(stored.Record.Facts, func(fact events.Event) bool {
-			seen, ok := fact.(events.InstanceSeen)
-			return ok && (query.Workflow == "" || seen.Instance.Workflow == query.Workflow)
-		}):
-			return nil
-		}
-		return p.add(stored.History.Incarnation, stored.Record)
-	})
-}
-
-func (p *historyPrinter) add(incarnation string, record events.Record) error {
+func (p *historyPrinter) add(id events.HistoryID, record events.Record) error {
+	incarnation := id.Incarnation
 	if p.narrators[incarnation] == nil {
 		p.narrators[incarnation] = &story.Narrator{}
 	}

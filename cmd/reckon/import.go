@@ -8,8 +8,6 @@ import (
 	"github.com/reckon-dev/reckon/engine/authoring/schemas"
 )
 
-func init() { register(groupAuthor, newImportCommand) }
-
 func newImportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "import FILE...",

@@ -10,8 +10,6 @@ import (
 	"github.com/reckon-dev/reckon/internal/output"
 )
 
-func init() { register(groupAuthor, newInitCommand) }
-
 func newInitCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "init [KIND] [FOLDER]",

@@ -12,7 +12,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/reckon-dev/reckon/events/bus"
-	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 	"github.com/reckon-dev/reckon/internal/output"
 	"github.com/reckon-dev/reckon/projections/inspect"
 )
@@ -78,11 +77,9 @@ func (f *instanceFlags) completeInstance(cmd *cobra.Command, args []string, _ st
 // open reaches the cluster, NATS or both, until disconnect is called.
 func (f *instanceFlags) open(ctx context.Context) (in *inspect.Installation, disconnect func(), err error) {
 	sources := inspect.Sources{Guessed: f.nats.bus.URL == "", NeedCluster: f.needCluster}
-	config, err := f.kube.config()
-	if err == nil {
-		sources.Cluster, err = kubeclient.New(config)
-	}
-	if sources.NoCluster = err; err != nil && (f.kube.kubeconfig != "" || f.kube.context != "") {
+	sources.Cluster, err = f.kube.client()
+	sources.NoCluster = err
+	if err != nil && (f.kube.kubeconfig != "" || f.kube.context != "") {
 		return nil, nil, err
 	}
 

@@ -82,3 +82,12 @@ func (f *kubeFlags) completeContext(*cobra.Command, []string, string) ([]string,
 	}
 	return slices.Sorted(maps.Keys(config.Contexts)), cobra.ShellCompDirectiveNoFileComp
 }
+
+// client makes no request.
+func (f *kubeFlags) client() (*kubeclient.Client, error) {
+	config, err := f.config()
+	if err != nil {
+		return nil, err
+	}
+	return kubeclient.New(config)
+}

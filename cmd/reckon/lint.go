@@ -17,8 +17,6 @@ import (
 	"github.com/reckon-dev/reckon/workers/impact"
 )
 
-func init() { register(groupAuthor, newLintCommand) }
-
 func newLintCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "lint FILE...",
@@ -73,11 +71,8 @@ func lintFiles(cmd *cobra.Command, paths []string, cluster *kubeFlags) (*authori
 	known := schemas.Builtin()
 	var client *kubeclient.Client
 	if cluster != nil {
-		config, err := cluster.config()
+		client, err = cluster.client()
 		if err != nil {
-			return nil, err
-		}
-		if client, err = kubeclient.New(config); err != nil {
 			return nil, err
 		}
 		if known, err = schemas.FromCluster(cmd.Context(), client, authoring.Kinds(documents)); err != nil {

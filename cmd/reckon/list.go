@@ -18,8 +18,6 @@ import (
 	"github.com/reckon-dev/reckon/projections/inspect"
 )
 
-func init() { register(groupRead, newListCommand) }
-
 func newListCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "list [KIND]",

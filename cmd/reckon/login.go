@@ -8,7 +8,6 @@ import (
 
 	"github.com/reckon-dev/reckon/events/bus"
 	"github.com/reckon-dev/reckon/events/bus/bussecrets"
-	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 	"github.com/reckon-dev/reckon/workers/server"
 )
 
@@ -17,11 +16,7 @@ const loginPatience = 5 * time.Second
 // login finds a user's password for an embedded NATS server. The namespace may be empty.
 func (f *kubeFlags) login(user bus.User, namespace string) bus.Login {
 	return bus.Login{User: user, FromCluster: func(ctx context.Context, user bus.User) ([]string, error) {
-		config, err := f.config()
-		if err != nil {
-			return nil, err
-		}
-		cluster, err := kubeclient.New(config)
+		cluster, err := f.client()
 		if err != nil {
 			return nil, err
 		}

@@ -18,9 +18,9 @@ const (
 	pluginCompletionProgram = "kubectl_complete-reckon"
 )
 
-func main() { os.Exit(runMain()) }
+func main() { os.Exit(runMain(newRootCommand)) }
 
-func runMain() int {
+func runMain(newRoot func(name string) *cobra.Command) int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	// The first signal asks for a clean end. The second has its usual effect.
@@ -36,5 +36,5 @@ func runMain() int {
 	case pluginCompletionProgram:
 		args = append([]string{cobra.ShellCompRequestCmd}, args...)
 	}
-	return execute(ctx, newRootCommand(name), args)
+	return execute(ctx, newRoot(name), args)
 }

@@ -13,9 +13,12 @@ import (
 // common flags and errors come to.
 func init() {
 	scriptPrograms["probe"] = func() {
-		register(groupOther, newProbeCommand)
 		os.Args = append([]string{"reckon", "probe"}, os.Args[1:]...)
-		main()
+		os.Exit(runMain(func(name string) *cobra.Command {
+			root := newRootCommand(name)
+			root.AddCommand(newProbeCommand())
+			return root
+		}))
 	}
 }
 

@@ -14,8 +14,6 @@ import (
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
-func init() { register(groupAuthor, newRBACCommand) }
-
 func newRBACCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "rbac FILE...",

@@ -13,8 +13,6 @@ import (
 	"github.com/reckon-dev/reckon/internal/output"
 )
 
-func init() { register(groupAuthor, newRenderCommand) }
-
 func newRenderCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "render FILE...",

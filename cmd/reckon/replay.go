@@ -11,21 +11,18 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/reckon-dev/reckon/engine"
-	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/output"
 	"github.com/reckon-dev/reckon/projections/history"
-	"github.com/reckon-dev/reckon/projections/history/replay"
 	"github.com/reckon-dev/reckon/projections/story"
 )
 
-func init() { register(groupHistory, newReplayCommand) }
-
 type replayRun struct {
 	*exportFlag
-	replay.Replayer
+	history.Replayer
 	format    *output.Format
 	keepGoing bool
+	fileName  string
 
 	encoder                                      *output.Encoder
 	records, histories, differences, substituted int
@@ -59,7 +56,8 @@ With no KIND/NAME it takes the namespace's histories, or all those of a file.`,
 				return err
 			}
 		}
-		if r.encoder = output.NewEncoder(cmd.OutOrStdout(), *r.format); r.path != "" {
+		r.encoder = output.NewEncoder(cmd.OutOrStdout(), *r.format)
+		if r.path != "" {
 			err = r.fromFile(cmd.Context(), args)
 		} else {
 			err = r.fromStore(cmd.Context(), args)
@@ -70,57 +68,39 @@ With no KIND/NAME it takes the namespace's histories, or all those of a file.`,
 }
 
 func (r *replayRun) fromFile(ctx context.Context, args []string) error {
-	file, damage := r.read()
-	if file == nil {
-		return damage
-	}
-	histories, err := r.choose(file, args)
+	file, damage, err := r.readSome(args)
 	if err != nil {
-		return cmp.Or(damage, err)
-	}
-	r.Revision = func(hash string) ([]byte, error) {
-		if data, ok := file.Revisions[hash]; ok {
-			return data, nil
-		}
-		return nil, errors.New("it is not in the file")
+		return err
 	}
 	if damage == nil && len(file.Altered) > 0 {
-		damage = failed(fmt.Errorf("%s is not as it was exported, from line %d", r.name(), file.Altered[0]))
+		damage = failed(fmt.Errorf("%s is not as it was exported, from line %d", file.Name, file.Altered[0]))
 	}
-	return errors.Join(r.replay(ctx, histories), damage)
+	r.Reader, r.fileName = history.FromFile(file), file.Name
+	return errors.Join(r.replay(ctx, file.Histories), damage)
 }
 
 func (r *replayRun) fromStore(ctx context.Context, args []string) error {
-	return r.withHistories(ctx, args, func(streams *store.Store, scan recordScan) error {
-		r.Revision = func(hash string) ([]byte, error) { return streams.Revision(ctx, hash) }
-		var histories []*history.History
-		byID := map[events.HistoryID]*history.History{}
-		err := scan(func(stored events.Stored) error {
-			if byID[stored.History] == nil {
-				byID[stored.History] = &history.History{State: &engine.State{}}
-				histories = append(histories, byID[stored.History])
-			}
-			history := byID[stored.History]
-			history.Records = append(history.Records, stored.Record)
-			return engine.Fold(history.State, stored.Record)
-		})
+	return r.withHistories(ctx, args, func(reader *history.Reader, filter store.Filter) error {
+		histories, err := reader.Histories(ctx, filter)
 		if err != nil {
 			return err
 		}
-		return r.replay(ctx, histories)
+		r.warnOfGaps(histories, filter)
+		r.Reader = reader
+		return r.replay(ctx, slices.DeleteFunc(histories, func(h *history.History) bool { return len(h.Records) == 0 }))
 	})
 }
 
 func (r *replayRun) replay(ctx context.Context, histories []*history.History) error {
 	var unreplayed error
-	for _, history := range histories {
+	for _, h := range histories {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		result, err := r.Replay(history.Records)
-		where := placed(history.State.Instance.Ref)
-		if result.Records < len(history.Lines) {
-			where = fmt.Sprintf("%s:%d: %s", r.name(), history.Lines[result.Records], where)
+		result, err := r.Replay(ctx, h.Records)
+		where := placed(h.State.Instance.Ref)
+		if result.Records < len(h.Lines) {
+			where = fmt.Sprintf("%s:%d: %s", r.fileName, h.Lines[result.Records], where)
 		}
 		if err != nil && r.keepGoing {
 			unreplayed = errors.Join(unreplayed, failed(fmt.Errorf("%s: %w", where, err)))
@@ -135,11 +115,11 @@ func (r *replayRun) replay(ctx context.Context, histories []*history.History) er
 			if err := r.showDifference(where, result.Difference); err != nil || !r.keepGoing {
 				return err
 			}
-		case r.Until == replay.Until{}:
+		case r.Until == history.Until{}:
 		case result.Records == 0:
-			r.warn("%s: the kept history begins later, at record %d", where, history.Records[0].Position)
+			r.warn("%s: the kept history begins later, at record %d", where, h.Records[0].Position)
 		default:
-			if err := r.encoder.Encode(replay.ViewOf(result.State)); err != nil {
+			if err := r.encoder.Encode(history.ViewOf(result.State)); err != nil {
 				return err
 			}
 		}
@@ -147,7 +127,7 @@ func (r *replayRun) replay(ctx context.Context, histories []*history.History) er
 	return unreplayed
 }
 
-func (r *replayRun) count(result replay.Result) {
+func (r *replayRun) count(result history.Result) {
 	r.histories++
 	r.records += result.Records
 	if result.Difference != nil {
@@ -159,7 +139,7 @@ func (r *replayRun) count(result replay.Result) {
 	r.unrecorded = append(r.unrecorded, result.Unrecorded...)
 }
 
-func (r *replayRun) showDifference(where string, difference *replay.Difference) error {
+func (r *replayRun) showDifference(where string, difference *history.Difference) error {
 	if *r.format != output.Human {
 		return r.encoder.Encode(difference)
 	}
@@ -199,7 +179,7 @@ func (r *replayRun) conclude(err error) error {
 		return err
 	case len(r.Changed) > 0 && r.substituted == 0:
 		return fmt.Errorf("none of the histories is of workflow %s", r.Changed[0].Name)
-	case *r.format == output.Human && r.Until == replay.Until{}:
+	case *r.format == output.Human && r.Until == history.Until{}:
 		fmt.Fprintf(r.cmd.OutOrStdout(), "%s: no difference\n", summary)
 	default:
 		fmt.Fprintf(r.cmd.ErrOrStderr(), "%s: no difference\n", summary)

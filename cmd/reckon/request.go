@@ -72,10 +72,12 @@ go, and is not waited for. With --target, give up on what is in one remote clust
 	},
 }
 
-func init() {
+func newRequestCommands() []*cobra.Command {
+	var commands []*cobra.Command
 	for _, kind := range requestKinds {
-		register(groupRequest, kind.command)
+		commands = append(commands, kind.command())
 	}
+	return commands
 }
 
 // requester makes one request.

@@ -10,23 +10,27 @@ import (
 	"github.com/reckon-dev/reckon/internal/output"
 )
 
-// A commandGroup is a heading in the help.
-type commandGroup string
+// A commandGroup is the commands under one heading of the help.
+type commandGroup struct {
+	heading  string
+	commands []*cobra.Command
+}
 
-const (
-	groupRun     commandGroup = "Run the engine"
-	groupAuthor  commandGroup = "Write workflows"
-	groupRead    commandGroup = "Look at instances"
-	groupRequest commandGroup = "Make requests"
-	groupHistory commandGroup = "Work with histories"
-	groupOther   commandGroup = "Other commands"
-)
+// otherCommands is the heading that also has cobra's own help and completion.
+const otherCommands = "Other commands"
 
-var registered = map[commandGroup][]func() *cobra.Command{}
-
-// register adds commands to the program.
-func register(group commandGroup, constructors ...func() *cobra.Command) {
-	registered[group] = append(registered[group], constructors...)
+// commandGroups is the list of all commands.
+func commandGroups() []commandGroup {
+	return []commandGroup{
+		{"Run the engine", []*cobra.Command{newServeCommand(), newAgentCommand(), newBridgeCommand(), newDevCommand(), newDemoCommand()}},
+		{"Write workflows", []*cobra.Command{
+			newInitCommand(), newImportCommand(), newLintCommand(), newRenderCommand(), newTestCommand(), newDiffCommand(), newRBACCommand(),
+		}},
+		{"Look at instances", []*cobra.Command{newListCommand(), newStatusCommand(), newWhyCommand(), newHistoryCommand(), newWaitCommand(), newUICommand()}},
+		{"Make requests", newRequestCommands()},
+		{"Work with histories", []*cobra.Command{newExportCommand(), newReplayCommand(), newTimelineCommand()}},
+		{otherCommands, []*cobra.Command{newVersionCommand()}},
+	}
 }
 
 func newRootCommand(name string) *cobra.Command {
@@ -44,18 +48,15 @@ Exit codes: 0 done, 1 the run or check failed, 2 usage or connection,
 		SilenceUsage:  true,
 	}
 	root.SetVersionTemplate("reckon {{.Version}}\n")
-	for _, group := range []commandGroup{groupRun, groupAuthor, groupRead, groupRequest, groupHistory, groupOther} {
-		if len(registered[group]) > 0 {
-			root.AddGroup(&cobra.Group{ID: string(group), Title: string(group) + ":"})
-		}
-		for _, construct := range registered[group] {
-			command := construct()
-			command.GroupID = string(group)
+	for _, group := range commandGroups() {
+		root.AddGroup(&cobra.Group{ID: group.heading, Title: group.heading + ":"})
+		for _, command := range group.commands {
+			command.GroupID = group.heading
 			root.AddCommand(command)
 		}
 	}
-	root.SetHelpCommandGroupID(string(groupOther))
-	root.SetCompletionCommandGroupID(string(groupOther))
+	root.SetHelpCommandGroupID(otherCommands)
+	root.SetCompletionCommandGroupID(otherCommands)
 	return root
 }
 

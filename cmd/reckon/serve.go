@@ -15,8 +15,6 @@ import (
 // usualNATSAddress is where the other commands look when they are given no --nats.
 const usualNATSAddress = "127.0.0.1:4222"
 
-func init() { register(groupRun, newServeCommand) }
-
 type serveFlags struct {
 	*daemonFlags
 	server.ServeOptions

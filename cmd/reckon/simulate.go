@@ -21,8 +21,6 @@ import (
 
 const defaultSeeds = 100
 
-func init() { register(groupAuthor, newTestCommand) }
-
 func newTestCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "test FILE...",

@@ -15,8 +15,6 @@ import (
 	"github.com/reckon-dev/reckon/projections/inspect"
 )
 
-func init() { register(groupRead, newStatusCommand) }
-
 func newStatusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status KIND/NAME",

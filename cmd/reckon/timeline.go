@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"time"
 
@@ -15,13 +14,10 @@ import (
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/bus"
 	"github.com/reckon-dev/reckon/events/store"
-	"github.com/reckon-dev/reckon/internal/kube"
-	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 	"github.com/reckon-dev/reckon/internal/output"
+	"github.com/reckon-dev/reckon/projections/inspect"
 	"github.com/reckon-dev/reckon/projections/story/timeline"
 )
-
-func init() { register(groupHistory, newTimelineCommand) }
 
 // maxFieldsShown keeps a version to a few lines. --diff shows all of it.
 const maxFieldsShown = 6
@@ -54,7 +50,8 @@ few versions that an installation keeps. --prefix chooses outright.`,
 		if err != nil {
 			return err
 		}
-		choices, err := chooseObjects(ctx, cluster, args)
+		client, _ := cluster.client() // A recording can be read without a cluster.
+		choices, err := inspect.ChooseObjects(ctx, client, args)
 		if err != nil {
 			return err
 		}
@@ -67,8 +64,8 @@ few versions that an installation keeps. --prefix chooses outright.`,
 		var entries []timeline.Entry
 		var clock dayClock
 		start, shown, encoder := time.Now().Add(-*since), 0, output.NewEncoder(out, *format)
-		err = streams.Observations(ctx, store.Selection{Objects: choices.kinds(), Follow: *watch}, func(o events.Observation) error {
-			if !choices.has(o.Ref()) || namespace != "" && o.Namespace != "" && o.Namespace != namespace || *target != "" && o.Target != *target {
+		err = streams.Observations(ctx, store.Selection{Objects: choices.Kinds(), Follow: *watch}, func(o events.Observation) error {
+			if !choices.Has(o.Ref()) || namespace != "" && o.Namespace != "" && o.Namespace != namespace || *target != "" && o.Target != *target {
 				return nil
 			}
 			entry, news := merged.Add(o)
@@ -105,54 +102,6 @@ func readObservations(ctx context.Context, server *natsFlags) (*store.Store, fun
 		server.store.Prefix = store.DefaultPrefix
 	}
 	return server.readStore(ctx)
-}
-
-// objectChoice is one KIND[/NAME]. It has a resource if a cluster was there to say what the kind means.
-type objectChoice struct {
-	typed, name string
-	resource    kube.Resource
-}
-
-type objectChoices []objectChoice
-
-// kindPatience is how long a cluster may take over short names, since a recording can be read without one.
-const kindPatience = 5 * time.Second
-
-func chooseObjects(ctx context.Context, cluster *kubeFlags, args []string) (objectChoices, error) {
-	ctx, cancel := context.WithTimeout(ctx, kindPatience)
-	defer cancel()
-	var client *kubeclient.Client
-	if config, err := cluster.config(); err == nil {
-		client, _ = kubeclient.New(config)
-	}
-	choices := make(objectChoices, len(args))
-	for i, argument := range args {
-		typed, name, named := strings.Cut(argument, "/")
-		if typed == "" || named && name == "" {
-			return nil, fmt.Errorf("%q names no object: write KIND or KIND/NAME", argument)
-		}
-		if choices[i] = (objectChoice{typed: typed, name: name}); client != nil {
-			choices[i].resource, _ = findResource(ctx, client, typed)
-		}
-	}
-	return choices, nil
-}
-
-// kinds lets the server filter, if every kind is known.
-func (choices objectChoices) kinds() []events.Ref {
-	var refs []events.Ref
-	for _, choice := range choices {
-		refs = append(refs, events.Ref{Group: choice.resource.Group, Kind: choice.resource.Kind.Kind})
-	}
-	return refs
-}
-
-func (choices objectChoices) has(ref events.Ref) bool {
-	return len(choices) == 0 || slices.ContainsFunc(choices, func(choice objectChoice) bool {
-		kind := choice.resource.Kind
-		return (choice.name == "" || choice.name == ref.Name) &&
-			(kind.Kind == ref.Kind && kind.Group == ref.Group || kind.Kind == "" && kindIsCalled(ref.Group, ref.Kind, choice.typed))
-	})
 }
 
 func printVersion(w io.Writer, clock string, entry timeline.Entry, withNamespace, diff bool) error {

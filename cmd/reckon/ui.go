@@ -17,8 +17,6 @@ import (
 
 const usualPageAddress = "127.0.0.1:7325"
 
-func init() { register(groupRead, newUICommand) }
-
 func newUICommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "ui",
@@ -55,18 +53,14 @@ The page changes nothing. Its address holds a token, without which nothing is se
 
 // exportedSite shows as much of a damaged file as can be read.
 func exportedSite(f *exportFlag) (*web.Site, error) {
-	file, damage := f.read()
-	if damage != nil {
-		if file == nil || len(file.Histories) == 0 {
-			return nil, damage
-		}
-		f.warn("%v", damage)
-	}
-	var err error
-	if file.Histories, err = f.choose(file, nil); err != nil {
+	file, damage, err := f.readSome(nil)
+	if err != nil {
 		return nil, err
 	}
-	return web.FromFile(currentBuild().Version, filepath.Base(f.name()), file, damage), nil
+	if damage != nil {
+		f.warn("%v", damage)
+	}
+	return web.FromFile(currentBuild().Version, filepath.Base(file.Name), file, damage), nil
 }
 
 func liveSite(f *exportFlag) (*web.Site, error) {

@@ -21,8 +21,6 @@ type buildInfo struct {
 	Platform string `json:"platform"`
 }
 
-func init() { register(groupOther, newVersionCommand) }
-
 func newVersionCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "version", Short: "Print the version", Args: arguments()}
 	format := addOutputFlag(cmd)

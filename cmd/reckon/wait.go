@@ -13,8 +13,6 @@ import (
 	"github.com/reckon-dev/reckon/projections/inspect"
 )
 
-func init() { register(groupRead, newWaitCommand) }
-
 func newWaitCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "wait KIND/NAME...",

@@ -10,11 +10,10 @@ import (
 	"github.com/reckon-dev/reckon/internal/output"
 	"github.com/reckon-dev/reckon/projections"
 	"github.com/reckon-dev/reckon/projections/diagnose"
+	"github.com/reckon-dev/reckon/projections/history"
 	"github.com/reckon-dev/reckon/projections/inspect"
 	"github.com/reckon-dev/reckon/projections/story"
 )
-
-func init() { register(groupRead, newWhyCommand) }
 
 func newWhyCommand() *cobra.Command {
 	cmd := &cobra.Command{
@@ -46,7 +45,11 @@ the cluster: to a pod that cannot start, or a finalizer that nobody removes.`,
 			if err != nil {
 				return err
 			}
-			return show(projections.Why(histories[len(histories)-1].State, projections.WhyOptions{Lookup: statesByKey(file)}), file.Time)
+			answer, err := history.FromFile(file).Why(cmd.Context(), histories[len(histories)-1].State, "")
+			if err != nil {
+				return err
+			}
+			return show(answer, file.Time)
 		}
 		if len(args) == 0 {
 			return errNoInstance

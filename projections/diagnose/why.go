@@ -3,14 +3,11 @@ package diagnose
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/projections"
 	"github.com/reckon-dev/reckon/projections/inspect"
@@ -52,40 +49,7 @@ func recorded(ctx context.Context, in *inspect.Installation, found inspect.Found
 	if found.History == nil {
 		return fromStatus(in, found), nil
 	}
-	var failure error
-	known := map[events.Key][]*engine.State{}
-	answer := projections.Why(found.History.State, projections.WhyOptions{Namespace: namespace, Lookup: func(key events.Key) []*engine.State {
-		if _, asked := known[key]; !asked && key.Valid() {
-			states, err := States(ctx, in.Store, store.Filter{Key: key})
-			known[key], failure = states, errors.Join(failure, err)
-		}
-		return known[key]
-	}})
-	return answer, failure
-}
-
-// States folds the histories that a filter selects, but for damaged ones, and gives the oldest incarnation first.
-func States(ctx context.Context, streams *store.Store, filter store.Filter) ([]*engine.State, error) {
-	var states []*engine.State
-	byID := map[events.HistoryID]*engine.State{}
-	damaged := map[*engine.State]bool{}
-	filter.Damaged = true
-	_, err := streams.Scan(ctx, filter, func(stored events.Stored) error {
-		if byID[stored.History] == nil {
-			byID[stored.History] = &engine.State{}
-			states = append(states, byID[stored.History])
-		}
-		if state := byID[stored.History]; !damaged[state] || stored.Record.Snapshot != nil {
-			damaged[state] = engine.Fold(state, stored.Record) != nil
-		}
-		return nil
-	})
-	if err != nil {
-		return nil, fmt.Errorf("reading the histories: %w", err)
-	}
-	states = slices.DeleteFunc(states, func(state *engine.State) bool { return damaged[state] })
-	slices.SortStableFunc(states, func(a, b *engine.State) int { return a.Born.Compare(b.Born) })
-	return states, nil
+	return in.Reader().Why(ctx, found.History.State, namespace)
 }
 
 // fromStatus is all that can be said without a history.

@@ -2,6 +2,7 @@ package history
 
 import (
 	"bufio"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,7 +12,31 @@ import (
 
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/store"
 )
+
+// Exported says what [Reader.Export] wrote.
+type Exported struct {
+	Counts
+	// Read has every history, without its records. Of a damaged one, what follows the damage was left out.
+	Read []*History
+	// Missing is as in [Writer.Missing].
+	Missing []string
+}
+
+// Export writes the histories that a filter selects, and the revisions that they name.
+func (r *Reader) Export(ctx context.Context, w io.Writer, header Header, filter store.Filter) (Exported, error) {
+	writer, err := NewWriter(w, header, func(hash string) ([]byte, error) { return r.revisionBytes(ctx, hash) })
+	if err != nil {
+		return Exported{}, err
+	}
+	read, err := r.fold(ctx, filter, func(_ *History, stored events.Stored) error { return writer.Add(stored) })
+	if err != nil {
+		return Exported{}, err
+	}
+	counts, err := writer.Close()
+	return Exported{Counts: counts, Read: read, Missing: writer.Missing()}, err
+}
 
 // A Writer makes an export as records arrive, and keeps none of them.
 type Writer struct {
@@ -58,9 +83,11 @@ func (w *Writer) addRevision(hash string) error {
 		return nil
 	}
 	data, err := w.revision(hash)
-	if w.stored[hash] = err == nil; errors.Is(err, events.ErrNotStored) {
+	w.stored[hash] = err == nil
+	if errors.Is(err, events.ErrNotStored) {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	_, sum, err := canonical(data)

@@ -3,10 +3,12 @@ package history
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"os"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -15,12 +17,14 @@ import (
 	"github.com/reckon-dev/reckon/events"
 )
 
-// MaxLine is the limit on one line: room for the largest record that can be stored.
-const MaxLine = 65 << 20
+// maxLine is the limit on one line: room for the largest record that can be stored.
+const maxLine = 65 << 20
 
 // File is an export that has been read.
 type File struct {
 	Header
+	// Name is the one that errors give.
+	Name string
 	// Histories are in the order of their first records.
 	Histories []*History
 	// Revisions holds what workflow.Load takes, by hash.
@@ -29,13 +33,18 @@ type File struct {
 	Altered []int
 }
 
-// History is one incarnation's records, and their fold.
-type History struct {
-	Records []events.Record
-	// Lines has each record's line in the file, and is nil for a history that came from elsewhere.
-	Lines []int
-	State *engine.State
+func (f *File) revision(_ context.Context, hash string) ([]byte, error) {
+	if data, ok := f.Revisions[hash]; ok {
+		return data, nil
+	}
+	return nil, notInFile{}
 }
+
+// notInFile is [events.ErrNotStored] in words that fit a file.
+type notInFile struct{}
+
+func (notInFile) Error() string { return "it is not in the file" }
+func (notInFile) Unwrap() error { return events.ErrNotStored }
 
 // Error is the place at which a file cannot be read.
 type Error struct {
@@ -53,12 +62,22 @@ var ErrCutOff = errors.New("the file is cut off")
 
 var errNotAnExport = errors.New("this is not an export: the first line of `reckon export` has the type Export")
 
+// ReadFile is [Read] for the export at a path.
+func ReadFile(path string) (*File, error) {
+	opened, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer opened.Close()
+	return Read(path, opened)
+}
+
 // Read reads an export. The name is for errors. With an [*Error] it also returns all that came before the line.
 func Read(name string, r io.Reader) (*File, error) {
-	state := reader{file: &File{Revisions: map[string][]byte{}}, histories: map[string]*History{}}
+	state := parser{file: &File{Name: name, Revisions: map[string][]byte{}}, histories: map[string]*History{}}
 	// Windows PowerShell redirects output as UTF-16.
 	lines := bufio.NewScanner(filling{transform.NewReader(r, unicode.BOMOverride(transform.Nop))})
-	lines.Buffer(nil, MaxLine)
+	lines.Buffer(nil, maxLine)
 	for lines.Scan() {
 		state.number++
 		if text := bytes.TrimSpace(lines.Bytes()); len(text) > 0 {
@@ -69,7 +88,7 @@ func Read(name string, r io.Reader) (*File, error) {
 	}
 	switch err := lines.Err(); {
 	case errors.Is(err, bufio.ErrTooLong):
-		return state.file, &Error{name, state.number + 1, fmt.Errorf("the line is longer than %d MiB", MaxLine>>20)}
+		return state.file, &Error{name, state.number + 1, fmt.Errorf("the line is longer than %d MiB", maxLine>>20)}
 	case err != nil:
 		return state.file, &Error{name, state.number + 1, err}
 	case !state.begun:
@@ -92,7 +111,8 @@ func (f filling) Read(buffer []byte) (n int, err error) {
 	return n, err
 }
 
-type reader struct {
+// parser takes an export line by line.
+type parser struct {
 	file         *File
 	histories    map[string]*History
 	counts       Counts
@@ -101,7 +121,7 @@ type reader struct {
 }
 
 // diagnose tells a last line that stops short from one that is damaged.
-func (r *reader) diagnose(err error, lines *bufio.Scanner) error {
+func (r *parser) diagnose(err error, lines *bufio.Scanner) error {
 	if _, syntax := errors.AsType[*json.SyntaxError](err); !syntax {
 		return err
 	}
@@ -115,7 +135,7 @@ func (r *reader) diagnose(err error, lines *bufio.Scanner) error {
 	return fmt.Errorf("the line is damaged: %w", err)
 }
 
-func (r *reader) take(text []byte) error {
+func (r *parser) take(text []byte) error {
 	if r.ended {
 		return errors.New("more follows the End line; keep each export in a file of its own")
 	}
@@ -139,7 +159,8 @@ func (r *reader) take(text []byte) error {
 		r.counts.Records++
 		return r.record(next)
 	case next.Type == typeEnd && next.Counts != nil:
-		if r.ended = true; *next.Counts != r.counts {
+		r.ended = true
+		if *next.Counts != r.counts {
 			return fmt.Errorf("lines are missing or added: the file was written with %v, and has %v", next.Counts, r.counts)
 		}
 		return nil
@@ -148,7 +169,7 @@ func (r *reader) take(text []byte) error {
 }
 
 // verified notes a value that has changed, and returns its canonical form.
-func (r *reader) verified(data json.RawMessage, want string) []byte {
+func (r *parser) verified(data json.RawMessage, want string) []byte {
 	spelled, sum, _ := canonical(data) // it was parsed with its line
 	if sum != want {
 		r.file.Altered = append(r.file.Altered, r.number)
@@ -156,7 +177,7 @@ func (r *reader) verified(data json.RawMessage, want string) []byte {
 	return spelled
 }
 
-func (r *reader) record(next line) error {
+func (r *parser) record(next line) error {
 	record, err := events.Decode(r.verified(next.Record, next.Sum))
 	if err != nil {
 		return err
@@ -172,7 +193,8 @@ func (r *reader) record(next line) error {
 	if state.Instance.Incarnation() != next.Incarnation {
 		return fmt.Errorf("the line is damaged: record %d is not of incarnation %s", record.Position, next.Incarnation)
 	}
-	history.State, history.Records, history.Lines = state, append(history.Records, record), append(history.Lines, r.number)
+	history.ID, history.State, history.Ended = state.Instance.History(), state, state.Ended
+	history.Records, history.Lines = append(history.Records, record), append(history.Lines, r.number)
 	if !known {
 		r.counts.Histories++
 		r.histories[next.Incarnation], r.file.Histories = history, append(r.file.Histories, history)

@@ -18,7 +18,6 @@ import (
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/projections"
 	"github.com/reckon-dev/reckon/projections/history"
-	"github.com/reckon-dev/reckon/projections/history/replay"
 	"github.com/reckon-dev/reckon/projections/story"
 )
 
@@ -153,9 +152,9 @@ func FuzzRead(f *testing.F) {
 		if fault, ok := errors.AsType[*history.Error](err); err != nil && (!ok || fault.Line < 1) {
 			t.Fatalf("an error has no line: %v", err)
 		}
-		replayer := replay.Replayer{Revision: func(hash string) ([]byte, error) { return file.Revisions[hash], nil }}
-		for _, history := range file.Histories {
-			lines, err := story.History(history.Records)
+		replayer := history.Replayer{Reader: history.FromFile(file)}
+		for _, read := range file.Histories {
+			lines, err := story.History(read.Records)
 			if err != nil {
 				t.Fatalf("a history that was read does not fold: %v", err)
 			}
@@ -164,9 +163,9 @@ func FuzzRead(f *testing.F) {
 					line.Change.Diff()
 				}
 			}
-			story.Why(projections.Why(history.State, projections.WhyOptions{}), time.Time{})
-			replay.ViewOf(history.State)
-			if result, _ := replayer.Replay(history.Records); result.Difference != nil {
+			story.Why(projections.Why(read.State, projections.WhyOptions{}), time.Time{})
+			history.ViewOf(read.State)
+			if result, _ := replayer.Replay(t.Context(), read.Records); result.Difference != nil {
 				result.Difference.Sides()
 			}
 		}

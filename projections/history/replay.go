@@ -1,6 +1,7 @@
-package replay
+package history
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -26,11 +27,16 @@ type Until struct {
 
 // Set parses a flag's value.
 func (u *Until) Set(text string) error {
-	if position, err := strconv.ParseInt(text, 10, 64); err == nil && position > 0 {
+	position, notNumber := strconv.ParseInt(text, 10, 64)
+	at, notTime := time.Parse(time.RFC3339, text)
+	switch {
+	case notNumber == nil && position > 0:
 		*u = Until{Position: position}
-	} else if at, err := time.Parse(time.RFC3339, text); err == nil {
+	case notTime == nil:
 		*u = Until{Time: at}
-	} else if *u = (Until{End: text == "end"}); !u.End {
+	case text == "end":
+		*u = Until{End: true}
+	default:
 		return errors.New("give the number of a record, a time such as 2026-01-31T09:30:00Z, or end")
 	}
 	return nil
@@ -45,15 +51,13 @@ func (u Until) excludes(record events.Record) bool {
 	return u.Position != 0 && record.Position > u.Position || !u.Time.IsZero() && record.Time.After(u.Time)
 }
 
-// Replayer replays histories one after another, and compiles each revision once.
+// Replayer decides recorded histories again, and reports where the decisions differ. It executes nothing.
 type Replayer struct {
-	// Revision gives a stored revision's bytes.
-	Revision func(hash string) ([]byte, error)
+	// Reader finds the revisions.
+	Reader *Reader
 	// Changed stands in for the newest revision in each history of a workflow with its name.
 	Changed []*workflow.Revision
 	Until   Until
-
-	loaded map[string]*workflow.Revision
 }
 
 // Result is how one history replayed.
@@ -81,13 +85,14 @@ type Difference struct {
 }
 
 // Replay stops at the first difference. After an error, the result is of the records before the one at fault.
-func (r *Replayer) Replay(records []events.Record) (Result, error) {
+func (r *Replayer) Replay(ctx context.Context, records []events.Record) (Result, error) {
 	result := Result{State: &engine.State{}}
-	replaced, changed, err := r.substitute(records)
+	replaced, changed, err := r.substitute(ctx, records)
 	if err != nil {
 		return result, err
 	}
-	if result.Substituted = changed != nil; result.Substituted {
+	if changed != nil {
+		result.Substituted = true
 		result.Unrecorded = unrecorded(replaced, changed)
 	}
 	var unloadable error
@@ -95,7 +100,7 @@ func (r *Replayer) Replay(records []events.Record) (Result, error) {
 		if changed != nil && hash == replaced.Hash {
 			return changed
 		}
-		revision, err := r.load(hash)
+		revision, err := r.Reader.Revision(ctx, hash)
 		if err != nil {
 			unloadable = err
 		}
@@ -142,27 +147,8 @@ func instanceOf(before *engine.State, record events.Record) events.Instance {
 	return after.Instance
 }
 
-func (r *Replayer) load(hash string) (*workflow.Revision, error) {
-	if revision := r.loaded[hash]; revision != nil {
-		return revision, nil
-	}
-	data, err := r.Revision(hash)
-	var revision *workflow.Revision
-	if err == nil {
-		revision, err = workflow.Load(data)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("revision %s: %w", hash, err)
-	}
-	if r.loaded == nil {
-		r.loaded = map[string]*workflow.Revision{}
-	}
-	r.loaded[hash] = revision
-	return revision, nil
-}
-
 // substitute returns a history's newest revision and the one that stands in for it, or neither.
-func (r *Replayer) substitute(records []events.Record) (replaced, changed *workflow.Revision, err error) {
+func (r *Replayer) substitute(ctx context.Context, records []events.Record) (replaced, changed *workflow.Revision, err error) {
 	if len(r.Changed) == 0 {
 		return nil, nil, nil
 	}
@@ -179,7 +165,8 @@ func (r *Replayer) substitute(records []events.Record) (replaced, changed *workf
 	if i < 0 || newest == "" {
 		return nil, nil, nil
 	}
-	if replaced, err = r.load(newest); err != nil {
+	replaced, err = r.Reader.Revision(ctx, newest)
+	if err != nil {
 		return nil, nil, err
 	}
 	return replaced, r.Changed[i], nil

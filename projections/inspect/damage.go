@@ -1,51 +1,25 @@
 package inspect
 
 import (
-	"slices"
-
-	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/projections"
+	"github.com/reckon-dev/reckon/projections/history"
 )
 
 // ReasonDamaged means that records are missing from the history, or cannot be read.
 const ReasonDamaged events.Reason = "HistoryDamaged"
 
-// add folds the next record into the history, in place. After a break, only a snapshot counts.
-func (h *History) add(stored events.Stored) {
-	h.head = stored.Sequence
-	for _, event := range slices.Concat(stored.Record.Facts, stored.Record.Decisions) {
-		switch event.(type) {
-		case events.Ended:
-			h.ended = true
-		case events.ReturnSeen:
-			h.ended = false
-		}
-	}
-	if h.Damaged && stored.Record.Snapshot == nil {
-		return
-	}
-	if engine.Fold(h.State, stored.Record) != nil {
-		h.Damaged = true
-		return
-	}
-	if h.Damaged {
-		h.Damaged, h.Records = false, nil
-	}
-	h.Records = append(h.Records, stored)
-}
-
 // withHistory keeps a damaged history apart, so that nothing takes its state for the present one.
-func (f Found) withHistory(history *History) Found {
-	f.History, f.damaged = history, nil
-	if history.Damaged {
-		f.History, f.damaged = nil, history
+func (f Found) withHistory(h *history.History) Found {
+	f.History, f.damaged = h, nil
+	if h.Damage != nil {
+		f.History, f.damaged = nil, h
 	}
 	return f
 }
 
 // anyHistory is the incarnation's history, whole or not, or nil.
-func (f Found) anyHistory() *History {
+func (f Found) anyHistory() *history.History {
 	if f.damaged != nil {
 		return f.damaged
 	}
@@ -59,7 +33,7 @@ func (f Found) Damage() (projections.Standing, bool) {
 	switch {
 	case f.damaged == nil:
 		return projections.Standing{}, false
-	case f.damaged.ended:
+	case f.damaged.Ended:
 		return standing(projections.Ended, ReasonDamaged, "it has ended, and "+damage), true
 	case f.Object.Terminating():
 		state = projections.Deleting

@@ -15,6 +15,7 @@ import (
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/projections/history"
 )
 
 // ErrNotFound is wrapped by errors about an instance that no source knows.
@@ -46,7 +47,7 @@ type Found struct {
 	// Instance lacks its workflow only if there is no history and the user may not list Workflows.
 	Instance events.Instance
 	// History is nil without NATS, until a worker has seen the instance, and while it is damaged.
-	History *History
+	History *history.History
 	// Object is the zero Object without a cluster, and once the incarnation is gone.
 	Object kube.Object
 	// Attached means that the object's status is not Reckon's.
@@ -55,7 +56,7 @@ type Found struct {
 	// observed stands in for Object while an incarnation is followed with no cluster.
 	observed kube.Object
 	// damaged is set in place of History if records of that are missing or unreadable.
-	damaged *History
+	damaged *history.History
 }
 
 // hasStatus reports whether the cluster holds Reckon's own word on the instance.
@@ -89,7 +90,7 @@ func (in *Installation) Find(ctx context.Context, query Query) (Found, error) {
 }
 
 // Histories returns those of every incarnation that a query allows, oldest first. There is at least one.
-func (in *Installation) Histories(ctx context.Context, query Query) ([]*History, error) {
+func (in *Installation) Histories(ctx context.Context, query Query) ([]*history.History, error) {
 	candidates, err := in.candidates(ctx, query)
 	if in.Store == nil {
 		return nil, in.NeedStore("this command")
@@ -97,7 +98,7 @@ func (in *Installation) Histories(ctx context.Context, query Query) ([]*History,
 	if err != nil {
 		return nil, err
 	}
-	var histories []*History
+	var histories []*history.History
 	for _, found := range candidates {
 		if found.History != nil {
 			histories = append(histories, found.History)
@@ -180,12 +181,13 @@ func (in *Installation) namespaces(ctx context.Context, ref events.Ref, kind kub
 		return []string{ref.Namespace, ""}, nil
 	}
 	if in.Store != nil && len(namespaces) == 0 {
-		ids, err := in.Store.Histories(ctx, store.Filter{})
+		ids, err := in.Reader().IDs(ctx, store.Filter{})
 		if err != nil {
 			return nil, err
 		}
 		for _, id := range ids {
-			if ref.Namespace = id.Namespace; ref.Key() == id.Key {
+			ref.Namespace = id.Namespace
+			if ref.Key() == id.Key {
 				namespaces = append(namespaces, id.Namespace)
 			}
 		}
@@ -208,9 +210,10 @@ func (in *Installation) named(ctx context.Context, ref events.Ref, kind kube.Kin
 	if object.Exists() {
 		in.vouch(ctx, ref, object.UID)
 	}
-	var histories []*History
+	var histories []*history.History
 	if in.Store != nil {
-		if histories, err = readHistories(ctx, in.Store, ref); err != nil {
+		histories, err = in.Reader().Histories(ctx, oneName(ref))
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -232,12 +235,17 @@ func (in *Installation) named(ctx context.Context, ref events.Ref, kind kube.Kin
 		if slices.ContainsFunc(all, known) {
 			continue
 		}
-		if i := slices.IndexFunc(histories, func(history *History) bool { return history.ID == live.Instance.History() }); i >= 0 {
+		if i := slices.IndexFunc(histories, func(h *history.History) bool { return h.ID == live.Instance.History() }); i >= 0 {
 			live = live.withHistory(histories[i])
 		}
 		all = append(all, live)
 	}
 	return all, nil
+}
+
+// oneName selects every incarnation that has had a name.
+func oneName(ref events.Ref) store.Filter {
+	return store.Filter{Namespace: &ref.Namespace, Key: ref.Key()}
 }
 
 func (in *Installation) attached(instance events.Instance) bool {

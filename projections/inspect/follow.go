@@ -12,7 +12,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/fields"
 
-	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/kube"
@@ -72,7 +71,7 @@ func (f *feeds) run(ctx context.Context, look func() (done bool, err error)) err
 
 // Follow calls each with an incarnation as it is, and again whenever its
 // object or its history changes, until each is done. Later calls' histories
-// have only their last record.
+// have no records.
 func (in *Installation) Follow(ctx context.Context, found Found, each func(Found) (done bool, err error)) error {
 	uid, ref := found.Instance.UID, found.Instance.Ref
 	observe := func(observation events.Observation) error {
@@ -109,14 +108,15 @@ func (in *Installation) Follow(ctx context.Context, found Found, each func(Found
 	}
 	var after uint64
 	if history := found.anyHistory(); history != nil {
-		after = history.Head()
+		after = history.Head
 	}
 	if id := found.Instance.History(); in.Store != nil {
+		reader := in.Reader()
 		feeds.group.Go(func() error {
-			return in.Store.Follow(feeding, store.Filter{Namespace: &id.Namespace, Key: id.Key, Damaged: true}, after, func(stored events.Stored) error {
+			return reader.Follow(feeding, oneName(ref), after, func(stored events.Stored) error {
 				if stored.History == id {
 					feeds.send(func() error {
-						found = found.withHistory(found.anyHistory().next(stored))
+						found = found.withHistory(found.anyHistory().Next(stored))
 						return nil
 					})
 				}
@@ -125,16 +125,6 @@ func (in *Installation) Follow(ctx context.Context, found Found, each func(Found
 		})
 	}
 	return feeds.run(ctx, func() (bool, error) { return each(found) })
-}
-
-// next returns a history, which may be nil, one record on.
-func (h *History) next(stored events.Stored) *History {
-	next := &History{ID: stored.History, State: &engine.State{}}
-	if h != nil {
-		next.State, next.Damaged, next.ended = h.State.Clone(), h.Damaged, h.ended
-	}
-	next.add(stored)
-	return next
 }
 
 // watchObject gives each version of one object, and the zero Object when it is gone.

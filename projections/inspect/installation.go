@@ -18,6 +18,7 @@ import (
 	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
+	"github.com/reckon-dev/reckon/projections/history"
 )
 
 // sparePatience is how long a cluster that can be done without may take to answer.
@@ -49,13 +50,12 @@ type Installation struct {
 	unlisted bool
 	// unproved is a guessed store that an instance's UID may yet vouch for.
 	unproved *store.Store
-	// revisions holds those that have been asked for, and nil for one that cannot be read.
-	revisions map[string]*workflow.Revision
+	reader   *history.Reader
 }
 
 // Open reads the workflows of both sources, and sets aside one that is not of the same installation.
 func Open(ctx context.Context, sources Sources) (*Installation, error) {
-	in := &Installation{Sources: sources, revisions: map[string]*workflow.Revision{}}
+	in := &Installation{Sources: sources}
 	var observed []definition
 	if in.Store != nil {
 		var err error
@@ -147,8 +147,8 @@ func (in *Installation) vouch(ctx context.Context, ref events.Ref, uid string) {
 	if in.unproved == nil {
 		return
 	}
-	histories, err := readHistories(ctx, in.unproved, ref)
-	if err == nil && slices.ContainsFunc(histories, func(history *History) bool { return history.State.Instance.UID == uid }) {
+	histories, err := history.FromStore(in.unproved).Histories(ctx, oneName(ref))
+	if err == nil && slices.ContainsFunc(histories, func(h *history.History) bool { return h.State.Instance.UID == uid }) {
 		in.Store, in.NoStore, in.unproved = in.unproved, nil, nil
 	}
 }
@@ -190,6 +190,14 @@ func storedRevisions(ctx context.Context, streams *store.Store) ([]definition, e
 	return definitions, nil
 }
 
+// Reader reads the histories in the store, which must be there.
+func (in *Installation) Reader() *history.Reader {
+	if in.reader == nil {
+		in.reader = history.FromStore(in.Store)
+	}
+	return in.reader
+}
+
 // NeedStore is an error, saying what cannot be done and why, if there is no store.
 func (in *Installation) NeedStore(what string) error {
 	if in.Store != nil {
@@ -203,12 +211,6 @@ func (in *Installation) revision(ctx context.Context, inputs *events.Inputs) *wo
 	if inputs == nil || in.Store == nil {
 		return nil
 	}
-	revision, asked := in.revisions[inputs.Revision]
-	if !asked {
-		if data, err := in.Store.Revision(ctx, inputs.Revision); err == nil {
-			revision, _ = workflow.Load(data)
-		}
-		in.revisions[inputs.Revision] = revision
-	}
+	revision, _ := in.Reader().Revision(ctx, inputs.Revision)
 	return revision
 }

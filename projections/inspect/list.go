@@ -15,6 +15,7 @@ import (
 	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/projections"
+	"github.com/reckon-dev/reckon/projections/history"
 )
 
 // Selection chooses instances. Zero values choose all that have not ended.
@@ -43,7 +44,7 @@ type Listing struct {
 	upTo    []uint64
 	byUID   map[string]*listed
 	// histories has also those whose beginning is lost, which name no UID.
-	histories map[events.HistoryID]*History
+	histories map[events.HistoryID]*history.History
 }
 
 // listed is one object, and its history under each workflow.
@@ -51,12 +52,12 @@ type listed struct {
 	kind      kube.Kind
 	object    kube.Object
 	gone      bool
-	histories map[string]*History
+	histories map[string]*history.History
 }
 
 // List reads statuses where they will do, since that is quicker, and otherwise histories.
 func (in *Installation) List(ctx context.Context, selection Selection) (*Listing, error) {
-	l := &Listing{in: in, selection: selection, byUID: map[string]*listed{}, histories: map[events.HistoryID]*History{}}
+	l := &Listing{in: in, selection: selection, byUID: map[string]*listed{}, histories: map[events.HistoryID]*history.History{}}
 	chosen := func(d definition) bool { return selection.Workflow == "" || d.name == selection.Workflow }
 	l.kinds = kindsOf(in.definitions, chosen)
 	switch {
@@ -87,12 +88,12 @@ func (in *Installation) List(ctx context.Context, selection Selection) (*Listing
 	if in.Store == nil || in.Cluster != nil && len(attached) == 0 && !selection.Ended && len(l.Warnings) == 0 {
 		return l, nil
 	}
-	l.filters = []store.Filter{{Damaged: true}}
+	l.filters = []store.Filter{{}}
 	if selection.Namespace != "" {
-		l.filters = []store.Filter{{Namespace: &selection.Namespace, Damaged: true}, {Namespace: new(string), Damaged: true}}
+		l.filters = []store.Filter{{Namespace: &selection.Namespace}, {Namespace: new(string)}}
 	}
 	for _, filter := range l.filters {
-		upTo, err := in.Store.Scan(ctx, filter, func(stored events.Stored) error {
+		upTo, err := in.Reader().Scan(ctx, filter, func(stored events.Stored) error {
 			l.fold(stored)
 			return nil
 		})
@@ -110,14 +111,14 @@ func (l *Listing) wants(kind kube.Kind) bool {
 
 func (l *Listing) at(uid string) *listed {
 	if l.byUID[uid] == nil {
-		l.byUID[uid] = &listed{histories: map[string]*History{}}
+		l.byUID[uid] = &listed{histories: map[string]*history.History{}}
 	}
 	return l.byUID[uid]
 }
 
 // fold takes in a record, and returns the UID that it is about.
 func (l *Listing) fold(stored events.Stored) string {
-	history := l.histories[stored.History].next(stored)
+	history := l.histories[stored.History].Next(stored)
 	instance := history.State.Instance
 	l.histories[stored.History], l.at(instance.UID).histories[instance.Workflow] = history, history
 	return instance.UID
@@ -240,8 +241,9 @@ func (l *Listing) Follow(ctx context.Context, each func(Report) error) error {
 		known[kindName(entry.kind)] = append(known[kindName(entry.kind)], uid)
 	}
 	for i, filter := range l.filters {
+		reader := l.in.Reader()
 		feeds.group.Go(func() error {
-			return l.in.Store.Follow(feeding, filter, l.upTo[i], func(stored events.Stored) error {
+			return reader.Follow(feeding, filter, l.upTo[i], func(stored events.Stored) error {
 				feeds.send(func() error { return tell(l.fold(stored)) })
 				return nil
 			})

@@ -15,6 +15,7 @@ import (
 
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/projections"
 	"github.com/reckon-dev/reckon/projections/history"
 	"github.com/reckon-dev/reckon/projections/story"
@@ -91,17 +92,24 @@ func (s *Site) incarnations(r *http.Request) ([]*row, error) {
 }
 
 // history reads the one that a path names. Only an id from the index reaches the source.
-func (s *Site) history(r *http.Request) (*row, []events.Record, error) {
-	for _, known := range s.index.incarnations(events.Key(r.PathValue("key"))) {
-		if known.ID.Incarnation == r.PathValue("incarnation") {
-			records, err := s.source.records(r.Context(), known.ID)
-			if err == nil && len(records) == 0 {
-				err = errNoHistory
-			}
-			return known, records, err
-		}
+func (s *Site) history(r *http.Request) (*history.Reader, *history.History, error) {
+	rows := s.index.incarnations(events.Key(r.PathValue("key")))
+	i := slices.IndexFunc(rows, func(known *row) bool { return known.ID.Incarnation == r.PathValue("incarnation") })
+	if i < 0 {
+		return nil, nil, errNoHistory
 	}
-	return nil, nil, errNoHistory
+	reader, err := s.source.reader()
+	if err != nil {
+		return nil, nil, err
+	}
+	h, err := reader.History(r.Context(), rows[i].ID)
+	switch {
+	case err != nil:
+		return nil, nil, err
+	case h == nil:
+		return nil, nil, errNoHistory
+	}
+	return reader, h, h.Damage
 }
 
 func (s *Site) moment(r *http.Request) (moment, error) {
@@ -109,23 +117,19 @@ func (s *Site) moment(r *http.Request) (moment, error) {
 	if err != nil {
 		return moment{}, err
 	}
-	_, records, err := s.history(r)
+	_, h, err := s.history(r)
 	if err != nil {
 		return moment{}, err
 	}
-	return momentAt(records, position)
+	return momentAt(h.Records, position)
 }
 
 func (s *Site) why(r *http.Request) (cause, error) {
-	_, records, err := s.history(r)
+	_, h, err := s.history(r)
 	if err != nil {
 		return cause{}, err
 	}
-	state, err := foldUpTo(records, math.MaxInt64, nil)
-	if err != nil {
-		return cause{}, err
-	}
-	why, err := s.source.why(r.Context(), state)
+	why, err := s.source.why(r.Context(), h.State)
 	return linked(why), err
 }
 
@@ -136,13 +140,13 @@ type line struct {
 }
 
 func (s *Site) lines(r *http.Request) ([]line, error) {
-	_, records, err := s.history(r)
+	_, h, err := s.history(r)
 	if err != nil {
 		return nil, err
 	}
 	var narrator story.Narrator
 	all := []line{}
-	for _, record := range records {
+	for _, record := range h.Records {
 		told, err := narrator.Next(record)
 		if err != nil {
 			return nil, err
@@ -164,12 +168,12 @@ type openedEvent struct {
 func (s *Site) event(r *http.Request) (openedEvent, error) {
 	position, badPosition := number("position", r.PathValue("position"), 0)
 	place, badPlace := number("index", r.PathValue("index"), 0)
-	_, records, err := s.history(r)
+	_, h, err := s.history(r)
 	if err := errors.Join(badPosition, badPlace, err); err != nil {
 		return openedEvent{}, err
 	}
 	var told []story.Line
-	_, err = foldUpTo(records, position, func(before *engine.State, next events.Record) {
+	_, err = foldUpTo(h.Records, position, func(before *engine.State, next events.Record) {
 		if next.Position == position {
 			told = slices.Concat(told, story.Record(before, next))
 		}
@@ -193,25 +197,19 @@ func (s *Site) event(r *http.Request) (openedEvent, error) {
 }
 
 func (s *Site) download(w http.ResponseWriter, r *http.Request) {
-	known, records, err := s.history(r)
+	reader, h, err := s.history(r)
 	if err != nil {
 		fail(w, err)
 		return
 	}
 	var file bytes.Buffer
 	header := history.Header{Reckon: s.version, Time: s.source.status().Now.UTC().Truncate(time.Millisecond)}
-	writer, err := history.NewWriter(&file, header, func(hash string) ([]byte, error) { return s.source.revision(r.Context(), hash) })
-	for i := 0; err == nil && i < len(records); i++ {
-		err = writer.Add(events.Stored{History: known.ID, Record: records[i]})
-	}
-	if err == nil {
-		_, err = writer.Close()
-	}
+	_, err = reader.Only(h).Export(r.Context(), &file, header, store.Filter{})
 	if err != nil {
 		fail(w, err)
 		return
 	}
-	name := strings.ToLower(known.Instance.Kind) + "-" + known.Instance.Name + ".jsonl"
+	name := strings.ToLower(h.State.Instance.Kind) + "-" + h.State.Instance.Name + ".jsonl"
 	w.Header().Set("Content-Type", "application/jsonl")
 	w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": name}))
 	_, _ = file.WriteTo(w) // fails only if the browser has left

@@ -11,6 +11,7 @@ import (
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/projections"
+	"github.com/reckon-dev/reckon/projections/history"
 )
 
 const pageSize = 100
@@ -37,25 +38,23 @@ type row struct {
 }
 
 type entry struct {
-	state *engine.State
-	// fault is why the state cannot be trusted, until a snapshot replaces it.
-	fault error
+	history.History
 	// row is nil until it is asked for.
 	row *row
 }
 
-func (e *entry) brief(id events.HistoryID) *row {
+func (e *entry) brief() *row {
 	if e.row != nil {
 		return e.row
 	}
-	standing, summary, instance := projections.StandingOf(e.state), projections.SummaryOf(e.state), e.state.Instance
-	if e.fault != nil {
-		standing.State, standing.Message = projections.Stalled, "the history cannot be read: "+e.fault.Error()
+	standing, summary, instance := projections.StandingOf(e.State), projections.SummaryOf(e.State), e.State.Instance
+	if e.Damage != nil {
+		standing.State, standing.Message = projections.Stalled, "the history cannot be read: "+e.Damage.Error()
 	}
 	e.row = &row{
-		ID: id, Instance: instance, State: standing.State, Attention: standing.Attention, Message: standing.Message,
+		ID: e.ID, Instance: instance, State: standing.State, Attention: standing.Attention, Message: standing.Message,
 		Plan: summary.Plan, Percent: summary.Percent,
-		Position: e.state.Position, Born: e.state.Born, Changed: e.state.Time,
+		Position: e.State.Position, Born: e.State.Born, Changed: e.State.Time,
 		searched: strings.ToLower(strings.Join([]string{
 			instance.String(), instance.Namespace, instance.Workflow, instance.UID, summary.Plan, standing.Brief(), standing.Message,
 		}, "\n")),
@@ -85,19 +84,19 @@ func (x *index) change(do func()) {
 }
 
 func (x *index) put(state *engine.State) {
-	x.change(func() { x.entries[state.Instance.History()] = &entry{state: state} })
+	id := state.Instance.History()
+	x.change(func() { x.entries[id] = &entry{History: history.History{ID: id, State: state}} })
 }
 
 func (x *index) fold(stored events.Stored) {
 	x.change(func() {
 		e := x.entries[stored.History]
 		if e == nil {
-			e = &entry{state: &engine.State{}}
+			e = &entry{}
 			x.entries[stored.History] = e
 		}
-		if e.fault == nil || stored.Record.Snapshot != nil {
-			e.fault, e.row = engine.Fold(e.state, stored.Record), nil
-		}
+		e.Fold(stored)
+		e.row = nil
 	})
 }
 
@@ -130,7 +129,7 @@ func (x *index) incarnations(key events.Key) []*row {
 	var rows []*row
 	for id, e := range x.entries {
 		if id.Key == key {
-			rows = append(rows, e.brief(id))
+			rows = append(rows, e.brief())
 		}
 	}
 	slices.SortFunc(rows, newestFirst)
@@ -154,7 +153,7 @@ func (x *index) present() []*row {
 	}
 	newest := make(map[name]*row, len(x.entries))
 	for id, e := range x.entries {
-		r := e.brief(id)
+		r := e.brief()
 		if n := (name{id.Key, r.Instance.Workflow}); newest[n] == nil || newestFirst(r, newest[n]) < 0 {
 			newest[n] = r
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/projections"
 	"github.com/reckon-dev/reckon/projections/diagnose"
+	"github.com/reckon-dev/reckon/projections/history"
 	"github.com/reckon-dev/reckon/projections/inspect"
 )
 
@@ -32,7 +33,7 @@ type Connector func(context.Context) (sources inspect.Sources, disconnect func()
 // Live shows the histories in NATS as they change, those of one namespace or, with "", of all.
 // It connects again whenever the stream has been replaced. The version is that of the program.
 func Live(version, namespace string, connect Connector) *Site {
-	l := &live{index: &index{}, connect: connect, filter: store.Filter{Damaged: true}, shown: status{Loading: true}}
+	l := &live{index: &index{}, connect: connect, shown: status{Loading: true}}
 	if namespace != "" {
 		l.filter.Namespace = &namespace
 	}
@@ -93,23 +94,24 @@ func (l *live) followOnce(ctx context.Context) error {
 	l.update(func() { l.sources, l.shown = sources, status{Loading: true} })
 	l.index.forget(l.index.known())
 
+	reader := history.FromStore(sources.Store)
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
 		fold := func(stored events.Stored) error {
 			l.index.fold(stored)
 			return nil
 		}
-		upTo, err := sources.Store.Scan(ctx, l.filter, fold)
+		upTo, err := reader.Scan(ctx, l.filter, fold)
 		if err != nil {
 			return err
 		}
 		l.update(func() { l.shown.Loading = false })
-		return sources.Store.Follow(ctx, l.filter, upTo, fold)
+		return reader.Follow(ctx, l.filter, upTo, fold)
 	})
 	group.Go(func() error { return repeat(ctx, checkEvery, func() error { return l.check(ctx, sources.Store) }) })
 	group.Go(func() error {
 		return repeat(ctx, sweepEvery, func() error {
-			l.sweep(ctx, sources.Store)
+			l.sweep(ctx, reader)
 			return nil
 		})
 	})
@@ -147,9 +149,9 @@ func (l *live) check(ctx context.Context, streams *store.Store) error {
 }
 
 // sweep judges only what was known before it asked, so a new history is never taken for a dropped one.
-func (l *live) sweep(ctx context.Context, streams *store.Store) {
+func (l *live) sweep(ctx context.Context, reader *history.Reader) {
 	gone := l.index.known()
-	kept, err := streams.Histories(ctx, l.filter)
+	kept, err := reader.IDs(ctx, l.filter)
 	if err != nil {
 		return
 	}
@@ -159,25 +161,12 @@ func (l *live) sweep(ctx context.Context, streams *store.Store) {
 	l.index.forget(gone)
 }
 
-func (l *live) records(ctx context.Context, id events.HistoryID) ([]events.Record, error) {
+func (l *live) reader() (*history.Reader, error) {
 	sources, err := l.connected()
 	if err != nil {
 		return nil, err
 	}
-	stored, err := sources.Store.Read(ctx, id, 0)
-	records := make([]events.Record, len(stored))
-	for i := range stored {
-		records[i] = stored[i].Record
-	}
-	return records, err
-}
-
-func (l *live) revision(ctx context.Context, hash string) ([]byte, error) {
-	sources, err := l.connected()
-	if err != nil {
-		return nil, err
-	}
-	return sources.Store.Revision(ctx, hash)
+	return history.FromStore(sources.Store), nil
 }
 
 func (l *live) why(ctx context.Context, state *engine.State) (projections.Cause, error) {
@@ -185,7 +174,7 @@ func (l *live) why(ctx context.Context, state *engine.State) (projections.Cause,
 	if err != nil {
 		return projections.Cause{}, err
 	}
-	found := inspect.Found{Instance: state.Instance, History: &inspect.History{ID: state.Instance.History(), State: state}}
+	found := inspect.Found{Instance: state.Instance, History: &history.History{ID: state.Instance.History(), State: state}}
 	answer, err := diagnose.Why(ctx, &inspect.Installation{Sources: sources}, found, "")
 	// The page already says so, above everything else.
 	answer.Causes = slices.DeleteFunc(answer.Causes, func(cause projections.Cause) bool { return cause.Reason == diagnose.ReasonNoWorker })

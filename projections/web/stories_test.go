@@ -210,7 +210,7 @@ func crowd(size int) *history.File {
 	for i := range size {
 		state := *model.state
 		state.Instance.Name, state.Instance.UID = fmt.Sprintf("shop-%05d", i), fmt.Sprint(i)
-		file.Histories = append(file.Histories, &history.History{State: &state, Records: slices.Clip(model.records)})
+		file.Histories = append(file.Histories, &history.History{ID: state.Instance.History(), State: &state, Records: slices.Clip(model.records)})
 	}
 	return file
 }

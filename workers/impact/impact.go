@@ -65,8 +65,8 @@ type Object struct {
 // Scope narrows the instances. The zero value takes all of them.
 type Scope struct{ Namespace, Selector string }
 
-// Of compares a revision with the cluster's. States are those of the installation's histories, and earlier finds their revisions.
-func Of(ctx context.Context, cluster kube.Cluster, revision *workflow.Revision, states []*engine.State, earlier engine.Revisions, scope Scope) (Workflow, error) {
+// compare takes the states of the installation's histories, and earlier to find their revisions.
+func compare(ctx context.Context, cluster kube.Cluster, revision *workflow.Revision, states []*engine.State, earlier engine.Revisions, scope Scope) (Workflow, error) {
 	impact := Workflow{Name: revision.Name, Action: Create, Revision: revision.Hash, Instances: []Instance{}}
 	switch current, err := cluster.Get(ctx, kube.Name{Kind: events.WorkflowKind, Name: revision.Name}); {
 	case err == nil:

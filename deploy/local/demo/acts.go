@@ -10,11 +10,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/reckon-dev/reckon/deploy/local/devcluster"
-	"github.com/reckon-dev/reckon/engine"
-	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/internal/output"
+	"github.com/reckon-dev/reckon/projections/history"
 	"github.com/reckon-dev/reckon/projections/inspect"
 	"github.com/reckon-dev/reckon/projections/story"
 )
@@ -153,10 +152,10 @@ func (d *demo) crash(ctx context.Context) error {
 }
 
 // commands lists those of a run as "verb Kind".
-func commands(history *inspect.History, run int) []string {
+func commands(h *history.History, run int) []string {
 	var issued []string
-	for _, stored := range history.Records {
-		for _, decision := range stored.Record.Decisions {
+	for _, record := range h.Records {
+		for _, decision := range record.Decisions {
 			if e, ok := decision.(events.CommandIssued); ok && e.Run == run {
 				issued = append(issued, strings.ToLower(string(e.Verb))+" "+e.Object.Kind)
 			}
@@ -212,14 +211,10 @@ func (d *demo) recount(ctx context.Context) error {
 	}
 	problems := []error{equal("the number of incarnations", len(histories), 2)}
 	for _, history := range histories {
-		var records []events.Record
-		for _, stored := range history.Records {
-			records = append(records, stored.Record)
-		}
-		lines, err := story.History(records)
+		lines, err := story.History(history.Records)
 		d.typed(fmt.Sprintf("reckon history webapp/shop --uid %.8s", history.State.Instance.UID))
 		d.tell(story.Concise(lines))
-		problems = append(problems, err, equal("ended", history.State.Ended, true), d.replay(ctx, records))
+		problems = append(problems, err, equal("ended", history.State.Ended, true), d.replay(ctx, history.Records))
 	}
 	return d.check("both have ended, and replay to the very same decisions", errors.Join(problems...))
 }
@@ -240,20 +235,10 @@ func (d *demo) tell(lines []story.Line) {
 }
 
 func (d *demo) replay(ctx context.Context, records []events.Record) error {
-	var unreadable error
-	revisions := map[string]*workflow.Revision{}
-	_, difference, err := engine.Replay(records, func(hash string) *workflow.Revision {
-		if revisions[hash] == nil {
-			data, err := d.in.Store.Revision(ctx, hash)
-			if err == nil {
-				revisions[hash], err = workflow.Load(data)
-			}
-			unreadable = errors.Join(unreadable, err)
-		}
-		return revisions[hash]
-	})
-	if difference != nil {
-		return fmt.Errorf("record %d is decided differently", difference.Position)
+	replayer := history.Replayer{Reader: d.in.Reader()}
+	result, err := replayer.Replay(ctx, records)
+	if result.Difference != nil {
+		return fmt.Errorf("record %d is decided differently", result.Difference.Position)
 	}
-	return errors.Join(unreadable, err)
+	return err
 }

@@ -3,7 +3,6 @@ package kubeclient
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -12,7 +11,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -24,8 +22,6 @@ const (
 	trustPresence = 10 * time.Minute
 	// trustAbsence limits how often callers that wait for a kind make the client ask for it.
 	trustAbsence = 250 * time.Millisecond
-	// parallelDiscovery is how many API groups Find reads at once.
-	parallelDiscovery = 16
 )
 
 // discovery is what a client and its impersonating copies know of the cluster's kinds.
@@ -190,44 +186,6 @@ func (c *Client) kindsOf(ctx context.Context, group metav1.APIGroup) (kinds []se
 		}
 	}
 	return kinds, failure
-}
-
-// Find returns every resource that a user may mean by a kind, plural, singular
-// or short name, alone or followed by ".GROUP" or ".VERSION.GROUP"; a bare
-// trailing dot is the core group. The core group comes first. With no match the
-// error wraps [kube.ErrNoKind].
-func (c *Client) Find(ctx context.Context, typed string) ([]kube.Resource, error) {
-	groups, err := c.apiGroups(ctx)
-	if err != nil {
-		return nil, err
-	}
-	name, suffix, qualified := strings.Cut(strings.ToLower(typed), ".")
-	groups = slices.DeleteFunc(append([]metav1.APIGroup{coreGroup()}, groups...), func(g metav1.APIGroup) bool {
-		return qualified && !strings.HasSuffix(suffix, g.Name)
-	})
-	kinds, failures := make([][]servedKind, len(groups)), make([]error, len(groups))
-	var reads errgroup.Group
-	reads.SetLimit(parallelDiscovery)
-	for i, group := range groups {
-		reads.Go(func() error {
-			kinds[i], failures[i] = c.kindsOf(ctx, group)
-			return nil
-		})
-	}
-	_ = reads.Wait() // A group that is down must not hide the others.
-
-	var found []kube.Resource
-	for _, kind := range slices.Concat(kinds...) {
-		inGroup := !qualified || suffix == kind.Group || suffix == kind.Version+"."+kind.Group
-		inAnotherVersion := func(r kube.Resource) bool { return r.Group == kind.Group && r.Plural == kind.Plural }
-		if name != "" && inGroup && slices.Contains(kind.names, name) && !slices.ContainsFunc(found, inAnotherVersion) {
-			found = append(found, kind.Resource)
-		}
-	}
-	if len(found) == 0 {
-		return nil, errors.Join(append([]error{fmt.Errorf("%q: %w", typed, kube.ErrNoKind)}, failures...)...)
-	}
-	return found, nil
 }
 
 // root is the path of a kind's group and version.

@@ -1,7 +1,6 @@
 package servertest
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -10,17 +9,13 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/reckon-dev/reckon/engine"
-	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/store"
+	"github.com/reckon-dev/reckon/projections/history"
 )
 
-// History is one incarnation's records, and their fold.
-type History struct {
-	Records []events.Record
-	State   *engine.State
-}
+// History is a [history.History] with what tests ask of one.
+type History struct{ history.History }
 
 // Events returns a history's facts or decisions of one type, in order.
 func Events[E events.Event](history History) []E {
@@ -50,17 +45,18 @@ func (o Object) Histories() []History {
 	group := schema.FromAPIVersionAndKind(o.APIVersion, o.Kind).Group
 	key := events.Ref{Group: group, Kind: o.Kind, Namespace: o.Namespace, Name: o.Name}.Key()
 	// Tests poll this. A scan would leave a consumer behind each time, and a stream takes only so many.
-	ctx, streams := context.Background(), o.rig.Store()
-	ids, err := streams.Histories(ctx, store.Filter{Key: key})
+	ctx, reader := context.Background(), history.FromStore(o.rig.Store())
+	ids, err := reader.IDs(ctx, store.Filter{Key: key})
 	o.rig.must(err)
-	var records []events.Stored
+	var read []*history.History
 	for _, id := range ids {
-		history, err := streams.Read(ctx, id, 0)
+		h, err := reader.History(ctx, id)
 		o.rig.must(err)
-		records = append(records, history...)
+		if h != nil {
+			read = append(read, h)
+		}
 	}
-	slices.SortFunc(records, func(a, b events.Stored) int { return cmp.Compare(a.Sequence, b.Sequence) })
-	return o.rig.fold(records)
+	return o.rig.undamaged(reader.Only(read...))
 }
 
 // History returns the newest incarnation's, once there is one.
@@ -80,30 +76,21 @@ func (o Object) History() (history History) {
 // Histories returns all that are in the test's namespace or of a Workflow that it applied, oldest first.
 func (r *Rig) Histories() []History {
 	r.t.Helper()
-	var records []events.Stored
-	_, err := r.Store().Scan(context.Background(), store.Filter{}, func(stored events.Stored) error {
-		records = append(records, stored)
-		return nil
-	})
-	r.must(err)
-	return slices.DeleteFunc(r.fold(records), func(history History) bool {
+	return slices.DeleteFunc(r.undamaged(history.FromStore(r.Store())), func(history History) bool {
 		instance := history.State.Instance
 		return r.Bus == nil && instance.Namespace != r.NS && !slices.Contains(r.workflows, instance.Workflow)
 	})
 }
 
-func (r *Rig) fold(records []events.Stored) []History {
+// undamaged reads every history, and fails the test if one is damaged.
+func (r *Rig) undamaged(reader *history.Reader) []History {
 	r.t.Helper()
+	read, err := reader.Histories(context.Background(), store.Filter{})
+	r.must(err)
 	var histories []History
-	index := map[events.HistoryID]int{}
-	for _, stored := range records {
-		i, known := index[stored.History]
-		if !known {
-			i, index[stored.History] = len(histories), len(histories)
-			histories = append(histories, History{State: &engine.State{}})
-		}
-		histories[i].Records = append(histories[i].Records, stored.Record)
-		r.must(engine.Fold(histories[i].State, stored.Record))
+	for _, h := range read {
+		r.must(h.Damage)
+		histories = append(histories, History{*h})
 	}
 	return histories
 }
@@ -115,19 +102,12 @@ func (r *Rig) finish() {
 		r.t.Errorf("the histories cannot be replayed: %v\n%s", err, r.Log())
 		return
 	}
-	loaded := map[string]*workflow.Revision{}
-	revisions := func(hash string) *workflow.Revision {
-		if loaded[hash] == nil {
-			if data, err := streams.Revision(context.Background(), hash); err == nil {
-				loaded[hash], _ = workflow.Load(data)
-			}
-		}
-		return loaded[hash]
-	}
+	replayer := history.Replayer{Reader: history.FromStore(streams)}
 	histories := r.Histories()
 	for _, history := range histories {
-		if _, difference, err := engine.Replay(history.Records, revisions); err != nil || difference != nil {
-			text, _ := json.Marshal(difference)
+		result, err := replayer.Replay(context.Background(), history.Records)
+		if err != nil || result.Difference != nil {
+			text, _ := json.Marshal(result.Difference)
 			r.t.Errorf("replaying %s: %v %s", history.State.Instance.Ref, err, text)
 		}
 	}
