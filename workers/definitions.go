@@ -43,8 +43,8 @@ func (d definition) revisionFor(instance knownInstance) *workflow.Revision {
 }
 
 // revision is [definition.revisionFor] the look's own instance.
-func (l *look) revision() *workflow.Revision {
-	return l.definition.revisionFor(knownInstance{l.object.Metadata, l.recorded})
+func (g *gatherer) revision() *workflow.Revision {
+	return g.definition.revisionFor(knownInstance{g.object.Metadata, g.recorded})
 }
 
 func (d definition) exists() bool { return d.latest != nil }
@@ -69,34 +69,34 @@ func (d definition) instanceOf(ref events.Ref, uid string) events.Instance {
 }
 
 // loadRevision compiles a stored revision once.
-func (w *Worker) loadRevision(ctx context.Context, hash string) (*workflow.Revision, error) {
-	if known := w.loadedRevision(hash); known != nil {
+func (c *cache) loadRevision(ctx context.Context, hash string) (*workflow.Revision, error) {
+	if known := c.loadedRevision(hash); known != nil {
 		return known, nil
 	}
-	data, err := w.config.Log.Revision(ctx, hash)
+	data, err := c.log.Revision(ctx, hash)
 	var revision *workflow.Revision
 	if err == nil {
-		revision, err = w.config.Load(data)
+		revision, err = c.compile(data)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("revision %s: %w", hash, err)
 	}
-	w.locked(func() { w.revisions[hash] = revision })
+	c.locked(func() { c.revisions[hash] = revision })
 	return revision, nil
 }
 
-func (w *Worker) loadedRevision(hash string) (revision *workflow.Revision) {
-	w.locked(func() {
-		revision = w.revisions[hash]
-		delete(w.unusedRevisions, hash)
+func (c *cache) loadedRevision(hash string) (revision *workflow.Revision) {
+	c.locked(func() {
+		revision = c.revisions[hash]
+		delete(c.unusedRevisions, hash)
 	})
 	return revision
 }
 
 // Defines reports whether some Workflow defines a kind.
-func (w *Worker) Defines(group, kind string) (defined bool) {
-	w.locked(func() {
-		for _, revision := range w.revisions {
+func (c *cache) Defines(group, kind string) (defined bool) {
+	c.locked(func() {
+		for _, revision := range c.revisions {
 			defined = defined || !revision.Attached && revision.Kind.Group == group && revision.Kind.Kind == kind
 		}
 	})
@@ -106,88 +106,30 @@ func (w *Worker) Defines(group, kind string) (defined bool) {
 // loadWorkflow follows a Workflow. Every worker does, and the one whose bucket it is in also reconciles it.
 func (w *Worker) loadWorkflow(ctx context.Context, name string) (wake time.Time, err error) {
 	ref := workflowRef(name)
-	object := parse(w.sight(events.RoleShared, ref).held)
+	object := parse(w.cachedCopy(events.RoleShared, ref))
 	if object.Exists() && w.owns(ref.Key()) {
 		var pause time.Duration
-		if pause, err = w.workflows().Reconcile(ctx, object); pause > 0 {
-			wake = w.config.Now().Add(pause)
+		pause, err = w.workflows().Reconcile(ctx, object)
+		if pause > 0 {
+			wake = w.now().Add(pause)
 		}
 	}
 	_, defineErr := w.define(ctx, name, object)
-	if err = errors.Join(err, defineErr); err != nil {
-		err = fmt.Errorf("%s: %w", ref, err)
+	if err := errors.Join(err, defineErr); err != nil {
+		return wake, fmt.Errorf("%s: %w", ref, err)
 	}
-	return wake, err
-}
-
-// RecheckWorkflows is for when [Config.WatchProblem] has another answer.
-func (w *Worker) RecheckWorkflows() {
-	w.locked(func() {
-		for _, held := range w.world.Select(isWorkflow) {
-			w.push(Task{kind: loadWorkflow, object: held.Ref}, fresh)
-		}
-	})
+	return wake, nil
 }
 
 func (w *Worker) workflows() *controllers.Workflows {
 	return &controllers.Workflows{
 		Cluster: w.config.Cluster, Revisions: w.config.Log, Compile: w.config.Compile, Load: w.config.Load, Schemas: w.config.Schemas,
-		WatchProblem: w.config.WatchProblem, Busy: w.busy, Now: w.config.Now,
+		WatchProblem: w.config.WatchProblem, Busy: w.busy, Now: w.now,
 		Watched: func(watch events.Watch) (compared bool) {
 			w.locked(func() { compared = w.world.Compared(watch) })
 			return compared
 		},
 	}
-}
-
-// define notes what a Workflow says, and if that is news, wakes the objects of its kind.
-func (w *Worker) define(ctx context.Context, name string, object kube.Object) (definition, error) {
-	next := definition{terminating: object.Terminating(), version: object.Version()}
-	if hash := controllers.RevisionOf(object); object.Exists() && hash != "" {
-		var err error
-		if next.latest, err = w.loadRevision(ctx, hash); err != nil {
-			return next, err
-		}
-	}
-	w.locked(func() {
-		last := w.definitions[name]
-		if w.definitions[name] = next; next.latest == nil {
-			delete(w.definitions, name)
-		}
-		if last.latest == next.latest && last.terminating == next.terminating {
-			return
-		}
-		for _, held := range w.world.Select(func(held *projections.Copy) bool {
-			return held.Role == events.RoleInstance && (next.governs(held.Ref) || last.governs(held.Ref))
-		}) {
-			w.wake(held.Instance, bulk)
-		}
-	})
-	return next, nil
-}
-
-// rereadDefinition asks the cluster, for a conclusion that must not rest on a lagging world.
-func (w *Worker) rereadDefinition(ctx context.Context, name string) (definition, error) {
-	sighting := w.sight(events.RoleShared, workflowRef(name))
-	object, err := w.config.Cluster.Get(ctx, kube.Name{Kind: events.WorkflowKind, Name: name})
-	if err != nil && !kube.Absent(err) {
-		return definition{}, err
-	}
-	sighting.enter(object)
-	// A newer version may be noted while this one's revision is read, and the world's must have the last word.
-	defer w.locked(func() { w.push(Task{kind: loadWorkflow, object: workflowRef(name)}, fresh) })
-	return w.define(ctx, name, object)
-}
-
-// governing needs the lock.
-func (w *Worker) governing(ref events.Ref) []definition {
-	var found []definition
-	for _, name := range slices.Sorted(maps.Keys(w.definitions)) {
-		if w.definitions[name].governs(ref) {
-			found = append(found, w.definitions[name])
-		}
-	}
-	return found
 }
 
 // busy reports whether a workflow may have a live incarnation in any bucket.
@@ -212,34 +154,85 @@ func (w *Worker) busy(ctx context.Context, workflowName string) (bool, error) {
 	return slices.ContainsFunc(slices.Collect(maps.Values(live)), func(state *engine.State) bool { return !state.Ended }), err
 }
 
-// shedRevisions forgets the compiled revisions that nothing has needed, or
-// asked for, since the last call. It needs the lock.
-func (w *Worker) shedRevisions() {
+// define notes what a Workflow says, and if that is news, wakes the objects of its kind.
+func (c *cache) define(ctx context.Context, name string, object kube.Object) (definition, error) {
+	next := definition{terminating: object.Terminating(), version: object.Version()}
+	if hash := controllers.RevisionOf(object); object.Exists() && hash != "" {
+		var err error
+		if next.latest, err = c.loadRevision(ctx, hash); err != nil {
+			return next, err
+		}
+	}
+	c.locked(func() {
+		last := c.definitions[name]
+		c.definitions[name] = next
+		if next.latest == nil {
+			delete(c.definitions, name)
+		}
+		if last.latest == next.latest && last.terminating == next.terminating {
+			return
+		}
+		for _, cached := range c.world.Select(func(cached *projections.Copy) bool {
+			return cached.Role == events.RoleInstance && (next.governs(cached.Ref) || last.governs(cached.Ref))
+		}) {
+			c.enqueue(cached.Instance, bulk)
+		}
+	})
+	return next, nil
+}
+
+// rereadDefinition asks the cluster, for a conclusion that must not rest on a lagging world.
+func (c *cache) rereadDefinition(ctx context.Context, name string) (definition, error) {
+	lookup := c.lookUp(events.RoleShared, workflowRef(name))
+	object, err := c.cluster.Get(ctx, kube.Name{Kind: events.WorkflowKind, Name: name})
+	if err != nil && !kube.Absent(err) {
+		return definition{}, err
+	}
+	lookup.update(object)
+	// A newer version may be observed while this one's revision is loaded, and must not stay overwritten by it.
+	defer c.locked(func() { c.push(Task{kind: loadWorkflow, object: workflowRef(name)}, urgent) })
+	return c.define(ctx, name, object)
+}
+
+// governing lists the Workflows of an object's kind, by name. It needs the lock.
+func (c *cache) governing(ref events.Ref) []definition {
+	var found []definition
+	for _, name := range slices.Sorted(maps.Keys(c.definitions)) {
+		if c.definitions[name].governs(ref) {
+			found = append(found, c.definitions[name])
+		}
+	}
+	return found
+}
+
+// evictRevisions forgets the compiled revisions that nothing has needed, or
+// subscriptions for, since the last call. It needs the lock.
+func (c *cache) evictRevisions() {
 	unused := map[string]bool{}
-	for hash := range w.revisions {
+	for hash := range c.revisions {
 		unused[hash] = true
 	}
-	for _, d := range w.definitions {
+	for _, d := range c.definitions {
 		delete(unused, d.latest.Hash)
 	}
-	for _, n := range w.names {
+	for _, n := range c.names {
 		for _, inc := range n.incarnations {
 			for _, inputs := range inc.state.InPlay() {
 				delete(unused, inputs.Revision)
 			}
 		}
 	}
-	maps.DeleteFunc(w.revisions, func(hash string, _ *workflow.Revision) bool { return unused[hash] && w.unusedRevisions[hash] })
-	w.unusedRevisions = unused
+	maps.DeleteFunc(c.revisions, func(hash string, _ *workflow.Revision) bool { return unused[hash] && c.unusedRevisions[hash] })
+	c.unusedRevisions = unused
 }
 
-// madeBy finds the workflows that manage what a revision makes, however indirectly.
-func (w *Worker) madeBy(revision *workflow.Revision) map[string]bool {
+// nestedWorkflows finds the workflows that manage what a revision makes, however indirectly.
+func (c *cache) nestedWorkflows(revision *workflow.Revision) map[string]bool {
 	reached := map[string]bool{}
-	w.locked(func() {
+	c.locked(func() {
 		for next := []*workflow.Revision{revision}; len(next) > 0; next = next[1:] {
 			for _, resource := range next[0].Resources {
-				for name, d := range w.definitions {
+				for name, d := range c.definitions {
 					if resource.Targets == nil && !reached[name] && d.governs(events.Ref{Group: resource.Kind.Group, Kind: resource.Kind.Kind}) {
 						reached[name], next = true, append(next, d.latest)
 					}
@@ -251,19 +244,19 @@ func (w *Worker) madeBy(revision *workflow.Revision) map[string]bool {
 }
 
 // OwnsData reports whether an object is an instance of a workflow that makes objects which hold data, however indirectly.
-func (w *Worker) OwnsData(ref events.Ref, object kube.Metadata) bool {
+func (c *cache) OwnsData(ref events.Ref, object kube.Metadata) bool {
 	var definitions []definition
 	if ref.Target == events.Local {
-		w.locked(func() { definitions = w.governing(ref) })
+		c.locked(func() { definitions = c.governing(ref) })
 	}
 	return slices.ContainsFunc(definitions, func(d definition) bool {
 		revision := d.revisionFor(knownInstance{metadata: object})
 		if !revision.Selector.Matches(labels.Set(object.Labels)) {
 			return false
 		}
-		revisions, nested := []*workflow.Revision{revision}, w.madeBy(revision)
-		w.locked(func() {
-			for name, other := range w.definitions {
+		revisions, nested := []*workflow.Revision{revision}, c.nestedWorkflows(revision)
+		c.locked(func() {
+			for name, other := range c.definitions {
 				if nested[name] && other.latest.Selector.Empty() {
 					revisions = append(revisions, other.latest)
 				}
@@ -276,9 +269,9 @@ func (w *Worker) OwnsData(ref events.Ref, object kube.Metadata) bool {
 }
 
 // definerOf names the Workflow that defines an object's kind, and so writes its status. It is empty if there is none.
-func (w *Worker) definerOf(ref events.Ref) (name string) {
-	w.locked(func() {
-		for _, d := range w.governing(ref) {
+func (c *cache) definerOf(ref events.Ref) (name string) {
+	c.locked(func() {
+		for _, d := range c.governing(ref) {
 			if !d.latest.Attached {
 				name = d.latest.Name
 			}
@@ -288,15 +281,15 @@ func (w *Worker) definerOf(ref events.Ref) (name string) {
 }
 
 // revisionOfOther is [definition.revisionFor] an instance of which only the state is at hand. It is nil if its Workflow is gone.
-func (w *Worker) revisionOfOther(state *engine.State) *workflow.Revision {
+func (c *cache) revisionOfOther(state *engine.State) *workflow.Revision {
 	var d definition
-	w.locked(func() { d = w.definitions[state.Instance.Workflow] })
+	c.locked(func() { d = c.definitions[state.Instance.Workflow] })
 	if !d.exists() {
 		return nil
 	}
 	var instance knownInstance
 	if state.Desired != nil {
-		instance.recorded = w.loadedRevision(state.Desired.Revision)
+		instance.recorded = c.loadedRevision(state.Desired.Revision)
 	}
 	return d.revisionFor(instance)
 }

@@ -1,6 +1,7 @@
 package workers
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -24,18 +25,14 @@ func newHoldIndex() *holdIndex {
 func (x *holdIndex) update(ref events.Ref, before, after kube.Metadata) []string {
 	concerned := controllers.HeldUIDs(before)
 	for _, uid := range concerned {
-		if delete(x.users[uid], ref); len(x.users[uid]) == 0 {
-			delete(x.users, uid)
-		}
+		drop(x.users, uid, ref)
 	}
 	for _, uid := range controllers.HeldUIDs(after) {
-		if x.users[uid] == nil {
-			x.users[uid] = map[events.Ref]controllers.User{}
-		}
-		x.users[uid][ref] = controllers.User{Ref: ref, Metadata: after}
+		add(x.users, uid, ref, controllers.User{Ref: ref, Metadata: after})
 		concerned = append(concerned, uid)
 	}
-	if delete(x.held, before.UID); after.HasFinalizer(events.HoldFinalizer) {
+	delete(x.held, before.UID)
+	if after.HasFinalizer(events.HoldFinalizer) {
 		x.held[after.UID] = ref
 		concerned = append(concerned, after.UID)
 	}
@@ -57,14 +54,9 @@ func (x *holdIndex) user(uid string, ref events.Ref) (controllers.User, bool) {
 	return user, ok
 }
 
-// usersOf lists an object's users by UID, an order that has nothing to do with the one in which they leave.
+// usersOf lists an object's users by UID. That order is unrelated to the one in which they go, so the first tends to stay long.
 func (x *holdIndex) usersOf(uid string) []controllers.User {
-	users := make([]controllers.User, 0, len(x.users[uid]))
-	for _, user := range x.users[uid] {
-		users = append(users, user)
-	}
-	slices.SortFunc(users, func(a, b controllers.User) int { return strings.Compare(a.UID, b.UID) })
-	return users
+	return slices.SortedFunc(maps.Values(x.users[uid]), func(a, b controllers.User) int { return strings.Compare(a.UID, b.UID) })
 }
 
 // unused lists the objects that bear the finalizer and have no user.
@@ -77,4 +69,29 @@ func (x *holdIndex) unused() []events.Ref {
 	}
 	slices.SortFunc(refs, events.Ref.Compare)
 	return refs
+}
+
+// holdsChanged updates the index, and queues the releases and teardowns that the change may allow. It needs the lock.
+func (w *Worker) holdsChanged(ref events.Ref, before, after kube.Metadata) {
+	for _, uid := range w.holds.update(ref, before, after) {
+		held, ok := w.holds.find(uid)
+		if !ok || !w.owns(held.Key()) {
+			continue
+		}
+		if !w.holds.inUse(uid) {
+			w.push(Task{kind: releaseHold, object: held}, urgent)
+		}
+		if n := w.names[held.Key()]; n != nil && slices.ContainsFunc(n.incarnations, func(inc *incarnation) bool { return inc.state.Deletion != nil || n.looking }) {
+			w.enqueue(held.Key(), urgent)
+		}
+	}
+}
+
+// recheckHolds queues a release of each held object that has no user. It needs the lock.
+func (w *Worker) recheckHolds() {
+	for _, ref := range w.holds.unused() {
+		if w.owns(ref.Key()) {
+			w.push(Task{kind: releaseHold, object: ref}, urgent)
+		}
+	}
 }

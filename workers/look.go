@@ -1,6 +1,7 @@
 package workers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,7 +9,6 @@ import (
 	"time"
 
 	"github.com/reckon-dev/reckon/engine"
-	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
@@ -16,26 +16,74 @@ import (
 const (
 	// maxRounds bounds the records of one look, after which other names get their turn.
 	maxRounds = 32
-	// endedMemory outlasts the echoes of an incarnation's last records.
-	endedMemory = 30 * time.Second
+	// endedRetention keeps an ended incarnation in memory until the log has stopped reporting its last records.
+	endedRetention = 30 * time.Second
 )
 
-// errAgain means that something which a round relied on has turned out to be out of date.
-var errAgain = errors.New("look again")
+// phase is where a look stands. A round goes from loading to reporting, and makes at most one record.
+type phase int
 
-// lookAt brings every incarnation of a name up to date, the oldest first, and sweeps up after them.
+const (
+	// checking comes first, and asks whether the log still matches the state in memory.
+	checking phase = iota
+	// readingWorkflow and readingInstance come before a round that must not rest on the world's copies.
+	readingWorkflow
+	readingInstance
+	loading
+	deciding
+	recording
+	acting
+	reporting
+	finished
+)
+
+// outdated is the error of a round that relied on something out of date. It names the phase at which the look resumes.
+type outdated phase
+
+func (outdated) Error() string { return "what the look had read is out of date" }
+
+func isOutdated(err error) bool { return errors.As(err, new(outdated)) }
+
+// look is one reconcile of one incarnation. It adds the means to write to a gatherer.
+type look struct {
+	*gatherer
+	worker *Worker
+	config *Config
+	// since is the time of the last record before the look.
+	since time.Time
+	// resync is as in [name].
+	resync bool
+	// unblocked means that an earlier incarnation has just ended, so the commands that waited for it are due.
+	unblocked bool
+	// mayForget means that the incarnation has ended, or never began.
+	mayForget bool
+	ready     ready
+}
+
+// ready is all that a round has decided and has yet to write. The holds are taken first, then the record is appended.
+type ready struct {
+	holds missingHolds
+	engine.Outcome
+	// endTrace takes the record once it is stored, or nil if there will be none.
+	endTrace func(*events.Record)
+}
+
+// lookAt reconciles every incarnation of a name, the oldest first.
 func (w *Worker) lookAt(ctx context.Context, key events.Key) (wake time.Time, err error) {
-	if err := w.recallEarly(ctx, key); err != nil {
+	if err := w.loadEarly(ctx, key); err != nil {
 		return wake, fmt.Errorf("reading the histories of %s: %w", key, err)
 	}
-	err = w.recallOwners(ctx, key)
-	incarnations, object, distrust := w.beginLook(key)
+	err = w.loadEndedOwners(ctx, key)
+	incarnations, object, resync := w.beginLook(key)
 	defer w.endLook(key)
 	ended := false
 	for _, inc := range incarnations {
-		l := &look{Worker: w, inc: inc, unblocked: ended, since: inc.state.Time, parsed: object}
+		l := &look{
+			gatherer: &gatherer{cache: w.cache, inc: inc, parsed: object},
+			worker:   w, config: &w.config, since: inc.state.Time, resync: resync, unblocked: ended,
+		}
 		wasEnded := inc.state.Ended
-		if lookErr := l.run(ctx, distrust); lookErr != nil {
+		if lookErr := l.run(ctx); lookErr != nil {
 			err = errors.Join(err, fmt.Errorf("%s: %w", l.describe(), lookErr))
 			l.mayForget = false
 		}
@@ -43,17 +91,19 @@ func (w *Worker) lookAt(ctx context.Context, key events.Key) (wake time.Time, er
 			inc.memo = nil
 		}
 		ended = ended || inc.state.Ended && !wasEnded
-		wake = events.Earliest(wake, events.Earliest(l.wake, l.forget()))
+		l.forgetIfDone()
+		wake = events.Earliest(wake, l.wake)
 	}
-	return wake, errors.Join(err, w.freeJobs(ctx, key, incarnations))
+	return wake, errors.Join(err, w.releaseDeletedJobs(ctx, key, incarnations))
 }
 
-func (w *Worker) beginLook(key events.Key) (incarnations []*incarnation, object kube.Object, distrust bool) {
+// beginLook adds an incarnation for each Workflow that wants the object of this name, and lists them all.
+func (w *Worker) beginLook(key events.Key) (incarnations []*incarnation, object kube.Object, resync bool) {
 	var ref events.Ref
 	var definitions []definition
 	w.locked(func() {
-		for _, held := range w.world.Of(events.RoleInstance, key) {
-			ref, object.Raw, definitions = held.Ref, held.Object, w.governing(held.Ref)
+		for _, cached := range w.world.Of(events.RoleInstance, key) {
+			ref, object.Raw, definitions = cached.Ref, cached.Object, w.governing(cached.Ref)
 		}
 	})
 	if object.Exists() {
@@ -67,11 +117,11 @@ func (w *Worker) beginLook(key events.Key) (incarnations []*incarnation, object 
 			}
 		}
 		if n := w.names[key]; n != nil {
-			incarnations, distrust = slices.Clone(n.incarnations), n.distrust
-			n.looking, n.distrust = true, false
+			incarnations, resync = slices.Clone(n.incarnations), n.resync
+			n.looking, n.resync = true, false
 		}
 	})
-	return incarnations, object, distrust
+	return incarnations, object, resync
 }
 
 func (w *Worker) endLook(key events.Key) {
@@ -84,132 +134,111 @@ func (w *Worker) endLook(key events.Key) {
 		if len(n.incarnations) == 0 {
 			delete(w.names, key)
 		}
-		if slices.ContainsFunc(n.incarnations, func(inc *incarnation) bool { return inc.heard > inc.sequence && !inc.stale }) {
-			w.wake(key, fresh)
+		if slices.ContainsFunc(n.incarnations, func(inc *incarnation) bool { return inc.knownHead > inc.sequence && !inc.stale }) {
+			w.enqueue(key, urgent)
 		}
 	})
 }
 
-// look is one visit to one incarnation.
-type look struct {
-	*Worker
-	inc  *incarnation
-	wake time.Time
-	// since is the time of the last record before the look.
-	since time.Time
-	// unblocked means that an earlier incarnation has just ended, so what waited for it should be tried.
-	unblocked bool
-	mayForget bool
-
-	// object is the instance, or the zero object if it is gone or its name is another's. reread means that it came from the cluster.
-	object kube.Object
-	reread bool
-	// parsed is the world's copy as it was last parsed, and self what was last made of the instance for expressions.
-	parsed kube.Object
-	self   selfInput
-	// rewound means that the world is ahead of the cluster, which has been restored.
-	rewound    bool
-	definition definition
-	// recorded is the revision of the history's newest inputs.
-	recorded *workflow.Revision
-	// definitionReread means that the definition came from the cluster.
-	definitionReread bool
-	// current means that, in this round, the state is known to be the history's newest.
-	current bool
-	// listChildren means that the inventory cannot be trusted, so the cluster is asked what bears the stamp.
-	listChildren bool
-	// live holds whole self and uses for status fields, when the inputs could be gathered.
-	live map[string]any
-}
-
-func (l *look) instance() events.Instance {
-	if l.inc.state.Instance.UID != "" {
-		return l.inc.state.Instance
-	}
-	return l.inc.instance
-}
-
-func (l *look) describe() string {
-	instance := l.instance()
-	if instance.Namespace == "" {
-		return instance.String()
-	}
-	return instance.String() + " in " + instance.Namespace
-}
-
-func (l *look) wakeIn(pause time.Duration) {
-	l.wake = events.Earliest(l.wake, l.config.Now().Add(pause))
-}
-
-func (l *look) run(ctx context.Context, distrust bool) error {
-	if distrust {
-		l.inc.compared, l.inc.companion, l.inc.dependent = comparison{}, nil, dependentUntried
-		if err := l.verifyHead(ctx); err != nil && !errors.Is(err, errAgain) {
-			return err
+func (l *look) run(ctx context.Context) error {
+	for next, rounds := checking, 0; next != finished; {
+		if next == loading {
+			rounds++
 		}
-	}
-	if err := l.checkGap(ctx); err != nil && !errors.Is(err, errAgain) {
-		return err
-	}
-	for range maxRounds {
-		l.wake, l.current = time.Time{}, false
-		err := l.round(ctx)
+		if rounds > maxRounds {
+			l.requeue(bulk)
+			return nil
+		}
+		var err error
+		next, err = l.do(ctx, next)
 		if errors.Is(err, events.ErrNotStored) {
-			err = l.outliveRevision(ctx, err)
+			err = l.recoverFromLostRevision(ctx, err)
 		}
-		if !errors.Is(err, errAgain) {
+		if resume, ok := errors.AsType[outdated](err); ok {
+			next = phase(resume)
+		} else if err != nil {
 			return err
 		}
 	}
-	l.locked(func() { l.Worker.wake(l.inc.id.Key, bulk) })
 	return nil
 }
 
-// round makes at most one record and tries what is due. It returns errAgain if that may have led to more.
-func (l *look) round(ctx context.Context) error {
+// do carries out one phase, and gives the one that follows if it succeeds.
+func (l *look) do(ctx context.Context, current phase) (phase, error) {
+	switch current {
+	case checking:
+		return loading, l.checkHistory(ctx)
+	case readingWorkflow:
+		return readingInstance, l.rereadWorkflow(ctx)
+	case readingInstance:
+		return loading, l.rereadInstance(ctx)
+	case loading:
+		return l.load(ctx)
+	case deciding:
+		return recording, l.decide(ctx)
+	case recording:
+		return acting, l.record(ctx)
+	case acting:
+		return l.act(l.inRun(ctx))
+	default:
+		return finished, l.report(l.inRun(ctx))
+	}
+}
+
+// load begins a round with the newest history, instance and Workflow that the worker knows of.
+func (l *look) load(ctx context.Context) (phase, error) {
 	inc := l.inc
-	l.locked(func() { inc.stale = inc.stale || inc.heard > inc.sequence })
+	l.wake, l.from.head = time.Time{}, fromMemory
+	l.locked(func() { inc.stale = inc.stale || inc.knownHead > inc.sequence })
 	if inc.stale {
 		if err := l.reload(ctx); err != nil {
-			return err
+			return finished, err
 		}
 		// What was read before the history may be older than its newest records.
-		l.reread, l.definitionReread, l.rewound = false, false, false
+		l.from.instance, l.from.workflow = fromMemory, fromMemory
 	}
-	if l.instance().UID == "" { // a history that was heard of has since been dropped
+	if l.instance().UID == "" { // the log reported a history, which has since been deleted
 		l.mayForget = true
-		return nil
+		return finished, nil
 	}
 	if err := l.locate(ctx); err != nil {
-		return err
+		return finished, err
 	}
 	if inc.state.Position == 0 && !l.definition.wants(l.object) {
 		l.mayForget = true
-		return nil
+		return finished, nil
 	}
-	recorded, err := l.decide(ctx)
+	return deciding, nil
+}
+
+// decide gathers the facts and asks the engine. It writes nothing.
+func (l *look) decide(ctx context.Context) error {
+	trace, endTrace := l.traceTurn(ctx)
+	turn := engine.Begin(l.inc.state, l.newID(), l.now(), trace)
+	if l.inc.memo == nil {
+		l.inc.memo = &engine.Memo{}
+	}
+	turn.Use(l.inc.memo)
+	holds, err := l.gather(l.inRun(ctx), turn)
 	if err != nil {
 		return err
 	}
-	ctx = l.inRun(ctx)
-	if err := l.secure(ctx); err != nil {
-		return err
-	}
-	if err := l.checkStillDeleted(ctx); err != nil {
-		return err
+	outcome, err := turn.Decide(l.loadedRevision)
+	l.ready = ready{holds, outcome, endTrace}
+	l.wakeAt(outcome.Wake)
+	return err
+}
+
+// act tries the commands that are due. Another round follows if that, or the record, may lead to more decisions.
+func (l *look) act(ctx context.Context) (phase, error) {
+	if err := l.prepareForCommands(ctx); err != nil {
+		return finished, err
 	}
 	tried, err := l.tryCommands(ctx)
-	switch {
-	case err != nil:
-		return err
-	case tried || recorded && !inc.state.Ended && !l.atRest():
-		return errAgain
+	if tried || l.ready.Record != nil && !l.inc.state.Ended && !l.atRest() {
+		return loading, err
 	}
-	if err := l.report(ctx); err != nil {
-		return err
-	}
-	l.mayForget = inc.state.Ended
-	return l.sweep(ctx)
+	return reporting, err
 }
 
 // atRest is true when the record just made cannot have left anything for another round.
@@ -218,97 +247,39 @@ func (l *look) atRest() bool {
 	return state.Active() == nil && state.Deletion == nil && !state.Incomplete && len(state.Behind) == 0 && len(state.Runs) == 1 && state.Converged
 }
 
-// decide gathers the facts, asks the engine, and appends the record if there is one.
-func (l *look) decide(ctx context.Context) (recorded bool, err error) {
-	inc := l.inc
-	before := inc.state
-	trace, stands := l.traceTurn(ctx)
-	turn := engine.Begin(before, l.config.NewID(), l.config.Now(), trace)
-	if inc.memo == nil {
-		inc.memo = &engine.Memo{}
-	}
-	turn.Use(inc.memo)
-	if err := l.gather(l.inRun(ctx), turn); err != nil {
-		return false, err
-	}
-	outcome, err := turn.Decide(l.loadedRevision)
-	if err != nil {
-		return false, err
-	}
-	l.wake = events.Earliest(l.wake, outcome.Wake)
-	if outcome.Record == nil {
-		stands(nil)
-		inc.results, inc.inherited = nil, false
-		return false, nil
-	}
-	if err := l.checkInstance(ctx); err != nil {
-		stands(nil)
-		return false, err
-	}
-	settleTrace(outcome.Record, before)
-	outcome.Record.Final = outcome.State.Ended && len(outcome.State.Doubted) == 0
-	inc.claim(outcome.Record.Decisions)
-	sequence, err := l.config.Log.Append(ctx, inc.id, inc.sequence, *outcome.Record)
-	if err != nil {
-		inc.stale = true
-		if !errors.Is(err, events.ErrConflict) {
-			return false, fmt.Errorf("appending to its history: %w", err)
+// report ends a look that has nothing more to decide: it brings the instance up to date with its history, and sweeps.
+func (l *look) report(ctx context.Context) error {
+	if l.inc.state.Ended {
+		if err := cmp.Or(l.removeCheckpointConfigMap(ctx), l.removeDependent(ctx)); err != nil {
+			return err
 		}
-		if hook := l.config.Hooks.Conflicted; hook != nil {
-			hook(turn.Instance)
+	}
+	if l.object.Exists() {
+		if err := l.reportProgress(ctx); err != nil {
+			return err
 		}
-		return false, errAgain
+		if err := l.cleanUpMetadata(ctx); err != nil {
+			return err
+		}
 	}
-	l.locked(func() { inc.state, inc.sequence = outcome.State, sequence })
-	inc.results, inc.inherited, l.current = nil, false, true
-	stands(outcome.Record)
-	if hook := l.config.Hooks.Recorded; hook != nil {
-		hook(ctx, *outcome.Record, before, outcome.State)
-	}
-	l.announce(l.inRun(ctx), *outcome.Record, before)
-	return true, l.compact(ctx)
+	l.mayForget = l.inc.state.Ended
+	return l.sweep(ctx)
 }
 
-// verifyHead comes before an effect that no append of this round has vouched for.
-func (l *look) verifyHead(ctx context.Context) error {
-	if l.current {
-		return nil
-	}
-	var err error
-	if l.current, err = l.unchanged(ctx); err != nil {
-		return fmt.Errorf("reading its history: %w", err)
-	}
-	if !l.current {
-		l.inc.stale = true
-		return errAgain
-	}
-	return nil
-}
-
-// unchanged asks the log whether the history still ends where the look has it.
-func (l *look) unchanged(ctx context.Context) (bool, error) {
-	head, err := l.config.Log.Head(ctx, l.inc.id)
-	return err == nil && head == l.inc.sequence, err
-}
-
-// forget drops an incarnation that has nothing left to do, or says when it will.
-func (l *look) forget() (at time.Time) {
-	inc := l.inc
+// forgetIfDone drops from memory an incarnation that has nothing left to do, or asks for a look when it can be dropped.
+func (l *look) forgetIfDone() {
+	inc, now := l.inc, l.now()
 	if !l.mayForget || len(inc.state.Doubted) > 0 {
 		inc.forgetAt = time.Time{}
-		return time.Time{}
+		return
 	}
-	now := l.config.Now()
-	if inc.forgetAt.IsZero() {
-		inc.forgetAt = now.Add(endedMemory)
-	}
+	inc.forgetAt = cmp.Or(inc.forgetAt, now.Add(endedRetention))
 	l.locked(func() {
-		if inc.heard <= inc.sequence && (inc.state.Position == 0 || !now.Before(inc.forgetAt)) {
-			l.queries.forget(inc)
+		if inc.knownHead <= inc.sequence && (inc.state.Position == 0 || !now.Before(inc.forgetAt)) {
+			l.queries.unsubscribe(inc, everyQuery)
 			l.untrack(inc)
 		} else {
-			at = inc.forgetAt
+			l.wakeAt(inc.forgetAt)
 		}
 	})
-	return at
 }

@@ -1,10 +1,13 @@
 package workers
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"log/slog"
 	"time"
+
+	"github.com/google/uuid"
 
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/engine/workflow"
@@ -12,27 +15,33 @@ import (
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 	"github.com/reckon-dev/reckon/workers/internal/controllers"
 	"github.com/reckon-dev/reckon/workers/internal/executor"
 )
 
 // Log is where histories and revisions are kept. [store.Store] is one.
 type Log interface {
+	logReader
 	controllers.Revisions
 	Append(ctx context.Context, id events.HistoryID, after uint64, record events.Record) (uint64, error)
-	Read(ctx context.Context, id events.HistoryID, after uint64) ([]events.Stored, error)
 	Head(ctx context.Context, id events.HistoryID) (uint64, error)
 	TrimBelow(ctx context.Context, id events.HistoryID, sequence uint64) error
-	Histories(ctx context.Context, filter store.Filter) ([]events.HistoryID, error)
 	Scan(ctx context.Context, filter store.Filter, each func(events.Stored) error) (uint64, error)
 }
 
 // Executor acts in one cluster. [executor.Executor] is one.
 type Executor interface {
+	targetReader
 	Execute(ctx context.Context, order executor.Order, confirm executor.Confirm) executor.Report
-	Read(ctx context.Context, ref events.Ref, version, as string) (json.RawMessage, error)
-	Judge(ctx context.Context, ref events.Ref, object map[string]any, as string) (events.Verdict, error)
-	Namespaced(ctx context.Context, kind kube.Kind) (bool, error)
+}
+
+// remoteExecutor is what an agent's executor has beyond a local one.
+type remoteExecutor interface {
+	// In gives an executor that refuses to act unless its agent is in the cluster with this id.
+	In(cluster string) Executor
+	// Stamped lists the redacted objects of a kind that bear an incarnation's label.
+	Stamped(ctx context.Context, kind kube.Kind, incarnation string) ([]kube.Object, error)
 }
 
 // Config says what a worker is connected to. Log, Cluster and Executor are required.
@@ -81,4 +90,93 @@ type Hooks struct {
 	Conflicted func(instance events.Instance)
 	// Tried follows each try of a command.
 	Tried func(command events.Command, result events.Result)
+}
+
+// readPorts is a [Config] with every way to write left out. It is all that the gathering side can reach.
+type readPorts struct {
+	log       logReader
+	cluster   clusterReader
+	clusterAs func(user string) clusterReader
+	// target reads from a target. If a cluster id is given, a read fails unless the target is still that cluster.
+	target func(name, cluster string) targetReader
+	// listStamped lists a target's redacted objects of one kind that bear an incarnation's label.
+	listStamped func(ctx context.Context, target string, kind kube.Kind, incarnation string) ([]kube.Object, error)
+	// listUsers lists the instances that hold an object.
+	listUsers func(ctx context.Context, kind kube.Kind, held kube.Metadata) ([]controllers.User, error)
+	// dryRunner is nil for a cluster with no admission control, such as the simulator's.
+	dryRunner dryRunner
+
+	redactor  kube.Redactor
+	compile   func(data []byte) (*workflow.Revision, error)
+	now       func() time.Time
+	newID     func() string
+	logger    *slog.Logger
+	namespace string
+}
+
+type logReader interface {
+	Revision(ctx context.Context, hash string) ([]byte, error)
+	Read(ctx context.Context, id events.HistoryID, after uint64) ([]events.Stored, error)
+	Histories(ctx context.Context, filter store.Filter) ([]events.HistoryID, error)
+}
+
+type clusterReader interface {
+	Resolve(ctx context.Context, kind kube.Kind) (kube.Resource, error)
+	Get(ctx context.Context, name kube.Name) (kube.Object, error)
+	List(ctx context.Context, query kube.Query) (kube.List, error)
+}
+
+type targetReader interface {
+	Read(ctx context.Context, ref events.Ref, version, as string) (json.RawMessage, error)
+	Judge(ctx context.Context, ref events.Ref, object map[string]any, as string) (events.Verdict, error)
+	Namespaced(ctx context.Context, kind kube.Kind) (bool, error)
+}
+
+type dryRunner interface {
+	TryMerge(ctx context.Context, name kube.Name, body []byte) error
+}
+
+var _ dryRunner = (*kubeclient.Client)(nil)
+
+// readPorts also fills in the defaults.
+func (c Config) readPorts() readPorts {
+	ports := readPorts{
+		log: c.Log, cluster: c.Cluster, target: c.targetReader, listStamped: c.listStamped,
+		clusterAs: func(user string) clusterReader { return c.Cluster.As(user) },
+		redactor:  c.Redactor, compile: c.Load, now: c.Now, newID: c.NewID,
+		logger: cmp.Or(c.Logger, slog.New(slog.DiscardHandler)), namespace: c.Namespace,
+	}
+	ports.dryRunner, _ = c.Cluster.(dryRunner)
+	if c.Now == nil {
+		ports.now = time.Now
+	}
+	if c.NewID == nil {
+		ports.newID = uuid.NewString
+	}
+	if c.Load == nil {
+		ports.compile = workflow.Load
+	}
+	return ports
+}
+
+func (c Config) targetReader(name, cluster string) targetReader {
+	target := c.Executor(name)
+	if remote, ok := target.(remoteExecutor); ok && cluster != "" {
+		return remote.In(cluster)
+	}
+	return target
+}
+
+func (c Config) listStamped(ctx context.Context, target string, kind kube.Kind, incarnation string) ([]kube.Object, error) {
+	if remote, ok := c.Executor(target).(remoteExecutor); ok {
+		return remote.Stamped(ctx, kind, incarnation)
+	}
+	if target != events.Local {
+		return nil, nil
+	}
+	list, err := c.Cluster.List(ctx, kube.Query{Kind: kind, LabelSelector: events.LabelIncarnation + "=" + incarnation})
+	for i := 0; i < len(list.Items) && err == nil; i++ {
+		list.Items[i], err = c.Redactor.Redact(kind, list.Items[i])
+	}
+	return list.Items, err
 }

@@ -17,38 +17,30 @@ import (
 // Previewer forecasts what a revision would do, from the inputs that a worker
 // would gather for it. It only reads, and reads each used object once.
 type Previewer struct {
-	worker   *Worker
+	cache    *cache
 	revision *workflow.Revision
 	earlier  engine.Revisions
 }
 
 // NewPreviewer contacts nothing. Earlier finds the revisions that instances are on.
 func NewPreviewer(cluster kube.Cluster, revision *workflow.Revision, earlier engine.Revisions) *Previewer {
-	// Taking a hold is the one write in gathering inputs, and no part of their values.
-	holdless := *revision
-	holdless.Uses = slices.Clone(revision.Uses)
-	for i, use := range holdless.Uses {
-		unheld := *use
-		unheld.Hold = false
-		holdless.Uses[i] = &unheld
-	}
 	local := &executor.Executor{Cluster: cluster}
-	return &Previewer{New(Config{Cluster: cluster, Executor: func(string) Executor { return local }}), &holdless, earlier}
+	ports := Config{Cluster: cluster, Executor: func(string) Executor { return local }}.readPorts()
+	return &Previewer{newCache(ports, func(Task, priority) {}), revision, earlier}
 }
 
 // Preview takes an incarnation's state, which is empty but for its instance if
 // it is yet to begin, and its live object. If the inputs cannot be gathered it says why.
 func (p *Previewer) Preview(ctx context.Context, state *engine.State, object kube.Object) (engine.Forecast, events.Problem, error) {
-	l := &look{Worker: p.worker, object: object, definition: definition{latest: p.revision}}
-	l.locked(func() { l.inc = l.track(state.Instance.History()) })
-	l.inc.instance = state.Instance
+	inc := &incarnation{id: state.Instance.History(), state: state}
+	g := &gatherer{cache: p.cache, inc: inc, object: object, definition: definition{latest: p.revision}}
 	turn := engine.Begin(state, "", state.Time, "")
-	inputs, err := l.gatherInputs(ctx, turn, p.revision)
+	inputs, _, err := g.gatherInputs(ctx, turn, p.revision)
 	if waiting := (awaited{}); errors.As(err, &waiting) {
 		return engine.Forecast{}, events.Problem(waiting), nil
 	}
 	if err == nil {
-		err = p.resolveKinds(ctx, l, turn)
+		err = p.resolveKinds(ctx, g, turn)
 	}
 	if err == nil {
 		err = p.rereadChildren(ctx, turn)
@@ -60,10 +52,10 @@ func (p *Previewer) Preview(ctx context.Context, state *engine.State, object kub
 }
 
 // resolveKinds leaves a kind that only a target serves as the history has it.
-func (p *Previewer) resolveKinds(ctx context.Context, l *look, turn *engine.Turn) error {
+func (p *Previewer) resolveKinds(ctx context.Context, g *gatherer, turn *engine.Turn) error {
 	resolved := events.KindsResolved{ClusterScoped: slices.Clone(turn.ClusterScoped)}
 	for _, resource := range p.revision.Resources {
-		switch namespaced, err := l.namespaced(ctx, turn, resource); {
+		switch namespaced, err := g.namespaced(ctx, turn, resource); {
 		case errors.Is(err, kube.ErrNoKind):
 			if resource.Targets == nil {
 				resolved.Missing = append(resolved.Missing, engine.KindName(resource.Kind))
@@ -91,7 +83,7 @@ func (p *Previewer) rereadChildren(ctx context.Context, turn *engine.Turn) error
 		if paths == nil || entry.Object.Target != events.Local || entry.Resource == "" {
 			continue
 		}
-		child, err := p.worker.config.Cluster.Get(ctx, entry.Object.KubeName(version))
+		child, err := p.cache.cluster.Get(ctx, entry.Object.KubeName(version))
 		if kube.Absent(err) {
 			continue
 		} else if err != nil {

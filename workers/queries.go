@@ -49,8 +49,8 @@ type answer struct {
 	// noKind means that the cluster does not serve the kind.
 	noKind bool
 	digest string
-	// ticket orders answers by when they were asked for.
-	ticket uint64
+	// serial orders answers by when they were asked for.
+	serial uint64
 }
 
 type usedObject struct {
@@ -60,28 +60,27 @@ type usedObject struct {
 	annotations map[string]string
 }
 
-// queries shares each read among all the instances that make it. When an
-// object changes it is read once, and they are woken only if it differs in
-// more than bookkeeping, so a hold by one user costs the others nothing.
+// queries shares each read among all the instances that make it. When an object changes it is read once, and they
+// are woken only if it differs in more than Reckon's own labels, so a hold by one user costs the others nothing.
 type queries struct {
-	answers map[query]*answer
-	askers  map[query]map[*incarnation]struct{}
-	asked   map[*incarnation]map[query]bool
-	// byRef finds queries by the object that they name, or with no name by kind and namespace.
+	answers       map[query]*answer
+	subscribers   map[query]map[*incarnation]struct{}
+	subscriptions map[*incarnation]map[query]bool
+	// byRef finds queries by the object that they name, or for a selector by kind and namespace.
 	byRef   map[events.Ref]map[query]labels.Selector
-	tickets uint64
+	serials uint64
 }
 
 func newQueries() queries {
 	return queries{
-		answers: map[query]*answer{}, askers: map[query]map[*incarnation]struct{}{},
-		asked: map[*incarnation]map[query]bool{}, byRef: map[events.Ref]map[query]labels.Selector{},
+		answers: map[query]*answer{}, subscribers: map[query]map[*incarnation]struct{}{},
+		subscriptions: map[*incarnation]map[query]bool{}, byRef: map[events.Ref]map[query]labels.Selector{},
 	}
 }
 
-func (s *queries) ticket() uint64 {
-	s.tickets++
-	return s.tickets
+func (s *queries) nextSerial() uint64 {
+	s.serials++
+	return s.serials
 }
 
 func add[K, E comparable, V any](sets map[K]map[E]V, key K, element E, value V) {
@@ -93,118 +92,116 @@ func add[K, E comparable, V any](sets map[K]map[E]V, key K, element E, value V) 
 
 // drop reports whether the set is now empty.
 func drop[K, E comparable, V any](sets map[K]map[E]V, key K, element E) bool {
-	if delete(sets[key], element); len(sets[key]) > 0 {
+	delete(sets[key], element)
+	if len(sets[key]) > 0 {
 		return false
 	}
 	delete(sets, key)
 	return true
 }
 
-func (s *queries) note(inc *incarnation, q query, selector labels.Selector) {
-	add(s.askers, q, inc, struct{}{})
-	add(s.asked, inc, q, true)
+func (s *queries) subscribe(inc *incarnation, q query, selector labels.Selector) {
+	add(s.subscribers, q, inc, struct{}{})
+	add(s.subscriptions, inc, q, true)
 	add(s.byRef, q.ref(), q, selector)
 }
 
-func (s *queries) keepOnly(inc *incarnation, keep map[query]bool) {
-	for q := range s.asked[inc] {
-		if !keep[q] && q.kind != targetsQuery.kind && q.sourceIn == "" {
-			s.release(inc, q)
+// unsubscribe ends those of an incarnation's subscriptions that match.
+func (s *queries) unsubscribe(inc *incarnation, match func(query) bool) {
+	for q := range s.subscriptions[inc] {
+		if !match(q) {
+			continue
+		}
+		drop(s.subscriptions, inc, q)
+		unused := drop(s.subscribers, q, inc)
+		if unused {
+			delete(s.answers, q)
+			drop(s.byRef, q.ref(), q)
 		}
 	}
 }
 
-func (s *queries) forget(inc *incarnation) {
-	for q := range s.asked[inc] {
-		s.release(inc, q)
-	}
-}
+func everyQuery(query) bool { return true }
 
-func (s *queries) release(inc *incarnation, q query) {
-	drop(s.asked, inc, q)
-	if drop(s.askers, q, inc) {
-		delete(s.answers, q)
-		drop(s.byRef, q.ref(), q)
-	}
-}
-
-// ask notes the interest before it reads, so that no change can fall between the two.
-func (l *look) ask(ctx context.Context, q query, selector labels.Selector) (*answer, error) {
+// ask answers a query from the cache if it can. It subscribes before it reads, so that no change can fall between the two.
+func (g *gatherer) ask(ctx context.Context, q query, selector labels.Selector) (*answer, error) {
 	var known *answer
-	l.locked(func() {
-		l.queries.note(l.inc, q, selector)
-		known = l.queries.answers[q]
+	g.locked(func() {
+		g.queries.subscribe(g.inc, q, selector)
+		known = g.queries.answers[q]
 	})
-	if known != nil && known.ticket > l.inc.loaded {
+	if known != nil && known.serial > g.inc.loaded {
 		return known, nil
 	}
-	return l.read(ctx, q)
+	return g.runQuery(ctx, q)
 }
 
-func (w *Worker) reread(ctx context.Context, q query) error {
+func (c *cache) reread(ctx context.Context, q query) error {
 	wanted := false
-	if w.locked(func() { wanted = len(w.queries.askers[q]) > 0 }); !wanted {
+	c.locked(func() { wanted = len(c.queries.subscribers[q]) > 0 })
+	if !wanted {
 		return nil
 	}
-	if _, err := w.read(ctx, q); err != nil && !forbidden(err) {
+	if _, err := c.runQuery(ctx, q); err != nil && !forbidden(err) {
 		return fmt.Errorf("reading %s: %w", q, err)
 	}
 	return nil
 }
 
-// read asks the cluster, and wakes those who had another answer.
-func (w *Worker) read(ctx context.Context, q query) (*answer, error) {
+// runQuery reads from the cluster, and wakes the subscribers if the answer has changed.
+func (c *cache) runQuery(ctx context.Context, q query) (*answer, error) {
 	next := &answer{}
-	w.locked(func() { next.ticket = w.queries.ticket() })
-	err := w.fetch(ctx, q, next)
-	w.locked(func() {
-		last := w.queries.answers[q]
+	c.locked(func() { next.serial = c.queries.nextSerial() })
+	err := c.fetch(ctx, q, next)
+	c.locked(func() {
+		last := c.queries.answers[q]
 		switch {
-		case err != nil && !forbidden(err) || len(w.queries.askers[q]) == 0:
+		case err != nil && !forbidden(err) || len(c.queries.subscribers[q]) == 0:
 			return
-		case last != nil && last.ticket > next.ticket:
+		case last != nil && last.serial > next.serial:
 			next = last
 			return
 		case err != nil:
-			delete(w.queries.answers, q)
+			delete(c.queries.answers, q)
 		default:
-			w.queries.answers[q] = next
+			c.queries.answers[q] = next
 		}
 		if last != nil && last.digest != next.digest {
-			w.wakeAskers(q)
+			c.wakeSubscribers(q)
 		}
 	})
 	return next, err
 }
 
-func (w *Worker) wakeAskers(q query) {
+func (c *cache) wakeSubscribers(q query) {
 	var keys []events.Key
-	for inc := range w.queries.askers[q] {
+	for inc := range c.queries.subscribers[q] {
 		keys = append(keys, inc.id.Key)
 	}
 	slices.Sort(keys)
 	const few = 8
-	level := fresh
+	level := urgent
 	if len(keys) > few {
 		level = bulk
 	}
 	for _, key := range keys {
-		w.wake(key, level)
+		c.enqueue(key, level)
 	}
 }
 
-func (w *Worker) fetch(ctx context.Context, q query, into *answer) error {
+func (c *cache) fetch(ctx context.Context, q query, into *answer) error {
 	if q.sourceIn != "" {
-		return w.fetchSource(ctx, q, into)
+		return c.fetchSource(ctx, q, into)
 	}
-	cluster := w.config.Cluster.As(q.as)
+	cluster := c.clusterAs(q.as)
 	var list kube.List
 	var err error
 	if q.name == "" {
 		list, err = cluster.List(ctx, kube.Query{Kind: q.kind, Namespace: q.namespace, LabelSelector: q.selector})
 	} else {
 		var object kube.Object
-		if object, err = cluster.Get(ctx, kube.Name{Kind: q.kind, Namespace: q.namespace, Name: q.name}); err == nil {
+		object, err = cluster.Get(ctx, kube.Name{Kind: q.kind, Namespace: q.namespace, Name: q.name})
+		if err == nil {
 			list.Items = []kube.Object{object}
 		}
 	}
@@ -223,7 +220,7 @@ func (w *Worker) fetch(ctx context.Context, q query, into *answer) error {
 				return err
 			}
 		}
-		if object, err = w.config.Redactor.Redact(q.kind, object); err != nil {
+		if object, err = c.redactor.Redact(q.kind, object); err != nil {
 			return err
 		}
 		fields, err := object.Fields()
@@ -237,25 +234,43 @@ func (w *Worker) fetch(ctx context.Context, q query, into *answer) error {
 	return nil
 }
 
+// fetchSource reads a Secret through its target's executor, whose redaction uses the same key as the hashes of the copy.
+func (c *cache) fetchSource(ctx context.Context, q query, into *answer) error {
+	raw, err := c.target(q.sourceIn, "").Read(ctx, q.ref(), q.kind.Version, q.as)
+	if err != nil {
+		return err
+	}
+	fields := map[string]any{}
+	if raw != nil {
+		if fields, err = (kube.Object{Raw: raw}).Fields(); err != nil {
+			return err
+		}
+		into.objects = []usedObject{{Metadata: kube.Metadata{Namespace: q.namespace, Name: q.name}, fields: map[string]any{"data": fields["data"]}}}
+	}
+	into.digest = events.Digest(fields["data"])
+	return nil
+}
+
 func forbidden(err error) bool { return apierrors.IsForbidden(err) }
 
-// rereadFor needs the lock. A selector's answer is also affected by an object that has just left it.
-func (w *Worker) rereadFor(ref events.Ref, before, after kube.Metadata) {
+// rereadFor queues the queries whose answer a change in an object may affect. It needs the lock.
+func (c *cache) rereadFor(ref events.Ref, before, after kube.Metadata) {
 	inNamespace := ref
 	inNamespace.Name = ""
 	anywhere := inNamespace
 	anywhere.Namespace = ""
 	var affected []query
 	for _, index := range slices.Compact([]events.Ref{ref, inNamespace, anywhere}) {
-		for q, selector := range w.queries.byRef[index] {
-			if selector.Matches(labels.Set(before.Labels)) || selector.Matches(labels.Set(after.Labels)) || w.queries.lists(q, ref) {
+		for q, selector := range c.queries.byRef[index] {
+			if selector.Matches(labels.Set(before.Labels)) || selector.Matches(labels.Set(after.Labels)) || c.queries.lists(q, ref) {
 				affected = append(affected, q)
 			}
 		}
 	}
-	w.rereadAll(affected)
+	c.rereadAll(affected)
 }
 
+// lists reports whether an object may be in a query's answer.
 func (s *queries) lists(q query, ref events.Ref) bool {
 	known := s.answers[q]
 	// With no answer yet, a read is under way and may have seen a version that no observation will show.
@@ -265,13 +280,13 @@ func (s *queries) lists(q query, ref events.Ref) bool {
 }
 
 // rereadWhere needs the lock.
-func (w *Worker) rereadWhere(match func(query) bool) {
-	w.rereadAll(slices.DeleteFunc(slices.Collect(maps.Keys(w.queries.askers)), func(q query) bool { return !match(q) }))
+func (c *cache) rereadWhere(match func(query) bool) {
+	c.rereadAll(slices.DeleteFunc(slices.Collect(maps.Keys(c.queries.subscribers)), func(q query) bool { return !match(q) }))
 }
 
-func (w *Worker) rereadAll(affected []query) {
+func (c *cache) rereadAll(affected []query) {
 	slices.SortFunc(affected, query.compare)
 	for _, q := range affected {
-		w.push(Task{kind: rereadQuery, query: q}, fresh)
+		c.push(Task{kind: rereadQuery, query: q}, urgent)
 	}
 }

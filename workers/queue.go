@@ -39,30 +39,30 @@ func (t Task) String() string {
 	}
 }
 
-// urgency puts a user's change before work that nobody is waiting for.
-type urgency int
+// priority puts a user's change before work that nobody is waiting for.
+type priority int
 
 const (
-	idle urgency = iota
+	idle priority = iota
 	bulk
 	// timed has a lane of its own because every instance may have the same schedule.
 	timed
-	fresh
+	urgent
 )
 
-// firstLanes says which lane is tried first, by turns, so that a stream of fresh work starves no other.
-var firstLanes = [...]urgency{fresh, fresh, fresh, timed, fresh, fresh, fresh, bulk}
+// firstLanes says which lane is tried first, by turns, so that a stream of urgent work starves no other.
+var firstLanes = [...]priority{urgent, urgent, urgent, timed, urgent, urgent, urgent, bulk}
 
 // queue holds the tasks that are due, and those that will be.
 type queue struct {
 	states map[Task]*taskState
-	lanes  [fresh + 1]lane
+	lanes  [urgent + 1]lane
 	timers timerHeap
 	turn   int
 	clock  uint64
-	// holdBulk leaves that lane alone.
-	holdBulk bool
-	// slots are held by the running tasks. If tenantOf is nil, all are one tenant's.
+	// bulkPaused keeps bulk tasks from being handed out.
+	bulkPaused bool
+	// Each running task takes one of the slots. If tenantOf is nil, all are one tenant's.
 	slots    shares
 	tenantOf func(Task) string
 }
@@ -70,11 +70,11 @@ type queue struct {
 type taskState struct {
 	task Task
 	// wanted is the lane that it is in or, while it runs, will go back to.
-	wanted  urgency
+	wanted  priority
 	running bool
 	// taken is when it last began to run.
 	taken time.Time
-	// tenant is whose slot it holds while it runs.
+	// tenant is whose slot it takes while it runs.
 	tenant string
 
 	at    time.Time
@@ -90,12 +90,13 @@ func (q *queue) state(task Task) *taskState {
 	return q.states[task]
 }
 
-func (q *queue) push(task Task, level urgency) {
+func (q *queue) push(task Task, level priority) {
 	state := q.state(task)
 	if level <= state.wanted {
 		return
 	}
-	if state.wanted = level; !state.running {
+	state.wanted = level
+	if !state.running {
 		q.lanes[level].push(q.tenant(task), state)
 	}
 }
@@ -113,8 +114,8 @@ func (q *queue) pop(now time.Time) (Task, bool) {
 		state, _ := heap.Pop(&q.timers).(*taskState)
 		q.push(state.task, timed)
 	}
-	for _, level := range [...]urgency{firstLanes[q.turn], fresh, timed, bulk} {
-		for level != bulk || !q.holdBulk {
+	for _, level := range [...]priority{firstLanes[q.turn], urgent, timed, bulk} {
+		for level != bulk || !q.bulkPaused {
 			tenant, state := q.lanes[level].pop(&q.slots)
 			if state == nil {
 				break

@@ -20,12 +20,12 @@ func drain(q *queue, now time.Time) (keys []string) {
 	return keys
 }
 
-func TestFreshWorkGoesFirstAndEachTaskOnce(t *testing.T) {
+func TestUrgentWorkGoesFirstAndEachTaskOnce(t *testing.T) {
 	q := &queue{states: map[Task]*taskState{}}
 	q.push(lookTask("slow"), bulk)
 	q.push(lookTask("promoted"), bulk)
-	q.push(lookTask("new"), fresh)
-	q.push(lookTask("promoted"), fresh)
+	q.push(lookTask("new"), urgent)
+	q.push(lookTask("promoted"), urgent)
 	q.push(lookTask("new"), bulk)
 	if got, want := drain(q, time.Time{}), []string{"new", "promoted", "slow"}; !slices.Equal(got, want) || len(q.states) > 0 {
 		t.Errorf("the order was %q with %d tasks remembered, want %q and none", got, len(q.states), want)
@@ -37,12 +37,12 @@ func TestNoLaneIsStarved(t *testing.T) {
 	for range 16 {
 		q.push(lookTask("bulk"), bulk)
 		q.push(lookTask("timed"), timed)
-		q.push(lookTask("fresh"), fresh)
+		q.push(lookTask("urgent"), urgent)
 		task, _ := q.pop(time.Time{})
 		turns[task.key]++
 		q.finish(task, time.Time{})
 	}
-	if want := map[events.Key]int{"fresh": 12, "timed": 2, "bulk": 2}; !maps.Equal(turns, want) {
+	if want := map[events.Key]int{"urgent": 12, "timed": 2, "bulk": 2}; !maps.Equal(turns, want) {
 		t.Errorf("the turns were %v, want %v", turns, want)
 	}
 }
@@ -53,7 +53,7 @@ func TestAChangeGoesBeforeAScheduleThatEveryoneHas(t *testing.T) {
 		q.finish(lookTask(strconv.Itoa(i)), tick)
 	}
 	q.pop(tick)
-	q.push(lookTask("changed"), fresh)
+	q.push(lookTask("changed"), urgent)
 	if task, _ := q.pop(tick); task.key != "changed" {
 		t.Errorf("%q came first, want the change", task.key)
 	}
@@ -61,9 +61,9 @@ func TestAChangeGoesBeforeAScheduleThatEveryoneHas(t *testing.T) {
 
 func TestATaskWokenWhileItRunsComesAgainAfterwards(t *testing.T) {
 	q := &queue{states: map[Task]*taskState{}}
-	q.push(lookTask("a"), fresh)
+	q.push(lookTask("a"), urgent)
 	task, _ := q.pop(time.Time{})
-	q.push(task, fresh)
+	q.push(task, urgent)
 	if _, ok := q.pop(time.Time{}); ok {
 		t.Fatal("a task was handed out while it was running")
 	}

@@ -19,7 +19,7 @@ const (
 	defaultResyncPeriod = 15 * time.Minute
 	// commandsAtOnce bounds the commands of one look that are in flight.
 	commandsAtOnce = 16
-	// borrowedCommands bounds those of one tenant's looks, beyond the first of each.
+	// borrowedCommands bounds one tenant's commands in flight, not counting the first of each look.
 	borrowedCommands = 32
 	// gracePeriod lets the tasks in hand finish at a stop, so that their commands are not left in doubt.
 	gracePeriod = time.Second
@@ -63,25 +63,27 @@ func (w *Worker) Run(ctx context.Context, feed Feed, ready func()) error {
 func (w *Worker) follow(ctx context.Context, feed Feed, caughtUp func()) error {
 	for first := true; ; first = false {
 		period, stop := context.WithCancel(ctx)
-		live, recent := false, w.config.Now().Add(-longestTakeover)
+		live, recent := false, w.now().Add(-longestTakeover)
 		var timer *time.Timer
 		watched := map[events.Watch]bool{}
 		err := feed.FollowObservations(period, w.config.Buckets, func(observation events.Observation) {
 			watched[observation.Watch] = true
 			if live || observation.Time.After(recent) {
-				w.observe(observation, fresh)
+				w.observe(observation, urgent)
 			} else {
 				w.observe(observation, bulk)
 			}
 		}, func() {
 			live, timer = true, time.AfterFunc(cmp.Or(w.config.ResyncPeriod, defaultResyncPeriod), stop)
-			if caughtUp(); !first {
+			caughtUp()
+			if !first {
 				w.locked(func() { w.world.Retain(watched) })
 				w.Resync()
 			}
 		})
 		elapsed := period.Err() != nil
-		if stop(); timer != nil {
+		stop()
+		if timer != nil {
 			timer.Stop()
 		}
 		if ctx.Err() != nil || !elapsed {
@@ -90,7 +92,7 @@ func (w *Worker) follow(ctx context.Context, feed Feed, caughtUp func()) error {
 	}
 }
 
-// dispatch gives each task that has a slot a goroutine. One that waits holds neither.
+// dispatch starts a goroutine for each task that is due and has a slot.
 func (w *Worker) dispatch(ctx context.Context) error {
 	working, abort := context.WithCancelCause(context.WithoutCancel(ctx))
 	var tasks sync.WaitGroup
@@ -113,11 +115,12 @@ func (w *Worker) dispatch(ctx context.Context) error {
 			})
 			continue
 		}
-		if timer.Stop(); !wake.IsZero() {
-			timer.Reset(wake.Sub(w.config.Now()))
+		timer.Stop()
+		if !wake.IsZero() {
+			timer.Reset(wake.Sub(w.now()))
 		}
 		select {
-		case <-w.nudge:
+		case <-w.wakeUp:
 		case <-timer.C:
 		case <-ctx.Done():
 		}
@@ -141,8 +144,8 @@ func inParallel(count int, do func(index int)) {
 	_ = group.Wait() // no call returns an error
 }
 
-// inShare is inParallel for requests to the hub's API server, where one that hangs holds a place that others need.
-// It never waits for the tenant's share: it makes do with the caller's goroutine, and borrows more as they are free.
+// inShare is inParallel for requests to the hub's API server, which all tenants share. It never waits for a slot:
+// it works on the caller's goroutine, and adds a helper whenever the tenant may borrow another.
 func (w *Worker) inShare(tenant string, count int, do func(index int)) {
 	var next atomic.Int64
 	var helpers sync.WaitGroup

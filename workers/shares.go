@@ -2,40 +2,38 @@ package workers
 
 import (
 	"cmp"
-	"slices"
 
-	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
 )
 
-// shares divides a pool of slots among tenants. Each may take another only while it holds fewer than are free.
+// shares divides a pool of slots among tenants. Each may take another only while it has fewer than are free.
 // One alone therefore gets half of the pool, a second half of the rest, and none can take the last from the others.
 type shares struct {
-	// most is what one tenant alone can hold. Zero is no limit.
+	// most is what one tenant alone can take. Zero is no limit.
 	most  int
-	held  map[string]int
+	taken map[string]int
 	total int
 }
 
-func (s *shares) allows(tenant string) bool { return s.most == 0 || s.held[tenant] < 2*s.most-s.total }
+func (s *shares) allows(tenant string) bool { return s.most == 0 || s.taken[tenant] < 2*s.most-s.total }
 
 func (s *shares) take(tenant string) {
-	if s.held == nil {
-		s.held = map[string]int{}
+	if s.taken == nil {
+		s.taken = map[string]int{}
 	}
-	s.held[tenant]++
+	s.taken[tenant]++
 	s.total++
 }
 
 func (s *shares) release(tenant string) {
 	s.total--
-	s.held[tenant]--
-	if s.held[tenant] == 0 {
-		delete(s.held, tenant)
+	s.taken[tenant]--
+	if s.taken[tenant] == 0 {
+		delete(s.taken, tenant)
 	}
 }
 
-// tenantOf gives an object's namespace or, if it has none, its kind. No namespace has a capital letter.
+// tenantOf gives an object's namespace or, if it has none, its kind. The two cannot clash, since only kinds have capital letters.
 func tenantOf(ref events.Ref) string { return cmp.Or(ref.Namespace, ref.Kind) }
 
 // tenantOfTask needs the lock. It is empty for a name of which nothing is known yet.
@@ -104,16 +102,4 @@ func (w *Worker) borrow(tenant string) (allowed bool) {
 		}
 	})
 	return allowed
-}
-
-// inParallel calls do for each of the commands. Only those for the hub's API server count against the tenant's share.
-func (l *look) inParallel(commands []*engine.Pending, do func(index int)) {
-	switch {
-	case l.config.Parallel != nil:
-		l.config.Parallel(len(commands), do)
-	case slices.ContainsFunc(commands, func(command *engine.Pending) bool { return command.Object.Target == events.Local }):
-		l.inShare(tenantOf(l.instance().Ref), len(commands), do)
-	default:
-		inParallel(len(commands), do)
-	}
 }

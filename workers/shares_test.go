@@ -19,7 +19,7 @@ func sharedQueue(most int) *queue {
 // startAll queues 200 tasks for a tenant, and takes all that may start.
 func startAll(q *queue, tenant string) (started []Task) {
 	for i := range 200 {
-		q.push(lookTask(fmt.Sprint(tenant, "/", i)), fresh)
+		q.push(lookTask(fmt.Sprint(tenant, "/", i)), urgent)
 	}
 	for task, ok := q.pop(time.Time{}); ok; task, ok = q.pop(time.Time{}) {
 		started = append(started, task)
@@ -54,7 +54,7 @@ func TestATaskCountsForTheTenantThatItHasWhenItStarts(t *testing.T) {
 	startAll(q, "full")
 	tenant := ""
 	q.tenantOf = func(Task) string { return tenant }
-	q.push(lookTask("late"), fresh)
+	q.push(lookTask("late"), urgent)
 	tenant = "full"
 	if task, ok := q.pop(time.Time{}); ok {
 		t.Errorf("%v started beyond its tenant's share", task)
@@ -84,8 +84,8 @@ func TestATenantsCommandsInFlightAreBounded(t *testing.T) {
 	start("hung", 1)
 	start("other", commandsAtOnce)
 	w.locked(func() {
-		if held := w.requests.held; held["hung"] != borrowedCommands || held["other"] != commandsAtOnce-1 {
-			t.Errorf("the tenants have borrowed %v", held)
+		if taken := w.requests.taken; taken["hung"] != borrowedCommands || taken["other"] != commandsAtOnce-1 {
+			t.Errorf("the tenants have borrowed %v", taken)
 		}
 	})
 	close(release)

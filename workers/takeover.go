@@ -12,11 +12,11 @@ import (
 	"github.com/reckon-dev/reckon/projections"
 )
 
-// takeover lets a new worker answer a change before it has read every history,
-// which takes as long as they are. A look that comes early reads its own name's.
+// takeover is the progress of a new worker's scan of its histories. The scan can be long,
+// so a look that comes before it has ended reads the histories of its own name.
 type takeover struct {
 	done bool
-	// early holds the names that the scan must leave alone. It is true of those whose histories have been read.
+	// early holds the names whose looks came first, which the scan skips. It is true once their histories have been read.
 	early map[events.Key]bool
 }
 
@@ -25,14 +25,14 @@ func (w *Worker) share() store.Filter {
 }
 
 // TakeOver folds the histories of the worker's buckets, and gives the sequence that it has read
-// up to. Tasks may be carried out meanwhile, but [Worker.Next] holds back those that nobody waits for.
+// up to. Tasks may be carried out meanwhile, but [Worker.Next] gives no bulk work until it ends.
 func (w *Worker) TakeOver(ctx context.Context) (upTo uint64, err error) {
 	upTo, err = w.config.Log.Scan(ctx, w.share(), func(stored events.Stored) error {
 		w.locked(func() {
 			if _, early := w.takeover.early[stored.History.Key]; early {
-				w.hear(stored.History, stored.Sequence)
+				w.noteHead(stored.History, stored.Sequence)
 			} else {
-				w.recall(stored)
+				w.foldStored(stored)
 			}
 		})
 		return nil
@@ -41,19 +41,20 @@ func (w *Worker) TakeOver(ctx context.Context) (upTo uint64, err error) {
 		return 0, fmt.Errorf("reading the histories: %w", err)
 	}
 	w.locked(func() {
-		w.takeover.done, w.queue.holdBulk = true, false
+		w.takeover.done, w.queue.bulkPaused = true, false
 		maps.DeleteFunc(w.takeover.early, func(_ events.Key, read bool) bool { return read })
 		w.signal()
 	})
 	return upTo, nil
 }
 
-// recallEarly reads the histories of a name that the scan may not have finished.
-func (w *Worker) recallEarly(ctx context.Context, key events.Key) error {
+// loadEarly reads the histories of a name that the scan may not have finished.
+func (w *Worker) loadEarly(ctx context.Context, key events.Key) error {
 	needed := false
 	w.locked(func() {
 		read, early := w.takeover.early[key]
-		if needed = !read && (early || !w.takeover.done); needed {
+		needed = !read && (early || !w.takeover.done)
+		if needed {
 			w.takeover.early[key] = false
 			delete(w.names, key)
 		}
@@ -75,26 +76,24 @@ func (w *Worker) recallEarly(ctx context.Context, key events.Key) error {
 	}
 	slices.SortFunc(records, func(a, b events.Stored) int { return cmp.Compare(a.Sequence, b.Sequence) })
 	w.locked(func() {
-		var meanwhile []*incarnation
-		if n := w.names[key]; n != nil {
-			meanwhile = n.incarnations
-		}
+		meanwhile := w.incarnationsOf(key)
 		delete(w.names, key)
 		for _, stored := range records {
-			w.recall(stored)
+			w.foldStored(stored)
 		}
 		for _, inc := range meanwhile {
-			w.hear(inc.id, inc.heard)
+			w.noteHead(inc.id, inc.knownHead)
 		}
-		if w.takeover.early[key] = true; w.takeover.done {
+		w.takeover.early[key] = true
+		if w.takeover.done {
 			delete(w.takeover.early, key)
 		}
 	})
 	return nil
 }
 
-// recall folds a stored record, given after those before it. It needs the lock.
-func (w *Worker) recall(stored events.Stored) {
+// foldStored folds a stored record, given after those before it. It needs the lock.
+func (w *Worker) foldStored(stored events.Stored) {
 	inc := w.track(stored.History)
 	// A history that cannot be folded is read again by its look, which mends it.
 	inc.stale = inc.stale || !foldNext(inc.state, stored.Record)
@@ -105,7 +104,7 @@ func (w *Worker) recall(stored events.Stored) {
 	if !inc.stale && inc.state.Ended && len(inc.state.Doubted) == 0 {
 		w.untrack(inc)
 	} else {
-		w.wake(stored.History.Key, bulk)
+		w.enqueue(stored.History.Key, bulk)
 	}
 }
 
@@ -115,11 +114,48 @@ func (w *Worker) takenOver() (whole bool) {
 	return whole
 }
 
-// defineAll comes before the first look. One that found no Workflow would be woken again only with all the others.
+// defineAll loads every Workflow before the first look. A look that found no Workflow would be repeated only as bulk work.
 func (w *Worker) defineAll(ctx context.Context) {
 	var workflows []*projections.Copy
 	w.locked(func() { workflows = w.world.Select(isWorkflow) })
-	for _, held := range workflows {
-		_, _ = w.define(ctx, held.Ref.Name, parse(held)) // Its own task tries again, and reports.
+	for _, cached := range workflows {
+		_, _ = w.define(ctx, cached.Ref.Name, parse(cached)) // Its own task tries again, and reports.
 	}
+}
+
+// loadEndedOwners brings ended histories back into memory if a relist has found children of theirs, so that those can be swept.
+func (w *Worker) loadEndedOwners(ctx context.Context, key events.Key) error {
+	var children []*projections.Copy
+	known := map[string]bool{}
+	w.locked(func() {
+		if !w.relisted[key] {
+			return
+		}
+		delete(w.relisted, key)
+		children = w.world.Of(events.RoleChild, key)
+		for _, inc := range w.incarnationsOf(key) {
+			known[inc.id.Incarnation] = true
+		}
+	})
+	var owners []string
+	for _, cached := range children {
+		if stamp, stamped := events.ReadStamp(metadataOf(cached).Labels); stamped && !stamp.Retain && !known[stamp.Incarnation] {
+			owners = append(owners, stamp.Incarnation)
+		}
+	}
+	if len(owners) == 0 {
+		return nil
+	}
+	ids, err := w.config.Log.Histories(ctx, store.Filter{Key: key})
+	w.locked(func() {
+		if err != nil {
+			w.relisted[key] = true
+		}
+		for _, id := range ids {
+			if slices.Contains(owners, id.Incarnation) {
+				w.track(id).stale = true
+			}
+		}
+	})
+	return err
 }

@@ -8,10 +8,10 @@ import (
 	"github.com/reckon-dev/reckon/events"
 )
 
-// Tracer ties a worker's doings to traces. All its strings are W3C traceparents.
+// Tracer ties a worker's work to traces. All its strings are W3C traceparents.
 type Tracer interface {
-	// Deciding gives the trace for a run that the next record may start. Observed is
-	// that of the instance's observation, if it is news. Started is called if a run is recorded.
+	// Deciding gives the trace for a run that the next record may start. Observed is the trace of
+	// the instance's observation, unless an earlier turn had it. Started is called if a run is recorded.
 	Deciding(ctx context.Context, before *engine.State, observed string) (trace string, started func())
 	// Within puts calls and logs in a run's trace.
 	Within(ctx context.Context, run *engine.Run) context.Context
@@ -32,18 +32,19 @@ func (untraced) Trying(ctx context.Context, _ *engine.State, _ events.Command) (
 	return ctx, "", func(events.Result) {}
 }
 
-// traceTurn gives the trace to begin a turn with, and what must follow once its outcome stands.
-func (l *look) traceTurn(ctx context.Context) (trace string, stands func(*events.Record)) {
+// traceTurn gives the trace to begin a turn with, and a function to call with the turn's record once that is stored.
+func (l *look) traceTurn(ctx context.Context) (trace string, end func(*events.Record)) {
 	var observed, news string
-	if held := l.sight(events.RoleInstance, l.instance().Ref).held; held != nil {
-		observed = held.Trace
+	if cached := l.cachedCopy(events.RoleInstance, l.instance().Ref); cached != nil {
+		observed = cached.Trace
 	}
 	if observed != l.inc.observed {
 		news = observed
 	}
 	trace, started := l.config.Tracer.Deciding(ctx, l.inc.state, news)
 	return trace, func(record *events.Record) {
-		if l.inc.observed = observed; record != nil && startsRun(record) {
+		l.inc.observed = observed
+		if record != nil && startsRun(record) {
 			started()
 		}
 	}
@@ -54,7 +55,8 @@ func settleTrace(record *events.Record, before *engine.State) {
 	if startsRun(record) {
 		return
 	}
-	if record.Trace = ""; before.Active() != nil {
+	record.Trace = ""
+	if before.Active() != nil {
 		record.Trace = before.Active().Trace
 	}
 }

@@ -3,48 +3,33 @@ package workers
 import (
 	"cmp"
 	"context"
-	"log/slog"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
-	"github.com/google/uuid"
 
 	"github.com/reckon-dev/reckon/engine"
-	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/projections"
+	"github.com/reckon-dev/reckon/workers/internal/controllers"
 )
 
-// Worker looks after the instances in its buckets. Its methods are safe for concurrent use.
+// Worker reconciles the instances in its buckets. Its methods are safe for concurrent use.
 type Worker struct {
+	*cache
 	config  Config
-	owned   [events.Buckets]bool
 	started time.Time
-	// nudge tells Run that there may be a task.
-	nudge chan struct{}
+	// wakeUp tells Run that there may be a task.
+	wakeUp chan struct{}
 
-	// mu guards what follows, and is never held across a call to a port.
-	mu        sync.Mutex
-	world     *projections.World
-	queue     queue
-	takeover  takeover
-	failures  map[Task]backoff.BackOff
-	names     map[events.Key]*name
-	revisions map[string]*workflow.Revision
-	// surfaced holds the names of which a comparison has found a child since their last look.
-	surfaced map[events.Key]bool
-	// unusedRevisions are those that nothing has needed since the last resync.
-	unusedRevisions map[string]bool
-	scopes          map[kube.Kind]bool
-	definitions     map[string]definition
-	queries         queries
-	holds           *holdIndex
-	// workflowsListed means that the definitions have been completed from the cluster.
-	workflowsListed bool
+	// The cache's lock guards what follows.
+	queue    queue
+	takeover takeover
+	failures map[Task]backoff.BackOff
+	// relisted holds the names for which a relist has found a child since their last look.
+	relisted map[events.Key]bool
 	// requests are the commands in flight beyond the one that each look may always have.
 	requests shares
 	// lastTaken is when a task last began.
@@ -53,25 +38,21 @@ type Worker struct {
 
 // New returns a worker that knows nothing yet.
 func New(config Config) *Worker {
-	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
-	if config.Now == nil {
-		config.Now = time.Now
-	}
-	if config.NewID == nil {
-		config.NewID = uuid.NewString
-	}
 	if config.Tracer == nil {
 		config.Tracer = untraced{}
 	}
-	if config.Load == nil {
-		config.Load = workflow.Load
-	}
 	w := &Worker{
-		config: config, started: config.Now(), nudge: make(chan struct{}, 1), world: projections.NewWorld(),
-		queue: queue{states: map[Task]*taskState{}, holdBulk: true}, takeover: takeover{early: map[events.Key]bool{}}, failures: map[Task]backoff.BackOff{},
-		names: map[events.Key]*name{}, surfaced: map[events.Key]bool{}, revisions: map[string]*workflow.Revision{}, scopes: map[kube.Kind]bool{},
-		definitions: map[string]definition{}, queries: newQueries(), holds: newHoldIndex(),
+		config: config, wakeUp: make(chan struct{}, 1), queue: queue{states: map[Task]*taskState{}, bulkPaused: true},
+		takeover: takeover{early: map[events.Key]bool{}}, failures: map[Task]backoff.BackOff{}, relisted: map[events.Key]bool{},
 	}
+	w.cache = newCache(config.readPorts(), func(task Task, level priority) {
+		w.queue.push(task, level)
+		w.signal()
+	})
+	w.listUsers = func(ctx context.Context, kind kube.Kind, held kube.Metadata) ([]controllers.User, error) {
+		return w.holdController("").Users(ctx, kind, held)
+	}
+	w.started = w.now()
 	w.queue.slots.most, w.queue.tenantOf = cmp.Or(config.Concurrency, defaultConcurrency), w.tenantOfTask
 	w.requests.most = borrowedCommands
 	for bucket := range w.owned {
@@ -80,39 +61,17 @@ func New(config Config) *Worker {
 	return w
 }
 
-func (w *Worker) owns(key events.Key) bool { return w.owned[key.Bucket()] }
-
-// locked runs a function that reads or changes what the worker's tasks share.
-func (w *Worker) locked(do func()) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	do()
-}
-
-// push needs the lock.
-func (w *Worker) push(task Task, level urgency) {
-	w.queue.push(task, level)
-	w.signal()
-}
-
 func (w *Worker) signal() {
 	select {
-	case w.nudge <- struct{}{}:
+	case w.wakeUp <- struct{}{}:
 	default:
-	}
-}
-
-// wake needs the lock.
-func (w *Worker) wake(key events.Key, level urgency) {
-	if key != "" && w.owns(key) {
-		w.push(Task{kind: lookAtName, key: key}, level)
 	}
 }
 
 // Next takes a task that is due and has a slot, to be passed to [Worker.Do]. If there is none,
 // it gives the time of the earliest timer, which is zero if none is set.
 func (w *Worker) Next() (task Task, ok bool, wake time.Time) {
-	now := w.config.Now()
+	now := w.now()
 	w.locked(func() {
 		task, ok = w.queue.pop(now)
 		wake = w.queue.nextTimer()
@@ -137,13 +96,13 @@ func (w *Worker) Do(ctx context.Context, task Task) error {
 	case releaseHold:
 		err = w.releaseHold(ctx, task.object)
 	}
-	now := w.config.Now()
+	now := w.now()
 	w.locked(func() {
 		if err == nil {
 			delete(w.failures, task)
 		} else {
 			if w.failures[task] == nil {
-				w.failures[task] = newBackOff(longestPause)
+				w.failures[task] = newBackOff()
 			}
 			wake = events.Earliest(wake, now.Add(w.failures[task].NextBackOff()))
 		}
@@ -151,7 +110,7 @@ func (w *Worker) Do(ctx context.Context, task Task) error {
 		w.signal()
 	})
 	if err != nil && ctx.Err() == nil {
-		w.config.Logger.WarnContext(ctx, "will try again", "error", err)
+		w.logger.WarnContext(ctx, "will try again", "error", err)
 	}
 	return err
 }
@@ -162,26 +121,26 @@ const (
 )
 
 // newBackOff has no jitter, so that a simulation can be repeated. The queue's bounded concurrency spreads the retries.
-func newBackOff(longest time.Duration) backoff.BackOff {
+func newBackOff() backoff.BackOff {
 	return backoff.NewExponentialBackOff(backoff.WithInitialInterval(firstPause), backoff.WithMultiplier(2),
-		backoff.WithMaxInterval(longest), backoff.WithMaxElapsedTime(0), backoff.WithRandomizationFactor(0))
+		backoff.WithMaxInterval(longestPause), backoff.WithMaxElapsedTime(0), backoff.WithRandomizationFactor(0))
 }
 
-// Resync marks everything as worth a look and distrusts what is cached, which makes up for any lost wake-up.
+// Resync asks for a look at everything, and has each look check what it has cached. That makes up for any lost wake-up.
 func (w *Worker) Resync() {
 	w.locked(func() {
 		w.world.Age()
-		w.shedRevisions()
+		w.evictRevisions()
 		clear(w.scopes)
 		for _, key := range slices.Sorted(maps.Keys(w.names)) {
-			w.names[key].distrust = true
-			w.wake(key, bulk)
+			w.names[key].resync = true
+			w.enqueue(key, bulk)
 		}
-		for _, held := range w.world.Select(func(*projections.Copy) bool { return true }) {
-			if isWorkflow(held) {
-				w.push(Task{kind: loadWorkflow, object: held.Ref}, bulk)
+		for _, cached := range w.world.Select(func(*projections.Copy) bool { return true }) {
+			if isWorkflow(cached) {
+				w.push(Task{kind: loadWorkflow, object: cached.Ref}, bulk)
 			}
-			w.wake(held.Instance, bulk)
+			w.enqueue(cached.Instance, bulk)
 		}
 		w.rereadWhere(func(query) bool { return true })
 		w.recheckHolds()
@@ -201,4 +160,35 @@ func (w *Worker) States() []*engine.State {
 		}
 	})
 	return states
+}
+
+// Pulse is how busy a worker is.
+type Pulse struct {
+	// Queued counts the tasks that are due and wait for their turn.
+	Queued int
+	// Longest is the time for which the oldest task in hand has run.
+	Longest time.Duration
+	// Blocked is the time since any task began, if some wait for a slot.
+	Blocked time.Duration
+	// Full means that no slot is left for any namespace.
+	Full bool
+}
+
+// Pulse takes the worker's lock, so a call that never returns shows that the worker is deadlocked.
+func (w *Worker) Pulse() (pulse Pulse) {
+	now := w.now()
+	w.locked(func() {
+		for _, state := range w.queue.states {
+			if state.running {
+				pulse.Longest = max(pulse.Longest, now.Sub(state.taken))
+			} else if state.wanted != idle {
+				pulse.Queued++
+			}
+		}
+		slots := w.queue.slots
+		if pulse.Queued > 0 && slots.total >= slots.most {
+			pulse.Blocked, pulse.Full = now.Sub(w.lastTaken), slots.total >= 2*slots.most
+		}
+	})
+	return pulse
 }

@@ -1,0 +1,129 @@
+package workers
+
+import (
+	"bytes"
+	"sync"
+
+	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/projections"
+)
+
+// cache is what a worker's tasks share in memory, and the ports that fill it. Nothing in it can write to a cluster or the log.
+type cache struct {
+	readPorts
+	owned [events.Buckets]bool
+	// push queues a task. It needs the lock.
+	push func(Task, priority)
+
+	// mu guards what follows, and is never held across a call to a port.
+	mu          sync.Mutex
+	world       *projections.World
+	names       map[events.Key]*name
+	definitions map[string]definition
+	// workflowsListed means that the definitions have been completed from the cluster.
+	workflowsListed bool
+	revisions       map[string]*workflow.Revision
+	// unusedRevisions are those that nothing has needed since the last resync.
+	unusedRevisions map[string]bool
+	// scopes says of each kind that has been resolved whether it is namespaced.
+	scopes  map[kube.Kind]bool
+	queries queries
+	holds   *holdIndex
+}
+
+func newCache(ports readPorts, push func(Task, priority)) *cache {
+	return &cache{
+		readPorts: ports, push: push, world: projections.NewWorld(), names: map[events.Key]*name{}, definitions: map[string]definition{},
+		revisions: map[string]*workflow.Revision{}, scopes: map[kube.Kind]bool{}, queries: newQueries(), holds: newHoldIndex(),
+	}
+}
+
+func (c *cache) owns(key events.Key) bool { return c.owned[key.Bucket()] }
+
+// locked runs a function that reads or changes what the worker's tasks share.
+func (c *cache) locked(do func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	do()
+}
+
+// enqueue asks for a look at a name. It needs the lock.
+func (c *cache) enqueue(key events.Key, level priority) {
+	if key != "" && c.owns(key) {
+		c.push(Task{kind: lookAtName, key: key}, level)
+	}
+}
+
+// cachedCopy returns the world's copy of an object, or nil.
+func (c *cache) cachedCopy(role events.Role, ref events.Ref) *projections.Copy {
+	return c.lookUp(role, ref).cached
+}
+
+// parse gives the zero object for no copy, or for bytes that are not an object.
+func parse(cached *projections.Copy) kube.Object {
+	if cached == nil {
+		return kube.Object{}
+	}
+	object, _ := kube.Parse(cached.Object)
+	return object
+}
+
+func metadataOf(cached *projections.Copy) kube.Metadata { return parse(cached).Metadata }
+
+// lookup is what the world had of an object just before a request about it. Updating the
+// world through it keeps the response from replacing anything newer that was observed meanwhile.
+type lookup struct {
+	cache  *cache
+	role   events.Role
+	ref    events.Ref
+	cached *projections.Copy
+	// epochChanges is the world's count of them at that time.
+	epochChanges int
+	// by is the incarnation that makes the request, if any.
+	by string
+}
+
+func (c *cache) lookUp(role events.Role, ref events.Ref) lookup {
+	l := lookup{cache: c, role: role, ref: ref}
+	c.locked(func() { l.epochChanges, l.cached = c.world.Era(), c.world.Get(role, ref) })
+	return l
+}
+
+// update puts a response in the world. The zero object means that there is no such object.
+// A child that has lost its label is treated as gone, since no watch would keep its copy current.
+func (l lookup) update(object kube.Object) {
+	response := projections.Copy{Role: l.role, Ref: l.ref, UID: object.UID, Version: object.Version(), Object: object.Raw}
+	world, watched := l.cache.world, object.Exists()
+	switch l.role {
+	case events.RoleInstance:
+		response.Instance = l.ref.Key()
+	case events.RoleChild:
+		response.Instance = events.Key(object.Labels[events.LabelInstance])
+		watched = response.Instance.Valid() && l.cache.owns(response.Instance)
+	case events.RoleShared, events.RoleReference:
+	}
+	l.cache.locked(func() {
+		defer l.wakeOwner(world.Get(l.role, l.ref))
+		if !watched {
+			world.Strike(l.cached)
+			return
+		}
+		if l.cached != nil && l.cached.Version > response.Version {
+			world.Retract(l.cached)
+		}
+		world.Enter(l.epochChanges, response)
+	})
+}
+
+// wakeOwner asks for a look at another incarnation whose child the response has changed. The observation
+// of that change will repeat what the world already has, and so will wake nobody. It needs the lock.
+func (l lookup) wakeOwner(before *projections.Copy) {
+	if l.role != events.RoleChild || before == nil || l.by != "" && bytes.Contains(before.Object, []byte(l.by)) {
+		return
+	}
+	if after := l.cache.world.Get(l.role, l.ref); after == nil || after.UID != before.UID || after.Version != before.Version {
+		l.cache.enqueue(before.Instance, urgent)
+	}
+}

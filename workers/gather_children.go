@@ -1,0 +1,200 @@
+package workers
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"reflect"
+
+	"github.com/reckon-dev/reckon/engine"
+	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
+	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/projections"
+	"github.com/reckon-dev/reckon/workers/internal/executor"
+)
+
+// finding is the state of a child, and the copy that it was worked out from. The copy is nil if the object is gone.
+type finding struct {
+	cached *projections.Copy
+	sight  events.Sight
+}
+
+// readChild reads an object from its cluster, and updates the world.
+func (g *gatherer) readChild(ctx context.Context, ref events.Ref, version, as string) (kube.Object, error) {
+	lookup := g.lookUp(events.RoleChild, ref)
+	raw, err := g.readerFor(ref).Read(ctx, ref, version, as)
+	var object kube.Object
+	if err == nil && raw != nil {
+		object, err = kube.Parse(raw)
+	}
+	if err != nil {
+		return object, fmt.Errorf("reading %s: %w", ref, err)
+	}
+	lookup.update(object)
+	return object, nil
+}
+
+// readerFor insists on the cluster that the inventory has for an object, since in any other it would seem to be gone.
+func (g *gatherer) readerFor(ref events.Ref) targetReader {
+	if entry := g.inc.state.Objects.Get(ref); entry != nil {
+		return g.target(ref.Target, entry.Cluster)
+	}
+	return g.target(ref.Target, "")
+}
+
+// ownStamp gives an object's stamp if it is this incarnation's. Labels that a controller has copied from another object do not count.
+func (g *gatherer) ownStamp(ref events.Ref, object kube.Object) (events.Stamp, bool) {
+	stamp, ok := events.ReadStamp(object.Labels)
+	if !ok || stamp.Incarnation != g.inc.id.Incarnation || stamp.Object != ref.StampKey() {
+		return events.Stamp{}, false
+	}
+	return stamp, true
+}
+
+// learnObjects compares the inventory with the world's copies, where either has changed since they last agreed.
+func (g *gatherer) learnObjects(ctx context.Context, turn *engine.Turn) error {
+	if turn.Ended {
+		g.inc.compared = comparison{}
+		return nil
+	}
+	if err := g.learnStrays(ctx, turn); err != nil {
+		return err
+	}
+	revisions, signature := g.inPlay(turn), ""
+	for _, revision := range revisions {
+		signature += revision.Hash
+	}
+	if g.inc.compared.revisions != signature {
+		g.inc.compared = comparison{}
+	}
+	g.inc.compared.unsettled = append(g.inc.compared.unsettled, g.duePodChecks(turn)...)
+	next, unresponsive := comparison{copies: g.children(), revisions: signature}, map[string]bool{}
+	for _, s := range g.inc.compared.candidates(turn.Objects, next.copies) {
+		entry, cached, agree := turn.Objects.Get(s.ref), copyOf(s.ref, next.copies), false
+		switch {
+		case entry == nil:
+			agree = cached == nil
+		case entry.Pending != 0 || entry.UID == "":
+			agree = !entry.Gone // there is nothing to compare until the entry changes
+		case turn.Reachable(s.ref.Target) && !unresponsive[s.ref.Target]:
+			var err error
+			if agree, err = g.learnObject(ctx, turn, s, cached, revisions); err != nil {
+				// One object that cannot be read must not delay the others, or a request to abandon it.
+				g.retryIn(ctx, pollPeriod, err)
+				unresponsive[s.ref.Target] = !forbidden(err)
+			}
+		}
+		if !agree {
+			next.unsettled = append(next.unsettled, s.ref)
+		}
+	}
+	next.objects = turn.Objects
+	g.inc.compared = next
+	return nil
+}
+
+// learnObject tells the turn how an object differs from its entry, and reports whether the entry now agrees with the copy.
+func (g *gatherer) learnObject(ctx context.Context, turn *engine.Turn, s candidate, cached *projections.Copy, revisions []*workflow.Revision) (agree bool, err error) {
+	entry := turn.Objects.Get(s.ref)
+	sight, known := s.knownSight(entry)
+	found := finding{cached, sight}
+	if !known || cached == nil {
+		found, err = g.examine(ctx, turn, entry, g.cachedCopy(events.RoleChild, s.ref), revisions)
+		if forbidden(err) {
+			found = finding{sight: events.Sight{Stamp: entry.Stamp, Verdict: events.Verdict{Outdated: true, Message: err.Error()}}}
+		} else if err != nil {
+			return false, err
+		}
+	}
+	now := turn.Objects.Get(s.ref)
+	if now != nil && found.isNews(now) {
+		turn.Learn(events.ObjectSeen{Object: s.ref, Sight: found.sight})
+		now = turn.Objects.Get(s.ref)
+	}
+	return cached != nil && found.cached == cached && now != nil && !now.Gone && now.Stamp == entry.Stamp && now.Deleting == entry.Deleting, err
+}
+
+func (f finding) isNews(entry *engine.Entry) bool {
+	switch {
+	case entry.Deleting: // only a restore of etcd takes a deletion back
+		return f.cached != nil && !f.sight.Terminating
+	case entry.Gone:
+		return f.cached != nil
+	}
+	return entry.Sight == nil || !sameSight(*entry.Sight, f.sight)
+}
+
+// examine works out a child's state. The world's copy is used only if it has the expected UID and stamp; otherwise the cluster is read.
+func (g *gatherer) examine(ctx context.Context, turn *engine.Turn, entry *engine.Entry, cached *projections.Copy, revisions []*workflow.Revision) (finding, error) {
+	ref, object := entry.Object, parse(cached)
+	if entry.Gone && object.UID != entry.UID {
+		return finding{}, nil
+	}
+	stamp, own := g.ownStamp(ref, object)
+	if object.UID != entry.UID || !own || stamp.Command < entry.Stamp || entry.Gone || entry.Deleting && !deletionStarted(object) {
+		var err error
+		if object, err = g.readChild(ctx, ref, entry.Version, entry.As); err != nil {
+			return finding{}, err
+		}
+		if object.UID != entry.UID {
+			if !entry.Gone {
+				turn.Learn(events.ObjectMissed{Object: ref})
+			}
+			return finding{}, nil
+		}
+		stamp, own = g.ownStamp(ref, object)
+		if !own && entry.Gone && object.Labels[events.LabelIncarnation] != "" {
+			return finding{}, nil // it is another's, as after a restore of etcd, and a command would find it gone again
+		}
+		if !own {
+			g.wakeIn(pollPeriod)
+		}
+		cached = &projections.Copy{} // equal to none in the world, so the next look examines the object again
+	}
+	found := finding{cached: cached}
+	if entry.Deleting && deletionStarted(object) {
+		found.sight.Terminating = true
+		return found, nil
+	}
+	fields, err := object.Fields()
+	if err != nil {
+		return found, err
+	}
+	found.sight = events.Sight{Stamp: stamp.Command, Terminating: object.Terminating() && !entry.Deleting, OwnsData: g.OwnsData(ref, object.Metadata)}
+	executor.NoteDrift(&found.sight, entry.Applied, entry.Fingerprint, fields)
+	if entry.Job.Over() {
+		found.sight.Verdict = events.Verdict{Ready: !entry.Job.Failed, Failed: entry.Job.Failed}
+	} else if found.sight.Verdict, err = g.readiness(ctx, entry, object.ResourceVersion, fields); err != nil {
+		return found, fmt.Errorf("judging %s: %w", ref, err)
+	}
+	var paths document.Paths
+	var annotations []string
+	for _, revision := range revisions {
+		if revision.Resource(entry.Resource) != nil {
+			paths = append(paths, revision.Reads(entry.Resource)...)
+			annotations = append(annotations, revision.AnnotationsRead(entry.Resource)...)
+		}
+	}
+	if paths != nil {
+		if fields, err = g.readAnnotations(ctx, ref, object.Metadata, fields, annotations); err != nil {
+			return found, err
+		}
+		found.sight.Values = encode(paths.Project(engine.Readable(fields)))
+	}
+	return found, nil
+}
+
+// deletionStarted reports whether a delete has nothing left to do to an object.
+func deletionStarted(object kube.Object) bool {
+	return object.Terminating() && !object.HasFinalizer(events.JobFinalizer)
+}
+
+func sameSight(a, b events.Sight) bool {
+	x, y := a.Verdict, b.Verdict
+	return a.Stamp == b.Stamp && a.OwnsData == b.OwnsData && a.Terminating == b.Terminating && a.Drifted == b.Drifted && a.Rival == b.Rival &&
+		a.OnlyAdded == b.OnlyAdded && a.ScaledToZero == b.ScaledToZero && a.Field == b.Field && a.Unrecorded == b.Unrecorded && bytes.Equal(a.Values, b.Values) &&
+		x.Ready == y.Ready && x.Failed == y.Failed && x.Outdated == y.Outdated && x.Reconciling == y.Reconciling && x.Message == y.Message &&
+		x.Running == y.Running && x.Cause == y.Cause && x.Unstarted == y.Unstarted && reflect.DeepEqual(x.Replace, y.Replace)
+}

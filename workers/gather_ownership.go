@@ -1,0 +1,156 @@
+package workers
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/reckon-dev/reckon/engine"
+	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
+)
+
+// dependentState is what a worker knows of the dependent before the history does. The
+// dependent is a ConfigMap that an instance is given to own, so that orphaning leaves a trace.
+type dependentState int
+
+const (
+	dependentUntried dependentState = iota
+	dependentMade
+	// dependentAbsent means that it was refused, or has been deleted. That is believed until the next resync.
+	dependentAbsent
+)
+
+func (g *gatherer) dependentName() kube.Name { return g.configMapName("-dependent") }
+
+// learnOwnership reads what the engine needs to tell whether a newly deleted instance was deleted with --cascade=orphan.
+func (g *gatherer) learnOwnership(ctx context.Context, turn *engine.Turn) error {
+	if g.inc.dependent == dependentMade && !turn.HasDependent && !turn.Ended {
+		turn.Learn(events.DependentMade{})
+	}
+	if !turn.NeedsOwnership(g.revision()) {
+		return nil
+	}
+	seen, err := g.readOwnerReferences(ctx, turn.State)
+	if err != nil {
+		return err
+	}
+	if turn.WouldDeleteUnowned(seen) {
+		if err := g.learnRetention(ctx, turn); err != nil {
+			return err
+		}
+		if seen.CRDDeleted, err = g.crdDeleted(ctx); err != nil {
+			return err
+		}
+	}
+	turn.Learn(seen)
+	return nil
+}
+
+// readOwnerReferences stops at the first child that has lost its own.
+func (g *gatherer) readOwnerReferences(ctx context.Context, state *engine.State) (seen events.OwnershipSeen, err error) {
+	for _, entry := range state.OwnedChildren() {
+		object, err := g.readChild(ctx, entry.Object, entry.Version, entry.As)
+		if forbidden(err) {
+			continue
+		} else if err != nil {
+			return seen, err
+		}
+		child := g.ownership(entry.Object, object)
+		seen.Children = append(seen.Children, child)
+		if state.LostOwner(child) {
+			return seen, nil
+		}
+	}
+	if !state.NeedsDependentRead(seen) {
+		return seen, nil
+	}
+	dependent, err := g.cluster.Get(ctx, g.dependentName())
+	if err != nil && !kube.Absent(err) && !forbidden(err) {
+		return seen, fmt.Errorf("reading ConfigMap/%s: %w", g.dependentName().Name, err)
+	}
+	if !forbidden(err) {
+		seen.Dependent = new(g.ownership(events.Ref{}, dependent))
+	}
+	return seen, nil
+}
+
+// ownership says what an object, which may be the zero one, shows of belonging to this incarnation.
+func (g *gatherer) ownership(ref events.Ref, object kube.Object) events.Ownership {
+	seen := events.Ownership{Object: ref, UID: object.UID}
+	seen.Stamp, _ = g.ownStamp(ref, object)
+	seen.Owned = slices.ContainsFunc(object.OwnerReferences, func(owner metav1.OwnerReference) bool { return string(owner.UID) == g.instance().UID })
+	return seen
+}
+
+// learnRetention reads the Workflow's spec itself, since one that was edited just before the deletion may not yet be a revision.
+func (g *gatherer) learnRetention(ctx context.Context, turn *engine.Turn) error {
+	object, err := g.cluster.Get(ctx, kube.Name{Kind: events.WorkflowKind, Name: turn.Instance.Workflow})
+	if kube.Absent(err) {
+		return nil
+	} else if err != nil {
+		return fmt.Errorf("reading its Workflow: %w", err)
+	}
+	var spec struct {
+		Resources []struct {
+			ID       string            `json:"id"`
+			Deletion workflow.Deletion `json:"deletion"`
+		} `json:"resources"`
+	}
+	_ = kube.Unmarshal(object.Member("spec"), &spec) // a spec of another shape retains nothing
+	var seen events.RetentionSeen
+	for _, resource := range spec.Resources {
+		lacking := func(entry *engine.Entry) bool { return entry.Resource == resource.ID && !entry.Retain && !entry.Owned }
+		if resource.Deletion == workflow.DeletionRetain && slices.ContainsFunc(turn.Objects.Sorted(), lacking) {
+			seen.Resources = append(seen.Resources, resource.ID)
+		}
+	}
+	if seen.Resources != nil {
+		turn.Learn(seen)
+	}
+	return nil
+}
+
+// crdDeleted reports whether the CRD of the instance's kind is being deleted.
+func (g *gatherer) crdDeleted(ctx context.Context) (bool, error) {
+	kind := g.instanceName().Kind
+	if !strings.Contains(kind.Group, ".") {
+		return false, nil
+	}
+	resource, err := g.cluster.Resolve(ctx, kind)
+	var crd kube.Object
+	if err == nil {
+		definitions := kube.Kind{Group: "apiextensions.k8s.io", Version: "v1", Kind: "CustomResourceDefinition"}
+		crd, err = g.cluster.Get(ctx, kube.Name{Kind: definitions, Name: resource.Plural + "." + kind.Group})
+	}
+	if err != nil && !kube.Absent(err) && !forbidden(err) {
+		return false, fmt.Errorf("reading its CRD: %w", err)
+	}
+	return crd.Terminating(), nil
+}
+
+// readHolder finds out whose object stands in a command's way. It may run beside other commands of the look.
+func (g *gatherer) readHolder(ctx context.Context, command events.Command, holder events.Holder) (*events.HolderSeen, error) {
+	seen := &events.HolderSeen{Number: command.Number}
+	line, err := g.recursiveAncestors(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("reading the instance's owners: %w", err)
+	}
+	seen.Ancestors = namesFromTop(line[:indexOf(line, holder.UID)+1])
+	if seen.Ancestors != nil || holder.Incarnation == "" {
+		return seen, nil
+	}
+	owner, err := g.findHistory(ctx, holder.Instance, holder.Incarnation)
+	if err != nil {
+		return nil, fmt.Errorf("reading its owner's history: %w", err)
+	}
+	if owner != nil {
+		stamp, _ := events.ReadStamp(metadataOf(g.cachedCopy(events.RoleChild, command.Object)).Labels)
+		seen.Owner = owner.AsOwnerOf(command.Object, holder.CommandID, stamp)
+	}
+	return seen, nil
+}

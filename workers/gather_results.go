@@ -1,0 +1,68 @@
+package workers
+
+import (
+	"time"
+
+	"github.com/reckon-dev/reckon/engine"
+	"github.com/reckon-dev/reckon/events"
+)
+
+// result is the outcome of one try of the command with this id.
+type result struct {
+	id string
+	events.CommandTried
+	// holder is set if another's object was in the way.
+	holder *events.HolderSeen
+}
+
+// learnResults tells the turn how commands have ended. It first marks as in doubt each
+// one that another worker issued, since that worker may only be paused, and send it yet.
+func (g *gatherer) learnResults(turn *engine.Turn) {
+	for _, pending := range turn.Commands() {
+		if !pending.InDoubt && g.inc.retries[pending.ID] == nil {
+			turn.Learn(events.CommandDoubted{Number: pending.Number})
+		}
+	}
+	for _, tried := range g.inc.results {
+		if pending := turn.Pending[tried.Number]; pending != nil && pending.ID == tried.id && g.isNews(pending, turn.JudgeHolder(pending.Command, tried.Result, tried.holder)) {
+			turn.Learn(tried.CommandTried)
+			if tried.holder != nil {
+				turn.Learn(*tried.holder)
+			}
+		}
+	}
+}
+
+// isNews reports whether a result is worth a record. A delay that only repeats the last is not.
+func (g *gatherer) isNews(pending *engine.Pending, result events.Result) bool {
+	last := pending.Delay
+	switch {
+	case result.Outcome != events.Delayed || last == nil || result.InDoubt && !pending.InDoubt:
+		return true
+	case (last.Holder == nil) != (result.Holder == nil) || last.Holder != nil && *last.Holder != *result.Holder:
+		return true
+	case last.Reason != result.Reason && (!alternates(last.Reason) || !alternates(result.Reason)):
+		return true
+	}
+	return last.Message != result.Message && g.now().Sub(g.inc.state.Time) > rewordPeriod
+}
+
+// alternates is true of the answers that a slow handler which keeps failing gives by turns.
+func alternates(reason events.Reason) bool {
+	return reason == events.ReasonHandlerBusy || reason == events.ReasonHandlerRetry
+}
+
+// rewordPeriod bounds how often a delay is recorded again only because its wording changed.
+const rewordPeriod = time.Minute
+
+// learnStatus records the problems that writing the status has shown, so that readers of the history see them.
+func (g *gatherer) learnStatus(turn *engine.Turn) {
+	attempts := &g.inc.progress.attempts
+	switch found := attempts.unrecorded; {
+	case found == nil:
+	case *found == turn.Health().Status || turn.Ended:
+		attempts.unrecorded = nil
+	default:
+		turn.Learn(events.StatusTried{StatusProblems: *found})
+	}
+}

@@ -1,0 +1,132 @@
+package workers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/reckon-dev/reckon/engine"
+	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
+)
+
+var secretKind = kube.Kind{Version: "v1", Kind: "Secret"}
+
+var errSecretChanged = errors.New("it has changed since it was last observed")
+
+// withAnnotations gives a redacted Secret's fields with the text of the named annotations in place of their hashes.
+// The fields may be shared, so they are not changed.
+func withAnnotations(fields map[string]any, texts map[string]string, names []string) map[string]any {
+	if len(texts) == 0 || len(names) == 0 {
+		return fields
+	}
+	metadata, _ := fields["metadata"].(map[string]any)
+	annotations, _ := metadata["annotations"].(map[string]any)
+	if len(annotations) == 0 {
+		return fields
+	}
+	fields, metadata, annotations = maps.Clone(fields), maps.Clone(metadata), maps.Clone(annotations)
+	fields["metadata"], metadata["annotations"] = metadata, annotations
+	for _, name := range names {
+		if text, ok := texts[name]; ok && annotations[name] != nil {
+			annotations[name] = text
+		}
+	}
+	return fields
+}
+
+// readAnnotations asks the cluster for the named annotations of a Secret, where the world has only their hashes.
+func (g *gatherer) readAnnotations(ctx context.Context, ref events.Ref, seen kube.Metadata, fields map[string]any, names []string) (map[string]any, error) {
+	name := ref.KubeName("v1")
+	hashed := func(annotation string) bool { return kube.IsRedacted(seen.Annotations[annotation]) }
+	if !name.IsSecret() || ref.Target != events.Local || !slices.ContainsFunc(names, hashed) {
+		return fields, nil
+	}
+	secret, err := g.cluster.Get(ctx, name)
+	if err != nil && !kube.Absent(err) {
+		return nil, fmt.Errorf("reading the annotations of %s: %w", ref, err)
+	}
+	if secret.UID != seen.UID || secret.ResourceVersion != seen.ResourceVersion {
+		return nil, fmt.Errorf("%s: %w", ref, errSecretChanged)
+	}
+	texts, err := kube.ReadableAnnotations(secret)
+	return withAnnotations(fields, texts, names), err
+}
+
+// learnRotations tells the turn of each Secret whose secretValue sources no longer have what was
+// copied from them. It subscribes to the sources, so that the instance is woken when they change.
+func (g *gatherer) learnRotations(ctx context.Context, turn *engine.Turn) error {
+	asked := map[query]bool{}
+	defer g.locked(func() { g.queries.unsubscribe(g.inc, func(q query) bool { return q.sourceIn != "" && !asked[q] }) })
+	if turn.Ended || !slices.ContainsFunc(g.inPlay(turn), func(revision *workflow.Revision) bool { return revision != nil && revision.CopiesSecrets() }) {
+		return nil
+	}
+	for _, entry := range turn.Objects.Sorted() {
+		if entry.Applied == nil || len(entry.Applied.Secrets) == 0 || !turn.Reachable(entry.Object.Target) {
+			continue
+		}
+		hashes, err := g.rotatedSources(ctx, entry, asked)
+		if err != nil {
+			g.retryIn(ctx, longestPause, err)
+		} else if hashes != nil {
+			turn.Learn(events.SourcesRotated{Object: entry.Object, Copied: hashes})
+		}
+	}
+	return nil
+}
+
+// rotatedSources gives the hashes of what a Secret should now copy, or nil if there is nothing to do.
+func (g *gatherer) rotatedSources(ctx context.Context, entry *engine.Entry, asked map[query]bool) (map[string]string, error) {
+	hashes, err := sourceHashes(entry, func(q query) (*answer, error) {
+		asked[q] = true
+		return g.ask(ctx, q, labels.Everything())
+	})
+	if err != nil || hashes == nil || entry.Rotated || entry.Pending != 0 || maps.Equal(hashes, entry.Copied) {
+		return nil, err
+	}
+	// The shared answer may be older than what the executor read.
+	hashes, err = sourceHashes(entry, func(q query) (*answer, error) { return g.runQuery(ctx, q) })
+	if err != nil || maps.Equal(hashes, entry.Copied) {
+		return nil, err
+	}
+	return hashes, nil
+}
+
+// sourceHashes has the form of [events.Result.Copied]. It is nil if the Secret copies nothing, or if a
+// source or its key is missing: the copy then keeps its last value.
+func sourceHashes(entry *engine.Entry, read func(query) (*answer, error)) (map[string]string, error) {
+	var hashes map[string]string
+	answers, complete := map[string]*answer{}, true
+	for _, part := range entry.Applied.Sources(entry.Object.Name) {
+		if hashes == nil {
+			hashes = map[string]string{}
+		}
+		if hash, known := entry.Copied[part.Source()]; known && hash == "" {
+			hashes[part.Source()] = ""
+			continue
+		}
+		if answers[part.Secret] == nil {
+			q := query{kind: secretKind, sourceIn: entry.Object.Target, namespace: entry.Object.Namespace, name: part.Secret, as: entry.As}
+			known, err := read(q)
+			if err != nil {
+				return nil, err
+			}
+			answers[part.Secret] = known
+		}
+		hash := ""
+		for _, source := range answers[part.Secret].objects {
+			data, _ := source.fields["data"].(map[string]any)
+			hash, _ = data[part.Key].(string)
+		}
+		hashes[part.Source()], complete = hash, complete && hash != ""
+	}
+	if !complete {
+		return nil, nil
+	}
+	return hashes, nil
+}

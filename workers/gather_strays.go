@@ -1,0 +1,201 @@
+package workers
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/reckon-dev/reckon/engine"
+	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/projections"
+)
+
+// strays lists the world's objects that bear this incarnation's stamp and are not in the inventory. Those in unreachable targets are left out.
+func (g *gatherer) strays(state *engine.State) []*projections.Copy {
+	return slices.DeleteFunc(g.allStrays(state), func(cached *projections.Copy) bool { return !state.Ended && !state.Reachable(cached.Ref.Target) })
+}
+
+func (g *gatherer) allStrays(state *engine.State) []*projections.Copy {
+	var copies []*projections.Copy
+	children := g.children()
+	for _, s := range g.inc.compared.candidates(state.Objects, children) {
+		if entry := state.Objects.Get(s.ref); entry == nil || entry.Gone && entry.Job.Over() {
+			if cached := copyOf(s.ref, children); cached != nil && (entry == nil || entry.UID != cached.UID) {
+				copies = append(copies, cached)
+			}
+		}
+	}
+	incarnation := []byte(g.inc.id.Incarnation)
+	return slices.DeleteFunc(copies, func(cached *projections.Copy) bool {
+		if !bytes.Contains(cached.Object, incarnation) { // which saves parsing those of other incarnations
+			return true
+		}
+		stamp, own := g.ownStamp(cached.Ref, parse(cached))
+		return !own || stamp.Retain
+	})
+}
+
+// learnLostResults reads the local objects that a rolled-back history began to create, with no result.
+func (g *gatherer) learnLostResults(ctx context.Context, turn *engine.Turn) error {
+	if g.from.children == fromMemory {
+		return nil
+	}
+	for _, entry := range turn.LostResults() {
+		object, err := g.readChild(ctx, entry.Object, entry.Version, entry.As)
+		if err != nil && !forbidden(err) {
+			return err
+		}
+		turn.Reclaim(g.ownership(entry.Object, object))
+	}
+	return nil
+}
+
+// learnStrays offers the engine the stamped objects that the history may have lost the commands for.
+func (g *gatherer) learnStrays(ctx context.Context, turn *engine.Turn) error {
+	local, err := g.searchHub(ctx)
+	if err != nil || turn.Orphaning() {
+		return err
+	}
+	remote, err := g.searchTargets(ctx, turn)
+	if err != nil {
+		return err
+	}
+	restored, err := g.restored(ctx, turn.State)
+	if err != nil {
+		return err
+	}
+	for _, object := range restored {
+		turn.Reclaim(object)
+	}
+	strays := g.withListed(turn.State, g.strays(turn.State), slices.Concat(local, remote))
+	if !slices.ContainsFunc(strays, func(stray *projections.Copy) bool { return turn.ShowsLoss(g.ownership(stray.Ref, parse(stray))) }) {
+		return nil
+	}
+	for _, stray := range strays {
+		if !turn.MayReclaim(stray.Ref) {
+			continue
+		}
+		object, err := g.readChild(ctx, stray.Ref, "", "")
+		if err != nil {
+			return err
+		}
+		turn.Reclaim(g.ownership(stray.Ref, object))
+	}
+	return nil
+}
+
+// withListed adds to the world's strays those that only a list has shown. The world may lack them,
+// since it drops a response when a watch starts a new epoch, as watches do just after a loss.
+func (g *gatherer) withListed(state *engine.State, strays, listed []*projections.Copy) []*projections.Copy {
+	for _, cached := range listed {
+		if stamp, own := g.ownStamp(cached.Ref, parse(cached)); own && !stamp.Retain && state.Objects.Get(cached.Ref) == nil {
+			strays = append(strays, cached)
+		}
+	}
+	slices.SortStableFunc(strays, func(a, b *projections.Copy) int { return a.Ref.Compare(b.Ref) })
+	return slices.CompactFunc(strays, func(a, b *projections.Copy) bool { return a.Ref == b.Ref })
+}
+
+// searchHub lists the incarnation's local objects after a loss, since the world may not have caught up with them.
+func (g *gatherer) searchHub(ctx context.Context) ([]*projections.Copy, error) {
+	revision := g.revision()
+	if g.from.children == fromMemory || revision == nil {
+		return nil, nil
+	}
+	g.from.children = fromMemory
+	return g.search(ctx, events.Local, revision.Needs().Children)
+}
+
+// searchTargets lists, once for each teardown that may have lost records, the incarnation's objects in each reachable target.
+func (g *gatherer) searchTargets(ctx context.Context, turn *engine.Turn) (listed []*projections.Copy, err error) {
+	memory := g.inc.remote
+	if memory == nil {
+		return nil, nil
+	}
+	var names []string
+	if searchesEverywhere(turn) || g.interruptsInheritedRun(turn) {
+		names = slices.DeleteFunc(slices.Sorted(maps.Keys(turn.Targets)), func(name string) bool { return slices.Contains(turn.GivenUp, name) })
+	}
+	if memory.searched == nil || len(names) == 0 {
+		memory.searched = map[string][]*projections.Copy{}
+	}
+	for _, name := range names {
+		if !turn.Reachable(name) {
+			continue
+		}
+		found, searched := memory.searched[name]
+		if !searched {
+			if found, err = g.search(ctx, name, remoteKinds(g.inPlay(turn))); err != nil {
+				return nil, err
+			}
+		}
+		memory.searched[name] = slices.DeleteFunc(found, func(cached *projections.Copy) bool { return g.inc.state.Objects.Get(cached.Ref) != nil })
+		listed = append(listed, memory.searched[name]...)
+	}
+	return listed, nil
+}
+
+func searchesEverywhere(turn *engine.Turn) bool {
+	return turn.Incomplete && turn.Deletion != nil && !turn.Deletion.Orphan && !turn.Abandoned
+}
+
+// interruptsInheritedRun reports whether a teardown is about to end a run that has just been read from the log.
+// A rollback may have cut off that run's last records, and no checkpoint would show it.
+func (g *gatherer) interruptsInheritedRun(turn *engine.Turn) bool {
+	return g.inc.inherited && turn.Deletion != nil && !turn.Abandoned && turn.Teardown() == nil && turn.Active() != nil
+}
+
+// search lists a target's objects that bear the incarnation's label, and updates the world with them.
+func (g *gatherer) search(ctx context.Context, target string, kinds []kube.Kind) (listed []*projections.Copy, err error) {
+	for _, kind := range kinds {
+		before := lookup{cache: g.cache, role: events.RoleChild}
+		g.locked(func() { before.epochChanges = g.world.Era() })
+		objects, err := g.listStamped(ctx, target, kind, g.inc.id.Incarnation)
+		if err != nil && !kube.Absent(err) && !forbidden(err) {
+			return nil, fmt.Errorf("listing its %s objects: %w", kind.Kind, err)
+		}
+		for _, object := range objects {
+			before.ref = events.Ref{Target: target, Group: kind.Group, Kind: kind.Kind, Namespace: object.Namespace, Name: object.Name}
+			before.update(object)
+			listed = append(listed, &projections.Copy{Role: events.RoleChild, Ref: before.ref, UID: object.UID, Object: object.Raw})
+		}
+	}
+	return listed, nil
+}
+
+// restored lists the living strays that the history accounts for, such as those that a restore of etcd has brought back.
+func (g *gatherer) restored(ctx context.Context, state *engine.State) (found []events.Ownership, err error) {
+	if state.Abandoned || state.Orphaning() {
+		return nil, nil
+	}
+	var records []events.Stored
+	for _, stray := range g.strays(state) {
+		if state.Objects.Get(stray.Ref) != nil || parse(stray).Terminating() || slices.Contains(g.inc.foreignUIDs, stray.UID) {
+			continue
+		}
+		if records == nil {
+			if records, err = g.readRecords(ctx, g.inc.id); err != nil {
+				return nil, fmt.Errorf("reading its history: %w", err)
+			}
+		}
+		if !state.AccountsFor(records, g.ownership(stray.Ref, parse(stray))) {
+			g.inc.foreignUIDs = append(g.inc.foreignUIDs, stray.UID)
+			continue
+		}
+		// The world may only have yet to see its deletion.
+		object, err := g.readChild(ctx, stray.Ref, "", "")
+		if err != nil {
+			return nil, err
+		}
+		if live := g.ownership(stray.Ref, object); live.Stamped() && live.UID == stray.UID && !object.Terminating() {
+			found = append(found, live)
+		}
+	}
+	if len(found) > 0 && g.from.instance == fromMemory { // the restore may have brought the instance back too
+		return nil, outdated(readingInstance)
+	}
+	return found, nil
+}

@@ -1,0 +1,174 @@
+package workers
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/reckon-dev/reckon/engine"
+	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/projections"
+)
+
+// targetsQuery reads Targets from the cluster, not the world, since one that seemed missing would be pruned.
+var targetsQuery = query{kind: events.TargetKind}
+
+// targetsMemo saves going through every target again while no Target has changed.
+type targetsMemo struct {
+	// chosen is what a revision selects from an answer.
+	chosen   []events.Target
+	from     *answer
+	revision string
+
+	// agreed is an answer that matched the state when that had these inputs and this many targets.
+	agreed *answer
+	inputs []*events.Inputs
+	count  int
+
+	// searched has a key for each target that this teardown has listed. The values are the objects found that no record has yet.
+	searched map[string][]*projections.Copy
+}
+
+func (g *gatherer) allTargets(ctx context.Context) (*answer, error) {
+	if g.inc.remote == nil {
+		g.inc.remote = &targetsMemo{}
+	}
+	known, err := g.ask(ctx, targetsQuery, labels.Everything())
+	if err != nil {
+		return nil, fmt.Errorf("listing targets: %w", err)
+	}
+	return known, nil
+}
+
+func (g *gatherer) gatherTargets(ctx context.Context, revision *workflow.Revision) ([]events.Target, error) {
+	if len(revision.Needs().RemoteChildren) == 0 {
+		return nil, nil
+	}
+	all, err := g.allTargets(ctx)
+	if err != nil {
+		return nil, err
+	}
+	memory := g.inc.remote
+	if memory.from == all && memory.revision == revision.Hash {
+		return memory.chosen, nil
+	}
+	var chosen []events.Target
+	for _, object := range all.objects {
+		selects := func(resource *workflow.Resource) bool {
+			return resource.Targets != nil && resource.Targets.Matches(labels.Set(object.Labels))
+		}
+		if object.Name == events.Local || object.Terminating() || !slices.ContainsFunc(revision.Resources, selects) {
+			continue
+		}
+		target := events.Target{Name: object.Name, Labels: maps.Clone(object.Labels)}
+		maps.DeleteFunc(target.Labels, func(name, _ string) bool { return engine.IsBookkeeping(name) })
+		if len(target.Labels) == 0 {
+			target.Labels = nil
+		}
+		chosen = append(chosen, target)
+	}
+	memory.chosen, memory.from, memory.revision = chosen, all, revision.Hash
+	return chosen, nil
+}
+
+// learnTargets tells the turn whether each target is online. It covers those that the inputs or the inventory name, or that may have strays.
+func (g *gatherer) learnTargets(ctx context.Context, turn *engine.Turn) error {
+	inPlay := turn.InPlay()
+	if len(turn.Targets) == 0 && len(turn.Behind) == 0 && len(remoteKinds(g.inPlay(turn))) == 0 {
+		return nil
+	}
+	all, err := g.allTargets(ctx)
+	if err != nil {
+		return err
+	}
+	memory, others := g.inc.remote, g.otherTargets(turn, all)
+	if len(others) == 0 && memory.agreed == all && memory.count == len(turn.Targets) && slices.Equal(memory.inputs, inPlay) {
+		return nil
+	}
+	memory.agreed, memory.inputs, memory.count = all, inPlay, len(turn.Targets)
+	states := make(map[string]events.TargetState, len(all.objects))
+	for _, object := range all.objects {
+		states[object.Name] = targetState(object)
+	}
+	for entry := range turn.Objects.All() {
+		ref := entry.Object
+		if state := states[ref.Target]; state.Cluster != "" && entry.Cluster != "" && entry.Cluster != state.Cluster {
+			states[ref.Target] = events.TargetState{Cluster: state.Cluster, Moved: true}
+		}
+	}
+	for _, name := range namedTargets(turn.State, others) {
+		state, exists := states[name]
+		state.Deleted = !exists
+		if state != turn.Targets[name] {
+			turn.Learn(events.TargetSeen{Name: name, TargetState: state})
+			memory.agreed = nil
+		} else if state.Moved { // `reckon abandon` can clear this with no change in any Target
+			memory.agreed = nil
+		}
+	}
+	return nil
+}
+
+// otherTargets lists those that may have the incarnation's objects although no workflow selects them any more.
+// Usually the world shows which. A teardown after a recovery cannot wait for the world, so it takes them all.
+func (g *gatherer) otherTargets(turn *engine.Turn, all *answer) (names []string) {
+	if turn.Ended {
+		return nil
+	}
+	for _, cached := range g.allStrays(turn.State) {
+		names = append(names, cached.Ref.Target)
+	}
+	if searchesEverywhere(turn) {
+		for _, object := range all.objects {
+			names = append(names, object.Name)
+		}
+	}
+	return names
+}
+
+func remoteKinds(revisions []*workflow.Revision) []kube.Kind {
+	var kinds []kube.Kind
+	for _, revision := range revisions {
+		for _, remote := range revision.Needs().RemoteChildren {
+			if kind := kube.Kind(remote); !slices.Contains(kinds, kind) {
+				kinds = append(kinds, kind)
+			}
+		}
+	}
+	return kinds
+}
+
+func namedTargets(state *engine.State, others []string) []string {
+	named := map[string]bool{}
+	for _, name := range others {
+		named[name] = true
+	}
+	maps.Copy(named, state.Behind)
+	for _, inputs := range state.InPlay() {
+		for _, target := range inputs.Targets {
+			named[target.Name] = true
+		}
+	}
+	for entry := range state.Objects.All() {
+		named[entry.Object.Target] = true
+	}
+	delete(named, events.Local)
+	return slices.Sorted(maps.Keys(named))
+}
+
+func targetState(object usedObject) events.TargetState {
+	var state events.TargetState
+	status, _ := object.fields["status"].(map[string]any)
+	state.Cluster, _ = status["cluster"].(string)
+	conditions, _ := status["conditions"].([]any)
+	for _, condition := range conditions {
+		fields, _ := condition.(map[string]any)
+		state.Online = state.Online || fields["type"] == "Ready" && fields["status"] == "True"
+	}
+	return state
+}
