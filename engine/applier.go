@@ -99,7 +99,10 @@ func (t *Turn) deferTarget(target string) {
 func (a *applier) applyResource(resource *workflow.Resource, target string) progress {
 	rendering := a.render(resource, target)
 	result := a.tolerateInRollback(resource, target, rendering.progress)
-	for _, item := range rendering.items {
+	for i, item := range rendering.items {
+		if i > 0 && item.stage > rendering.items[i-1].stage && !result.done() {
+			break
+		}
 		if a.fields != nil {
 			var overlaid progress
 			item, overlaid = a.overlay(item, a.fields, a.variables)
@@ -128,8 +131,8 @@ func (a *applier) ensure(item item) progress {
 	switch {
 	case a.Pending[entry.Pending] != nil:
 		pending := a.Pending[entry.Pending]
-		replacing := pending.Verb == events.VerbDelete && entry.Job.Over()
-		if replacing || pending.Verb != events.VerbDelete && (pending.Desired == nil || a.matches(pending.Desired, item)) {
+		replacing := pending.Traits().Deletes && entry.Job.Over()
+		if replacing || !pending.Traits().Deletes && (pending.Desired == nil || a.matches(pending.Desired, item)) {
 			return a.clearTheWay(item, awaitCommand(pending))
 		}
 		return a.apply(item, entry)
@@ -197,7 +200,7 @@ func (a *applier) apply(item item, entry *Entry) progress {
 	}
 	command := events.Command{
 		Verb: events.VerbApply, Run: a.by.Run, Step: a.by.Step, Object: item.ref,
-		Version: item.resource.Kind.Version, As: a.userFor(item.ref), Desired: item.desired,
+		Version: item.version, As: a.userFor(item.ref), Desired: item.desired,
 	}
 	if entry != nil && !entry.Gone {
 		command.UID = entry.UID
@@ -256,7 +259,13 @@ func (a *applier) unblock(ref events.Ref) {
 	if pod == nil || slices.Contains(entry.Unblocked, pod.Name) {
 		return
 	}
-	a.issue(events.CommandIssued{Command: events.Command{
-		Verb: events.VerbUnblock, Run: a.by.Run, Step: a.by.Step, Object: ref, Version: entry.Version, UID: entry.UID, As: entry.As, Pod: pod,
-	}})
+	command := commandOn(events.VerbUnblock, entry, a.by)
+	command.Pod = pod
+	a.issue(events.CommandIssued{Command: command})
+}
+
+func (*folder) unblocked(entry *Entry, command events.Command, _ events.Result) {
+	if command.Pod != nil {
+		entry.Unblocked = append(slices.Clip(entry.Unblocked), command.Pod.Name)
+	}
 }

@@ -65,7 +65,7 @@ func (m *applierCache) refresh(a *applier) []string {
 		now.attempt, now.purpose = a.step.Position, a.renderer.run.Purpose
 	}
 	for _, pending := range a.Pending { // a command's delay is not in its object's entry
-		if pending.Call == nil {
+		if !pending.Traits().Replies {
 			now.dirty[pending.Object.Target] = true
 		}
 	}

@@ -26,7 +26,7 @@ func (r *renderer) bypassedApproval(plan *workflow.Plan, then []string) string {
 		approved := map[string]bool{}
 		for _, step := range plan.Steps {
 			approved[step.Name] = r.asks(plan, step) || slices.ContainsFunc(step.After, func(name string) bool { return approved[name] })
-			if approved[step.Name] || step.Verb != workflow.VerbApply || !r.mayRun(plan, step) {
+			if approved[step.Name] || !step.Verb.Traits().Applies || !r.mayRun(plan, step) {
 				continue
 			}
 			for _, id := range step.Resources {
@@ -42,7 +42,7 @@ func (r *renderer) bypassedApproval(plan *workflow.Plan, then []string) string {
 }
 
 func (r *renderer) asks(plan *workflow.Plan, step *workflow.Step) bool {
-	return step.Verb == workflow.VerbApprove && r.mayRun(plan, step)
+	return step.Verb.Traits().AsksApproval && r.mayRun(plan, step)
 }
 
 // mayRun is true unless a step is known not to run.
@@ -86,11 +86,11 @@ func (t *Turn) teardownAwaitsApprover() bool {
 	}
 	if run := t.Teardown(); run != nil {
 		return run.anyStep(func(step *Step) bool {
-			return step.Verb == string(workflow.VerbApprove) && !step.Done() && !step.Approved
+			return step.Traits().AsksApproval && !step.Done() && !step.Approved
 		}) != nil
 	}
 	return slices.ContainsFunc(t.revisions, func(known hashedRevision) bool {
 		plan := known.revision.Plan(planDelete)
-		return plan != nil && slices.ContainsFunc(plan.Steps, func(step *workflow.Step) bool { return step.Verb == workflow.VerbApprove })
+		return plan != nil && slices.ContainsFunc(plan.Steps, func(step *workflow.Step) bool { return step.Verb.Traits().AsksApproval })
 	})
 }

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
 )
 
@@ -24,7 +23,7 @@ func (s *State) worthSaving(run *Run) bool {
 		return true
 	}
 	return run.HasIssued && run.anyStep(func(step *Step) bool {
-		return slices.Contains([]workflow.Verb{workflow.VerbJob, workflow.VerbCall, workflow.VerbDelete}, workflow.Verb(step.Verb))
+		return step.Traits().HasSideEffects || step.Traits().Deletes
 	}) != nil
 }
 
@@ -94,7 +93,7 @@ func (s *State) onceInDoubt() map[string]string {
 			}
 			key, job := run.Plan+"/"+step.Name, s.startedJob(step).Name
 			done, once := s.Once[key]
-			if once && !done && (job != "" || step.Verb != string(workflow.VerbJob) || len(step.work().Outputs) > 0) {
+			if once && !done && (job != "" || !step.Traits().RunsJob || len(step.work().Outputs) > 0) {
 				put(&inDoubt, key, job)
 			}
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 func isSecret(ref events.Ref) bool      { return ref.Group == "" && ref.Kind == "Secret" }
@@ -18,14 +19,15 @@ func isStatefulSet(ref events.Ref) bool { return ref.Group == "apps" && ref.Kind
 
 // MayHoldData reports whether a resource's objects may hold data that its workflow does not call expendable.
 func MayHoldData(resource *workflow.Resource) bool {
-	ref := events.Ref{Group: resource.Kind.Group, Kind: resource.Kind.Kind}
-	switch {
-	case resource.Deletion == workflow.DeletionDelete:
+	if resource.Deletion == workflow.DeletionDelete {
 		return false
-	case isStatefulSet(ref) && strings.Contains(resource.Template.Source(), "volumeClaimTemplates"):
-		return true
 	}
-	return resource.Deletion == workflow.DeletionConfirm || ref.HoldsData() || resource.Template.GeneratesSecret()
+	holdsData := func(kind kube.Kind) bool {
+		ref := events.Ref{Group: kind.Group, Kind: kind.Kind}
+		return ref.HoldsData() || isStatefulSet(ref) && strings.Contains(resource.Template.Source(), "volumeClaimTemplates")
+	}
+	return resource.Deletion == workflow.DeletionConfirm || resource.Kinds == nil ||
+		slices.ContainsFunc(resource.Kinds, holdsData) || resource.Template.GeneratesSecret()
 }
 
 // ofDataKind is true of an instance that holds data, even before it has been made and seen.

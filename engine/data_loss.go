@@ -79,7 +79,7 @@ func (r *renderer) declaredAs(entry *Entry) (desired *events.Desired, successor 
 	ref := entry.Object
 	known = true
 	for _, resource := range r.revision.Resources {
-		if resource.Kind.Kind != ref.Kind || !r.goesTo(resource, ref.Target) {
+		if !resource.MayMake(ref.Kind) || !r.goesTo(resource, ref.Target) {
 			continue
 		}
 		rendering := r.render(resource, ref.Target)
@@ -88,7 +88,7 @@ func (r *renderer) declaredAs(entry *Entry) (desired *events.Desired, successor 
 			if item.ref == ref {
 				return item.desired, nil, true
 			}
-			if made := r.state.Objects.Get(item.ref); successor == nil && !resource.Manual && (made == nil || made.UID == "") {
+			if made := r.state.Objects.Get(item.ref); successor == nil && item.ref.Kind == ref.Kind && !resource.Manual && (made == nil || made.UID == "") {
 				successor = &rendering.items[i]
 			}
 		}

@@ -37,7 +37,7 @@ func newDeletionPolicies(state *State, revisions Revisions, newer ...*workflow.R
 // declared gives the resource's `deletion` in the newest revision that has the resource.
 func (p *deletionPolicies) declared(id string, ref events.Ref) workflow.Deletion {
 	for _, revision := range p.revisions {
-		if resource := revision.Resource(id); resource != nil && resource.Kind.Kind == ref.Kind {
+		if resource := revision.Resource(id); resource != nil && resource.MayMake(ref.Kind) {
 			return resource.Deletion
 		}
 	}
@@ -161,9 +161,9 @@ func (t *Turn) protect(command *events.Command) {
 	entry := cmp.Or(t.Objects.Get(command.Object), &Entry{Object: command.Object})
 	command.Protection = events.Protection{}
 	switch {
-	case command.Verb == events.VerbDelete && !entry.isStepJob():
+	case command.Traits().Deletes && !entry.isStepJob():
 		t.protectDelete(command, entry)
-	case command.Verb == events.VerbApply && command.Desired.Resource != "":
+	case command.Traits().Applies && command.Desired.Resource != "":
 		t.protectApply(command, entry)
 	}
 }
@@ -171,7 +171,7 @@ func (t *Turn) protect(command *events.Command) {
 func (t *Turn) protectDelete(command *events.Command, entry *Entry) {
 	if run := t.Run(command.Run); run != nil {
 		step := run.Step(command.Step)
-		command.Named = step != nil && step.Verb == string(workflow.VerbDelete)
+		command.Named = step != nil && step.Traits().Deletes
 	}
 	command.Confirmed = command.Named || entry.Confirmed || command.Step == stepTeardown && t.whyDataStays() == "" ||
 		t.deletionPolicies().declared(entry.Resource, entry.Object) == workflow.DeletionDelete

@@ -145,9 +145,10 @@ func (t *Turn) reportDrift(entry *Entry, drift events.Problem) {
 }
 
 func (t *Turn) reapply(entry *Entry, corrects bool) {
-	command := events.Command{Verb: events.VerbApply, Object: entry.Object, Version: entry.Version, As: entry.As, Desired: entry.Applied}
-	if !entry.Gone {
-		command.UID = entry.UID
+	command := commandOn(events.VerbApply, entry, events.StepID{})
+	command.Desired = entry.Applied
+	if entry.Gone {
+		command.UID = ""
 	}
 	t.issue(events.CommandIssued{Command: command, Corrects: corrects})
 }

@@ -179,7 +179,7 @@ func (d *dryRunner) step(step *workflow.Step) (RenderedStep, error) {
 		rendered.Notes = []string{"left out"}
 		return rendered, nil
 	}
-	body := cmp.Or(step.With, step.Job, step.Wait, step.Sleep, step.Message, step.Input)
+	body := cmp.Or(step.With, step.Body)
 	reads := slices.Concat(step.ForEach.Mentions(), body.Mentions())
 	if d.leavesOut(reads, events.Local) {
 		rendered.Notes = d.whyLeftOut(step.When, reads, events.Local)

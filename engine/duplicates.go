@@ -15,7 +15,7 @@ func (r *renderer) declarers(ref events.Ref) []*workflow.Resource {
 		return declared[ref]
 	}
 	for _, resource := range r.revision.Resources {
-		if resource.Kind.Group != ref.Group || resource.Kind.Kind != ref.Kind || !r.goesTo(resource, ref.Target) {
+		if !resource.MayMake(ref.Kind) || !r.goesTo(resource, ref.Target) {
 			continue
 		}
 		for _, item := range r.render(resource, ref.Target).items {
@@ -64,6 +64,6 @@ func (a *applier) isApplying(resource *workflow.Resource) bool {
 	}
 	return slices.ContainsFunc(a.plan(run).Steps, func(definition *workflow.Step) bool {
 		step := run.Step(definition.Name)
-		return step != nil && step.Phase == Running && definition.Verb == workflow.VerbApply && slices.Contains(definition.Resources, resource.ID)
+		return step != nil && step.Phase == Running && definition.Verb.Traits().Applies && slices.Contains(definition.Resources, resource.ID)
 	})
 }

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/reckon-dev/reckon/events"
 )
@@ -15,7 +14,7 @@ func (f *folder) foldCommand(event events.Event) {
 		f.doubt(e.Number)
 	case events.CommandDropped:
 		// Nobody looked at the object while the command was pending, so what was last seen of it proves nothing.
-		if pending := f.Pending[e.Number]; pending != nil && pending.Verb == events.VerbApply && !isJob(pending.Object) {
+		if pending := f.Pending[e.Number]; pending != nil && pending.Traits().Applies && !isJob(pending.Object) {
 			f.Objects.edit(pending.Object).Sight = nil
 		}
 		f.drop(e.Number)
@@ -32,30 +31,33 @@ func (f *folder) issued(e events.CommandIssued) {
 		run.HasIssued = true
 		f.Converged = f.Converged && !run.Converges()
 	}
-	if e.Call != nil {
-		if e.Call.Undo != "" && !e.Call.Undoing && f.undoIndex(e.Call.Key) < 0 {
-			f.Undo = append(f.Undo, *e.Call)
-		}
-		return
+	var entry *Entry
+	if !e.Traits().Replies {
+		entry = f.entryFor(e.Command)
 	}
-	entry := &Entry{Object: e.Object, Cluster: e.Cluster}
-	if old := f.Objects.Get(e.Object); old != nil {
-		*entry = *old
-	}
-	f.Objects.put(entry)
-	entry.Pending, entry.Refused = e.Number, Trouble{}
-	if e.Run != 0 {
-		f.liftOverlay(entry.Resource)
-	}
-	if e.Verb == events.VerbStart {
-		entry.Job.StartIssued = true
-	}
-	if e.Desired != nil {
-		f.applyIssued(entry, e)
+	if issued := commandVerbs[e.Verb].issued; issued != nil {
+		issued(f, entry, e)
 	}
 }
 
+// entryFor marks a new command as pending on its object, which joins the inventory if it is new. The caller may change the entry.
+func (f *folder) entryFor(command events.Command) *Entry {
+	entry := &Entry{Object: command.Object, Cluster: command.Cluster}
+	if old := f.Objects.Get(command.Object); old != nil {
+		*entry = *old
+	}
+	f.Objects.put(entry)
+	entry.Pending, entry.Refused = command.Number, Trouble{}
+	if command.Run != 0 {
+		f.liftOverlay(entry.Resource)
+	}
+	return entry
+}
+
 func (f *folder) applyIssued(entry *Entry, e events.CommandIssued) {
+	if e.Desired == nil {
+		return
+	}
 	entry.Version, entry.As = e.Version, e.As
 	entry.Resource, entry.After, entry.Retain = e.Desired.Resource, e.Desired.After, e.Desired.Retain
 	if entry.UID == "" { // if its result is never learned, this is how it was made
@@ -83,7 +85,7 @@ func (f *folder) doubt(number int64) {
 	pending := *old
 	pending.InDoubt = true
 	f.Pending[number] = &pending
-	if pending.Verb == events.VerbApply {
+	if pending.Traits().Applies {
 		f.Doubted = keepLast(f.Doubted, pending.ID, keptDoubts)
 	}
 }
@@ -103,15 +105,11 @@ func (f *folder) drop(number int64) {
 		return
 	}
 	f.finish(number)
-	if call := pending.Call; call != nil {
-		if !pending.InDoubt && !call.Undoing && !call.Repeated {
-			f.forgetUndo(call.Key)
-		}
-		return
-	}
 	entry := f.Objects.edit(pending.Object)
-	entry.Pending = 0
-	entry.InDoubt = entry.InDoubt || pending.InDoubt
+	entry.Pending, entry.InDoubt = 0, entry.InDoubt || pending.InDoubt
+	if dropped := commandVerbs[pending.Verb].dropped; dropped != nil {
+		dropped(f, pending)
+	}
 }
 
 func (f *folder) tried(e events.CommandTried) {
@@ -125,15 +123,15 @@ func (f *folder) tried(e events.CommandTried) {
 		delayed := *pending
 		delayed.Delay = new(e.Result)
 		f.Pending[e.Number] = &delayed
-	case pending.Call != nil:
+	case pending.Traits().Replies:
 		f.finish(e.Number)
-		f.replied(pending, e.Result)
+		f.replied(pending.Command, e.Result)
 	case e.Outcome == events.Failed:
 		f.drop(e.Number)
 		dealtWith := f.refusedForData(pending.Command, e.Result)
 		if !dealtWith {
 			entry := f.Objects.edit(pending.Object)
-			entry.Refused, entry.RefusedDelete = Trouble{e.Reason, e.Message}, pending.Verb == events.VerbDelete
+			entry.Refused, entry.RefusedDelete = Trouble{e.Reason, e.Message}, pending.Traits().Deletes
 		}
 	case e.Outcome == events.Stale:
 		f.drop(e.Number)
@@ -142,40 +140,48 @@ func (f *folder) tried(e events.CommandTried) {
 		}
 	default:
 		f.finish(e.Number)
-		f.landed(pending.Command, e.Result)
+		f.commandSucceeded(pending.Command, e.Result)
 	}
 }
 
-func (f *folder) landed(command events.Command, result events.Result) {
+// replied gives a step the final result of its command. An undo that has succeeded is no reply, since the step goes on to its next command.
+func (f *folder) replied(command events.Command, result events.Result) {
+	if result.Outcome == events.Stale {
+		return
+	}
+	if !command.Undoes() || result.Outcome == events.Failed {
+		f.step(events.StepID{Run: command.Run, Step: command.Step}).editWork().Reply = &result
+	}
+	if finished := commandVerbs[command.Verb].finished; finished != nil {
+		finished(f, nil, command, result)
+	}
+}
+
+// commandSucceeded folds the result of a command on an object that has neither failed nor gone stale.
+func (f *folder) commandSucceeded(command events.Command, result events.Result) {
 	entry := f.Objects.edit(command.Object)
 	entry.Pending = 0
-	switch {
-	case command.Verb == events.VerbRelease && result.Outcome == events.Deleted:
-		entry.Job.Released, entry.Gone = true, true
+	switch finished := commandVerbs[command.Verb].finished; {
+	case result.Outcome == events.Deleted && command.Traits().Releases:
+		entry.Job.Released, entry.Gone = true, true // its entry stays, with its outcome
 	case result.Outcome == events.Deleted:
 		f.deleted(command.Object)
 	case result.Outcome == events.Deleting:
-		entry.Deleting, entry.InDoubt = true, false
-		entry.UID = cmp.Or(result.UID, entry.UID)
+		entry.Deleting, entry.InDoubt, entry.UID = true, false, cmp.Or(result.UID, entry.UID)
 	case result.Outcome == events.Orphaned:
 		if f.Deletion != nil {
 			f.Deletion = new(*f.Deletion)
 			f.Deletion.Orphan = true
 		}
-	case command.Verb == events.VerbStart:
-		entry.Job.Started, entry.Stamp, entry.InDoubt = true, command.Number, false
-	case command.Verb == events.VerbStop:
-		entry.Job.Stopped, entry.Stamp, entry.InDoubt = result.Outcome == events.Configured, command.Number, false
-	case command.Verb == events.VerbUnblock:
-		entry.Unblocked = append(slices.Clip(entry.Unblocked), command.Pod.Name)
-	case command.Verb == events.VerbRelease:
-		entry.Job.Released, entry.Stamp, entry.InDoubt = true, command.Number, false
-	case command.Desired != nil:
-		f.applied(entry, command, result)
+	case finished != nil:
+		finished(f, entry, command, result)
 	}
 }
 
 func (f *folder) applied(entry *Entry, command events.Command, result events.Result) {
+	if command.Desired == nil {
+		return
+	}
 	if entry.UID != result.UID {
 		entry.Job = Job{Step: entry.Job.Step}
 	}

@@ -71,7 +71,7 @@ func (f *folder) refusedForData(command events.Command, result events.Result) (s
 		return entry.Confirmed && entry.ReportedLost() // the approval came while the command was under way
 	case events.ReasonHoldsData:
 		entry.OwnsData = entry.OwnsData || !entry.Retain && !entry.holdsData()
-		return command.Verb == events.VerbDelete
+		return command.Traits().Deletes
 	case events.ReasonRetained:
 		if !command.Named {
 			entry.KeptFor = result.Message

@@ -1,12 +1,6 @@
 package engine
 
-import (
-	"slices"
-	"strings"
-
-	"github.com/reckon-dev/reckon/engine/workflow"
-	"github.com/reckon-dev/reckon/events"
-)
+import "github.com/reckon-dev/reckon/events"
 
 // followRenames copies what steps did under their former names to their names in the newest revision. The former names keep it
 // too, for runs of an earlier revision. Finished is the plan/step that has just succeeded, if any.
@@ -34,24 +28,6 @@ func (s *State) lacksFormer(key, former string) bool {
 	done, started := s.Once[key]
 	_, inDoubt := s.OnceInDoubt[former]
 	return s.Once[former] && !done || inDoubt && !started || s.Outputs[former] != nil && s.Outputs[key] == nil
-}
-
-// moveCalls gives a step the calls that it made under a former name, so that they are not made again.
-func (t *Turn) moveCalls(plan string, step *workflow.Step) {
-	for _, former := range step.Formerly {
-		renamed := events.StepRenamed{From: former, To: plan + "/" + step.Name, Handler: step.Handler}
-		from, to := slotsOf(renamed)
-		if from != to && slices.ContainsFunc(t.Undo, func(made events.Call) bool { return made.Slot == from }) {
-			t.emit(renamed)
-			t.checkpointDue = true
-		}
-	}
-}
-
-func slotsOf(e events.StepRenamed) (from, to string) {
-	_, from, _ = strings.Cut(e.From, "/")
-	_, to, _ = strings.Cut(e.To, "/")
-	return e.Handler + "/" + from, e.Handler + "/" + to
 }
 
 func (f *folder) stepRenamed(e events.StepRenamed) {

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"encoding/json"
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -23,83 +22,6 @@ var (
 	jobKind     = kube.Kind{Group: "batch", Version: "v1", Kind: "Job"}
 	notInAnyDNS = regexp.MustCompile(`[^a-z0-9]+`)
 )
-
-// job runs a step's Job. It is created suspended here, and started by reconcileJobs once its UID is recorded.
-func (s stepRunner) job() progress {
-	entry := s.Objects.Get(s.step.work().Job)
-	switch {
-	case entry == nil:
-		return s.createJob()
-	case entry.Job.Over() && entry.Job.Failed:
-		return fail(events.ReasonJobFailed, "Job %s: %s", entry.Object.Name, entry.Job.Message).about(entry.Object)
-	case entry.Job.Over():
-		return s.takeOutput(entry)
-	case s.Pending[entry.Pending] != nil:
-		return awaitCommand(s.Pending[entry.Pending])
-	case entry.Refused.Reason != "":
-		return fail(entry.Refused.Reason, "Job %s: %s", entry.Object.Name, entry.Refused.Message).about(entry.Object)
-	case entry.Deleting:
-		return wait(events.ReasonTerminating, "Job %s: waiting for the old one to go", entry.Object.Name).about(entry.Object)
-	case !entry.Job.StartIssued && (entry.Applied == nil || entry.Gone):
-		return s.createJob()
-	case !entry.Job.Started:
-		return busy()
-	}
-	return awaitJob(entry)
-}
-
-func (s stepRunner) createJob() progress {
-	if result := s.awaitEarlierJobs(); !result.done() {
-		return result
-	}
-	scope := s.scope()
-	spec, err := s.definition.Job.Eval(scope)
-	metadata := map[string]any{"name": s.jobName(spec)}
-	if err == nil && s.definition.Namespace != nil {
-		metadata["namespace"], err = s.definition.Namespace.Text(scope)
-	}
-	if err != nil {
-		return s.renderer.explain(err, events.Local)
-	}
-	manifest := map[string]any{"apiVersion": "batch/v1", "kind": jobKind.Kind, "metadata": metadata, "spec": spec}
-	ref, placed := s.renderer.place(jobKind, events.Local, manifest, "steps["+s.step.Name+"]")
-	if !placed.done() {
-		return placed
-	}
-	command := events.Command{
-		Verb: events.VerbApply, Run: s.id.Run, Step: s.id.Step, Object: ref, Version: jobKind.Version, As: s.renderer.userFor(ref),
-		// The garbage collector would take a teardown's Job at once if the deletion were in the foreground.
-		Desired: &events.Desired{Manifest: encode(manifest), Owned: s.CanOwn(ref) && s.run.Purpose != events.Teardown},
-	}
-	if result := s.itemsWithinLimit(len(command.Desired.Manifest)); result.failed() {
-		return result
-	}
-	if entry := s.Objects.Get(ref); entry != nil && !entry.Gone {
-		command.UID = entry.UID
-	}
-	s.issue(events.CommandIssued{Command: command})
-	return busy()
-}
-
-// jobName ends in a hash, since other kinds, incarnations and long names may share its start.
-func (s stepRunner) jobName(spec any) string {
-	item := len(s.step.work().Outputs)
-	suffix := fmt.Sprintf("-%d-%d-%s", s.run.Number, s.step.Attempt, events.Digest([]any{s.Instance.Incarnation(), s.step.Name, item})[:8])
-	start := notInAnyDNS.ReplaceAllString(strings.ToLower(s.Instance.Name+"-"+s.step.Name), "-")
-	return strings.Trim(start[:min(len(start), maxJobName-len(suffix)-indexLength(spec))], "-") + suffix
-}
-
-// indexLength is what an indexed Job adds to its name for its last pod's host name, which has the same limit.
-func indexLength(spec any) int {
-	var job struct {
-		CompletionMode string `json:"completionMode"`
-		Completions    int    `json:"completions"`
-	}
-	if json.Unmarshal(encode(spec), &job) != nil || job.CompletionMode != "Indexed" {
-		return 0
-	}
-	return len(fmt.Sprintf("-%d", max(job.Completions-1, 0)))
-}
 
 // awaitEarlierJobs waits for the Jobs of ended attempts to stop. Otherwise what comes
 // next, such as a rollback after a timeout, would overlap them.
@@ -244,4 +166,18 @@ func (t *Turn) cleanUpJob(entry *Entry, surplus bool) {
 	case !entry.Job.Released:
 		t.issueOn(events.VerbRelease, entry, events.StepID{})
 	}
+}
+
+func (*folder) startIssued(entry *Entry, _ events.CommandIssued) { entry.Job.StartIssued = true }
+
+func (*folder) jobStarted(entry *Entry, command events.Command, _ events.Result) {
+	entry.Job.Started, entry.Stamp, entry.InDoubt = true, command.Number, false
+}
+
+func (*folder) jobStopped(entry *Entry, command events.Command, result events.Result) {
+	entry.Job.Stopped, entry.Stamp, entry.InDoubt = result.Outcome == events.Configured, command.Number, false
+}
+
+func (*folder) jobReleased(entry *Entry, command events.Command, _ events.Result) {
+	entry.Job.Released, entry.Stamp, entry.InDoubt = true, command.Number, false
 }

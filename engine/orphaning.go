@@ -139,7 +139,7 @@ func (e *Entry) markedAsData() bool { return e.Confirm || e.OwnsData || e.Object
 func (s *State) TearsDownData() bool {
 	return s.Deletion != nil && slices.ContainsFunc(s.Commands(), func(pending *Pending) bool {
 		entry := s.Objects.Get(pending.Object)
-		return pending.Verb == events.VerbDelete && entry != nil && entry.markedAsData()
+		return pending.Traits().Deletes && entry != nil && entry.markedAsData()
 	})
 }
 

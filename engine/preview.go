@@ -131,7 +131,7 @@ func (r *renderer) namedBy(plans []string) (applied map[string]bool, deletedBy m
 				continue
 			}
 			for _, id := range step.Resources {
-				applied[id] = step.Verb == workflow.VerbApply
+				applied[id] = step.Verb.Traits().Applies
 				if !applied[id] {
 					deletedBy[id] = step.Name
 				}

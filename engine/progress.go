@@ -75,18 +75,6 @@ func clipped(message string) string {
 	return string(runes)
 }
 
-// awaitCommand is the progress of a pending command.
-func awaitCommand(pending *Pending) progress {
-	if pending.Delay == nil {
-		return busy()
-	}
-	subject := pending.Object.String()
-	if pending.Call != nil {
-		subject = "handler " + pending.Call.Handler
-	}
-	return wait(pending.Delay.Reason, "%s: %s", subject, pending.Delay.Message).about(pending.Object)
-}
-
 // explain turns an expression's error into a wait if a live value may yet
 // arrive, and otherwise into a failure.
 func (r *renderer) explain(err error, target string) progress {

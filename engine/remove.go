@@ -42,7 +42,7 @@ func (t *Turn) leaveBehind(entry *Entry) bool {
 	if t.Reachable(target) || t.Targets[target].Deleted {
 		return false
 	}
-	if pending := t.Pending[entry.Pending]; pending != nil && pending.Verb != events.VerbDelete {
+	if pending := t.Pending[entry.Pending]; pending != nil && !pending.Traits().Deletes {
 		t.withdraw(entry)
 	}
 	t.deferTarget(target)
@@ -114,7 +114,7 @@ func (t *Turn) removeEntry(entry *Entry, by events.StepID) progress {
 	if !t.Reachable(ref.Target) {
 		return wait(events.ReasonUnreachable, "%s: %s", ref, t.Targets[ref.Target].WhyUnreachable()).about(ref)
 	}
-	if pending := t.Pending[entry.Pending]; pending != nil && pending.Verb == events.VerbDelete {
+	if pending := t.Pending[entry.Pending]; pending != nil && pending.Traits().Deletes {
 		return awaitCommand(pending)
 	}
 	t.withdraw(entry)
@@ -154,7 +154,7 @@ func (t *Turn) forgetKept(entries []*Entry, by events.StepID, keep func(*Entry) 
 				why = events.Problem{}
 			}
 			t.emit(events.ObjectForgotten{Object: entry.Object, Kept: why.Reason, Message: why.Message})
-		case pending != nil && pending.Verb == events.VerbRelease:
+		case pending != nil && pending.Traits().Releases:
 			result = result.and(awaitCommand(pending))
 		default:
 			t.issueOn(events.VerbRelease, entry, by)

@@ -23,7 +23,10 @@ type rendering struct {
 
 // item is one object that should exist.
 type item struct {
-	ref      events.Ref
+	ref events.Ref
+	// version is the API version to apply it in, and stage is as in [sourceObject].
+	version  string
+	stage    int
 	resource *workflow.Resource
 	desired  *events.Desired
 	// variables are item and index, under forEach.
@@ -122,8 +125,10 @@ func (r *renderer) renderAfresh(resource *workflow.Resource, target string) rend
 			return rendering{leftOut: true}
 		}
 	}
-	if kind := KindName(resource.Kind); slices.Contains(r.state.MissingKinds, kind) {
-		return rendering{progress: wait(events.ReasonMissingKind, "resources[%s]: waiting for the cluster to serve %s; install its CRD", resource.ID, kind)}
+	for _, kind := range resource.Kinds {
+		if name := KindName(kind); slices.Contains(r.state.MissingKinds, name) {
+			return rendering{progress: wait(events.ReasonMissingKind, "resources[%s]: waiting for the cluster to serve %s; install its CRD", resource.ID, name)}
+		}
 	}
 	variables := []map[string]any{nil}
 	if resource.ForEach != nil {
@@ -136,23 +141,25 @@ func (r *renderer) renderAfresh(resource *workflow.Resource, target string) rend
 			variables[index] = expr.ItemVariables(value, index, len(list))
 		}
 	}
-	items, seen := make([]item, len(variables)), make(map[events.Ref]bool, len(variables))
+	items, seen := make([]item, 0, len(variables)), make(map[events.Ref]bool, len(variables))
 	size := 0
-	for i := range items {
-		var result progress
-		items[i], result = r.renderItem(resource, target, variables[i])
+	for _, each := range variables {
+		rendered, result := r.renderItems(resource, target, each)
 		if !result.done() {
 			return rendering{progress: result}
 		}
-		if seen[items[i].ref] && !r.dryRun.hasUnknownName(items[i].ref) {
-			return rendering{progress: fail(events.ReasonExpression, "resources[%s]: two items are both %s; make the name depend on the item", resource.ID, items[i].ref)}
+		for _, item := range rendered {
+			if seen[item.ref] && !r.dryRun.hasUnknownName(item.ref) {
+				return rendering{progress: fail(events.ReasonExpression, "resources[%s]: two items are both %s; make the name depend on the item", resource.ID, item.ref)}
+			}
+			seen[item.ref] = true
+			items, size = append(items, item), size+item.size()
 		}
-		seen[items[i].ref] = true
-		size += items[i].size()
 		if result := withinLimit("resources["+resource.ID+"]", size); result.failed() {
 			return rendering{progress: result, size: size}
 		}
 	}
+	slices.SortStableFunc(items, func(a, b item) int { return cmp.Compare(a.stage, b.stage) })
 	return rendering{items: items, size: size}
 }
 
@@ -164,18 +171,11 @@ func KindName(kind workflow.Kind) string {
 	return kind.Kind + "." + kind.Group
 }
 
-func (r *renderer) renderItem(resource *workflow.Resource, target string, variables map[string]any) (item, progress) {
-	manifest, secrets, err := resource.Template.Manifest(with(r.scope(target), variables))
-	if err != nil {
-		return item{}, r.explain(err, target)
-	}
-	ref, result := r.place(resource.Kind, target, manifest, "resources["+resource.ID+"]")
-	if !result.done() {
-		return item{}, result
-	}
+// desired is what an apply of an object would send. Its Base hashes all the other fields, so a new one must be empty by default.
+func (r *renderer) desired(resource *workflow.Resource, ref events.Ref, object sourceObject) *events.Desired {
 	retain := resource.Deletion == workflow.DeletionRetain
 	desired := &events.Desired{
-		Resource: resource.ID, Manifest: encode(manifest), Secrets: secretFields(secrets),
+		Resource: resource.ID, Manifest: encode(object.manifest), Secrets: secretFields(object.secrets),
 		Owned: !retain && r.state.CanOwn(ref), Retain: retain,
 		Replace: resource.Replace, ReportDrift: resource.ReportDrift, After: r.predecessors(resource),
 	}
@@ -183,7 +183,7 @@ func (r *renderer) renderItem(resource *workflow.Resource, target string, variab
 		desired.Ignore = append(desired.Ignore, path)
 	}
 	desired.Base = events.Digest(desired)
-	return item{ref: ref, resource: resource, desired: desired, variables: variables}, progress{}
+	return desired
 }
 
 // place sets a manifest's namespace and returns its reference. It fails if the workflow may not make an object there.

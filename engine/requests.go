@@ -194,7 +194,7 @@ func (t *Turn) requestSkip(request events.Request) (acceptance, error) {
 	switch {
 	case step.Name == stepTeardown:
 		return acceptance{}, errors.New("the teardown itself cannot be skipped; abandon it instead")
-	case step.Verb == "approve" || step.Problem.Reason == events.ReasonApproval || step.Problem.Reason == events.ReasonRejected:
+	case step.Traits().AsksApproval || step.Problem.Reason == events.ReasonApproval || step.Problem.Reason == events.ReasonRejected:
 		return acceptance{}, fmt.Errorf("step %s needs an approval, not a skip; retry the run if it has failed, then approve", StepName(step.Name))
 	case run.Handled:
 		return acceptance{}, fmt.Errorf("the onFailure plans of run %d have run, so it can only be retried from its start", run.Number)
@@ -251,7 +251,7 @@ func (t *Turn) requestSuspension(suspend bool) (acceptance, error) {
 		return acceptance{message: "it is already suspended"}, nil
 	case suspend:
 		t.withdrawAll(func(pending *Pending) bool {
-			return pending.Delay != nil && (pending.Call == nil || !pending.InDoubt)
+			return pending.Delay != nil && (!pending.Traits().Replies || !pending.InDoubt)
 		})
 		t.emit(events.Suspended{})
 		return acceptance{message: "suspended"}, nil

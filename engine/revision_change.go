@@ -9,11 +9,15 @@ import (
 	"github.com/reckon-dev/reckon/events"
 )
 
-// A resource's fields that decide which objects it makes, and those that only say how the objects are treated.
-var (
-	renderedFields = []string{"template", "when", "forEach", "targets", "ignore", "manual"}
-	policyFields   = []string{"deletion", "drift"}
-)
+// isRenderedField is true of a resource's fields that decide which objects it makes.
+func isRenderedField(field string) bool {
+	return sources[workflow.Source(field)] != nil || slices.Contains([]string{"when", "forEach", "targets", "ignore", "manual"}, field)
+}
+
+// affectsRuns is true of a resource's fields that decide how a run applies or judges its objects.
+func affectsRuns(field string) bool {
+	return !isRenderedField(field) && field != "deletion" && field != "drift"
+}
 
 // revisionChange compares some inputs with the same inputs under another revision.
 type revisionChange struct {
@@ -89,12 +93,9 @@ func (c revisionChange) mayMendRun() bool {
 		return false
 	}
 	earlier, later := c.before.revision, c.after.revision
-	bears := func(field string) bool {
-		return !slices.Contains(renderedFields, field) && !slices.Contains(policyFields, field)
-	}
 	return earlier.User != later.User || slices.ContainsFunc(later.Resources, func(resource *workflow.Resource) bool {
 		return earlier.Resource(resource.ID) != nil &&
-			(slices.ContainsFunc(later.ResourceEdits(earlier, resource.ID), bears) || resource.ReadyWhen.ReadsAny(c.schemaChanges) || resource.FailWhen.ReadsAny(c.schemaChanges))
+			(slices.ContainsFunc(later.ResourceEdits(earlier, resource.ID), affectsRuns) || resource.ReadyWhen.ReadsAny(c.schemaChanges) || resource.FailWhen.ReadsAny(c.schemaChanges))
 	})
 }
 
@@ -117,7 +118,7 @@ func (c revisionChange) altersObjects(plans []string) bool {
 func (c revisionChange) edited(resource *workflow.Resource) bool {
 	earlier, later := c.before.revision, c.after.revision
 	return earlier.OtherNamespaces != later.OtherNamespaces ||
-		slices.ContainsFunc(later.ResourceEdits(earlier, resource.ID), func(field string) bool { return slices.Contains(renderedFields, field) }) ||
+		slices.ContainsFunc(later.ResourceEdits(earlier, resource.ID), isRenderedField) ||
 		resource.Template.ReadsAny(c.schemaChanges) || resource.When.ReadsAny(c.schemaChanges) || resource.ForEach.ReadsAny(c.schemaChanges)
 }
 
@@ -214,9 +215,9 @@ func (t *Turn) applyPolicy(was, is item, user string) {
 	if applied.Base != was.desired.Base { // it was behind its template, and still is
 		desired.Base = applied.Base
 	}
-	t.issue(events.CommandIssued{Command: events.Command{
-		Verb: events.VerbApply, Object: is.ref, Version: entry.Version, UID: entry.UID, As: user, Desired: &desired,
-	}})
+	command := commandOn(events.VerbApply, entry, events.StepID{})
+	command.As, command.Desired = user, &desired
+	t.issue(events.CommandIssued{Command: command})
 }
 
 func (f *folder) revisionAdvanced(e events.RevisionAdvanced) {

@@ -4,7 +4,6 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
 )
 
@@ -110,7 +109,7 @@ func (t *Turn) underWay(run *Run, step *Step) bool {
 	if entry := t.Objects.Get(step.work().Job); entry != nil && entry.Job.StartIssued || step.work().Reply != nil {
 		return true
 	}
-	pending := t.pendingCall(events.StepID{Run: run.Number, Step: step.Name})
+	pending := t.awaitingReply(events.StepID{Run: run.Number, Step: step.Name})
 	return pending != nil && (pending.InDoubt || pending.Delay == nil)
 }
 
@@ -182,7 +181,7 @@ func (t *Turn) supersedeOutlived() {
 		if !mayGoOn || t.Succeeded == nil || run.Inputs == nil || run.Inputs.Revision == t.Succeeded.Revision {
 			continue
 		}
-		applies := run.anyStep(func(step *Step) bool { return step.Verb == string(workflow.VerbApply) && !step.Done() }) != nil
+		applies := run.anyStep(func(step *Step) bool { return step.Traits().Applies && !step.Done() }) != nil
 		if applies || !reflect.DeepEqual(inputTree(run.Inputs), inputTree(t.Succeeded)) {
 			t.supersede(run)
 		}

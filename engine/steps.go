@@ -109,10 +109,8 @@ func (s stepRunner) reasonToSkip() events.Problem {
 	if why := s.whyNotInTeardown(); why.Reason != "" {
 		return why
 	}
-	for _, template := range []*expr.Template{definition.ForEach, definition.With, definition.Job, definition.Wait, definition.Input} {
-		if template != nil && s.renderer.leavesOut(template.Mentions(), events.Local) {
-			return problem(events.ReasonLeftOut, "it refers to a resource that is left out")
-		}
+	if s.renderer.leavesOut(definition.Refers, events.Local) {
+		return problem(events.ReasonLeftOut, "it refers to a resource that is left out")
 	}
 	return events.Problem{}
 }
@@ -149,7 +147,7 @@ func (s stepRunner) readySince() time.Time {
 	return since
 }
 
-// doWork does what a step's verb says, for its present item.
+// doWork takes a running step's present item as far as it can go.
 func (t *Turn) doWork(run *Run, step *Step) progress {
 	s := t.newStepRunner(run, step)
 	if s.applies() {
@@ -180,30 +178,11 @@ func (t *Turn) doWork(run *Run, step *Step) progress {
 	if s.definition == nil {
 		return progress{}
 	}
-	if s.definition.Verb == workflow.VerbCall {
-		return s.call()
-	}
-	if s.outOfItems() {
-		return progress{}
-	}
-	switch s.definition.Verb {
-	case workflow.VerbApply:
-		return s.apply()
-	case workflow.VerbDelete:
-		return s.delete()
-	case workflow.VerbJob:
-		return s.job()
-	case workflow.VerbWait:
-		return s.waitUntil()
-	case workflow.VerbSleep:
-		return s.sleep()
-	default:
-		return s.approve()
-	}
+	return s.advanceVerb()
 }
 
 func (s stepRunner) applies() bool {
-	return s.step.Name == stepConverge || s.step.Verb == string(workflow.VerbApply)
+	return s.step.Name == stepConverge || s.step.Traits().Applies
 }
 
 func (s stepRunner) iterates() bool { return s.definition != nil && s.definition.ForEach != nil }
@@ -258,7 +237,7 @@ func timedOut(result progress, timeout time.Duration) progress {
 }
 
 func waitsOnObjects(step *Step) bool {
-	return step != nil && (step.BuiltIn() || step.Verb == string(workflow.VerbApply) || step.Verb == string(workflow.VerbDelete))
+	return step != nil && (step.BuiltIn() || step.Traits().Applies || step.Traits().Deletes)
 }
 
 func (s stepRunner) recordWait(waitingFor events.Problem) {
@@ -276,7 +255,6 @@ func (s stepRunner) withdrawStep() {
 }
 
 func (s stepRunner) finishItem(output json.RawMessage) {
-	hasOutput := s.definition != nil && (s.definition.Verb == workflow.VerbJob || s.definition.Verb == workflow.VerbCall)
 	if s.iterates() {
 		if !s.outOfItems() {
 			s.emit(events.ItemFinished{StepID: s.id, Output: orNull(output)})
@@ -287,7 +265,7 @@ func (s stepRunner) finishItem(output json.RawMessage) {
 		output = encode(append([]json.RawMessage{}, s.step.work().Outputs...))
 	}
 	succeeded := events.StepSucceeded{StepID: s.id}
-	if hasOutput {
+	if s.definition != nil && s.definition.Verb.Traits().HasOutput {
 		succeeded.Output = orNull(output)
 		s.renderers = nil
 	}

@@ -5,7 +5,6 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
 )
@@ -53,7 +52,7 @@ func (t *Turn) teardownInputs() *events.Inputs { return cmp.Or(t.Succeeded, t.At
 
 func (t *Turn) startTeardown(cause string, inputs *events.Inputs) {
 	t.withdrawAll(func(pending *Pending) bool {
-		return pending.Verb != events.VerbDelete && pending.Verb != events.VerbRelease
+		return !pending.Traits().Deletes && !pending.Traits().Releases
 	})
 	t.start(events.RunStarted{Plan: planDelete, Purpose: events.Teardown, Cause: cause}, inputs)
 }
@@ -71,7 +70,7 @@ func (t *Turn) mayTakeCorrection(run *Run) bool {
 
 // whyNotInTeardown says why a step of the delete plan is not even tried.
 func (s stepRunner) whyNotInTeardown() events.Problem {
-	verb := s.definition.Verb
+	traits := s.definition.Verb.Traits()
 	switch {
 	case s.run.Purpose != events.Teardown:
 		return events.Problem{}
@@ -81,9 +80,9 @@ func (s stepRunner) whyNotInTeardown() events.Problem {
 		return problem(events.ReasonOrphaned, "the children are being kept")
 	case s.LastCommand == 0 && s.Succeeded == nil:
 		return problem(events.ReasonLeftOut, "nothing was ever made")
-	case s.Deletion.Gone && verb != workflow.VerbCall && verb != workflow.VerbDelete:
+	case s.Deletion.Gone && !traits.RunsWhenGone:
 		return problem(events.ReasonImpossible, "the instance is already gone")
-	case verb == workflow.VerbDelete && s.whyDataStays() != "" && slices.ContainsFunc(s.toDelete(), s.deletionPolicies().takesData):
+	case traits.Deletes && s.whyDataStays() != "" && slices.ContainsFunc(s.toDelete(), s.deletionPolicies().takesData):
 		return problem(events.ReasonHoldsData, "it would destroy data, and %s", s.whyDataStays())
 	}
 	return events.Problem{}
@@ -129,7 +128,7 @@ func (s stepRunner) impossible(result progress) string {
 		return "what it needs was never made"
 	case s.Deletion.Gone && (result.failed() || cause.Reason == events.ReasonApproval):
 		return "the instance is already gone"
-	case s.step.Verb == string(workflow.VerbCall) || s.step.Name == stepUndo || !s.cascading():
+	case s.step.Traits().ActsOutside || s.step.Name == stepUndo || !s.cascading():
 		return ""
 	case result.failed() || cause.Reason == events.ReasonCondition || cause.Reason == events.ReasonNotReady || cause.Reason == events.ReasonJobPending:
 		return "the children are already being removed"

@@ -1,13 +1,9 @@
 package engine
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"strconv"
 	"time"
-
-	"github.com/google/uuid"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
@@ -198,43 +194,3 @@ func (t *Turn) wakeAt(deadline time.Time) {
 
 // paused reports whether a suspension forbids new effects.
 func (t *Turn) paused() bool { return t.Suspended && t.Deletion == nil }
-
-// issue numbers a command and records it, first withdrawing any other on the same object.
-func (t *Turn) issue(issued events.CommandIssued) {
-	command := &issued.Command
-	if entry := t.Objects.Get(command.Object); entry != nil {
-		t.withdraw(entry)
-		command.Cluster = entry.Cluster
-	}
-	command.Cluster = cmp.Or(command.Cluster, t.Targets[command.Object.Target].Cluster)
-	t.protect(command)
-	command.Number = t.LastCommand + 1
-	command.ID = derivedID(t.Record, strconv.FormatInt(command.Number, 10))
-	t.emit(issued)
-}
-
-// issueOn issues a command about an object of the inventory.
-func (t *Turn) issueOn(verb events.Verb, entry *Entry, by events.StepID) {
-	t.issue(events.CommandIssued{Command: events.Command{
-		Verb: verb, Run: by.Run, Step: by.Step, Object: entry.Object, Version: entry.Version, UID: entry.UID, As: entry.As,
-		KeepIfOrphaned: verb == events.VerbDelete && by.Step == stepTeardown && entry.Owned && !entry.isStepJob() && !t.Deletion.Detached,
-	}})
-}
-
-func (t *Turn) withdraw(entry *Entry) {
-	if t.Pending[entry.Pending] != nil {
-		t.emit(events.CommandDropped{Number: entry.Pending})
-	}
-}
-
-func (t *Turn) withdrawAll(match func(*Pending) bool) {
-	for _, pending := range t.Commands() {
-		if match(pending) {
-			t.emit(events.CommandDropped{Number: pending.Number})
-		}
-	}
-}
-
-func derivedID(parts ...string) string {
-	return uuid.NewSHA1(uuid.NameSpaceOID, encode(parts)).String()
-}

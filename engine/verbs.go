@@ -1,101 +1,61 @@
 package engine
 
 import (
-	"slices"
-
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
 )
 
-func (s stepRunner) newApplier(resources []*workflow.Resource, includes func(string) bool) *applier {
-	a := &applier{Turn: s.Turn, renderer: s.renderer, resources: resources, includes: includes, by: s.id, step: s.step}
-	if s.definition != nil {
-		a.fields, a.variables = s.definition.With, s.variables(len(s.step.work().Outputs))
-	}
-	return a
+// stepVerb is how the engine decides the steps of one verb.
+type stepVerb struct {
+	// advance takes the step's present item as far as it can go. It is called at every turn until it is done or fails.
+	advance func(stepRunner) progress
+	// runsWithNoItems means that advance is called even if forEach gives an empty list.
+	runsWithNoItems bool
 }
 
-func (s stepRunner) resources() []*workflow.Resource {
-	resources := make([]*workflow.Resource, len(s.definition.Resources))
-	for i, id := range s.definition.Resources {
-		resources[i] = s.renderer.revision.Resource(id)
-	}
-	return resources
+// stepVerbs has a row for each verb of a workflow. Each is decided in its own verb_NAME.go.
+var stepVerbs = map[workflow.Verb]stepVerb{
+	workflow.VerbApply:   {advance: stepRunner.apply},
+	workflow.VerbDelete:  {advance: stepRunner.delete},
+	workflow.VerbJob:     {advance: stepRunner.job},
+	workflow.VerbWait:    {advance: stepRunner.waitUntil},
+	workflow.VerbSleep:   {advance: stepRunner.sleep},
+	workflow.VerbApprove: {advance: stepRunner.approve},
+	workflow.VerbCall:    {advance: stepRunner.call, runsWithNoItems: true},
 }
 
-func (s stepRunner) selectsTarget(target string) bool {
-	selected := s.definition.Targets == nil || s.renderer.selects(s.definition.Targets, target)
-	return selected && (!s.run.Converges() || s.Excluded.includes(target))
+// commandVerb is what the fold does for the commands of one verb, beyond what it does for all. Any field may be nil.
+// The entry is that of the command's object, and may be changed. It is nil for a command that replies.
+type commandVerb struct {
+	issued func(f *folder, entry *Entry, issued events.CommandIssued)
+	// dropped is for a command that ended with no known effect.
+	dropped func(f *folder, pending *Pending)
+	// finished is for a command that changed its object, or had no need to, or that has its reply.
+	finished func(f *folder, entry *Entry, command events.Command, result events.Result)
 }
 
-func (s stepRunner) apply() progress {
-	if s.definition.Batch != nil {
-		return s.applyInBatches()
-	}
-	return s.applyToTargets(s.newApplier(s.resources(), s.selectsTarget))
+// commandVerbs has a row for each verb of a command.
+var commandVerbs = map[events.Verb]commandVerb{
+	events.VerbApply:   {issued: (*folder).applyIssued, finished: (*folder).applied},
+	events.VerbDelete:  {},
+	events.VerbStart:   {issued: (*folder).startIssued, finished: (*folder).jobStarted},
+	events.VerbStop:    {finished: (*folder).jobStopped},
+	events.VerbRelease: {finished: (*folder).jobReleased},
+	events.VerbUnblock: {finished: (*folder).unblocked},
+	events.VerbCall:    {issued: (*folder).callIssued, dropped: (*folder).callDropped, finished: (*folder).callFinished},
 }
 
-// delete removes what it names even if that is retained: the step asks for it outright.
-// That word does not cover a retained object inside one that it names.
-func (s stepRunner) delete() progress {
-	policies, entries := s.deletionPolicies(), s.toDelete()
-	for _, entry := range entries {
-		if policy, inner := policies.of(entry); policy == workflow.DeletionRetain && inner != nil && !slices.Contains(entries, inner) {
-			return fail(events.ReasonInvalid, "%s: %s", entry.Object, wouldTakeAlong(inner.Object)).about(entry.Object)
-		}
-	}
-	return s.removeInOrder(entries, s.id)
-}
-
-func (s stepRunner) toDelete() []*Entry {
-	return s.Objects.where(func(entry *Entry) bool {
-		target := entry.Object.Target
-		return slices.Contains(s.definition.Resources, entry.Resource) && (target == events.Local || s.selectsTarget(target))
-	})
-}
-
-// waitUntil reads the newest self and uses, since waiting for the run's own to change would never end.
-func (s stepRunner) waitUntil() progress {
-	scope := s.scope()
-	if s.Desired != nil && s.Desired.Revision == s.run.Inputs.Revision {
-		scope = with(scope, inputTree(s.Desired))
-	}
-	for id, value := range s.WaitValues {
-		if s.renderer.revision.WaitReads(id) != nil {
-			scope = with(scope, map[string]any{id: decode(value)})
-		}
-	}
-	holds, err := s.definition.Wait.Bool(scope)
+// advanceVerb does what the step's verb says, for its present item.
+func (s stepRunner) advanceVerb() progress {
+	verb, known := stepVerbs[s.definition.Verb]
 	switch {
-	case err != nil:
-		return s.renderer.explain(err, events.Local)
-	case !holds:
-		return wait(events.ReasonCondition, "waiting until %s", s.definition.Wait.Source())
-	}
-	return progress{}
-}
-
-func (s stepRunner) sleep() progress {
-	duration, err := s.definition.Sleep.Duration(s.scope())
-	switch {
-	case err != nil:
-		return s.renderer.explain(err, events.Local)
-	case !s.due(s.step.Since.Add(duration)):
-		return wait(events.ReasonSleeping, "sleeping for %s", duration)
-	}
-	return progress{}
-}
-
-func (s stepRunner) approve() progress {
-	if s.step.Approved {
+	case !known:
+		return fail(events.ReasonInvalid, "this release of Reckon does not know the verb %q; upgrade it", s.definition.Verb)
+	case s.outOfItems() && !verb.runsWithNoItems:
 		return progress{}
 	}
-	if s.definition.Message == nil {
-		return wait(events.ReasonApproval, "waiting for approval")
-	}
-	message, err := s.definition.Message.Text(s.scope())
-	if err != nil {
-		return s.renderer.explain(err, events.Local)
-	}
-	return wait(events.ReasonApproval, "waiting for approval: %s", message)
+	return verb.advance(s)
 }
+
+// Traits are those of the step's verb. The engine's own steps have none, but for its approval.
+func (s *Step) Traits() workflow.Traits { return workflow.Verb(s.Verb).Traits() }

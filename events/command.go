@@ -1,6 +1,11 @@
 package events
 
-import "encoding/json"
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"slices"
+)
 
 // Verb is the kind of effect that a command has.
 type Verb string
@@ -21,6 +26,38 @@ const (
 	// VerbCall calls a handler.
 	VerbCall Verb = "call"
 )
+
+// Traits are all that code outside a verb's own files may ask about it.
+type Traits struct {
+	// Applies means that it sends the command's Desired, and may create the object.
+	Applies bool
+	// Deletes means that it deletes the object.
+	Deletes bool
+	// Releases means that it only takes Reckon's finalizer off the object.
+	Releases bool
+	// DeletesPods means that it may delete pods that the object owns.
+	DeletesPods bool
+	// MayBeInvalid means that it changes the object's spec, so a refusal by the API server is final.
+	MayBeInvalid bool
+	// Replies means that it is about no object of the inventory, so no stamp fences it. Its result goes to its step.
+	Replies bool
+
+	// actsOn is [Command.ActsOn] for a verb that replies.
+	actsOn func(Command) (sort, name string)
+}
+
+var verbs = map[Verb]Traits{
+	VerbApply:   {Applies: true, MayBeInvalid: true},
+	VerbDelete:  {Deletes: true},
+	VerbStart:   {MayBeInvalid: true},
+	VerbStop:    {DeletesPods: true},
+	VerbUnblock: {DeletesPods: true},
+	VerbRelease: {Releases: true},
+	VerbCall:    {Replies: true, actsOn: handlerOf},
+}
+
+// Verbs lists every verb of a command, by name.
+func Verbs() []Verb { return slices.Sorted(maps.Keys(verbs)) }
 
 // Command is one effect. It is recorded before it is tried, and trying it many
 // times has the effect of once.
@@ -57,44 +94,31 @@ type Command struct {
 	Call *Call `json:"call,omitempty"`
 }
 
-// Desired is what an apply sends, and how the object is to be treated afterwards.
-type Desired struct {
-	// Resource is the workflow's id for the object, and empty for a step's Job.
-	Resource string          `json:"resource,omitempty"`
-	Manifest json.RawMessage `json:"manifest"`
-	// Secrets are the keys of a Secret whose values only the executor may know.
-	Secrets []SecretField `json:"secrets,omitempty"`
-	// Base hashes what the resource rendered to before a step's overlay.
-	Base string `json:"base,omitempty"`
-	// Owned asks for an owner reference to the instance.
-	Owned  bool `json:"owned,omitempty"`
-	Retain bool `json:"retain,omitempty"`
-	// Confirm marks an object that holds data although its kind does not say so.
-	Confirm bool `json:"confirm,omitempty"`
-	// Ignore lists the paths that others own once the object exists. "*" is every element of a list or map.
-	Ignore [][]string `json:"ignore,omitempty"`
-	// Unignored lists the paths that are usually ignored, and are sent because a step's overlay sets them.
-	Unignored [][]string `json:"borrowed,omitempty"`
-	// Replace allows deleting the object when an immutable field changes.
-	Replace     bool `json:"replace,omitempty"`
-	ReportDrift bool `json:"reportDrift,omitempty"`
-	// After lists the resources that must outlast this one.
-	After []string `json:"after,omitempty"`
+// Traits are those of the command's verb. An unknown verb has none, and an executor refuses it.
+func (c *Command) Traits() Traits { return verbs[c.Verb] }
+
+// ActsOn gives the sort of thing that the command acts on, such as "object" or "handler", and its name.
+func (c *Command) ActsOn() (sort, name string) {
+	if traits := c.Traits(); traits.Replies {
+		return traits.actsOn(*c)
+	}
+	return "object", c.Object.String()
 }
 
-// SecretField is one key of a Secret. Its value is its parts, joined.
-type SecretField struct {
-	Key   string       `json:"key"`
-	Parts []SecretPart `json:"parts"`
+// Subject is what the command acts on, as a message names it.
+func (c *Command) Subject() string {
+	sort, name := c.ActsOn()
+	if c.Traits().Replies {
+		return sort + " " + name
+	}
+	return name
 }
 
-// SecretPart is plain text, a key of another Secret in the same namespace, or a random value.
-type SecretPart struct {
-	Text   string `json:"text,omitempty"`
-	Secret string `json:"secret,omitempty"`
-	Key    string `json:"key,omitempty"`
-	// Random is a length. A random part is always the whole value.
-	Random int `json:"random,omitempty"`
+// Undoes reports whether the command reverses an earlier one.
+func (c *Command) Undoes() bool { return c.Call != nil && c.Call.Undoing }
+
+func handlerOf(command Command) (sort, name string) {
+	return "handler", cmp.Or(command.Call, &Call{}).Handler
 }
 
 // Call asks a handler to do something, or to undo it.
@@ -128,19 +152,3 @@ type Holder struct {
 	// Free means that no live owner claims it.
 	Free bool `json:"free,omitempty"`
 }
-
-// Sources lists the parts that copy from a Secret other than the one being made.
-func (d *Desired) Sources(ownName string) []SecretPart {
-	var sources []SecretPart
-	for _, field := range d.Secrets {
-		for _, part := range field.Parts {
-			if part.Secret != "" && part.Secret != ownName {
-				sources = append(sources, part)
-			}
-		}
-	}
-	return sources
-}
-
-// Source is NAME/KEY of the value that a part copies.
-func (p SecretPart) Source() string { return p.Secret + "/" + p.Key }

@@ -105,7 +105,7 @@ func unmetStanding(state *engine.State, objects Standing) Standing {
 	unmet, active := state.Health().Unmet, state.Active()
 	underWay := objects.State == Reconciling || active != nil && active.HasIssued
 	for _, pending := range state.Pending {
-		underWay = underWay || pending.Run == 0 && pending.Verb == events.VerbApply
+		underWay = underWay || pending.Run == 0 && pending.Traits().Applies
 	}
 	switch {
 	case needsAPerson(unmet.Reason) || unmet.Reason == events.ReasonInvalid || unmet.Reason == events.ReasonSkipped:

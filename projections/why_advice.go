@@ -89,7 +89,7 @@ var remedies = map[events.Reason]string{
 func delayOf(state *engine.State, found finding) events.Result {
 	for _, pending := range state.Commands() {
 		ofStep := found.step != nil && pending.Run == found.run.Number && pending.Step == found.step.Name
-		if pending.Delay != nil && pending.Object == found.problem.Object && (pending.Call == nil || ofStep) {
+		if pending.Delay != nil && pending.Object == found.problem.Object && (!pending.Traits().Replies || ofStep) {
 			return *pending.Delay
 		}
 	}
@@ -100,7 +100,7 @@ func (x *explainer) afterFailure(state *engine.State, found finding) []string {
 	run, step := found.run, found.step
 	next := []string{x.about("retry", state, found)}
 	switch {
-	case step == nil || run.Failure.Reason.ByRequest() || run.Handled || step.Verb == "approve":
+	case step == nil || run.Failure.Reason.ByRequest() || run.Handled || step.Traits().AsksApproval:
 	case run.Purpose == events.Teardown && engine.StepName(step.Name) == "teardown" && step.BuiltIn():
 		next = append(next, x.abandon(state))
 	default:

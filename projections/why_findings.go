@@ -89,8 +89,8 @@ func untried(state *engine.State, run *engine.Run, step *engine.Step) events.Pro
 	for _, pending := range state.Commands() {
 		switch {
 		case pending.Run != run.Number || pending.Step != step.Name:
-		case pending.Call != nil:
-			return events.Problem{Reason: events.ReasonApplying, Message: "calling handler " + pending.Call.Handler}
+		case pending.Traits().Replies:
+			return events.Problem{Reason: events.ReasonApplying, Message: "calling " + pending.Subject()}
 		default:
 			return events.Problem{Reason: events.ReasonApplying, Message: fmt.Sprintf("about to %s %s", pending.Verb, pending.Object)}
 		}

@@ -231,9 +231,9 @@ func (c *cache) nestedWorkflows(revision *workflow.Revision) map[string]bool {
 	reached := map[string]bool{}
 	c.locked(func() {
 		for next := []*workflow.Revision{revision}; len(next) > 0; next = next[1:] {
-			for _, resource := range next[0].Resources {
+			for resource, kind := range next[0].ResourceKinds() {
 				for name, d := range c.definitions {
-					if resource.Targets == nil && !reached[name] && d.governs(events.Ref{Group: resource.Kind.Group, Kind: resource.Kind.Kind}) {
+					if resource.Targets == nil && !reached[name] && d.governs(events.Ref{Group: kind.Group, Kind: kind.Kind}) {
 						reached[name], next = true, append(next, d.latest)
 					}
 				}

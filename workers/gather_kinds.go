@@ -24,10 +24,10 @@ func (g *gatherer) learnKinds(ctx context.Context, turn *engine.Turn) error {
 	resolved := events.KindsResolved{HoldData: holdData}
 	var names []string
 	for _, revision := range g.inPlay(turn) {
-		for _, resource := range revision.Resources {
-			name := engine.KindName(resource.Kind)
+		for resource, kind := range revision.ResourceKinds() {
+			name := engine.KindName(kind)
 			names = append(names, name)
-			switch namespaced, err := g.namespaced(ctx, turn, resource); {
+			switch namespaced, err := g.namespaced(ctx, turn, resource, kind); {
 			case errors.Is(err, kube.ErrNoKind):
 				resolved.Missing = append(resolved.Missing, name)
 			case err != nil:
@@ -55,17 +55,17 @@ func (g *gatherer) learnKinds(ctx context.Context, turn *engine.Turn) error {
 }
 
 // namespaced asks the hub and, for a remote resource whose kind the hub lacks, a target.
-func (g *gatherer) namespaced(ctx context.Context, turn *engine.Turn, resource *workflow.Resource) (namespaced bool, err error) {
+func (g *gatherer) namespaced(ctx context.Context, turn *engine.Turn, resource *workflow.Resource, kind kube.Kind) (namespaced bool, err error) {
 	known := false
-	g.locked(func() { namespaced, known = g.scopes[resource.Kind] })
+	g.locked(func() { namespaced, known = g.scopes[kind] })
 	if known {
 		return namespaced, nil
 	}
-	namespaced, err = g.target(events.Local, "").Namespaced(ctx, resource.Kind)
+	namespaced, err = g.target(events.Local, "").Namespaced(ctx, kind)
 	if errors.Is(err, kube.ErrNoKind) && resource.Targets != nil && turn.Desired != nil {
 		for _, target := range turn.Desired.Targets {
 			if turn.Reachable(target.Name) && resource.Targets.Matches(labels.Set(target.Labels)) {
-				if remote, remoteErr := g.target(target.Name, "").Namespaced(ctx, resource.Kind); remoteErr == nil {
+				if remote, remoteErr := g.target(target.Name, "").Namespaced(ctx, kind); remoteErr == nil {
 					namespaced, err = remote, nil
 					break
 				}
@@ -73,7 +73,7 @@ func (g *gatherer) namespaced(ctx context.Context, turn *engine.Turn, resource *
 		}
 	}
 	if err == nil {
-		g.locked(func() { g.scopes[resource.Kind] = namespaced })
+		g.locked(func() { g.scopes[kind] = namespaced })
 	}
 	return namespaced, err
 }
@@ -85,8 +85,8 @@ func (g *gatherer) newDataKinds(ctx context.Context, turn *engine.Turn) (names [
 		return nil, nil
 	}
 	for _, revision := range g.inPlay(turn) {
-		for _, resource := range revision.Resources {
-			kind, name := resource.Kind, engine.KindName(resource.Kind)
+		for resource, kind := range revision.ResourceKinds() {
+			name := engine.KindName(kind)
 			custom := strings.Contains(kind.Group, ".") && !strings.HasSuffix(kind.Group, ".k8s.io")
 			if !custom || resource.Targets != nil || slices.Contains(turn.DataKinds, name) || slices.Contains(names, name) {
 				continue

@@ -54,16 +54,16 @@ func (p *Previewer) Preview(ctx context.Context, state *engine.State, object kub
 // resolveKinds leaves a kind that only a target serves as the history has it.
 func (p *Previewer) resolveKinds(ctx context.Context, g *gatherer, turn *engine.Turn) error {
 	resolved := events.KindsResolved{ClusterScoped: slices.Clone(turn.ClusterScoped)}
-	for _, resource := range p.revision.Resources {
-		switch namespaced, err := g.namespaced(ctx, turn, resource); {
+	for resource, kind := range p.revision.ResourceKinds() {
+		switch namespaced, err := g.namespaced(ctx, turn, resource, kind); {
 		case errors.Is(err, kube.ErrNoKind):
 			if resource.Targets == nil {
-				resolved.Missing = append(resolved.Missing, engine.KindName(resource.Kind))
+				resolved.Missing = append(resolved.Missing, engine.KindName(kind))
 			}
 		case err != nil:
 			return err
 		case !namespaced:
-			resolved.ClusterScoped = append(resolved.ClusterScoped, engine.KindName(resource.Kind))
+			resolved.ClusterScoped = append(resolved.ClusterScoped, engine.KindName(kind))
 		}
 	}
 	turn.Learn(resolved)
@@ -75,9 +75,9 @@ func (p *Previewer) rereadChildren(ctx context.Context, turn *engine.Turn) error
 	for entry := range turn.Objects.All() {
 		var paths document.Paths
 		version := ""
-		for _, resource := range p.revision.Resources {
-			if reads := p.revision.Reads(resource.ID); reads != nil && resource.Kind.Group == entry.Object.Group && resource.Kind.Kind == entry.Object.Kind {
-				paths, version = append(paths, reads...), resource.Kind.Version
+		for resource, kind := range p.revision.ResourceKinds() {
+			if reads := p.revision.Reads(resource.ID); reads != nil && kind.Group == entry.Object.Group && kind.Kind == entry.Object.Kind {
+				paths, version = append(paths, reads...), kind.Version
 			}
 		}
 		if paths == nil || entry.Object.Target != events.Local || entry.Resource == "" {

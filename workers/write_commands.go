@@ -109,7 +109,7 @@ func (l *look) inParallel(commands []*engine.Pending, do func(index int)) {
 }
 
 func (l *look) isDue(command *engine.Pending, now time.Time) bool {
-	if command.Call == nil && !l.inc.state.Reachable(command.Object.Target) {
+	if !command.Traits().Replies && !l.inc.state.Reachable(command.Object.Target) {
 		return false
 	}
 	last := l.inc.retryOf(command.ID)
@@ -145,7 +145,7 @@ func (l *look) execute(ctx context.Context, command events.Command, confirm exec
 	ctx, trace, endTrace := l.config.Tracer.Trying(ctx, l.inc.state, command)
 	order.Instance.Version, order.Trace = l.instanceName().Version, trace
 	lookup := l.lookUp(events.RoleChild, command.Object)
-	if command.Call == nil {
+	if !command.Traits().Replies {
 		target = command.Object.Target
 		if lookup.cached != nil {
 			order.Live = lookup.cached.Object

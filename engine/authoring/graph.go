@@ -48,7 +48,11 @@ func (g graph) objects(revision *workflow.Revision) {
 		readsUses(use.ID, use.Name, use.Namespace, use.Selector)
 	}
 	for _, resource := range revision.Resources {
-		g.line(`  %s_%s["%[2]s<br>%s%s"]`, g.id, resource.ID, resource.Kind.Kind, qualifiers(resource.When, resource.ForEach))
+		makes := string(resource.Source)
+		if len(resource.Kinds) == 1 {
+			makes = resource.Kinds[0].Kind
+		}
+		g.line(`  %s_%s["%[2]s<br>%s%s"]`, g.id, resource.ID, makes, qualifiers(resource.When, resource.ForEach))
 		readsUses(resource.ID, resource.Template, resource.When, resource.ForEach)
 		for _, earlier := range resource.After {
 			g.line("  %s_%s --> %[1]s_%[3]s", g.id, earlier, resource.ID)

@@ -106,7 +106,7 @@ func outputsSchema(plans []*Plan) *schema.Schema {
 	for _, plan := range plans {
 		steps := schema.ObjectOf(schema.Fields{})
 		for _, step := range plan.Steps {
-			if step.Verb == VerbJob || step.Verb == VerbCall || step.Verb == "" {
+			if step.Verb.Traits().HasOutput || step.Verb == "" {
 				steps.Properties[step.Name] = nil
 			}
 		}

@@ -12,17 +12,17 @@ func (k *checker) checkDuplicates() {
 	for _, resource := range k.revision.Resources {
 		n := k.objects[resource.ID].Node
 		name := n.Get("template").Get("metadata").Get("name")
-		if name.Text() == "" || resource.Kind == (kube.Kind{}) {
+		if name.Text() == "" || k.kindOf(resource.ID) == (kube.Kind{}) {
 			continue
 		}
 		namespace := n.Get("template").Get("metadata").Get("namespace")
 		if isOwnNamespace(namespace) {
 			namespace.Value = nil
 		}
-		identity := fmt.Sprintf("%s %s %q %q %v %v", resource.Kind.Group, resource.Kind.Kind, name.Text(), namespace.Text(), n.Get("forEach").Value, n.Get("targets").Value)
+		identity := fmt.Sprintf("%s %s %q %q %v %v", k.kindOf(resource.ID).Group, k.kindOf(resource.ID).Kind, name.Text(), namespace.Text(), n.Get("forEach").Value, n.Get("targets").Value)
 		for _, other := range byIdentity[identity] {
 			if k.coexist(other, resource) {
-				k.Errorf(name, "resources[%s] and resources[%s] are the same %s; give each its own name", other.ID, resource.ID, resource.Kind.Kind)
+				k.Errorf(name, "resources[%s] and resources[%s] are the same %s; give each its own name", other.ID, resource.ID, k.kindOf(resource.ID).Kind)
 				break
 			}
 		}

@@ -1,7 +1,6 @@
 package workflow
 
 import (
-	"slices"
 	"strings"
 	"time"
 
@@ -19,7 +18,7 @@ func (k *checker) checkEffects() {
 		if timeout, err := time.ParseDuration(n.Get("timeout").Text()); err == nil && timeout == 0 {
 			k.Errorf(n.Get("timeout"), "has no effect; to wait without limit, put timeout: 0s on the step that applies %s", resource.ID)
 		}
-		k.checkManifestEffects(n.Get("template"), resource.Kind)
+		k.checkManifestEffects(n.Get("template"), k.kindOf(resource.ID))
 	}
 	for _, n := range k.spec.Get("plans").Items() {
 		plan := k.revision.Plan(n.Get("name").Text())
@@ -49,22 +48,17 @@ func (k *checker) checkPlanEffects(n document.Node, plan *Plan) {
 }
 
 func (k *checker) checkStepEffects(n document.Node, step *Step) {
-	if step.Retries > 0 && step.Timeout == 0 && (step.Verb == VerbApprove || step.Verb == VerbSleep || step.Verb == VerbWait) {
+	if step.Retries > 0 && step.Timeout == 0 && step.Verb.Traits().OnlyWaits {
 		k.KeyErrorf(n.Get("retries"), "has no effect: %s is tried again only after a timeout, and this step has none", step.Verb)
 	}
-	if step.ForEach != nil && (step.Verb == VerbDelete || step.Verb == VerbApply && step.With == nil) {
-		k.KeyErrorf(n.Get("forEach"), "has no effect: every item would %s the same objects; put forEach on the resource", step.Verb)
+	if verb := step.Verb.spec(); verb != nil && verb.check != nil {
+		verb.check(k, n, step)
 	}
-	if step.Verb == VerbApply && step.Batch != nil && len(step.Resources) > 0 && !slices.ContainsFunc(step.Resources, k.hasCopies) {
-		k.KeyErrorf(n.Get("batch"), "has no effect: none of the step's resources has targets or forEach")
-	}
-	if len(step.Resources) > 0 {
-		k.checkManifestEffects(n.Get("with"), k.objects[step.Resources[0]].kind)
-	}
-	k.checkJobEffects(n.Get("job"))
 }
 
-func (k *checker) hasCopies(id string) bool { return k.objects[id].many || k.objects[id].hasTarget }
+func (k *checker) refuseSameItems(n document.Node, step *Step) {
+	k.KeyErrorf(n.Get("forEach"), "has no effect: every item would %s the same objects; put forEach on the resource", step.Verb)
+}
 
 // checkManifestEffects lets empty values pass, since generated manifests are full of them.
 func (k *checker) checkManifestEffects(manifest document.Node, kind kube.Kind) {

@@ -168,13 +168,8 @@ func (c *compiler) declare() {
 		c.declareID(declared{Node: n, kind: c.kindAt(n.Get("ref")), isUse: true, many: !n.Get("ref").Get("name").Present()})
 	}
 	for _, n := range c.spec.Get("resources").Items() {
-		template := n.Get("template")
-		for _, key := range []string{"apiVersion", "kind"} {
-			if field := template.Get(key); template.IsObject() && document.TypeOf(field.Value) != document.TypeString {
-				c.Errorf(field, "is required, as text")
-			}
-		}
-		c.declareID(declared{Node: n, kind: c.kindAt(template), many: n.Get("forEach").Present(), hasTarget: n.Get("targets").Present()})
+		source, body := sourceOf(n)
+		c.declareID(declared{Node: n, kind: source.kind(c, body), many: n.Get("forEach").Present(), hasTarget: n.Get("targets").Present()})
 	}
 	c.expressions = expr.NewCompiler(c.Report, document.SortedKeys(c.objects))
 }

@@ -63,7 +63,7 @@ func describeSteps(plan *Plan) []string {
 func TestRevisionResolvesOrderAndDefaults(t *testing.T) {
 	r := compiled(t, database)
 	server, upgrade := r.Resource("server"), r.Plan("upgrade")
-	nap, err := upgrade.Steps[2].Sleep.Duration(scopeOf(nil))
+	nap, err := upgrade.Steps[2].Body.Duration(scopeOf(nil))
 	schedule, scheduleErr := r.Plan("restore").Schedule.Text(scopeOf(tree(t, "self: {spec: {}}")))
 	if err != nil || scheduleErr != nil {
 		t.Fatal(err, scheduleErr)
@@ -100,7 +100,7 @@ func TestArgumentsAreTypedDefaultedAndValidated(t *testing.T) {
 	if diff := cmp.Diff(tree(t, "{file: latest, count: 3, rate: 2, hosts: [a]}"), args); err != nil || diff != "" {
 		t.Errorf("%v %s", err, diff)
 	}
-	if got, err := plan.Steps[0].Input.Eval(scopeOf(map[string]any{"run": map[string]any{"args": args}})); got != 0.5 {
+	if got, err := plan.Steps[0].Body.Eval(scopeOf(map[string]any{"run": map[string]any{"args": args}})); got != 0.5 {
 		t.Errorf("a whole number given for a float came to %v, %v", got, err)
 	}
 	for _, test := range [][3]string{

@@ -1,6 +1,7 @@
 package workflow
 
 import (
+	"maps"
 	"strings"
 	"sync"
 
@@ -110,9 +111,8 @@ func useFormat() *schema.Schema {
 }
 
 func resourceFormat() *schema.Schema {
-	return schema.ObjectOf(schema.Fields{
+	fields := schema.Fields{
 		"id":        textField("The name by which expressions and steps refer to the resource."),
-		"template":  schema.AnyObject().Describe("The object, with ${expressions} in it. Its apiVersion and kind are literal."),
 		"after":     textList("Resources that must be ready first, beyond those that the expressions refer to."),
 		"when":      schema.AnyValue().Describe("An expression. If false, the resource and what refers to it are left out."),
 		"forEach":   schema.AnyValue().Describe("An expression that gives a list. One object is made for each item."),
@@ -126,7 +126,11 @@ func resourceFormat() *schema.Schema {
 		"replace":   flagField("Deletes and creates the object when an immutable field changes."),
 		"manual":    flagField("Applies the resource only when a step names it."),
 		"targets":   targetsFormat("Makes one copy in each matching remote cluster."),
-	}).Require("id", "template")
+	}
+	for _, source := range sources {
+		fields[string(source.name)] = source.body
+	}
+	return schema.ObjectOf(fields).Require("id", string(SourceTemplate))
 }
 
 func planFormat() *schema.Schema {
@@ -144,7 +148,7 @@ func planFormat() *schema.Schema {
 }
 
 func stepFormat() *schema.Schema {
-	return schema.ObjectOf(schema.Fields{
+	fields := schema.Fields{
 		"name":        textField("The step's name, unique in its plan."),
 		"description": textField("What the step is for."),
 		"after":       textList("The steps to wait for, in place of the one before. An empty list starts the step at once."),
@@ -154,26 +158,12 @@ func stepFormat() *schema.Schema {
 		"retries":     countField(0, "How many more attempts follow a failure; 0 by default."),
 		"once":        flagField("The step succeeds at most once for an instance, and later runs skip it."),
 		"formerly":    textList("The step's former names, each STEP or PLAN/STEP. It keeps what they had done: a once step, its output and its calls."),
-		"apply":       textList("Applies these resources and waits until they are ready."),
-		"with":        schema.AnyObject().Describe("Fields that apply lays over the resources' templates."),
-		"targets":     targetsFormat("Narrows the step to some of the resources' targets."),
-		"batch": schema.ObjectOf(schema.Fields{
-			"size":        countField(1, "How many targets, or items, go at a time."),
-			"maxFailures": countField(0, "How many targets, or items, may fail before the step does; 0 by default."),
-			"pause":       textField("How long to wait between batches, such as 5m."),
-		}).Require("size").Describe("Applies to targets in stages or, if no resource has targets, to the items of those with forEach."),
-		"delete":    textList("Deletes these resources and waits until they are gone."),
-		"job":       schema.AnyObject().Describe("Runs a Job with this spec. The JSON of its termination message is the step's output."),
-		"namespace": textField("The namespace of the Job; the instance's by default. A cluster-scoped kind must give one."),
-		"wait":      schema.AnyValue().Describe("Waits until this expression is true."),
-		"sleep":     textField("Waits for this long, such as 30s."),
-		"approve":   schema.ObjectOf(schema.Fields{"message": textField("What the approver is asked.")}).Describe("Waits for reckon approve or reckon reject."),
-		"call": schema.ObjectOf(schema.Fields{
-			"handler": textField("The handler's name."),
-			"input":   schema.AnyValue().Describe("What the handler is given. It may hold expressions."),
-			"undo":    textField("A handler to call with the recorded input and result when the input changes, and at teardown."),
-		}).Require("handler").Describe("Calls a Go function served over NATS. Its result is the step's output."),
-	}).Require("name")
+	}
+	for _, verb := range verbs {
+		fields[string(verb.name)] = verb.body
+		maps.Copy(fields, verb.options)
+	}
+	return schema.ObjectOf(fields).Require("name")
 }
 
 func enumOf(words string) *schema.Schema {

@@ -49,7 +49,7 @@ func compiled(t testing.TB, text string) *Revision {
 func inputOf(t testing.TB, text string) (*expr.Template, *Revision) {
 	t.Helper()
 	revision := compiled(t, workflowWithInput(text))
-	return revision.Plan("go").Steps[0].Input, revision
+	return revision.Plan("go").Steps[0].Body, revision
 }
 
 func workflowWithInput(text string) string {

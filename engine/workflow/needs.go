@@ -26,9 +26,9 @@ func (r *Revision) collectNeeds() Needs {
 	var needs Needs
 	for _, resource := range r.Resources {
 		if resource.Targets == nil {
-			needs.Children = appendNew(needs.Children, resource.Kind)
+			needs.Children = appendNew(needs.Children, resource.Kinds...)
 		} else {
-			needs.RemoteChildren = appendNew(needs.RemoteChildren, resource.Kind)
+			needs.RemoteChildren = appendNew(needs.RemoteChildren, resource.Kinds...)
 		}
 	}
 	for _, use := range r.Uses {
@@ -40,10 +40,11 @@ func (r *Revision) collectNeeds() Needs {
 	for _, plan := range r.Plans {
 		for _, step := range plan.Steps {
 			needs.Verbs = appendNew(needs.Verbs, step.Verb)
-			if step.Verb == VerbJob {
+			traits := step.Verb.Traits()
+			if traits.RunsJob {
 				needs.Children = appendNew(needs.Children, jobKind)
 			}
-			if step.Verb == VerbJob || step.Verb == VerbCall || step.Verb == VerbApprove || step.Once || step.With != nil {
+			if traits.HasSideEffects || traits.AsksApproval || step.Once || step.With != nil {
 				needs.Checkpoint = true
 			}
 		}
@@ -55,17 +56,19 @@ func (r *Revision) collectNeeds() Needs {
 	return needs
 }
 
-func appendNew[T comparable](list []T, item T) []T {
-	if slices.Contains(list, item) {
-		return list
+func appendNew[T comparable](list []T, items ...T) []T {
+	for _, item := range items {
+		if !slices.Contains(list, item) {
+			list = append(list, item)
+		}
 	}
-	return append(list, item)
+	return list
 }
 
 // AsksApproval reports whether a plan other than the delete plan has an approve step.
 func (r *Revision) AsksApproval() bool {
 	return slices.ContainsFunc(r.Plans, func(plan *Plan) bool {
-		return plan.Name != "delete" && slices.ContainsFunc(plan.Steps, func(step *Step) bool { return step.Verb == VerbApprove })
+		return plan.Name != "delete" && slices.ContainsFunc(plan.Steps, func(step *Step) bool { return step.Verb.Traits().AsksApproval })
 	})
 }
 

@@ -75,7 +75,7 @@ func TestProjectionGivesWhatTheWholeObjectGives(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		profile, peers := object(3).Draw(t, "profile"), rapid.SliceOfN(object(3), 0, 3).Draw(t, "peers")
 		for _, revision := range revisions {
-			input := revision.Plan("go").Steps[0].Input
+			input := revision.Plan("go").Steps[0].Body
 			evaluate := func(view func(id string, object map[string]any) map[string]any) string {
 				list := []any{}
 				for _, peer := range peers {

@@ -73,8 +73,9 @@ func (c *compiler) resources() {
 }
 
 func (c *compiler) resource(id string, n document.Node, ids []string) *Resource {
+	source, body := sourceOf(n)
 	r := &Resource{
-		ID: id, Kind: c.objects[id].kind,
+		ID: id, Source: source.name,
 		Timeout:     c.duration(n.Get("timeout")),
 		Deletion:    Deletion(n.Get("deletion").Text()),
 		ReportDrift: n.Get("drift").Text() == "Report",
@@ -90,12 +91,7 @@ func (c *compiler) resource(id string, n document.Node, ids []string) *Resource 
 	r.When = c.condition(n.Get("when"), at)
 	r.ForEach = c.list(n.Get("forEach"), at)
 	at.items = r.ForEach
-
-	template := n.Get("template")
-	if metadata := template.Get("metadata"); template.IsObject() && document.TypeOf(metadata.Value) != document.TypeString && !metadata.Get("name").Present() {
-		c.Errorf(metadata.Get("name"), "is required")
-	}
-	r.Template = c.template(template, at.making(r.Kind))
+	source.compile(c, body, r, at)
 
 	at.each = id
 	r.ReadyWhen = c.condition(n.Get("readyWhen"), at)

@@ -107,8 +107,11 @@ const (
 
 // Resource is an object, or a list of objects, that should exist for each instance.
 type Resource struct {
-	ID                                           string
-	Kind                                         kube.Kind
+	ID     string
+	Source Source
+	// Kinds are those of its objects. It is nil if only rendering tells them.
+	Kinds []kube.Kind
+	// Template is the value under the source's name.
 	Template, When, ForEach, ReadyWhen, FailWhen *expr.Template
 	// After holds the resources that this one directly depends on: those it names, and Refers.
 	After []string
@@ -148,20 +151,6 @@ type Plan struct {
 	args *schema.Schema
 }
 
-// Verb is what a step does.
-type Verb string
-
-// The verbs, named as in a workflow.
-const (
-	VerbApply   Verb = "apply"
-	VerbDelete  Verb = "delete"
-	VerbJob     Verb = "job"
-	VerbWait    Verb = "wait"
-	VerbSleep   Verb = "sleep"
-	VerbApprove Verb = "approve"
-	VerbCall    Verb = "call"
-)
-
 // Step is one action in a plan. Its name never holds parentheses.
 type Step struct {
 	Name string
@@ -183,16 +172,14 @@ type Step struct {
 	Targets labels.Selector
 	Batch   *Batch
 
-	// Job gives a JobSpec.
-	Job *expr.Template
-	// Namespace is the Job's. If it is nil or its Text is "", the instance's is meant.
+	// Body is what the verb is given: a Job's spec, a condition, a duration, a message or a call's input. It may be nil.
+	Body *expr.Template
+	// Refers holds the variables that the step cannot do without. It is skipped if one is a resource that is left out.
+	Refers []string
+	// Namespace is a Job's. If it is nil or its Text is "", the instance's is meant.
 	Namespace *expr.Template
-	// Message may be nil in an approve step.
-	Wait, Sleep, Message *expr.Template
-
-	// Handler and Undo are names of handlers.
+	// Handler and Undo are the names of a call's handlers.
 	Handler, Undo string
-	Input         *expr.Template
 }
 
 // Batch stages an apply over targets or, where there are none, over items.

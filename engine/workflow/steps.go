@@ -1,78 +1,39 @@
 package workflow
 
 import (
-	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/reckon-dev/reckon/engine/workflow/document"
-	"github.com/reckon-dev/reckon/engine/workflow/schema"
-	"github.com/reckon-dev/reckon/internal/kube"
-)
-
-var (
-	verbs          = []string{"apply", "delete", "job", "wait", "sleep", "approve", "call"}
-	jobKind        = kube.Kind{Group: "batch", Version: "v1", Kind: "Job"}
-	handlerPattern = regexp.MustCompile(`^\w[-\w./]{0,252}$`)
+	"github.com/reckon-dev/reckon/engine/workflow/expr"
 )
 
 func (c *compiler) step(n document.Node, at site) *Step {
 	s := &Step{Name: n.Get("name").Text(), Verb: c.verb(n), Retries: n.Get("retries").Int(), Once: n.Get("once").Bool()}
 	s.When = c.condition(n.Get("when"), at)
 	s.ForEach = c.list(n.Get("forEach"), at)
+	s.Refers = mentions(s.ForEach)
 	at.items = s.ForEach
-
-	switch body := n.Get(string(s.Verb)); s.Verb {
-	case VerbApply, VerbDelete:
-		c.resourceStep(n, s, at)
-	case VerbJob:
-		c.jobStep(n, s, at)
-	case VerbWait:
-		at.isWait = true
-		s.Wait, s.Timeout = c.condition(body, at), defaultTimeout
-	case VerbSleep:
-		if s.Sleep = c.template(body, at.wanting(schema.String())); !strings.Contains(body.Text(), "${") {
-			c.duration(body)
-		}
-	case VerbApprove:
-		s.Message = c.optionalText(body.Get("message"), at)
-	case VerbCall:
-		s.Handler, s.Undo = c.name(body.Get("handler"), isHandler), c.name(body.Get("undo"), isHandler)
-		s.Input, s.Timeout = c.template(body.Get("input"), at), defaultTimeout
+	if verb := s.Verb.spec(); verb != nil {
+		verb.compile(c, n, s, at)
+		c.refuseOtherOptions(n, verb)
 	}
 	if timeout := n.Get("timeout"); timeout.Present() {
 		s.Timeout = c.duration(timeout)
 	}
-	for _, key := range []string{"with", "batch", "targets"} {
-		if applies := s.Verb == VerbApply || s.Verb == VerbDelete && key == "targets"; !applies && s.Verb != "" && n.Get(key).Present() {
-			c.KeyErrorf(n.Get(key), "goes with apply, not with %s", s.Verb)
-		}
-	}
-	if namespace := n.Get("namespace"); namespace.Present() && s.Verb != VerbJob && s.Verb != "" {
-		c.KeyErrorf(namespace, "goes with job, not with %s", s.Verb)
-	}
 	return s
 }
 
-func (c *compiler) jobStep(n document.Node, s *Step, at site) {
-	job, namespace := n.Get("job"), n.Get("namespace")
-	if job.IsObject() && !job.Get("template").Present() {
-		c.Errorf(job.Get("template"), "is required: job takes the spec of a Job")
-	}
-	if d := c.revision.defines; d != nil && d.clusterScoped && !namespace.Present() {
-		c.Errorf(namespace, "is required for a job, because the instance has no namespace to lend")
-	}
-	s.Namespace = c.optionalText(namespace, at)
-	at.isJob = true
-	s.Job = c.template(job, at)
-}
-
+// verb gives "" after reporting that a step has none.
 func (c *compiler) verb(n document.Node) Verb {
-	given := slices.DeleteFunc(slices.Clone(verbs), func(verb string) bool { return !n.Get(verb).Present() })
+	var names []string
+	for _, verb := range verbs {
+		names = append(names, string(verb.name))
+	}
+	given := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !n.Get(name).Present() })
 	if len(given) == 0 {
-		misspelt := slices.ContainsFunc(n.Keys(), func(key string) bool { return document.Nearest(key, verbs) != "" })
+		misspelt := slices.ContainsFunc(n.Keys(), func(key string) bool { return document.Nearest(key, names) != "" })
 		if n.IsObject() && !misspelt {
-			c.Errorf(n, "needs one of %s, with a value (approve: {} asks with no message)", document.OrList(verbs))
+			c.Errorf(n, "needs one of %s, with a value (approve: {} asks with no message)", document.OrList(names))
 		}
 		return ""
 	}
@@ -82,48 +43,38 @@ func (c *compiler) verb(n document.Node) Verb {
 	return Verb(given[0])
 }
 
-func isHandler(name string) []string {
-	if !handlerPattern.MatchString(name) {
-		return []string{"a handler's name is up to 253 letters, digits, _, -, . and /, such as dns.register"}
+// refuseOtherOptions reports the fields of a step that go only with another verb.
+func (c *compiler) refuseOtherOptions(n document.Node, own *verbSpec) {
+	for _, key := range n.Keys() {
+		other := find(verbs, func(verb *verbSpec) bool { return verb.options[key] != nil })
+		if other != nil && own.options[key] == nil && n.Get(key).Present() {
+			c.KeyErrorf(n.Get(key), "goes with %s, not with %s", other.name, own.name)
+		}
 	}
-	return nil
 }
 
-func (c *compiler) resourceStep(n document.Node, s *Step, at site) {
+// needs notes that the step cannot do without what a template reads.
+func (s *Step) needs(template *expr.Template) { s.Refers = append(s.Refers, template.Mentions()...) }
+
+// stepResources compiles the list of resources that a step applies or deletes, and its targets.
+func (c *compiler) stepResources(n document.Node, s *Step) (resources []*Resource) {
 	list := n.Get(string(s.Verb))
 	if document.TypeOf(list.Value) == document.TypeArray && len(list.Items()) == 0 {
 		c.Errorf(list, "names no resource")
 	}
 	named := c.references(list, "resource", c.resourceIDs())
-	var kinds []kube.Kind
-	targeted := 0
 	for _, resource := range c.revision.Resources {
-		if !slices.Contains(named, resource.ID) {
-			continue
-		}
-		s.Resources, kinds = append(s.Resources, resource.ID), append(kinds, resource.Kind)
-		if resource.Targets != nil {
-			targeted++
-		}
-		if s.Verb == VerbApply && resource.Timeout > 0 {
-			s.Timeout = max(s.Timeout, resource.Timeout)
-		} else {
-			s.Timeout = max(s.Timeout, defaultTimeout)
+		if slices.Contains(named, resource.ID) {
+			resources, s.Resources = append(resources, resource), append(s.Resources, resource.ID)
 		}
 	}
 	s.Targets = c.targets(n.Get("targets"))
-	if batch := n.Get("batch"); batch.Present() {
-		s.Batch = &Batch{Size: batch.Get("size").Int(), MaxFailures: batch.Get("maxFailures").Int(), Pause: c.duration(batch.Get("pause"))}
-	}
-	if s.Targets != nil && targeted == 0 && len(kinds) > 0 {
+	if s.Targets != nil && len(resources) > 0 && !slices.ContainsFunc(resources, (*Resource).isRemote) {
 		c.KeyErrorf(n.Get("targets"), "none of the step's resources has targets")
 	}
-	with := n.Get("with")
-	for _, identity := range []document.Node{with.Get("apiVersion"), with.Get("kind"), with.Get("metadata").Get("name"), with.Get("metadata").Get("namespace")} {
-		if identity.Present() {
-			c.KeyErrorf(identity, "with cannot change which object is applied")
-		}
-	}
-	at.hasTarget, at.isOverlay = targeted > 0 && targeted == len(kinds), true
-	s.With = c.template(with, at.making(kinds...))
+	return resources
 }
+
+func (r *Resource) isRemote() bool { return r.Targets != nil }
+
+var stepTargetsFormat = targetsFormat("Narrows the step to some of the resources' targets.")

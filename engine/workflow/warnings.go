@@ -21,7 +21,7 @@ func (k *checker) warn() {
 	}
 	for _, resource := range k.revision.Resources {
 		n := k.objects[resource.ID].Node
-		k.warnUnknownKind(n.Get("template"), resource.Kind)
+		k.warnUnknownKind(n.Get("template"), k.kindOf(resource.ID))
 		k.warnChildScope(n.Get("template"), resource)
 		k.warnSameName(n.Get("template"), resource)
 		if resource.Manual && !slices.ContainsFunc(k.revision.Plans, func(p *Plan) bool { return firstApply(p, resource.ID) >= 0 }) {
@@ -82,13 +82,13 @@ func (k *checker) warnEveryNamespace(namespace document.Node, use *Use) {
 }
 
 func (k *checker) warnChildScope(template document.Node, resource *Resource) {
-	child, instance := k.schemaOf(resource.Kind), k.schemaOf(k.revision.Kind)
+	child, instance := k.schemaOf(k.kindOf(resource.ID)), k.schemaOf(k.revision.Kind)
 	if child == nil || instance == nil {
 		return
 	}
 	switch metadata := template.Get("metadata"); {
 	case child.ClusterScoped && !instance.ClusterScoped && !k.revision.OtherNamespaces:
-		k.Warnf(template.Get("kind"), "a %s has no namespace, so making one needs otherNamespaces: true", resource.Kind.Kind)
+		k.Warnf(template.Get("kind"), "a %s has no namespace, so making one needs otherNamespaces: true", k.kindOf(resource.ID).Kind)
 	case !child.ClusterScoped && instance.ClusterScoped && metadata.IsObject() && !metadata.Get("namespace").Present():
 		k.Warnf(metadata.Get("namespace"), "is needed, because the instance has no namespace to lend")
 	}
@@ -109,7 +109,7 @@ func (k *checker) warnLateApply(n document.Node, deploy *Plan) {
 	for i, step := range deploy.Steps {
 		for _, id := range step.Resources {
 			for _, needed := range k.revision.Resource(id).Refers {
-				if later := firstApply(deploy, needed); step.Verb == VerbApply && later > i && follows(deploy, deploy.Steps[later], step) {
+				if later := firstApply(deploy, needed); step.Verb.Traits().Applies && later > i && follows(deploy, deploy.Steps[later], step) {
 					k.Warnf(n.Get("steps"), "step %s applies %s, which reads %s, but %[3]s is applied only later, in step %s",
 						step.Name, id, needed, deploy.Steps[later].Name)
 				}
@@ -121,7 +121,7 @@ func (k *checker) warnLateApply(n document.Node, deploy *Plan) {
 // warnLateApproval finds a change that needs approval in one plan, but that an earlier plan would apply first.
 func (k *checker) warnLateApproval(n document.Node) {
 	asks := func(p *Plan) bool {
-		return slices.ContainsFunc(p.Steps, func(s *Step) bool { return s.Verb == VerbApprove })
+		return slices.ContainsFunc(p.Steps, func(s *Step) bool { return s.Verb.Traits().AsksApproval })
 	}
 	guard := k.revision.Plan(n.Get("name").Text())
 	if guard == nil || !asks(guard) {
@@ -142,7 +142,7 @@ func (k *checker) warnLateApproval(n document.Node) {
 }
 
 func firstApply(plan *Plan, id string) int {
-	return slices.IndexFunc(plan.Steps, func(s *Step) bool { return s.Verb == VerbApply && slices.Contains(s.Resources, id) })
+	return slices.IndexFunc(plan.Steps, func(s *Step) bool { return s.Verb.Traits().Applies && slices.Contains(s.Resources, id) })
 }
 
 // follows reports whether one step waits for another, directly or not.

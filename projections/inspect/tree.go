@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/reckon-dev/reckon/engine"
+	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/output"
 	"github.com/reckon-dev/reckon/projections"
@@ -204,7 +205,7 @@ func (p *page) steps(run Run, objects, all []projections.Result) (steps []branch
 			b.note = ""
 		}
 		b.columns = []string{step.Name, step.Verb, p.took(step.Started, ended)}
-		if step.Verb == "apply" && step.Phase == engine.Succeeded && run.Purpose != events.Teardown && len(step.Resources) > 0 &&
+		if workflow.Verb(step.Verb).Traits().Applies && step.Phase == engine.Succeeded && run.Purpose != events.Teardown && len(step.Resources) > 0 &&
 			!slices.ContainsFunc(all, func(object projections.Result) bool { return slices.Contains(step.Resources, object.Resource) }) {
 			b.mark, b.note = markPassed, "nothing to apply"
 		}
@@ -225,7 +226,7 @@ func (r Run) stepOf(object projections.Result) int {
 	}
 	chosen := -1
 	for i, step := range r.Steps {
-		names := slices.Contains(step.Resources, object.Resource) && (step.Verb == "delete") == going
+		names := slices.Contains(step.Resources, object.Resource) && workflow.Verb(step.Verb).Traits().Deletes == going
 		if names && (chosen < 0 || !step.Started.IsZero()) || chosen < 0 && step.Verb == "" && step.Name == builtIn {
 			chosen = i
 		}

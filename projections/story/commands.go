@@ -1,7 +1,6 @@
 package story
 
 import (
-	"cmp"
 	"fmt"
 	"strings"
 
@@ -40,15 +39,13 @@ func (s scene) pending(number int64) *engine.Pending {
 }
 
 func subject(command events.Command) string {
-	switch call := command.Call; {
-	case call != nil && call.Undoing:
-		return "handler " + cmp.Or(call.Undo, call.Handler) + " (undo)"
-	case call != nil:
-		return "handler " + call.Handler
-	case command.Object.Kind == "":
+	switch {
+	case command.Undoes():
+		return command.Subject() + " (undo)"
+	case !command.Traits().Replies && command.Object.Kind == "":
 		return fmt.Sprintf("command #%d", command.Number)
 	}
-	return command.Object.String()
+	return command.Subject()
 }
 
 func describe(command events.Command) string {
@@ -84,16 +81,11 @@ func (s scene) tried(pending *engine.Pending, result events.Result) Line {
 		return say(Plain, "%s returned", what).with(" ", quote(result.Output))
 	case result.Outcome == events.Orphaned:
 		return say(Plain, "%s is kept: it was orphaned", what)
-	case pending.Verb == events.VerbRelease:
-		return detail("%s released", what)
-	case pending.Verb == events.VerbStop && result.Outcome == events.Configured:
-		return say(Plain, "%s is being stopped", what)
-	case pending.Verb == events.VerbStop:
-		return say(Plain, "%s has started after all, and is left to finish", what)
-	case pending.Verb == events.VerbUnblock && result.Outcome == events.Configured && pending.Pod != nil:
-		return say(Plain, "pod %s was deleted, as it blocked the roll of %s", pending.Pod.Name, what)
-	case pending.Verb == events.VerbStart:
-		return say(Plain, "%s started", what)
+	}
+	if tell := ownWords[pending.Verb]; tell != nil {
+		if line := tell(pending.Command, result.Outcome); line.Text != "" {
+			return line
+		}
 	}
 	return s.changed(pending.Command, result.Outcome)
 }

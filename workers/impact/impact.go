@@ -178,7 +178,7 @@ func notesOn(revision *workflow.Revision, forecast engine.Forecast) []string {
 	}
 	for _, name := range forecast.Plans {
 		for _, step := range revision.Plan(name).Steps {
-			if step.Verb == workflow.VerbApprove {
+			if step.Verb.Traits().AsksApproval {
 				notes = append(notes, fmt.Sprintf("step %s of plan %s asks for approval", step.Name, name))
 			}
 		}

@@ -254,7 +254,7 @@ func (c *checker) changed(site *site, change model.Change) {
 
 // sweeps tells a sweep from a recorded delete: it borrows the id of the command that made the object.
 func sweeps(command events.Command, change model.Change) bool {
-	return command.Verb == events.VerbDelete && change.Object().Labels[events.LabelCommandID] == command.ID
+	return command.Traits().Deletes && change.Object().Labels[events.LabelCommandID] == command.ID
 }
 
 func startsTerminating(change model.Change) bool {
@@ -285,7 +285,7 @@ func (c *checker) commanded(site *site, change model.Change, instance events.Ins
 	case l == nil:
 		c.fail(isolation, "Reckon changed %s for %s, which is not an instance", object.Key, instance.Ref)
 		return
-	case command.Verb == events.VerbStop && object.OwnedBy(command.UID) && c.works[command.UID] != nil && c.works[command.UID].life == l:
+	case command.Traits().DeletesPods && object.OwnedBy(command.UID) && c.works[command.UID] != nil && c.works[command.UID].life == l:
 		if model.Text(object.Tree, "status", "phase") != "Pending" {
 			c.fail(noWrongDelete, "Reckon deleted %s, which had started", object.Key)
 		}
@@ -334,7 +334,7 @@ func (c *checker) commanded(site *site, change model.Change, instance events.Ins
 		w.excused = "it may hold data, so it is never swept"
 	}
 	c.countWrite(site, object, w)
-	if deletes(change) && command.Verb == events.VerbDelete {
+	if deletes(change) && command.Traits().Deletes {
 		c.checkDelete(site, object, w, command)
 	}
 }

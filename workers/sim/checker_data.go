@@ -161,7 +161,7 @@ func (c *checker) deleteStepNames(w *work) bool {
 		return false
 	}
 	return c.anyStep(w.life, func(_ *workflow.Plan, step *workflow.Step) bool {
-		return step.Name == c.acting.order.Command.Step && step.Verb == workflow.VerbDelete && slices.Contains(step.Resources, w.resource)
+		return step.Name == c.acting.order.Command.Step && step.Verb.Traits().Deletes && slices.Contains(step.Resources, w.resource)
 	})
 }
 
@@ -184,7 +184,7 @@ func (c *checker) stepNotRun(l *life) (name string) {
 // owes reports whether a step that must have an effect outside Reckon has not had it.
 func (c *checker) owes(l *life, plan *workflow.Plan, step *workflow.Step) bool {
 	name := plan.Name + "/" + step.Name
-	acts := step.Verb == workflow.VerbJob || step.Verb == workflow.VerbCall
+	acts := step.Verb.Traits().HasSideEffects
 	return acts && step.When == nil && step.ForEach == nil && !l.succeeded[name] && !l.leftOut[name]
 }
 

@@ -43,9 +43,7 @@ func (all ledgers) note(id events.HistoryID, record events.Record) {
 			l.plans[e.Run], l.tearingDown = e.Plan, e.Purpose == events.Teardown
 		case events.CommandIssued:
 			l.open[e.Number], l.issued[e.ID] = e.ID, true
-			if e.Call != nil {
-				l.calls[e.Call.Key] = true
-			}
+			l.noteCall(e.Command)
 		case events.RunFailed:
 			l.failed[e.Run] = true
 		case events.RunResumed:

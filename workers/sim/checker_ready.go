@@ -74,11 +74,11 @@ func (c *checker) owesInEveryEdition(l *life, step *workflow.Step) bool {
 // wrongWith says what keeps a declared object from being well, or is empty.
 func (c *checker) wrongWith(resource *workflow.Resource, manifest map[string]any, object *model.Object) string {
 	switch {
-	case resource.Manual, object == nil && resource.Kind.Kind == "Job": // A Job that has finished may go.
+	case resource.Manual, object == nil && resource.MayMake("Job"): // A Job that has finished may go.
 		return ""
 	case object == nil:
 		return "does not exist"
-	case object.Terminating() && resource.Kind.Kind != "Job":
+	case object.Terminating() && !resource.MayMake("Job"):
 		return "is being deleted"
 	case resource.ReadyWhen != nil:
 		ready, err := resource.ReadyWhen.Bool(with(nil, map[string]any{"each": object.Tree, resource.ID: object.Tree}))

@@ -30,11 +30,11 @@ func (c *checker) appended(id events.HistoryID, record events.Record) {
 		case events.CommandIssued:
 			c.commands[issued{l, e.Number}] = e.ID
 			c.stepOf[e.ID] = l.plans[e.Run] + "/" + e.Step
-			if w := c.works[e.UID]; w != nil && e.Verb == events.VerbDelete && e.Named {
+			if w := c.works[e.UID]; w != nil && e.Traits().Deletes && e.Named {
 				w.agreed = true // A delete step gives it up, even if someone else is quicker.
 			}
 			for _, w := range c.worksAt(l, e.Object) {
-				w.tornDown = e.Verb == events.VerbDelete && e.Step == "(teardown)"
+				w.tornDown = e.Traits().Deletes && e.Step == "(teardown)"
 			}
 		case events.CommandDoubted:
 			c.doubted[c.commands[issued{l, e.Number}]] = true

@@ -109,11 +109,11 @@ func render(resource *workflow.Resource, variables map[string]any) (manifests []
 }
 
 func (c *checker) dependsOnHistory(l *life, resource *workflow.Resource) bool {
-	if resource.Manual || resource.ReportDrift || resource.Kind.Kind == "Job" {
+	if resource.Manual || resource.ReportDrift || resource.MayMake("Job") {
 		return true
 	}
 	return c.anyStep(l, func(plan *workflow.Plan, step *workflow.Step) bool {
-		return plan.Name != "delete" && slices.Contains(step.Resources, resource.ID) && (step.With != nil || step.Verb == workflow.VerbDelete)
+		return plan.Name != "delete" && slices.Contains(step.Resources, resource.ID) && (step.With != nil || step.Verb.Traits().Deletes)
 	})
 }
 

@@ -97,3 +97,10 @@ func (s *simulation) checkCallsUndone() {
 		}
 	}
 }
+
+// noteCall remembers the key of a call that the history has recorded.
+func (l *ledger) noteCall(command events.Command) {
+	if command.Call != nil {
+		l.calls[command.Call.Key] = true
+	}
+}

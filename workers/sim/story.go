@@ -162,10 +162,8 @@ func describeEvent(event events.Event) string {
 	case events.InputsAwaited:
 		return e.Message
 	case events.CommandIssued:
-		if e.Call != nil {
-			return fmt.Sprintf("command %d: call %s", e.Number, e.Call.Handler)
-		}
-		return fmt.Sprintf("command %d: %s %s", e.Number, e.Verb, e.Object)
+		_, subject := e.ActsOn()
+		return fmt.Sprintf("command %d: %s %s", e.Number, e.Verb, subject)
 	case events.CommandDoubted:
 		return fmt.Sprintf("command %d is in doubt", e.Number)
 	case events.CommandDropped:

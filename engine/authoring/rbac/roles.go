@@ -113,8 +113,10 @@ func Roles(revision *workflow.Revision, plurals Plurals) []rbacv1.ClusterRole {
 
 // mayLackOwner counts custom kinds, since an instance of another workflow may hold data.
 func mayLackOwner(resource *workflow.Resource) bool {
-	group := resource.Kind.Group
-	return resource.Targets != nil || engine.MayHoldData(resource) || strings.Contains(group, ".") && !strings.HasSuffix(group, ".k8s.io")
+	isCustom := func(kind kube.Kind) bool {
+		return strings.Contains(kind.Group, ".") && !strings.HasSuffix(kind.Group, ".k8s.io")
+	}
+	return resource.Targets != nil || engine.MayHoldData(resource) || slices.ContainsFunc(resource.Kinds, isCustom)
 }
 
 // Approver returns the ClusterRole to bind to those who may answer a workflow's approvals.

@@ -27,7 +27,7 @@ func (t *try) mayDestroy(ctx context.Context) error {
 		return nil
 	}
 	stamp, _ := t.liveStamp()
-	replacing := t.command.Verb == events.VerbApply
+	replacing := t.command.Traits().Applies
 	if stamp.Retain && !t.command.Named && !replacing {
 		return t.refuse(events.ReasonRetained, "its label says that it is retained")
 	}

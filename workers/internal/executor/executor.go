@@ -32,11 +32,6 @@ type Report struct {
 // Confirm asks the history whether the command is still pending.
 type Confirm func(ctx context.Context) (pending bool, err error)
 
-// Caller delivers a call to its handler.
-type Caller interface {
-	Call(ctx context.Context, order Order) Report
-}
-
 // Executor carries out commands on one cluster. It is safe for concurrent use if its fields are.
 type Executor struct {
 	Cluster  kube.Cluster
@@ -56,39 +51,11 @@ type Executor struct {
 // Execute tries a command once. It never waits out passing trouble: the
 // outcome is then [events.Delayed], and the same command may be tried again.
 func (e *Executor) Execute(ctx context.Context, order Order, confirm Confirm) Report {
-	t := e.begin(order, confirm)
-	switch order.Command.Verb {
-	case events.VerbApply:
-		return t.apply(ctx)
-	case events.VerbDelete:
-		return t.settle(ctx, t.delete)
-	case events.VerbStart:
-		return t.settle(ctx, t.start)
-	case events.VerbStop:
-		return t.settle(ctx, t.stopJob)
-	case events.VerbUnblock:
-		return t.settle(ctx, t.unblock)
-	case events.VerbRelease:
-		return t.settle(ctx, t.release)
-	case events.VerbCall:
-		return t.call(ctx)
+	effect := effects[order.Command.Verb]
+	if effect == nil {
+		return failed(events.ReasonInvalid, "this executor does not know the verb %q; upgrade it", order.Command.Verb)
 	}
-	return failed(events.ReasonInvalid, "this executor does not know the verb %q; upgrade it", order.Command.Verb)
-}
-
-// call always confirms, because a handler has no fence to refuse a call that was since undone.
-func (t *try) call(ctx context.Context) Report {
-	if t.command.Call == nil {
-		return failed(events.ReasonInvalid, "the call names no handler")
-	}
-	if t.Caller == nil {
-		return delayed(events.ReasonNoHandler, "nobody serves the handler %q", t.command.Call.Handler)
-	}
-	t.unconfirmed = true
-	if err := t.mayWrite(ctx); err != nil {
-		return t.explain(err)
-	}
-	return t.Caller.Call(ctx, t.order)
+	return effect(e.begin(order, confirm), ctx)
 }
 
 // Read gives an object as it is now, redacted. It gives nil if the object or its kind is absent.

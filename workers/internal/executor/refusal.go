@@ -91,7 +91,7 @@ func (t *try) classify(request *requestError) Report {
 	case code == http.StatusTooManyRequests, code == http.StatusConflict:
 		return delayed(events.ReasonUnavailable, "%s", message)
 	case code >= 400 && code < 500 && code != http.StatusRequestTimeout, malformed.MatchString(status.Message):
-		if t.command.Verb == events.VerbApply || t.command.Verb == events.VerbStart {
+		if t.command.Traits().MayBeInvalid {
 			return failed(events.ReasonInvalid, "%s", message)
 		}
 		// A removal has no content to be wrong. Admission is protecting the object, and may relent.

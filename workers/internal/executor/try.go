@@ -51,7 +51,7 @@ func (e *Executor) begin(order Order, confirm Confirm) *try {
 		kind:        kindOf(order.Command.Object),
 		incarnation: order.Instance.Incarnation(),
 	}
-	if order.Command.Verb != events.VerbCall {
+	if !order.Command.Traits().Replies {
 		t.cluster = e.Cluster.As(order.Command.As)
 	}
 	if len(order.Live) > 0 {

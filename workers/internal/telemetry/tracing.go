@@ -57,11 +57,8 @@ func (t *Tracing) Trying(ctx context.Context, state *engine.State, command event
 		parent = spanOf(run, command.Step)
 	}
 	name, attributes := "command "+string(command.Verb), append(describe(state.Instance), attribute.Int64("reckon.command", command.Number))
-	if command.Call != nil {
-		attributes = append(attributes, attribute.String("reckon.handler", command.Call.Handler))
-	} else {
-		attributes = append(attributes, attribute.String("reckon.object", command.Object.String()))
-	}
+	sort, subject := command.ActsOn()
+	attributes = append(attributes, attribute.String("reckon."+sort, subject))
 	ctx, span := t.tracer.Start(trace.ContextWithSpanContext(ctx, parent), name, trace.WithAttributes(attributes...))
 	return ctx, traceParent(ctx), func(result events.Result) {
 		span.SetAttributes(attribute.String("reckon.outcome", string(result.Outcome)), attribute.String("reckon.reason", string(result.Reason)))

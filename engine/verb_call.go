@@ -2,41 +2,20 @@ package engine
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"slices"
 	"strconv"
+	"strings"
 
+	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
 )
-
-func (t *Turn) pendingCall(id events.StepID) *Pending {
-	for _, pending := range t.Pending { // a step has at most one
-		if pending.Call != nil && pending.Run == id.Run && pending.Step == id.Step {
-			return pending
-		}
-	}
-	return nil
-}
-
-// callInProgress reports on the step's pending call, or its reply.
-func (s stepRunner) callInProgress() (progress, bool) {
-	if pending := s.pendingCall(s.id); pending != nil {
-		return awaitCommand(pending), true
-	}
-	switch reply := s.step.work().Reply; {
-	case reply == nil:
-		return progress{}, false
-	case reply.Outcome == events.Failed:
-		return fail(reply.Reason, "%s", reply.Message), true
-	default:
-		return progress{output: reply.Output}, true
-	}
-}
 
 // call treats a call that has an undo like a resource: made once for each
 // input, and undone when that input is no longer wanted.
 func (s stepRunner) call() progress {
-	if result, ok := s.callInProgress(); ok {
+	if result, sent := s.awaitReply(); sent {
 		return result
 	}
 	definition, index := s.definition, len(s.step.work().Outputs)
@@ -64,14 +43,14 @@ func (s stepRunner) call() progress {
 		}
 		call.Key, call.Repeated = s.Undo[i].Key, true
 	}
-	return s.send(call)
+	return s.send(events.Command{Verb: events.VerbCall, Call: &call})
 }
 
 func (s stepRunner) input(index int) (json.RawMessage, progress) {
-	if s.definition.Input == nil {
+	if s.definition.Body == nil {
 		return nil, progress{}
 	}
-	value, err := s.definition.Input.Eval(with(s.renderer.scope(events.Local), s.variables(index)))
+	value, err := s.definition.Body.Eval(with(s.renderer.scope(events.Local), s.variables(index)))
 	if err != nil {
 		return nil, s.renderer.explain(err, events.Local)
 	}
@@ -103,12 +82,12 @@ func (s stepRunner) undoUnwanted(slot string) progress {
 	return progress{}
 }
 
-// undoAll reverses every call that stands, the newest first.
+// undoAll reverses every call that has not been undone, the newest first.
 func (s stepRunner) undoAll() progress {
 	if len(s.Undo) == 0 || s.Deletion.Orphan {
 		return progress{}
 	}
-	if result, ok := s.callInProgress(); ok {
+	if result, sent := s.awaitReply(); sent {
 		return result
 	}
 	return s.undo(s.Undo[len(s.Undo)-1])
@@ -116,28 +95,7 @@ func (s stepRunner) undoAll() progress {
 
 func (s stepRunner) undo(made events.Call) progress {
 	made.Handler, made.Undo, made.Undoing, made.Repeated = made.Undo, "", true, false
-	return s.send(made)
-}
-
-func (s stepRunner) send(call events.Call) progress {
-	s.issue(events.CommandIssued{Command: events.Command{Verb: events.VerbCall, Run: s.id.Run, Step: s.id.Step, Call: &call}})
-	return busy()
-}
-
-func (f *folder) replied(pending *Pending, result events.Result) {
-	call := pending.Call
-	if result.Outcome == events.Stale {
-		return
-	}
-	if !call.Undoing || result.Outcome == events.Failed {
-		f.step(events.StepID{Run: pending.Run, Step: pending.Step}).editWork().Reply = &result
-	}
-	switch i := f.undoIndex(call.Key); {
-	case call.Undoing == (result.Outcome == events.Returned): // undone, or never done
-		f.forgetUndo(call.Key)
-	case i >= 0 && !call.Undoing:
-		f.Undo[i].Result = orNull(result.Output)
-	}
+	return s.send(events.Command{Verb: events.VerbCall, Call: &made})
 }
 
 func (f *folder) undoIndex(key string) int {
@@ -146,4 +104,47 @@ func (f *folder) undoIndex(key string) int {
 
 func (f *folder) forgetUndo(key string) {
 	f.Undo = slices.DeleteFunc(f.Undo, func(call events.Call) bool { return call.Key == key })
+}
+
+// moveCalls gives a step the calls that it made under a former name, so that they are not made again.
+func (t *Turn) moveCalls(plan string, step *workflow.Step) {
+	for _, former := range step.Formerly {
+		renamed := events.StepRenamed{From: former, To: plan + "/" + step.Name, Handler: step.Handler}
+		from, to := slotsOf(renamed)
+		if from != to && slices.ContainsFunc(t.Undo, func(made events.Call) bool { return made.Slot == from }) {
+			t.emit(renamed)
+			t.checkpointDue = true
+		}
+	}
+}
+
+func slotsOf(e events.StepRenamed) (from, to string) {
+	_, from, _ = strings.Cut(e.From, "/")
+	_, to, _ = strings.Cut(e.To, "/")
+	return e.Handler + "/" + from, e.Handler + "/" + to
+}
+
+// callIssued notes a call that has an undo before it is tried, since it may take effect with no reply.
+func (f *folder) callIssued(_ *Entry, e events.CommandIssued) {
+	if call := e.Call; call != nil && call.Undo != "" && !call.Undoing && f.undoIndex(call.Key) < 0 {
+		f.Undo = append(f.Undo, *call)
+	}
+}
+
+// callDropped forgets the undo of a call that is known never to have been made.
+func (f *folder) callDropped(pending *Pending) {
+	if call := pending.Call; call != nil && !pending.InDoubt && !call.Undoing && !call.Repeated {
+		f.forgetUndo(call.Key)
+	}
+}
+
+func (f *folder) callFinished(_ *Entry, command events.Command, result events.Result) {
+	call := cmp.Or(command.Call, &events.Call{})
+	returned := result.Outcome == events.Returned
+	switch i := f.undoIndex(call.Key); {
+	case call.Undoing && returned, !call.Undoing && !returned: // undone, or never done
+		f.forgetUndo(call.Key)
+	case i >= 0 && !call.Undoing:
+		f.Undo[i].Result = orNull(result.Output)
+	}
 }

@@ -60,7 +60,7 @@ func (s stepRunner) othersRemain() bool {
 func (s stepRunner) hadItsTurn(resource *workflow.Resource, target string) bool {
 	return slices.ContainsFunc(s.plan(s.run).Steps, func(definition *workflow.Step) bool {
 		step := s.run.Step(definition.Name)
-		return step != nil && step.Phase != Waiting && definition.Verb == workflow.VerbApply && slices.Contains(definition.Resources, resource.ID) &&
+		return step != nil && step.Phase != Waiting && definition.Verb.Traits().Applies && slices.Contains(definition.Resources, resource.ID) &&
 			(definition.Targets == nil || s.renderer.selects(definition.Targets, target))
 	})
 }

@@ -13,27 +13,6 @@ import (
 // stuckJobGrace is how long a Job that cannot start may delay a change that would not alter it. A node may be on its way.
 const stuckJobGrace = 5 * time.Minute
 
-// awaitJob says what a started Job is doing.
-func awaitJob(entry *Entry) progress {
-	var verdict events.Verdict
-	if entry.Sight != nil {
-		verdict = entry.Sight.Verdict
-	}
-	name := entry.Object.Name
-	result := wait(events.ReasonJobRunning, "Job %s is running", name)
-	switch {
-	case entry.Job.Stopped:
-		result = wait(events.ReasonJobRunning, "Job %s is being stopped", name)
-	case verdict.Stopping():
-		result = wait(events.ReasonJobRunning, "Job %s is waiting for its pods to stop: %s", name, verdict.Message)
-	case verdict.Cause != "" && verdict.Unstarted:
-		result = wait(events.ReasonJobPending, "Job %s cannot start: %s", name, verdict.Message)
-	case verdict.Cause != "":
-		result = wait(events.ReasonJobRunning, "Job %s is running, but %s", name, verdict.Message)
-	}
-	return result.about(entry.Object)
-}
-
 // unstartedJob gives a running step's Job if it was last seen with no container started and may be stopped, or else nil.
 func (t *Turn) unstartedJob(step *Step) *Entry {
 	entry := t.Objects.Get(step.work().Job)
@@ -71,12 +50,12 @@ func (t *Turn) changeAlters(run *Run, step *Step, job *Entry) bool {
 	if plan == nil {
 		return true
 	}
-	i := slices.IndexFunc(plan.Steps, func(s *workflow.Step) bool { return s.Name == step.Name && s.Job != nil })
+	i := slices.IndexFunc(plan.Steps, func(s *workflow.Step) bool { return s.Name == step.Name && s.Verb.Traits().RunsJob })
 	if i < 0 {
 		return true
 	}
 	variables := t.newStepRunner(run, step).variables(len(step.work().Outputs))
-	spec, err := plan.Steps[i].Job.Eval(with(t.rendererFor(t.Desired, run).scope(events.Local), variables))
+	spec, err := plan.Steps[i].Body.Eval(with(t.rendererFor(t.Desired, run).scope(events.Local), variables))
 	if err != nil || job.Applied == nil {
 		return false
 	}

@@ -1,0 +1,27 @@
+package engine
+
+import (
+	"slices"
+
+	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/events"
+)
+
+// delete removes what it names even if that is retained: the step asks for it outright.
+// That word does not cover a retained object inside one that it names.
+func (s stepRunner) delete() progress {
+	policies, entries := s.deletionPolicies(), s.toDelete()
+	for _, entry := range entries {
+		if policy, inner := policies.of(entry); policy == workflow.DeletionRetain && inner != nil && !slices.Contains(entries, inner) {
+			return fail(events.ReasonInvalid, "%s: %s", entry.Object, wouldTakeAlong(inner.Object)).about(entry.Object)
+		}
+	}
+	return s.removeInOrder(entries, s.id)
+}
+
+func (s stepRunner) toDelete() []*Entry {
+	return s.Objects.where(func(entry *Entry) bool {
+		target := entry.Object.Target
+		return slices.Contains(s.definition.Resources, entry.Resource) && (target == events.Local || s.selectsTarget(target))
+	})
+}
