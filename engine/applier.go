@@ -188,7 +188,7 @@ func (a *applier) apply(item item, entry *Entry) progress {
 			a.withdraw(entry) // an older command must not be the first thing that the target hears
 		}
 		return busy()
-	case a.step == nil && isJob(item.ref) && a.Incomplete && (entry == nil || entry.Gone):
+	case a.step == nil && isJob(item.ref) && a.HistoryLost && (entry == nil || entry.Gone):
 		return progress{} // it may have run and expired in the part of the history that was lost
 	}
 	if duplicate := a.refuseDuplicate(item); duplicate.failed() {
@@ -252,10 +252,10 @@ func overall(results map[string]progress) progress {
 // It tries each pod once for each apply, so a pod that comes back as it was is only named.
 func (a *applier) unblock(ref events.Ref) {
 	entry := a.Objects.Get(ref)
-	if a.step == nil || entry.Sight == nil || entry.drifted() || !a.Reachable(ref.Target) {
+	if a.step == nil || entry.Live == nil || entry.drifted() || !a.Reachable(ref.Target) {
 		return
 	}
-	pod := entry.Sight.Verdict.Replace
+	pod := entry.Live.Verdict.Replace
 	if pod == nil || slices.Contains(entry.Unblocked, pod.Name) {
 		return
 	}

@@ -66,7 +66,7 @@ func BenchmarkDecide(b *testing.B) {
 	s := trioLife(b)
 	b.ReportAllocs()
 	for b.Loop() {
-		state, memo := &engine.State{}, &engine.Memo{}
+		state, memo := &engine.State{}, &engine.Cache{}
 		for _, record := range s.records {
 			turn := engine.Begin(state, record.ID, record.Time, "")
 			turn.Use(memo)

@@ -13,7 +13,7 @@ import (
 
 // Cache keeps what one turn of an incarnation worked out for the next, so that a change to one object does not render all
 // the others again. It changes no decision, whichever turns it has seen. The zero value is empty.
-type Memo struct {
+type Cache struct {
 	// renders has the most recently used last.
 	renders []*renderCache
 	// toCheck holds the entries that need a drift check, as of the inventory that was last scanned.
@@ -24,10 +24,10 @@ type Memo struct {
 const maxRenderCaches = 4
 
 // Use gives the turn a memo, which no other turn may use at the same time.
-func (t *Turn) Use(cache *Memo) { t.cache = cache }
+func (t *Turn) Use(cache *Cache) { t.cache = cache }
 
 // needingDriftCheck lists the entries that drift correction has to look at.
-func (m *Memo) needingDriftCheck(objects Inventory) []*Entry {
+func (m *Cache) needingDriftCheck(objects Inventory) []*Entry {
 	if m == nil {
 		return objects.where((*Entry).needsDriftCheck)
 	}
@@ -105,7 +105,7 @@ func (s *renderKey) fits(r *renderer) bool {
 
 func sameJSON(a, b json.RawMessage) bool { return bytes.Equal(a, b) }
 
-func (m *Memo) renderCacheFor(r *renderer) *renderCache {
+func (m *Cache) renderCacheFor(r *renderer) *renderCache {
 	if m == nil {
 		return &renderCache{}
 	}
@@ -154,10 +154,10 @@ func (r *renderer) liveReads(resource *workflow.Resource, target string) (read [
 		}
 		for _, item := range other.items {
 			entry := r.state.Objects.Get(item.ref)
-			if entry == nil || entry.Sight == nil || entry.Sight.Values == nil {
+			if entry == nil || entry.Live == nil || entry.Live.Values == nil {
 				return nil, false
 			}
-			read = append(read, entry.Sight.Values)
+			read = append(read, entry.Live.Values)
 		}
 		var marker json.RawMessage
 		if other.leftOut {

@@ -66,7 +66,7 @@ func TestAMemoChangesNoDecision(t *testing.T) {
 					s.play(events.ObjectMissed{Object: entry.Object})
 				default:
 					ready := random.IntN(5) > 0
-					seen := events.ObjectSeen{Object: entry.Object, Sight: events.Sight{
+					seen := events.ObjectSeen{Object: entry.Object, LiveState: events.LiveState{
 						Stamp: entry.Stamp, Drifted: dice == 7, Verdict: events.Verdict{Ready: ready, Failed: dice == 8, Message: oneOf("one", "two")},
 						Values: fmt.Appendf(nil, `{"data":{"value":%q},"status":{"ready":%t}}`, oneOf("x", "x", "x", "y"), ready),
 					}}
@@ -85,7 +85,7 @@ func TestAMemoChangesNoDecision(t *testing.T) {
 func (s *stage) decide(facts []events.Event) (outcome engine.Outcome) {
 	s.ids++
 	var want string
-	for _, memo := range []*engine.Memo{nil, &s.memo, &s.memo} {
+	for _, memo := range []*engine.Cache{nil, &s.memo, &s.memo} {
 		turn := engine.Begin(s.state, s.id("record", int64(s.ids)), s.now, "")
 		turn.Use(memo)
 		if s.state.Position == 0 {

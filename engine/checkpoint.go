@@ -62,8 +62,8 @@ func (f *folder) checkpointFound(found events.Checkpoint) {
 		put(&f.Outputs, key, output)
 	}
 	f.workFound(found)
-	f.Suspended, f.Incomplete = found.Suspended, true
-	f.Found, f.Checkpoint = &found, nil
+	f.Suspended, f.HistoryLost = found.Suspended, true
+	f.FoundCheckpoint, f.Checkpoint = &found, nil
 	f.RecentCheckpoints = keepLast(f.RecentCheckpoints, checkpointID{found.Position, found.Record}, keptCheckpoints)
 }
 
@@ -84,11 +84,11 @@ func (f *folder) undoFound(found events.Checkpoint) {
 
 // recovered rebuilds the last successful inputs from the found checkpoint, which has little more than their hash.
 func (f *folder) recovered() {
-	found := f.Found
+	found := f.FoundCheckpoint
 	if found == nil || f.Desired == nil {
 		return
 	}
-	f.Found, f.Converged, f.Guessed = nil, false, false
+	f.FoundCheckpoint, f.Converged, f.SucceededPartial = nil, false, false
 	switch {
 	case found.Inputs == "":
 		f.Succeeded = nil
@@ -99,7 +99,7 @@ func (f *folder) recovered() {
 		if found.Previous != nil {
 			guess.Self = found.Previous
 		}
-		f.Guessed = guess.Hashed().Hash != found.Inputs
+		f.SucceededPartial = guess.Hashed().Hash != found.Inputs
 		guess.Hash = found.Inputs
 		f.Succeeded = &guess
 	}

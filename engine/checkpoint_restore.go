@@ -62,7 +62,7 @@ func (f *folder) restoreRuns(work *events.OpenWork) {
 		changing = changing || run.Purpose == events.Converge
 		if saved.Inputs == f.Desired.Hash {
 			run.Inputs = f.Desired
-		} else if run.Purpose != events.Converge && f.Succeeded != nil && !f.Guessed && saved.Inputs == f.Succeeded.Hash {
+		} else if run.Purpose != events.Converge && f.Succeeded != nil && !f.SucceededPartial && saved.Inputs == f.Succeeded.Hash {
 			run.Inputs = f.Succeeded
 		}
 		switch {
@@ -197,7 +197,7 @@ func (t *Turn) mayStartOver(run *Run) error {
 		return nil
 	}
 	revision := t.revision(t.Succeeded.Revision)
-	if t.Guessed && revision.AsksApproval() {
+	if t.SucceededPartial && revision.AsksApproval() {
 		return fmt.Errorf("the inputs of run %d were lost with the history, and the present ones have not been approved; cancel it, and run plan %s anew once the change is through", run.Number, run.Plan)
 	}
 	defaults, err := planArguments(revision, run.Plan, nil)

@@ -134,8 +134,8 @@ func (s *State) whyDataStays() string {
 	switch deletion := s.Deletion; {
 	case deletion.Detached:
 		return whyDetachedDataStays
-	case deletion.Unasked != "":
-		return deletion.Unasked
+	case deletion.KeepData != "":
+		return deletion.KeepData
 	case deletion.Gone:
 		return "the instance went without waiting for its teardown"
 	}
@@ -206,7 +206,7 @@ func (t *Turn) protectApply(command *events.Command, entry *Entry) {
 // madeInLostHistory reports whether an apply only repeats one that the checkpoint
 // says has succeeded, so that its object must have existed.
 func (t *Turn) madeInLostHistory(command *events.Command) bool {
-	if !t.Incomplete || t.Converging != 0 || command.Run != 0 || command.Object.Target != events.Local {
+	if !t.HistoryLost || t.Converging != 0 || command.Run != 0 || command.Object.Target != events.Local {
 		return false
 	}
 	return !slices.ContainsFunc(t.Removed, func(removal Removal) bool { return removal.Object == command.Object })

@@ -26,22 +26,22 @@ func (e *Entry) recentCorrections(now time.Time) int {
 
 // unstamped is true if the object has lost its labels, or an etcd restore took it back to an earlier command.
 func (e *Entry) unstamped() bool {
-	return e.Sight != nil && !e.Sight.Terminating && e.Sight.Stamp < e.Stamp
+	return e.Live != nil && !e.Live.Terminating && e.Live.Stamp < e.Stamp
 }
 
-func (e *Entry) terminating() bool { return e.Sight != nil && e.Sight.Terminating }
+func (e *Entry) terminating() bool { return e.Live != nil && e.Live.Terminating }
 
 func (e *Entry) drifted() bool {
 	if isJob(e.Object) && e.Job.StartIssued {
 		return false // putting a Job back would run it again
 	}
-	return e.Gone || e.unstamped() || e.Sight != nil && e.Sight.Drifted && !e.Sight.Terminating
+	return e.Gone || e.unstamped() || e.Live != nil && e.Live.Drifted && !e.Live.Terminating
 }
 
 // addedBeforeUpgrade is true of drift that may be older than this release, since format 1 could
 // not see it. Correcting it would have an upgrade of Reckon restart pods.
 func (e *Entry) addedBeforeUpgrade() bool {
-	return e.Format1 && e.Sight != nil && e.Sight.OnlyAdded && !e.unstamped()
+	return e.Format1 && e.Live != nil && e.Live.OnlyAdded && !e.unstamped()
 }
 
 // needsDriftCheck reports whether drift correction has to look at the entry.
@@ -122,17 +122,17 @@ func describeDrift(entry *Entry) string {
 	if entry.Gone {
 		return "was deleted"
 	}
-	live, where := entry.Sight, ""
+	live, where := entry.Live, ""
 	if live.Field != "" {
 		where = " at " + live.Field
 	}
 	switch {
-	case live.Unrecorded && live.Rival != "":
-		return "was changed" + where + " by a writer that Kubernetes did not record (the last that it did is " + live.Rival + ")"
-	case live.Unrecorded:
+	case live.ManagerUnknown && live.Manager != "":
+		return "was changed" + where + " by a writer that Kubernetes did not record (the last that it did is " + live.Manager + ")"
+	case live.ManagerUnknown:
 		return "was changed" + where + " by a writer that only the audit log shows"
-	case live.Rival != "":
-		return "was changed by " + live.Rival + where
+	case live.Manager != "":
+		return "was changed by " + live.Manager + where
 	}
 	return "was changed" + where
 }
@@ -159,7 +159,7 @@ func (t *Turn) adopt() {
 		if pending.Delay == nil || pending.Delay.Reason != events.ReasonOwnedByOther || pending.Desired == nil {
 			continue
 		}
-		occupant := pending.Delay.Holder
+		occupant := pending.Delay.Occupant
 		if occupant == nil || !occupant.Free || pending.Adopt != nil && *pending.Adopt == *occupant || t.paused() {
 			continue
 		}

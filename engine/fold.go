@@ -99,7 +99,7 @@ func (f *folder) fold(event events.Event) {
 func (f *folder) foldInstance(event events.Event) {
 	switch e := event.(type) {
 	case events.InstanceSeen:
-		f.Instance, f.Born = e.Instance, f.Time
+		f.Instance, f.Created = e.Instance, f.Time
 	case events.InputsChanged:
 		f.inputsChanged(e)
 	case events.WaitValuesSeen:
@@ -141,7 +141,7 @@ func (f *folder) foldInstance(event events.Event) {
 		if e.Target == "" {
 			f.Abandoned = true
 		} else if f.Deletion != nil {
-			f.GivenUp = append(slices.Clip(f.GivenUp), e.Target)
+			f.AbandonedTargets = append(slices.Clip(f.AbandonedTargets), e.Target)
 		}
 	case events.PlanScheduled:
 		put(&f.Schedules, e.Plan, e.Schedule)
@@ -175,7 +175,7 @@ func (f *folder) inputsChanged(e events.InputsChanged) {
 	}
 	// The inputs have gone back to a checkpoint's before any run began, so the instance is converged after all.
 	if f.Succeeded == f.Desired && f.Attempted == f.Desired && f.Converging == 0 {
-		f.Converged, f.Guessed = true, false
+		f.Converged, f.SucceededPartial = true, false
 	}
 }
 
@@ -222,11 +222,11 @@ func (f *folder) reopen() {
 	if f.Teardown() != nil {
 		f.forgetRuns()
 		f.Attempted, f.Succeeded, f.Converged = nil, nil, false
-		f.Incomplete, f.Overlays = true, nil
+		f.HistoryLost, f.Overlays = true, nil
 	} else if !f.Converged || f.Succeeded == nil || f.Attempted == nil || f.Attempted.Hash != f.Succeeded.Hash {
 		f.Attempted = nil // the deletion superseded a change that is still wanted
 	}
-	f.Deletion, f.Abandoned, f.GivenUp, f.Ended, f.HasDependent = nil, false, nil, false, false
+	f.Deletion, f.Abandoned, f.AbandonedTargets, f.Ended, f.HasDependent = nil, false, nil, false, false
 }
 
 // forgetRuns drops work in progress that no longer describes the cluster.

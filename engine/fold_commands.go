@@ -15,7 +15,7 @@ func (f *folder) foldCommand(event events.Event) {
 	case events.CommandDropped:
 		// Nobody looked at the object while the command was pending, so what was last seen of it proves nothing.
 		if pending := f.Pending[e.Number]; pending != nil && pending.Traits().Applies && !isJob(pending.Object) {
-			f.Objects.edit(pending.Object).Sight = nil
+			f.Objects.edit(pending.Object).Live = nil
 		}
 		f.drop(e.Number)
 	case events.CommandTried:
@@ -188,7 +188,7 @@ func (f *folder) applied(entry *Entry, command events.Command, result events.Res
 	entry.UID, entry.Stamp, entry.Outcome = result.UID, command.Number, result.Outcome
 	entry.Applied, entry.Owned, entry.Fingerprint = command.Desired, command.Desired.Owned, result.Fingerprint
 	entry.Confirm, entry.Confirmed, entry.Format1 = command.Desired.Confirm, false, f.format1
-	entry.Sight, entry.Gone, entry.Deleting, entry.InDoubt, entry.Drift = nil, false, false, false, Trouble{}
+	entry.Live, entry.Gone, entry.Deleting, entry.InDoubt, entry.Drift = nil, false, false, false, Trouble{}
 	if entry.Rotated {
 		entry.Rotated, entry.CorrectedAt = false, f.Time
 	}

@@ -16,10 +16,10 @@ func (f *folder) foldData(event events.Event) {
 	case events.DeletionJudged:
 		if f.Deletion != nil {
 			f.Deletion = new(*f.Deletion)
-			f.Deletion.Orphan, f.Deletion.Unasked = e.Orphan, e.Unasked
+			f.Deletion.Orphan, f.Deletion.KeepData = e.Orphan, e.KeepData
 		}
-	case events.HolderJudged:
-		f.holderJudged(e)
+	case events.OccupantJudged:
+		f.occupantJudged(e)
 	case events.RetentionSeen:
 		for _, entry := range f.Objects.where(func(entry *Entry) bool { return !entry.Owned && slices.Contains(e.Resources, entry.Resource) }) {
 			f.Objects.edit(entry.Object).Retain = true
@@ -66,7 +66,7 @@ func (f *folder) refusedForData(command events.Command, result events.Result) (s
 	switch result.Reason {
 	case events.ReasonDataLost:
 		if entry.UID != "" && result.UID == "" {
-			entry.Gone, entry.Sight = true, nil
+			entry.Gone, entry.Live = true, nil
 		}
 		return entry.Confirmed && entry.ReportedLost() // the approval came while the command was under way
 	case events.ReasonHoldsData:

@@ -6,7 +6,7 @@ func (f *folder) foldObject(event events.Event) {
 	switch e := event.(type) {
 	case events.ObjectSeen:
 		entry := f.Objects.edit(e.Object)
-		entry.Sight, entry.Gone, entry.Deleting = new(e.Sight), false, entry.Deleting && e.Terminating
+		entry.Live, entry.Gone, entry.Deleting = new(e.LiveState), false, entry.Deleting && e.Terminating
 		entry.OwnsData = entry.OwnsData || e.OwnsData
 		if e.Stamp < entry.Stamp { // an etcd restore may have undone these commands, and each is safe to repeat
 			entry.Job.Started, entry.Job.Released, entry.Job.Stopped = false, false, false
@@ -65,7 +65,7 @@ func (f *folder) foldObject(event events.Event) {
 func (f *folder) foundNewerStamp(entry *Entry, stamp int64) {
 	entry.Applied, entry.Stamp = nil, stamp
 	f.LastCommand = max(f.LastCommand, stamp)
-	f.Incomplete = true
+	f.HistoryLost = true
 }
 
 func (f *folder) missed(ref events.Ref) {
@@ -75,7 +75,7 @@ func (f *folder) missed(ref events.Ref) {
 	case entry.Deleting:
 		f.deleted(ref)
 	case !entry.Job.Over(): // a finished Job's last values stay readable
-		entry.Sight = nil
+		entry.Live = nil
 	}
 }
 

@@ -93,7 +93,7 @@ func (f *folder) runSucceeded(run *Run) {
 	if !run.Converges() || len(run.Then) > 0 {
 		return
 	}
-	f.Succeeded, f.Converged, f.Guessed, f.Adopting = run.Inputs, true, false, false
+	f.Succeeded, f.Converged, f.SucceededPartial, f.Adopting = run.Inputs, true, false, false
 	f.Overlays = nil
 	f.Targets = maps.Clone(f.Targets)
 	maps.DeleteFunc(f.Targets, func(_ string, target events.TargetState) bool { return target.Deleted })

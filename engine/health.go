@@ -30,7 +30,7 @@ func (t *Turn) judge(r *renderer, item item) progress {
 	return fail(health.Reason, "%s: %s", item.ref, health.Message).about(item.ref)
 }
 
-func (e *Entry) judgeable() bool { return e.Sight != nil || e.Gone }
+func (e *Entry) judgeable() bool { return e.Live != nil || e.Gone }
 
 func unhealthy(reason events.Reason, message string) events.Health {
 	return events.Health{Reason: reason, Message: clipped(message)}
@@ -40,14 +40,14 @@ func (r *renderer) health(entry *Entry, item item) events.Health {
 	switch {
 	case entry.Job.Over() && entry.Job.Failed:
 		return unhealthy(events.ReasonJobFailed, entry.Job.Message)
-	case entry.Job.Over() && (entry.Gone || entry.Sight.Terminating):
+	case entry.Job.Over() && (entry.Gone || entry.Live.Terminating):
 		return events.Health{Ready: true}
 	case entry.Gone:
 		return unhealthy(events.ReasonNotReady, "it has been deleted")
-	case entry.Sight.Terminating:
+	case entry.Live.Terminating:
 		return unhealthy(events.ReasonNotReady, "it is being deleted")
 	}
-	verdict, resource := entry.Sight.Verdict, item.resource
+	verdict, resource := entry.Live.Verdict, item.resource
 	if verdict.Outdated {
 		return unhealthy(events.ReasonNotReady, verdict.Message)
 	}
@@ -76,7 +76,7 @@ func (r *renderer) health(entry *Entry, item item) events.Health {
 
 // isTrue evaluates a condition about one live object. The health says why it is false.
 func (r *renderer) isTrue(condition *expr.Template, entry *Entry, item item) (bool, events.Health) {
-	live := decode(entry.Sight.Values)
+	live := decode(entry.Live.Values)
 	if live == nil {
 		live = map[string]any{}
 	}
@@ -149,7 +149,7 @@ func (t *Turn) judgedWithoutItem(resource *workflow.Resource) bool {
 func concernsOneTarget(event events.Event) bool {
 	switch event.(type) {
 	case events.ObjectSeen, events.ObjectMissed, events.ObjectConfirmed, events.ObjectJudged, events.OutageJudged, events.DriftReported, events.SourcesRotated,
-		events.CommandIssued, events.CommandTried, events.CommandDoubted, events.CommandDropped, events.HolderSeen, events.HolderJudged,
+		events.CommandIssued, events.CommandTried, events.CommandDoubted, events.CommandDropped, events.OccupantSeen, events.OccupantJudged,
 		events.StepWaited, events.BatchStarted, events.BatchFinished, events.TargetDeferred, events.TargetCaughtUp:
 		return true
 	}

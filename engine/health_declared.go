@@ -12,7 +12,7 @@ import (
 // judgeResources records the problems that no object's readiness shows: a declared object that
 // does not exist, and one that is ready only because it is scaled to 0.
 func (t *Turn) judgeResources() {
-	if !t.Converged || t.Succeeded == nil || t.Deletion != nil || t.Found != nil {
+	if !t.Converged || t.Succeeded == nil || t.Deletion != nil || t.FoundCheckpoint != nil {
 		return
 	}
 	var unmet events.Problem
@@ -64,15 +64,15 @@ func (t *Turn) unmetIn(rendering rendering, resource *workflow.Resource, runBoun
 		switch displaced := t.displaced(entry, item); {
 		case displaced.Reason != "":
 			unmet = displaced
-		case entry != nil && entry.Sight != nil && entry.Sight.ScaledToZero && (resource.ReportDrift || t.Suspended):
+		case entry != nil && entry.Live != nil && entry.Live.ScaledToZero && (resource.ReportDrift || t.Suspended):
 			unmet = problem(events.ReasonDrifted, "%s has been scaled to 0 by another writer, and is not put back", item.ref)
 		case entry != nil && (entry.UID != "" || entry.Pending != 0 && t.Pending[entry.Pending].Run == 0): // a repair's wait shows by itself
 			unmet = t.overridden(entry, item)
 		case runBound && !t.deletedByAPlan(resource):
-		case isJob(item.ref) && t.Incomplete: // it may have run and expired in the part of the history that was lost
+		case isJob(item.ref) && t.HistoryLost: // it may have run and expired in the part of the history that was lost
 		case t.Excluded.covers(resource, events.Local):
 			unmet = problem(events.ReasonSkipped, "%s does not exist, since a step was skipped", item.ref)
-		case t.Incomplete:
+		case t.HistoryLost:
 			unmet = problem(events.ReasonMissingObject, "%s has not been found since part of the history was lost", item.ref)
 		default:
 			unmet = problem(events.ReasonMissingObject, "%s does not exist", item.ref)

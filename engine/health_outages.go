@@ -41,10 +41,10 @@ func (t *Turn) judgeOutages() {
 // failedByItself reports whether an object lost its readiness although nobody changed or
 // deleted it, and its controller is not carrying out a change.
 func failedByItself(before, after *Entry) bool {
-	if before.Sight == nil || after.Sight == nil || before.Stamp != after.Stamp || isJob(after.Object) {
+	if before.Live == nil || after.Live == nil || before.Stamp != after.Stamp || isJob(after.Object) {
 		return false
 	}
-	return !after.Sight.Terminating && !after.Sight.Verdict.Outdated && !after.Sight.Verdict.Reconciling
+	return !after.Live.Terminating && !after.Live.Verdict.Outdated && !after.Live.Verdict.Reconciling
 }
 
 func (t *Turn) startOutage(entry *Entry) {

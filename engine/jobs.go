@@ -29,7 +29,7 @@ func (t *Turn) awaitEarlierJobs() progress {
 	left := t.Objects.jobsWhere(t.leftRunning)
 	for _, entry := range left {
 		// No step's timeout would end such a Job, and it would be waited for without end.
-		if entry.RunsUnattended() && entry.Sight.Verdict.Unstarted && entry.Sight.Verdict.Cause != "" && entry.mayStop() {
+		if entry.RunsUnattended() && entry.Live.Verdict.Unstarted && entry.Live.Verdict.Cause != "" && entry.mayStop() {
 			t.stopJob(entry)
 		}
 	}
@@ -52,7 +52,7 @@ func (t *Turn) leftRunning(entry *Entry) bool {
 
 // RunsUnattended is true of a running Job whose step is in a part of the history that was lost.
 func (e *Entry) RunsUnattended() bool {
-	return e.isStepJob() && e.Job.Step == "" && e.Sight != nil && e.Sight.Verdict.Running
+	return e.isStepJob() && e.Job.Step == "" && e.Live != nil && e.Live.Verdict.Running
 }
 
 // awaited reports whether a running step is waiting for this Job.
@@ -67,7 +67,7 @@ func (t *Turn) recordJobOutcomes() {
 	for _, entry := range t.Objects.jobsWhere(func(entry *Entry) bool {
 		return entry.UID != "" && entry.Pending == 0 && !entry.Job.Over() && !entry.Deleting
 	}) {
-		live, ran := entry.Sight, entry.Job.StartIssued || jobSpecOf(entry).Suspend
+		live, ran := entry.Live, entry.Job.StartIssued || jobSpecOf(entry).Suspend
 		switch {
 		case ran && entry.Gone:
 			t.emit(events.JobFinished{Object: entry.Object, Failed: true, Message: "it was deleted before its outcome was known"})
@@ -118,12 +118,12 @@ func (t *Turn) reconcileJobs() {
 			t.cleanUpJob(entry, entry.isStepJob() && newer >= keptJobRuns)
 		case entry.isStepJob() && entry.Job.Step != "" && !t.awaited(entry):
 			t.removeEntry(entry, events.StepID{})
-		case entry.Pending != 0 || entry.Sight == nil || entry.Refused.Reason != "":
-		case entry.Sight.Terminating && entry.Sight.Verdict.Running:
+		case entry.Pending != 0 || entry.Live == nil || entry.Refused.Reason != "":
+		case entry.Live.Terminating && entry.Live.Verdict.Running:
 			if entry.mayStop() {
 				t.stopJob(entry) // Reckon's finalizer keeps the garbage collector from its pods
 			}
-		case entry.Sight.Terminating:
+		case entry.Live.Terminating:
 			t.issueOn(events.VerbDelete, entry, events.StepID{}) // it never ran, and waits only for Reckon's finalizer
 		case t.mayStart(entry):
 			t.issueOn(events.VerbStart, entry, t.stepOf(entry))

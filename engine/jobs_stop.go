@@ -16,14 +16,14 @@ const stuckJobGrace = 5 * time.Minute
 // unstartedJob gives a running step's Job if it was last seen with no container started and may be stopped, or else nil.
 func (t *Turn) unstartedJob(step *Step) *Entry {
 	entry := t.Objects.Get(step.work().Job)
-	if step.Phase != Running || entry == nil || entry.Job.Over() || entry.Sight == nil || !entry.Sight.Verdict.Unstarted || !entry.mayStop() {
+	if step.Phase != Running || entry == nil || entry.Job.Over() || entry.Live == nil || !entry.Live.Verdict.Unstarted || !entry.mayStop() {
 		return nil
 	}
 	return entry
 }
 
 func (e *Entry) mayStop() bool {
-	return !e.Job.Stopped && e.Pending == 0 && !e.Deleting && e.Refused.Reason == "" && e.Sight.Stamp >= e.Stamp
+	return !e.Job.Stopped && e.Pending == 0 && !e.Deleting && e.Refused.Reason == "" && e.Live.Stamp >= e.Stamp
 }
 
 // stopJob asks for a Job to end. Its step takes the outcome as usual, since it may have started meanwhile.
@@ -35,7 +35,7 @@ func (t *Turn) stopStuckJobs(run *Run) {
 	for i := range run.Steps {
 		step := &run.Steps[i]
 		entry := t.unstartedJob(step)
-		if entry == nil || entry.Sight.Verdict.Cause == "" {
+		if entry == nil || entry.Live.Verdict.Cause == "" {
 			continue
 		}
 		if t.changeAlters(run, step, entry) || t.due(step.Since.Add(stuckJobGrace)) {

@@ -80,7 +80,7 @@ func (s *State) hadOwnedChild(seen events.OwnershipSeen) bool {
 
 // NeedsDependentRead reports whether the dependent may show what the children have not.
 func (s *State) NeedsDependentRead(seen events.OwnershipSeen) bool {
-	return s.HasDependent || s.Incomplete || !s.hadOwnedChild(seen)
+	return s.HasDependent || s.HistoryLost || !s.hadOwnedChild(seen)
 }
 
 func (s *State) orphaned(seen events.OwnershipSeen) bool {
@@ -104,17 +104,17 @@ func (t *Turn) judgeDeletion(seen events.OwnershipSeen) {
 		return retention
 	})
 	wouldShow := t.hadOwnedChild(seen) || seen.Dependent != nil && (seen.Dependent.UID != "" || t.HasDependent)
-	judged := events.DeletionJudged{Orphan: t.orphaned(seen), Unasked: t.Deletion.Unasked}
+	judged := events.DeletionJudged{Orphan: t.orphaned(seen), KeepData: t.Deletion.KeepData}
 	switch {
 	case t.before.Deletion != nil:
-		judged.Unasked = "its teardown began when the workflow ceased to apply to it, before it was deleted"
+		judged.KeepData = "its teardown began when the workflow ceased to apply to it, before it was deleted"
 	case judged.Orphan || !t.hasUnowned() && !newlyRetained:
 	case seen.CRDDeleted:
-		judged.Unasked = "the instance was deleted only because its CRD was"
+		judged.KeepData = "the instance was deleted only because its CRD was"
 	case !wouldShow && !t.Deletion.Cascading:
-		judged.Unasked = "nothing shows whether the instance was deleted with --cascade=orphan"
+		judged.KeepData = "nothing shows whether the instance was deleted with --cascade=orphan"
 	}
-	if judged.Orphan || judged.Unasked != t.Deletion.Unasked {
+	if judged.Orphan || judged.KeepData != t.Deletion.KeepData {
 		t.emit(judged)
 	}
 }

@@ -14,23 +14,23 @@ func (t *Turn) judgeOwnership() {
 		switch seen := fact.(type) {
 		case events.OwnershipSeen:
 			t.judgeDeletion(seen)
-		case events.HolderSeen:
-			if pending := t.Pending[seen.Number]; pending != nil && pending.Delay != nil && pending.Delay.Holder != nil {
-				judged := t.JudgeHolder(pending.Command, *pending.Delay, &seen)
-				t.emit(events.HolderJudged{Number: seen.Number, Reason: judged.Reason, Message: judged.Message, Free: judged.Holder.Free})
+		case events.OccupantSeen:
+			if pending := t.Pending[seen.Number]; pending != nil && pending.Delay != nil && pending.Delay.Occupant != nil {
+				judged := t.JudgeOccupant(pending.Command, *pending.Delay, &seen)
+				t.emit(events.OccupantJudged{Number: seen.Number, Reason: judged.Reason, Message: judged.Message, Free: judged.Occupant.Free})
 			}
 		}
 	}
 }
 
-func (f *folder) holderJudged(e events.HolderJudged) {
+func (f *folder) occupantJudged(e events.OccupantJudged) {
 	old := f.Pending[e.Number]
-	if old == nil || old.Delay == nil || old.Delay.Holder == nil {
+	if old == nil || old.Delay == nil || old.Delay.Occupant == nil {
 		return
 	}
-	pending, delay, occupant := *old, *old.Delay, *old.Delay.Holder
+	pending, delay, occupant := *old, *old.Delay, *old.Delay.Occupant
 	occupant.Free = e.Free
-	delay.Reason, delay.Message, delay.Holder = e.Reason, e.Message, &occupant
+	delay.Reason, delay.Message, delay.Occupant = e.Reason, e.Message, &occupant
 	pending.Delay = &delay
 	f.Pending[e.Number] = &pending
 }
@@ -44,9 +44,9 @@ func (s *State) AsOwnerOf(ref events.Ref, commandID string, stamp events.Stamp) 
 	}
 }
 
-// JudgeHolder tells apart an object in a command's way that is about to go, one that
+// JudgeOccupant tells apart an object in a command's way that is about to go, one that
 // can be adopted, and one with a live owner. If seen is nil it gives the result unchanged.
-func (s *State) JudgeHolder(command events.Command, result events.Result, seen *events.HolderSeen) events.Result {
+func (s *State) JudgeOccupant(command events.Command, result events.Result, seen *events.OccupantSeen) events.Result {
 	if seen == nil {
 		return result
 	}
@@ -55,8 +55,8 @@ func (s *State) JudgeHolder(command events.Command, result events.Result, seen *
 		result.Message = "these would own one another: " + strings.Join(seen.Ancestors, ", ") + ", " + s.Instance.String()
 		return result
 	}
-	occupant, owner := *result.Holder, seen.Owner
-	result.Holder = &occupant
+	occupant, owner := *result.Occupant, seen.Owner
+	result.Occupant = &occupant
 	sameName := occupant.Instance == s.Instance.Key()
 	controlled := occupant.ControllerUID != "" && occupant.ControllerUID != s.Instance.UID
 	var leaving bool

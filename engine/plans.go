@@ -67,7 +67,7 @@ type inputChange struct {
 }
 
 func changeTo(state *State, inputs *events.Inputs) inputChange {
-	return inputChange{from: state.Succeeded, to: inputs, partial: state.Guessed}
+	return inputChange{from: state.Succeeded, to: inputs, partial: state.SucceededPartial}
 }
 
 func (c *inputChange) revises(plan *workflow.Plan) bool {
@@ -136,7 +136,7 @@ func (t *Turn) start(started events.RunStarted, inputs *events.Inputs) {
 // mended while it waits for approval. There is then nothing to migrate or approve, so the run skips its plan's steps.
 func (s *State) takesBack(revision *workflow.Revision, inputs *events.Inputs) bool {
 	change := s.Run(s.Converging)
-	if change == nil || change.Purpose != events.Converge || change.HasIssued || !s.Converged || s.Guessed || s.Incomplete {
+	if change == nil || change.Purpose != events.Converge || change.HasIssued || !s.Converged || s.SucceededPartial || s.HistoryLost {
 		return false
 	}
 	return s.Succeeded != nil && s.Succeeded.Hash == inputs.Hash && s.Attempted != nil && s.Attempted.Hash != inputs.Hash &&

@@ -11,7 +11,7 @@ import (
 // repair keeps the cluster at the last successful inputs between runs. It has work when a live value that a template
 // reads has changed, when a target is back, or when the records of what was applied are lost.
 func (t *Turn) repair() {
-	if t.justConverged || !t.Converged || t.Guessed || t.Found != nil || t.Suspended || t.Deletion != nil || t.Active() != nil {
+	if t.justConverged || !t.Converged || t.SucceededPartial || t.FoundCheckpoint != nil || t.Suspended || t.Deletion != nil || t.Active() != nil {
 		return
 	}
 	if t.LostRun() != nil || !t.awaitEarlierJobs().done() || !t.mayRepair() {
@@ -51,7 +51,7 @@ func readsItsRun(resource *workflow.Resource) bool {
 // lossesAtRest lists what repair and drift correction would give up.
 func (t *Turn) lossesAtRest() (losses []Loss) {
 	policies := t.deletionPolicies()
-	if t.Converged && !t.Guessed && t.Change() == nil {
+	if t.Converged && !t.SucceededPartial && t.Change() == nil {
 		losses = t.rendererFor(t.Succeeded, nil).lossesOfChange(policies, nil)
 	}
 	for entry := range t.Objects.All() {
@@ -86,7 +86,7 @@ func (t *Turn) askBeforeRepair() {
 		t.reportDrift(entry, problem(events.ReasonDataLost, "%s %s; restore it and retry, or approve a new, empty one", entry.Object, howLost(entry)))
 	}
 	rejected := t.lastRun(func(run *Run) bool { return run.Purpose == events.Repair && run.Phase == Failed })
-	if t.Deletion != nil || t.Suspended || t.Found != nil || t.Active() != nil || rejected != nil || !t.asksAtRest(true) {
+	if t.Deletion != nil || t.Suspended || t.FoundCheckpoint != nil || t.Active() != nil || rejected != nil || !t.asksAtRest(true) {
 		return
 	}
 	t.emit(events.RunStarted{

@@ -266,10 +266,10 @@ func (t *Turn) requestAdoption(request events.Request) (acceptance, error) {
 	refusal := errors.New("no object is in the way, so there is nothing to adopt")
 	for _, pending := range t.Commands() {
 		switch delay := pending.Delay; {
-		case delay == nil || delay.Reason != events.ReasonOwnedByOther || delay.Holder == nil:
+		case delay == nil || delay.Reason != events.ReasonOwnedByOther || delay.Occupant == nil:
 		case request.Run != 0 && request.Run != pending.Run:
 			refusal = nothingTo("adopt", request)
-		case delay.Holder.Free:
+		case delay.Occupant.Free:
 			t.emit(events.AdoptionAllowed{})
 			return acceptance{fmt.Sprintf("adopting %s, and any other object in the way that has no live owner", pending.Object), pending.Run}, nil
 		default:

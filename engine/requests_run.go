@@ -8,7 +8,9 @@ import (
 )
 
 // MayRollBack reports whether the last successful inputs are known well enough to converge on them again.
-func (s *State) MayRollBack() bool { return s.Succeeded != nil && !s.Guessed && s.Deletion == nil }
+func (s *State) MayRollBack() bool {
+	return s.Succeeded != nil && !s.SucceededPartial && s.Deletion == nil
+}
 
 // requestRollback is the way back from a change that was cancelled or rejected, or that failed with no onFailure.
 func (t *Turn) requestRollback(id string, request events.Request) (acceptance, error) {

@@ -62,7 +62,7 @@ func underNewRevision(revisions Revisions, from, newest *events.Inputs) *events.
 func unaffected(state *State, revisions Revisions, inputs *events.Inputs) bool {
 	attempted := state.Attempted
 	if attempted == nil || attempted.Revision == inputs.Revision || revisions(attempted.Revision) == nil ||
-		state.Guessed && attempted.Hash == state.Succeeded.Hash {
+		state.SucceededPartial && attempted.Hash == state.Succeeded.Hash {
 		return false
 	}
 	earlier, later := revisions(attempted.Revision), revisions(inputs.Revision)
@@ -160,14 +160,14 @@ func sameObject(a, b item) bool {
 
 // advanceRevision moves an instance that is unaffected by a revision to its newest inputs.
 func (t *Turn) advanceRevision() {
-	if !t.Outdated() || t.Awaited.Reason != "" || t.Deletion != nil || t.Suspended || t.Found != nil || !unaffected(t.State, t.revision, t.Desired) {
+	if !t.Outdated() || t.Awaited.Reason != "" || t.Deletion != nil || t.Suspended || t.FoundCheckpoint != nil || !unaffected(t.State, t.revision, t.Desired) {
 		return
 	}
 	change := newRevisionChange(t.State, t.revision, t.Attempted, t.Desired)
 	changes := map[string]revisionChange{t.Attempted.Hash: change}
 	var advanced events.RevisionAdvanced
 	// After a rollback the objects follow other inputs, and the revision must change nothing for those either.
-	if last := t.Succeeded; last != nil && !t.Guessed && last.Hash != t.Attempted.Hash && last.Revision == t.Attempted.Revision {
+	if last := t.Succeeded; last != nil && !t.SucceededPartial && last.Hash != t.Attempted.Hash && last.Revision == t.Attempted.Revision {
 		next := underNewRevision(t.revision, last, t.Desired)
 		if other := newRevisionChange(t.State, t.revision, last, next); !other.altersObjects(nil) {
 			advanced.Succeeded, changes[last.Hash] = next, other

@@ -13,7 +13,7 @@ func (t *Turn) advanceRuns() bool {
 		return t.advanceDeletion()
 	}
 	t.noteOverlays()
-	if t.Suspended || t.Found != nil {
+	if t.Suspended || t.FoundCheckpoint != nil {
 		return false
 	}
 	if run := t.Active(); run != nil {

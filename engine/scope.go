@@ -37,7 +37,7 @@ type renderer struct {
 type valueKey struct{ name, target string }
 
 // newRenderer makes a renderer. With a nil cache it keeps nothing for others.
-func newRenderer(state *State, revision *workflow.Revision, inputs *events.Inputs, run *Run, cache *Memo) *renderer {
+func newRenderer(state *State, revision *workflow.Revision, inputs *events.Inputs, run *Run, cache *Cache) *renderer {
 	r := &renderer{state: state, revision: revision, inputs: inputs, run: run}
 	r.renders = cache.renderCacheFor(r)
 	return r
@@ -127,10 +127,10 @@ func (r *renderer) lookUp(name, target string) (any, bool) {
 }
 
 func liveValues(entry *Entry) (any, bool) {
-	if entry.Sight == nil || entry.Sight.Values == nil {
+	if entry.Live == nil || entry.Live.Values == nil {
 		return nil, false
 	}
-	return decode(entry.Sight.Values), true
+	return decode(entry.Live.Values), true
 }
 
 // liveValue is what a resource's id means in an expression. That is null if the resource is left out, a list

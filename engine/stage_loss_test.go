@@ -18,18 +18,18 @@ func (s *stage) lose(input string) {
 	facts := []events.Event{events.CheckpointFound{Checkpoint: checkpoint}, s.inputs(spec)}
 	for _, entry := range s.state.Objects.Sorted() {
 		saved := checkpoint.Work != nil && slices.ContainsFunc(checkpoint.Work.Retained, func(kept events.SavedObject) bool { return kept.Object == entry.Object })
-		if entry.Sight == nil || entry.Retain && !saved || gone != "" && strings.HasPrefix(entry.Object.Name, gone) {
+		if entry.Live == nil || entry.Retain && !saved || gone != "" && strings.HasPrefix(entry.Object.Name, gone) {
 			continue
 		}
 		if !entry.Retain {
 			facts = append(facts, events.ObjectFound{Object: entry.Object, UID: entry.UID, Stamp: events.Stamp{Command: entry.Stamp, Resource: entry.Resource}})
 		}
-		sight := *entry.Sight
+		sight := *entry.Live
 		sight.Stamp, sight.Verdict.Running = entry.Stamp, entry.Job.Started && !entry.Job.Over()
 		if entry.Job.Over() {
 			sight.Verdict = events.Verdict{Ready: !entry.Job.Failed, Failed: entry.Job.Failed, Message: entry.Job.Message, Output: entry.Job.Output}
 		}
-		facts = append(facts, events.ObjectSeen{Object: entry.Object, Sight: sight})
+		facts = append(facts, events.ObjectSeen{Object: entry.Object, LiveState: sight})
 	}
 	s.state, s.records = &engine.State{}, nil
 	s.play(facts...)

@@ -21,7 +21,7 @@ import (
 type stage struct {
 	t         testing.TB
 	state     *engine.State
-	memo      engine.Memo
+	memo      engine.Cache
 	records   []events.Record
 	now, wake time.Time
 	ids       int
@@ -100,9 +100,9 @@ func (s *stage) do(input string) []string {
 	case "answer": // VERB NAME RESULT, or with no result to succeed again
 		s.answer(subject, detail)
 	case "see": // NAME[@TARGET] SIGHT
-		entry, sight := s.entry(subject), parse[events.Sight](s, detail)
+		entry, sight := s.entry(subject), parse[events.LiveState](s, detail)
 		sight.Stamp = entry.Stamp
-		s.play(events.ObjectSeen{Object: entry.Object, Sight: sight})
+		s.play(events.ObjectSeen{Object: entry.Object, LiveState: sight})
 	case "rotate": // NAME of a Secret that copies another
 		s.play(events.SourcesRotated{Object: s.entry(subject).Object, Copied: map[string]string{"source/token": fmt.Sprint("redacted:", s.ids)}})
 	case "clusterScoped": // KIND...
@@ -264,7 +264,7 @@ func (s *stage) scripted(command string) (events.Result, bool) {
 
 func (s *stage) succeed(command events.Command) []events.Event {
 	tried := events.CommandTried{Number: command.Number, Result: events.Result{Outcome: events.Configured, UID: command.UID}}
-	sight := events.Sight{Stamp: command.Number, Verdict: events.Verdict{Ready: true}}
+	sight := events.LiveState{Stamp: command.Number, Verdict: events.Verdict{Ready: true}}
 	switch command.Verb {
 	case events.VerbCall:
 		tried.Outcome, tried.Output = events.Returned, s.encode(map[string]int64{"id": command.Number})
@@ -286,5 +286,5 @@ func (s *stage) succeed(command events.Command) []events.Event {
 	if kind := command.Object.Kind; kind == "Deployment" || kind == "Job" && command.Verb != events.VerbRelease {
 		sight.Verdict = events.Verdict{Message: "not yet"}
 	}
-	return []events.Event{tried, events.ObjectSeen{Object: command.Object, Sight: sight}}
+	return []events.Event{tried, events.ObjectSeen{Object: command.Object, LiveState: sight}}
 }

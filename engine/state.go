@@ -19,7 +19,7 @@ type State struct {
 	Position int64     `json:"position"`
 	Record   string    `json:"record"`
 	Time     time.Time `json:"time"`
-	Born     time.Time `json:"born"`
+	Created  time.Time `json:"born"`
 
 	// Desired is the newest inputs, Attempted those of the latest converging
 	// run, and Succeeded those of the last that succeeded.
@@ -89,9 +89,9 @@ type State struct {
 	Abandoned bool             `json:"abandoned,omitempty"`
 	// HasDependent means that the ConfigMap of [events.DependentMade] exists.
 	HasDependent bool `json:"hasDependent,omitempty"`
-	// GivenUp lists the targets that the teardown has abandoned.
-	GivenUp []string `json:"givenUp,omitempty"`
-	Ended   bool     `json:"ended,omitempty"`
+	// AbandonedTargets lists the targets that the teardown has abandoned.
+	AbandonedTargets []string `json:"givenUp,omitempty"`
+	Ended            bool     `json:"ended,omitempty"`
 
 	Checkpoint *events.Checkpoint `json:"checkpoint,omitempty"`
 	// SavedWorkHash is the hash of the open work in that checkpoint.
@@ -99,11 +99,11 @@ type State struct {
 	// RecentCheckpoints tell whether a checkpoint in the cluster comes from this history.
 	RecentCheckpoints []checkpointID `json:"marks,omitempty"`
 	// FoundCheckpoint comes from records that were lost. It is restored once the inputs are known.
-	Found *events.Checkpoint `json:"found,omitempty"`
+	FoundCheckpoint *events.Checkpoint `json:"found,omitempty"`
 	// HistoryLost means that records were lost, so the stamps in the cluster count for more than the inventory.
-	Incomplete bool `json:"incomplete,omitempty"`
+	HistoryLost bool `json:"incomplete,omitempty"`
 	// SucceededPartial means that Succeeded was rebuilt from a checkpoint that did not have all of it.
-	Guessed bool `json:"guessed,omitempty"`
+	SucceededPartial bool `json:"guessed,omitempty"`
 }
 
 // Pending is a command with no final result.
@@ -231,13 +231,13 @@ func (s *State) WantedIn(name string) bool {
 // targetsToSearch lists the targets where a teardown must look for stamped objects,
 // because the records of what was made there are lost.
 func (s *State) targetsToSearch() []string {
-	if !s.Incomplete || s.Deletion == nil || s.Deletion.Orphan || s.Abandoned {
+	if !s.HistoryLost || s.Deletion == nil || s.Deletion.Orphan || s.Abandoned {
 		return nil
 	}
 	var names []string
 	for _, inputs := range s.InPlay() {
 		for _, target := range inputs.Targets {
-			if !s.Targets[target.Name].Deleted && !slices.Contains(s.GivenUp, target.Name) {
+			if !s.Targets[target.Name].Deleted && !slices.Contains(s.AbandonedTargets, target.Name) {
 				names = append(names, target.Name)
 			}
 		}

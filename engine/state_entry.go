@@ -37,7 +37,7 @@ type Entry struct {
 
 	Pending int64 `json:"pending,omitempty"`
 	// Live is nil from a command's result until the object is next seen.
-	Sight *events.Sight `json:"sight,omitempty"`
+	Live *events.LiveState `json:"sight,omitempty"`
 
 	Owned  bool `json:"owned,omitempty"`
 	Retain bool `json:"retain,omitempty"`

@@ -11,7 +11,7 @@ import (
 
 // ShowsLoss reports whether a stray may come from records that the history has lost.
 func (s *State) ShowsLoss(stray events.Ownership) bool {
-	return s.Incomplete || stray.Stamp.Command > s.LastCommand
+	return s.HistoryLost || stray.Stamp.Command > s.LastCommand
 }
 
 // MayReclaim is false of an object that the inventory has, or has deliberately left in the cluster.
@@ -29,7 +29,7 @@ func (t *Turn) Reclaim(object events.Ownership) {
 
 // resultMayBeLost is true of an entry whose create may have succeeded in a lost record. Having an entry, its object is
 // no stray, so no search finds it. A worker reads a local one; a remote one is deleted as if it existed.
-func (s *State) resultMayBeLost(entry *Entry) bool { return s.Incomplete && entry.UID == "" }
+func (s *State) resultMayBeLost(entry *Entry) bool { return s.HistoryLost && entry.UID == "" }
 
 // LostResults lists the local entries whose create may have succeeded in a lost record.
 func (s *State) LostResults() []*Entry {

@@ -100,7 +100,7 @@ func (s stepRunner) cascading() bool {
 	lost := false
 	for entry := range s.Objects.All() {
 		if entry.Owned && entry.UID != "" && !isJob(entry.Object) {
-			if !entry.Gone && (entry.Sight == nil || !entry.Sight.Terminating) {
+			if !entry.Gone && (entry.Live == nil || !entry.Live.Terminating) {
 				return false
 			}
 			// An object that a suspension or reported drift left missing may have gone long before, and proves nothing.

@@ -19,7 +19,7 @@ func (s *stage) feed(times string) {
 	for range count {
 		entry := s.entry("source")
 		values := s.encode(map[string]any{"data": map[string]string{"count": fmt.Sprint(s.state.Position)}})
-		s.play(events.ObjectSeen{Object: entry.Object, Sight: events.Sight{Stamp: entry.Stamp, Verdict: events.Verdict{Ready: true}, Values: values}})
+		s.play(events.ObjectSeen{Object: entry.Object, LiveState: events.LiveState{Stamp: entry.Stamp, Verdict: events.Verdict{Ready: true}, Values: values}})
 	}
 }
 

@@ -20,7 +20,7 @@ type Turn struct {
 	folder
 	// before is the state that the turn began with.
 	before    *State
-	cache     *Memo
+	cache     *Cache
 	record    events.Record
 	revisions []hashedRevision
 	wake      time.Time
@@ -124,7 +124,7 @@ func (t *Turn) decide() error {
 		return errors.New("a history must begin with its instance")
 	}
 	t.judgeOwnership()
-	if t.Found != nil && t.Desired != nil && t.Awaited.Reason == "" {
+	if t.FoundCheckpoint != nil && t.Desired != nil && t.Awaited.Reason == "" {
 		t.emit(events.Recovered{})
 		t.checkpointDue = true
 	}
@@ -154,7 +154,7 @@ func (t *Turn) decide() error {
 	t.judgeOtherObjects()
 	t.judgeResources()
 	t.judgeOutages()
-	if t.Found == nil && (t.checkpointDue || t.progressed()) {
+	if t.FoundCheckpoint == nil && (t.checkpointDue || t.progressed()) {
 		plans := t.Succeeded != nil && declaresPlans(t.revision(t.Succeeded.Revision))
 		t.emit(events.Checkpointed{Plans: plans, Progress: !t.checkpointDue})
 	}

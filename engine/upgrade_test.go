@@ -43,10 +43,10 @@ func TestAnUpgradeStartsNoRunAndWritesToNoWorkload(t *testing.T) {
 		}
 		var facts []events.Event
 		for entry := range s.state.Objects.All() {
-			if entry.Object.Kind == "Deployment" && entry.Sight != nil && !entry.Sight.Drifted {
-				sight := *entry.Sight
+			if entry.Object.Kind == "Deployment" && entry.Live != nil && !entry.Live.Drifted {
+				sight := *entry.Live
 				sight.Drifted, sight.OnlyAdded = true, true
-				facts = append(facts, events.ObjectSeen{Object: entry.Object, Sight: sight})
+				facts = append(facts, events.ObjectSeen{Object: entry.Object, LiveState: sight})
 			}
 		}
 		workloads += len(facts)

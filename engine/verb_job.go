@@ -38,8 +38,8 @@ func (s stepRunner) job() progress {
 // awaitJob says what a started Job is doing.
 func awaitJob(entry *Entry) progress {
 	var verdict events.Verdict
-	if entry.Sight != nil {
-		verdict = entry.Sight.Verdict
+	if entry.Live != nil {
+		verdict = entry.Live.Verdict
 	}
 	name := entry.Object.Name
 	result := wait(events.ReasonJobRunning, "Job %s is running", name)

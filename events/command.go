@@ -82,7 +82,7 @@ type Command struct {
 
 	Desired *Desired `json:"desired,omitempty"`
 	// Adopt lets an apply take over this one object, which is in its way.
-	Adopt *Holder `json:"adopt,omitempty"`
+	Adopt *Occupant `json:"adopt,omitempty"`
 	// MovedFrom is the object's entry in the inventory under another API group.
 	MovedFrom *Ref `json:"movedFrom,omitempty"`
 	// KeepIfOrphaned makes a delete keep an object that has its stamp but has lost its owner reference.
@@ -140,7 +140,7 @@ type Call struct {
 }
 
 // Occupant is an object that already has the name which a command wants.
-type Holder struct {
+type Occupant struct {
 	UID string `json:"uid"`
 	// Instance and Incarnation come from its stamp, and are empty if it has none of its own.
 	Instance    Key    `json:"instance,omitempty"`

@@ -81,7 +81,7 @@ type Deletion struct {
 	// Cascading means that Kubernetes is removing the children itself.
 	Cascading bool `json:"cascading,omitempty"`
 	// KeepData says why the instance's data must stay, if no person can be taken to have asked for it to go.
-	Unasked string `json:"unasked,omitempty"`
+	KeepData string `json:"unasked,omitempty"`
 	// Held is why the teardown may not start yet.
 	Held Problem `json:"held,omitzero"`
 }
@@ -94,11 +94,11 @@ type ReturnSeen struct{ event }
 type ObjectSeen struct {
 	event
 	Object Ref `json:"object"`
-	Sight
+	LiveState
 }
 
 // LiveState is all that decisions need to know about a child in the cluster.
-type Sight struct {
+type LiveState struct {
 	// Stamp is the command number in its labels, or 0 if it has lost them.
 	Stamp       int64 `json:"stamp,omitempty"`
 	Terminating bool  `json:"terminating,omitempty"`
@@ -109,9 +109,9 @@ type Sight struct {
 	ScaledToZero bool `json:"scaledToZero,omitempty"`
 	// Field is the path that has drifted, and Manager the field manager that changed it. ManagerUnknown means that the
 	// object does not show who did, as after a removal. Manager is then only its last other writer.
-	Field      string `json:"field,omitempty"`
-	Rival      string `json:"rival,omitempty"`
-	Unrecorded bool   `json:"unrecorded,omitempty"`
+	Field          string `json:"field,omitempty"`
+	Manager        string `json:"rival,omitempty"`
+	ManagerUnknown bool   `json:"unrecorded,omitempty"`
 
 	Verdict Verdict `json:"verdict,omitzero"`
 	// OwnsData means that it is an instance of a workflow that makes objects which hold data.

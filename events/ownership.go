@@ -26,12 +26,12 @@ type OwnershipSeen struct {
 // DeletionJudged sets the fields of the same names in the [Deletion].
 type DeletionJudged struct {
 	event
-	Orphan  bool   `json:"orphan,omitempty"`
-	Unasked string `json:"unasked,omitempty"`
+	Orphan   bool   `json:"orphan,omitempty"`
+	KeepData string `json:"unasked,omitempty"`
 }
 
-// HolderSeen says whose object has delayed a command.
-type HolderSeen struct {
+// OccupantSeen says whose object has delayed a command.
+type OccupantSeen struct {
 	event
 	Number int64 `json:"number"`
 	// Ancestors is set if the object made this instance. It names that object, and then each instance between the two.
@@ -51,8 +51,8 @@ type Owner struct {
 	Sweeps  bool `json:"sweeps,omitempty"`
 }
 
-// HolderJudged says what a delayed command waits for, in place of the executor's words. Free is as in [Holder].
-type HolderJudged struct {
+// OccupantJudged says what a delayed command waits for, in place of the executor's words. Free is as in [Occupant].
+type OccupantJudged struct {
 	event
 	Number  int64  `json:"number"`
 	Reason  Reason `json:"reason"`

@@ -41,7 +41,7 @@ type Result struct {
 	// The hash is empty where the value was not needed, as for a key that is ignored.
 	Copied map[string]string `json:"copied,omitempty"`
 	// Fence is the higher command number that made this one stale.
-	Fence  int64           `json:"fence,omitempty"`
-	Holder *Holder         `json:"holder,omitempty"`
-	Output json.RawMessage `json:"output,omitempty"`
+	Fence    int64           `json:"fence,omitempty"`
+	Occupant *Occupant       `json:"holder,omitempty"`
+	Output   json.RawMessage `json:"output,omitempty"`
 }

@@ -206,7 +206,7 @@ func lostData(state *engine.State) events.Problem {
 // nothing else is awaited, only a half-done run can be what stops them.
 func blockedChange(state *engine.State) events.Problem {
 	left := state.HalfDone()
-	if left == nil || !state.Outdated() || state.Active() != nil || state.Suspended || state.Awaited.Reason != "" || state.Found != nil {
+	if left == nil || !state.Outdated() || state.Active() != nil || state.Suspended || state.Awaited.Reason != "" || state.FoundCheckpoint != nil {
 		return events.Problem{}
 	}
 	return events.Problem{Reason: events.ReasonHalfDone, Message: fmt.Sprintf(

@@ -88,7 +88,7 @@ func objectStanding(state *engine.State, entry *engine.Entry) Standing {
 
 // isUnproven is true of an object that is still to be made, or is not ready by the built-in rules and has yet to be judged.
 func isUnproven(entry *engine.Entry) bool {
-	return entry.UID == "" || !entry.Health.Ready && entry.Sight != nil && !entry.Sight.Verdict.Ready
+	return entry.UID == "" || !entry.Health.Ready && entry.Live != nil && !entry.Live.Verdict.Ready
 }
 
 // isChanging is true of an object that is on its way to a newer spec.
@@ -96,7 +96,7 @@ func isChanging(state *engine.State, entry *engine.Entry) bool {
 	if state.Behind[entry.Object.Target] || entry.IsJob() && !entry.Gone {
 		return true
 	}
-	return entry.Sight != nil && (entry.Sight.Verdict.Outdated || entry.Sight.Verdict.Reconciling)
+	return entry.Live != nil && (entry.Live.Verdict.Outdated || entry.Live.Verdict.Reconciling)
 }
 
 // unmetStanding is that of an instance with a resource that is not as declared. It takes the
@@ -111,7 +111,7 @@ func unmetStanding(state *engine.State, objects Standing) Standing {
 	case needsAPerson(unmet.Reason) || unmet.Reason == events.ReasonInvalid || unmet.Reason == events.ReasonSkipped:
 		return Standing{State: Stalled, Problem: unmet}
 	case unmet.Reason == events.ReasonOverridden && !appliedByActiveRun(state, unmet.Object):
-	case underWay || state.Incomplete && state.Suspended:
+	case underWay || state.HistoryLost && state.Suspended:
 		return Standing{State: Reconciling, Problem: unmet}
 	}
 	return Standing{State: Degraded, Problem: unmet, Degraded: true}

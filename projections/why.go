@@ -93,7 +93,7 @@ func since(state *engine.State, standing Standing) time.Time {
 	case change != nil:
 		return change.Started
 	case state.Attempted == nil && state.Succeeded == nil:
-		return state.Born
+		return state.Created
 	}
 	if entry := state.Objects.Get(standing.Object); standing.Degraded && entry != nil && state.Outage(entry) != nil {
 		return state.Outage(entry).Began
@@ -180,7 +180,7 @@ func (x *explainer) awaitedBy(state *engine.State, object events.Ref) *engine.St
 	}
 	entry := cmp.Or(state.Objects.Get(object), &engine.Entry{})
 	if pending := state.Pending[entry.Pending]; pending != nil && pending.Delay != nil && pending.Delay.Reason != events.ReasonTerminating {
-		occupant := pending.Delay.Holder
+		occupant := pending.Delay.Occupant
 		if occupant == nil || occupant.Instance == "" || pending.Delay.Reason != events.ReasonPredecessor {
 			return nil
 		}
@@ -216,8 +216,8 @@ func quoteLog(cause *Cause, state *engine.State) {
 		return
 	}
 	log := entry.Job.Log
-	if log == "" && entry.Sight != nil {
-		log = entry.Sight.Verdict.Log
+	if log == "" && entry.Live != nil {
+		log = entry.Live.Verdict.Log
 	}
 	if log != "" {
 		cause.Text = strings.Replace(cause.Text, ": "+events.LogLine(log), "", 1)

@@ -67,8 +67,8 @@ func TestWhyFindsTheRootCause(t *testing.T) {
 	apply := func(object events.Ref) events.Event {
 		return events.CommandIssued{Command: events.Command{Number: 1, Verb: events.VerbApply, Run: 2, Step: "roll", Object: object, Desired: &events.Desired{Resource: "r"}}}
 	}
-	delayed := func(reason events.Reason, occupant *events.Holder) events.Event {
-		return events.CommandTried{Number: 1, Result: events.Result{Outcome: events.Delayed, Reason: reason, Message: "no", Holder: occupant}}
+	delayed := func(reason events.Reason, occupant *events.Occupant) events.Event {
+		return events.CommandTried{Number: 1, Result: events.Result{Outcome: events.Delayed, Reason: reason, Message: "no", Occupant: occupant}}
 	}
 	awaitingApproval := settled(t, database, secondRun("upgrade", events.Converge, "confirm", waits("confirm", events.ReasonApproval, "waiting for approval", events.Ref{}))...)
 	approval := func(indent string) []string {
@@ -130,7 +130,7 @@ func TestWhyFindsTheRootCause(t *testing.T) {
 		},
 		"a deleted instance still has the name": {
 			[]*engine.State{settled(t, app, secondRun("update", events.Converge, "roll", apply(settings),
-				delayed(events.ReasonPredecessor, &events.Holder{Instance: database.Key(), Incarnation: leaving.Instance.Incarnation()}),
+				delayed(events.ReasonPredecessor, &events.Occupant{Instance: database.Key(), Incarnation: leaving.Instance.Incarnation()}),
 				waits("roll", events.ReasonPredecessor, "taken", settings))...), leaving},
 			[]string{
 				"App/web is reconciling", `  step "roll" of plan update (run 2): taken`, "    Database/main is deleting",
@@ -138,7 +138,7 @@ func TestWhyFindsTheRootCause(t *testing.T) {
 			},
 		},
 		"a timeout hides an object that could be adopted": {
-			[]*engine.State{settled(t, app, secondRun("update", events.Converge, "roll", apply(settings), delayed(events.ReasonOwnedByOther, &events.Holder{Free: true}),
+			[]*engine.State{settled(t, app, secondRun("update", events.Converge, "roll", apply(settings), delayed(events.ReasonOwnedByOther, &events.Occupant{Free: true}),
 				events.StepFailed{StepID: events.StepID{Run: 2, Step: "roll"}, Problem: timeout}, events.RunFailed{Run: 2, Step: "roll", Problem: timeout, KeepsTrying: true})...)},
 			[]string{"App/web is stalled", `  step "roll" of plan update (run 2) timed out after 10m0s: no`, `  > reckon adopt app/web --run 2 | kubectl delete 'configmap/it'\''s'`},
 		},

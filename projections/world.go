@@ -193,11 +193,11 @@ func (c *Copy) present() *Copy {
 }
 
 // Restores counts the times that a watch has started a new epoch. Read it before a request, and pass it to [World.AddResponse].
-func (w *World) Era() int { return w.restores }
+func (w *World) Restores() int { return w.restores }
 
 // AddResponse adds the response to a write or a fresh read, so that observing the same version later
 // changes nothing. It ignores a response that may be from before a restore.
-func (w *World) Enter(restores int, response Copy) {
+func (w *World) AddResponse(restores int, response Copy) {
 	at := place{response.Role, response.Ref}
 	cached := w.copies[at]
 	response.epoch, response.fromResponse = w.watches[watchOf(at)].epoch, true
@@ -212,7 +212,7 @@ func (w *World) Enter(restores int, response Copy) {
 }
 
 // MarkGone removes a copy that a response has shown to be gone, unless a newer one has come meanwhile.
-func (w *World) Strike(cached *Copy) {
+func (w *World) MarkGone(cached *Copy) {
 	if cached != nil && w.copies[place{cached.Role, cached.Ref}] == cached {
 		tombstone := *cached
 		tombstone.Object, tombstone.fromResponse, tombstone.expiring = nil, true, false
@@ -230,7 +230,7 @@ func (w *World) Retract(cached *Copy) {
 // Expire forgets the tombstones and responses that were already there at its last call. Until then, any
 // observation replaces such a response, even an older one. That covers a restore of etcd to before the
 // response, which starts no epoch if the bridge never saw that version.
-func (w *World) Age() {
+func (w *World) Expire() {
 	for _, cached := range w.copies {
 		if cached.expiring {
 			w.replace(cached, nil)

@@ -48,12 +48,12 @@ func expect(t rapid.TB, world *projections.World, want map[string]string) {
 func TestAResponseThatWasEchoedDoesNotAgeOut(t *testing.T) {
 	world := projections.NewWorld()
 	world.Observe(observed(events.Seen, "observed", "o", 1, 1))
-	world.Enter(world.Era(), response("observed", "o", 1))
-	world.Enter(world.Era(), response("echoed", "e", 2))
-	world.Enter(world.Era(), response("unheard", "u", 3))
+	world.AddResponse(world.Restores(), response("observed", "o", 1))
+	world.AddResponse(world.Restores(), response("echoed", "e", 2))
+	world.AddResponse(world.Restores(), response("unheard", "u", 3))
 	world.Observe(observed(events.Seen, "echoed", "e", 1, 2))
-	world.Age()
-	world.Age()
+	world.Expire()
+	world.Expire()
 	expect(t, world, map[string]string{"observed": `"o@1"`, "echoed": `"e@2"`})
 }
 
@@ -90,13 +90,13 @@ func TestAnyDeliveryOfTheLastObservationsGivesTheSameWorld(t *testing.T) {
 func TestTheEchoOfAWriteChangesNothing(t *testing.T) {
 	world := projections.NewWorld()
 	world.Observe(observed(events.Compared, "", "", 1, 1))
-	world.Enter(world.Era(), response("a", "x", 5))
+	world.AddResponse(world.Restores(), response("a", "x", 5))
 	for _, version := range []uint64{4, 5} {
 		if changes := world.Observe(observed(events.Seen, "a", "x", 1, version)); changes != nil {
 			t.Errorf("version %d changed %v", version, changes)
 		}
 	}
-	world.Strike(world.Of(events.RoleChild, owner)[0])
+	world.MarkGone(world.Of(events.RoleChild, owner)[0])
 	if changes := world.Observe(observed(events.Left, "a", "x", 1, 6)); changes != nil {
 		t.Errorf("the echo of a delete changed %v", changes)
 	}
@@ -106,8 +106,8 @@ func TestTheEchoOfAWriteChangesNothing(t *testing.T) {
 func TestAComparisonDropsWhatTheBridgeNeverSaw(t *testing.T) {
 	world := projections.NewWorld()
 	world.Observe(observed(events.Seen, "published", "x", 1, 2))
-	world.Enter(world.Era(), response("unseen", "y", 3))
-	world.Enter(world.Era(), response("newer", "z", 9))
+	world.AddResponse(world.Restores(), response("unseen", "y", 3))
+	world.AddResponse(world.Restores(), response("newer", "z", 9))
 	if changes := world.Observe(observed(events.Compared, "", "", 1, 5)); len(changes) != 1 {
 		t.Errorf("the comparison changed %d objects, want 1", len(changes))
 	}
@@ -118,11 +118,11 @@ func TestANewEpochOverridesHigherVersions(t *testing.T) {
 	world := projections.NewWorld()
 	world.Observe(observed(events.Seen, "restored", "x", 1, 90))
 	world.Observe(observed(events.Seen, "lost", "y", 1, 91))
-	before := world.Era()
+	before := world.Restores()
 	world.Observe(observed(events.Seen, "restored", "x", 2, 10))
 	world.Observe(observed(events.Compared, "", "", 2, 11))
 
 	world.Observe(observed(events.Seen, "lost", "y", 1, 92))
-	world.Enter(before, response("restored", "x", 93))
+	world.AddResponse(before, response("restored", "x", 93))
 	expect(t, world, map[string]string{"restored": `"x@10"`})
 }

@@ -87,7 +87,7 @@ type lookup struct {
 
 func (c *cache) lookUp(role events.Role, ref events.Ref) lookup {
 	l := lookup{cache: c, role: role, ref: ref}
-	c.locked(func() { l.epochChanges, l.cached = c.world.Era(), c.world.Get(role, ref) })
+	c.locked(func() { l.epochChanges, l.cached = c.world.Restores(), c.world.Get(role, ref) })
 	return l
 }
 
@@ -107,13 +107,13 @@ func (l lookup) update(object kube.Object) {
 	l.cache.locked(func() {
 		defer l.wakeOwner(world.Get(l.role, l.ref))
 		if !watched {
-			world.Strike(l.cached)
+			world.MarkGone(l.cached)
 			return
 		}
 		if l.cached != nil && l.cached.Version > response.Version {
 			world.Retract(l.cached)
 		}
-		world.Enter(l.epochChanges, response)
+		world.AddResponse(l.epochChanges, response)
 	})
 }
 

@@ -55,15 +55,15 @@ func (c *comparison) candidates(objects engine.Inventory, copies []*projections.
 }
 
 // knownSight gives what examining the object again would give, if neither its copy nor the relevant part of its entry has changed.
-func (s candidate) knownSight(entry *engine.Entry) (events.Sight, bool) {
+func (s candidate) knownSight(entry *engine.Entry) (events.LiveState, bool) {
 	switch old := s.agreed; {
 	case old == nil || old.Pending != 0 || old.UID != entry.UID || old.Stamp != entry.Stamp || old.Deleting != entry.Deleting || entry.Gone:
 	case old.Deleting:
-		return events.Sight{Terminating: true}, true
-	case old.Sight != nil:
-		return *old.Sight, true
+		return events.LiveState{Terminating: true}, true
+	case old.Live != nil:
+		return *old.Live, true
 	}
-	return events.Sight{}, false
+	return events.LiveState{}, false
 }
 
 // children lists the world's copies that bear the instance's name, in order.

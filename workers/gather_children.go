@@ -18,7 +18,7 @@ import (
 // finding is the state of a child, and the copy that it was worked out from. The copy is nil if the object is gone.
 type finding struct {
 	cached *projections.Copy
-	sight  events.Sight
+	sight  events.LiveState
 }
 
 // readChild reads an object from its cluster, and updates the world.
@@ -103,14 +103,14 @@ func (g *gatherer) learnObject(ctx context.Context, turn *engine.Turn, s candida
 	if !known || cached == nil {
 		found, err = g.examine(ctx, turn, entry, g.cachedCopy(events.RoleChild, s.ref), revisions)
 		if forbidden(err) {
-			found = finding{sight: events.Sight{Stamp: entry.Stamp, Verdict: events.Verdict{Outdated: true, Message: err.Error()}}}
+			found = finding{sight: events.LiveState{Stamp: entry.Stamp, Verdict: events.Verdict{Outdated: true, Message: err.Error()}}}
 		} else if err != nil {
 			return false, err
 		}
 	}
 	now := turn.Objects.Get(s.ref)
 	if now != nil && found.isNews(now) {
-		turn.Learn(events.ObjectSeen{Object: s.ref, Sight: found.sight})
+		turn.Learn(events.ObjectSeen{Object: s.ref, LiveState: found.sight})
 		now = turn.Objects.Get(s.ref)
 	}
 	return cached != nil && found.cached == cached && now != nil && !now.Gone && now.Stamp == entry.Stamp && now.Deleting == entry.Deleting, err
@@ -123,7 +123,7 @@ func (f finding) isNews(entry *engine.Entry) bool {
 	case entry.Gone:
 		return f.cached != nil
 	}
-	return entry.Sight == nil || !sameSight(*entry.Sight, f.sight)
+	return entry.Live == nil || !sameSight(*entry.Live, f.sight)
 }
 
 // examine works out a child's state. The world's copy is used only if it has the expected UID and stamp; otherwise the cluster is read.
@@ -162,7 +162,7 @@ func (g *gatherer) examine(ctx context.Context, turn *engine.Turn, entry *engine
 	if err != nil {
 		return found, err
 	}
-	found.sight = events.Sight{Stamp: stamp.Command, Terminating: object.Terminating() && !entry.Deleting, OwnsData: g.OwnsData(ref, object.Metadata)}
+	found.sight = events.LiveState{Stamp: stamp.Command, Terminating: object.Terminating() && !entry.Deleting, OwnsData: g.OwnsData(ref, object.Metadata)}
 	executor.NoteDrift(&found.sight, entry.Applied, entry.Fingerprint, fields)
 	if entry.Job.Over() {
 		found.sight.Verdict = events.Verdict{Ready: !entry.Job.Failed, Failed: entry.Job.Failed}
@@ -191,10 +191,10 @@ func deletionStarted(object kube.Object) bool {
 	return object.Terminating() && !object.HasFinalizer(events.JobFinalizer)
 }
 
-func sameSight(a, b events.Sight) bool {
+func sameSight(a, b events.LiveState) bool {
 	x, y := a.Verdict, b.Verdict
-	return a.Stamp == b.Stamp && a.OwnsData == b.OwnsData && a.Terminating == b.Terminating && a.Drifted == b.Drifted && a.Rival == b.Rival &&
-		a.OnlyAdded == b.OnlyAdded && a.ScaledToZero == b.ScaledToZero && a.Field == b.Field && a.Unrecorded == b.Unrecorded && bytes.Equal(a.Values, b.Values) &&
+	return a.Stamp == b.Stamp && a.OwnsData == b.OwnsData && a.Terminating == b.Terminating && a.Drifted == b.Drifted && a.Manager == b.Manager &&
+		a.OnlyAdded == b.OnlyAdded && a.ScaledToZero == b.ScaledToZero && a.Field == b.Field && a.ManagerUnknown == b.ManagerUnknown && bytes.Equal(a.Values, b.Values) &&
 		x.Ready == y.Ready && x.Failed == y.Failed && x.Outdated == y.Outdated && x.Reconciling == y.Reconciling && x.Message == y.Message &&
 		x.Running == y.Running && x.Cause == y.Cause && x.Unstarted == y.Unstarted && reflect.DeepEqual(x.Replace, y.Replace)
 }

@@ -63,7 +63,7 @@ func (g *gatherer) gatherHolds(ctx context.Context, turn *engine.Turn, revision 
 // holding reports whether the history has a hold. During a recovery it goes by the label and the finalizer, which are all that is left.
 func (g *gatherer) holding(state *engine.State, hold events.Hold, held kube.Metadata) bool {
 	name := state.Instance.Workflow
-	if state.Found != nil && g.object.Labels[controllers.HoldLabel(hold.UID, name)] == g.object.UID && controllers.HeldFor(held, name) {
+	if state.FoundCheckpoint != nil && g.object.Labels[controllers.HoldLabel(hold.UID, name)] == g.object.UID && controllers.HeldFor(held, name) {
 		return true
 	}
 	return slices.ContainsFunc(state.InPlay(), func(inputs *events.Inputs) bool { return slices.Contains(inputs.Holds, hold) })

@@ -161,11 +161,11 @@ func (g *gatherer) knownHash(turn *engine.Turn, revision *workflow.Revision, inp
 		return inputs
 	}
 	for _, known := range turn.InPlay() {
-		if !turn.Guessed && known.Hash != inputs.Hash && engine.SameInputs(revision, *known, inputs) {
+		if !turn.SucceededPartial && known.Hash != inputs.Hash && engine.SameInputs(revision, *known, inputs) {
 			return *known
 		}
 	}
-	if turn.Found == nil {
+	if turn.FoundCheckpoint == nil {
 		return inputs
 	}
 	earlier := inputs
@@ -174,7 +174,7 @@ func (g *gatherer) knownHash(turn *engine.Turn, revision *workflow.Revision, inp
 		earlier.Uses[use.ID] = encode(project(revision.Reads(use.ID), g.live[use.ID]))
 	}
 	earlier = earlier.Hashed()
-	if earlier.Hash == turn.Found.Inputs {
+	if earlier.Hash == turn.FoundCheckpoint.Inputs {
 		return earlier
 	}
 	return inputs
@@ -182,7 +182,7 @@ func (g *gatherer) knownHash(turn *engine.Turn, revision *workflow.Revision, inp
 
 // teardownLostInputs reports whether an instance is being deleted and its history has lost all the inputs that it had.
 func teardownLostInputs(turn *engine.Turn) bool {
-	return turn.Deletion != nil && turn.Desired == nil && turn.Incomplete
+	return turn.Deletion != nil && turn.Desired == nil && turn.HistoryLost
 }
 
 // sameHashedFields saves hashing inputs that have not changed, which is slow with many targets.

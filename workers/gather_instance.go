@@ -116,7 +116,7 @@ func (g *gatherer) learnDeletion(ctx context.Context, turn *engine.Turn) error {
 			return err
 		}
 	}
-	if turn.Deletion == nil && turn.Incomplete {
+	if turn.Deletion == nil && turn.HistoryLost {
 		g.from.children = fromServer
 	}
 	if turn.Deletion == nil || seen != *turn.Deletion {

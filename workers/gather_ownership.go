@@ -134,8 +134,8 @@ func (g *gatherer) crdDeleted(ctx context.Context) (bool, error) {
 }
 
 // readHolder finds out whose object stands in a command's way. It may run beside other commands of the look.
-func (g *gatherer) readHolder(ctx context.Context, command events.Command, holder events.Holder) (*events.HolderSeen, error) {
-	seen := &events.HolderSeen{Number: command.Number}
+func (g *gatherer) readHolder(ctx context.Context, command events.Command, holder events.Occupant) (*events.OccupantSeen, error) {
+	seen := &events.OccupantSeen{Number: command.Number}
 	line, err := g.recursiveAncestors(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("reading the instance's owners: %w", err)

@@ -38,7 +38,7 @@ func (g *gatherer) readiness(ctx context.Context, entry *engine.Entry, version s
 	check := g.inc.podChecks[ref]
 	if check == nil || check.stamp != entry.Stamp {
 		check = &podCheck{stamp: entry.Stamp, next: now.Add(firstPodPause), pause: firstPodPause}
-		if sight := entry.Sight; sight != nil && sight.Stamp == entry.Stamp && !sight.Verdict.Outdated {
+		if sight := entry.Live; sight != nil && sight.Stamp == entry.Stamp && !sight.Verdict.Outdated {
 			check.verdict, check.next = sight.Verdict, now
 		}
 	}
@@ -101,7 +101,7 @@ func (g *gatherer) duePodChecks(turn *engine.Turn) (due []events.Ref) {
 		case entry == nil || entry.Gone || entry.Deleting || entry.Job.Over():
 			delete(g.inc.podChecks, ref)
 		case entry.Pending != 0 || !turn.Reachable(ref.Target):
-		case entry.Health.Ready && entry.Sight != nil: // its readyWhen says that it is ready, so its pods do not matter
+		case entry.Health.Ready && entry.Live != nil: // its readyWhen says that it is ready, so its pods do not matter
 		case g.now().Before(check.next):
 			g.wakeAt(check.next)
 		default:

@@ -12,7 +12,7 @@ type result struct {
 	id string
 	events.CommandTried
 	// holder is set if another's object was in the way.
-	holder *events.HolderSeen
+	holder *events.OccupantSeen
 }
 
 // learnResults tells the turn how commands have ended. It first marks as in doubt each
@@ -24,7 +24,7 @@ func (g *gatherer) learnResults(turn *engine.Turn) {
 		}
 	}
 	for _, tried := range g.inc.results {
-		if pending := turn.Pending[tried.Number]; pending != nil && pending.ID == tried.id && g.isNews(pending, turn.JudgeHolder(pending.Command, tried.Result, tried.holder)) {
+		if pending := turn.Pending[tried.Number]; pending != nil && pending.ID == tried.id && g.isNews(pending, turn.JudgeOccupant(pending.Command, tried.Result, tried.holder)) {
 			turn.Learn(tried.CommandTried)
 			if tried.holder != nil {
 				turn.Learn(*tried.holder)
@@ -39,7 +39,7 @@ func (g *gatherer) isNews(pending *engine.Pending, result events.Result) bool {
 	switch {
 	case result.Outcome != events.Delayed || last == nil || result.InDoubt && !pending.InDoubt:
 		return true
-	case (last.Holder == nil) != (result.Holder == nil) || last.Holder != nil && *last.Holder != *result.Holder:
+	case (last.Occupant == nil) != (result.Occupant == nil) || last.Occupant != nil && *last.Occupant != *result.Occupant:
 		return true
 	case last.Reason != result.Reason && (!alternates(last.Reason) || !alternates(result.Reason)):
 		return true

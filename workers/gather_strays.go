@@ -117,7 +117,7 @@ func (g *gatherer) searchTargets(ctx context.Context, turn *engine.Turn) (listed
 	}
 	var names []string
 	if searchesEverywhere(turn) || g.interruptsInheritedRun(turn) {
-		names = slices.DeleteFunc(slices.Sorted(maps.Keys(turn.Targets)), func(name string) bool { return slices.Contains(turn.GivenUp, name) })
+		names = slices.DeleteFunc(slices.Sorted(maps.Keys(turn.Targets)), func(name string) bool { return slices.Contains(turn.AbandonedTargets, name) })
 	}
 	if memory.searched == nil || len(names) == 0 {
 		memory.searched = map[string][]*projections.Copy{}
@@ -139,7 +139,7 @@ func (g *gatherer) searchTargets(ctx context.Context, turn *engine.Turn) (listed
 }
 
 func searchesEverywhere(turn *engine.Turn) bool {
-	return turn.Incomplete && turn.Deletion != nil && !turn.Deletion.Orphan && !turn.Abandoned
+	return turn.HistoryLost && turn.Deletion != nil && !turn.Deletion.Orphan && !turn.Abandoned
 }
 
 // interruptsInheritedRun reports whether a teardown is about to end a run that has just been read from the log.
@@ -152,7 +152,7 @@ func (g *gatherer) interruptsInheritedRun(turn *engine.Turn) bool {
 func (g *gatherer) search(ctx context.Context, target string, kinds []kube.Kind) (listed []*projections.Copy, err error) {
 	for _, kind := range kinds {
 		before := lookup{cache: g.cache, role: events.RoleChild}
-		g.locked(func() { before.epochChanges = g.world.Era() })
+		g.locked(func() { before.epochChanges = g.world.Restores() })
 		objects, err := g.listStamped(ctx, target, kind, g.inc.id.Incarnation)
 		if err != nil && !kube.Absent(err) && !forbidden(err) {
 			return nil, fmt.Errorf("listing its %s objects: %w", kind.Kind, err)

@@ -43,7 +43,7 @@ type incarnation struct {
 	compared  comparison
 	podChecks map[events.Ref]*podCheck
 	// memo is kept only during a run, or for an instance with targets.
-	memo   *engine.Memo
+	memo   *engine.Cache
 	remote *targetsMemo
 
 	// foreignUIDs are objects that bear its stamp, but that the history did not make or no longer manages.

@@ -216,7 +216,7 @@ func (l *look) decide(ctx context.Context) error {
 	trace, endTrace := l.traceTurn(ctx)
 	turn := engine.Begin(l.inc.state, l.newID(), l.now(), trace)
 	if l.inc.memo == nil {
-		l.inc.memo = &engine.Memo{}
+		l.inc.memo = &engine.Cache{}
 	}
 	turn.Use(l.inc.memo)
 	holds, err := l.gather(l.inRun(ctx), turn)
@@ -244,7 +244,7 @@ func (l *look) act(ctx context.Context) (phase, error) {
 // atRest is true when the record just made cannot have left anything for another round.
 func (l *look) atRest() bool {
 	state := l.inc.state
-	return state.Active() == nil && state.Deletion == nil && !state.Incomplete && len(state.Behind) == 0 && len(state.Runs) == 1 && state.Converged
+	return state.Active() == nil && state.Deletion == nil && !state.HistoryLost && len(state.Behind) == 0 && len(state.Runs) == 1 && state.Converged
 }
 
 // report ends a look that has nothing more to decide: it brings the instance up to date with its history, and sweeps.

@@ -129,7 +129,7 @@ func newBackOff() backoff.BackOff {
 // Resync asks for a look at everything, and has each look check what it has cached. That makes up for any lost wake-up.
 func (w *Worker) Resync() {
 	w.locked(func() {
-		w.world.Age()
+		w.world.Expire()
 		w.evictRevisions()
 		clear(w.scopes)
 		for _, key := range slices.Sorted(maps.Keys(w.names)) {

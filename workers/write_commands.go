@@ -116,7 +116,7 @@ func (l *look) isDue(command *engine.Pending, now time.Time) bool {
 	if !now.Before(last.next) {
 		return true
 	}
-	if delay := command.Delay; delay != nil && (delay.Holder != nil || delay.Reason == events.ReasonTerminating) {
+	if delay := command.Delay; delay != nil && (delay.Occupant != nil || delay.Reason == events.ReasonTerminating) {
 		if l.unblocked || l.cachedCopy(events.RoleChild, command.Object) != last.blocker {
 			return true
 		}
@@ -161,13 +161,13 @@ func (l *look) execute(ctx context.Context, command events.Command, confirm exec
 		lookup.update(kube.Object{})
 	}
 	tried := result{id: command.ID, CommandTried: events.CommandTried{Number: command.Number, Result: report.Result}}
-	if tried.Reason == events.ReasonOwnedByOther && tried.Holder != nil {
+	if tried.Reason == events.ReasonOwnedByOther && tried.Occupant != nil {
 		var err error
-		if tried.holder, err = l.readHolder(ctx, command, *tried.Holder); err != nil {
+		if tried.holder, err = l.readHolder(ctx, command, *tried.Occupant); err != nil {
 			tried.Result = events.Result{Outcome: events.Delayed, Reason: events.ReasonUnavailable, Message: err.Error(), InDoubt: tried.InDoubt}
 		}
 	}
-	judged := l.inc.state.JudgeHolder(command, tried.Result, tried.holder)
+	judged := l.inc.state.JudgeOccupant(command, tried.Result, tried.holder)
 	endTrace(judged)
 	if hook := l.config.Hooks.Tried; hook != nil {
 		hook(command, judged)

@@ -97,12 +97,12 @@ func lostRecords(from, to int64) string {
 func (l *look) restartHistory(ctx context.Context, known *engine.State, head uint64, position int64, lost string) error {
 	state := known.Clone()
 	if state.Position == 0 {
-		state.Instance, state.Born = l.instance(), l.now().UTC()
+		state.Instance, state.Created = l.instance(), l.now().UTC()
 	}
 	if now := l.now().UTC().Truncate(time.Millisecond); now.After(state.Time) {
 		state.Time = now
 	}
-	state.Position, state.Incomplete = position, true
+	state.Position, state.HistoryLost = position, true
 	record, err := engine.Snapshot(state, l.newID())
 	if err != nil {
 		return err

@@ -160,7 +160,7 @@ func (l *look) ownStatus(stored []projections.Condition) map[string]any {
 	status := projections.StatusOf(state)
 	status.ObservedGeneration = l.object.Generation
 	if status.Checkpoint == nil {
-		status.Checkpoint = state.Found
+		status.Checkpoint = state.FoundCheckpoint
 	}
 	for i := range status.Conditions {
 		condition := &status.Conditions[i]

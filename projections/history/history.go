@@ -62,4 +62,4 @@ func (h *History) Next(stored events.Stored) *History {
 }
 
 // oldestFirst goes by the time of birth. Trimming moves a history's first record, so the stream's order will not do.
-func oldestFirst(a, b *History) int { return a.State.Born.Compare(b.State.Born) }
+func oldestFirst(a, b *History) int { return a.State.Created.Compare(b.State.Created) }

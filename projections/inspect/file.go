@@ -15,7 +15,7 @@ func InFile(file *history.File, query Query) ([]*history.History, error) {
 	if len(chosen) == 0 && len(file.Histories) > 0 {
 		return nil, fmt.Errorf("no history in %s matches; it has:\n%s", file.Name, listHistories(file.Histories))
 	}
-	slices.SortStableFunc(chosen, func(a, b *history.History) int { return a.State.Born.Compare(b.State.Born) })
+	slices.SortStableFunc(chosen, func(a, b *history.History) int { return a.State.Created.Compare(b.State.Created) })
 	return chosen, nil
 }
 

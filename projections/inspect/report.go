@@ -137,7 +137,7 @@ func brief(found Found) Report {
 		report.Source, report.Standing, report.Suspended = FromHistory, projections.StandingOf(state), state.Suspended
 		report.ActivePlan, report.Summary = projections.ActivePlanOf(state), projections.SummaryOf(state)
 		if report.Created.IsZero() {
-			report.Created = state.Born
+			report.Created = state.Created
 		}
 	case !found.Object.Exists():
 		report.Standing = standing(projections.Ended, "Deleted", "it has been deleted")

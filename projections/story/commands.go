@@ -15,9 +15,9 @@ func (s scene) command(event events.Event) Line {
 	case events.CommandTried:
 		pending := s.pending(e.Number)
 		return s.tried(pending, s.judgedResult(e)).in(pending.Run, pending.Step)
-	case events.HolderSeen:
+	case events.OccupantSeen:
 		return detail("looked up the owner of the object that is in the way of command #%d", e.Number)
-	case events.HolderJudged:
+	case events.OccupantJudged:
 		return detail("the object that is in the way of command #%d was judged", e.Number).with(": ", string(e.Reason))
 	case events.CommandDoubted:
 		pending := s.pending(e.Number)

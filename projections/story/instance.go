@@ -40,7 +40,7 @@ func (s scene) instance(event events.Event) Line {
 		if e.Orphan {
 			return say(Plain, "an owner reference is gone, so its children are to be kept")
 		}
-		return say(Plain, "its data is to be kept").with(": ", e.Unasked)
+		return say(Plain, "its data is to be kept").with(": ", e.KeepData)
 	case events.RevisionAdvanced:
 		return say(Plain, "the new revision is taken up with no run, since it changes neither the objects nor the plan")
 	case events.ReturnSeen:

@@ -10,7 +10,7 @@ import (
 
 // judgedResult gives a result with the engine's reason and message, if the record has them.
 func (s scene) judgedResult(tried events.CommandTried) events.Result {
-	if judged, found := find(s.record, func(e events.HolderJudged) bool { return e.Number == tried.Number }); found {
+	if judged, found := find(s.record, func(e events.OccupantJudged) bool { return e.Number == tried.Number }); found {
 		tried.Reason, tried.Message = judged.Reason, judged.Message
 	}
 	return tried.Result
@@ -94,14 +94,14 @@ func (s scene) during(line Line, ref events.Ref) Line {
 }
 
 func (s scene) seen(e events.ObjectSeen) Line {
-	was := s.entry(e.Object).Sight
+	was := s.entry(e.Object).Live
 	switch {
 	case e.Drifted && (was == nil || !was.Drifted):
 		line := say(Pending, "%s has drifted", e.Object).with(" at ", e.Field)
-		if e.Unrecorded {
+		if e.ManagerUnknown {
 			return line
 		}
-		return line.with(": changed by ", e.Rival)
+		return line.with(": changed by ", e.Manager)
 	case e.Terminating:
 		return s.during(detail("%s seen terminating", e.Object), e.Object)
 	case e.Verdict.Ready:

@@ -54,7 +54,7 @@ func (e *entry) brief() *row {
 	e.row = &row{
 		ID: e.ID, Instance: instance, State: standing.State, Attention: standing.Attention, Message: standing.Message,
 		Plan: summary.Plan, Percent: summary.Percent,
-		Position: e.State.Position, Born: e.State.Born, Changed: e.State.Time,
+		Position: e.State.Position, Born: e.State.Created, Changed: e.State.Time,
 		searched: strings.ToLower(strings.Join([]string{
 			instance.String(), instance.Namespace, instance.Workflow, instance.UID, summary.Plan, standing.Brief(), standing.Message,
 		}, "\n")),

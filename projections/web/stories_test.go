@@ -130,7 +130,7 @@ func effects(command events.Command) []events.Event {
 	}
 	return []events.Event{
 		events.CommandTried{Number: command.Number, Result: result},
-		events.ObjectSeen{Object: command.Object, Sight: events.Sight{Stamp: command.Number, Verdict: verdict}},
+		events.ObjectSeen{Object: command.Object, LiveState: events.LiveState{Stamp: command.Number, Verdict: verdict}},
 	}
 }
 
@@ -144,7 +144,7 @@ func (s *lifetime) sees(pause time.Duration, text string, verdict events.Verdict
 	var facts []events.Event
 	for _, entry := range s.state.Objects.Sorted() {
 		if strings.Contains(entry.Object.String(), text) {
-			facts = append(facts, events.ObjectSeen{Object: entry.Object, Sight: events.Sight{Stamp: entry.Stamp, Verdict: verdict}})
+			facts = append(facts, events.ObjectSeen{Object: entry.Object, LiveState: events.LiveState{Stamp: entry.Stamp, Verdict: verdict}})
 		}
 	}
 	return s.after(pause, facts...)

@@ -186,7 +186,7 @@ func (s *simulation) adopt() (helped bool) {
 }
 
 func (s *simulation) mayRemain(pending *engine.Pending) bool {
-	holder := pending.Delay.Holder
+	holder := pending.Delay.Occupant
 	return holder != nil && (s.checker.works[holder.UID] == nil || s.checker.mayRemain(s.checker.works[holder.UID]))
 }
 

@@ -14,7 +14,7 @@ import (
 const namedFields = 3
 
 // NoteDrift adds to a sight how its redacted object differs from the last apply, which is nil if it is not known.
-func NoteDrift(sight *events.Sight, applied *events.Desired, fingerprint string, object map[string]any) {
+func NoteDrift(sight *events.LiveState, applied *events.Desired, fingerprint string, object map[string]any) {
 	if applied == nil {
 		return
 	}
@@ -38,9 +38,9 @@ func NoteDrift(sight *events.Sight, applied *events.Desired, fingerprint string,
 			fields = append(fields, fieldName(d.path))
 		}
 	}
-	sight.Field, sight.Rival = clip(strings.Join(fields, ", ")), writer
+	sight.Field, sight.Manager = clip(strings.Join(fields, ", ")), writer
 	if writer == "" {
-		sight.Rival, sight.Unrecorded = Rival(object), true
+		sight.Manager, sight.ManagerUnknown = Rival(object), true
 	}
 }
 

@@ -100,9 +100,9 @@ func (t *try) stale() Report {
 }
 
 // holder describes the foreign object that has the command's name.
-func (t *try) holder() events.Holder {
+func (t *try) holder() events.Occupant {
 	stamp, _ := t.liveStamp()
-	holder := events.Holder{UID: t.live.UID, Instance: stamp.Instance, Incarnation: stamp.Incarnation, CommandID: stamp.CommandID}
+	holder := events.Occupant{UID: t.live.UID, Instance: stamp.Instance, Incarnation: stamp.Incarnation, CommandID: stamp.CommandID}
 	for _, owner := range t.live.OwnerReferences {
 		if controls(owner) {
 			holder.Controller, holder.ControllerUID = owner.Kind+"/"+owner.Name, string(owner.UID)
@@ -132,7 +132,7 @@ func (t *try) ownedByOther() Report {
 		whose = "belongs to another instance"
 	}
 	report := delayed(events.ReasonOwnedByOther, "%s exists and %s", t.command.Object, whose)
-	report.Result.Holder = &holder
+	report.Result.Occupant = &holder
 	return report
 }
 

@@ -67,7 +67,7 @@ func TestALateCommandLeavesALaterIncarnationsChildAlone(t *testing.T) {
 			next := old.successor()
 			take := next.applyOf(configMap("new"))
 			if how == "adopted" {
-				take.Adopt = next.want(take, nil, events.Delayed, events.ReasonOwnedByOther).Result.Holder
+				take.Adopt = next.want(take, nil, events.Delayed, events.ReasonOwnedByOther).Result.Occupant
 				next.want(take, nil, events.Configured)
 			} else {
 				old.remove(create.Object)
@@ -76,7 +76,7 @@ func TestALateCommandLeavesALaterIncarnationsChildAlone(t *testing.T) {
 			before := old.get(create.Object)
 
 			for _, view := range []json.RawMessage{nil, created.Object, before.Raw} {
-				holder := old.want(old.updateOf(created, configMap("late")), view, events.Delayed, events.ReasonOwnedByOther).Result.Holder
+				holder := old.want(old.updateOf(created, configMap("late")), view, events.Delayed, events.ReasonOwnedByOther).Result.Occupant
 				if holder.Incarnation != next.instance.Incarnation() || holder.ControllerUID != next.instance.UID {
 					t.Errorf("holder: %+v", holder)
 				}
@@ -95,8 +95,8 @@ func TestAStrangersObjectIsNeverChanged(t *testing.T) {
 		stranger := b.create(`{apiVersion: v1, kind: ConfigMap, metadata: {name: ` + name + `, labels: ` + labels + `}}`)
 		for _, view := range []json.RawMessage{nil, stranger.Raw} {
 			apply := b.applyOf(`{apiVersion: v1, kind: ConfigMap, metadata: {name: ` + name + `}, data: {a: b}}`)
-			holder := b.want(apply, view, events.Delayed, events.ReasonOwnedByOther).Result.Holder
-			if *holder != (events.Holder{UID: stranger.UID}) {
+			holder := b.want(apply, view, events.Delayed, events.ReasonOwnedByOther).Result.Occupant
+			if *holder != (events.Occupant{UID: stranger.UID}) {
 				t.Errorf("%s: holder %+v", name, holder)
 			}
 			b.want(b.next(events.VerbDelete, apply.Object, ""), view, events.Deleted)
@@ -200,11 +200,11 @@ func TestAdoptionTakesOnlyTheObjectThatItNames(t *testing.T) {
 	  ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: other, controller: true, uid: ` + other.UID + `}]}}`
 	b.create(strings.ReplaceAll(restored, "\t", ""))
 	adopt := b.applyOf(configMap("mine"))
-	adopt.Adopt = b.want(adopt, nil, events.Delayed, events.ReasonOwnedByOther).Result.Holder
+	adopt.Adopt = b.want(adopt, nil, events.Delayed, events.ReasonOwnedByOther).Result.Occupant
 
 	b.remove(adopt.Object)
 	second := b.create(strings.ReplaceAll(restored, "\t", ""))
-	holder := b.want(adopt, nil, events.Delayed, events.ReasonOwnedByOther).Result.Holder
+	holder := b.want(adopt, nil, events.Delayed, events.ReasonOwnedByOther).Result.Occupant
 	b.wantUntouched(adopt.Object, second)
 
 	// The first try ends between removing the old owner and applying.
@@ -225,7 +225,7 @@ func TestAnAdoptedObjectLosesWhatItsTemplateDrops(t *testing.T) {
 	}
 	b.create(service("tier: front, theirs: kept", "80"))
 	adopt := b.applyOf(service("tier: front", "80"))
-	adopt.Adopt = b.want(adopt, nil, events.Delayed, events.ReasonOwnedByOther).Result.Holder
+	adopt.Adopt = b.want(adopt, nil, events.Delayed, events.ReasonOwnedByOther).Result.Occupant
 
 	// The first try ends between the apply and the change of managers.
 	b.spy.loseAnswer = context.DeadlineExceeded

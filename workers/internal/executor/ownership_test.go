@@ -41,17 +41,17 @@ func (b *bench) driftOf(command events.Command, applied executor.Report) string 
 	if err != nil {
 		b.Fatal(err)
 	}
-	sight := events.Sight{Stamp: command.Number}
+	sight := events.LiveState{Stamp: command.Number}
 	executor.NoteDrift(&sight, command.Desired, applied.Result.Fingerprint, tree(b, live))
 	switch {
 	case !sight.Drifted:
 		return ""
 	case sight.OnlyAdded:
-		return sight.Field + " added to by " + sight.Rival
-	case sight.Unrecorded:
+		return sight.Field + " added to by " + sight.Manager
+	case sight.ManagerUnknown:
 		return sight.Field + " by unknown"
 	default:
-		return sight.Field + " by " + sight.Rival
+		return sight.Field + " by " + sight.Manager
 	}
 }
 

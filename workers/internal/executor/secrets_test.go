@@ -68,7 +68,7 @@ func TestARandomValueIsKeptThroughUpdateReplacementAndAdoption(t *testing.T) {
 	adopt := withFields(next.applyOf(retyped), password)
 	refused := next.want(adopt, nil, events.Delayed, events.ReasonOwnedByOther)
 	wantHidden(t, refused, first)
-	adopt.Adopt = refused.Result.Holder
+	adopt.Adopt = refused.Result.Occupant
 	next.want(adopt, refused.Object, events.Configured)
 	if last := b.secretValue(ref, "password"); last != first {
 		t.Errorf("the value went from %q to %q", first, last)

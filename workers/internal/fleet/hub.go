@@ -133,7 +133,7 @@ func (h *Hub) followTargets(ctx context.Context) error {
 		if stop(); ctx.Err() != nil || !elapsed {
 			return err
 		}
-		h.locked(h.world.Age)
+		h.locked(h.world.Expire)
 	}
 }
 
@@ -250,7 +250,7 @@ func (h *Hub) writeStatus(ctx context.Context, name string) error {
 	var due bool
 	var era int
 	h.locked(func() {
-		t, era = h.targets[name], h.world.Era()
+		t, era = h.targets[name], h.world.Restores()
 		status, due = h.wanted(name)
 	})
 	if !due {
@@ -269,7 +269,7 @@ func (h *Hub) writeStatus(ctx context.Context, name string) error {
 	}
 	ref := events.Ref{Target: events.Local, Group: targetWatch.Group, Kind: targetWatch.Kind, Name: name}
 	h.locked(func() {
-		h.world.Enter(era, projections.Copy{Role: events.RoleShared, Ref: ref, UID: object.UID, Version: object.Version(), Object: object.Raw})
+		h.world.AddResponse(era, projections.Copy{Role: events.RoleShared, Ref: ref, UID: object.UID, Version: object.Version(), Object: object.Raw})
 		if held := h.world.Get(events.RoleShared, ref); held != nil && held.Version != t.Version() {
 			h.refresh(ref)
 		}
