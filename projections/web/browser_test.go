@@ -14,6 +14,8 @@ import (
 	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
+
+	"github.com/reckon-dev/reckon/e2e/leaktest"
 )
 
 var screenshots = flag.String("screenshots", "", "write pictures of every view, in both themes, to this `directory`")
@@ -49,10 +51,7 @@ var browser = sync.OnceValues(func() (context.Context, error) {
 	return nil, nil
 })
 
-func TestMain(m *testing.M) {
-	defer func() { closeBrowser() }()
-	m.Run()
-}
+func TestMain(m *testing.M) { leaktest.Main(m, func() { closeBrowser() }) }
 
 // tab is a page under test. An exception in it fails the test.
 type tab struct {

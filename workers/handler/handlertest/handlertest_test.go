@@ -8,13 +8,12 @@ import (
 	"testing"
 	"time"
 
-	"go.uber.org/goleak"
-
+	"github.com/reckon-dev/reckon/e2e/leaktest"
 	"github.com/reckon-dev/reckon/workers/handler"
 	"github.com/reckon-dev/reckon/workers/handler/handlertest"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { leaktest.Main(m) }
 
 func TestAnAnswerIsWhatTheStepWouldGet(t *testing.T) {
 	type result struct{ Shown, hidden string }

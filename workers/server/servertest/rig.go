@@ -44,6 +44,7 @@ type Rig struct {
 type installation struct {
 	embedded *bus.Embedded
 	logPath  string
+	stop     func()
 	err      error
 }
 
@@ -71,22 +72,36 @@ func Shared(t testing.TB) *Rig {
 	return rig
 }
 
-func startShared(cluster *clustertest.Cluster) (started installation) {
-	ctx := context.Background()
-	started.logPath = filepath.Join(cluster.Dir(), "reckon.log")
-	var logger *slog.Logger
-	if logger, _, started.err = openLog(started.logPath); started.err != nil {
-		return started
+func startShared(cluster *clustertest.Cluster) installation {
+	logPath := filepath.Join(cluster.Dir(), "reckon.log")
+	logger, _, err := openLog(logPath)
+	if err != nil {
+		return installation{err: err}
 	}
-	options := bus.EmbedOptions{DataDir: filepath.Join(cluster.Dir(), "nats"), Listen: "127.0.0.1:0"}
-	if started.embedded, started.err = bus.Embed(ctx, options); started.err != nil {
-		return started
+	embedded, err := bus.Embed(context.Background(), bus.EmbedOptions{DataDir: filepath.Join(cluster.Dir(), "nats"), Listen: "127.0.0.1:0"})
+	if err != nil {
+		return installation{err: err}
 	}
-	var reckon *server.Server
-	if reckon, started.err = server.New(server.Config{Cluster: cluster.Config(), NATS: started.embedded.Conn(), Logger: logger, AgentPeriod: agentPeriod}); started.err == nil {
-		go reckon.Run(ctx) //nolint:errcheck // It returns only when its context ends.
+	reckon, err := server.New(server.Config{Cluster: cluster.Config(), NATS: embedded.Conn(), Logger: logger, AgentPeriod: agentPeriod})
+	if err != nil {
+		return installation{err: err}
 	}
-	return started
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan error, 1)
+	go func() { done <- reckon.Run(ctx) }()
+	return installation{embedded: embedded, logPath: logPath, stop: func() {
+		cancel()
+		<-done
+		embedded.Close()
+	}}
+}
+
+// StopShared stops the installation of [Shared] and its cluster, if a test has started them. It is for TestMain.
+func StopShared() {
+	if shared.stop != nil {
+		shared.stop()
+	}
+	clustertest.StopShared()
 }
 
 // Isolated gives a test its own control plane and NATS server. No Reckon runs until [Rig.Start].

@@ -43,9 +43,18 @@ type Cluster struct {
 	namespaces atomic.Int64
 }
 
+var stopShared = func() {}
+
 var shared = sync.OnceValues(func() (*Cluster, error) {
-	return start(context.Background(), devcluster.Options{})
+	c, err := start(context.Background(), devcluster.Options{})
+	if err == nil {
+		stopShared = c.Stop
+	}
+	return c, err
 })
+
+// StopShared stops the control plane of [Shared], if a test has started it. It is for TestMain.
+func StopShared() { stopShared() }
 
 // Shared returns the test binary's one control plane, which starts at first use
 // and ends with the binary. Tests must not stop or restore it.

@@ -1,0 +1,9 @@
+package bus_test
+
+import (
+	"testing"
+
+	"github.com/reckon-dev/reckon/e2e/leaktest"
+)
+
+func TestMain(m *testing.M) { leaktest.Main(m) }
