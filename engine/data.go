@@ -32,7 +32,7 @@ func MayHoldData(resource *workflow.Resource) bool {
 
 // ofDataKind is true of an instance that holds data, even before it has been made and seen.
 func (s *State) ofDataKind(ref events.Ref) bool {
-	return len(s.DataKinds) > 0 && ref.Target == events.Local && slices.Contains(s.DataKinds, KindName(workflow.Kind{Group: ref.Group, Kind: ref.Kind}))
+	return len(s.DataKinds) > 0 && ref.Target == events.Local && slices.Contains(s.DataKinds, KindName(kube.Kind{Group: ref.Group, Kind: ref.Kind}))
 }
 
 // holdsData reports whether deleting the object would destroy data, its own or another object's.

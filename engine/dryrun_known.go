@@ -7,6 +7,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/engine/workflow/expr"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 // known reports whether a real run would read the same as the dry run's scope has.
@@ -76,7 +77,7 @@ func (d *dryRunner) hasUnknownName(ref events.Ref) bool {
 }
 
 // hasUnknownPlace reports whether only a cluster could say which namespace an object lands in. It is false outside a dry run.
-func (d *dryRunner) hasUnknownPlace(kind workflow.Kind, manifest map[string]any) bool {
+func (d *dryRunner) hasUnknownPlace(kind kube.Kind, manifest map[string]any) bool {
 	if d == nil {
 		return false
 	}

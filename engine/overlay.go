@@ -21,7 +21,7 @@ func (r *renderer) overlay(base item, fields *expr.Template, variables map[strin
 	}
 	desired := *base.desired
 	desired.Manifest = encode(manifest)
-	desired.Secrets = slices.Concat(desired.Secrets, secretFields(secrets))
+	desired.Secrets = slices.Concat(desired.Secrets, secrets)
 	// A field that the step sets on purpose is sent even if others usually own it.
 	desired.Ignore = nil
 	for _, path := range base.desired.Ignore {

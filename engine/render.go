@@ -10,6 +10,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/engine/workflow/expr"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 // rendering is what a resource comes to in one target.
@@ -164,7 +165,7 @@ func (r *renderer) renderAfresh(resource *workflow.Resource, target string) rend
 }
 
 // KindName is how [events.KindsResolved] names a kind.
-func KindName(kind workflow.Kind) string {
+func KindName(kind kube.Kind) string {
 	if kind.Group == "" {
 		return kind.Kind
 	}
@@ -175,7 +176,7 @@ func KindName(kind workflow.Kind) string {
 func (r *renderer) desired(resource *workflow.Resource, ref events.Ref, object sourceObject) *events.Desired {
 	retain := resource.Deletion == workflow.DeletionRetain
 	desired := &events.Desired{
-		Resource: resource.ID, Manifest: encode(object.manifest), Secrets: secretFields(object.secrets),
+		Resource: resource.ID, Manifest: encode(object.manifest), Secrets: object.secrets,
 		Owned: !retain && r.state.CanOwn(ref), Retain: retain,
 		Replace: resource.Replace, ReportDrift: resource.ReportDrift, After: r.predecessors(resource),
 	}
@@ -187,7 +188,7 @@ func (r *renderer) desired(resource *workflow.Resource, ref events.Ref, object s
 }
 
 // place sets a manifest's namespace and returns its reference. It fails if the workflow may not make an object there.
-func (r *renderer) place(kind workflow.Kind, target string, manifest map[string]any, field string) (events.Ref, progress) {
+func (r *renderer) place(kind kube.Kind, target string, manifest map[string]any, field string) (events.Ref, progress) {
 	metadata, _ := manifest["metadata"].(map[string]any)
 	ref := events.Ref{Target: target, Group: kind.Group, Kind: kind.Kind}
 	if r.dryRun.hasUnknownPlace(kind, manifest) {
@@ -237,18 +238,6 @@ func (r *renderer) predecessors(resource *workflow.Resource) []string {
 		put(&r.renders.before, resource.ID, ids)
 	}
 	return ids
-}
-
-func secretFields(fields []expr.SecretField) []events.SecretField {
-	var converted []events.SecretField
-	for _, field := range fields {
-		parts := make([]events.SecretPart, len(field.Parts))
-		for i, part := range field.Parts {
-			parts[i] = events.SecretPart(part)
-		}
-		converted = append(converted, events.SecretField{Key: field.Key, Parts: parts})
-	}
-	return converted
 }
 
 func sameDesired(a, b *events.Desired) bool {

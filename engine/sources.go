@@ -13,7 +13,7 @@ type sourceObject struct {
 	// stage orders a resource's objects. Those of one stage are applied together, once those of every lower stage are ready.
 	stage    int
 	manifest map[string]any
-	secrets  []expr.SecretField
+	secrets  []events.SecretField
 }
 
 // source gives a resource's objects in one target, for one item of its forEach. It changes nothing.

@@ -14,6 +14,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/engine/workflow/expr"
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 // RenderOptions chooses the run to render.
@@ -104,7 +105,7 @@ func (b *Bundle) render(revision *workflow.Revision, instance document.Document,
 }
 
 // defaultNamespace fills in an object's namespace as kubectl would, and returns it.
-func (b *Bundle) defaultNamespace(object map[string]any, kind workflow.Kind, fallback string) string {
+func (b *Bundle) defaultNamespace(object map[string]any, kind kube.Kind, fallback string) string {
 	if known := b.schemas[kind]; known != nil && known.ClusterScoped {
 		return ""
 	}

@@ -28,7 +28,7 @@ type checker struct {
 func Kinds(doc document.Document) []kube.Kind {
 	revision := compile(doc).revision
 	needs := revision.Needs()
-	kinds := slices.Concat([]Kind{revision.Kind}, needs.Used, needs.Children, needs.RemoteChildren)
+	kinds := slices.Concat([]kube.Kind{revision.Kind}, needs.Used, needs.Children, needs.RemoteChildren)
 	slices.SortFunc(kinds, func(a, b kube.Kind) int { return strings.Compare(a.String(), b.String()) })
 	return slices.DeleteFunc(slices.Compact(kinds), func(k kube.Kind) bool { return k == kube.Kind{} || k == revision.Kind && !revision.Attached })
 }

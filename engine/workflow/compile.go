@@ -16,6 +16,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/engine/workflow/expr"
 	"github.com/reckon-dev/reckon/engine/workflow/schema"
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 // IsWorkflow reports whether a document is meant as a Workflow of Reckon's, in whatever version.
@@ -70,7 +71,7 @@ type compiler struct {
 // declared is what must be known of a use or resource before any expression is compiled.
 type declared struct {
 	document.Node
-	kind                   Kind
+	kind                   kube.Kind
 	isUse, many, hasTarget bool
 }
 
@@ -191,7 +192,7 @@ func (c *compiler) declareID(d declared) {
 }
 
 // kindAt reads the apiVersion and kind of an object or a reference.
-func (c *compiler) kindAt(n document.Node) Kind {
+func (c *compiler) kindAt(n document.Node) kube.Kind {
 	version, kind := n.Get("apiVersion"), n.Get("kind")
 	parsed, err := kubeschema.ParseGroupVersion(version.Text())
 	switch {
@@ -203,9 +204,9 @@ func (c *compiler) kindAt(n document.Node) Kind {
 	case len(validation.IsDNS1035Label(strings.ToLower(kind.Text()))) > 0:
 		c.Errorf(kind, "%q is not a kind such as ConfigMap", kind.Text())
 	default:
-		return Kind{parsed.Group, parsed.Version, kind.Text()}
+		return kube.Kind{Group: parsed.Group, Version: parsed.Version, Kind: kind.Text()}
 	}
-	return Kind{}
+	return kube.Kind{}
 }
 
 func (c *compiler) access() {

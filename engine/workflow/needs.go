@@ -68,9 +68,6 @@ func appendNew[T comparable](list []T, items ...T) []T {
 // AsksApproval reports whether a plan other than the delete plan has an approve step.
 func (r *Revision) AsksApproval() bool {
 	return slices.ContainsFunc(r.Plans, func(plan *Plan) bool {
-		return plan.Name != "delete" && slices.ContainsFunc(plan.Steps, func(step *Step) bool { return step.Verb.Traits().AsksApproval })
+		return plan.Name != planDelete && slices.ContainsFunc(plan.Steps, func(step *Step) bool { return step.Verb.Traits().AsksApproval })
 	})
 }
-
-// NeedsCheckpoint is Needs().Checkpoint.
-func (r *Revision) NeedsCheckpoint() bool { return r.needs.Checkpoint }

@@ -22,34 +22,35 @@ const (
 // names checks the names of plans or steps, and gives the valid ones with their declarations.
 func (c *compiler) names(list []document.Node, what string) ([]string, map[string]document.Node) {
 	var names []string
-	places := map[string]document.Node{}
+	declarations := map[string]document.Node{}
 	for _, n := range list {
 		field := n.Get("name")
 		name, ok := field.Value.(string)
-		switch _, taken := places[name]; {
+		switch _, taken := declarations[name]; {
 		case !ok:
 		case !document.IsName(name):
 			c.Errorf(field, "%q must be up to 63 letters, digits, - and _, and start and end with a letter or digit", name)
 		case taken:
 			c.Errorf(field, "another %s is named %s", what, name)
 		default:
-			names, places[name] = append(names, name), n
+			names = append(names, name)
+			declarations[name] = n
 		}
 	}
-	return names, places
+	return names, declarations
 }
 
 func (c *compiler) plans() {
 	list := c.spec.Get("plans").Items()
-	names, places := c.names(list, "plan")
-	if n, ok := places[planRollback]; ok {
+	names, declarations := c.names(list, "plan")
+	if n, ok := declarations[planRollback]; ok {
 		c.Errorf(n.Get("name"), "rollback is built in; choose another name")
 	}
 	r := c.revision
 	for _, n := range list {
 		r.Plans = append(r.Plans, c.plan(n, append(slices.Clip(names), planRollback)))
 	}
-	inOrder(c.Report, r.Plans, places, func(p *Plan) (string, []string) { return p.Name, p.OnFailure })
+	inOrder(c.Report, r.Plans, declarations, func(p *Plan) (string, []string) { return p.Name, p.OnFailure })
 	for i, plan := range r.Plans {
 		c.checkTriggers(list[i], plan)
 	}
@@ -87,7 +88,7 @@ func (c *compiler) plan(n document.Node, plans []string) *Plan {
 	c.schedule(n, p)
 
 	list := n.Get("steps").Items()
-	names, places := c.names(list, "step")
+	names, declarations := c.names(list, "step")
 	var steps []*Step
 	for i, item := range list {
 		step := c.step(item, site{area: inRun, plan: p})
@@ -98,8 +99,9 @@ func (c *compiler) plan(n document.Node, plans []string) *Plan {
 		}
 		steps = append(steps, step)
 	}
-	if p.Steps = steps; len(names) == len(steps) {
-		p.Steps = inOrder(c.Report, steps, places, func(s *Step) (string, []string) { return s.Name, s.After })
+	p.Steps = steps
+	if len(names) == len(steps) { // with a bad or repeated name, the order means nothing
+		p.Steps = inOrder(c.Report, steps, declarations, func(s *Step) (string, []string) { return s.Name, s.After })
 	}
 	return p
 }
@@ -125,10 +127,11 @@ func (c *compiler) onChange(list document.Node, p *Plan) {
 		}
 		if slices.Contains(path, "*") {
 			c.Errorf(item, "name the whole list, without [*]")
-		} else if fault := c.forbidden(path[0], path[1:], inInputs); fault != "" {
-			c.Errorf(item, "%s", fault)
+		} else if reason := c.forbidden(path[0], path[1:], inInputs); reason != "" {
+			c.Errorf(item, "%s", reason)
 		}
-		p.OnChange, c.watched = append(p.OnChange, path), append(c.watched, watchedPath{item, path})
+		p.OnChange = append(p.OnChange, path)
+		c.watched = append(c.watched, watchedPath{item, path})
 	}
 }
 

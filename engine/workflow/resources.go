@@ -9,8 +9,8 @@ import (
 	"github.com/reckon-dev/reckon/engine/workflow/schema"
 )
 
-// own reports whether n is the declaration that its id stands for, and not a faulty or repeated one.
-func (c *compiler) own(n document.Node, taken map[string]document.Node) (id string, ok bool) {
+// register notes where an id is declared. It gives false for an id that is invalid or repeated.
+func (c *compiler) register(n document.Node, taken map[string]document.Node) (id string, ok bool) {
 	id = n.Get("id").Text()
 	_, repeated := taken[id]
 	if d, known := c.objects[id]; !known || repeated || d.Field != n.Field {
@@ -22,14 +22,14 @@ func (c *compiler) own(n document.Node, taken map[string]document.Node) (id stri
 
 func (c *compiler) uses() {
 	var uses []*Use
-	places := map[string]document.Node{}
+	declarations := map[string]document.Node{}
 	for _, n := range c.spec.Get("uses").Items() {
-		id, ok := c.own(n, places)
+		id, ok := c.register(n, declarations)
 		if use := c.use(id, n); ok {
 			uses = append(uses, use)
 		}
 	}
-	c.revision.Uses = inOrder(c.Report, uses, places, func(use *Use) (string, []string) {
+	c.revision.Uses = inOrder(c.Report, uses, declarations, func(use *Use) (string, []string) {
 		others := slices.DeleteFunc(mentions(use.ReadyWhen), func(id string) bool { return id == use.ID })
 		return use.ID, append(mentions(use.Name, use.Namespace, use.Selector), others...)
 	})
@@ -62,14 +62,14 @@ func (c *compiler) resourceIDs() []string {
 
 func (c *compiler) resources() {
 	var resources []*Resource
-	places, ids := map[string]document.Node{}, c.resourceIDs()
+	declarations, ids := map[string]document.Node{}, c.resourceIDs()
 	for _, n := range c.spec.Get("resources").Items() {
-		id, ok := c.own(n, places)
+		id, ok := c.register(n, declarations)
 		if resource := c.resource(id, n, ids); ok {
 			resources = append(resources, resource)
 		}
 	}
-	c.revision.Resources = inOrder(c.Report, resources, places, func(r *Resource) (string, []string) { return r.ID, r.After })
+	c.revision.Resources = inOrder(c.Report, resources, declarations, func(r *Resource) (string, []string) { return r.ID, r.After })
 }
 
 func (c *compiler) resource(id string, n document.Node, ids []string) *Resource {
@@ -110,7 +110,7 @@ func (c *compiler) resource(id string, n document.Node, ids []string) *Resource 
 	return r
 }
 
-// path gives nil after reporting a fault.
+// path gives nil after reporting an error.
 func (c *compiler) path(n document.Node) document.Path {
 	text, ok := n.Value.(string)
 	if !ok {

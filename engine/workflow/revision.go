@@ -12,9 +12,6 @@ import (
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
-// Kind names a kind of object in one API version. The core group is "".
-type Kind = kube.Kind
-
 // Revision is one version of a workflow, ready to run. It must not be changed.
 type Revision struct {
 	// Name is the workflow's name.
@@ -63,6 +60,14 @@ func (r *Revision) Use(id string) *Use {
 // Plan finds a plan by its name, or gives nil.
 func (r *Revision) Plan(name string) *Plan {
 	return find(r.Plans, func(plan *Plan) bool { return plan.Name == name })
+}
+
+// Step finds a step by its name, or gives nil. A nil Plan has none.
+func (p *Plan) Step(name string) *Step {
+	if p == nil {
+		return nil
+	}
+	return find(p.Steps, func(step *Step) bool { return step.Name == name })
 }
 
 func find[T any](list []*T, matches func(*T) bool) *T {

@@ -48,7 +48,7 @@ func (s site) wanting(want *schema.Schema) site {
 	return s
 }
 
-func (s site) making(kinds ...Kind) site {
+func (s site) making(kinds ...kube.Kind) site {
 	s.kinds = kinds
 	return s
 }

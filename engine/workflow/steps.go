@@ -2,6 +2,7 @@ package workflow
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/engine/workflow/expr"
@@ -65,7 +66,8 @@ func (c *compiler) stepResources(n document.Node, s *Step) (resources []*Resourc
 	named := c.references(list, "resource", c.resourceIDs())
 	for _, resource := range c.revision.Resources {
 		if slices.Contains(named, resource.ID) {
-			resources, s.Resources = append(resources, resource), append(s.Resources, resource.ID)
+			resources = append(resources, resource)
+			s.Resources = append(s.Resources, resource.ID)
 		}
 	}
 	s.Targets = c.targets(n.Get("targets"))
@@ -78,3 +80,35 @@ func (c *compiler) stepResources(n document.Node, s *Step) (resources []*Resourc
 func (r *Resource) isRemote() bool { return r.Targets != nil }
 
 var stepTargetsFormat = targetsFormat("Narrows the step to some of the resources' targets.")
+
+// formerly resolves each step's former names, once all the plans are known.
+func (c *compiler) formerly() {
+	for _, declared := range c.spec.Get("plans").Items() {
+		plan := c.revision.Plan(declared.Get("name").Text())
+		for _, n := range declared.Get("steps").Items() {
+			step := plan.Step(n.Get("name").Text())
+			for _, item := range n.Get("formerly").Items() {
+				if key := c.formerKey(item, plan); key != "" && step != nil {
+					step.Formerly = append(step.Formerly, key)
+				}
+			}
+		}
+	}
+}
+
+func (c *compiler) formerKey(n document.Node, own *Plan) string {
+	plan, step, qualified := strings.Cut(n.Text(), "/")
+	if !qualified {
+		plan, step = own.Name, plan
+	}
+	switch {
+	case document.TypeOf(n.Value) != document.TypeString: // already reported
+	case !document.IsName(plan) || !document.IsName(step):
+		c.Errorf(n, "%q must be the step's former name, or PLAN/STEP if its plan was another", n.Text())
+	case c.revision.Plan(plan).Step(step) != nil:
+		c.Errorf(n, "plan %s still has a step named %s, which would keep what the old one had done; name it otherwise", plan, step)
+	default:
+		return plan + "/" + step
+	}
+	return ""
+}

@@ -14,19 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/reckon-dev/reckon/engine/workflow/document"
+	"github.com/reckon-dev/reckon/events"
 )
-
-// SecretField is a key of a Secret whose value the executor puts together.
-type SecretField struct {
-	Key   string
-	Parts []SecretPart
-}
-
-// SecretPart is plain text, a key of another Secret, or a random value of some length.
-type SecretPart struct {
-	Text, Secret, Key string
-	Random            int
-}
 
 const (
 	secretValueFunction  = "secretValue"
@@ -41,7 +30,7 @@ var errSecretMisplaced = errors.New("secretValue and randomSecret work only as t
 
 type secretReference struct {
 	opaque
-	part SecretPart
+	part events.SecretPart
 }
 
 func secretFunctions() []cel.EnvOption {
@@ -51,14 +40,14 @@ func secretFunctions() []cel.EnvOption {
 			if len(validation.IsDNS1123Subdomain(name))+len(validation.IsConfigMapKey(key)) > 0 {
 				return types.NewErr("secretValue(%q, %q): not a valid name and key of a Secret", name, key)
 			}
-			return secretReference{opaque{secretType}, SecretPart{Secret: name, Key: key}}
+			return secretReference{opaque{secretType}, events.SecretPart{Secret: name, Key: key}}
 		}, cel.StringType, cel.StringType),
 		function(randomSecretFunction, secretType, func(args ...ref.Val) ref.Val {
 			length := intOf(args[0])
 			if length < 1 || length > maxRandomLength {
 				return types.NewErr("randomSecret: the length must be from 1 to %d", maxRandomLength)
 			}
-			return secretReference{opaque{secretType}, SecretPart{Random: int(length)}}
+			return secretReference{opaque{secretType}, events.SecretPart{Random: int(length)}}
 		}, cel.IntType),
 	}
 }
@@ -77,7 +66,7 @@ func (c *Compiler) checkSecretPlacement(e *expression, at Options, path document
 }
 
 // secretField evaluates a value that calls a secret function. It gives no parts if the value is plain after all.
-func (ev *evaluation) secretField(t *term) (plain any, parts []SecretPart, err error) {
+func (ev *evaluation) secretField(t *term) (plain any, parts []events.SecretPart, err error) {
 	pieces := t.children
 	if t.kind == expressionTerm {
 		pieces = []*term{t}
@@ -85,7 +74,7 @@ func (ev *evaluation) secretField(t *term) (plain any, parts []SecretPart, err e
 	var text strings.Builder
 	flush := func() {
 		if text.Len() > 0 {
-			parts = append(parts, SecretPart{Text: text.String()})
+			parts = append(parts, events.SecretPart{Text: text.String()})
 			text.Reset()
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/reckon-dev/reckon/engine/workflow/document"
+	"github.com/reckon-dev/reckon/events"
 )
 
 // MissingError says that an expression read a variable with no value yet, or a key or index that is absent.
@@ -93,7 +94,7 @@ func (t *Template) Eval(scope Scope) (any, error) {
 }
 
 // Manifest gives a fresh object, less the keys of a Secret that the executor must resolve, and those keys.
-func (t *Template) Manifest(scope Scope) (map[string]any, []SecretField, error) {
+func (t *Template) Manifest(scope Scope) (map[string]any, []events.SecretField, error) {
 	ev := evaluation{scope: scope, known: t.known}
 	value, err := ev.value(t.root)
 	if err != nil {

@@ -7,12 +7,13 @@ import (
 	"strings"
 
 	"github.com/reckon-dev/reckon/engine/workflow/document"
+	"github.com/reckon-dev/reckon/events"
 )
 
 // evaluation is the state of one evaluation of a template.
 type evaluation struct {
 	scope   Scope
-	secrets []SecretField
+	secrets []events.SecretField
 	size    sizeCounter
 	known   Known
 }
@@ -87,7 +88,7 @@ func (ev *evaluation) object(t *term) (any, error) {
 			return nil, err
 		}
 		var value any
-		var parts []SecretPart
+		var parts []events.SecretPart
 		if child.callsSecret {
 			value, parts, err = ev.secretField(child)
 		} else {
@@ -98,10 +99,10 @@ func (ev *evaluation) object(t *term) (any, error) {
 		case err != nil:
 			return nil, err
 		case value == omitted:
-		case twice || parts != nil && slices.ContainsFunc(ev.secrets, func(f SecretField) bool { return f.Key == key }):
+		case twice || parts != nil && slices.ContainsFunc(ev.secrets, func(f events.SecretField) bool { return f.Key == key }):
 			return nil, fmt.Errorf("%s: the key %q is given twice", t.Field, key)
 		case parts != nil:
-			ev.secrets = append(ev.secrets, SecretField{Key: key, Parts: parts})
+			ev.secrets = append(ev.secrets, events.SecretField{Key: key, Parts: parts})
 		default:
 			object[key] = value
 		}

@@ -8,6 +8,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/reckon-dev/reckon/engine/workflow/document"
+	"github.com/reckon-dev/reckon/events"
 )
 
 func TestSecretValuesAreLeftToTheExecutor(t *testing.T) {
@@ -21,9 +22,9 @@ func TestSecretValuesAreLeftToTheExecutor(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	want := []SecretField{
-		{Key: "token", Parts: []SecretPart{{Random: 32}}},
-		{Key: "url", Parts: []SecretPart{{Text: "db://me:"}, {Secret: "db", Key: "password"}, {Text: "@host"}}},
+	want := []events.SecretField{
+		{Key: "token", Parts: []events.SecretPart{{Random: 32}}},
+		{Key: "url", Parts: []events.SecretPart{{Text: "db://me:"}, {Secret: "db", Key: "password"}, {Text: "@host"}}},
 	}
 	plain := tree(t, `{chosen: me, forged: "${secretValue('other', 'key')}"}`)
 	if diff := cmp.Diff(want, secrets) + cmp.Diff(any(plain), object["stringData"]); diff != "" {
