@@ -79,15 +79,15 @@ type lookup struct {
 	role   events.Role
 	ref    events.Ref
 	cached *projections.Copy
-	// epochChanges is the world's count of them at that time.
-	epochChanges int
+	// restores is how many restores of etcd the world knew of at that time.
+	restores int
 	// by is the incarnation that makes the request, if any.
 	by string
 }
 
 func (c *cache) lookUp(role events.Role, ref events.Ref) lookup {
 	l := lookup{cache: c, role: role, ref: ref}
-	c.locked(func() { l.epochChanges, l.cached = c.world.Restores(), c.world.Get(role, ref) })
+	c.locked(func() { l.restores, l.cached = c.world.Restores(), c.world.Get(role, ref) })
 	return l
 }
 
@@ -113,7 +113,7 @@ func (l lookup) update(object kube.Object) {
 		if l.cached != nil && l.cached.Version > response.Version {
 			world.Retract(l.cached)
 		}
-		world.AddResponse(l.epochChanges, response)
+		world.AddResponse(l.restores, response)
 	})
 }
 

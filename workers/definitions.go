@@ -42,7 +42,7 @@ func (d definition) revisionFor(instance knownInstance) *workflow.Revision {
 	return cmp.Or(d.latest, instance.recorded)
 }
 
-// revision is [definition.revisionFor] the look's own instance.
+// revision gives the revision that the look's own instance is to run, or nil.
 func (g *gatherer) revision() *workflow.Revision {
 	return g.definition.revisionFor(knownInstance{g.object.Metadata, g.recorded})
 }
@@ -146,7 +146,8 @@ func (w *Worker) busy(ctx context.Context, workflowName string) (bool, error) {
 		if state == nil {
 			state = &engine.State{}
 		}
-		if foldNext(state, stored.Record) && state.Instance.Workflow == workflowName {
+		follows := foldNext(state, stored.Record)
+		if follows && state.Instance.Workflow == workflowName {
 			live[stored.History] = state
 		}
 		return nil
@@ -154,7 +155,7 @@ func (w *Worker) busy(ctx context.Context, workflowName string) (bool, error) {
 	return slices.ContainsFunc(slices.Collect(maps.Values(live)), func(state *engine.State) bool { return !state.Ended }), err
 }
 
-// define notes what a Workflow says, and if that is news, wakes the objects of its kind.
+// define notes what a Workflow says, and if that has changed, wakes the objects of its kind.
 func (c *cache) define(ctx context.Context, name string, object kube.Object) (definition, error) {
 	next := definition{terminating: object.Terminating(), version: object.Version()}
 	if hash := controllers.RevisionOf(object); object.Exists() && hash != "" {
@@ -206,7 +207,7 @@ func (c *cache) governing(ref events.Ref) []definition {
 }
 
 // evictRevisions forgets the compiled revisions that nothing has needed, or
-// subscriptions for, since the last call. It needs the lock.
+// asked for, since the last call. It needs the lock.
 func (c *cache) evictRevisions() {
 	unused := map[string]bool{}
 	for hash := range c.revisions {
@@ -280,7 +281,7 @@ func (c *cache) definerOf(ref events.Ref) (name string) {
 	return name
 }
 
-// revisionOfOther is [definition.revisionFor] an instance of which only the state is at hand. It is nil if its Workflow is gone.
+// revisionOfOther gives the revision that another instance is to run, from its state alone. It is nil if its Workflow is gone.
 func (c *cache) revisionOfOther(state *engine.State) *workflow.Revision {
 	var d definition
 	c.locked(func() { d = c.definitions[state.Instance.Workflow] })

@@ -18,7 +18,7 @@ const pollPeriod = 3 * time.Second
 type gatherer struct {
 	*cache
 	inc  *incarnation
-	from sources
+	from origins
 	// wake is when the next look is due, or zero.
 	wake time.Time
 
@@ -37,20 +37,20 @@ type gatherer struct {
 	refused map[events.Hold]error
 }
 
-// sources says where a look takes each thing from. Memory may lag, so some conclusions need the server's word.
-type sources struct {
+// origins says where a look takes each thing from. Memory may lag, so some conclusions need the server's word.
+type origins struct {
 	// head is the end of the history. It is confirmed anew in each round.
-	head source
+	head origin
 	// instance and workflow, once read, count as read until the history is loaded again.
-	instance, workflow source
+	instance, workflow origin
 	// children are listed once after a loss, when neither the inventory nor the world can be trusted.
-	children source
+	children origin
 }
 
-type source int
+type origin int
 
 const (
-	fromMemory source = iota
+	fromMemory origin = iota
 	fromServer
 	// fromRestoredServer means that the server had an older version than the world, so etcd has been restored.
 	fromRestoredServer

@@ -16,7 +16,7 @@ import (
 const (
 	// maxAncestors bounds how many levels of instances within instances are followed.
 	maxAncestors = 32
-	// maxRecursion is how many instances may stand above one of a kind that makes itself.
+	// maxRecursion is how many instances may be above one of a kind that makes itself.
 	maxRecursion = 10
 	// maxRepeats is how many of them may have the very same inputs, names aside.
 	// It stops a kind that makes several of itself long before maxRecursion would.
@@ -26,15 +26,16 @@ const (
 // ancestor is a living instance that made an object, or made one that did.
 type ancestor struct {
 	controllers.User
-	state *engine.State
-	// deletedByTeardown means that its teardown reaches the object: nothing between them is retained.
-	deletedByTeardown bool
+	incarnation string
+	inputs      *events.Inputs
+	// tearsDown means that its teardown reaches the object: nothing between them is retained.
+	tearsDown bool
 }
 
 // ancestors lists the instances above an object, the nearest first. In a cycle of owners each comes once.
 func (c *cache) ancestors(ctx context.Context, ref events.Ref, object kube.Metadata) ([]ancestor, error) {
 	var line []ancestor
-	for deletedByTeardown := true; len(line) < maxAncestors; {
+	for tearsDown := true; len(line) < maxAncestors; {
 		stamp, ok := events.ReadStamp(object.Labels)
 		if !ok || stamp.Object != ref.Key() {
 			break
@@ -49,8 +50,8 @@ func (c *cache) ancestors(ctx context.Context, ref events.Ref, object kube.Metad
 		} else if err != nil {
 			return nil, err
 		}
-		ref, object, deletedByTeardown = state.Instance.Ref, parent.Metadata, deletedByTeardown && !stamp.Retain
-		line = append(line, ancestor{controllers.User{Ref: ref, Metadata: object}, state, deletedByTeardown})
+		ref, object, tearsDown = state.Instance.Ref, parent.Metadata, tearsDown && !stamp.Retain
+		line = append(line, ancestor{controllers.User{Ref: ref, Metadata: object}, stamp.Incarnation, state.Desired, tearsDown})
 	}
 	return line, nil
 }
@@ -70,16 +71,14 @@ func namesFromTop(line []ancestor) []string {
 
 // deletedByTeardown reports whether this incarnation's teardown is what deletes an object.
 func (g *gatherer) deletedByTeardown(ctx context.Context, ref events.Ref, object kube.Metadata) (bool, error) {
-	if stamp, own := g.ownStamp(ref, kube.Object{Metadata: object}); own {
+	if stamp, own := g.ownStamp(ref, object); own {
 		return !stamp.Retain, nil
 	}
 	if revision := g.revision(); revision == nil || len(g.nestedWorkflows(revision)) == 0 {
 		return false, nil
 	}
 	line, err := g.ancestors(ctx, ref, object)
-	return slices.ContainsFunc(line, func(a ancestor) bool {
-		return a.deletedByTeardown && a.state.Instance.Incarnation() == g.inc.id.Incarnation
-	}), err
+	return slices.ContainsFunc(line, func(a ancestor) bool { return a.tearsDown && a.incarnation == g.inc.id.Incarnation }), err
 }
 
 // recursiveAncestors gives the instance's ancestors if its kind can make itself. Other kinds cost no read.
@@ -114,7 +113,7 @@ func (g *gatherer) checkRecursion(ctx context.Context, turn *engine.Turn, inputs
 	}
 	repeats := 0
 	for _, a := range line {
-		if a.state.Desired != nil && sameButForName(*a.state.Desired, inputs) {
+		if a.inputs != nil && sameButForName(*a.inputs, inputs) {
 			repeats++
 		}
 	}

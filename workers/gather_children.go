@@ -18,7 +18,7 @@ import (
 // finding is the state of a child, and the copy that it was worked out from. The copy is nil if the object is gone.
 type finding struct {
 	cached *projections.Copy
-	sight  events.LiveState
+	live   events.LiveState
 }
 
 // readChild reads an object from its cluster, and updates the world.
@@ -45,7 +45,7 @@ func (g *gatherer) readerFor(ref events.Ref) targetReader {
 }
 
 // ownStamp gives an object's stamp if it is this incarnation's. Labels that a controller has copied from another object do not count.
-func (g *gatherer) ownStamp(ref events.Ref, object kube.Object) (events.Stamp, bool) {
+func (g *gatherer) ownStamp(ref events.Ref, object kube.Metadata) (events.Stamp, bool) {
 	stamp, ok := events.ReadStamp(object.Labels)
 	if !ok || stamp.Incarnation != g.inc.id.Incarnation || stamp.Object != ref.StampKey() {
 		return events.Stamp{}, false
@@ -56,7 +56,7 @@ func (g *gatherer) ownStamp(ref events.Ref, object kube.Object) (events.Stamp, b
 // learnObjects compares the inventory with the world's copies, where either has changed since they last agreed.
 func (g *gatherer) learnObjects(ctx context.Context, turn *engine.Turn) error {
 	if turn.Ended {
-		g.inc.compared = comparison{}
+		g.inc.baseline = baseline{}
 		return nil
 	}
 	if err := g.learnStrays(ctx, turn); err != nil {
@@ -66,12 +66,12 @@ func (g *gatherer) learnObjects(ctx context.Context, turn *engine.Turn) error {
 	for _, revision := range revisions {
 		signature += revision.Hash
 	}
-	if g.inc.compared.revisions != signature {
-		g.inc.compared = comparison{}
+	if g.inc.baseline.revisions != signature {
+		g.inc.baseline = baseline{}
 	}
-	g.inc.compared.unsettled = append(g.inc.compared.unsettled, g.duePodChecks(turn)...)
-	next, unresponsive := comparison{copies: g.children(), revisions: signature}, map[string]bool{}
-	for _, s := range g.inc.compared.candidates(turn.Objects, next.copies) {
+	g.inc.baseline.unsettled = append(g.inc.baseline.unsettled, g.duePodChecks(turn)...)
+	next, unresponsive := baseline{copies: g.children(), revisions: signature}, map[string]bool{}
+	for _, s := range g.inc.baseline.candidates(turn.Objects, next.copies) {
 		entry, cached, agree := turn.Objects.Get(s.ref), copyOf(s.ref, next.copies), false
 		switch {
 		case entry == nil:
@@ -91,26 +91,26 @@ func (g *gatherer) learnObjects(ctx context.Context, turn *engine.Turn) error {
 		}
 	}
 	next.objects = turn.Objects
-	g.inc.compared = next
+	g.inc.baseline = next
 	return nil
 }
 
 // learnObject tells the turn how an object differs from its entry, and reports whether the entry now agrees with the copy.
 func (g *gatherer) learnObject(ctx context.Context, turn *engine.Turn, s candidate, cached *projections.Copy, revisions []*workflow.Revision) (agree bool, err error) {
 	entry := turn.Objects.Get(s.ref)
-	sight, known := s.knownSight(entry)
-	found := finding{cached, sight}
+	live, known := s.knownState(entry)
+	found := finding{cached, live}
 	if !known || cached == nil {
 		found, err = g.examine(ctx, turn, entry, g.cachedCopy(events.RoleChild, s.ref), revisions)
 		if forbidden(err) {
-			found = finding{sight: events.LiveState{Stamp: entry.Stamp, Verdict: events.Verdict{Outdated: true, Message: err.Error()}}}
+			found = finding{live: events.LiveState{Stamp: entry.Stamp, Verdict: events.Verdict{Outdated: true, Message: err.Error()}}}
 		} else if err != nil {
 			return false, err
 		}
 	}
 	now := turn.Objects.Get(s.ref)
 	if now != nil && found.isNews(now) {
-		turn.Learn(events.ObjectSeen{Object: s.ref, LiveState: found.sight})
+		turn.Learn(events.ObjectSeen{Object: s.ref, LiveState: found.live})
 		now = turn.Objects.Get(s.ref)
 	}
 	return cached != nil && found.cached == cached && now != nil && !now.Gone && now.Stamp == entry.Stamp && now.Deleting == entry.Deleting, err
@@ -119,11 +119,11 @@ func (g *gatherer) learnObject(ctx context.Context, turn *engine.Turn, s candida
 func (f finding) isNews(entry *engine.Entry) bool {
 	switch {
 	case entry.Deleting: // only a restore of etcd takes a deletion back
-		return f.cached != nil && !f.sight.Terminating
+		return f.cached != nil && !f.live.Terminating
 	case entry.Gone:
 		return f.cached != nil
 	}
-	return entry.Live == nil || !sameSight(*entry.Live, f.sight)
+	return entry.Live == nil || !sameState(*entry.Live, f.live)
 }
 
 // examine works out a child's state. The world's copy is used only if it has the expected UID and stamp; otherwise the cluster is read.
@@ -132,7 +132,7 @@ func (g *gatherer) examine(ctx context.Context, turn *engine.Turn, entry *engine
 	if entry.Gone && object.UID != entry.UID {
 		return finding{}, nil
 	}
-	stamp, own := g.ownStamp(ref, object)
+	stamp, own := g.ownStamp(ref, object.Metadata)
 	if object.UID != entry.UID || !own || stamp.Command < entry.Stamp || entry.Gone || entry.Deleting && !deletionStarted(object) {
 		var err error
 		if object, err = g.readChild(ctx, ref, entry.Version, entry.As); err != nil {
@@ -144,7 +144,7 @@ func (g *gatherer) examine(ctx context.Context, turn *engine.Turn, entry *engine
 			}
 			return finding{}, nil
 		}
-		stamp, own = g.ownStamp(ref, object)
+		stamp, own = g.ownStamp(ref, object.Metadata)
 		if !own && entry.Gone && object.Labels[events.LabelIncarnation] != "" {
 			return finding{}, nil // it is another's, as after a restore of etcd, and a command would find it gone again
 		}
@@ -155,18 +155,21 @@ func (g *gatherer) examine(ctx context.Context, turn *engine.Turn, entry *engine
 	}
 	found := finding{cached: cached}
 	if entry.Deleting && deletionStarted(object) {
-		found.sight.Terminating = true
+		found.live.Terminating = true
 		return found, nil
 	}
 	fields, err := object.Fields()
 	if err != nil {
 		return found, err
 	}
-	found.sight = events.LiveState{Stamp: stamp.Command, Terminating: object.Terminating() && !entry.Deleting, OwnsData: g.OwnsData(ref, object.Metadata)}
-	executor.NoteDrift(&found.sight, entry.Applied, entry.Fingerprint, fields)
+	found.live = events.LiveState{Stamp: stamp.Command, Terminating: object.Terminating() && !entry.Deleting, OwnsData: g.OwnsData(ref, object.Metadata)}
+	executor.NoteDrift(&found.live, entry.Applied, entry.Fingerprint, fields)
 	if entry.Job.Over() {
-		found.sight.Verdict = events.Verdict{Ready: !entry.Job.Failed, Failed: entry.Job.Failed}
-	} else if found.sight.Verdict, err = g.readiness(ctx, entry, object.ResourceVersion, fields); err != nil {
+		found.live.Verdict = events.Verdict{Ready: !entry.Job.Failed, Failed: entry.Job.Failed}
+	} else {
+		found.live.Verdict, err = g.readiness(ctx, entry, object.ResourceVersion, fields)
+	}
+	if err != nil {
 		return found, fmt.Errorf("judging %s: %w", ref, err)
 	}
 	var paths document.Paths
@@ -181,7 +184,7 @@ func (g *gatherer) examine(ctx context.Context, turn *engine.Turn, entry *engine
 		if fields, err = g.readAnnotations(ctx, ref, object.Metadata, fields, annotations); err != nil {
 			return found, err
 		}
-		found.sight.Values = encode(paths.Project(engine.Readable(fields)))
+		found.live.Values = encode(paths.Project(engine.Readable(fields)))
 	}
 	return found, nil
 }
@@ -191,7 +194,7 @@ func deletionStarted(object kube.Object) bool {
 	return object.Terminating() && !object.HasFinalizer(events.JobFinalizer)
 }
 
-func sameSight(a, b events.LiveState) bool {
+func sameState(a, b events.LiveState) bool {
 	x, y := a.Verdict, b.Verdict
 	return a.Stamp == b.Stamp && a.OwnsData == b.OwnsData && a.Terminating == b.Terminating && a.Drifted == b.Drifted && a.Manager == b.Manager &&
 		a.OnlyAdded == b.OnlyAdded && a.ScaledToZero == b.ScaledToZero && a.Field == b.Field && a.ManagerUnknown == b.ManagerUnknown && bytes.Equal(a.Values, b.Values) &&

@@ -54,9 +54,9 @@ func describeCycle(members []events.Ref) string {
 	if len(members) == 1 {
 		return members[0].String() + " uses itself, and waits for itself to be ready"
 	}
-	names := make([]string, len(members))
-	for i, member := range members {
-		names[i] = member.String()
+	var names []string
+	for _, member := range members {
+		names = append(names, member.String())
 	}
 	return "these wait for one another to be ready: " + strings.Join(names, ", ") + "; change what one of them uses"
 }

@@ -38,7 +38,7 @@ func (g *gatherer) gatherHolds(ctx context.Context, turn *engine.Turn, revision 
 		labelled := g.object.Labels[controllers.HoldLabel(want.UID, revision.Name)] == g.object.UID
 		// Someone may have replaced the held object with a copy that lacks the finalizer.
 		inForce := labelled && want.recorded && (want.seen.Terminating() || controllers.HeldFor(want.seen, revision.Name))
-		if _, child := g.ownStamp(want.Object, kube.Object{Metadata: want.seen}); child || !inForce {
+		if _, child := g.ownStamp(want.Object, want.seen); child || !inForce {
 			// A hold on what the teardown itself deletes could never be released.
 			if own, err := g.deletedByTeardown(ctx, want.Object, want.seen); err != nil {
 				return nil, err
@@ -89,7 +89,7 @@ func (g *gatherer) heldBy(ctx context.Context, last events.Problem) (events.Prob
 	var users []controllers.User
 	found := false
 	g.locked(func() {
-		user, found = g.holds.user(g.object.UID, last.Object)
+		user, found = g.holds.users[g.object.UID][last.Object]
 		if !found {
 			users = g.holds.usersOf(g.object.UID)
 		}
@@ -150,7 +150,7 @@ func (g *gatherer) cycleThrough(ctx context.Context, first controllers.User) ([]
 			return nil
 		}
 		visited[user.UID] = true
-		if i := indexOf(ancestors, user.UID); i >= 0 && ancestors[i].deletedByTeardown {
+		if i := indexOf(ancestors, user.UID); i >= 0 && ancestors[i].tearsDown {
 			return namesFromTop(ancestors[:i+1])
 		}
 		for _, next := range g.holds.usersOf(user.UID) {

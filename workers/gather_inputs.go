@@ -64,11 +64,11 @@ func (g *gatherer) learnInputs(ctx context.Context, turn *engine.Turn) error {
 	inputs.Holds = holds
 	behind := g.object.Version() < turn.Versions[engine.VersionOfSelf] || g.definition.version < turn.Versions[engine.VersionOfWorkflow]
 	if behind && g.from.workflow == fromMemory {
-		return outdated(readingWorkflow)
+		return resumeAt(readingWorkflow)
 	}
 	// A new schema may give the instance new defaults, which no watch reports.
 	if last != nil && last.Revision != revision.Hash && g.from.instance == fromMemory {
-		return outdated(readingInstance)
+		return resumeAt(readingInstance)
 	}
 	turn.Learn(events.InputsChanged{
 		Inputs: inputs, Versions: map[string]uint64{engine.VersionOfSelf: g.object.Version(), engine.VersionOfWorkflow: g.definition.version},
@@ -94,7 +94,7 @@ func (g *gatherer) gatherSelf(ctx context.Context, revision *workflow.Revision) 
 	}
 	self, err = g.readAnnotations(ctx, g.instance().Ref, g.object.Metadata, self, revision.AnnotationsRead("self"))
 	if errors.Is(err, errSecretChanged) {
-		return outdated(readingInstance)
+		return resumeAt(readingInstance)
 	} else if err != nil {
 		return err
 	}

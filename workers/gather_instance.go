@@ -138,7 +138,7 @@ func (g *gatherer) detached(turn *engine.Turn) (bool, error) {
 		detached = !g.definition.selects(g.object.Metadata)
 	}
 	if (detached != recorded || !detached && turn.Ended) && g.from.workflow == fromMemory {
-		return false, outdated(readingWorkflow)
+		return false, resumeAt(readingWorkflow)
 	}
 	return detached, nil
 }

@@ -82,7 +82,7 @@ func (g *gatherer) readOwnerReferences(ctx context.Context, state *engine.State)
 // ownership says what an object, which may be the zero one, shows of belonging to this incarnation.
 func (g *gatherer) ownership(ref events.Ref, object kube.Object) events.Ownership {
 	seen := events.Ownership{Object: ref, UID: object.UID}
-	seen.Stamp, _ = g.ownStamp(ref, object)
+	seen.Stamp, _ = g.ownStamp(ref, object.Metadata)
 	seen.Owned = slices.ContainsFunc(object.OwnerReferences, func(owner metav1.OwnerReference) bool { return string(owner.UID) == g.instance().UID })
 	return seen
 }
@@ -133,24 +133,24 @@ func (g *gatherer) crdDeleted(ctx context.Context) (bool, error) {
 	return crd.Terminating(), nil
 }
 
-// readHolder finds out whose object stands in a command's way. It may run beside other commands of the look.
-func (g *gatherer) readHolder(ctx context.Context, command events.Command, holder events.Occupant) (*events.OccupantSeen, error) {
+// readOccupant finds out whose object stands in a command's way. It may run beside other commands of the look.
+func (g *gatherer) readOccupant(ctx context.Context, command events.Command, occupant events.Occupant) (*events.OccupantSeen, error) {
 	seen := &events.OccupantSeen{Number: command.Number}
 	line, err := g.recursiveAncestors(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("reading the instance's owners: %w", err)
 	}
-	seen.Ancestors = namesFromTop(line[:indexOf(line, holder.UID)+1])
-	if seen.Ancestors != nil || holder.Incarnation == "" {
+	seen.Ancestors = namesFromTop(line[:indexOf(line, occupant.UID)+1])
+	if seen.Ancestors != nil || occupant.Incarnation == "" {
 		return seen, nil
 	}
-	owner, err := g.findHistory(ctx, holder.Instance, holder.Incarnation)
+	owner, err := g.findHistory(ctx, occupant.Instance, occupant.Incarnation)
 	if err != nil {
 		return nil, fmt.Errorf("reading its owner's history: %w", err)
 	}
 	if owner != nil {
 		stamp, _ := events.ReadStamp(metadataOf(g.cachedCopy(events.RoleChild, command.Object)).Labels)
-		seen.Owner = owner.AsOwnerOf(command.Object, holder.CommandID, stamp)
+		seen.Owner = owner.AsOwnerOf(command.Object, occupant.CommandID, stamp)
 	}
 	return seen, nil
 }

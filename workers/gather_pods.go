@@ -38,8 +38,8 @@ func (g *gatherer) readiness(ctx context.Context, entry *engine.Entry, version s
 	check := g.inc.podChecks[ref]
 	if check == nil || check.stamp != entry.Stamp {
 		check = &podCheck{stamp: entry.Stamp, next: now.Add(firstPodPause), pause: firstPodPause}
-		if sight := entry.Live; sight != nil && sight.Stamp == entry.Stamp && !sight.Verdict.Outdated {
-			check.verdict, check.next = sight.Verdict, now
+		if live := entry.Live; live != nil && live.Stamp == entry.Stamp && !live.Verdict.Outdated {
+			check.verdict, check.next = live.Verdict, now
 		}
 	}
 	learned := check.verdict.Cause != "" || check.verdict.Unstarted

@@ -11,12 +11,12 @@ import (
 type result struct {
 	id string
 	events.CommandTried
-	// holder is set if another's object was in the way.
-	holder *events.OccupantSeen
+	// occupant is set if another's object was in the way.
+	occupant *events.OccupantSeen
 }
 
 // learnResults tells the turn how commands have ended. It first marks as in doubt each
-// one that another worker issued, since that worker may only be paused, and send it yet.
+// one that another worker issued, since that worker may only be paused, and may still send it.
 func (g *gatherer) learnResults(turn *engine.Turn) {
 	for _, pending := range turn.Commands() {
 		if !pending.InDoubt && g.inc.retries[pending.ID] == nil {
@@ -24,11 +24,13 @@ func (g *gatherer) learnResults(turn *engine.Turn) {
 		}
 	}
 	for _, tried := range g.inc.results {
-		if pending := turn.Pending[tried.Number]; pending != nil && pending.ID == tried.id && g.isNews(pending, turn.JudgeOccupant(pending.Command, tried.Result, tried.holder)) {
-			turn.Learn(tried.CommandTried)
-			if tried.holder != nil {
-				turn.Learn(*tried.holder)
-			}
+		pending := turn.Pending[tried.Number]
+		if pending == nil || pending.ID != tried.id || !g.isNews(pending, turn.JudgeOccupant(pending.Command, tried.Result, tried.occupant)) {
+			continue
+		}
+		turn.Learn(tried.CommandTried)
+		if tried.occupant != nil {
+			turn.Learn(*tried.occupant)
 		}
 	}
 }
@@ -47,7 +49,7 @@ func (g *gatherer) isNews(pending *engine.Pending, result events.Result) bool {
 	return last.Message != result.Message && g.now().Sub(g.inc.state.Time) > rewordPeriod
 }
 
-// alternates is true of the answers that a slow handler which keeps failing gives by turns.
+// alternates is true of the two reasons between which a slow, failing handler goes back and forth.
 func alternates(reason events.Reason) bool {
 	return reason == events.ReasonHandlerBusy || reason == events.ReasonHandlerRetry
 }

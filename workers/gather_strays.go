@@ -21,7 +21,7 @@ func (g *gatherer) strays(state *engine.State) []*projections.Copy {
 func (g *gatherer) allStrays(state *engine.State) []*projections.Copy {
 	var copies []*projections.Copy
 	children := g.children()
-	for _, s := range g.inc.compared.candidates(state.Objects, children) {
+	for _, s := range g.inc.baseline.candidates(state.Objects, children) {
 		if entry := state.Objects.Get(s.ref); entry == nil || entry.Gone && entry.Job.Over() {
 			if cached := copyOf(s.ref, children); cached != nil && (entry == nil || entry.UID != cached.UID) {
 				copies = append(copies, cached)
@@ -33,7 +33,7 @@ func (g *gatherer) allStrays(state *engine.State) []*projections.Copy {
 		if !bytes.Contains(cached.Object, incarnation) { // which saves parsing those of other incarnations
 			return true
 		}
-		stamp, own := g.ownStamp(cached.Ref, parse(cached))
+		stamp, own := g.ownStamp(cached.Ref, metadataOf(cached))
 		return !own || stamp.Retain
 	})
 }
@@ -91,7 +91,7 @@ func (g *gatherer) learnStrays(ctx context.Context, turn *engine.Turn) error {
 // since it drops a response when a watch starts a new epoch, as watches do just after a loss.
 func (g *gatherer) withListed(state *engine.State, strays, listed []*projections.Copy) []*projections.Copy {
 	for _, cached := range listed {
-		if stamp, own := g.ownStamp(cached.Ref, parse(cached)); own && !stamp.Retain && state.Objects.Get(cached.Ref) == nil {
+		if stamp, own := g.ownStamp(cached.Ref, metadataOf(cached)); own && !stamp.Retain && state.Objects.Get(cached.Ref) == nil {
 			strays = append(strays, cached)
 		}
 	}
@@ -111,29 +111,29 @@ func (g *gatherer) searchHub(ctx context.Context) ([]*projections.Copy, error) {
 
 // searchTargets lists, once for each teardown that may have lost records, the incarnation's objects in each reachable target.
 func (g *gatherer) searchTargets(ctx context.Context, turn *engine.Turn) (listed []*projections.Copy, err error) {
-	memory := g.inc.remote
-	if memory == nil {
+	known := g.inc.targets
+	if known == nil {
 		return nil, nil
 	}
 	var names []string
 	if searchesEverywhere(turn) || g.interruptsInheritedRun(turn) {
 		names = slices.DeleteFunc(slices.Sorted(maps.Keys(turn.Targets)), func(name string) bool { return slices.Contains(turn.AbandonedTargets, name) })
 	}
-	if memory.searched == nil || len(names) == 0 {
-		memory.searched = map[string][]*projections.Copy{}
+	if known.searched == nil || len(names) == 0 {
+		known.searched = map[string][]*projections.Copy{}
 	}
 	for _, name := range names {
 		if !turn.Reachable(name) {
 			continue
 		}
-		found, searched := memory.searched[name]
+		found, searched := known.searched[name]
 		if !searched {
 			if found, err = g.search(ctx, name, remoteKinds(g.inPlay(turn))); err != nil {
 				return nil, err
 			}
 		}
-		memory.searched[name] = slices.DeleteFunc(found, func(cached *projections.Copy) bool { return g.inc.state.Objects.Get(cached.Ref) != nil })
-		listed = append(listed, memory.searched[name]...)
+		known.searched[name] = slices.DeleteFunc(found, func(cached *projections.Copy) bool { return g.inc.state.Objects.Get(cached.Ref) != nil })
+		listed = append(listed, known.searched[name]...)
 	}
 	return listed, nil
 }
@@ -152,7 +152,7 @@ func (g *gatherer) interruptsInheritedRun(turn *engine.Turn) bool {
 func (g *gatherer) search(ctx context.Context, target string, kinds []kube.Kind) (listed []*projections.Copy, err error) {
 	for _, kind := range kinds {
 		before := lookup{cache: g.cache, role: events.RoleChild}
-		g.locked(func() { before.epochChanges = g.world.Restores() })
+		g.locked(func() { before.restores = g.world.Restores() })
 		objects, err := g.listStamped(ctx, target, kind, g.inc.id.Incarnation)
 		if err != nil && !kube.Absent(err) && !forbidden(err) {
 			return nil, fmt.Errorf("listing its %s objects: %w", kind.Kind, err)
@@ -185,7 +185,7 @@ func (g *gatherer) restored(ctx context.Context, state *engine.State) (found []e
 			g.inc.foreignUIDs = append(g.inc.foreignUIDs, stray.UID)
 			continue
 		}
-		// The world may only have yet to see its deletion.
+		// It may be deleted already, and the world only behind.
 		object, err := g.readChild(ctx, stray.Ref, "", "")
 		if err != nil {
 			return nil, err
@@ -195,7 +195,7 @@ func (g *gatherer) restored(ctx context.Context, state *engine.State) (found []e
 		}
 	}
 	if len(found) > 0 && g.from.instance == fromMemory { // the restore may have brought the instance back too
-		return nil, outdated(readingInstance)
+		return nil, resumeAt(readingInstance)
 	}
 	return found, nil
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/engine/workflow"
@@ -18,8 +19,8 @@ import (
 // targetsQuery reads Targets from the cluster, not the world, since one that seemed missing would be pruned.
 var targetsQuery = query{kind: events.TargetKind}
 
-// targetsMemo saves going through every target again while no Target has changed.
-type targetsMemo struct {
+// targetsCache saves going through every target again while no Target has changed.
+type targetsCache struct {
 	// chosen is what a revision selects from an answer.
 	chosen   []events.Target
 	from     *answer
@@ -35,8 +36,8 @@ type targetsMemo struct {
 }
 
 func (g *gatherer) allTargets(ctx context.Context) (*answer, error) {
-	if g.inc.remote == nil {
-		g.inc.remote = &targetsMemo{}
+	if g.inc.targets == nil {
+		g.inc.targets = &targetsCache{}
 	}
 	known, err := g.ask(ctx, targetsQuery, labels.Everything())
 	if err != nil {
@@ -53,9 +54,9 @@ func (g *gatherer) gatherTargets(ctx context.Context, revision *workflow.Revisio
 	if err != nil {
 		return nil, err
 	}
-	memory := g.inc.remote
-	if memory.from == all && memory.revision == revision.Hash {
-		return memory.chosen, nil
+	known := g.inc.targets
+	if known.from == all && known.revision == revision.Hash {
+		return known.chosen, nil
 	}
 	var chosen []events.Target
 	for _, object := range all.objects {
@@ -72,7 +73,7 @@ func (g *gatherer) gatherTargets(ctx context.Context, revision *workflow.Revisio
 		}
 		chosen = append(chosen, target)
 	}
-	memory.chosen, memory.from, memory.revision = chosen, all, revision.Hash
+	known.chosen, known.from, known.revision = chosen, all, revision.Hash
 	return chosen, nil
 }
 
@@ -86,11 +87,11 @@ func (g *gatherer) learnTargets(ctx context.Context, turn *engine.Turn) error {
 	if err != nil {
 		return err
 	}
-	memory, others := g.inc.remote, g.otherTargets(turn, all)
-	if len(others) == 0 && memory.agreed == all && memory.count == len(turn.Targets) && slices.Equal(memory.inputs, inPlay) {
+	known, others := g.inc.targets, g.otherTargets(turn, all)
+	if len(others) == 0 && known.agreed == all && known.count == len(turn.Targets) && slices.Equal(known.inputs, inPlay) {
 		return nil
 	}
-	memory.agreed, memory.inputs, memory.count = all, inPlay, len(turn.Targets)
+	known.agreed, known.inputs, known.count = all, inPlay, len(turn.Targets)
 	states := make(map[string]events.TargetState, len(all.objects))
 	for _, object := range all.objects {
 		states[object.Name] = targetState(object)
@@ -106,9 +107,9 @@ func (g *gatherer) learnTargets(ctx context.Context, turn *engine.Turn) error {
 		state.Deleted = !exists
 		if state != turn.Targets[name] {
 			turn.Learn(events.TargetSeen{Name: name, TargetState: state})
-			memory.agreed = nil
+			known.agreed = nil
 		} else if state.Moved { // `reckon abandon` can clear this with no change in any Target
-			memory.agreed = nil
+			known.agreed = nil
 		}
 	}
 	return nil
@@ -144,21 +145,16 @@ func remoteKinds(revisions []*workflow.Revision) []kube.Kind {
 }
 
 func namedTargets(state *engine.State, others []string) []string {
-	named := map[string]bool{}
-	for _, name := range others {
-		named[name] = true
-	}
-	maps.Copy(named, state.Behind)
+	named := sets.KeySet(state.Behind).Insert(others...)
 	for _, inputs := range state.InPlay() {
 		for _, target := range inputs.Targets {
-			named[target.Name] = true
+			named.Insert(target.Name)
 		}
 	}
 	for entry := range state.Objects.All() {
-		named[entry.Object.Target] = true
+		named.Insert(entry.Object.Target)
 	}
-	delete(named, events.Local)
-	return slices.Sorted(maps.Keys(named))
+	return sets.List(named.Delete(events.Local))
 }
 
 func targetState(object usedObject) events.TargetState {

@@ -17,7 +17,8 @@ type folded struct {
 	state  *engine.State
 	broken bool
 	// restart is the sequence of a snapshot that starts the history again after a break, or 0.
-	restart uint64
+	restart   uint64
+	snapshots []snapshot
 }
 
 // head is the sequence of the last record.
@@ -60,6 +61,7 @@ func fold(records []events.Stored) folded {
 				f.restart = stored.Sequence
 			}
 			f.broken, start = false, i
+			f.snapshots = append(f.snapshots, snapshotAt(stored.Sequence, f.state))
 		}
 	}
 	return f
@@ -102,18 +104,4 @@ type snapshot struct {
 
 func snapshotAt(sequence uint64, state *engine.State) snapshot {
 	return snapshot{sequence, state.Position, state.LastRun}
-}
-
-// snapshotsIn finds the snapshots among a history's records.
-func snapshotsIn(records []events.Stored) []snapshot {
-	var found []snapshot
-	for _, stored := range records {
-		if stored.Record.Snapshot == nil {
-			continue
-		}
-		if state := new(engine.State); engine.Fold(state, stored.Record) == nil {
-			found = append(found, snapshotAt(stored.Sequence, state))
-		}
-	}
-	return found
 }

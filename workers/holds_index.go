@@ -13,6 +13,7 @@ import (
 // holdIndex is who holds what, as observed. It may lag, so it can show that a
 // release is not yet worth trying but never that one is safe. It is not safe for concurrent use.
 type holdIndex struct {
+	// held has the objects that bear the finalizer, and users their users. Both go by the UID of the held object.
 	held  map[string]events.Ref
 	users map[string]map[events.Ref]controllers.User
 }
@@ -39,42 +40,18 @@ func (x *holdIndex) update(ref events.Ref, before, after kube.Metadata) []string
 	return concerned
 }
 
-// find returns the object with a UID, if it bears the finalizer.
-func (x *holdIndex) find(uid string) (events.Ref, bool) {
-	ref, ok := x.held[uid]
-	return ref, ok
-}
-
 // inUse reports whether an object has a user.
 func (x *holdIndex) inUse(uid string) bool { return len(x.users[uid]) > 0 }
-
-// user returns one user of an object, if it is one.
-func (x *holdIndex) user(uid string, ref events.Ref) (controllers.User, bool) {
-	user, ok := x.users[uid][ref]
-	return user, ok
-}
 
 // usersOf lists an object's users by UID. That order is unrelated to the one in which they go, so the first tends to stay long.
 func (x *holdIndex) usersOf(uid string) []controllers.User {
 	return slices.SortedFunc(maps.Values(x.users[uid]), func(a, b controllers.User) int { return strings.Compare(a.UID, b.UID) })
 }
 
-// unused lists the objects that bear the finalizer and have no user.
-func (x *holdIndex) unused() []events.Ref {
-	var refs []events.Ref
-	for uid, ref := range x.held {
-		if !x.inUse(uid) {
-			refs = append(refs, ref)
-		}
-	}
-	slices.SortFunc(refs, events.Ref.Compare)
-	return refs
-}
-
 // holdsChanged updates the index, and queues the releases and teardowns that the change may allow. It needs the lock.
 func (w *Worker) holdsChanged(ref events.Ref, before, after kube.Metadata) {
 	for _, uid := range w.holds.update(ref, before, after) {
-		held, ok := w.holds.find(uid)
+		held, ok := w.holds.held[uid]
 		if !ok || !w.owns(held.Key()) {
 			continue
 		}
@@ -89,9 +66,14 @@ func (w *Worker) holdsChanged(ref events.Ref, before, after kube.Metadata) {
 
 // recheckHolds queues a release of each held object that has no user. It needs the lock.
 func (w *Worker) recheckHolds() {
-	for _, ref := range w.holds.unused() {
-		if w.owns(ref.Key()) {
-			w.push(Task{kind: releaseHold, object: ref}, urgent)
+	var unused []events.Ref
+	for uid, ref := range w.holds.held {
+		if !w.holds.inUse(uid) && w.owns(ref.Key()) {
+			unused = append(unused, ref)
 		}
+	}
+	slices.SortFunc(unused, events.Ref.Compare)
+	for _, ref := range unused {
+		w.push(Task{kind: releaseHold, object: ref}, urgent)
 	}
 }

@@ -40,11 +40,11 @@ type incarnation struct {
 	retries map[string]*retryState
 	// results are those of commands, until a record has them.
 	results   []result
-	compared  comparison
+	baseline  baseline
 	podChecks map[events.Ref]*podCheck
-	// memo is kept only during a run, or for an instance with targets.
-	memo   *engine.Cache
-	remote *targetsMemo
+	// engineCache is kept only during a run, or for an instance with targets.
+	engineCache *engine.Cache
+	targets     *targetsCache
 
 	// foreignUIDs are objects that bear its stamp, but that the history did not make or no longer manages.
 	foreignUIDs []string
@@ -117,12 +117,9 @@ func (w *Worker) noteHead(id events.HistoryID, sequence uint64) {
 // NoteGap says that a history may have lost a record since it was read.
 func (w *Worker) NoteGap(id events.HistoryID) {
 	w.locked(func() {
-		if w.names[id.Key] == nil {
-			return
-		}
-		for _, inc := range w.names[id.Key].incarnations {
+		for _, inc := range w.incarnationsOf(id.Key) {
 			inc.gapReported = inc.gapReported || inc.id == id
+			w.enqueue(id.Key, bulk)
 		}
-		w.enqueue(id.Key, bulk)
 	})
 }

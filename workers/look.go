@@ -20,7 +20,7 @@ const (
 	endedRetention = 30 * time.Second
 )
 
-// phase is where a look stands. A round goes from loading to reporting, and makes at most one record.
+// phase is one state of a look. A round goes from loading to reporting, and makes at most one record.
 type phase int
 
 const (
@@ -37,21 +37,21 @@ const (
 	finished
 )
 
-// outdated is the error of a round that relied on something out of date. It names the phase at which the look resumes.
-type outdated phase
+// resumeAt is the error of a round that relied on something out of date. It names the phase that brings that up to date.
+type resumeAt phase
 
-func (outdated) Error() string { return "what the look had read is out of date" }
+func (resumeAt) Error() string { return "what the look had read is out of date" }
 
-func isOutdated(err error) bool { return errors.As(err, new(outdated)) }
+func endsRound(err error) bool { return errors.As(err, new(resumeAt)) }
 
-// look is one reconcile of one incarnation. It adds the means to write to a gatherer.
+// look is one reconcile of one incarnation. It is a gatherer that can also write.
 type look struct {
 	*gatherer
 	worker *Worker
 	config *Config
 	// since is the time of the last record before the look.
 	since time.Time
-	// resync is as in [name].
+	// resync means that the look is part of a resync, and so checks what it has cached.
 	resync bool
 	// unblocked means that an earlier incarnation has just ended, so the commands that waited for it are due.
 	unblocked bool
@@ -64,7 +64,7 @@ type look struct {
 type ready struct {
 	holds missingHolds
 	engine.Outcome
-	// endTrace takes the record once it is stored, or nil if there will be none.
+	// endTrace is called with the record once it is stored, or with nil if there will be none.
 	endTrace func(*events.Record)
 }
 
@@ -88,7 +88,7 @@ func (w *Worker) lookAt(ctx context.Context, key events.Key) (wake time.Time, er
 			l.mayForget = false
 		}
 		if inc.state.Active() == nil && len(inc.state.Targets) == 0 {
-			inc.memo = nil
+			inc.engineCache = nil
 		}
 		ended = ended || inc.state.Ended && !wasEnded
 		l.forgetIfDone()
@@ -154,7 +154,7 @@ func (l *look) run(ctx context.Context) error {
 		if errors.Is(err, events.ErrNotStored) {
 			err = l.recoverFromLostRevision(ctx, err)
 		}
-		if resume, ok := errors.AsType[outdated](err); ok {
+		if resume, ok := errors.AsType[resumeAt](err); ok {
 			next = phase(resume)
 		} else if err != nil {
 			return err
@@ -215,10 +215,10 @@ func (l *look) load(ctx context.Context) (phase, error) {
 func (l *look) decide(ctx context.Context) error {
 	trace, endTrace := l.traceTurn(ctx)
 	turn := engine.Begin(l.inc.state, l.newID(), l.now(), trace)
-	if l.inc.memo == nil {
-		l.inc.memo = &engine.Cache{}
+	if l.inc.engineCache == nil {
+		l.inc.engineCache = &engine.Cache{}
 	}
-	turn.Use(l.inc.memo)
+	turn.Use(l.inc.engineCache)
 	holds, err := l.gather(l.inRun(ctx), turn)
 	if err != nil {
 		return err

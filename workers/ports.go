@@ -82,7 +82,7 @@ type Config struct {
 	ResyncPeriod time.Duration
 }
 
-// Hooks let telemetry be kept. Any may be nil, and they are called concurrently.
+// Hooks are for metrics and traces. Any may be nil, and they are called concurrently.
 type Hooks struct {
 	// Recorded follows each append, with the states that the record came from and led to.
 	Recorded func(ctx context.Context, record events.Record, before, after *engine.State)

@@ -29,8 +29,8 @@ func NewPreviewer(cluster kube.Cluster, revision *workflow.Revision, earlier eng
 	return &Previewer{newCache(ports, func(Task, priority) {}), revision, earlier}
 }
 
-// Preview takes an incarnation's state, which is empty but for its instance if
-// it is yet to begin, and its live object. If the inputs cannot be gathered it says why.
+// Preview takes an incarnation's state and its live object. For one with no history, the state
+// has only its Instance. If the inputs cannot be gathered, the problem says why.
 func (p *Previewer) Preview(ctx context.Context, state *engine.State, object kube.Object) (engine.Forecast, events.Problem, error) {
 	inc := &incarnation{id: state.Instance.History(), state: state}
 	g := &gatherer{cache: p.cache, inc: inc, object: object, definition: definition{latest: p.revision}}
@@ -51,7 +51,7 @@ func (p *Previewer) Preview(ctx context.Context, state *engine.State, object kub
 	return engine.Preview(turn.State, p.revision, &inputs, p.earlier), events.Problem{}, nil
 }
 
-// resolveKinds leaves a kind that only a target serves as the history has it.
+// resolveKinds cannot ask targets, so for a kind that only a target serves it keeps what the history says.
 func (p *Previewer) resolveKinds(ctx context.Context, g *gatherer, turn *engine.Turn) error {
 	resolved := events.KindsResolved{ClusterScoped: slices.Clone(turn.ClusterScoped)}
 	for resource, kind := range p.revision.ResourceKinds() {

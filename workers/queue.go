@@ -25,20 +25,6 @@ const (
 	releaseHold
 )
 
-// String names the task, for logs.
-func (t Task) String() string {
-	switch t.kind {
-	case lookAtName:
-		return "look at " + string(t.key)
-	case loadWorkflow:
-		return "load " + t.object.String()
-	case rereadQuery:
-		return "read " + t.query.String()
-	default:
-		return "release " + t.object.String()
-	}
-}
-
 // priority puts a user's change before work that nobody is waiting for.
 type priority int
 
@@ -58,11 +44,13 @@ type queue struct {
 	states map[Task]*taskState
 	lanes  [urgent + 1]lane
 	timers timerHeap
-	turn   int
-	clock  uint64
+	// turn is the place in firstLanes.
+	turn int
+	// timersSet counts them, so that timers for the same time fire in order.
+	timersSet uint64
 	// bulkPaused keeps bulk tasks from being handed out.
 	bulkPaused bool
-	// Each running task takes one of the slots. If tenantOf is nil, all are one tenant's.
+	// Each running task takes one of the slots.
 	slots    shares
 	tenantOf func(Task) string
 }
@@ -97,15 +85,8 @@ func (q *queue) push(task Task, level priority) {
 	}
 	state.wanted = level
 	if !state.running {
-		q.lanes[level].push(q.tenant(task), state)
+		q.lanes[level].push(q.tenantOf(task), state)
 	}
-}
-
-func (q *queue) tenant(task Task) string {
-	if q.tenantOf == nil {
-		return ""
-	}
-	return q.tenantOf(task)
 }
 
 // pop returns a task that is due and has a slot, which stays taken until finish.
@@ -123,7 +104,7 @@ func (q *queue) pop(now time.Time) (Task, bool) {
 			if state.wanted != level || state.running { // it moved to another lane
 				continue
 			}
-			if known := q.tenant(state.task); known != tenant { // its instance was seen after it was queued
+			if known := q.tenantOf(state.task); known != tenant { // its instance was seen after it was queued
 				q.lanes[level].push(known, state)
 				continue
 			}
@@ -147,12 +128,12 @@ func (q *queue) finish(task Task, wake time.Time) {
 		heap.Remove(&q.timers, state.index)
 	}
 	if !wake.IsZero() {
-		q.clock++
-		state.at, state.order = wake, q.clock
+		q.timersSet++
+		state.at, state.order = wake, q.timersSet
 		heap.Push(&q.timers, state)
 	}
 	if state.wanted != idle {
-		q.lanes[state.wanted].push(q.tenant(task), state)
+		q.lanes[state.wanted].push(q.tenantOf(task), state)
 	} else if wake.IsZero() {
 		delete(q.states, task)
 	}

@@ -12,6 +12,10 @@ import (
 
 func lookTask(key string) Task { return Task{key: events.Key(key)} }
 
+func oneTenantQueue() *queue {
+	return &queue{states: map[Task]*taskState{}, tenantOf: func(Task) string { return "" }}
+}
+
 func drain(q *queue, now time.Time) (keys []string) {
 	for task, ok := q.pop(now); ok; task, ok = q.pop(now) {
 		keys = append(keys, string(task.key))
@@ -21,7 +25,7 @@ func drain(q *queue, now time.Time) (keys []string) {
 }
 
 func TestUrgentWorkGoesFirstAndEachTaskOnce(t *testing.T) {
-	q := &queue{states: map[Task]*taskState{}}
+	q := oneTenantQueue()
 	q.push(lookTask("slow"), bulk)
 	q.push(lookTask("promoted"), bulk)
 	q.push(lookTask("new"), urgent)
@@ -33,7 +37,7 @@ func TestUrgentWorkGoesFirstAndEachTaskOnce(t *testing.T) {
 }
 
 func TestNoLaneIsStarved(t *testing.T) {
-	q, turns := &queue{states: map[Task]*taskState{}}, map[events.Key]int{}
+	q, turns := oneTenantQueue(), map[events.Key]int{}
 	for range 16 {
 		q.push(lookTask("bulk"), bulk)
 		q.push(lookTask("timed"), timed)
@@ -48,7 +52,7 @@ func TestNoLaneIsStarved(t *testing.T) {
 }
 
 func TestAChangeGoesBeforeAScheduleThatEveryoneHas(t *testing.T) {
-	q, tick := &queue{states: map[Task]*taskState{}}, time.Unix(1000, 0)
+	q, tick := oneTenantQueue(), time.Unix(1000, 0)
 	for i := range 100 {
 		q.finish(lookTask(strconv.Itoa(i)), tick)
 	}
@@ -60,7 +64,7 @@ func TestAChangeGoesBeforeAScheduleThatEveryoneHas(t *testing.T) {
 }
 
 func TestATaskWokenWhileItRunsComesAgainAfterwards(t *testing.T) {
-	q := &queue{states: map[Task]*taskState{}}
+	q := oneTenantQueue()
 	q.push(lookTask("a"), urgent)
 	task, _ := q.pop(time.Time{})
 	q.push(task, urgent)
@@ -74,7 +78,7 @@ func TestATaskWokenWhileItRunsComesAgainAfterwards(t *testing.T) {
 }
 
 func TestATaskHasOneTimer(t *testing.T) {
-	q, start := &queue{states: map[Task]*taskState{}}, time.Unix(1000, 0)
+	q, start := oneTenantQueue(), time.Unix(1000, 0)
 	q.finish(lookTask("moved"), start.Add(time.Second))
 	q.finish(lookTask("other"), start.Add(2*time.Second))
 	q.finish(lookTask("moved"), start.Add(3*time.Second))

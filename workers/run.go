@@ -128,36 +128,24 @@ func (w *Worker) dispatch(ctx context.Context) error {
 	return context.Cause(working)
 }
 
-func inParallel(count int, do func(index int)) {
-	if count == 1 {
-		do(0)
-		return
-	}
-	var group errgroup.Group
-	group.SetLimit(commandsAtOnce)
-	for index := range count {
-		group.Go(func() error {
-			do(index)
-			return nil
-		})
-	}
-	_ = group.Wait() // no call returns an error
-}
-
-// inShare is inParallel for requests to the hub's API server, which all tenants share. It never waits for a slot:
-// it works on the caller's goroutine, and adds a helper whenever the tenant may borrow another.
-func (w *Worker) inShare(tenant string, count int, do func(index int)) {
+// inParallel calls do for each index below count. It never waits for a slot: it works on the caller's
+// goroutine, and adds a helper whenever it can borrow a slot for the tenant from the pool.
+func (w *Worker) inParallel(pool *shares, tenant string, count int, do func(index int)) {
 	var next atomic.Int64
 	var helpers sync.WaitGroup
 	take := func() int { return int(next.Add(1)) - 1 }
 	for index, borrowed := take(), 0; index < count; index = take() {
-		for borrowed < min(commandsAtOnce-1, count-1-index) && w.borrow(tenant) {
+		for borrowed < min(commandsAtOnce-1, count-1-index) {
+			allowed := w.borrow(pool, tenant)
+			if !allowed {
+				break
+			}
 			borrowed++
 			helpers.Go(func() {
 				for index := take(); index < count; index = take() {
 					do(index)
 				}
-				w.locked(func() { w.requests.release(tenant) })
+				w.locked(func() { pool.release(tenant) })
 			})
 		}
 		do(index)

@@ -54,7 +54,7 @@ func (w *Worker) tenantOfTask(task Task) string {
 	}
 }
 
-// lane holds the due tasks of one urgency. Its tenants take turns, and each one's tasks go in order.
+// lane holds the due tasks of one priority. Its tenants take turns, and each one's tasks go in order.
 type lane struct {
 	tasks map[string][]*taskState
 	turns []string
@@ -94,11 +94,11 @@ func (l *lane) pop(slots *shares) (string, *taskState) {
 	return "", nil
 }
 
-func (w *Worker) borrow(tenant string) (allowed bool) {
+func (w *Worker) borrow(pool *shares, tenant string) (allowed bool) {
 	w.locked(func() {
-		allowed = w.requests.allows(tenant)
+		allowed = pool.allows(tenant)
 		if allowed {
-			w.requests.take(tenant)
+			pool.take(tenant)
 		}
 	})
 	return allowed

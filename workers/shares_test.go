@@ -69,7 +69,7 @@ func TestATenantsCommandsInFlightAreBounded(t *testing.T) {
 	start := func(tenant string, expected int) {
 		started := make(chan struct{}, 100)
 		looks.Go(func() {
-			w.inShare(tenant, 100, func(int) {
+			w.inParallel(&w.requests, tenant, 100, func(int) {
 				started <- struct{}{}
 				<-release
 			})

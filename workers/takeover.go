@@ -95,8 +95,10 @@ func (w *Worker) loadEarly(ctx context.Context, key events.Key) error {
 // foldStored folds a stored record, given after those before it. It needs the lock.
 func (w *Worker) foldStored(stored events.Stored) {
 	inc := w.track(stored.History)
-	// A history that cannot be folded is read again by its look, which mends it.
-	inc.stale = inc.stale || !foldNext(inc.state, stored.Record)
+	// A history that cannot be folded is read again by its look, which restarts it.
+	if !inc.stale {
+		inc.stale = !foldNext(inc.state, stored.Record)
+	}
 	inc.sequence, inc.inherited, inc.unchecked = stored.Sequence, true, true
 	if stored.Record.Snapshot != nil && !inc.stale {
 		inc.snapshots = append(inc.snapshots, snapshotAt(stored.Sequence, inc.state))

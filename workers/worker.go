@@ -142,7 +142,7 @@ func (w *Worker) Resync() {
 			}
 			w.enqueue(cached.Instance, bulk)
 		}
-		w.rereadWhere(func(query) bool { return true })
+		w.rereadWhere(everyQuery)
 		w.recheckHolds()
 	})
 }
@@ -162,8 +162,8 @@ func (w *Worker) States() []*engine.State {
 	return states
 }
 
-// Pulse is how busy a worker is.
-type Pulse struct {
+// Stats is how busy a worker is.
+type Stats struct {
 	// Queued counts the tasks that are due and wait for their turn.
 	Queued int
 	// Longest is the time for which the oldest task in hand has run.
@@ -174,21 +174,21 @@ type Pulse struct {
 	Full bool
 }
 
-// Pulse takes the worker's lock, so a call that never returns shows that the worker is deadlocked.
-func (w *Worker) Pulse() (pulse Pulse) {
+// Stats takes the worker's lock, so a call that never returns shows that the worker is deadlocked.
+func (w *Worker) Stats() (stats Stats) {
 	now := w.now()
 	w.locked(func() {
 		for _, state := range w.queue.states {
 			if state.running {
-				pulse.Longest = max(pulse.Longest, now.Sub(state.taken))
+				stats.Longest = max(stats.Longest, now.Sub(state.taken))
 			} else if state.wanted != idle {
-				pulse.Queued++
+				stats.Queued++
 			}
 		}
 		slots := w.queue.slots
-		if pulse.Queued > 0 && slots.total >= slots.most {
-			pulse.Blocked, pulse.Full = now.Sub(w.lastTaken), slots.total >= 2*slots.most
+		if stats.Queued > 0 && slots.total >= slots.most {
+			stats.Blocked, stats.Full = now.Sub(w.lastTaken), slots.total >= 2*slots.most
 		}
 	})
-	return pulse
+	return stats
 }

@@ -55,7 +55,7 @@ func (l *look) tryCommands(ctx context.Context) (bool, error) {
 	inc, now := l.inc, l.now()
 	// A restore of etcd may have taken the deletion back, and the world may not show it yet.
 	if l.from.instance == fromMemory && inc.state.TearsDownData() {
-		return false, outdated(readingInstance)
+		return false, resumeAt(readingInstance)
 	}
 	pending := map[string]bool{}
 	due := slices.DeleteFunc(inc.state.Commands(), func(command *engine.Pending) bool {
@@ -102,9 +102,9 @@ func (l *look) inParallel(commands []*engine.Pending, do func(index int)) {
 	case l.config.Parallel != nil:
 		l.config.Parallel(len(commands), do)
 	case slices.ContainsFunc(commands, func(command *engine.Pending) bool { return command.Object.Target == events.Local }):
-		l.worker.inShare(tenantOf(l.instance().Ref), len(commands), do)
+		l.worker.inParallel(&l.worker.requests, tenantOf(l.instance().Ref), len(commands), do)
 	default:
-		inParallel(len(commands), do)
+		l.worker.inParallel(&shares{}, "", len(commands), do)
 	}
 }
 
@@ -163,11 +163,11 @@ func (l *look) execute(ctx context.Context, command events.Command, confirm exec
 	tried := result{id: command.ID, CommandTried: events.CommandTried{Number: command.Number, Result: report.Result}}
 	if tried.Reason == events.ReasonOwnedByOther && tried.Occupant != nil {
 		var err error
-		if tried.holder, err = l.readHolder(ctx, command, *tried.Occupant); err != nil {
+		if tried.occupant, err = l.readOccupant(ctx, command, *tried.Occupant); err != nil {
 			tried.Result = events.Result{Outcome: events.Delayed, Reason: events.ReasonUnavailable, Message: err.Error(), InDoubt: tried.InDoubt}
 		}
 	}
-	judged := l.inc.state.JudgeOccupant(command, tried.Result, tried.holder)
+	judged := l.inc.state.JudgeOccupant(command, tried.Result, tried.occupant)
 	endTrace(judged)
 	if hook := l.config.Hooks.Tried; hook != nil {
 		hook(command, judged)
@@ -175,8 +175,8 @@ func (l *look) execute(ctx context.Context, command events.Command, confirm exec
 	return tried, report.RetryAfter
 }
 
-// refuseAdoption keeps an instance that a restore of etcd has taken away from adopting the objects of the one
-// that it has brought back. For an object that gets an owner reference, the executor sees to that.
+// refuseAdoption checks that the instance still exists. A restore of etcd may have replaced it with an earlier one, whose
+// objects it must not adopt. The executor makes the same check for an object that is to get an owner reference.
 func (l *look) refuseAdoption(ctx context.Context, command events.Command) (_ executor.Report, refused bool) {
 	if command.Adopt == nil || command.Desired.Owned {
 		return executor.Report{}, false

@@ -37,7 +37,7 @@ func (l *look) saveCheckpoint(ctx context.Context, revision *workflow.Revision) 
 	case stored != nil && stored.Record == newest.Record:
 		return nil
 	case stored != nil && state.Lacks(*stored): // the response to a write has shown that records were lost
-		return outdated(loading)
+		return resumeAt(loading)
 	case !revision.Attached:
 		return l.writeStatus(ctx)
 	}
@@ -62,7 +62,7 @@ func (l *look) writeCheckpointConfigMap(ctx context.Context, checkpoint *events.
 	}
 	l.inc.checkpointConfigMap = nil
 	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || version != "" && kube.Absent(err) {
-		return outdated(loading)
+		return resumeAt(loading)
 	} else if err != nil {
 		return fmt.Errorf("writing its checkpoint: %w", err)
 	}
@@ -102,7 +102,7 @@ func (l *look) ensureDependent(ctx context.Context) error {
 	}
 	// The instance may just have been orphaned, and a new owner reference would hide that.
 	if l.from.instance == fromMemory {
-		return outdated(readingInstance)
+		return resumeAt(readingInstance)
 	}
 	name := l.dependentName()
 	purpose := "Its owner reference tells Reckon whether " + l.instance().String() + " is deleted with --cascade=orphan."
@@ -110,7 +110,7 @@ func (l *look) ensureDependent(ctx context.Context) error {
 	switch {
 	case err == nil || apierrors.IsAlreadyExists(err):
 		l.inc.dependent = dependentMade
-		return outdated(loading) // the history must have it before any command
+		return resumeAt(loading) // the history must have it before any command
 	case forbidden(err) || kube.Absent(err) || apierrors.IsInvalid(err):
 		l.inc.dependent = dependentAbsent
 		l.warn(ctx, "while the instance owns nothing, orphaning would leave no trace, so deleting it will keep its data", "error", err)

@@ -27,15 +27,15 @@ type kubeEvent struct{ severity, reason, message string }
 
 // emitEvents reports what is notable in a record, as Kubernetes Events and in the log.
 func (l *look) emitEvents(ctx context.Context, record events.Record, before *engine.State) {
-	var kubeEvents []kubeEvent
+	var list []kubeEvent
 	for _, decision := range record.Decisions {
-		if n := l.eventFor(decision); n.reason != "" && len(kubeEvents) < maxEvents {
-			kubeEvents = append(kubeEvents, n)
+		if n := l.eventFor(decision); n.reason != "" && len(list) < maxEvents {
+			list = append(list, n)
 		}
 	}
-	explained := slices.ContainsFunc(kubeEvents, func(n kubeEvent) bool { return n.severity == warning })
+	explained := slices.ContainsFunc(list, func(n kubeEvent) bool { return n.severity == warning })
 	changes := standingEvents(before, l.inc.state, explained)
-	for _, n := range append(kubeEvents, changes[:min(len(changes), maxEvents)]...) {
+	for _, n := range append(list, changes[:min(len(changes), maxEvents)]...) {
 		l.emitEvent(ctx, n)
 	}
 }
@@ -88,18 +88,18 @@ func (l *look) emitRunStarted(ctx context.Context) {
 
 // standingEvents says how a record has changed an instance's standing. Explained means that the record has a warning of its own.
 func standingEvents(before, after *engine.State, explained bool) []kubeEvent {
-	var kubeEvents []kubeEvent
+	var list []kubeEvent
 	was, is := projections.StandingOf(before), projections.StandingOf(after)
 	switch {
 	case is.Degraded && !was.Degraded:
-		kubeEvents = append(kubeEvents, kubeEvent{warning, string(projections.Degraded), is.Message})
+		list = append(list, kubeEvent{warning, string(projections.Degraded), is.Message})
 	case is.State == projections.Stalled && was.State != projections.Stalled && !explained && !failedBefore(before):
-		kubeEvents = append(kubeEvents, kubeEvent{warning, string(projections.Stalled), is.Message})
+		list = append(list, kubeEvent{warning, string(projections.Stalled), is.Message})
 	case is.State == projections.Ready && was.Degraded:
-		kubeEvents = append(kubeEvents, kubeEvent{normal, string(projections.Ready), "it is well again"})
+		list = append(list, kubeEvent{normal, string(projections.Ready), "it is well again"})
 	}
 	if len(is.Attention) == 0 {
-		return kubeEvents
+		return list
 	}
 	known := projections.ConcernsOf(before)
 	for _, concern := range projections.ConcernsOf(after) {
@@ -110,12 +110,12 @@ func standingEvents(before, after *engine.State, explained bool) []kubeEvent {
 		case reported || concern.Reason == projections.ReasonRunFailed: // each failure of a run has its own Event
 		case concern.Reason == events.ReasonNotReady && was.Degraded:
 		case concern.Reason == events.ReasonApproval:
-			kubeEvents = append(kubeEvents, kubeEvent{normal, string(concern.Reason), concern.Message})
+			list = append(list, kubeEvent{normal, string(concern.Reason), concern.Message})
 		default:
-			kubeEvents = append(kubeEvents, kubeEvent{warning, string(concern.Reason), concern.Message})
+			list = append(list, kubeEvent{warning, string(concern.Reason), concern.Message})
 		}
 	}
-	return kubeEvents
+	return list
 }
 
 // failedBefore is true while a failed change's onFailure plans run. The stall that follows them has already been reported.

@@ -41,7 +41,7 @@ func (l *look) record(ctx context.Context) error {
 	record.Final = after.Ended && len(after.Doubted) == 0
 	inc.markOwn(record.Decisions)
 	sequence, err := l.append(ctx, inc.sequence, *record)
-	if hook := l.config.Hooks.Conflicted; hook != nil && isOutdated(err) {
+	if hook := l.config.Hooks.Conflicted; hook != nil && endsRound(err) {
 		hook(after.Instance)
 	}
 	if err != nil {
@@ -65,12 +65,12 @@ func (l *look) append(ctx context.Context, head uint64, record events.Record) (u
 	}
 	l.inc.stale = true
 	if errors.Is(err, events.ErrConflict) {
-		return 0, outdated(loading)
+		return 0, resumeAt(loading)
 	}
 	return 0, fmt.Errorf("appending to its history: %w", err)
 }
 
-// verifyHead comes before each write to the cluster. It makes sure that no other worker has appended, unless this round already has.
+// verifyHead comes before each write to the cluster. It makes sure that no other worker has appended, unless this round has already made sure.
 func (l *look) verifyHead(ctx context.Context) error {
 	if l.from.head == fromServer {
 		return nil
@@ -81,7 +81,7 @@ func (l *look) verifyHead(ctx context.Context) error {
 	}
 	if !unchanged {
 		l.inc.stale = true
-		return outdated(loading)
+		return resumeAt(loading)
 	}
 	l.from.head = fromServer
 	return nil

@@ -40,10 +40,10 @@ func (l *look) takeHolds(ctx context.Context, missing missingHolds) error {
 		case errors.Is(err, controllers.ErrNotHoldable) && want.recorded: // only the label had to be put back
 		case errors.Is(err, controllers.ErrNotHoldable):
 			_, err = l.runQuery(ctx, want.query)
-			return cmp.Or[error](err, outdated(loading))
+			return cmp.Or[error](err, resumeAt(loading))
 		case forbidden(err):
 			l.refused = map[events.Hold]error{want.Hold: err}
-			return outdated(loading)
+			return resumeAt(loading)
 		case err != nil:
 			return err
 		case !controllers.HeldFor(want.seen, revision.Name) && !slices.Contains(changed, want.query):
@@ -62,10 +62,8 @@ func (l *look) takeHolds(ctx context.Context, missing missingHolds) error {
 func (w *Worker) releaseHold(ctx context.Context, ref events.Ref) error {
 	worthTrying := false
 	w.locked(func() {
-		if held := w.world.Get(events.RoleReference, ref); held != nil {
-			_, worthTrying = w.holds.find(held.UID)
-			worthTrying = worthTrying && !w.holds.inUse(held.UID)
-		}
+		cached := w.world.Get(events.RoleReference, ref)
+		worthTrying = cached != nil && w.holds.held[cached.UID] == ref && !w.holds.inUse(cached.UID)
 	})
 	if !worthTrying {
 		return nil

@@ -19,7 +19,7 @@ import (
 // The world's copy may be from before that history's last status, or from before a rollback.
 func (l *look) checkInstance() error {
 	if l.inc.unchecked && l.from.instance == fromMemory {
-		return outdated(readingInstance)
+		return resumeAt(readingInstance)
 	}
 	l.inc.unchecked = false
 	return nil
@@ -37,7 +37,7 @@ func (l *look) patchInstance(ctx context.Context, patch kube.Patch) error {
 			return rereadErr
 		}
 		if l.object.ResourceVersion != version {
-			return outdated(loading)
+			return resumeAt(loading)
 		}
 	}
 	if err != nil {

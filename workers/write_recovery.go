@@ -14,12 +14,12 @@ import (
 // revisionGracePeriod is how long a revision that has gone is given to be stored again.
 const revisionGracePeriod = 10 * time.Second
 
-// checkHistory follows a resync or a reported gap. It restarts a history that has lost records from the state in memory, so that only its past is lost.
+// checkHistory follows a resync or a reported gap. If the log has lost records, it restarts the history from the state in memory, so that only its past is lost.
 func (l *look) checkHistory(ctx context.Context) error {
 	inc, gapReported := l.inc, false
 	if l.resync {
-		inc.compared, inc.checkpointConfigMap, inc.dependent = comparison{}, nil, dependentUntried
-		if err := l.verifyHead(ctx); err != nil && !isOutdated(err) {
+		inc.baseline, inc.checkpointConfigMap, inc.dependent = baseline{}, nil, dependentUntried
+		if err := l.verifyHead(ctx); err != nil && !endsRound(err) {
 			return err
 		}
 	}
@@ -45,7 +45,7 @@ func (l *look) reload(ctx context.Context) error {
 		return err
 	}
 	state, sequence := history.state, history.head()
-	inc.snapshots = snapshotsIn(history.records)
+	inc.snapshots = history.snapshots
 	l.locked(func() {
 		if inc.state.Instance.UID != "" {
 			inc.instance = inc.state.Instance
@@ -55,7 +55,7 @@ func (l *look) reload(ctx context.Context) error {
 			inc.knownHead = sequence
 		}
 	})
-	inc.stale, inc.inherited, inc.unchecked, inc.compared, inc.checkpointConfigMap = history.broken, true, true, comparison{}, nil
+	inc.stale, inc.inherited, inc.unchecked, inc.baseline, inc.checkpointConfigMap = history.broken, true, true, baseline{}, nil
 	return nil
 }
 
@@ -136,7 +136,7 @@ func (l *look) recoverFromLostRevision(ctx context.Context, missed error) error 
 		inc.revisionMissed = time.Time{}
 		lost := fmt.Sprintf("records 1 to %d are lost, because revision %s, on which they rest, is missing or damaged", inc.state.Position, inputs.Revision)
 		err = l.restartHistory(ctx, &engine.State{}, inc.sequence, inc.state.Position, lost)
-		return cmp.Or[error](err, outdated(loading))
+		return cmp.Or[error](err, resumeAt(loading))
 	}
 	return missed
 }

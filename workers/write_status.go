@@ -44,7 +44,7 @@ func (l *look) requireRecorded(problems events.StatusProblems) error {
 		return nil
 	}
 	l.inc.progress.attempts.unrecorded = &problems
-	return outdated(loading)
+	return resumeAt(loading)
 }
 
 // writeStatus never blocks a teardown. During one, a write that fails is only tried again later.
@@ -55,7 +55,7 @@ func (l *look) writeStatus(ctx context.Context) error {
 	attempts := &l.inc.progress.attempts
 	if began := l.now(); !began.Before(attempts.retry) {
 		err := l.tryStatus(ctx)
-		if err == nil || isOutdated(err) {
+		if err == nil || endsRound(err) {
 			return err
 		}
 		l.warn(ctx, "the teardown goes on without its status", "error", err)
@@ -83,7 +83,7 @@ func (l *look) tryStatus(ctx context.Context) error {
 		return nil
 	}
 	problems, err := l.writeStatusOrOwnPart(ctx, fields, problems)
-	if isOutdated(err) {
+	if endsRound(err) {
 		return err
 	}
 	if again := l.requireRecorded(problems); again != nil {

@@ -30,21 +30,21 @@ func (s *Server) Healthy(context.Context) error {
 		return errors.New("the NATS connection is closed for good")
 	}
 	if worker := s.worker.Load(); worker != nil {
-		pulse := worker.Pulse()
-		if pulse.Longest > stuckAfter {
-			return fmt.Errorf("a task has been running for %s", pulse.Longest.Round(time.Second))
+		stats := worker.Stats()
+		if stats.Longest > stuckAfter {
+			return fmt.Errorf("a task has been running for %s", stats.Longest.Round(time.Second))
 		}
 		// While other namespaces can still be served, one that hangs must not bring about a restart.
-		if pulse.Full {
-			return checkBlocked(pulse, blockedUnhealthy)
+		if stats.Full {
+			return checkBlocked(stats, blockedUnhealthy)
 		}
 	}
 	return nil
 }
 
-func checkBlocked(pulse workers.Pulse, limit time.Duration) error {
-	if pulse.Blocked > limit {
-		return fmt.Errorf("no progress: %d tasks wait, and none has begun for %s", pulse.Queued, pulse.Blocked.Round(time.Second))
+func checkBlocked(stats workers.Stats, limit time.Duration) error {
+	if stats.Blocked > limit {
+		return fmt.Errorf("no progress: %d tasks wait, and none has begun for %s", stats.Queued, stats.Blocked.Round(time.Second))
 	}
 	return nil
 }
@@ -67,7 +67,7 @@ func (s *Server) Ready(ctx context.Context) error {
 	if worker := s.worker.Load(); worker == nil {
 		problems = append(problems, errors.New("reading the histories"))
 	} else {
-		problems = append(problems, checkBlocked(worker.Pulse(), blockedUnready))
+		problems = append(problems, checkBlocked(worker.Stats(), blockedUnready))
 	}
 	return errors.Join(append(problems, current.checkOwnKinds())...)
 }
@@ -86,7 +86,7 @@ func (s *Server) standing(ctx context.Context) telemetry.Standing {
 		return now
 	}
 	if view, worker := current.sources.members(), s.worker.Load(); view != nil && worker != nil {
-		now.Members, now.Buckets, now.Queued, now.States = len(view.Members), len(view.Buckets()), worker.Pulse().Queued, worker.States()
+		now.Members, now.Buckets, now.Queued, now.States = len(view.Members), len(view.Buckets()), worker.Stats().Queued, worker.States()
 	}
 	for _, problem := range current.bridge.Problems() {
 		if !errors.Is(problem, kube.ErrNoKind) {

@@ -9,9 +9,9 @@ import (
 	"github.com/reckon-dev/reckon/projections"
 )
 
-// comparison is an inventory and the world's copies of the children, as they were last compared. Entries and copies
-// are never changed, only replaced, so one that is still the same pointer needs no new comparison. The zero value has compared nothing.
-type comparison struct {
+// baseline is an inventory and the world's copies of the children, as they were last compared. Entries and copies are
+// never changed, only replaced, so one that is still the same pointer need not be compared again. The zero value has nothing.
+type baseline struct {
 	objects engine.Inventory
 	copies  []*projections.Copy
 	// revisions are those whose reads were compared.
@@ -27,13 +27,13 @@ type candidate struct {
 	agreed *engine.Entry
 }
 
-// candidates lists, in order, the objects whose entry or copy has been replaced since the comparison, and the unsettled ones.
-func (c *comparison) candidates(objects engine.Inventory, copies []*projections.Copy) []candidate {
+// candidates lists, in order, the objects whose entry or copy has been replaced since the baseline, and the unsettled ones.
+func (b *baseline) candidates(objects engine.Inventory, copies []*projections.Copy) []candidate {
 	var found []candidate
-	for _, ref := range c.unsettled {
+	for _, ref := range b.unsettled {
 		found = append(found, candidate{ref: ref})
 	}
-	for old := c.copies; len(old) > 0 || len(copies) > 0; {
+	for old := b.copies; len(old) > 0 || len(copies) > 0; {
 		switch {
 		case len(old) > 0 && len(copies) > 0 && old[0] == copies[0]:
 			old, copies = old[1:], copies[1:]
@@ -46,16 +46,16 @@ func (c *comparison) candidates(objects engine.Inventory, copies []*projections.
 			found, copies = append(found, candidate{ref: copies[0].Ref}), copies[1:]
 		}
 	}
-	for before, after := range objects.Since(c.objects) {
+	for before, after := range objects.Since(b.objects) {
 		found = append(found, candidate{cmp.Or(before, after).Object, before})
 	}
 	// An object may be listed twice. Those with an agreed entry were added last, so they are the ones that are dropped.
-	slices.SortStableFunc(found, func(a, b candidate) int { return a.ref.Compare(b.ref) })
-	return slices.CompactFunc(found, func(a, b candidate) bool { return a.ref == b.ref })
+	slices.SortStableFunc(found, func(x, y candidate) int { return x.ref.Compare(y.ref) })
+	return slices.CompactFunc(found, func(x, y candidate) bool { return x.ref == y.ref })
 }
 
-// knownSight gives what examining the object again would give, if neither its copy nor the relevant part of its entry has changed.
-func (s candidate) knownSight(entry *engine.Entry) (events.LiveState, bool) {
+// knownState gives what examining the object again would give, if neither its copy nor the relevant part of its entry has changed.
+func (s candidate) knownState(entry *engine.Entry) (events.LiveState, bool) {
 	switch old := s.agreed; {
 	case old == nil || old.Pending != 0 || old.UID != entry.UID || old.Stamp != entry.Stamp || old.Deleting != entry.Deleting || entry.Gone:
 	case old.Deleting:
