@@ -52,7 +52,8 @@ func (g *growth) grow(ctx context.Context, profile string, work func() (time.Dur
 	return g.reckon.Profile(ctx, profile, func() error {
 		spent, err := lab.Spend(g.meters, func() error {
 			took, err := work()
-			if g.wall += took; err != nil {
+			g.wall += took
+			if err != nil {
 				return err
 			}
 			return lab.Quiet(ctx, g.reckon.Meter)

@@ -54,7 +54,8 @@ type bench struct {
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
-	if stop(); err != nil && !errors.Is(err, flag.ErrHelp) {
+	stop()
+	if err != nil && !errors.Is(err, flag.ErrHelp) {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
@@ -107,7 +108,8 @@ func (b *bench) publish(sections ...*report.Section) error {
 		if !b.wants(section.Measure) {
 			continue
 		}
-		if b.results.Sections = append(b.results.Sections, section); b.format == "text" {
+		b.results.Sections = append(b.results.Sections, section)
+		if b.format == "text" {
 			if err := section.WriteText(b.stdout); err != nil {
 				return err
 			}

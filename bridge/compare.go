@@ -22,7 +22,7 @@ func (t *Tracker) Compare(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	hadEpoch, reason := log.epoch != 0, t.discontinuity(log, cluster)
+	hadEpoch, reason := log.epoch != 0, t.whyNewEpoch(log, cluster)
 	if reason != "" {
 		if hadEpoch {
 			t.config.Logger.InfoContext(ctx, "publishing every object again in a new epoch", "reason", reason)
@@ -48,8 +48,8 @@ func (t *Tracker) Compare(ctx context.Context) error {
 	return cluster.unserved
 }
 
-// discontinuity says why the list cannot be told in the log's epoch, or nothing if it can.
-func (t *Tracker) discontinuity(log *recorded, cluster listing) string {
+// whyNewEpoch says why the list cannot be published in the log's epoch, or nothing if it can.
+func (t *Tracker) whyNewEpoch(log *recorded, cluster listing) string {
 	if log.epoch == 0 {
 		return "the log is empty"
 	}
@@ -68,14 +68,14 @@ func (t *Tracker) discontinuity(log *recorded, cluster listing) string {
 	return ""
 }
 
-// publishDifferences says what has left before what has taken its name.
+// publishDifferences publishes deletions first, so that each comes before the object that has taken its name.
 func (t *Tracker) publishDifferences(ctx context.Context, log *recorded, cluster listing) (count int, err error) {
 	present := cluster.byName()
 	for _, e := range log.entries() {
 		successor, taken := present[objectName{e.Namespace, e.Name}]
 		superseded := e.Change == events.Seen && (!taken || successor.UID != e.UID || successor.Instance != e.Instance)
 		// A slower bridge's tombstone may hide a later object that readers still hold.
-		doubtful := e.Change == events.Left && t.rivalled && !e.Gap && !taken
+		doubtful := e.Change == events.Left && t.sawOtherBridge && !e.Gap && !taken
 		if !superseded && !doubtful {
 			continue
 		}
@@ -128,7 +128,7 @@ func (t *Tracker) finishComparison(ctx context.Context, log *recorded, cluster l
 	if hook := t.config.Hooks.Compared; hook != nil {
 		hook(t.source.Watch, t.cause, differences)
 	}
-	t.loaded, t.rivalled, t.unserved, t.cause = true, false, cluster.unserved != nil, Periodic
+	t.loaded, t.sawOtherBridge, t.unserved, t.cause = true, false, cluster.unserved != nil, Periodic
 	t.replayUntil, t.compareAt = time.Time{}, t.config.Now().Add(t.config.ComparePeriod)
 	return nil
 }
@@ -150,9 +150,9 @@ func (t *Tracker) forgetTombstones(ctx context.Context, log *recorded, cluster l
 			return
 		}
 	}
-	// The rest bring the next comparison forward, unless the log keeps what it is told to forget.
+	// If more remain, compare again soon. If the same ones come back, as from an agent's log, which cannot forget, that would not help.
 	if len(expired) > mostForgotten && expired[0].UID != t.firstForgotten {
 		t.firstForgotten = expired[0].UID
-		t.compareAt = events.Earliest(t.compareAt, now.Add(rivalPeriods*t.config.CursorPeriod))
+		t.compareAt = events.Earliest(t.compareAt, now.Add(repairPeriods*t.config.CursorPeriod))
 	}
 }

@@ -8,9 +8,9 @@ import (
 	"github.com/reckon-dev/reckon/events"
 )
 
-// rivalPeriods is how many cursor periods pass between noticing another bridge
+// repairPeriods is how many cursor periods pass between noticing another bridge
 // and repairing what it may have overwritten. It keeps two bridges from comparing all the time.
-const rivalPeriods = 30
+const repairPeriods = 30
 
 func (t *Tracker) saveSoon(now time.Time) {
 	t.saveAt = events.Earliest(t.saveAt, now.Add(t.config.CursorPeriod))
@@ -33,7 +33,7 @@ func (t *Tracker) SaveCursor(ctx context.Context) error {
 		t.displaced(now)
 		return nil
 	case stored != t.saved:
-		t.displaced(now.Add(rivalPeriods * t.config.CursorPeriod))
+		t.displaced(now.Add(repairPeriods * t.config.CursorPeriod))
 	case t.cursor == t.saved:
 		return nil
 	}
@@ -41,7 +41,7 @@ func (t *Tracker) SaveCursor(ctx context.Context) error {
 }
 
 func (t *Tracker) displaced(compareAt time.Time) {
-	t.rivalled = true
+	t.sawOtherBridge = true
 	if t.cause == Periodic {
 		t.cause = Displaced
 	}

@@ -55,7 +55,7 @@ func (t *Tracker) listEnough(ctx context.Context, log *recorded) (listing, error
 		switch {
 		case err != nil || cluster.unserved != nil || have == allObjects:
 			return cluster, err
-		case t.discontinuity(log, cluster) != "":
+		case t.whyNewEpoch(log, cluster) != "":
 			have = allObjects
 		case have == outlines && slices.ContainsFunc(cluster.objects, log.lacks):
 			have = missingObjects
@@ -75,16 +75,17 @@ func (t *Tracker) list(ctx context.Context, log *recorded, wanted detail) (listi
 		if !routed {
 			return
 		}
-		last, held := log.holds(seen)
+		last, inLog := log.has(seen)
 		item := &listed{seen: seen}
 		result.objects = append(result.objects, item)
 		if wanted == outlines {
-			item.altered = held && last.outline != outlineOf(object.Raw)
+			item.altered = inLog && last.outline != outlineOf(object.Raw)
 			return
 		}
 		raw, err := t.publishable(object)
 		unreadable = cmp.Or(unreadable, err)
-		if item.altered = held && last.digest != sha256.Sum256(raw); !held || wanted == allObjects {
+		item.altered = inLog && last.digest != sha256.Sum256(raw)
+		if !inLog || wanted == allObjects {
 			item.seen.Object = raw
 		}
 	}
@@ -103,8 +104,8 @@ func (t *Tracker) list(ctx context.Context, log *recorded, wanted detail) (listi
 }
 
 func (r *recorded) lacks(object *listed) bool {
-	_, held := r.holds(object.seen)
-	return !held
+	_, inLog := r.has(object.seen)
+	return !inLog
 }
 
 func (l listing) byName() map[objectName]*events.Observation {

@@ -53,7 +53,7 @@ func (t *Tracker) readRecorded(ctx context.Context) (*recorded, error) {
 	if err != nil {
 		return nil, fmt.Errorf("reading the cursor: %w", err)
 	}
-	t.rivalled = t.rivalled || (t.loaded && stored != t.saved)
+	t.sawOtherBridge = t.sawOtherBridge || (t.loaded && stored != t.saved)
 	r := &recorded{objects: map[objectName][]*entry{}}
 	r.note(stored.Epoch, stored.ResourceVersion)
 	err = t.config.Log.LastObservations(ctx, t.source.Watch, func(last events.Observation) error {
@@ -102,8 +102,8 @@ func (r *recorded) entries() []*entry {
 	return all
 }
 
-// holds reports whether the log's last word on an object is this very observation.
-func (r *recorded) holds(seen events.Observation) (*entry, bool) {
+// has reports whether the log's last word on an object is this very observation.
+func (r *recorded) has(seen events.Observation) (*entry, bool) {
 	for _, e := range r.objects[objectName{seen.Namespace, seen.Name}] {
 		if e.Change == events.Seen && e.Epoch == r.epoch && e.UID == seen.UID && e.ResourceVersion == seen.ResourceVersion && e.Instance == seen.Instance {
 			return e, true

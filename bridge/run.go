@@ -20,8 +20,8 @@ const (
 	longestRetry = 10 * time.Second
 	// longestKindWait is short because asking whether a kind has arrived is cheap.
 	longestKindWait = 2 * time.Second
-	// steady is how long a watch must last to count as working.
-	steady = time.Second
+	// stableAfter is how long a watch must last to count as working.
+	stableAfter = time.Second
 	// lastSave bounds the attempt to store a cursor on the way out.
 	lastSave = 500 * time.Millisecond
 )
@@ -104,7 +104,7 @@ func (b *Bridge) Run(ctx context.Context) error {
 				loops[source] = loop{stop, done}
 				go func() {
 					defer close(done)
-					b.keep(ctx, NewTracker(b.config, source))
+					b.keepOpen(ctx, NewTracker(b.config, source))
 				}()
 			}
 		}
@@ -115,8 +115,8 @@ func (b *Bridge) Run(ctx context.Context) error {
 	}
 }
 
-// keep opens a tracker's watch again and again.
-func (b *Bridge) keep(ctx context.Context, t *Tracker) {
+// keepOpen opens a tracker's watch again and again.
+func (b *Bridge) keepOpen(ctx context.Context, t *Tracker) {
 	retry := backoff.NewExponentialBackOff(backoff.WithInitialInterval(firstRetry), backoff.WithMaxInterval(longestRetry), backoff.WithMaxElapsedTime(0))
 	for ctx.Err() == nil {
 		err := b.follow(ctx, t, retry.Reset)
@@ -126,7 +126,7 @@ func (b *Bridge) keep(ctx context.Context, t *Tracker) {
 		t.Interrupt(err)
 		wait := pauseAfter(err, retry.NextBackOff())
 		// The server answers 429 while it fills its cache of a new kind.
-		if routine := errors.Is(err, io.EOF) || cannotResume(err) || apierrors.IsTooManyRequests(err); !routine || wait > steady {
+		if routine := errors.Is(err, io.EOF) || cannotResume(err) || apierrors.IsTooManyRequests(err); !routine || wait > stableAfter {
 			b.failing(ctx, t, err)
 		}
 		select {
@@ -143,14 +143,14 @@ func (b *Bridge) keep(ctx context.Context, t *Tracker) {
 }
 
 // follow drives one open watch. It returns nil if the tracker wants it reopened.
-func (b *Bridge) follow(ctx context.Context, t *Tracker, onSteady func()) error {
+func (b *Bridge) follow(ctx context.Context, t *Tracker, onStable func()) error {
 	watcher, err := t.Open(ctx)
 	if err != nil {
 		return err
 	}
 	deliveries, stop := deliver(ctx, watcher)
 	defer stop()
-	proven := time.After(steady)
+	stable := time.After(stableAfter)
 	due := time.NewTimer(0)
 	defer due.Stop()
 	for {
@@ -158,8 +158,8 @@ func (b *Bridge) follow(ctx context.Context, t *Tracker, onSteady func()) error 
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-proven:
-			onSteady()
+		case <-stable:
+			onStable()
 			b.working(ctx, t)
 		case delivery := <-deliveries:
 			if delivery.err != nil {

@@ -240,12 +240,12 @@ func TestTwoBridgesSettleOnOneEpoch(t *testing.T) {
 	r := installedRig(t, events.RoleInstance)
 	r.put("still", 1)
 	// Both find the log empty before either lists.
-	held := r.proxy.Hold(clustertest.Match{Verb: "list"})
+	inLog := r.proxy.Hold(clustertest.Match{Verb: "list"})
 	_, stop := r.start()
 	r.config.Now = func() time.Time { return time.Now().Add(time.Hour) }
 	r.start()
-	held.Wait(t, 2)
-	held.Release()
+	inLog.Wait(t, 2)
+	inLog.Release()
 	for value := range 20 {
 		r.put("a", value)
 	}

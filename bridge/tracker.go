@@ -39,8 +39,8 @@ type Tracker struct {
 	ahead map[objectName]uint64
 	// unserved is set once the log says that the cluster lacks the kind.
 	unserved bool
-	// rivalled is set if another bridge has been noticed since the last comparison.
-	rivalled bool
+	// sawOtherBridge is set if another bridge has been noticed since the last comparison.
+	sawOtherBridge bool
 	// firstForgotten is the UID with which the last large expiry of tombstones began.
 	firstForgotten string
 
@@ -104,7 +104,8 @@ func (t *Tracker) resume(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("reading the cursor: %w", err)
 	}
-	if t.ahead = map[objectName]uint64{}; cursor.ResourceVersion != 0 {
+	t.ahead = map[objectName]uint64{}
+	if cursor.ResourceVersion != 0 {
 		err := t.config.Log.LastObservations(ctx, t.source.Watch, func(last events.Observation) error {
 			name := objectName{last.Namespace, last.Name}
 			if last.Change == events.Seen && t.source.Role == events.RoleChild {
@@ -137,7 +138,7 @@ func (t *Tracker) Handle(ctx context.Context, event kube.Event) error {
 		}
 		return fmt.Errorf("the watch went back from resource version %d to %d", t.cursor.ResourceVersion, version)
 	}
-	// If etcd was restored, what is ahead is the only sign of it, and must last until the comparison.
+	// A version that the log is ahead of is not published. If etcd was restored, the log's newer version is the comparison's only evidence.
 	if event.Type != kube.Bookmark && version > t.ahead[objectName{event.Object.Namespace, event.Object.Name}] {
 		if err := t.publishEvent(ctx, event); err != nil {
 			return err

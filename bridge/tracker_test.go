@@ -135,8 +135,8 @@ func TestOneComparisonRepairsAnyMixOfFaults(t *testing.T) {
 
 			newest := map[string]events.Observation{}
 			for _, o := range r.log.all() {
-				held := newest[o.Name]
-				if o.Epoch > held.Epoch || (o.Epoch == held.Epoch && (o.ResourceVersion > held.ResourceVersion || (o.ResourceVersion == held.ResourceVersion && o.Change == events.Left))) {
+				inLog := newest[o.Name]
+				if o.Epoch > inLog.Epoch || (o.Epoch == inLog.Epoch && (o.ResourceVersion > inLog.ResourceVersion || (o.ResourceVersion == inLog.ResourceVersion && o.Change == events.Left))) {
 					newest[o.Name] = o
 				}
 			}

@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/reckon-dev/reckon/engine"
-	"github.com/reckon-dev/reckon/internal/storedtest"
+	"github.com/reckon-dev/reckon/events/storedtest"
 )
 
 // A snapshot is a state as JSON, with its inventory as a list of entries. A field with no

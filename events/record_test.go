@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/reckon-dev/reckon/internal/storedtest"
+	"github.com/reckon-dev/reckon/events/storedtest"
 )
 
 // fill sets every field to something other than its zero value.

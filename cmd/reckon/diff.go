@@ -112,7 +112,8 @@ func printImpact(w io.Writer, workflow impact.Workflow, summary bool) {
 			if object.Note != "" {
 				line += " (" + object.Note + ")"
 			}
-			if fmt.Fprintln(w, "  "+palette.Paint(actionStyles[object.Action], line)); !summary {
+			fmt.Fprintln(w, "  "+palette.Paint(actionStyles[object.Action], line))
+			if !summary {
 				printHunks(w, "    ", object.Diff())
 			}
 		}

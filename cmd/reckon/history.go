@@ -142,7 +142,8 @@ func (p *historyPrinter) add(id events.HistoryID, record events.Record) error {
 		default:
 			err = p.print(instance, line)
 		}
-		if p.last = incarnation; err != nil {
+		p.last = incarnation
+		if err != nil {
 			return err
 		}
 	}
@@ -152,7 +153,8 @@ func (p *historyPrinter) add(id events.HistoryID, record events.Record) error {
 func (p *historyPrinter) print(instance events.Instance, line story.Line) error {
 	palette := output.PaletteFor(p.out)
 	if p.last != "" && p.last != instance.Incarnation() {
-		if fmt.Fprintln(p.out); line.Position != 1 || line.Tone != story.Heading {
+		fmt.Fprintln(p.out)
+		if line.Position != 1 || line.Tone != story.Heading {
 			fmt.Fprintln(p.out, palette.Paint(output.Strong, fmt.Sprintf("UID %s, workflow %s", instance.UID, instance.Workflow)))
 		}
 	}
@@ -161,7 +163,8 @@ func (p *historyPrinter) print(instance events.Instance, line story.Line) error 
 		text = "  " + text
 	}
 	if p.verbose {
-		if text = fmt.Sprintf("%-16s  %s", line.Type, text); line.Detail {
+		text = fmt.Sprintf("%-16s  %s", line.Type, text)
+		if line.Detail {
 			style = output.Faint
 		}
 	}

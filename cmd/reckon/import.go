@@ -29,7 +29,8 @@ What cannot be converted is refused by name, and then nothing is written.`,
 			return err
 		}
 		workflows, problems := kro.Import(files, kro.Options{Adopt: *adopt, Schemas: schemas.Builtin()})
-		if printProblems(cmd.ErrOrStderr(), problems); problems.Errors() != nil {
+		printProblems(cmd.ErrOrStderr(), problems)
+		if problems.Errors() != nil {
 			return errFailed
 		}
 		_, err = cmd.OutOrStdout().Write(workflows)

@@ -76,7 +76,7 @@ func (f *instanceFlags) completeInstance(cmd *cobra.Command, args []string, _ st
 
 // open reaches the cluster, NATS or both, until disconnect is called.
 func (f *instanceFlags) open(ctx context.Context) (in *inspect.Installation, disconnect func(), err error) {
-	sources := inspect.Sources{Guessed: f.nats.bus.URL == "", NeedCluster: f.needCluster}
+	sources := inspect.Sources{DefaultServer: f.nats.bus.URL == "", NeedCluster: f.needCluster}
 	sources.Cluster, err = f.kube.client()
 	sources.NoCluster = err
 	if err != nil && (f.kube.kubeconfig != "" || f.kube.context != "") {
@@ -85,12 +85,12 @@ func (f *instanceFlags) open(ctx context.Context) (in *inspect.Installation, dis
 
 	server := *f.nats
 	server.bus.Login = f.kube.login(bus.Reader, "")
-	if sources.Guessed {
+	if sources.DefaultServer {
 		server.bus.URL, server.store.Timeout, server.store.Patience = defaultNATS, guessPatience, guessPatience
 	}
 	sources.Store, disconnect, err = server.readStore(ctx)
 	switch {
-	case err != nil && !sources.Guessed:
+	case err != nil && !sources.DefaultServer:
 		return nil, nil, err
 	case errors.Is(err, bus.ErrNoCredentials):
 		disconnect, sources.NoStore = func() {}, err

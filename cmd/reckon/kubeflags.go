@@ -1,15 +1,22 @@
 package main
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/reckon-dev/reckon/events/bus"
+	"github.com/reckon-dev/reckon/events/bus/bussecrets"
 	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
+	"github.com/reckon-dev/reckon/workers/server"
 )
 
 // kubeFlags choose a cluster and a namespace, as in kubectl.
@@ -90,4 +97,19 @@ func (f *kubeFlags) client() (*kubeclient.Client, error) {
 		return nil, err
 	}
 	return kubeclient.New(config)
+}
+
+const loginPatience = 5 * time.Second
+
+// login finds a user's password for an embedded NATS server. The namespace may be empty.
+func (f *kubeFlags) login(user bus.User, namespace string) bus.Login {
+	return bus.Login{User: user, FromCluster: func(ctx context.Context, user bus.User) ([]string, error) {
+		cluster, err := f.client()
+		if err != nil {
+			return nil, err
+		}
+		ctx, cancel := context.WithTimeout(ctx, loginPatience)
+		defer cancel()
+		return bussecrets.Find(ctx, cluster, cmp.Or(namespace, os.Getenv("RECKON_SYSTEM_NAMESPACE"), server.DefaultNamespace), user)
+	}}
 }

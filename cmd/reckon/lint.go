@@ -87,7 +87,8 @@ func lintFiles(cmd *cobra.Command, paths []string, cluster *kubeFlags) (*authori
 		}
 		bundle.Problems = append(bundle.Problems, breaking...)
 	}
-	if bundle.Problems = append(unreadable, bundle.Problems...); bundle.Workflows == 0 && bundle.Problems == nil {
+	bundle.Problems = append(unreadable, bundle.Problems...)
+	if bundle.Workflows == 0 && bundle.Problems == nil {
 		return nil, errNoWorkflow(paths)
 	}
 	return bundle, nil

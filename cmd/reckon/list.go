@@ -37,7 +37,8 @@ func newListCommand() *cobra.Command {
 	cmd.Flags().StringVar(&selection.Workflow, "workflow", "", "only the instances of the workflow with this `name`")
 	cmd.Flags().BoolVar(&selection.Ended, "ended", false, "also list deleted instances whose histories are kept")
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		if selection.Kind = strings.Join(args, ""); strings.Contains(selection.Kind, "/") {
+		selection.Kind = strings.Join(args, "")
+		if strings.Contains(selection.Kind, "/") {
 			return fmt.Errorf("list takes a kind; for one instance use `reckon status %s`", selection.Kind)
 		}
 		if *selector != "" {
@@ -119,7 +120,8 @@ func (p *listPrinter) print(reports ...inspect.Report) error {
 		if p.printed[id] == digest {
 			continue
 		}
-		if p.printed[id] = digest; p.encoder == nil {
+		p.printed[id] = digest
+		if p.encoder == nil {
 			p.table.AddCells(p.row(report, time.Now())...)
 		} else if err := p.encoder.Encode(report); err != nil {
 			return err

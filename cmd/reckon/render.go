@@ -47,7 +47,8 @@ cluster could give is shown as (at run time: EXPRESSION).`,
 		if err != nil {
 			return err
 		}
-		if printProblems(cmd.ErrOrStderr(), bundle.Problems); bundle.Problems.Errors() != nil {
+		printProblems(cmd.ErrOrStderr(), bundle.Problems)
+		if bundle.Problems.Errors() != nil {
 			return errFailed
 		}
 		if *graph {

@@ -154,7 +154,8 @@ func (r *replayRun) showDifference(where string, difference *history.Difference)
 		name  string
 		lines []story.Line
 	}{{"facts", facts}, {"recorded", recorded}, {"replayed", replayed}} {
-		if fmt.Fprintln(out, side.name+":"); len(side.lines) == 0 {
+		fmt.Fprintln(out, side.name+":")
+		if len(side.lines) == 0 {
 			fmt.Fprintln(out, "  none")
 		}
 		for _, line := range side.lines {
@@ -167,7 +168,8 @@ func (r *replayRun) showDifference(where string, difference *history.Difference)
 }
 
 func (r *replayRun) conclude(err error) error {
-	if slices.Sort(r.unrecorded); len(r.unrecorded) > 0 {
+	slices.Sort(r.unrecorded)
+	if len(r.unrecorded) > 0 {
 		r.warn("the histories did not record %s, which the changed workflow reads", strings.Join(slices.Compact(r.unrecorded), ", "))
 	}
 	summary := fmt.Sprintf("replayed %s of %s", countOf(r.records, "record"), countOf(r.histories, "incarnation"))

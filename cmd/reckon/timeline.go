@@ -72,7 +72,8 @@ few versions that an installation keeps. --prefix chooses outright.`,
 			if !news || *since > 0 && entry.Time.Before(start) {
 				return nil
 			}
-			switch shown++; {
+			shown++
+			switch {
 			case *format == output.Human:
 				return printVersion(out, clock.tell(out, entry.Time), entry, namespace == "", *diff)
 			case *watch || *format == output.JSONLines:

@@ -148,7 +148,8 @@ func (e *Environment) awaitWorkflow(ctx context.Context, name string) error {
 		if ready == nil || ready.ObservedGeneration != object.Generation {
 			return false, err
 		}
-		if why = ready.Message; meta.IsStatusConditionTrue(fields.Status.Conditions, "Stalled") {
+		why = ready.Message
+		if meta.IsStatusConditionTrue(fields.Status.Conditions, "Stalled") {
 			return false, errors.New(why)
 		}
 		return ready.Status == metav1.ConditionTrue, nil

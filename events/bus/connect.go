@@ -155,7 +155,8 @@ func (o Options) security() ([]nats.Option, error) {
 func serverNames(urls string) (string, error) {
 	var names []string
 	for address := range strings.SplitSeq(urls, ",") {
-		if address = strings.TrimSpace(address); address == "" {
+		address = strings.TrimSpace(address)
+		if address == "" {
 			continue
 		}
 		if !strings.Contains(address, "://") {

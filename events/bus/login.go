@@ -56,7 +56,7 @@ func (o Options) connect(ctx context.Context, settings []nats.Option) (*nats.Con
 	}
 	user := o.Login.User
 	if user == Reader {
-		settings = append(settings[:len(settings):len(settings)], nats.CustomInboxPrefix(ReaderInbox))
+		settings = append(settings[:len(settings):len(settings)], nats.CustomInboxPrefix(readerInbox))
 	}
 	attempt := func(password string) (*nats.Conn, error) {
 		address.User = url.UserPassword(string(user), password)

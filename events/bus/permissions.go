@@ -11,8 +11,8 @@ import (
 	"github.com/reckon-dev/reckon/events/store"
 )
 
-// ReaderInbox is where replies to the [Reader] must arrive, since it may not hear those to others.
-const ReaderInbox = "_INBOX_reader"
+// readerInbox is where replies to the [Reader] must arrive, since it may not hear those to others.
+const readerInbox = "_INBOX_reader"
 
 // authenticator decides who may connect to the embedded server, and what each may then do.
 type authenticator struct {
@@ -48,7 +48,7 @@ func permissionsOf(user User, prefix string) (permissions *server.Permissions, k
 		return &server.Permissions{
 			Publish: allow("*.lease.list", "$JS.API.STREAM.INFO.*", "$JS.API.STREAM.MSG.GET.*",
 				"$JS.API.CONSUMER.CREATE.*.>", "$JS.API.CONSUMER.MSG.NEXT.*.*"),
-			Subscribe: allow(ReaderInbox+".>", "*.observed.>", "*.history.>"),
+			Subscribe: allow(readerInbox+".>", "*.observed.>", "*.history.>"),
 		}, true
 	case Handler:
 		return &server.Permissions{

@@ -52,7 +52,8 @@ func (s *Scrubber) Text(ctx context.Context, text string) string {
 	if onlyNames.MatchString(text) && !s.containerSaid(text) {
 		return text
 	}
-	if s.load(ctx); s.unknown != "" {
+	s.load(ctx)
+	if s.unknown != "" {
 		return "(its message is withheld, as " + s.unknown + ")"
 	}
 	return s.values.hide(text, true)
@@ -218,7 +219,8 @@ func LastLines(text string) []string {
 	}
 	var lines []string
 	for line := range strings.Lines(text) {
-		if line = strings.TrimRight(line, " \t\r\n"); line != "" {
+		line = strings.TrimRight(line, " \t\r\n")
+		if line != "" {
 			lines = append(lines, strings.ReplaceAll(line, "\t", "    "))
 		}
 	}

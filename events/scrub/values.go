@@ -46,7 +46,8 @@ func (v *values) add(value string) {
 	v.addEncoded(value)
 	v.addEncoded(strings.TrimSpace(value))
 	for line := range strings.Lines(value) {
-		if line = strings.TrimSpace(line); len(line) >= shortestPart {
+		line = strings.TrimSpace(line)
+		if len(line) >= shortestPart {
 			(*v)[line] = isOneToken(line)
 		}
 	}

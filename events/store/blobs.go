@@ -76,7 +76,8 @@ func (s *stream) write(ctx context.Context, subject string, header nats.Header, 
 		if err != nil {
 			return 0, err
 		}
-		if b.chunks++; b.chunks == 1 {
+		b.chunks++
+		if b.chunks == 1 {
 			b.first = sequence
 		}
 	}

@@ -27,11 +27,12 @@ func (s *Store) CheckConsumers(ctx context.Context) error {
 
 func (s *stream) checkConsumers(ctx context.Context) error {
 	// The consumers of a process that was killed take this long to go.
-	deadline := time.Now().Add(abandoned + s.options.Timeout)
+	deadline := time.Now().Add(consumerExpiry + s.options.Timeout)
 	for {
 		made, err := s.tryConsumers(ctx)
 		if !hasCode(err, codeConsumerLimit) {
-			if err = explainRefusal(err); errors.Is(err, ErrUnsuitable) {
+			err = explainRefusal(err)
+			if errors.Is(err, ErrUnsuitable) {
 				return err
 			}
 			return nil // The readers ride out any other trouble.
@@ -55,7 +56,7 @@ func (s *stream) checkConsumers(ctx context.Context) error {
 }
 
 func (s *stream) tryConsumers(ctx context.Context) (made int, err error) {
-	ctx, cancel := context.WithTimeout(ctx, firstCreation)
+	ctx, cancel := context.WithTimeout(ctx, firstConsumerTimeout)
 	defer cancel()
 	for ; made < workerConsumers; made++ {
 		config := consumerConfig(uuid.NewString())
@@ -70,7 +71,7 @@ func (s *stream) tryConsumers(ctx context.Context) (made int, err error) {
 
 func consumerConfig(name string) jetstream.ConsumerConfig {
 	return jetstream.ConsumerConfig{
-		Name: name, AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: 1, InactiveThreshold: abandoned,
+		Name: name, AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: 1, InactiveThreshold: consumerExpiry,
 		// Left unset, it would take a stream's consumer_limits, and be refused for having a limit and no acknowledgements.
 		MaxAckPending: -1,
 	}

@@ -39,7 +39,7 @@ func (s *Store) Append(ctx context.Context, id events.HistoryID, after uint64, r
 	}
 	subject, header, recordID := s.historySubject(id), guard(after), token(record.ID)
 	header.Set(recordHeader, recordID)
-	describe(header, record, data)
+	setRetentionHeaders(header, record, data)
 	sequence, err := s.history.write(ctx, subject, header, data)
 	if err == nil {
 		return sequence, nil
@@ -118,7 +118,7 @@ func (s *Store) eachRecord(ctx context.Context, filter Filter, each func(events.
 		case errors.Is(err, errRemoved):
 			return nil
 		case err == nil || filter.Damaged && errors.Is(err, ErrDamaged):
-			return final(each(stored))
+			return permanent(each(stored))
 		}
 		return err
 	}

@@ -120,7 +120,8 @@ func (s *Store) Leases(ctx context.Context) ([]Lease, error) {
 			}
 			continue
 		}
-		if err = s.explain(err, subject); ctx.Err() != nil || !passing(err) {
+		err = s.explain(err, subject)
+		if ctx.Err() != nil || !transient(err) {
 			return nil, fmt.Errorf("asking for workers: %w", err)
 		}
 		return slices.SortedFunc(maps.Values(found), func(a, b Lease) int { return strings.Compare(a.ID, b.ID) }), nil

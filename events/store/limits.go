@@ -49,10 +49,10 @@ func (s *stream) createLimited(ctx context.Context, config jetstream.StreamConfi
 	default:
 		limit, measuring = largestLimit, true
 	}
-	info, err := s.place(ctx, withDefaultLimit(config, limit))
+	info, err := s.createAsAllowed(ctx, withDefaultLimit(config, limit))
 	for tooLarge(err) && limit >= 2*smallestLimit {
 		limit /= 2
-		info, err = s.place(ctx, withDefaultLimit(config, limit))
+		info, err = s.createAsAllowed(ctx, withDefaultLimit(config, limit))
 	}
 	if err != nil || !measuring || limit < 2*smallestLimit {
 		return info, err
@@ -147,8 +147,25 @@ func explainRefusal(err error) error {
 		return unsuitablef("%w: %s", err, settingsByCode[codeNoStorage])
 	case api.ErrorCode == codeNoPeers:
 		return fmt.Errorf("%w: start three servers, raise their max_ha_assets, or ask for fewer replicas", err)
-	case api.ErrorCode == codeInvalidStream, api.Code == 400 && !passing(err):
+	case api.ErrorCode == codeInvalidStream, api.Code == 400 && !transient(err):
 		return unsuitablef("%w: the NATS server's or account's settings rule this out", err)
 	}
 	return err
+}
+
+// Usage is the size of one copy of a stream. Limit is below 1 if it has none.
+type Usage struct {
+	Name         string
+	Bytes, Limit int64
+}
+
+// Usage describes the streams that answer. It does not retry.
+func (s *Store) Usage(ctx context.Context) []Usage {
+	var all []Usage
+	for _, stream := range []*stream{s.history, s.observations} {
+		if info, err := stream.info(ctx, ""); err == nil {
+			all = append(all, Usage{stream.name, int64(info.State.Bytes), info.Config.MaxBytes})
+		}
+	}
+	return all
 }

@@ -19,8 +19,8 @@ import (
 // An observation is mostly an object's bytes, which encoding/json would scan three times as slowly.
 var inOnePass = jsonv2.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 
-// confine refuses at once what an agent's NATS permissions would refuse by silence.
-func (s *Store) confine(target string) error {
+// checkTarget refuses at once what an agent's NATS permissions would refuse by silence.
+func (s *Store) checkTarget(target string) error {
 	if s.options.Agent != "" && s.options.Agent != target {
 		return fmt.Errorf("%w: this store is confined to target %q", ErrNotPermitted, s.options.Agent)
 	}
@@ -29,7 +29,7 @@ func (s *Store) confine(target string) error {
 
 // Publish stores an observation, possibly twice, and returns once JetStream has acknowledged it.
 func (s *Store) Publish(ctx context.Context, observation events.Observation) (uint64, error) {
-	if err := s.confine(observation.Target); err != nil {
+	if err := s.checkTarget(observation.Target); err != nil {
 		return 0, err
 	}
 	observation.Format = cmp.Or(observation.Format, events.Format)
@@ -64,7 +64,7 @@ func (s *Store) eachObservation(ctx context.Context, each func(events.Observatio
 		if readable := err == nil && observation.Format > 0; !readable || s.observationSubject(observation) != msg.Subject {
 			return nil
 		}
-		return final(each(observation))
+		return permanent(each(observation))
 	}
 }
 
@@ -72,7 +72,7 @@ func (s *Store) eachObservation(ctx context.Context, each func(events.Observatio
 // stream order: tombstones and the last [events.Compared] too. An object that
 // changes meanwhile, or has moved between instances, comes more than once.
 func (s *Store) LastObservations(ctx context.Context, watch events.Watch, each func(events.Observation) error) error {
-	if err := s.confine(watch.Target); err != nil {
+	if err := s.checkTarget(watch.Target); err != nil {
 		return err
 	}
 	r := reader{stream: s.observations, subjects: []string{s.watchSubject(watch, "*", "*")}, latest: true, each: s.eachObservation(ctx, each)}
@@ -83,7 +83,7 @@ func (s *Store) LastObservations(ctx context.Context, watch events.Watch, each f
 // (nil for all) and of those that every worker reads, calls caughtUp once, and
 // then gives each new one until ctx ends.
 func (s *Store) FollowObservations(ctx context.Context, buckets []uint8, each func(events.Observation), caughtUp func()) error {
-	if err := s.confine(""); err != nil {
+	if err := s.checkTarget(""); err != nil {
 		return err
 	}
 	parts := append(bucketTokens(buckets), everyWorker)
@@ -114,7 +114,7 @@ type Selection struct {
 // Observations gives every retained observation of the chosen objects, in stream order.
 // It leaves out [events.Compared], which is about no object.
 func (s *Store) Observations(ctx context.Context, selection Selection, each func(events.Observation) error) error {
-	if err := s.confine(""); err != nil {
+	if err := s.checkTarget(""); err != nil {
 		return err
 	}
 	r := reader{stream: s.observations, subjects: s.objectSubjects(selection.Objects), live: selection.Follow}
@@ -161,7 +161,7 @@ func (s *Store) objectSubjects(objects []events.Ref) []string {
 // agent, because a purge cannot be confined by subject.
 func (s *Store) Forget(ctx context.Context, tombstone events.Observation) error {
 	if s.options.Agent != "" {
-		return s.confine(tombstone.Target)
+		return s.checkTarget(tombstone.Target)
 	}
 	subject := s.observationSubject(tombstone)
 	last, err := s.observations.get(ctx, getRequest{Last: subject})
@@ -178,7 +178,7 @@ func (s *Store) Forget(ctx context.Context, tombstone events.Observation) error 
 
 // SaveCursor stores where a watch resumes.
 func (s *Store) SaveCursor(ctx context.Context, watch events.Watch, cursor events.Cursor) error {
-	if err := s.confine(watch.Target); err != nil {
+	if err := s.checkTarget(watch.Target); err != nil {
 		return err
 	}
 	cursor.Format = cmp.Or(cursor.Format, events.Format)
@@ -201,7 +201,7 @@ func (s *Store) SaveCursor(ctx context.Context, watch events.Watch, cursor event
 
 // Cursor returns where a watch resumes, or false if it must start with a list.
 func (s *Store) Cursor(ctx context.Context, watch events.Watch) (events.Cursor, bool, error) {
-	if err := s.confine(watch.Target); err != nil {
+	if err := s.checkTarget(watch.Target); err != nil {
 		return events.Cursor{}, false, err
 	}
 	last, err := s.observations.get(ctx, getRequest{Last: s.cursorSubject(watch)})
@@ -217,4 +217,17 @@ func (s *Store) Cursor(ctx context.Context, watch events.Watch) (events.Cursor, 
 		return events.Cursor{}, false, nil
 	}
 	return cursor, true, nil
+}
+
+// FollowWatch is [Store.FollowObservations] for one watch.
+func (s *Store) FollowWatch(ctx context.Context, watch events.Watch, each func(events.Observation), caughtUp func()) error {
+	if err := s.checkTarget(watch.Target); err != nil {
+		return err
+	}
+	r := reader{stream: s.observations, subjects: []string{s.watchSubject(watch, "*", "*")}, latest: true, live: true, caughtUp: caughtUp}
+	r.each = s.eachObservation(ctx, func(observation events.Observation) error {
+		each(observation)
+		return nil
+	})
+	return r.run(ctx)
 }

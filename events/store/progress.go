@@ -9,26 +9,26 @@ import (
 	"github.com/nats-io/nats.go"
 )
 
-// setbackLasts is above the longest pause between two tries, so a setback that nobody has met since is over.
-const setbackLasts = 20 * time.Second
+// failuresExpire is above the longest pause between two tries, so failures that are older than this have ended.
+const failuresExpire = 20 * time.Second
 
-// setback is an operation's failing again and again. The zero value is none.
-type setback struct {
+// failures is a series of errors of one operation. The zero value is none.
+type failures struct {
 	err         error
 	first, last time.Time
 }
 
-func (s *setback) note(err error) {
+func (s *failures) note(err error) {
 	now := time.Now()
-	if now.Sub(s.last) > setbackLasts {
+	if now.Sub(s.last) > failuresExpire {
 		s.first = now
 	}
 	s.err, s.last = err, now
 }
 
-// lasting reports whether it still goes on, and has for at least some time.
-func (s *setback) lasting(least time.Duration) bool {
-	return time.Since(s.last) < setbackLasts && s.last.Sub(s.first) >= least
+// lasting reports whether the failures still go on, and have for at least some time.
+func (s *failures) lasting(least time.Duration) bool {
+	return time.Since(s.last) < failuresExpire && s.last.Sub(s.first) >= least
 }
 
 // noteAnswer keeps track of writes that get no answer. A server whose disk has
@@ -36,7 +36,7 @@ func (s *setback) lasting(least time.Duration) bool {
 func (s *stream) noteAnswer(err error) {
 	switch {
 	case err == nil, hasCode(err, codeWrongSequence):
-		s.unanswered = setback{}
+		s.unanswered = failures{}
 	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, nats.ErrTimeout):
 		s.unanswered.note(err)
 	}
@@ -55,7 +55,7 @@ func (r *reader) noteProgress(err error) {
 		return
 	}
 	if r.failingReaders[r] == nil {
-		r.failingReaders[r] = &setback{}
+		r.failingReaders[r] = &failures{}
 	}
 	r.failingReaders[r].note(err)
 }

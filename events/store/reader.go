@@ -22,11 +22,11 @@ const (
 	heartbeat     = 2 * time.Second
 	livePull      = 30 * time.Second
 	catchUpPull   = 500 * time.Millisecond
-	// firstCreation is how long a first try waits for its consumer. One that is
+	// firstConsumerTimeout is how long a first try waits for its consumer. One that is
 	// placed on a server which has just died never comes, and the next may go elsewhere.
-	firstCreation = 1500 * time.Millisecond
-	// abandoned is how long a consumer outlives its reader. Only workers may delete theirs, and a stream's number is limited.
-	abandoned = 15 * time.Second
+	firstConsumerTimeout = 1500 * time.Millisecond
+	// consumerExpiry is how long a consumer outlives its reader. Only workers may delete theirs, and a stream's number is limited.
+	consumerExpiry = 15 * time.Second
 )
 
 // reader delivers a stream's messages in order, through one consumer at a time.
@@ -38,8 +38,9 @@ type reader struct {
 	subjects []string
 	// after is the last sequence delivered.
 	after uint64
-	// cleared is how far the leader has said that nothing more matches. A deposed one may be wrong, so it only spares questions.
-	cleared uint64
+	// checkedUpTo is the sequence up to which the leader has said that nothing more matches.
+	// A deposed leader may be wrong, so this only saves requests, and no message is skipped for it.
+	checkedUpTo uint64
 	// latest starts with only the last message of each subject.
 	latest      bool
 	headersOnly bool
@@ -62,7 +63,8 @@ type reader struct {
 func (r *reader) run(ctx context.Context) error {
 	if len(r.subjects) == 0 {
 		// To the server, no filter means everything.
-		if r.markCurrent(); !r.live {
+		r.markCurrent()
+		if !r.live {
 			return nil
 		}
 		<-ctx.Done()
@@ -79,7 +81,7 @@ func (r *reader) run(ctx context.Context) error {
 			err = fmt.Errorf("%w: raise max_consumers of the stream or the account", err)
 		}
 		r.noteProgress(err)
-		if stop := (*backoff.PermanentError)(nil); err == nil || errors.As(err, &stop) || passing(err) {
+		if stop := (*backoff.PermanentError)(nil); err == nil || errors.As(err, &stop) || transient(err) {
 			return err
 		}
 		return backoff.Permanent(err)
@@ -87,7 +89,8 @@ func (r *reader) run(ctx context.Context) error {
 }
 
 func (r *reader) markCurrent() {
-	if r.current = true; r.caughtUp != nil {
+	r.current = true
+	if r.caughtUp != nil {
 		r.caughtUp()
 	}
 }
@@ -120,7 +123,7 @@ func (r *reader) createConsumer(ctx context.Context, name string) (*jetstream.Co
 		config.DeliverPolicy = jetstream.DeliverLastPerSubjectPolicy
 	}
 	if r.replicated && !r.retrying {
-		ctx, cancel = context.WithTimeout(ctx, firstCreation)
+		ctx, cancel = context.WithTimeout(ctx, firstConsumerTimeout)
 		defer cancel()
 	}
 	consumer, err := r.js.CreateConsumer(ctx, r.name, config)
@@ -144,8 +147,8 @@ type session struct {
 	emptyPulls         int
 	// batch is the most that one pull may ask for.
 	batch int
-	// vouched is when the consumer was last known to be getting what the leader has.
-	vouched time.Time
+	// lastInStep is when the consumer was last known to be getting what the leader has.
+	lastInStep time.Time
 }
 
 func (r *reader) consume(ctx context.Context) error {
@@ -158,7 +161,7 @@ func (r *reader) consume(ctx context.Context) error {
 		return err
 	}
 	defer r.deleteConsumer(c.name)
-	c.pending, c.vouched = consumer.NumPending, time.Now()
+	c.pending, c.lastInStep = consumer.NumPending, time.Now()
 	// The server fills in its max_request_batch.
 	c.batch = min(batchMessages, cmp.Or(consumer.Config.MaxRequestBatch, batchMessages))
 	subscription, err := r.conn.ChanSubscribe(c.inbox, c.deliveries)
@@ -180,7 +183,7 @@ func (r *reader) consume(ctx context.Context) error {
 		if r.current && !r.live {
 			return nil
 		}
-		if !r.current && r.overdue(c) {
+		if !r.current && r.checkDue(c) {
 			return errStuckReplica
 		}
 		if drained, err = r.pull(ctx, c); err != nil {
@@ -221,7 +224,7 @@ func (r *reader) pull(ctx context.Context, c *session) (drained bool, err error)
 			if sent := msg.Header.Get("Nats-Last-Consumer"); sent != strconv.FormatUint(c.delivered, 10) {
 				return false, fmt.Errorf("the last message was lost: %w", errTryAgain)
 			}
-			if r.overdue(c) && r.leftBehind(ctx, c) {
+			if r.checkDue(c) && r.missedMessage(ctx, c) {
 				return false, errStuckReplica
 			}
 			r.noteProgress(nil)
@@ -290,7 +293,8 @@ func (r *reader) deliver(c *session, msg *nats.Msg) error {
 	if err != nil {
 		return err
 	}
-	if c.delivered++; meta.Sequence.Consumer != c.delivered {
+	c.delivered++
+	if meta.Sequence.Consumer != c.delivered {
 		return fmt.Errorf("a message was lost: %w", errTryAgain)
 	}
 	c.pending = meta.NumPending
@@ -299,8 +303,9 @@ func (r *reader) deliver(c *session, msg *nats.Msg) error {
 		return nil
 	}
 	r.mu.Lock()
-	if r.highest = max(r.highest, sequence); sequence > r.witness.Sequence {
-		r.witness = message{Sequence: sequence, Time: meta.Timestamp}
+	r.highest = max(r.highest, sequence)
+	if sequence > r.lastDelivered.Sequence {
+		r.lastDelivered = message{Sequence: sequence, Time: meta.Timestamp}
 	}
 	r.mu.Unlock()
 
@@ -308,11 +313,11 @@ func (r *reader) deliver(c *session, msg *nats.Msg) error {
 	if err != nil {
 		return err
 	}
-	r.after, c.vouched = sequence, time.Now()
+	r.after, c.lastInStep = sequence, time.Now()
 	r.retries.Reset()
 	r.noteProgress(nil)
 	return nil
 }
 
-// final marks a caller's own error, which ends a read whatever it looks like.
-func final(err error) error { return backoff.Permanent(err) }
+// permanent marks a caller's own error, which ends a read whatever it looks like.
+func permanent(err error) error { return backoff.Permanent(err) }

@@ -17,20 +17,20 @@ const questionsAtOnce = 64
 // errStuckReplica ends a consumer whose server answers, but no longer follows the stream. The next may be placed elsewhere.
 var errStuckReplica = fmt.Errorf("the replica is behind its leader: %w", errTryAgain)
 
-func (r *reader) overdue(c *session) bool {
-	return r.replicated && time.Since(c.vouched) > r.options.Timeout
+func (r *reader) checkDue(c *session) bool {
+	return r.replicated && time.Since(c.lastInStep) > r.options.Timeout
 }
 
-// leftBehind reports whether an idle follower still lacks a message that the leader had when it last asked.
-func (r *reader) leftBehind(ctx context.Context, c *session) bool {
+// missedMessage reports whether an idle follower still lacks a message that the leader had when it last asked.
+func (r *reader) missedMessage(ctx context.Context, c *session) bool {
 	// Deliveries wait meanwhile. Without a leader there is nothing to miss, so no answer is no news.
 	ctx, cancel := context.WithTimeout(ctx, heartbeat/2)
 	defer cancel()
-	c.vouched = time.Now()
+	c.lastInStep = time.Now()
 	if behind, err := r.behindLeader(ctx); behind || err != nil {
 		return behind
 	}
-	r.cleared = r.end
+	r.checkedUpTo = r.end
 	if info, err := r.info(ctx, ""); err == nil {
 		r.end = info.State.LastSeq
 	}
@@ -39,7 +39,7 @@ func (r *reader) leftBehind(ctx context.Context, c *session) bool {
 
 // behindLeader guards against a consumer that was placed on a lagging replica.
 func (r *reader) behindLeader(ctx context.Context) (bool, error) {
-	if !r.replicated || max(r.after, r.cleared) >= r.end {
+	if !r.replicated || max(r.after, r.checkedUpTo) >= r.end {
 		return false, nil
 	}
 	return r.leaderHasMore(ctx, r.end)
@@ -60,7 +60,7 @@ func (r *reader) leaderHasMore(ctx context.Context, upTo uint64) (bool, error) {
 			return err
 		})
 	}
-	if after := max(r.after, r.cleared); upTo-after < uint64(len(r.subjects)) {
+	if after := max(r.after, r.checkedUpTo); upTo-after < uint64(len(r.subjects)) {
 		for sequence := after + 1; sequence <= upTo; sequence++ {
 			ask(getRequest{Sequence: sequence})
 		}

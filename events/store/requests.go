@@ -44,8 +44,8 @@ func hasCode(err error, codes ...jetstream.ErrorCode) bool {
 	return errors.As(err, &api) && slices.Contains(codes, api.ErrorCode)
 }
 
-// passing reports whether an error may go away by itself.
-func passing(err error) bool {
+// transient reports whether an error may go away by itself.
+func transient(err error) bool {
 	if api := (*jetstream.APIError)(nil); errors.As(err, &api) {
 		busy := api.Code == 503 || api.Code == 429 || hasCode(err, codeInFlight, codeNoPeers, codeConsumerLimit) || strings.Contains(api.Description, "offline")
 		return busy && !errors.Is(err, ErrFull) && !errors.Is(err, ErrUnsuitable) && !hasCode(err, codeNoJetStream)
@@ -62,19 +62,20 @@ func newBackoff(patience time.Duration) backoff.BackOff {
 		backoff.WithMaxInterval(time.Second), backoff.WithMaxElapsedTime(patience))
 }
 
-// retry gives each try its own timeout, and repeats it while the trouble is passing.
+// retry gives each try its own timeout, and repeats it while the error is transient.
 func (s *Store) retry(ctx context.Context, try func(context.Context) error) error {
 	var last error
 	reconnects := s.conn.Stats().Reconnects
 	err := backoff.Retry(func() error {
 		ctx, cancel := context.WithTimeout(ctx, s.options.Timeout)
 		defer cancel()
-		if last = try(ctx); last != nil && !passing(last) {
+		last = try(ctx)
+		if last != nil && !transient(last) {
 			return backoff.Permanent(last)
 		}
 		return last
 	}, backoff.WithContext(newBackoff(s.options.Patience), ctx))
-	if err != nil && ctx.Err() == nil && passing(last) {
+	if err != nil && ctx.Err() == nil && transient(last) {
 		s.changeServer(reconnects)
 	}
 	if err != nil && !errors.Is(last, err) {
@@ -174,7 +175,8 @@ func (s *stream) info(ctx context.Context, filter string) (*jetstream.StreamInfo
 		for subject, count := range page {
 			subjects[subject] = count
 		}
-		if offset += len(page); offset >= answer.Total || len(page) == 0 {
+		offset += len(page)
+		if offset >= answer.Total || len(page) == 0 {
 			answer.State.Subjects = subjects
 			return answer.StreamInfo, nil
 		}
@@ -282,7 +284,8 @@ func (s *stream) publish(ctx context.Context, msg *nats.Msg) (sequence uint64, e
 				return gone
 			}
 		}
-		if sequence = answer.Sequence; err == nil && sequence == 0 {
+		sequence = answer.Sequence
+		if err == nil && sequence == 0 {
 			return jetstream.ErrInvalidJetStreamResponse
 		}
 		return s.noteWrite(sequence, len(msg.Data), err)
@@ -296,12 +299,12 @@ func (s *stream) noteWrite(sequence uint64, size int, err error) error {
 	s.noteAnswer(err)
 	switch {
 	case err == nil:
-		s.highest, s.refusal = max(s.highest, sequence), refusal{}
+		s.highest, s.rejected = max(s.highest, sequence), rejectedWrite{}
 		return nil
 	case hasCode(err, codeStoreFailed) && strings.Contains(err.Error(), "maximum"):
-		s.refusal = refusal{size: size}
+		s.rejected = rejectedWrite{size: size}
 	case hasCode(err, codeAccountFull, codeServerFull):
-		s.refusal = refusal{outside: time.Now()}
+		s.rejected = rejectedWrite{outside: time.Now()}
 	default:
 		return err
 	}

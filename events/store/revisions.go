@@ -41,7 +41,8 @@ func (s *Store) PutRevision(ctx context.Context, hash string, data []byte) error
 		if last != nil {
 			after = last.Sequence
 		}
-		if _, err = s.history.write(ctx, subject, guard(after), data); !hasCode(err, codeWrongSequence) {
+		_, err = s.history.write(ctx, subject, guard(after), data)
+		if !hasCode(err, codeWrongSequence) {
 			return err
 		}
 	}

@@ -179,7 +179,7 @@ func TestALastMessageThatTheServerCannotReadIsAsGoodAsLost(t *testing.T) {
 	t.Parallel()
 	ctx, id, external := t.Context(), history("shop", "a"), bustest.Start(t)
 	s := open(t, external.Connect(), store.Options{})
-	wantError(t, errors.Join(s.Pin(ctx, "the-cluster"), s.PutRevision(ctx, "abc", []byte("the-revision"))), nil)
+	wantError(t, errors.Join(s.Bind(ctx, "the-cluster"), s.PutRevision(ctx, "abc", []byte("the-revision"))), nil)
 	grow(t, s, id, 1, 3)
 	grow(t, s, history("shop", "b"), 7, 7)
 	external.Stop()
@@ -192,7 +192,7 @@ func TestALastMessageThatTheServerCannotReadIsAsGoodAsLost(t *testing.T) {
 	external.Start()
 
 	s = open(t, external.Connect(), store.Options{})
-	wantError(t, errors.Join(s.Pin(ctx, "the-cluster"), s.PutRevision(ctx, "abc", []byte("the-revision"))), nil)
+	wantError(t, errors.Join(s.Bind(ctx, "the-cluster"), s.PutRevision(ctx, "abc", []byte("the-revision"))), nil)
 	equal(t, "the revision", string(must(s.Revision(ctx, "abc"))), "the-revision")
 	left := must(s.Read(ctx, id, 0))
 	equal(t, "what is left", positions(left), upTo(2))

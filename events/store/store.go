@@ -123,8 +123,8 @@ func Open(ctx context.Context, conn *nats.Conn, options Options) (*Store, error)
 		return nil, err
 	}
 	name := strings.ToUpper(options.Prefix)
-	s.history = &stream{Store: s, name: name + "_HISTORY", closed: options.ObservationsOnly || options.Agent != "", failingReaders: map[*reader]*setback{}}
-	s.observations = &stream{Store: s, name: name + "_OBSERVATIONS", failingReaders: map[*reader]*setback{}}
+	s.history = &stream{Store: s, name: name + "_HISTORY", closed: options.ObservationsOnly || options.Agent != "", failingReaders: map[*reader]*failures{}}
+	s.observations = &stream{Store: s, name: name + "_OBSERVATIONS", failingReaders: map[*reader]*failures{}}
 
 	if err := s.open(ctx); err != nil {
 		return nil, fmt.Errorf("opening the store: %w", err)

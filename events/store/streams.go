@@ -33,16 +33,16 @@ type stream struct {
 	replaced bool
 	// highest is the highest sequence known to have been stored.
 	highest uint64
-	// witness is a message that was delivered. A rollback that others have
-	// since overtaken shows as another time at its sequence.
-	witness        message
-	refusal        refusal
-	unanswered     setback
-	failingReaders map[*reader]*setback
+	// lastDelivered is the newest message that was delivered. If the stream is rolled back and then
+	// grows again, the message at that sequence has another time.
+	lastDelivered  message
+	rejected       rejectedWrite
+	unanswered     failures
+	failingReaders map[*reader]*failures
 }
 
-// refusal is the last write turned away for lack of room, if none has been stored since.
-type refusal struct {
+// rejectedWrite is the last write turned away for lack of room, if none has been stored since.
+type rejectedWrite struct {
 	size int
 	// outside is when a limit of the account or the server, not of the stream, was met.
 	outside time.Time
@@ -124,7 +124,7 @@ func (s *stream) create(ctx context.Context, config jetstream.StreamConfig) (*je
 		config.MaxMsgsPerSubject = cmp.Or(config.MaxMsgsPerSubject, 3)
 	}
 	if config.MaxBytes != 0 || !s.options.DefaultLimits {
-		info, err := s.place(ctx, config)
+		info, err := s.createAsAllowed(ctx, config)
 		if config.MaxBytes != 0 || !hasCode(err, codeLimitRequired) {
 			return info, err
 		}
@@ -132,8 +132,8 @@ func (s *stream) create(ctx context.Context, config jetstream.StreamConfig) (*je
 	return s.createLimited(ctx, config)
 }
 
-// place creates a stream with as many replicas and consumers as its server and account allow.
-func (s *stream) place(ctx context.Context, config jetstream.StreamConfig) (*jetstream.StreamInfo, error) {
+// createAsAllowed creates a stream with as many replicas and consumers as its server and account allow.
+func (s *stream) createAsAllowed(ctx context.Context, config jetstream.StreamConfig) (*jetstream.StreamInfo, error) {
 	create := func(replicas int) (jetstream.Stream, error) {
 		config.Replicas = replicas
 		if s == s.observations && replicas == 1 {
@@ -216,7 +216,7 @@ func (s *stream) unsafeSettings(have, wanted jetstream.StreamConfig) []string {
 	refuse(have.SubjectTransform != nil, "subject_transform must be unset")
 	refuse(have.MaxMsgSize > 0 && have.MaxMsgSize < 2*maxInline, "max_msg_size must be unset or at least 1 MiB")
 	idle := have.ConsumerLimits.InactiveThreshold
-	refuse(idle > 0 && idle < abandoned, "consumer_limits.inactive_threshold must be unset or at least "+abandoned.String())
+	refuse(idle > 0 && idle < consumerExpiry, "consumer_limits.inactive_threshold must be unset or at least "+consumerExpiry.String())
 	if s == s.history {
 		refuse(have.Storage != jetstream.FileStorage, "storage must be file")
 		refuse(have.PersistMode != jetstream.DefaultPersistMode, "persist_mode must be default")
@@ -235,7 +235,7 @@ func identityOf(info *jetstream.StreamInfo) string {
 // verify describes the stream, provided that it is still the one that was opened.
 func (s *stream) verify(ctx context.Context) (*jetstream.StreamInfo, error) {
 	s.mu.Lock()
-	highest, witness := s.highest, s.witness
+	highest, lastDelivered := s.highest, s.lastDelivered
 	s.mu.Unlock()
 
 	info, err := s.info(ctx, "")
@@ -247,12 +247,12 @@ func (s *stream) verify(ctx context.Context) (*jetstream.StreamInfo, error) {
 	case identityOf(info) != s.identity || info.State.LastSeq < highest:
 		return nil, s.markReplaced()
 	}
-	if witness.Sequence > 0 {
-		found, err := s.getOnce(ctx, getRequest{Sequence: witness.Sequence})
+	if lastDelivered.Sequence > 0 {
+		found, err := s.getOnce(ctx, getRequest{Sequence: lastDelivered.Sequence})
 		if err != nil {
 			return nil, fmt.Errorf("stream %s: %w", s.name, err)
 		}
-		if found != nil && !found.Time.Equal(witness.Time) {
+		if found != nil && !found.Time.Equal(lastDelivered.Time) {
 			return nil, s.markReplaced()
 		}
 	}
@@ -291,7 +291,7 @@ func (s *stream) writable() error {
 func (s *stream) checkRoom(info *jetstream.StreamInfo) error {
 	const smallestRecord = 1024
 	s.mu.Lock()
-	refusal := s.refusal
+	refusal := s.rejected
 	s.mu.Unlock()
 	limits, state := info.Config, info.State
 	switch {

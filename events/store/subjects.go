@@ -146,3 +146,6 @@ func digest(data []byte) string {
 	sum := sha256.Sum256(data)
 	return hex.EncodeToString(sum[:])
 }
+
+// Subjects is the wildcard under which a NATS client receives a watch's observations.
+func (s *Store) Subjects(watch events.Watch) string { return s.watchSubject(watch, "*", "*") }

@@ -29,9 +29,9 @@ const (
 	anyRevision = "*"
 )
 
-// describe looks for revisions in the encoded record, so that no event or snapshot
+// setRetentionHeaders looks for revisions in the encoded record, so that no event or snapshot
 // can name one unnoticed. A user's field that looks like one only keeps more.
-func describe(header nats.Header, record events.Record, encoded []byte) {
+func setRetentionHeaders(header nats.Header, record events.Record, encoded []byte) {
 	for _, event := range slices.Concat(record.Facts, record.Decisions) {
 		switch event.(type) {
 		case events.Ended:
@@ -50,7 +50,8 @@ func describe(header nats.Header, record events.Record, encoded []byte) {
 		if len(value) != hashLength || len(bytes.Trim(value, "0123456789abcdef")) > 0 || slices.Contains(hashes, string(value)) {
 			continue
 		}
-		if hashes = append(hashes, string(value)); len(hashes) > mostRevisions {
+		hashes = append(hashes, string(value))
+		if len(hashes) > mostRevisions {
 			hashes = []string{anyRevision}
 			break
 		}
@@ -65,7 +66,8 @@ func (s *Store) finished(ctx context.Context, filter Filter) (map[string]uint64,
 	heads := map[string]uint64{}
 	r := reader{stream: s.history, subjects: s.historySubjects(filter), latest: true, headersOnly: true}
 	r.each = func(msg *message) error {
-		if delete(heads, msg.Subject); msg.Header.Get(finalHeader) != "" {
+		delete(heads, msg.Subject)
+		if msg.Header.Get(finalHeader) != "" {
 			heads[msg.Subject] = msg.Sequence
 		}
 		return nil

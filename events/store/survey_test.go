@@ -74,10 +74,10 @@ func TestALimitThatWouldEraseRecordsIsRefused(t *testing.T) {
 func TestHistoriesStayWithTheirFirstCluster(t *testing.T) {
 	t.Parallel()
 	conn := bustest.Start(t).Connect()
-	wantError(t, open(t, conn, store.Options{}).Pin(t.Context(), "one"), nil)
-	wantError(t, open(t, conn, store.Options{}).Pin(t.Context(), "one"), nil)
-	wantError(t, open(t, conn, store.Options{}).Pin(t.Context(), "another"), store.ErrUnsuitable)
-	wantError(t, open(t, conn, store.Options{Prefix: "other"}).Pin(t.Context(), "another"), nil)
+	wantError(t, open(t, conn, store.Options{}).Bind(t.Context(), "one"), nil)
+	wantError(t, open(t, conn, store.Options{}).Bind(t.Context(), "one"), nil)
+	wantError(t, open(t, conn, store.Options{}).Bind(t.Context(), "another"), store.ErrUnsuitable)
+	wantError(t, open(t, conn, store.Options{Prefix: "other"}).Bind(t.Context(), "another"), nil)
 }
 
 // BenchmarkPassOverEnded is what kept histories add to a takeover: here 10,000, of eight 1 kB records each.

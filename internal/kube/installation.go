@@ -9,8 +9,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
-// RedactionSecret is the name of the Secret that holds the key of the [Redactor].
-const RedactionSecret = "reckon-redaction-key"
+// redactionSecret is the name of the Secret that holds the key of the [Redactor].
+const redactionSecret = "reckon-redaction-key"
 
 const redactionKeySize = 32
 
@@ -46,7 +46,7 @@ func (c Checked) List(ctx context.Context, query Query) (List, error) {
 // from a Secret in a namespace. It creates the Secret and the namespace if they
 // are absent; of several processes that try at once, all get the winner's key.
 func LoadRedactor(ctx context.Context, cluster Cluster, namespace string) (Redactor, error) {
-	name := Name{Kind: Kind{Version: "v1", Kind: "Secret"}, Namespace: namespace, Name: RedactionSecret}
+	name := Name{Kind: Kind{Version: "v1", Kind: "Secret"}, Namespace: namespace, Name: redactionSecret}
 	secret, err := cluster.Get(ctx, name)
 	if apierrors.IsNotFound(err) {
 		secret, err = createRedactionSecret(ctx, cluster, name)

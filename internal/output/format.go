@@ -58,7 +58,8 @@ func (e *Encoder) Encode(value any) error {
 		if err != nil {
 			return err
 		}
-		if text = string(document); e.started {
+		text = string(document)
+		if e.started {
 			text = "---\n" + text
 		}
 	}

@@ -51,7 +51,8 @@ func (p *probe) pods(ctx context.Context, ref events.Ref, workload kube.Object) 
 	count := map[events.Reason]int{}
 	for _, pod := range pods {
 		cause := p.trouble(ctx, pod)
-		if count[cause.Reason]++; cause.Reason == "" || count[cause.Reason] > 1 || len(causes) == maxShown {
+		count[cause.Reason]++
+		if cause.Reason == "" || count[cause.Reason] > 1 || len(causes) == maxShown {
 			continue
 		}
 		cause.Object, cause.Text = podRef(pod), podRef(pod).String()+cause.Text

@@ -18,8 +18,8 @@ import (
 	"github.com/reckon-dev/reckon/projections/history"
 )
 
-// ErrNotFound is wrapped by errors about an instance that no source knows.
-var ErrNotFound = errors.New("not found")
+// errNotFound is wrapped by errors about an instance that no source knows.
+var errNotFound = errors.New("not found")
 
 // Query is how a user names an instance.
 type Query struct {
@@ -149,9 +149,9 @@ func (in *Installation) candidates(ctx context.Context, query Query) ([]Found, e
 	case len(holders) == 1:
 		return narrow(candidates, query)
 	case query.Namespace != "" && slices.Contains(namespaces, query.Namespace):
-		return nil, fmt.Errorf("instance %s %w in namespace %s", ref, ErrNotFound, query.Namespace)
+		return nil, fmt.Errorf("instance %s %w in namespace %s", ref, errNotFound, query.Namespace)
 	}
-	return nil, fmt.Errorf("instance %s %w", ref, ErrNotFound)
+	return nil, fmt.Errorf("instance %s %w", ref, errNotFound)
 }
 
 // namespaces lists those in which to look for a name. Histories do not say whether a kind has namespaces.
@@ -202,13 +202,13 @@ func (in *Installation) named(ctx context.Context, ref events.Ref, kind kube.Kin
 	var err error
 	if in.Cluster != nil {
 		object, err = in.Cluster.Get(ctx, ref.KubeName(kind.Version))
-		spare := apierrors.IsForbidden(err) && in.Store != nil && !in.NeedCluster
-		if err != nil && !spare && !kube.Absent(err) {
+		optional := apierrors.IsForbidden(err) && in.Store != nil && !in.NeedCluster
+		if err != nil && !optional && !kube.Absent(err) {
 			return nil, fmt.Errorf("reading %s: %w", ref, err)
 		}
 	}
 	if object.Exists() {
-		in.vouch(ctx, ref, object.UID)
+		in.confirmStore(ctx, ref, object.UID)
 	}
 	var histories []*history.History
 	if in.Store != nil {
@@ -304,7 +304,7 @@ func narrow(candidates []Found, query Query) ([]Found, error) {
 	candidates = slices.DeleteFunc(candidates, func(found Found) bool { return !strings.HasPrefix(found.Instance.UID, strings.ToLower(query.UID)) })
 	switch matching := uids(); {
 	case len(matching) == 0:
-		return nil, fmt.Errorf("an incarnation of %s with UID %q was %w; these are known:\n  %s", ref, query.UID, ErrNotFound, strings.Join(all, "\n  "))
+		return nil, fmt.Errorf("an incarnation of %s with UID %q was %w; these are known:\n  %s", ref, query.UID, errNotFound, strings.Join(all, "\n  "))
 	case len(matching) > 1:
 		return nil, ambiguous(fmt.Sprintf("several UIDs of %s start with %q; which is meant?", ref, query.UID), matching)
 	}

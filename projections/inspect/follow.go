@@ -167,7 +167,8 @@ func watchObjects(ctx context.Context, cluster *kubeclient.Client, query kube.Qu
 		present[uid] = true
 	}
 	report := func(object kube.Object, gone bool) {
-		if present[object.UID] = true; gone {
+		present[object.UID] = true
+		if gone {
 			delete(present, object.UID)
 		}
 		each(object, gone)

@@ -21,8 +21,8 @@ import (
 	"github.com/reckon-dev/reckon/projections/history"
 )
 
-// sparePatience is how long a cluster that can be done without may take to answer.
-const sparePatience = 5 * time.Second
+// optionalClusterTimeout is how long a cluster that can be done without may take to answer.
+const optionalClusterTimeout = 5 * time.Second
 
 // Sources are what a command has been pointed at. Each of Cluster and Store is
 // either set or comes with the reason why it is not.
@@ -31,9 +31,9 @@ type Sources struct {
 	NoCluster error
 	Store     *store.Store
 	NoStore   error
-	// Guessed means that the user did not name the NATS server, so it is
+	// DefaultServer means that the user did not name the NATS server, so it is
 	// believed only on proof that it serves the cluster.
-	Guessed bool
+	DefaultServer bool
 	// NeedCluster keeps the cluster, and not the store, if the two do not belong together.
 	NeedCluster bool
 }
@@ -48,9 +48,9 @@ type Installation struct {
 	definitions []definition
 	// unlisted means that the user may not list the cluster's Workflows.
 	unlisted bool
-	// unproved is a guessed store that an instance's UID may yet vouch for.
-	unproved *store.Store
-	reader   *history.Reader
+	// unconfirmed is a store at the default address, which may yet prove to have the history of a live instance.
+	unconfirmed *store.Store
+	reader      *history.Reader
 }
 
 // Open reads the workflows of both sources, and sets aside one that is not of the same installation.
@@ -59,7 +59,8 @@ func Open(ctx context.Context, sources Sources) (*Installation, error) {
 	var observed []definition
 	if in.Store != nil {
 		var err error
-		if observed, err = observedWorkflows(ctx, in.Store); err != nil && !in.Guessed {
+		observed, err = observedWorkflows(ctx, in.Store)
+		if err != nil && !in.DefaultServer {
 			return nil, err
 		} else if err != nil {
 			in.Store, in.NoStore = nil, err
@@ -89,10 +90,10 @@ func Open(ctx context.Context, sources Sources) (*Installation, error) {
 }
 
 func (in *Installation) readCluster(ctx context.Context) error {
-	spare := in.Store != nil && !in.Guessed && !in.NeedCluster
-	if spare {
+	optional := in.Store != nil && !in.DefaultServer && !in.NeedCluster
+	if optional {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, sparePatience)
+		ctx, cancel = context.WithTimeout(ctx, optionalClusterTimeout)
 		defer cancel()
 	}
 	list, err := in.Cluster.List(ctx, kube.Query{Kind: events.WorkflowKind})
@@ -100,7 +101,7 @@ func (in *Installation) readCluster(ctx context.Context) error {
 	case apierrors.IsForbidden(err):
 		in.unlisted = true
 	case err == nil, errors.Is(err, kube.ErrNoKind):
-	case spare:
+	case optional:
 		in.Cluster, in.NoCluster = nil, fmt.Errorf("reading the cluster: %w", err)
 	default:
 		return fmt.Errorf("reading the cluster: %w", err)
@@ -114,9 +115,9 @@ func (in *Installation) readCluster(ctx context.Context) error {
 // together reports whether the sources are of one installation, and whether that can be told. It goes by the
 // cluster's identity or, for a user who may not read that, by Workflows' UIDs, which no two clusters share.
 func (in *Installation) together(ctx context.Context, observed []definition) (same, known bool) {
-	if pinned, err := in.Store.Pinned(ctx); err == nil && pinned != "" {
+	if bound, err := in.Store.BoundCluster(ctx); err == nil && bound != "" {
 		if identity, err := kube.Identity(ctx, in.Cluster); err == nil {
-			return identity == pinned, true
+			return identity == bound, true
 		}
 	}
 	return slices.ContainsFunc(observed, func(seen definition) bool {
@@ -127,9 +128,9 @@ func (in *Installation) together(ctx context.Context, observed []definition) (sa
 func (in *Installation) compare(ctx context.Context, observed []definition) {
 	switch same, known := in.together(ctx, observed); {
 	case same:
-	case in.Guessed:
+	case in.DefaultServer:
 		if !known {
-			in.unproved = in.Store
+			in.unconfirmed = in.Store
 		}
 		in.Store, in.NoStore = nil, errors.New("the NATS server at the default address is not known to serve this cluster: pass --nats or set NATS_URL")
 	case !known:
@@ -142,14 +143,14 @@ func (in *Installation) compare(ctx context.Context, observed []definition) {
 	}
 }
 
-// vouch takes up a guessed store if it has a history of a live object.
-func (in *Installation) vouch(ctx context.Context, ref events.Ref, uid string) {
-	if in.unproved == nil {
+// confirmStore takes up the unconfirmed store if it has a history of a live object.
+func (in *Installation) confirmStore(ctx context.Context, ref events.Ref, uid string) {
+	if in.unconfirmed == nil {
 		return
 	}
-	histories, err := history.FromStore(in.unproved).Histories(ctx, oneName(ref))
+	histories, err := history.FromStore(in.unconfirmed).Histories(ctx, oneName(ref))
 	if err == nil && slices.ContainsFunc(histories, func(h *history.History) bool { return h.State.Instance.UID == uid }) {
-		in.Store, in.NoStore, in.unproved = in.unproved, nil, nil
+		in.Store, in.NoStore, in.unconfirmed = in.unconfirmed, nil, nil
 	}
 }
 
@@ -158,7 +159,8 @@ func observedWorkflows(ctx context.Context, streams *store.Store) ([]definition,
 	watch := events.Watch{Target: events.Local, Role: events.RoleShared, Group: kind.Group, Kind: kind.Kind}
 	byName := map[string]definition{}
 	err := streams.LastObservations(ctx, watch, func(observation events.Observation) error {
-		if delete(byName, observation.Name); observation.Change == events.Seen {
+		delete(byName, observation.Name)
+		if observation.Change == events.Seen {
 			byName[observation.Name] = readDefinition(observation.Object, observation.UID)
 		}
 		return nil
@@ -206,7 +208,7 @@ func (in *Installation) NeedStore(what string) error {
 	return fmt.Errorf("%s needs the histories in NATS: %w", what, in.NoStore)
 }
 
-// revision returns the one that inputs pin, or nil. A report is only poorer without it.
+// revision returns the one that inputs name, or nil. A report is only poorer without it.
 func (in *Installation) revision(ctx context.Context, inputs *events.Inputs) *workflow.Revision {
 	if inputs == nil || in.Store == nil {
 		return nil

@@ -127,7 +127,8 @@ func (in *Installation) unknownKind(typed string) error {
 	for _, kind := range kindsOf(in.definitions, func(definition) bool { return true }) {
 		names = append(names, kind.Kind)
 	}
-	if names = slices.Compact(names); len(names) == 0 {
+	names = slices.Compact(names)
+	if len(names) == 0 {
 		return fmt.Errorf("no workflow manages a kind called %q", typed)
 	}
 	return fmt.Errorf("no workflow manages a kind called %q; the kinds are %s", typed, strings.Join(names, ", "))

@@ -160,7 +160,8 @@ func (l *Listing) readObjects(ctx context.Context) error {
 
 func (l *Listing) see(kind kube.Kind, object kube.Object, gone bool) {
 	entry := l.at(object.UID)
-	if entry.kind, entry.gone = kind, gone; object.Exists() {
+	entry.kind, entry.gone = kind, gone
+	if object.Exists() {
 		entry.object = object
 	}
 }

@@ -12,26 +12,26 @@ import (
 	"github.com/reckon-dev/reckon/projections"
 )
 
-// Source is where a report comes from.
-type Source string
+// Origin is where a report comes from.
+type Origin string
 
 // The sources of a report. With FromNothing, the instance exists and no more is known.
 const (
-	FromHistory Source = "history"
-	FromStatus  Source = "status"
-	FromNothing Source = "none"
+	FromHistory Origin = "history"
+	FromStatus  Origin = "status"
+	FromNothing Origin = "none"
 )
 
 // Unknown is the state of an attached object whose history is out of reach.
 const Unknown projections.State = "Unknown"
 
-// ReasonUnseen means that no worker has yet taken in the instance's latest change.
-const ReasonUnseen events.Reason = "Unseen"
+// reasonUnseen means that no worker has yet taken in the instance's latest change.
+const reasonUnseen events.Reason = "Unseen"
 
 // Report is how one incarnation stands.
 type Report struct {
 	Instance events.Instance `json:"instance"`
-	Source   Source          `json:"source"`
+	Source   Origin          `json:"source"`
 	Created  time.Time       `json:"created,omitzero"`
 	projections.Standing
 	Suspended  bool                    `json:"suspended,omitempty"`
@@ -159,9 +159,9 @@ func standing(state projections.State, reason events.Reason, message string) pro
 
 func unseen(object kube.Object, what string) projections.Standing {
 	if object.Terminating() {
-		return standing(projections.Deleting, ReasonUnseen, "no worker has reported on its deletion yet")
+		return standing(projections.Deleting, reasonUnseen, "no worker has reported on its deletion yet")
 	}
-	return standing(projections.Reconciling, ReasonUnseen, "no worker has reported on "+what+" yet")
+	return standing(projections.Reconciling, reasonUnseen, "no worker has reported on "+what+" yet")
 }
 
 func statusOf(object kube.Object) projections.Status {

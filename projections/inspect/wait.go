@@ -58,7 +58,7 @@ const appearance = 5 * time.Second
 func (in *Installation) Wait(ctx context.Context, query Query, goal Goal, each func(report Report, over bool)) error {
 	found, err := in.Find(ctx, query)
 	for began := time.Now(); in.Cluster == nil && goal != GoalDeleted && time.Since(began) < appearance; {
-		if !errors.Is(err, ErrNotFound) && (err != nil || query.UID != "" || found.History == nil || !found.History.State.Ended) {
+		if !errors.Is(err, errNotFound) && (err != nil || query.UID != "" || found.History == nil || !found.History.State.Ended) {
 			break
 		}
 		if err := pause(ctx, askAgain); err != nil {
@@ -66,7 +66,7 @@ func (in *Installation) Wait(ctx context.Context, query Query, goal Goal, each f
 		}
 		found, err = in.Find(ctx, query)
 	}
-	if errors.Is(err, ErrNotFound) && goal == GoalDeleted {
+	if errors.Is(err, errNotFound) && goal == GoalDeleted {
 		return nil
 	}
 	if err == nil && goal != GoalDeleted {
@@ -102,7 +102,7 @@ func judge(found Found, report Report, goal Goal) (reached, stuck bool) {
 	case GoalIdle:
 		return report.State == projections.Ready && report.ActivePlan == nil, stalled || ended || deleting
 	case GoalApproval:
-		return report.Reason != ReasonUnseen && len(approvals(report)) > 0, stalled && report.ActivePlan == nil || ended
+		return report.Reason != reasonUnseen && len(approvals(report)) > 0, stalled && report.ActivePlan == nil || ended
 	case GoalStalled:
 		return stalled, ended
 	case GoalSuspended:

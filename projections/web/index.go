@@ -201,7 +201,8 @@ func (x *index) list(text string, state projections.State, page int) listing {
 		if slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(r.searched, word) }) {
 			continue
 		}
-		if counts[r.State]++; state == "" || r.State == state {
+		counts[r.State]++
+		if state == "" || r.State == state {
 			matched = append(matched, r)
 		}
 	}

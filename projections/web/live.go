@@ -63,7 +63,8 @@ func (l *live) status() (shown status) {
 }
 
 func (l *live) connected() (sources inspect.Sources, err error) {
-	if l.update(func() { sources = l.sources }); sources.Store == nil {
+	l.update(func() { sources = l.sources })
+	if sources.Store == nil {
 		return sources, errNotConnected
 	}
 	return sources, nil

@@ -90,7 +90,8 @@ func momentAt(records []events.Record, position int64) (moment, error) {
 		for i, decision := range next.Decisions {
 			if _, starts := decision.(events.RunStarted); starts {
 				partway, part := before.Clone(), next
-				if part.Decisions = next.Decisions[:i]; engine.Fold(partway, part) == nil {
+				part.Decisions = next.Decisions[:i]
+				if engine.Fold(partway, part) == nil {
 					note(partway)
 				}
 			}

@@ -70,7 +70,8 @@ func compare(ctx context.Context, cluster kube.Cluster, revision *workflow.Revis
 	impact := Workflow{Name: revision.Name, Action: Create, Revision: revision.Hash, Instances: []Instance{}}
 	switch current, err := cluster.Get(ctx, kube.Name{Kind: events.WorkflowKind, Name: revision.Name}); {
 	case err == nil:
-		if impact.Action, impact.Current = Change, controllers.RevisionOf(current); impact.Current == revision.Hash {
+		impact.Action, impact.Current = Change, controllers.RevisionOf(current)
+		if impact.Current == revision.Hash {
 			if asks(current, revision) {
 				impact.Action = None
 			}
@@ -209,7 +210,8 @@ func objectsOf(forecast engine.Forecast) []Object {
 		case effect.Kept:
 			object.Action, object.Note, object.Before = Keep, cmp.Or(effect.KeptBecause, "it is retained, and no longer managed"), nil
 		case effect.After == nil:
-			if object.Action = Delete; fails && effect.DeletedBy == "" {
+			object.Action = Delete
+			if fails && effect.DeletedBy == "" {
 				object.Note = "once a run succeeds"
 			}
 		case !effect.Exists:

@@ -127,7 +127,8 @@ func (c *collector) collectRevisions(ctx context.Context, histories []*store.Out
 	}
 	unused := map[string]bool{}
 	for _, hash := range stored {
-		if unused[hash] = !needed(hash); unused[hash] && c.unused[hash] {
+		unused[hash] = !needed(hash)
+		if unused[hash] && c.unused[hash] {
 			problems = append(problems, c.deleteRevision(ctx, hash))
 			delete(unused, hash)
 		}

@@ -78,13 +78,13 @@ type Server struct {
 // session lasts for as long as the streams are the ones that were opened.
 type session struct {
 	*Server
-	store    *store.Store
-	identity string
-	redactor kube.Redactor
-	bridge   *bridge.Bridge
-	sources  *sources
-	hub      *fleet.Hub
-	refusals *refusals
+	store            *store.Store
+	identity         string
+	redactor         kube.Redactor
+	bridge           *bridge.Bridge
+	sources          *sources
+	hub              *fleet.Hub
+	forbiddenWatches *forbiddenWatches
 	// end stops the session, so that another is tried.
 	end context.CancelCauseFunc
 }
@@ -171,9 +171,9 @@ func (s *Server) serve(ctx context.Context) error {
 	group.Go(func() error { return current.sources.follow(ctx, current.store) })
 	group.Go(func() error { return current.hub.Run(ctx) })
 	group.Go(func() error { return current.collect(ctx) })
-	group.Go(func() error { return current.shareRefusals(ctx) })
-	group.Go(func() error { return current.hearOfGaps(ctx) })
-	group.Go(func() error { return current.standAside(ctx) })
+	group.Go(func() error { return current.shareForbiddenWatches(ctx) })
+	group.Go(func() error { return current.subscribeToGaps(ctx) })
+	group.Go(func() error { return current.leaveIfCutOff(ctx) })
 	group.Go(func() error { return current.restoreCRDs(ctx) })
 	group.Go(func() error { return current.work(ctx, views) })
 	if s.config.Credentials != nil {
@@ -207,7 +207,7 @@ func (s *Server) connect(ctx context.Context, end context.CancelCauseFunc) (*ses
 	if err != nil {
 		return nil, err
 	}
-	current := &session{Server: s, store: streams, end: end, refusals: &refusals{heard: map[refusal]time.Time{}}}
+	current := &session{Server: s, store: streams, end: end, forbiddenWatches: &forbiddenWatches{heard: map[forbiddenWatch]time.Time{}}}
 	if err := current.prepare(ctx); err != nil {
 		return nil, fmt.Errorf("the cluster at %s: %w", s.config.Cluster.Host, err)
 	}
@@ -224,7 +224,7 @@ func (s *session) prepare(ctx context.Context) (err error) {
 	if s.identity, err = kube.Identity(ctx, s.cluster); err != nil {
 		return err
 	}
-	if err := s.store.Pin(ctx, s.identity); err != nil {
+	if err := s.store.Bind(ctx, s.identity); err != nil {
 		return err
 	}
 	if err := s.lease.Acquire(ctx, s.store, s.end); err != nil {

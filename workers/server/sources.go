@@ -38,7 +38,8 @@ func (s *sources) follow(ctx context.Context, streams *store.Store) error {
 		}
 		s.change(func() {
 			s.order = slices.DeleteFunc(s.order, func(other string) bool { return other == hash })
-			if delete(s.byRevision, hash); needed != nil {
+			delete(s.byRevision, hash)
+			if needed != nil {
 				s.order, s.byRevision[hash] = slices.Insert(s.order, 0, hash), needed
 			}
 		})
@@ -50,7 +51,8 @@ func (s *sources) share(view membership.View) { s.change(func() { s.view = &view
 func (s *sources) change(do func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if do(); s.view == nil {
+	do()
+	if s.view == nil {
 		return
 	}
 	s.bridge.Set(slices.DeleteFunc(s.wanted(), func(source events.Source) bool { return !s.view.Watches(source.Watch) }))

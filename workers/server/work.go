@@ -93,7 +93,7 @@ func (s *session) newWorker(buckets []uint8) *workers.Worker {
 	config.Schemas = func(ctx context.Context, kinds []kube.Kind) workflow.Schemas {
 		return schemas.Published(ctx, s.cluster, kinds)
 	}
-	config.WatchProblem = s.refusals.problem
+	config.WatchProblem = s.forbiddenWatches.problem
 	if len(buckets) < events.Buckets {
 		config.Buckets = buckets
 	}

@@ -49,7 +49,8 @@ func (l *Lab) StartNATS(ctx context.Context, nodes int) (url string, stop func()
 			return "", nil, err
 		}
 		servers = append(servers, node)
-		if node.Start(); !node.ReadyForConnections(Patience) {
+		node.Start()
+		if !node.ReadyForConnections(Patience) {
 			return "", nil, fmt.Errorf("the NATS server %s did not start", node.Name())
 		}
 		urls = append(urls, node.ClientURL())

@@ -29,7 +29,8 @@ func (r *Reckon) Profile(ctx context.Context, name string, do func() error) erro
 		}
 		for {
 			part, err := r.get(ctx, "/debug/pprof/profile?seconds=2")
-			if parts = append(parts, part); err != nil || finished.Load() {
+			parts = append(parts, part)
+			if err != nil || finished.Load() {
 				return err
 			}
 		}

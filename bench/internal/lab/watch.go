@@ -61,7 +61,8 @@ type Expectation struct {
 // expect must precede the write that leads to the outcome.
 func (d *Driver) expect(names []string, outcome outcome) *Expectation {
 	e := &Expectation{driver: d, outcome: outcome, done: make(chan struct{}), at: time.Now()}
-	if e.left.Store(int64(len(names))); len(names) == 0 {
+	e.left.Store(int64(len(names)))
+	if len(names) == 0 {
 		close(e.done)
 	}
 	for _, name := range names {

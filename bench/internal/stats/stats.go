@@ -33,7 +33,8 @@ func Estimate(samples []float64) Interval {
 	// drops k from each end misses if at most k fall on one side.
 	exactly, atMost := math.Pow(0.5, float64(n)), 0.0
 	for k := range n / 2 {
-		if atMost += exactly; 1-2*atMost < Confidence {
+		atMost += exactly
+		if 1-2*atMost < Confidence {
 			break
 		}
 		interval.Low, interval.High, interval.Confident = sorted[k], sorted[n-1-k], true

@@ -38,7 +38,8 @@ func awaitLock(ctx context.Context, path string, waiting func()) (*os.File, erro
 	waiting()
 	err = wait.PollUntilContextCancel(ctx, 100*time.Millisecond, false, func(context.Context) (bool, error) {
 		var err error
-		if file, err = tryLock(path); errors.Is(err, errLocked) {
+		file, err = tryLock(path)
+		if errors.Is(err, errLocked) {
 			return false, nil
 		}
 		return true, err

@@ -28,8 +28,8 @@ import (
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
-// DefaultTimeout bounds a request when the configuration sets no timeout.
-const DefaultTimeout = 15 * time.Second
+// defaultTimeout bounds a request when the configuration sets no timeout.
+const defaultTimeout = 15 * time.Second
 
 const contentJSON = "application/json"
 
@@ -70,7 +70,7 @@ func New(config *rest.Config) (*Client, error) {
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		},
 		server:    strings.TrimSuffix(server.String(), "/"),
-		timeout:   cmp.Or(config.Timeout, DefaultTimeout),
+		timeout:   cmp.Or(config.Timeout, defaultTimeout),
 		discovery: &discovery{groups: map[string]*groupCache{}, documents: map[string]*document{}},
 	}, nil
 }

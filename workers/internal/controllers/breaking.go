@@ -30,8 +30,8 @@ type Break struct {
 	Message string
 }
 
-// harm is what a revision does to one instance. The message leaves out the instance, so that equal harms can be told once.
-type harm struct {
+// breakage is what a revision does to one instance. The message leaves out the instance, so that equal harms can be told once.
+type breakage struct {
 	path    document.Path
 	message string
 }
@@ -54,7 +54,7 @@ func Breaks(ctx context.Context, cluster kube.Cluster, revision *workflow.Revisi
 	if status.Revision == revision.Hash || object.Annotations[events.AnnotationAllowBreaking] == revision.Hash {
 		return nil, nil
 	}
-	current, _ := workflow.Load(status.KeptRevision) // it is there only while the spec is another
+	current, _ := workflow.Load(status.KeptRevision) // It is kept only while the spec gives another revision.
 	if fields, err := object.Fields(); current == nil && err == nil {
 		if asked, _ := workflow.Compile(document.Document{Object: fields}, nil); asked != nil && asked.Hash == status.Revision {
 			current = asked
@@ -98,13 +98,13 @@ func assess(ctx context.Context, cluster kube.Cluster, revision, current *workfl
 	if schema != nil {
 		query.Version = schema.version
 	}
-	harms, instances := map[string]harm{}, map[string][]string{}
+	breakages, instances := map[string]breakage{}, map[string][]string{}
 	query.Each = func(instance kube.Object) {
-		own, defaulted := schema.harms(ctx, instance)
+		own, defaulted := schema.breakages(ctx, instance)
 		name := strings.TrimPrefix(instance.Namespace+"/"+instance.Name, "/")
-		for _, h := range append(own, once.harms(instance)...) {
+		for _, h := range append(own, once.breakages(instance)...) {
 			if named := instances[h.message]; len(named) == 0 || named[len(named)-1] != name {
-				harms[h.message], instances[h.message] = h, append(named, name)
+				breakages[h.message], instances[h.message] = h, append(named, name)
 			}
 		}
 		if defaulted {
@@ -114,8 +114,8 @@ func assess(ctx context.Context, cluster kube.Cluster, revision, current *workfl
 	if _, err := cluster.List(ctx, query); err != nil && !kube.Absent(err) {
 		return found, fmt.Errorf("listing the instances, to see what revision %s would do to them: %w", revision.Hash, err)
 	}
-	for _, message := range slices.Sorted(maps.Keys(harms)) {
-		found.breaks = append(found.breaks, Break{harms[message].path, message + " (" + nameSome(instances[message]) + ")"})
+	for _, message := range slices.Sorted(maps.Keys(breakages)) {
+		found.breaks = append(found.breaks, Break{breakages[message].path, message + " (" + nameSome(instances[message]) + ")"})
 	}
 	return found, nil
 }
@@ -129,7 +129,7 @@ func nameSome(instances []string) string {
 	return text
 }
 
-// protectInstances comes before a new revision touches the CRD. The error is a standing if the revision is refused.
+// protectInstances comes before a new revision touches the CRD. The error is a workflowState if the revision is refused.
 func (w *Workflows) protectInstances(ctx context.Context, object kube.Object, revision *workflow.Revision, kind managedKind, status *workflowStatus) error {
 	crd, err := liveCRD(ctx, w.Cluster, revision)
 	if err == nil && crd.Exists() {
@@ -163,7 +163,7 @@ func (w *Workflows) protectInstances(ctx context.Context, object kube.Object, re
 	return nil
 }
 
-func refuse(revision *workflow.Revision, breaks []Break, status *workflowStatus) standing {
+func refuse(revision *workflow.Revision, breaks []Break, status *workflowStatus) workflowState {
 	first := fmt.Sprintf("%.*s", longestBreak, breaks[0].Message)
 	if len(breaks) > 1 {
 		first += fmt.Sprintf(", and %d more in status.problems", len(breaks)-1)

@@ -57,7 +57,7 @@ func newOnceChange(revision, current *workflow.Revision) *onceChange {
 
 func (c *onceChange) keeps(name string) bool { return slices.Contains(c.kept, name) }
 
-func (c *onceChange) harms(instance kube.Object) []harm {
+func (c *onceChange) breakages(instance kube.Object) []breakage {
 	if c == nil {
 		return nil
 	}
@@ -74,18 +74,18 @@ func (c *onceChange) harms(instance kube.Object) []harm {
 			steps = append(steps, onceStep{name})
 		}
 	}
-	var harms []harm
+	var breakages []breakage
 	for _, step := range steps {
 		names := startedAs(step, status.Checkpoint)
 		if names == nil && c.mayStart(instance, step, status.ActivePlan.Name) {
 			names = step[:1]
 		}
 		if names != nil && !slices.ContainsFunc(names, c.keeps) {
-			harms = append(harms, harm{document.Path{"spec", "plans"}, fmt.Sprintf(
+			breakages = append(breakages, breakage{document.Path{"spec", "plans"}, fmt.Sprintf(
 				"the once step %s is gone, and would run again under another name or without once; if it was renamed or moved, give it formerly: [%[1]s]", names[0])})
 		}
 	}
-	return harms
+	return breakages
 }
 
 // startedAs gives the names under which an instance has done a step, or failing that, started it.

@@ -99,8 +99,8 @@ func newSchemaChange(revision *workflow.Revision, crd kube.Object) *schemaChange
 
 var listIndex = regexp.MustCompile(`\[\d+\]`)
 
-// harms also reports whether a value of the instance may come from a default that changes.
-func (c *schemaChange) harms(ctx context.Context, instance kube.Object) (harms []harm, defaulted bool) {
+// breakages also reports whether a value of the instance may come from a default that changes.
+func (c *schemaChange) breakages(ctx context.Context, instance kube.Object) (breakages []breakage, defaulted bool) {
 	if c == nil {
 		return nil, false
 	}
@@ -117,7 +117,7 @@ func (c *schemaChange) harms(ctx context.Context, instance kube.Object) (harms [
 	var values valueComparison
 	values.compare(nil, was, is, c.before.structural, c.after.structural)
 	for _, path := range values.lost {
-		harms = append(harms, harm{definitionPath(path.String()), fmt.Sprintf(
+		breakages = append(breakages, breakage{definitionPath(path.String()), fmt.Sprintf(
 			"%s is gone from the schema, so its value would be lost; keep the field until no instance sets it", path)})
 	}
 	faults := c.after.faults(ctx, is)
@@ -129,9 +129,9 @@ func (c *schemaChange) harms(ctx context.Context, instance kube.Object) (harms [
 		})
 	}
 	for _, fault := range faults {
-		harms = append(harms, harm{definitionPath(fault.Field), listIndex.ReplaceAllString(describeFault(fault), "[*]")})
+		breakages = append(breakages, breakage{definitionPath(fault.Field), listIndex.ReplaceAllString(describeFault(fault), "[*]")})
 	}
-	return harms, values.defaulted
+	return breakages, values.defaulted
 }
 
 func describeFault(fault *field.Error) string {

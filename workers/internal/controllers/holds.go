@@ -90,7 +90,8 @@ func (h Holds) Acquire(ctx context.Context, name kube.Name, seen kube.Metadata, 
 			return err
 		}
 		object, err := h.Cluster.Patch(ctx, name, kube.Patch{Body: body})
-		if refusal = err; apierrors.IsInvalid(err) || apierrors.IsConflict(err) {
+		refusal = err
+		if apierrors.IsInvalid(err) || apierrors.IsConflict(err) {
 			if object, err = h.Cluster.Get(ctx, name); err == nil {
 				seen = object.Metadata
 				continue
@@ -109,7 +110,7 @@ func (h Holds) Acquire(ctx context.Context, name kube.Name, seen kube.Metadata, 
 	return fmt.Errorf("holding %s/%s: the API server answered %q", name.Kind.Kind, name.Name, apierrors.ReasonForError(refusal))
 }
 
-// acquisition needs no resource version once the finalizer is there, so many users do not conflict.
+// acquisition is the patch that holds an object. Once the finalizer is there it needs no resource version, so many users do not conflict.
 func acquisition(seen kube.Metadata, label, nonce string) []kube.Operation {
 	operations := []kube.Operation{kube.Test("/metadata/uid", seen.UID)}
 	if i := slices.Index(seen.Finalizers, events.HoldFinalizer); i >= 0 && seen.Labels != nil {
@@ -154,7 +155,8 @@ func (h Holds) Release(ctx context.Context, name kube.Name) error {
 		if err != nil {
 			return err
 		}
-		switch _, err = h.Cluster.Patch(ctx, name, kube.Patch{Merge: true, Body: body}); {
+		_, err = h.Cluster.Patch(ctx, name, kube.Patch{Merge: true, Body: body})
+		switch {
 		case err == nil || apierrors.IsNotFound(err):
 			return nil
 		case apierrors.IsForbidden(err):

@@ -73,7 +73,7 @@ func (w *Workflows) Reconcile(ctx context.Context, object kube.Object) (retryAft
 
 func (w *Workflows) reconcile(ctx context.Context, object kube.Object) (retryAfter time.Duration, err error) {
 	status := workflowStatusOf(object)
-	var deleting standing
+	var deleting workflowState
 	switch held := object.HasFinalizer(events.WorkflowFinalizer); {
 	case !object.Exists() || (object.Terminating() && !held):
 		return 0, nil
@@ -101,7 +101,7 @@ func (w *Workflows) reconcile(ctx context.Context, object kube.Object) (retryAft
 		current = deleting
 	}
 	lasted := status.show(current, w.Now())
-	if err := w.offerStatus(ctx, object, status); err != nil {
+	if err := w.writeStatusThatFits(ctx, object, status); err != nil {
 		return 0, err
 	}
 	switch current.condition {
@@ -113,9 +113,9 @@ func (w *Workflows) reconcile(ctx context.Context, object kube.Object) (retryAft
 	return min(max(lasted/4, workflowSoonest), workflowLatest), nil
 }
 
-// advance moves the status to the spec's revision if it can, and otherwise looks after the last good one.
-func (w *Workflows) advance(ctx context.Context, object kube.Object, status *workflowStatus) (standing, error) {
-	var obstacle standing
+// advance moves the status to the spec's revision if it can. Otherwise it keeps the last good revision usable.
+func (w *Workflows) advance(ctx context.Context, object kube.Object, status *workflowStatus) (workflowState, error) {
+	var obstacle workflowState
 	revision, err := w.compile(ctx, object, status)
 	if err == nil {
 		err = w.promote(ctx, object, revision, status)
@@ -127,13 +127,13 @@ func (w *Workflows) advance(ctx context.Context, object kube.Object, status *wor
 	case err == nil:
 		return w.readiness(ctx, revision, status)
 	case !errors.As(err, &obstacle):
-		return standing{}, err
+		return workflowState{}, err
 	case status.Revision == "":
 		return obstacle, nil
 	case revision != nil && revision.Hash == status.Revision:
 		return obstacle, w.Revisions.PutRevision(ctx, revision.Hash, revision.Bytes())
 	}
-	return obstacle, w.keepLastGood(ctx, object, status, obstacle)
+	return obstacle, w.keepLastGoodRevision(ctx, object, status, obstacle)
 }
 
 func (w *Workflows) compile(ctx context.Context, object kube.Object, status *workflowStatus) (*workflow.Revision, error) {
@@ -205,10 +205,10 @@ func (w *Workflows) promote(ctx context.Context, object kube.Object, revision *w
 	return nil
 }
 
-func kindManagedBy(revision *workflow.Revision) (managedKind, definition, error) {
+func kindManagedBy(revision *workflow.Revision) (managedKind, crdFields, error) {
 	kind := managedKind{Group: revision.Kind.Group, Kind: revision.Kind.Kind}
 	if revision.Attached {
-		return kind, definition{}, nil
+		return kind, crdFields{}, nil
 	}
 	crd, err := definitionOf(revision.CRD())
 	kind.CRD = crd.Metadata.Name
@@ -216,8 +216,8 @@ func kindManagedBy(revision *workflow.Revision) (managedKind, definition, error)
 	return kind, crd, err
 }
 
-// keepLastGood sees to it that the revision that instances still run stays stored and keeps its CRD.
-func (w *Workflows) keepLastGood(ctx context.Context, object kube.Object, status *workflowStatus, obstacle standing) (err error) {
+// keepLastGoodRevision sees to it that the revision that instances still run stays stored and keeps its CRD.
+func (w *Workflows) keepLastGoodRevision(ctx context.Context, object kube.Object, status *workflowStatus, obstacle workflowState) (err error) {
 	if status.KeptRevision == nil {
 		status.KeptRevision, err = w.Revisions.Revision(ctx, status.Revision)
 	} else {
@@ -227,7 +227,7 @@ func (w *Workflows) keepLastGood(ctx context.Context, object kube.Object, status
 		status.addProblem("status.revision: " + status.Revision + " is no longer stored, so instances wait until the spec is mended")
 		return nil
 	}
-	// While the new revision only waits, the CRD is already its own.
+	// If the new revision is only waiting, the CRD already has its schema, and must not be put back.
 	if err != nil || obstacle.condition != "Stalled" {
 		return err
 	}
@@ -239,20 +239,20 @@ func (w *Workflows) keepLastGood(ctx context.Context, object kube.Object, status
 	if err != nil || kind.attached() {
 		return err
 	}
-	if err := w.installCRD(ctx, object, kind, crd); !errors.As(err, new(standing)) {
+	if err := w.installCRD(ctx, object, kind, crd); !errors.As(err, new(workflowState)) {
 		return err
 	}
 	return nil
 }
 
-func (w *Workflows) readiness(ctx context.Context, revision *workflow.Revision, status *workflowStatus) (standing, error) {
+func (w *Workflows) readiness(ctx context.Context, revision *workflow.Revision, status *workflowStatus) (workflowState, error) {
 	kind := revision.Kind
 	served, err := w.Cluster.Resolve(ctx, kind)
 	if errors.Is(err, kube.ErrNoKind) || (err == nil && served.Version != kind.Version) {
 		return workflowWaiting("KindNotServed", "waiting for the cluster to serve %s in %s", kind.Kind, kind.APIVersion()), nil
 	}
 	if err != nil {
-		return standing{}, err
+		return workflowState{}, err
 	}
 	watch := localWatch(events.RoleInstance, revision.Kind)
 	if refused := w.refusedWatches(revision); len(refused) > 0 {
@@ -264,7 +264,7 @@ func (w *Workflows) readiness(ctx context.Context, revision *workflow.Revision, 
 	if !w.Watched(watch) {
 		return workflowWaiting("NotWatched", "waiting for the first list of %s", served.Plural), nil
 	}
-	return standing{condition: "Ready", reason: "Ready", message: kind.Kind + " is served and watched"}, nil
+	return workflowState{condition: "Ready", reason: "Ready", message: kind.Kind + " is served and watched"}, nil
 }
 
 // refusedWatches quotes the API server, which names the verb and the resource.
@@ -281,7 +281,7 @@ func (w *Workflows) refusedWatches(revision *workflow.Revision) (refused []strin
 	return slices.Compact(refused)
 }
 
-// instancesGone returns a standing while any remains. Its message has no count,
+// instancesGone returns a workflowState while any remains. Its message has no count,
 // or every instance that went would cause another write and another list.
 func (w *Workflows) instancesGone(ctx context.Context, name string, kind *managedKind) error {
 	if kind == nil {
@@ -303,7 +303,8 @@ func (w *Workflows) instancesGone(ctx context.Context, name string, kind *manage
 		return nil
 	}
 	if !remain {
-		if remain, err = w.Busy(ctx, name); err != nil || !remain {
+		remain, err = w.Busy(ctx, name)
+		if err != nil || !remain {
 			return err
 		}
 	}

@@ -29,8 +29,8 @@ const (
 
 var crdKind = kube.Kind{Group: "apiextensions.k8s.io", Version: "v1", Kind: "CustomResourceDefinition"}
 
-// definition is a CRD, with every number as a float64 so that two can be compared.
-type definition struct {
+// crdFields is a CRD, with every number as a float64 so that two can be compared.
+type crdFields struct {
 	Metadata kube.Metadata  `json:"metadata"`
 	Spec     map[string]any `json:"spec"`
 	Status   struct {
@@ -38,33 +38,33 @@ type definition struct {
 	} `json:"status"`
 }
 
-func definitionOf(manifest map[string]any) (definition, error) {
+func definitionOf(manifest map[string]any) (crdFields, error) {
 	raw, err := kube.Marshal(manifest)
 	if err != nil {
-		return definition{}, err
+		return crdFields{}, err
 	}
 	return parseDefinition(raw)
 }
 
-func parseDefinition(raw []byte) (crd definition, err error) {
+func parseDefinition(raw []byte) (crd crdFields, err error) {
 	err = kube.Unmarshal(raw, &crd)
 	return crd, err
 }
 
-func (d definition) name() kube.Name { return kube.Name{Kind: crdKind, Name: d.Metadata.Name} }
+func (d crdFields) name() kube.Name { return kube.Name{Kind: crdKind, Name: d.Metadata.Name} }
 
-// installation is one attempt to make a CRD what it should be.
-type installation struct {
+// crdWrite is one attempt to make a CRD what it should be.
+type crdWrite struct {
 	cluster kube.Cluster
-	wanted  definition
+	wanted  crdFields
 	// definedBy is the Workflow's name, and empty for Reckon's own CRDs.
 	definedBy string
 	// permit is asked before a write, with the zero Object if the CRD is absent.
 	permit func(live kube.Object) error
 }
 
-// attempt writes only if something differs. The error is a standing if the CRD is not established.
-func (i installation) attempt(ctx context.Context) error {
+// attempt writes only if something differs. The error is a workflowState if the CRD is not established.
+func (i crdWrite) attempt(ctx context.Context) error {
 	object, err := i.cluster.Get(ctx, i.wanted.name())
 	if err != nil && !apierrors.IsNotFound(err) {
 		return err
@@ -88,7 +88,7 @@ func (i installation) attempt(ctx context.Context) error {
 	return nil
 }
 
-func (i installation) write(ctx context.Context, object kube.Object) (kube.Object, error) {
+func (i crdWrite) write(ctx context.Context, object kube.Object) (kube.Object, error) {
 	encoded, err := kube.Marshal(i.wanted.Spec)
 	if err != nil {
 		return kube.Object{}, err
@@ -181,8 +181,8 @@ func isStoredAs(wanted, live any) bool {
 }
 
 // installCRD installs the CRD of a Workflow's defined kind.
-func (w *Workflows) installCRD(ctx context.Context, object kube.Object, kind managedKind, wanted definition) error {
-	err := installation{cluster: w.Cluster, wanted: wanted, definedBy: object.Name, permit: func(live kube.Object) error {
+func (w *Workflows) installCRD(ctx context.Context, object kube.Object, kind managedKind, wanted crdFields) error {
+	err := crdWrite{cluster: w.Cluster, wanted: wanted, definedBy: object.Name, permit: func(live kube.Object) error {
 		if err := w.mayDefine(ctx, object, kind, live); err != nil {
 			return err
 		}

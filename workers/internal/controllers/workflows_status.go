@@ -63,25 +63,25 @@ func workflowStatusOf(workflow kube.Object) (status workflowStatus) {
 	return status
 }
 
-// standing is how a Workflow is doing. As an error, it is why a revision cannot be used.
-type standing struct {
+// workflowState is how a Workflow is doing. As an error, it is why a revision cannot be used.
+type workflowState struct {
 	reason, message string
 	// condition is Ready, Reconciling or Stalled, whichever is true.
 	condition string
 }
 
-func (s standing) Error() string { return s.message }
+func (s workflowState) Error() string { return s.message }
 
-func workflowStalled(reason, format string, args ...any) standing {
-	return standing{condition: "Stalled", reason: reason, message: fmt.Sprintf(format, args...)}
+func workflowStalled(reason, format string, args ...any) workflowState {
+	return workflowState{condition: "Stalled", reason: reason, message: fmt.Sprintf(format, args...)}
 }
 
-func workflowWaiting(reason, format string, args ...any) standing {
-	return standing{condition: "Reconciling", reason: reason, message: fmt.Sprintf(format, args...)}
+func workflowWaiting(reason, format string, args ...any) workflowState {
+	return workflowState{condition: "Reconciling", reason: reason, message: fmt.Sprintf(format, args...)}
 }
 
-// show sets the conditions as kstatus reads them, and returns how long that standing has lasted.
-func (s *workflowStatus) show(current standing, now time.Time) time.Duration {
+// show sets the conditions as kstatus reads them, and returns how long that state has lasted.
+func (s *workflowStatus) show(current workflowState, now time.Time) time.Duration {
 	condition := metav1.Condition{
 		Type: "Ready", Status: metav1.ConditionFalse, Reason: current.reason, Message: shortenProblem(current.message),
 		ObservedGeneration: s.ObservedGeneration, LastTransitionTime: metav1.NewTime(now),
@@ -112,8 +112,8 @@ func shortenProblem(text string) string {
 	return text
 }
 
-// offerStatus does without the copy of the last good revision, for which a large Workflow has no room.
-func (w *Workflows) offerStatus(ctx context.Context, object kube.Object, status workflowStatus) error {
+// writeStatusThatFits leaves out the copy of the last good revision if the Workflow has no room for it.
+func (w *Workflows) writeStatusThatFits(ctx context.Context, object kube.Object, status workflowStatus) error {
 	err := w.writeStatus(ctx, object, status)
 	if kube.TooLarge(err) && status.KeptRevision != nil {
 		status.KeptRevision = nil

@@ -19,30 +19,30 @@ func (t *try) apply(ctx context.Context) Report {
 	if t.command.Desired == nil {
 		return failed(events.ReasonInvalid, "the apply of %s has no manifest", t.command.Object)
 	}
-	return t.settle(ctx, t.applyToView)
+	return t.retryOnConflict(ctx, t.applyToView)
 }
 
 func (t *try) applyToView(ctx context.Context) (Report, error) {
-	standing := t.standing()
+	relation := t.checkStamp()
 	switch {
-	case standing == vacant && !t.fresh && (t.command.UID != "" || t.command.Adopt != nil):
-		return Report{}, errLookAgain
-	case standing == vacant:
+	case relation == absent && !t.fresh && (t.command.UID != "" || t.command.Adopt != nil):
+		return Report{}, errReadAgain
+	case relation == absent:
 		return t.create(ctx, kube.Object{})
-	case standing == overtaken:
-		return t.conclude(t.stale())
-	case standing == foreign && t.live.Terminating():
-		return t.conclude(t.terminating())
-	case standing == foreign && !t.mayAdopt():
-		return t.conclude(t.ownedByOther())
-	case !t.fresh && (standing == foreign || t.live.Terminating() || t.needsSecretValues()):
-		return Report{}, errLookAgain
+	case relation == stale:
+		return t.finishWithoutWrite(t.stale())
+	case relation == foreign && t.live.Terminating():
+		return t.finishWithoutWrite(t.terminating())
+	case relation == foreign && !t.mayAdopt():
+		return t.finishWithoutWrite(t.ownedByOther())
+	case !t.fresh && (relation == foreign || t.live.Terminating() || t.needsSecretValues()):
+		return Report{}, errReadAgain
 	case t.live.Terminating():
 		return t.createOnceGone(ctx, t.live)
 	}
-	// A command that has landed is sent again. That changes nothing, unless someone
-	// edited the object meanwhile, and then their edit must not enter the fingerprint.
-	return t.update(ctx, standing)
+	// A command that is already done is sent again all the same. If someone has edited the
+	// object since, that undoes the edit, which would otherwise enter the fingerprint.
+	return t.update(ctx, relation)
 }
 
 // create makes the object. A predecessor, if there is one, gives it its random values.
@@ -60,7 +60,7 @@ func (t *try) create(ctx context.Context, predecessor kube.Object) (Report, erro
 	return t.applied(events.Created, kube.Object{})
 }
 
-func (t *try) update(ctx context.Context, standing standing) (Report, error) {
+func (t *try) update(ctx context.Context, relation relation) (Report, error) {
 	before := t.live
 	if t.fresh {
 		var err error
@@ -71,11 +71,11 @@ func (t *try) update(ctx context.Context, standing standing) (Report, error) {
 	if err := t.respectOrphaning(ctx); err != nil {
 		return Report{}, err
 	}
-	if t.unowned && standing == foreign {
-		// Stamped but with no owner, it would tell the teardown that all the children are to be kept.
-		return t.conclude(delayed(events.ReasonUnavailable, "%s is not adopted, since the instance is being deleted", t.command.Object))
+	if t.unowned && relation == foreign {
+		// A child with a stamp and no owner looks orphaned, and the teardown would then keep all the children.
+		return t.finishWithoutWrite(delayed(events.ReasonUnavailable, "%s is not adopted, since the instance is being deleted", t.command.Object))
 	}
-	if err := t.dropLeftovers(ctx, standing == foreign); err != nil {
+	if err := t.dropOldMarks(ctx, relation == foreign); err != nil {
 		return Report{}, err
 	}
 	body, err := t.body(ctx, t.live, t.live, t.live.ResourceVersion)
@@ -87,12 +87,12 @@ func (t *try) update(ctx context.Context, standing standing) (Report, error) {
 	}
 	err = t.send(ctx, body)
 	if err != nil {
-		err = t.applyOverLeftovers(ctx, err)
+		err = t.applyWithoutExtraFields(ctx, err)
 	}
 	if t.command.Desired.Replace && aboutImmutableField(err) {
 		return t.replace(ctx)
 	}
-	if t.kind == jobKind && standing != foreign && aboutImmutableField(err) {
+	if t.kind == jobKind && relation != foreign && aboutImmutableField(err) {
 		return t.replaceUnstarted(ctx, err)
 	}
 	if err == nil && t.command.Adopt != nil {
@@ -101,18 +101,19 @@ func (t *try) update(ctx context.Context, standing standing) (Report, error) {
 	switch {
 	case err != nil:
 		return Report{}, err
-	case standing == landed && t.live.UID != t.command.UID && t.command.Adopt == nil:
+	case relation == alreadyDone && t.live.UID != t.command.UID && t.command.Adopt == nil:
 		return t.applied(events.Created, kube.Object{})
-	case standing != due:
+	case relation != ours:
 		return t.applied(events.Configured, kube.Object{})
 	}
 	return t.applied(events.Configured, before)
 }
 
-// respectOrphaning gives back a lost owner reference only to a living instance. Its
-// absence is all that is left of a deletion that asked for the children to be kept.
+// respectOrphaning restores a lost owner reference only if the instance is alive. A deletion
+// with --cascade=orphan removes the reference, and leaves no other sign that the children are to be kept.
 func (t *try) respectOrphaning(ctx context.Context) error {
-	if t.unowned = false; !t.command.Desired.Owned || t.ownedByInstance() {
+	t.unowned = false
+	if !t.command.Desired.Owned || t.ownedByInstance() {
 		return nil
 	}
 	instance := t.order.Instance
@@ -120,21 +121,21 @@ func (t *try) respectOrphaning(ctx context.Context) error {
 	if err != nil && !kube.Absent(err) {
 		return &requestError{verb: "get the owner of", err: err}
 	}
-	t.unowned, t.unconfirmed = owner.UID != instance.UID || owner.Terminating(), true
+	t.unowned, t.mustConfirm = owner.UID != instance.UID || owner.Terminating(), true
 	return nil
 }
 
 func (t *try) send(ctx context.Context, body []byte) error {
 	err := t.write(ctx, "apply", func() (kube.Object, error) { return t.cluster.Apply(ctx, t.name, body) })
 	if aboutAllocation(err) {
-		return t.behindAllocation(ctx, err)
+		return t.otherFaultOfService(ctx, err)
 	}
 	return err
 }
 
-// dropLeftovers removes what an apply cannot be trusted to, because another
-// field manager, such as a backup tool, may have a share in it.
-func (t *try) dropLeftovers(ctx context.Context, adopting bool) error {
+// dropOldMarks patches away an owner reference or a retain label that must go. An apply
+// would leave it if another field manager, such as a backup tool, owns it too.
+func (t *try) dropOldMarks(ctx context.Context, adopting bool) error {
 	desired, changes := t.command.Desired, map[string]any{}
 	owners := slices.DeleteFunc(slices.Clone(t.live.OwnerReferences), func(owner metav1.OwnerReference) bool {
 		if string(owner.UID) == t.order.Instance.UID {
@@ -156,7 +157,7 @@ func (t *try) dropLeftovers(ctx context.Context, adopting bool) error {
 
 // applied reports success, as Unchanged if nothing but the stamp differs from before.
 func (t *try) applied(outcome events.Outcome, before kube.Object) (Report, error) {
-	report := t.with(t.done(outcome))
+	report := t.withObject(t.done(outcome))
 	after, err := kube.Object{Raw: report.Object}.Fields()
 	if err != nil {
 		return Report{}, &requestError{verb: "apply", effect: true, err: err}
@@ -188,10 +189,10 @@ func (t *try) createOnceGone(ctx context.Context, predecessor kube.Object) (Repo
 		return Report{}, err
 	}
 	if t.live.Exists() {
-		return t.conclude(t.terminating())
+		return t.finishWithoutWrite(t.terminating())
 	}
-	// The preconditions of the last write do not reach as far as a create.
-	t.unconfirmed = true
+	// A create has no precondition that ties it to the write before it.
+	t.mustConfirm = true
 	return t.create(ctx, predecessor)
 }
 

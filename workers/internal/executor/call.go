@@ -19,7 +19,7 @@ func (t *try) call(ctx context.Context) Report {
 	if t.Caller == nil {
 		return delayed(events.ReasonNoHandler, "nobody serves the handler %q", t.command.Call.Handler)
 	}
-	t.unconfirmed = true
+	t.mustConfirm = true
 	if err := t.mayWrite(ctx); err != nil {
 		return t.explain(err)
 	}

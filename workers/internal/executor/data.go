@@ -73,7 +73,7 @@ func (t *try) whyGuarded(ctx context.Context, stamp events.Stamp) (string, error
 // refuse ends the try, once a fresh view has shown the same.
 func (t *try) refuse(reason events.Reason, format string, args ...any) error {
 	if !t.fresh {
-		return errLookAgain
+		return errReadAgain
 	}
 	report := failed(reason, format, args...)
 	report.Result.UID = t.live.UID

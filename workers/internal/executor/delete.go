@@ -11,19 +11,19 @@ import (
 )
 
 func (t *try) delete(ctx context.Context) (Report, error) {
-	switch standing := t.standing(); {
-	case standing == vacant, standing == foreign:
-		return t.conclude(t.gone())
-	case standing == landed && t.command.UID != "" && t.command.UID != t.live.UID:
-		// A sweep borrows the id in a stamp, which a backup tool's copy bears too.
-		return t.conclude(t.gone())
-	case standing == overtaken:
-		return t.conclude(t.stale())
+	switch relation := t.checkStamp(); {
+	case relation == absent, relation == foreign:
+		return t.finishWithoutWrite(t.gone())
+	case relation == alreadyDone && t.command.UID != "" && t.command.UID != t.live.UID:
+		// A sweep uses the command id in the stamp. A copy restored from a backup has that id too, but another UID.
+		return t.finishWithoutWrite(t.gone())
+	case relation == stale:
+		return t.finishWithoutWrite(t.stale())
 	case t.command.KeepIfOrphaned && t.orphaned():
 		if err := t.dropJobFinalizer(ctx); err != nil {
 			return Report{}, err
 		}
-		return t.conclude(t.done(events.Orphaned))
+		return t.finishWithoutWrite(t.done(events.Orphaned))
 	}
 	uid := t.live.UID
 	if !t.live.Terminating() {
@@ -38,7 +38,7 @@ func (t *try) delete(ctx context.Context) (Report, error) {
 		return Report{}, err
 	}
 	if t.live.Exists() {
-		return t.conclude(t.done(events.Deleting))
+		return t.finishWithoutWrite(t.done(events.Deleting))
 	}
 	return Report{Result: events.Result{Outcome: events.Deleted, UID: uid}}, nil
 }

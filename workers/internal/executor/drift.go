@@ -40,7 +40,7 @@ func NoteDrift(sight *events.LiveState, applied *events.Desired, fingerprint str
 	}
 	sight.Field, sight.Manager = clip(strings.Join(fields, ", ")), writer
 	if writer == "" {
-		sight.Manager, sight.ManagerUnknown = Rival(object), true
+		sight.Manager, sight.ManagerUnknown = LastManager(object), true
 	}
 }
 
@@ -48,11 +48,11 @@ func NoteDrift(sight *events.LiveState, applied *events.Desired, fingerprint str
 // show what no fingerprint covers: an addition to a value that is owned whole, such as a selector.
 func driftsFrom(desired *events.Desired, changed bool, object map[string]any) []difference {
 	differences := differencesFrom(desired, object)
-	// Defaults and normal forms differ from the manifest too, so a field that Reckon still owns is the last suspect.
+	// The server's defaults and normal forms differ from the manifest too. So blame a field that Reckon still owns only if it has lost none.
 	if changed && !slices.ContainsFunc(differences, func(d difference) bool { return d.lost }) {
 		return differences
 	}
-	return slices.DeleteFunc(differences, func(d difference) bool { return !d.lost || d.ceded || !changed && !d.whole })
+	return slices.DeleteFunc(differences, func(d difference) bool { return !d.lost || d.byKubernetes || !changed && !d.whole })
 }
 
 // difference is a place where an object is not as its manifest says.
@@ -61,9 +61,9 @@ type difference struct {
 	path []string
 	// lost means that Reckon no longer owns the place, and whole that it is a map or list which another now owns in one piece.
 	lost, whole bool
-	// writer is empty if nobody else owns the place, as after a removal. ceded means that it is one of Kubernetes' controllers.
-	writer string
-	ceded  bool
+	// writer is empty if nobody else owns the place, as after a removal. byKubernetes means that the writer is one of Kubernetes' controllers.
+	writer       string
+	byKubernetes bool
 }
 
 func fieldName(path []string) string {
@@ -156,7 +156,7 @@ func (c *comparer) note(at owners, path []string, whole bool) {
 	found := difference{path: slices.Clone(path), lost: len(at.ours) == 0, whole: whole}
 	if found.lost {
 		found.writer = at.lastWriter()
-		found.ceded = isKubernetes(found.writer)
+		found.byKubernetes = isKubernetes(found.writer)
 	}
 	c.found = append(c.found, found)
 }
@@ -204,9 +204,9 @@ func equalButIgnored(wanted, live any, ignored paths) bool {
 	return reflect.DeepEqual(wanted, live) || live == nil && reflect.ValueOf(wanted).IsZero()
 }
 
-// ceded lists the paths that an apply leaves to Kubernetes' controllers. A run may set what one has taken over, as a
-// person may, but a correction of some other field must not. An aggregated role's rules are never the manifest's.
-func (t *try) ceded(manifest, live map[string]any) (left paths) {
+// leftToKubernetes lists the paths that an apply must leave as Kubernetes' controllers have set them: an aggregated
+// role's rules and, in a correction, any field that a controller has taken over. A run may set those, as a person may.
+func (t *try) leftToKubernetes(manifest, live map[string]any) (left paths) {
 	if t.kind == clusterRoleKind && manifest["aggregationRule"] != nil {
 		left = append(left, []string{"rules"})
 	}
@@ -214,7 +214,7 @@ func (t *try) ceded(manifest, live map[string]any) (left paths) {
 		return left
 	}
 	for _, d := range differencesFrom(t.command.Desired, live) {
-		if !d.ceded {
+		if !d.byKubernetes {
 			continue
 		}
 		for i, step := range d.path {

@@ -114,7 +114,7 @@ func TestTheRivalIsTheLastOtherWriterOutsideStatus(t *testing.T) {
     {manager: editor, time: "2020-01-02T00:00:00Z"},
     {manager: reckon, time: "2020-01-04T00:00:00Z"},
     {manager: controller, subresource: status, time: "2020-01-05T00:00:00Z"}]}}`))
-	if got := executor.Rival(object); got != "scaler" {
+	if got := executor.LastManager(object); got != "scaler" {
 		t.Errorf("got %q", got)
 	}
 }

@@ -48,7 +48,7 @@ type Executor struct {
 	conditionKinds conditionKinds
 }
 
-// Execute tries a command once. It never waits out passing trouble: the
+// Execute tries a command once. It never waits out transient trouble: the
 // outcome is then [events.Delayed], and the same command may be tried again.
 func (e *Executor) Execute(ctx context.Context, order Order, confirm Confirm) Report {
 	effect := effects[order.Command.Verb]

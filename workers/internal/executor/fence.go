@@ -9,44 +9,44 @@ import (
 	"github.com/reckon-dev/reckon/events"
 )
 
-// standing is how a command relates to the object that has its name.
-type standing int
+// checkStamp is how a command relates to the object that has its name.
+type relation int
 
 const (
-	// vacant means that there is no such object.
-	vacant standing = iota
+	// absent means that there is no such object.
+	absent relation = iota
 	// foreign means that it is not the incarnation's.
 	foreign
-	// overtaken means that a later command has changed it.
-	overtaken
-	// landed means that this very command was the last to change it.
-	landed
-	// due means that it is the incarnation's, and that nothing shows the command to be late.
-	due
+	// stale means that a later command has changed it.
+	stale
+	// alreadyDone means that this very command was the last to change it.
+	alreadyDone
+	// ours means that it is the incarnation's, and that nothing shows the command to be late.
+	ours
 )
 
-// standing also notes when the stamp is too weak a proof for a write to go unconfirmed.
-func (t *try) standing() standing {
+// checkStamp compares the object's stamp with the command. Where that cannot prove the command to be in order, it sets mustConfirm.
+func (t *try) checkStamp() relation {
 	if !t.live.Exists() {
-		return vacant
+		return absent
 	}
 	stamp, stamped := t.liveStamp()
 	switch {
 	case !stamped && t.live.UID == t.command.UID:
-		t.unconfirmed = true
-		return due
+		t.mustConfirm = true
+		return ours
 	case !stamped, stamp.Incarnation != t.incarnation:
 		// An adopted object keeps its UID, so another's stamp outranks a matching one.
 		return foreign
 	case stamp.CommandID == t.command.ID:
-		t.unconfirmed = true
-		return landed
+		t.mustConfirm = true
+		return alreadyDone
 	case stamp.Command > t.command.Number:
-		return overtaken
+		return stale
 	case stamp.Command == t.command.Number, t.live.UID != t.command.UID:
-		t.unconfirmed = true
+		t.mustConfirm = true
 	}
-	return due
+	return ours
 }
 
 // liveStamp disregards a stamp that was copied from another object.
@@ -74,10 +74,10 @@ func (t *try) stamp() events.Stamp {
 	return stamp
 }
 
-// mayWrite asks the history when it has to. The answer covers the view that was
-// read before it, and the write's preconditions cover the time after.
+// mayWrite asks the history whether the command is still pending, if mustConfirm is set. A later
+// command that has already written shows in that answer, and one that writes next fails the preconditions.
 func (t *try) mayWrite(ctx context.Context) error {
-	if !t.unconfirmed {
+	if !t.mustConfirm {
 		return nil
 	}
 	pending, err := t.confirm(ctx)
@@ -87,7 +87,7 @@ func (t *try) mayWrite(ctx context.Context) error {
 	if !pending {
 		return stop(Report{Result: events.Result{Outcome: events.Stale, Message: "the command is no longer pending"}})
 	}
-	t.unconfirmed = false
+	t.mustConfirm = false
 	return nil
 }
 

@@ -69,7 +69,7 @@ func comparedPart(desired *events.Desired) (map[string]any, groupKind) {
 }
 
 // project gives the live values in the shape of the manifest.
-func project(wanted, live any, ignored paths, owners claims) any {
+func project(wanted, live any, ignored paths, owners fieldSets) any {
 	if wanted == nil || ignored.here() {
 		return nil
 	}
@@ -86,11 +86,11 @@ func project(wanted, live any, ignored paths, owners claims) any {
 	return live
 }
 
-func projectList(wanted, live []any, ignored paths, owners claims) any {
+func projectList(wanted, live []any, ignored paths, owners fieldSets) any {
 	matched, byName := counterparts(wanted, live)
 	items := make([]any, len(wanted), len(wanted)+1)
 	for i, item := range wanted {
-		var itemOwners claims
+		var itemOwners fieldSets
 		if holdsList(item) {
 			itemOwners = owners.item(matched[i])
 		}

@@ -58,7 +58,7 @@ func keepIgnored(manifest, live map[string]any, ignored paths) {
 	manifest["apiVersion"], manifest["kind"] = apiVersion, kind
 }
 
-func keepFields(wanted, live map[string]any, ignored paths, ours, theirs claims) {
+func keepFields(wanted, live map[string]any, ignored paths, ours, theirs fieldSets) {
 	for name := range wanted {
 		if _, exists := live[name]; !exists && ignored.below(name).here() {
 			delete(wanted, name)
@@ -83,7 +83,7 @@ func keepFields(wanted, live map[string]any, ignored paths, ours, theirs claims)
 
 // keep gives the value to send for one place, or nil to leave it out. A field that others
 // have taken over is left out, because a share in it would make their applies conflict.
-func keep(wanted, live any, ignored paths, ours, theirs claims) any {
+func keep(wanted, live any, ignored paths, ours, theirs fieldSets) any {
 	fields, isMap := live.(map[string]any)
 	if ignored.here() {
 		if len(ours) == 0 && len(theirs) > 0 {

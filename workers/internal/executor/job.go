@@ -9,9 +9,9 @@ import (
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
-// holdJob makes sure that no apply runs a Job or lets it vanish: a new one is
+// guardJob makes sure that no apply runs a Job or lets it vanish: a new one is
 // suspended and has the finalizer, and an existing one stays as it is in both.
-func holdJob(manifest map[string]any, live kube.Object) error {
+func guardJob(manifest map[string]any, live kube.Object) error {
 	existing, err := live.Fields()
 	if live.Exists() && err != nil {
 		return err
@@ -58,30 +58,30 @@ func keepLogTails(pod, existing map[string]any) {
 }
 
 func (t *try) start(ctx context.Context) (Report, error) {
-	switch standing := t.standing(); {
-	case standing == vacant, standing == foreign, t.live.UID != t.command.UID:
-		return t.conclude(failed(events.ReasonJobFailed, "%s was deleted before it was known to have started", t.command.Object))
-	case standing == overtaken:
-		return t.conclude(t.stale())
-	case standing == landed:
-		return t.conclude(t.done(events.Configured))
+	switch relation := t.checkStamp(); {
+	case relation == absent, relation == foreign, t.live.UID != t.command.UID:
+		return t.finishWithoutWrite(failed(events.ReasonJobFailed, "%s was deleted before it was known to have started", t.command.Object))
+	case relation == stale:
+		return t.finishWithoutWrite(t.stale())
+	case relation == alreadyDone:
+		return t.finishWithoutWrite(t.done(events.Configured))
 	case t.live.Terminating():
-		return t.conclude(failed(events.ReasonJobFailed, "%s was deleted before it started", t.command.Object))
+		return t.finishWithoutWrite(failed(events.ReasonJobFailed, "%s was deleted before it started", t.command.Object))
 	}
 	if err := t.patch(ctx, map[string]any{"labels": t.stamp().Labels()}, map[string]any{"suspend": false}); err != nil {
 		return Report{}, err
 	}
-	return t.conclude(t.done(events.Configured))
+	return t.finishWithoutWrite(t.done(events.Configured))
 }
 
 func (t *try) release(ctx context.Context) (Report, error) {
-	switch standing := t.standing(); {
-	case standing == vacant, standing == foreign, t.live.UID != t.command.UID:
-		return t.conclude(t.gone())
-	case standing == overtaken:
-		return t.conclude(t.stale())
-	case standing == landed:
-		return t.conclude(t.done(events.Configured))
+	switch relation := t.checkStamp(); {
+	case relation == absent, relation == foreign, t.live.UID != t.command.UID:
+		return t.finishWithoutWrite(t.gone())
+	case relation == stale:
+		return t.finishWithoutWrite(t.stale())
+	case relation == alreadyDone:
+		return t.finishWithoutWrite(t.done(events.Configured))
 	}
 	if err := t.patch(ctx, map[string]any{"labels": t.stamp().Labels(), "finalizers": t.otherFinalizers()}, nil); err != nil {
 		return Report{}, err
@@ -89,7 +89,7 @@ func (t *try) release(ctx context.Context) (Report, error) {
 	if !t.live.Exists() {
 		return t.gone(), nil
 	}
-	return t.conclude(t.done(events.Configured))
+	return t.finishWithoutWrite(t.done(events.Configured))
 }
 
 func (t *try) dropJobFinalizer(ctx context.Context) error {

@@ -15,14 +15,14 @@ import (
 // A node may have started a container and not yet said so. So the pods are deleted, not the Job, which is
 // told to make no others and to count each by how it ends: one that has succeeded meanwhile completes it.
 func (t *try) stopJob(ctx context.Context) (Report, error) {
-	standing := t.standing()
+	relation := t.checkStamp()
 	switch {
 	case !t.fresh:
-		return Report{}, errLookAgain
-	case standing == vacant, standing == foreign, t.live.UID != t.command.UID:
-		return t.conclude(t.done(events.Unchanged))
-	case standing == overtaken:
-		return t.conclude(t.stale())
+		return Report{}, errReadAgain
+	case relation == absent, relation == foreign, t.live.UID != t.command.UID:
+		return t.finishWithoutWrite(t.done(events.Unchanged))
+	case relation == stale:
+		return t.finishWithoutWrite(t.stale())
 	}
 	stamp := map[string]any{"labels": t.stamp().Labels()}
 	if t.live.Terminating() {
@@ -30,7 +30,7 @@ func (t *try) stopJob(ctx context.Context) (Report, error) {
 			return Report{}, err
 		}
 		err := t.remove(ctx) // in the foreground this time, which takes the pods
-		return t.with(t.done(events.Configured)), err
+		return t.withObject(t.done(events.Configured)), err
 	}
 	pods, idle, err := t.unstartedPods(ctx)
 	if err != nil {
@@ -42,10 +42,10 @@ func (t *try) stopJob(ctx context.Context) (Report, error) {
 			return Report{}, err
 		}
 		// An earlier round may have deleted its pod, and lost the answer.
-		if standing == landed && (len(pods) == 0 || slices.ContainsFunc(pods, podDeleted)) {
-			return t.conclude(t.done(events.Configured))
+		if relation == alreadyDone && (len(pods) == 0 || slices.ContainsFunc(pods, podDeleted)) {
+			return t.finishWithoutWrite(t.done(events.Configured))
 		}
-		return t.conclude(t.done(events.Unchanged))
+		return t.finishWithoutWrite(t.done(events.Unchanged))
 	}
 	spec := map[string]any{"backoffLimit": 0}
 	if slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" }) {
@@ -62,7 +62,7 @@ func (t *try) stopJob(ctx context.Context) (Report, error) {
 	if len(pods) == 0 || apierrors.IsForbidden(err) {
 		err = t.patch(ctx, nil, map[string]any{"activeDeadlineSeconds": 1})
 	}
-	return t.with(t.done(events.Configured)), err
+	return t.withObject(t.done(events.Configured)), err
 }
 
 // unstartedPods lists the pods of the Job in view, and reports whether none of its work has begun.

@@ -63,10 +63,10 @@ func (t *try) body(ctx context.Context, earlier, live kube.Object, resourceVersi
 		if err != nil {
 			return nil, err
 		}
-		keepIgnored(manifest, fields, append(ignored, t.ceded(manifest, fields)...))
+		keepIgnored(manifest, fields, append(ignored, t.leftToKubernetes(manifest, fields)...))
 	}
 	if t.kind == jobKind {
-		if err := holdJob(manifest, live); err != nil {
+		if err := guardJob(manifest, live); err != nil {
 			return nil, err
 		}
 	}

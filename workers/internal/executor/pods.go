@@ -119,7 +119,7 @@ func (r *podReader) scrubber(pod *corev1.Pod) *scrub.Scrubber {
 	return r.scrubbers[pod]
 }
 
-// scrubbingError is the passing trouble for which some text was withheld. An outcome is recorded once, so it waits for that to pass.
+// scrubbingError is the transient trouble for which some text was withheld. An outcome is recorded once, so it waits for that to pass.
 func (r *podReader) scrubbingError() error {
 	for _, scrubber := range r.scrubbers {
 		if err := scrubber.Err(); err != nil {
@@ -140,7 +140,7 @@ func (t *try) removePod(ctx context.Context, pod *corev1.Pod) error {
 	case err == nil:
 		return nil
 	case preconditionFailed(err), kube.Absent(err):
-		return errLookAgain
+		return errReadAgain
 	}
 	return &requestError{verb: "delete a pod of", effect: true, err: err}
 }

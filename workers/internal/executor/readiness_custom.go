@@ -29,8 +29,8 @@ func (k groupKind) mayBeCustom() bool {
 	return strings.Contains(k.group, ".") && !slices.Contains(builtInGroups, k.group)
 }
 
-// mayOweConditions is true of a custom object that has none.
-func mayOweConditions(ref events.Ref, object map[string]any) bool {
+// lacksConditions is true of a custom object that has no conditions.
+func lacksConditions(ref events.Ref, object map[string]any) bool {
 	return kindOf(ref).mayBeCustom() && len(listAt(object, "status", "conditions")) == 0
 }
 
@@ -48,7 +48,7 @@ type conditionKind struct {
 // judgeCustom waits for an object whose CRD promises conditions, until its controller has written some.
 func (e *Executor) judgeCustom(ctx context.Context, ref events.Ref, object map[string]any, own bool) (events.Verdict, error) {
 	verdict := judgeConditions(object, own)
-	if !verdict.Ready || !mayOweConditions(ref, object) || e.Cluster == nil {
+	if !verdict.Ready || !lacksConditions(ref, object) || e.Cluster == nil {
 		return verdict, nil
 	}
 	_, version, _ := strings.Cut(textAt(object, "apiVersion"), "/")

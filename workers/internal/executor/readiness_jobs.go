@@ -81,15 +81,15 @@ func mayBeRunning(pod *corev1.Pod) bool {
 func (r *podReader) judgeRunningJob(ctx context.Context, job map[string]any, pods []*corev1.Pod) (events.Verdict, error) {
 	verdict := judgeJobStatus(job)
 	verdict.Unstarted = unstarted(job, pods)
-	found, err := r.troubleAmong(ctx, pods)
+	found, err := r.problemAmong(ctx, pods)
 	if len(pods) == 0 && verdict.Unstarted {
-		found, err = r.refusal(ctx, job)
+		found, err = r.whyNoPods(ctx, job)
 	}
 	if found.cause != "" && found.cause != causeUnhealthy {
 		verdict.Cause, verdict.Message = found.cause, found.message
 	}
 	if found.crash != nil {
-		line, log := r.lastWords(ctx, found.pod, found.crash.Message)
+		line, log := r.terminationMessage(ctx, found.pod, found.crash.Message)
 		verdict.Log = cmp.Or(log, line)
 	}
 	return verdict, err
@@ -126,7 +126,8 @@ func (r *podReader) whyFailed(ctx context.Context, job map[string]any, pods []*c
 			if podDeleted(pod) != deleted || pod.Status.Phase == corev1.PodSucceeded {
 				continue
 			}
-			if message, log = r.failureOf(ctx, pod); message != "" {
+			message, log = r.failureOf(ctx, pod)
+			if message != "" {
 				return events.ReasonJobFailed, message + " (" + reason + ")", log
 			}
 		}
@@ -153,7 +154,7 @@ func (r *podReader) outputOf(ctx context.Context, job map[string]any, pods []*co
 	limit := min(maxTerminationMessage, maxTerminationMessages/max(1, len(pod.Spec.InitContainers)+len(pod.Spec.Containers)))
 	for _, container := range pod.Status.ContainerStatuses {
 		message := cmp.Or(container.State.Terminated, &corev1.ContainerStateTerminated{}).Message
-		// No part of a JSON object or list is one itself.
+		// A JSON object or list that was cut would not be valid, so a valid one is whole.
 		whole := len(message) < limit || strings.ContainsAny(message[:min(1, len(message))], "{[") && json.Valid([]byte(message))
 		switch {
 		case !whole:

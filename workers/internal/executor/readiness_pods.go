@@ -46,7 +46,7 @@ func JudgingReads(ref events.Ref, object map[string]any) bool {
 	case podKind:
 		return awaited || !terminating(object) && textAt(object, "status", "phase") == string(corev1.PodFailed)
 	}
-	return awaited || mayOweConditions(ref, object)
+	return awaited || lacksConditions(ref, object)
 }
 
 // AwaitsPods reports whether an object waits for pods that are not ready, and gives the verdict of its status
@@ -79,13 +79,13 @@ func (r *podReader) judgeWorkload(ctx context.Context, kind groupKind, workload 
 			return r.blockedBy(ctx, blocker, replaceable), nil
 		}
 	}
-	// A rollout waits for the newest pods, and those that it replaces may be broken in another way.
-	found, err := r.troubleAmong(ctx, ofNewestRevision(pods))
+	// A rolling update waits for the newest pods, and those that it replaces may be broken in another way.
+	found, err := r.problemAmong(ctx, ofNewestRevision(pods))
 	if found.cause == "" && err == nil {
 		found, err = r.whyTooFew(ctx, kind, workload, pods)
 	}
 	if found.cause == "" && err == nil && len(ofNewestRevision(pods)) < len(pods) {
-		found, err = r.troubleAmong(ctx, pods)
+		found, err = r.problemAmong(ctx, pods)
 	}
 	if found.cause == "" {
 		return verdict, err
@@ -105,7 +105,7 @@ func ofNewestRevision(pods []*corev1.Pod) []*corev1.Pod {
 }
 
 // whyTooFew passes over an Event that is left from before the pods were let in.
-func (r *podReader) whyTooFew(ctx context.Context, kind groupKind, workload map[string]any, pods []*corev1.Pod) (trouble, error) {
+func (r *podReader) whyTooFew(ctx context.Context, kind groupKind, workload map[string]any, pods []*corev1.Pod) (podProblem, error) {
 	if failure := condition(workload, "ReplicaFailure"); isTrue(failure) && textAt(failure, "reason") == string(causeFailedCreate) {
 		return refused(textAt(failure, "message")), nil
 	}
@@ -117,9 +117,9 @@ func (r *podReader) whyTooFew(ctx context.Context, kind groupKind, workload map[
 		wanted, _ = numberAt(workload, "status", "desiredNumberScheduled")
 	}
 	if int64(len(pods)) >= wanted || slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return !podReady(pod) }) {
-		return trouble{}, nil
+		return podProblem{}, nil
 	}
-	return r.refusal(ctx, workload)
+	return r.whyNoPods(ctx, workload)
 }
 
 // judgePodStatus fails only a pod that cannot recover. One that crashes or cannot be scheduled is waited for.
@@ -157,7 +157,7 @@ func (r *podReader) judgePod(ctx context.Context, object map[string]any) (events
 		message, log := r.failureOf(ctx, pod)
 		return events.Verdict{Failed: true, Message: cmp.Or(message, verdict.Message), Log: log}, nil
 	}
-	found, err := r.troubleAmong(ctx, []*corev1.Pod{pod})
+	found, err := r.problemAmong(ctx, []*corev1.Pod{pod})
 	if found.cause != "" {
 		verdict.Cause, verdict.Message = found.cause, strings.Replace(found.message, "its pod ", "it ", 1)
 	}

@@ -49,7 +49,7 @@ var malformed = regexp.MustCompile(`^failed to (create typed patch object|conver
 // explain turns an error into a report whose message stays the same while its cause does.
 func (t *try) explain(err error) Report {
 	if stopped, ok := errors.AsType[*stopError](err); ok {
-		return t.with(stopped.report)
+		return t.withObject(stopped.report)
 	}
 	request, ok := errors.AsType[*requestError](err)
 	if !ok {
@@ -62,10 +62,10 @@ func (t *try) explain(err error) Report {
 	if report.Result.InDoubt {
 		return report
 	}
-	return t.with(report)
+	return t.withObject(report)
 }
 
-// classify calls the object "it", since whoever tells a result names its object first.
+// classify turns a failed request into a report. Its message calls the object "it", since readers put the object's name first.
 func (t *try) classify(request *requestError) Report {
 	object := t.command.Object
 	status, answered := statusOf(request)

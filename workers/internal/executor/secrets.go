@@ -125,7 +125,8 @@ func (f *secretFiller) own(ctx context.Context, key string) ([]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		if value = append(value, piece...); len(value) > maxSecretBytes {
+		value = append(value, piece...)
+		if len(value) > maxSecretBytes {
 			return nil, f.invalid(fmt.Sprintf("the value of %q is over 1 MiB", key))
 		}
 	}
@@ -154,7 +155,7 @@ func (f *secretFiller) part(ctx context.Context, part events.SecretPart, existin
 		if err != nil {
 			return nil, &requestError{verb: "get Secret/" + name.Name + " for", err: err}
 		}
-		f.sources[part.Secret], f.unconfirmed = f.valuesOf(source), true
+		f.sources[part.Secret], f.mustConfirm = f.valuesOf(source), true
 		f.sourceUIDs[part.Secret] = source.UID
 	}
 	value, ok := f.sources[part.Secret][part.Key]

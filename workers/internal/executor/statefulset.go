@@ -18,8 +18,8 @@ const revisionLabel = "controller-revision-hash"
 
 // blocker finds a pod that a StatefulSet will not update until it is ready, and that the update may be meant to mend.
 //
-// It is replaceable if it cannot run as it is, so that nothing is interrupted, and
-// if it is next in the roll's own order or its revision was given up halfway.
+// The pod is replaceable if it cannot run as it is, so that deleting it interrupts nothing. It must
+// also be the next that the StatefulSet would update, or be of an update that was itself superseded.
 func (r *podReader) blocker(ctx context.Context, set map[string]any, pods []*corev1.Pod) (blocker *corev1.Pod, replaceable bool) {
 	update, current := textAt(set, "status", "updateRevision"), textAt(set, "status", "currentRevision")
 	first, _ := numberAt(set, "spec", "ordinals", "start")
@@ -31,14 +31,14 @@ func (r *podReader) blocker(ctx context.Context, set map[string]any, pods []*cor
 		revision := pod.Labels[revisionLabel]
 		switch {
 		case update == "" || ordinal(pod) < first+partition:
-		case revision == update && r.troubleOf(ctx, pod).cause != "":
+		case revision == update && r.problemOf(ctx, pod).cause != "":
 			return nil, false // the update is itself broken, and must go no further
 		case revision == update || podDeleted(pod):
 		case podReady(pod):
 			next = false
 		default:
 			rolls := textAt(set, "spec", "updateStrategy", "type") != "OnDelete"
-			broken := r.troubleOf(ctx, pod).cause != "" && !slices.ContainsFunc(containersOf(pod), func(container corev1.ContainerStatus) bool {
+			broken := r.problemOf(ctx, pod).cause != "" && !slices.ContainsFunc(containersOf(pod), func(container corev1.ContainerStatus) bool {
 				return container.State.Running != nil && crashOf(pod, container) != nil // it may be recovering this time
 			})
 			return pod, rolls && broken && (next || revision != current)
@@ -55,7 +55,7 @@ func ordinal(pod *corev1.Pod) int64 {
 func (r *podReader) blockedBy(ctx context.Context, pod *corev1.Pod, replaceable bool) events.Verdict {
 	verdict := events.Verdict{Cause: events.ReasonRollBlocked, Message: fmt.Sprintf(
 		"pod %s has an earlier spec and is not ready, which blocks the roll (%s); to replace it: kubectl delete pod %[1]s -n %[3]s",
-		pod.Name, cmp.Or(r.troubleOf(ctx, pod).message, "it reports no error"), pod.Namespace)}
+		pod.Name, cmp.Or(r.problemOf(ctx, pod).message, "it reports no error"), pod.Namespace)}
 	if replaceable {
 		verdict.Replace = &events.Pod{Name: pod.Name, UID: string(pod.UID)}
 	}
@@ -64,13 +64,13 @@ func (r *podReader) blockedBy(ctx context.Context, pod *corev1.Pod, replaceable 
 
 // unblock deletes the pod that the command names, if it still blocks the StatefulSet and is still replaceable.
 func (t *try) unblock(ctx context.Context) (Report, error) {
-	switch standing := t.standing(); {
+	switch relation := t.checkStamp(); {
 	case !t.fresh:
-		return Report{}, errLookAgain
-	case standing == vacant, standing == foreign, t.live.UID != t.command.UID:
-		return t.conclude(t.done(events.Unchanged))
-	case standing == overtaken:
-		return t.conclude(t.stale())
+		return Report{}, errReadAgain
+	case relation == absent, relation == foreign, t.live.UID != t.command.UID:
+		return t.finishWithoutWrite(t.done(events.Unchanged))
+	case relation == stale:
+		return t.finishWithoutWrite(t.stale())
 	}
 	set, err := t.live.Fields()
 	if err != nil {
@@ -83,11 +83,11 @@ func (t *try) unblock(ctx context.Context) (Report, error) {
 	}
 	pod, replaceable := reader.blocker(ctx, set, pods)
 	if !replaceable || t.command.Pod == nil || string(pod.UID) != t.command.Pod.UID || outdated(set, true) {
-		return t.conclude(t.done(events.Unchanged))
+		return t.finishWithoutWrite(t.done(events.Unchanged))
 	}
 	err = t.removePod(ctx, pod)
 	if apierrors.IsForbidden(err) { // the verdict names the pod, for someone who may
-		return t.conclude(t.done(events.Unchanged))
+		return t.finishWithoutWrite(t.done(events.Unchanged))
 	}
-	return t.with(t.done(events.Configured)), err
+	return t.withObject(t.done(events.Configured)), err
 }

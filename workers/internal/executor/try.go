@@ -14,8 +14,8 @@ import (
 // maxRounds bounds the reads of one try on an object that keeps changing under it.
 const maxRounds = 8
 
-// errLookAgain means that the view of the object is too old, or may be, to act on.
-var errLookAgain = errors.New("the object must be read again")
+// errReadAgain means that the view of the object is too old, or may be, to act on.
+var errReadAgain = errors.New("the object must be read again")
 
 // try is one attempt at one command.
 type try struct {
@@ -31,8 +31,8 @@ type try struct {
 	// live is the latest view of the object. Unless fresh, it is the world's: redacted, and perhaps old.
 	live  kube.Object
 	fresh bool
-	// unconfirmed means that the stamp alone no longer proves that the command is in order.
-	unconfirmed bool
+	// mustConfirm means that the history must confirm the command before the next write, since the stamp alone may not show that it is late.
+	mustConfirm bool
 	// unowned means that an update must not add the owner reference that its command asks for.
 	unowned bool
 	// secrets are the values that no message may hold.
@@ -62,21 +62,21 @@ func (e *Executor) begin(order Order, confirm Confirm) *try {
 	return t
 }
 
-// settle runs a verb on the world's view, and then on fresh ones for as long as the verb asks.
-func (t *try) settle(ctx context.Context, verb func(context.Context) (Report, error)) Report {
+// retryOnConflict runs a verb on the world's copy of the object. Each time that the verb returns errReadAgain, it reads the object and runs the verb again.
+func (t *try) retryOnConflict(ctx context.Context, verb func(context.Context) (Report, error)) Report {
 	for range maxRounds {
 		report, err := verb(ctx)
 		if err == nil {
 			return report
 		}
-		if !errors.Is(err, errLookAgain) {
+		if !errors.Is(err, errReadAgain) {
 			return t.explain(err)
 		}
 		if err := t.read(ctx); err != nil {
 			return t.explain(err)
 		}
 	}
-	return t.with(delayed(events.ReasonUnavailable, "%s keeps changing", t.command.Object))
+	return t.withObject(delayed(events.ReasonUnavailable, "%s keeps changing", t.command.Object))
 }
 
 func (t *try) read(ctx context.Context) error {
@@ -87,20 +87,20 @@ func (t *try) read(ctx context.Context) error {
 	if err != nil {
 		return &requestError{verb: "get", err: err}
 	}
-	t.live, t.fresh, t.unconfirmed = live, true, true
+	t.live, t.fresh, t.mustConfirm = live, true, true
 	return nil
 }
 
-// conclude ends the try without a write. No precondition checks such a conclusion, so it needs a fresh view.
-func (t *try) conclude(report Report) (Report, error) {
+// finishWithoutWrite ends the try with a report. No precondition has checked that, so it first has the object read from the cluster.
+func (t *try) finishWithoutWrite(report Report) (Report, error) {
 	if !t.fresh {
-		return Report{}, errLookAgain
+		return Report{}, errReadAgain
 	}
-	return t.with(report), nil
+	return t.withObject(report), nil
 }
 
-// with adds the object to a report, if it was seen in this try.
-func (t *try) with(report Report) Report {
+// withObject adds the object to a report, if it was seen in this try.
+func (t *try) withObject(report Report) Report {
 	if !t.fresh {
 		return report
 	}
@@ -128,7 +128,7 @@ func (t *try) write(ctx context.Context, verb string, request func() (kube.Objec
 		t.live, t.fresh = object, true
 		return nil
 	case preconditionFailed(err), t.live.Exists() && verb != "apply" && kube.Absent(err):
-		return errLookAgain
+		return errReadAgain
 	}
 	return &requestError{verb: verb, effect: true, err: err}
 }

@@ -9,10 +9,10 @@ import (
 // effects has a row for each verb of a command. Each is carried out in its own file.
 var effects = map[events.Verb]func(*try, context.Context) Report{
 	events.VerbApply:   (*try).apply,
-	events.VerbDelete:  func(t *try, ctx context.Context) Report { return t.settle(ctx, t.delete) },
-	events.VerbStart:   func(t *try, ctx context.Context) Report { return t.settle(ctx, t.start) },
-	events.VerbStop:    func(t *try, ctx context.Context) Report { return t.settle(ctx, t.stopJob) },
-	events.VerbUnblock: func(t *try, ctx context.Context) Report { return t.settle(ctx, t.unblock) },
-	events.VerbRelease: func(t *try, ctx context.Context) Report { return t.settle(ctx, t.release) },
+	events.VerbDelete:  func(t *try, ctx context.Context) Report { return t.retryOnConflict(ctx, t.delete) },
+	events.VerbStart:   func(t *try, ctx context.Context) Report { return t.retryOnConflict(ctx, t.start) },
+	events.VerbStop:    func(t *try, ctx context.Context) Report { return t.retryOnConflict(ctx, t.stopJob) },
+	events.VerbUnblock: func(t *try, ctx context.Context) Report { return t.retryOnConflict(ctx, t.unblock) },
+	events.VerbRelease: func(t *try, ctx context.Context) Report { return t.retryOnConflict(ctx, t.release) },
 	events.VerbCall:    (*try).call,
 }

@@ -26,8 +26,8 @@ import (
 )
 
 const (
-	// DefaultNamespace holds the key with which an agent hashes Secret values.
-	DefaultNamespace = "reckon-system"
+	// defaultNamespace holds the key with which an agent hashes Secret values.
+	defaultNamespace = "reckon-system"
 
 	exchangesAtOnce = 64
 	// gracePeriod lets the commands in hand finish at a stop, so that they are not left in doubt.
@@ -78,7 +78,7 @@ func NewAgent(config AgentConfig) (*Agent, error) {
 		return nil, err
 	}
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler)).With("target", config.Target)
-	config.Namespace, config.Store.Agent = cmp.Or(config.Namespace, DefaultNamespace), config.Target
+	config.Namespace, config.Store.Agent = cmp.Or(config.Namespace, defaultNamespace), config.Target
 	cluster, err := kubeclient.New(config.Cluster)
 	return &Agent{
 		config: config, cluster: cluster, at: subjects{config.Store.Prefix, config.Target},
@@ -184,13 +184,13 @@ func (a *Agent) assign(ctx context.Context, data []byte) {
 // beat waits for nothing but the clock, so that a slow API server is not taken for a dead agent.
 func (a *Agent) beat(ctx context.Context) {
 	for told := ""; ctx.Err() == nil; {
-		beat, standing := a.describe()
+		beat, state := a.describe()
 		if data, err := json.Marshal(beat); err == nil {
 			_ = a.config.NATS.Publish(a.at.heartbeat(), data) // The next one makes up for it.
 		}
-		if standing != told {
-			told = standing
-			a.config.Logger.InfoContext(ctx, standing, "cluster", beat.Cluster)
+		if state != told {
+			told = state
+			a.config.Logger.InfoContext(ctx, state, "cluster", beat.Cluster)
 		}
 		select {
 		case <-a.nextPeriod():
@@ -200,7 +200,7 @@ func (a *Agent) beat(ctx context.Context) {
 	}
 }
 
-func (a *Agent) describe() (beat heartbeat, standing string) {
+func (a *Agent) describe() (beat heartbeat, state string) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	beat = heartbeat{Format: format, Agent: a.id, Version: a.config.Version, Cluster: a.identity}

@@ -35,7 +35,7 @@ func (n natsLink) Exchange(ctx context.Context, target string, request Request, 
 	if events.CheckTargetName(target) != nil || !validID(cluster) {
 		return Reply{}, ErrNoAgent
 	}
-	l, err := openLine(n.conn, at.toHub(id), at.toAgent(id))
+	l, err := openChannel(n.conn, at.toHub(id), at.toAgent(id))
 	if err != nil {
 		return Reply{}, fmt.Errorf("%w: %w", ErrNoAgent, err)
 	}
@@ -55,7 +55,7 @@ func (n natsLink) Exchange(ctx context.Context, target string, request Request, 
 	return reply, nil
 }
 
-func converse(ctx context.Context, l *line, request Request, confirm executor.Confirm) (Reply, error) {
+func converse(ctx context.Context, l *channel, request Request, confirm executor.Confirm) (Reply, error) {
 	ctx, cancel := context.WithTimeout(ctx, exchangeTimeout)
 	defer cancel()
 	deadline, _ := ctx.Deadline()
@@ -85,7 +85,7 @@ func accept(ctx context.Context, conn *nats.Conn, at subjects, id string, respon
 	if !validID(id) {
 		return errors.New("the offer cannot be read")
 	}
-	l, err := openLine(conn, at.toAgent(id), at.toHub(id))
+	l, err := openChannel(conn, at.toAgent(id), at.toHub(id))
 	if err != nil {
 		return err
 	}

@@ -142,7 +142,7 @@ func TestAnOfferThatArrivesLateLeadsToNothing(t *testing.T) {
 
 func TestARequestThatArrivesLateIsNotCarriedOut(t *testing.T) {
 	b := newBench(t)
-	hub, err := openLine(b.hub, edge.toHub("slow"), edge.toAgent("slow"))
+	hub, err := openChannel(b.hub, edge.toHub("slow"), edge.toAgent("slow"))
 	b.must(errors.Join(err, hub.publish(edge.offer("right"), nil, []byte("slow"))))
 	done := make(chan error)
 	go func() { done <- b.takeOffer() }()

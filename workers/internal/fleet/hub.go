@@ -38,29 +38,29 @@ type HubConfig struct {
 }
 
 // Hub is one server's part in looking after the agents. Every server hears
-// every heartbeat, so any can take a target over at once, but only one speaks for each.
+// every heartbeat, so any can take a target over at once, but only one owns each.
 type Hub struct {
 	config HubConfig
-	// nudge tells Run that a status may be out of date.
-	nudge chan struct{}
+	// statusDue tells Run that a status may be out of date.
+	statusDue chan struct{}
 
-	mu      sync.Mutex
-	view    membership.View
-	world   *projections.World
-	targets map[string]*target
-	rosters map[string]*roster
-	dirty   map[string]bool
-	kinds   kindSet
-	// informed means that the stored Targets have all been read.
-	informed bool
+	mu        sync.Mutex
+	view      membership.View
+	world     *projections.World
+	targets   map[string]*target
+	agentSets map[string]*agentSet
+	dirty     map[string]bool
+	kinds     kindSet
+	// synced means that the stored Targets have all been read.
+	synced bool
 }
 
 // NewHub contacts nothing.
 func NewHub(config HubConfig) *Hub {
 	config.Period, config.Logger = cmp.Or(config.Period, defaultPeriod), cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	return &Hub{
-		config: config, nudge: make(chan struct{}, 1), world: projections.NewWorld(),
-		targets: map[string]*target{}, rosters: map[string]*roster{}, dirty: map[string]bool{},
+		config: config, statusDue: make(chan struct{}, 1), world: projections.NewWorld(),
+		targets: map[string]*target{}, agentSets: map[string]*agentSet{}, dirty: map[string]bool{},
 	}
 }
 
@@ -76,7 +76,7 @@ func (h *Hub) Executor(target string) Remote {
 	}}}
 }
 
-// Share says which servers are running, and so which targets this one speaks for.
+// Share says which servers are running, and so which targets this one owns.
 func (h *Hub) Share(view membership.View) { h.locked(func() { h.view = view }) }
 
 func (h *Hub) locked(do func()) {
@@ -85,8 +85,8 @@ func (h *Hub) locked(do func()) {
 	do()
 }
 
-// speaksFor needs the lock.
-func (h *Hub) speaksFor(name string) bool {
+// owns needs the lock.
+func (h *Hub) owns(name string) bool {
 	return len(h.view.Members) > 0 && h.view.Owns("target/"+name)
 }
 
@@ -101,7 +101,7 @@ func (h *Hub) Run(ctx context.Context) error {
 	group.Go(func() error { return h.followTargets(ctx) })
 	group.Go(func() error { return h.followRevisions(ctx) })
 	group.Go(func() error { return every(ctx, h.config.Period, nil, h.tick) })
-	group.Go(func() error { return every(ctx, h.config.Period, h.nudge, h.writeStatuses) })
+	group.Go(func() error { return every(ctx, h.config.Period, h.statusDue, h.writeStatuses) })
 	return group.Wait()
 }
 
@@ -128,9 +128,10 @@ func (h *Hub) followTargets(ctx context.Context) error {
 					h.refresh(change.Either().Ref)
 				}
 			})
-		}, func() { h.locked(func() { h.informed = true }) })
+		}, func() { h.locked(func() { h.synced = true }) })
 		elapsed := period.Err() != nil
-		if stop(); ctx.Err() != nil || !elapsed {
+		stop()
+		if ctx.Err() != nil || !elapsed {
 			return err
 		}
 		h.locked(h.world.Expire)
@@ -140,21 +141,21 @@ func (h *Hub) followTargets(ctx context.Context) error {
 // refresh takes a Target from the world. It needs the lock.
 func (h *Hub) refresh(ref events.Ref) {
 	name := ref.Name
-	if held := h.world.Get(events.RoleShared, ref); held == nil {
+	if cached := h.world.Get(events.RoleShared, ref); cached == nil {
 		delete(h.targets, name)
 	} else {
-		h.targets[name] = parseTarget(held.Object)
-		h.rosterOf(name)
+		h.targets[name] = parseTarget(cached.Object)
+		h.agentsOf(name)
 		h.review(name)
 	}
 	h.assign(name)
 }
 
-func (h *Hub) rosterOf(name string) *roster {
-	if h.rosters[name] == nil {
-		h.rosters[name] = &roster{agents: map[string]*voice{}}
+func (h *Hub) agentsOf(name string) *agentSet {
+	if h.agentSets[name] == nil {
+		h.agentSets[name] = &agentSet{agents: map[string]*agentState{}}
 	}
-	return h.rosters[name]
+	return h.agentSets[name]
 }
 
 func (h *Hub) hear(msg *nats.Msg) {
@@ -164,7 +165,7 @@ func (h *Hub) hear(msg *nats.Msg) {
 		return
 	}
 	h.locked(func() {
-		h.rosterOf(name).hear(beat)
+		h.agentsOf(name).hear(beat)
 		h.review(name)
 		h.assign(name)
 	})
@@ -174,15 +175,15 @@ func (h *Hub) hear(msg *nats.Msg) {
 func (h *Hub) tick(context.Context) {
 	connected := h.config.NATS.FlushTimeout(h.config.Period) == nil
 	h.locked(func() {
-		for name, heard := range h.rosters {
+		for name, heard := range h.agentSets {
 			if connected {
 				heard.tick()
 				h.review(name)
 			} else {
-				heard.forgive()
+				heard.resetCounts()
 			}
 			if h.targets[name] == nil && len(heard.agents) == 0 {
-				delete(h.rosters, name)
+				delete(h.agentSets, name)
 			}
 		}
 	})
@@ -190,7 +191,7 @@ func (h *Hub) tick(context.Context) {
 
 // assign tells a target's agents what is wanted of them, if it has any. It needs the lock.
 func (h *Hub) assign(name string) {
-	if heard := h.rosters[name]; heard == nil || len(heard.agents) == 0 || !h.informed || !h.kinds.complete || !h.speaksFor(name) {
+	if heard := h.agentSets[name]; heard == nil || len(heard.agents) == 0 || !h.synced || !h.kinds.complete || !h.owns(name) {
 		return
 	}
 	assigned := assignment{Format: format, Period: h.config.Period}
@@ -206,14 +207,14 @@ func (h *Hub) assign(name string) {
 // wanted gives the status that this server should write, if any. It needs the lock.
 func (h *Hub) wanted(name string) (status targetStatus, due bool) {
 	t := h.targets[name]
-	if t == nil || !h.informed || !h.speaksFor(name) {
+	if t == nil || !h.synced || !h.owns(name) {
 		return status, false
 	}
-	verdict, known := h.rosterOf(name).judge(t.status.Cluster)
+	verdict, known := h.agentsOf(name).judge(t.status.Cluster)
 	if err := events.CheckTargetName(name); err != nil {
 		verdict, known = liveness{reason: "ReservedName", message: err.Error()}, true
 	}
-	status, changed := t.restate(verdict)
+	status, changed := t.statusFor(verdict)
 	return status, known && changed
 }
 
@@ -222,7 +223,7 @@ func (h *Hub) review(name string) {
 	if _, due := h.wanted(name); due {
 		h.dirty[name] = true
 		select {
-		case h.nudge <- struct{}{}:
+		case h.statusDue <- struct{}{}:
 		default:
 		}
 	}
@@ -248,9 +249,9 @@ func (h *Hub) writeStatus(ctx context.Context, name string) error {
 	var t *target
 	var status targetStatus
 	var due bool
-	var era int
+	var restores int
 	h.locked(func() {
-		t, era = h.targets[name], h.world.Restores()
+		t, restores = h.targets[name], h.world.Restores()
 		status, due = h.wanted(name)
 	})
 	if !due {
@@ -269,8 +270,8 @@ func (h *Hub) writeStatus(ctx context.Context, name string) error {
 	}
 	ref := events.Ref{Target: events.Local, Group: targetWatch.Group, Kind: targetWatch.Kind, Name: name}
 	h.locked(func() {
-		h.world.AddResponse(era, projections.Copy{Role: events.RoleShared, Ref: ref, UID: object.UID, Version: object.Version(), Object: object.Raw})
-		if held := h.world.Get(events.RoleShared, ref); held != nil && held.Version != t.Version() {
+		h.world.AddResponse(restores, projections.Copy{Role: events.RoleShared, Ref: ref, UID: object.UID, Version: object.Version(), Object: object.Raw})
+		if cached := h.world.Get(events.RoleShared, ref); cached != nil && cached.Version != t.Version() {
 			h.refresh(ref)
 		}
 	})

@@ -16,7 +16,7 @@ func TestLivenessIsCountedInTicks(t *testing.T) {
 		'x': {Agent: "x", Cluster: "not.a.token"},
 	}
 	// A letter is a heartbeat, a dot a tick, and ! a tick at which the hub was cut off. No reason means no verdict.
-	for _, c := range []struct{ pinned, story, reason string }{
+	for _, c := range []struct{ bound, story, reason string }{
 		{"", "...", ""},
 		{"", "....", "NoAgent"},
 		{"", "a", "Online"},
@@ -32,20 +32,20 @@ func TestLivenessIsCountedInTicks(t *testing.T) {
 		{"right", "....w", "WrongCluster"},
 		{"right", "....wa", "Online"},
 	} {
-		r := roster{agents: map[string]*voice{}}
+		r := agentSet{agents: map[string]*agentState{}}
 		for _, step := range c.story {
 			switch step {
 			case '.':
 				r.tick()
 			case '!':
-				r.forgive()
+				r.resetCounts()
 			default:
 				r.hear(beats[step])
 			}
 		}
-		verdict, known := r.judge(c.pinned)
-		if known != (c.reason != "") || known && (verdict.reason != c.reason || c.pinned != "" && verdict.cluster != c.pinned) {
-			t.Errorf("%q, pinned to %q: the verdict is %+v (known: %t), want %q", c.story, c.pinned, verdict, known, c.reason)
+		verdict, known := r.judge(c.bound)
+		if known != (c.reason != "") || known && (verdict.reason != c.reason || c.bound != "" && verdict.cluster != c.bound) {
+			t.Errorf("%q, pinned to %q: the verdict is %+v (known: %t), want %q", c.story, c.bound, verdict, known, c.reason)
 		}
 	}
 }

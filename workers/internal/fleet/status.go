@@ -37,8 +37,8 @@ func parseTarget(raw json.RawMessage) *target {
 	return &target{Metadata: fields.Metadata, status: fields.Status}
 }
 
-// restate gives the status that a verdict calls for, and whether that is a change.
-func (t *target) restate(verdict liveness) (status targetStatus, changed bool) {
+// statusFor gives the status that a verdict calls for, and whether that is a change.
+func (t *target) statusFor(verdict liveness) (status targetStatus, changed bool) {
 	status = targetStatus{
 		Cluster: verdict.cluster, AgentVersion: cmp.Or(verdict.version, t.status.AgentVersion), Conditions: slices.Clone(t.status.Conditions),
 	}
@@ -54,7 +54,8 @@ func (t *target) restate(verdict liveness) (status targetStatus, changed bool) {
 			changed = meta.SetStatusCondition(&status.Conditions, condition) || changed
 		}
 	}
-	if set(ready); verdict.unwatched == "" {
+	set(ready)
+	if verdict.unwatched == "" {
 		changed = meta.RemoveStatusCondition(&status.Conditions, "Degraded") || changed
 		return status, changed
 	}

@@ -119,7 +119,8 @@ func (r roster) hear(lease store.Lease) (newcomer bool) {
 
 func (r roster) age() {
 	for id := range r {
-		if r[id]++; r[id] > missedRenewals {
+		r[id]++
+		if r[id] > missedRenewals {
 			delete(r, id)
 		}
 	}

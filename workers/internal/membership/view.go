@@ -15,9 +15,9 @@ type View struct {
 	Members []string
 }
 
-// Owner picks a member for any named duty by rendezvous hashing, so that a
+// owner picks a member for any named duty by rendezvous hashing, so that a
 // member's coming or going moves only the duties that it gains or had.
-func (v View) Owner(duty string) string {
+func (v View) owner(duty string) string {
 	var owner string
 	var best uint64
 	for _, member := range v.Members {
@@ -30,7 +30,7 @@ func (v View) Owner(duty string) string {
 }
 
 // Owns reports whether a duty falls to this member.
-func (v View) Owns(duty string) bool { return v.Owner(duty) == v.Self }
+func (v View) Owns(duty string) bool { return v.owner(duty) == v.Self }
 
 // Buckets lists this member's buckets in order. It is never nil, which to the store would mean all of them.
 func (v View) Buckets() []uint8 {

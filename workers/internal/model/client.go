@@ -93,7 +93,8 @@ func (c Client) Create(_ context.Context, name kube.Name, body []byte, dryRun bo
 	if !dryRun {
 		return respond(c.Insert(key, tree))
 	}
-	if err = c.Cluster.admit(key, tree); err == nil && c.Cluster.Find(key) != nil {
+	err = c.Cluster.admit(key, tree)
+	if err == nil && c.Cluster.Find(key) != nil {
 		err = apierrors.NewAlreadyExists(c.Cluster.resource(key), key.Name)
 	}
 	if err != nil {

@@ -224,7 +224,8 @@ func (c *Cluster) Default(key Key, tree map[string]any) {
 	tree["apiVersion"], tree["kind"] = kind.APIVersion(), key.Kind
 	Set(tree, key.Name, "metadata", "name")
 	metadata := Map(tree, "metadata")
-	if delete(metadata, "namespace"); key.Namespace != "" {
+	delete(metadata, "namespace")
+	if key.Namespace != "" {
 		metadata["namespace"] = key.Namespace
 	}
 	delete(metadata, "managedFields")
@@ -287,7 +288,8 @@ func (c *Cluster) replaceStatus(actor string, old *Object, status any) *Object {
 	}
 	tree := maps.Clone(old.Tree)
 	tree["metadata"] = maps.Clone(Map(old.Tree, "metadata"))
-	if tree["status"] = status; status == nil {
+	tree["status"] = status
+	if status == nil {
 		delete(tree, "status")
 	}
 	return c.commit(actor, old.Key, tree, old.managers)
@@ -307,7 +309,8 @@ func (c *Cluster) remove(actor string, old *Object, finalizer string) *Object {
 	}
 	tree := Clone(old.Tree)
 	metadata := Map(tree, "metadata")
-	if delete(metadata, "finalizers"); len(finalizers) > 0 {
+	delete(metadata, "finalizers")
+	if len(finalizers) > 0 {
 		metadata["finalizers"] = finalizers
 	}
 	if !old.Terminating() {
@@ -326,7 +329,8 @@ func (c *Cluster) remove(actor string, old *Object, finalizer string) *Object {
 }
 
 func carryOver(to, from map[string]any, name string) {
-	if delete(to, name); from[name] != nil {
+	delete(to, name)
+	if from[name] != nil {
 		to[name] = from[name]
 	}
 }

@@ -255,7 +255,8 @@ func (l *Log) Forget(_ context.Context, tombstone events.Observation) error {
 // SaveCursor is [store.Store.SaveCursor].
 func (l *Log) SaveCursor(_ context.Context, watch events.Watch, cursor events.Cursor) error {
 	cursor.Format = cmp.Or(cursor.Format, events.Format)
-	if l.published++; l.published <= cursor.Sequence {
+	l.published++
+	if l.published <= cursor.Sequence {
 		delete(l.cursors, watch)
 		return store.ErrReplaced
 	}

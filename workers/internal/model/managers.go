@@ -79,7 +79,8 @@ func (s fieldSet) minus(other fieldSet) fieldSet {
 	for name, below := range s {
 		theirs, shared := other[name]
 		if shared {
-			if below = below.minus(theirs); len(below) == 0 || len(theirs) == 0 {
+			below = below.minus(theirs)
+			if len(below) == 0 || len(theirs) == 0 {
 				continue
 			}
 		}
@@ -107,7 +108,8 @@ func prune(tree map[string]any, set fieldSet) {
 		case mergesByItem(element):
 			tree[name] = slices.DeleteFunc(List(tree, name), func(item any) bool { return below[itemElement(item)] != nil })
 		default:
-			if prune(Map(tree, name), below); len(Map(tree, name)) == 0 {
+			prune(Map(tree, name), below)
+			if len(Map(tree, name)) == 0 {
 				delete(tree, name)
 			}
 		}
@@ -188,7 +190,8 @@ func updated(old *Object, by manager, tree map[string]any) []manager {
 func without(managers []manager, taken fieldSet) []manager {
 	var rest []manager
 	for _, m := range managers {
-		if m.Fields = m.Fields.minus(taken); len(m.Fields) > 0 {
+		m.Fields = m.Fields.minus(taken)
+		if len(m.Fields) > 0 {
 			rest = append(rest, m)
 		}
 	}

@@ -70,7 +70,8 @@ func operate(container any, path []string, op string, value any) (any, bool) {
 	switch {
 	case !ok:
 	case len(path) > 1:
-		if current, ok = operate(current, path[1:], op, value); ok {
+		current, ok = operate(current, path[1:], op, value)
+		if ok {
 			fields[step] = current
 		}
 	case op == "test":

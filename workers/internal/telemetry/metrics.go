@@ -79,7 +79,8 @@ func (g gauges) Collect(into chan<- prometheus.Metric) {
 	set(queuedGauge, int64(now.Queued))
 	set(failingGauge, int64(now.FailingWatches))
 	for _, stream := range now.Streams {
-		if set(bytesGauge, stream.Bytes, stream.Name); stream.Limit > 0 {
+		set(bytesGauge, stream.Bytes, stream.Name)
+		if stream.Limit > 0 {
 			set(limitGauge, stream.Limit, stream.Name)
 		}
 	}

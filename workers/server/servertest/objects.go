@@ -94,7 +94,8 @@ func (o Object) AwaitStatus(check func(projections.Status) error) (status projec
 	o.rig.t.Helper()
 	o.Await(func(object *unstructured.Unstructured) error {
 		text, err := json.Marshal(object.Object["status"])
-		if status = (projections.Status{}); err == nil {
+		status = (projections.Status{})
+		if err == nil {
 			err = json.Unmarshal(text, &status)
 		}
 		if err == nil {
@@ -159,7 +160,8 @@ func (o Object) Patch(patch string, subresource ...string) {
 func (o Object) Request(request events.Request) events.RequestAnswered {
 	o.rig.t.Helper()
 	id := uuid.NewString()
-	if request.At = time.Now(); request.UID == "" {
+	request.At = time.Now()
+	if request.UID == "" {
 		request.UID = string(o.Await(nil).GetUID())
 	}
 	text, err := json.Marshal(request)

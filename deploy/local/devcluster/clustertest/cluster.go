@@ -30,8 +30,8 @@ import (
 	"github.com/reckon-dev/reckon/deploy/local/devcluster"
 )
 
-// FieldManager owns the fields that [Cluster.Apply] sets.
-const FieldManager = "clustertest"
+// fieldManager owns the fields that [Cluster.Apply] sets.
+const fieldManager = "clustertest"
 
 // A Cluster is a control plane with conveniences for tests.
 type Cluster struct {
@@ -86,7 +86,7 @@ func start(ctx context.Context, options devcluster.Options) (*Cluster, error) {
 		return nil, err
 	}
 	config := cluster.Config()
-	config.UserAgent = FieldManager
+	config.UserAgent = fieldManager
 	config.WarningHandler = rest.NoWarnings{}
 	return &Cluster{
 		Cluster: cluster,
@@ -156,7 +156,7 @@ func (c *Cluster) Apply(t testing.TB, namespace, manifests string) *unstructured
 		}
 		var err error
 		stored, err = c.Resource(t, object.GetAPIVersion(), object.GetKind(), in).
-			Apply(context.Background(), object.GetName(), object, metav1.ApplyOptions{FieldManager: FieldManager, Force: true})
+			Apply(context.Background(), object.GetName(), object, metav1.ApplyOptions{FieldManager: fieldManager, Force: true})
 		if err != nil {
 			t.Fatalf("apply %s %s: %v", object.GetKind(), object.GetName(), err)
 		}
@@ -192,7 +192,8 @@ func (c *Cluster) Await(t testing.TB, apiVersion, kind, namespace, name string, 
 	client := c.Resource(t, apiVersion, kind, namespace)
 	var object *unstructured.Unstructured
 	Eventually(t, kind+" "+name, func() (err error) {
-		if object, err = client.Get(context.Background(), name, metav1.GetOptions{}); err != nil || check == nil {
+		object, err = client.Get(context.Background(), name, metav1.GetOptions{})
+		if err != nil || check == nil {
 			return err
 		}
 		return check(object)

@@ -23,7 +23,7 @@ func (s *session) reportGaps(outlines []*store.Outline) {
 	}
 }
 
-func (s *session) hearOfGaps(ctx context.Context) error {
+func (s *session) subscribeToGaps(ctx context.Context) error {
 	subscription, err := s.config.NATS.Subscribe(s.gapSubject(), func(report *nats.Msg) {
 		var id events.HistoryID
 		if worker := s.worker.Load(); worker != nil && json.Unmarshal(report.Data, &id) == nil {

@@ -48,7 +48,8 @@ func unshared(entries []metav1.ManagedFieldsEntry) (rest []metav1.ManagedFieldsE
 			return nil, false, err
 		}
 		if left := theirs.Difference(ours); i != applier && !left.Equals(theirs) {
-			if changed = true; left.Empty() {
+			changed = true
+			if left.Empty() {
 				continue
 			}
 			raw, err := left.ToJSON()

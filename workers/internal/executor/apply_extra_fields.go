@@ -18,19 +18,19 @@ import (
 // An apply keeps the fields that a default or another writer has set. One of them can rule out what the manifest
 // now asks for, as a defaulted rollingUpdate does the strategy Recreate, although the manifest alone is valid.
 
-// maxTrials bounds the dry runs that look for such fields.
-const maxTrials = 24
+// maxDryRuns bounds the dry runs that look for such fields.
+const maxDryRuns = 24
 
-// leftover is a field or list item that the object has and its manifest lacks.
-type leftover struct {
+// extraField is a field or list item that the object has and its manifest lacks.
+type extraField struct {
 	// path has the names of the fields on the way, and elements the way as managed fields write it.
 	path, elements []string
 	// add puts it into the manifest, and gives the function that takes it out again.
 	add func() (undo func())
 }
 
-// applyOverLeftovers repeats a refused apply without the leftovers that caused the refusal. If there are none, it returns the refusal.
-func (t *try) applyOverLeftovers(ctx context.Context, refusal error) error {
+// applyWithoutExtraFields repeats a refused apply without the extra fields that caused the refusal. If there are none, it returns the refusal.
+func (t *try) applyWithoutExtraFields(ctx context.Context, refusal error) error {
 	holdsValues := t.kind == secretKind || t.kind == configMapKind || t.command.Object.HoldsData()
 	if !apierrors.IsInvalid(refusal) || aboutImmutableField(refusal) || aboutAllocation(refusal) || holdsValues {
 		return refusal
@@ -39,16 +39,16 @@ func (t *try) applyOverLeftovers(ctx context.Context, refusal error) error {
 	if err != nil {
 		return err
 	}
-	culprits, err := t.findCulprits(ctx, live, refusal)
+	conflicting, err := t.findConflicting(ctx, live, refusal)
 	if err != nil {
 		return err
 	}
-	if len(culprits) == 0 {
+	if len(conflicting) == 0 {
 		return refusal
 	}
 	// An apply removes what only its manager owned, so the change and the removal are one write.
 	before := t.live.Raw
-	if err := t.patch(ctx, map[string]any{"managedFields": owning(live, culprits)}, nil); err != nil {
+	if err := t.patch(ctx, map[string]any{"managedFields": withOwnership(live, conflicting)}, nil); err != nil {
 		return err
 	}
 	body, err := t.body(ctx, t.live, t.live, t.live.ResourceVersion)
@@ -57,21 +57,21 @@ func (t *try) applyOverLeftovers(ctx context.Context, refusal error) error {
 	}
 	err = t.send(ctx, body)
 	if _, answered := statusOf(err); answered {
-		// They must not go with some later apply. If this fails too, the refusal is still what matters.
+		// Give the fields back to their managers, or a later apply would remove them. If that fails too, the refusal is still the error to report.
 		original, _ := kube.Object{Raw: before}.Fields()
 		_ = t.patch(ctx, map[string]any{"managedFields": listAt(original, "metadata", "managedFields")}, nil)
 	}
 	return err
 }
 
-// findCulprits asks the server which leftovers, each added alone to a valid manifest, bring about a refusal again.
-func (t *try) findCulprits(ctx context.Context, live map[string]any, refusal error) ([]leftover, error) {
-	manifest, err := t.trialManifest(ctx)
+// findConflicting asks the server which extra fields, each added alone to a valid manifest, bring about a refusal again.
+func (t *try) findConflicting(ctx context.Context, live map[string]any, refusal error) ([]extraField, error) {
+	manifest, err := t.dryRunManifest(ctx)
 	if err != nil {
 		return nil, err
 	}
 	blamed := blamedFields(refusal)
-	nearness := func(l leftover) (nearest int) {
+	nearness := func(l extraField) (nearest int) {
 		for _, field := range blamed {
 			path, shared := strings.Split(field, "."), 0
 			for shared < min(len(path), len(l.path)) && path[shared] == l.path[shared] {
@@ -83,34 +83,34 @@ func (t *try) findCulprits(ctx context.Context, live map[string]any, refusal err
 		}
 		return nearest
 	}
-	suspects := slices.DeleteFunc(leftoversIn(manifest, live, ignoredPaths(t.command.Desired, t.kind), ownersOf(live), leftover{}),
-		func(l leftover) bool { return nearness(l) == 0 })
-	if len(suspects) == 0 {
+	candidates := slices.DeleteFunc(extraFieldsIn(manifest, live, ignoredPaths(t.command.Desired, t.kind), ownersOf(live), extraField{}),
+		func(l extraField) bool { return nearness(l) == 0 })
+	if len(candidates) == 0 {
 		return nil, nil
 	}
-	slices.SortStableFunc(suspects, func(a, b leftover) int { return nearness(b) - nearness(a) })
+	slices.SortStableFunc(candidates, func(a, b extraField) int { return nearness(b) - nearness(a) })
 	if err := t.dryRun(ctx, manifest); apierrors.IsInvalid(err) {
 		return nil, nil
-	} else if isPassing(err) {
+	} else if isTransient(err) {
 		return nil, err
 	}
-	var culprits []leftover
-	for _, suspect := range suspects[:min(len(suspects), maxTrials)] {
-		undo := suspect.add()
+	var conflicting []extraField
+	for _, candidate := range candidates[:min(len(candidates), maxDryRuns)] {
+		undo := candidate.add()
 		err := t.dryRun(ctx, manifest)
 		undo()
-		if isPassing(err) {
+		if isTransient(err) {
 			return nil, err
 		}
 		if !aboutAllocation(err) && slices.ContainsFunc(blamedFields(err), func(field string) bool { return slices.Contains(blamed, field) }) {
-			culprits = append(culprits, suspect)
+			conflicting = append(conflicting, candidate)
 		}
 	}
-	return culprits, nil
+	return conflicting, nil
 }
 
-// isPassing is true of an error that says nothing about the request's content.
-func isPassing(err error) bool {
+// isTransient is true of an error that says nothing about the request's content.
+func isTransient(err error) bool {
 	status, answered := statusOf(err)
 	return err != nil && (!answered || status.Code >= 500 || apierrors.IsTooManyRequests(err))
 }
@@ -125,27 +125,27 @@ func blamedFields(err error) (fields []string) {
 	return fields
 }
 
-// leftoversIn passes over what only Reckon owns, which the apply removes anyway.
-func leftoversIn(wanted, live map[string]any, ignored paths, at owners, parent leftover) (found []leftover) {
+// extraFieldsIn passes over what only Reckon owns, which the apply removes anyway.
+func extraFieldsIn(wanted, live map[string]any, ignored paths, at owners, parent extraField) (found []extraField) {
 	for _, name := range slices.Sorted(maps.Keys(live)) {
 		rest, below := ignored.below(name), at.field(name)
-		place := leftover{path: append(slices.Clip(parent.path), name), elements: append(slices.Clip(parent.elements), "f:"+name)}
+		place := extraField{path: append(slices.Clip(parent.path), name), elements: append(slices.Clip(parent.elements), "f:"+name)}
 		switch {
 		case rest.here(), below.ours.whole() && len(below.others) == 0, below.takenWhole() && wanted[name] != nil:
 		case wanted[name] == nil && len(rest) == 0 && (len(below.ours) == 0 || len(below.others) > 0):
 			place.add = setter(wanted, name, live[name])
 			found = append(found, place)
 		case mapAt(wanted, name) != nil:
-			found = append(found, leftoversIn(mapAt(wanted, name), mapAt(live, name), rest, below, place)...)
+			found = append(found, extraFieldsIn(mapAt(wanted, name), mapAt(live, name), rest, below, place)...)
 		case listAt(wanted, name) != nil:
-			found = append(found, leftoverItems(wanted, listAt(live, name), rest, below, place)...)
+			found = append(found, extraItems(wanted, listAt(live, name), rest, below, place)...)
 		}
 	}
 	return found
 }
 
-// leftoverItems looks into a list of the parent, if that is merged by key.
-func leftoverItems(parent map[string]any, live []any, ignored paths, at owners, list leftover) (found []leftover) {
+// extraItems looks into a list of the parent, if that is merged by key.
+func extraItems(parent map[string]any, live []any, ignored paths, at owners, list extraField) (found []extraField) {
 	name := list.path[len(list.path)-1]
 	wanted := listAt(parent, name)
 	for i, item := range live {
@@ -154,13 +154,13 @@ func leftoverItems(parent map[string]any, live []any, ignored paths, at owners, 
 		if element == "" || rest.here() {
 			continue
 		}
-		place := leftover{path: list.path, elements: append(slices.Clip(list.elements), element)}
+		place := extraField{path: list.path, elements: append(slices.Clip(list.elements), element)}
 		same := slices.IndexFunc(wanted, func(other any) bool {
 			// The manifest may leave part of a key, such as a port's protocol, to its default.
 			return !slices.ContainsFunc(slices.Collect(maps.Keys(key)), func(field string) bool { return !contains(key[field], valueAt(other, field)) })
 		})
 		if same >= 0 && mapAt(wanted[same]) != nil {
-			found = append(found, leftoversIn(mapAt(wanted[same]), mapAt(item), rest, below, place)...)
+			found = append(found, extraFieldsIn(mapAt(wanted[same]), mapAt(item), rest, below, place)...)
 		} else if len(below.others) > 0 {
 			place.add = setter(parent, name, append(slices.Clip(wanted), withoutNodePort(item)))
 			found = append(found, place)
@@ -174,7 +174,8 @@ func setter(fields map[string]any, name string, value any) func() func() {
 		old, had := fields[name]
 		fields[name] = value
 		return func() {
-			if fields[name] = old; !had {
+			fields[name] = old
+			if !had {
 				delete(fields, name)
 			}
 		}
@@ -185,7 +186,7 @@ func setter(fields map[string]any, name string, value any) func() func() {
 func (o owners) keyOf(item any) (element string, key map[string]any) {
 	nodes := slices.Clone(o.ours)
 	for _, other := range o.others {
-		nodes = append(nodes, other.claims...)
+		nodes = append(nodes, other.fieldSets...)
 	}
 	for _, node := range nodes {
 		for element := range node {
@@ -197,8 +198,8 @@ func (o owners) keyOf(item any) (element string, key map[string]any) {
 	return "", nil
 }
 
-// owning changes an object's managed fields so that Reckon's applies alone own the leftovers, and returns them.
-func owning(live map[string]any, leftovers []leftover) []any {
+// withOwnership changes an object's managed fields so that Reckon's applies alone own the extra fields, and returns them.
+func withOwnership(live map[string]any, extras []extraField) []any {
 	entries := listAt(live, "metadata", "managedFields")
 	if !slices.ContainsFunc(entries, isOurApply) { // it is being adopted
 		entries = append(entries, map[string]any{
@@ -206,7 +207,7 @@ func owning(live map[string]any, leftovers []leftover) []any {
 		})
 	}
 	for _, entry := range entries {
-		for _, l := range leftovers {
+		for _, l := range extras {
 			if !isOurApply(entry) {
 				disown(mapAt(entry, "fieldsV1"), l.elements)
 				continue
@@ -247,8 +248,8 @@ func (t *try) dryRun(ctx context.Context, manifest map[string]any) error {
 	return nil
 }
 
-// trialManifest is what a create would send, less the ports and addresses that an existing Service may hold.
-func (t *try) trialManifest(ctx context.Context) (map[string]any, error) {
+// dryRunManifest is what a create would send, less the ports and addresses that an existing Service may hold.
+func (t *try) dryRunManifest(ctx context.Context) (map[string]any, error) {
 	body, err := t.body(ctx, t.live, kube.Object{}, "")
 	if err != nil {
 		return nil, err
@@ -286,10 +287,10 @@ func aboutAllocation(err error) bool {
 	return slices.ContainsFunc(causesOf(err), func(cause metav1.StatusCause) bool { return strings.HasSuffix(cause.Message, "is already allocated") })
 }
 
-// behindAllocation gives what else is wrong with a Service, or else the refusal. The server allocates before
+// otherFaultOfService gives what else is wrong with a Service, or else the refusal. The server allocates before
 // it validates, and the old Service must not be deleted to make room for one that would be refused even so.
-func (t *try) behindAllocation(ctx context.Context, refusal error) error {
-	manifest, err := t.trialManifest(ctx)
+func (t *try) otherFaultOfService(ctx context.Context, refusal error) error {
+	manifest, err := t.dryRunManifest(ctx)
 	if err == nil {
 		err = t.dryRun(ctx, manifest)
 	}

@@ -25,7 +25,7 @@ func InstallCRDs(ctx context.Context, cluster kube.Cluster) error {
 	deadline := time.After(establishWait)
 	for {
 		err := installOwnCRDs(ctx, cluster)
-		passing := errors.As(err, new(standing)) || errors.Is(err, kube.ErrNoKind) || apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
+		passing := errors.As(err, new(workflowState)) || errors.Is(err, kube.ErrNoKind) || apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
 		if err == nil {
 			return nil
 		}
@@ -49,8 +49,8 @@ func installOwnCRDs(ctx context.Context, cluster kube.Cluster) error {
 		if err != nil {
 			return err
 		}
-		err = installation{cluster: cluster, wanted: wanted, permit: func(kube.Object) error { return nil }}.attempt(ctx)
-		if errors.As(err, new(standing)) {
+		err = crdWrite{cluster: cluster, wanted: wanted, permit: func(kube.Object) error { return nil }}.attempt(ctx)
+		if errors.As(err, new(workflowState)) {
 			waiting = err
 		} else if err != nil {
 			return err

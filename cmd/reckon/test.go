@@ -87,7 +87,8 @@ func prepareSuite(cmd *cobra.Command, paths []string) (*sim.Suite, error) {
 	}
 	documents, problems := authoring.Parse(files)
 	bundle := authoring.Lint(documents, schemas.Builtin())
-	if problems = append(problems, bundle.Problems.Errors()...); len(problems) > 0 {
+	problems = append(problems, bundle.Problems.Errors()...)
+	if len(problems) > 0 {
 		printProblems(cmd.ErrOrStderr(), problems)
 		return nil, errFailed
 	}

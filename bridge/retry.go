@@ -21,7 +21,7 @@ func pauseAfter(err error, backedOff time.Duration) time.Duration {
 		return min(backedOff, longestKindWait)
 	case !asked, cannotResume(err): // The list that follows is not the request that was refused.
 		return backedOff
-	case fillingCache(err) && backedOff < steady:
+	case fillingCache(err) && backedOff < stableAfter:
 		return backedOff
 	}
 	return max(backedOff, min(time.Duration(seconds)*time.Second, longestRetryAfter))

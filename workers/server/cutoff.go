@@ -12,9 +12,9 @@ import (
 // reachPeriod is the time between two checks that the API server answers, and how long each may take.
 const reachPeriod = 5 * time.Second
 
-// standAside ends the session of a member that cannot reach the API server while
+// leaveIfCutOff ends the session of a member that cannot reach the API server while
 // another can, so that its share moves. An outage that they all have moves nothing.
-func (s *session) standAside(ctx context.Context) error {
+func (s *session) leaveIfCutOff(ctx context.Context) error {
 	check := func() error {
 		ctx, cancel := context.WithTimeout(ctx, reachPeriod)
 		defer cancel()
@@ -47,7 +47,8 @@ func (s *session) standAside(ctx context.Context) error {
 			failures = 0
 			continue
 		}
-		if failures++; failures < 2 || !anotherReaches() {
+		failures++
+		if failures < 2 || !anotherReaches() {
 			continue
 		}
 		// The API server may have only just come back for everyone.

@@ -14,9 +14,9 @@ import (
 	"github.com/reckon-dev/reckon/events/scrub"
 )
 
-// trouble is what keeps a pod from running well. The zero value is nothing.
+// podProblem is what keeps a pod from running well. The zero value is nothing.
 // Its message names no pod and counts no restarts, so it stays the same while its cause does.
-type trouble struct {
+type podProblem struct {
 	cause   events.Reason
 	message string
 	// crash is how a container last ended, if it keeps crashing.
@@ -33,30 +33,30 @@ const (
 	causeFailedCreate  events.Reason = "FailedCreate"
 )
 
-// troubleAmong gives the trouble of the oldest pod that has any. A probe that has yet to pass is the least of them.
-func (r *podReader) troubleAmong(ctx context.Context, pods []*corev1.Pod) (trouble, error) {
+// problemAmong gives the problem of the oldest pod that has one. A probe that has yet to pass counts only if there is no other.
+func (r *podReader) problemAmong(ctx context.Context, pods []*corev1.Pod) (podProblem, error) {
 	pods = slices.DeleteFunc(slices.Clone(pods), func(pod *corev1.Pod) bool { return podDeleted(pod) || podFinished(pod) || podReady(pod) })
 	for _, pod := range pods {
-		if found := r.troubleOf(ctx, pod); found.cause != "" {
+		if found := r.problemOf(ctx, pod); found.cause != "" {
 			return found, nil
 		}
 	}
 	if i := slices.IndexFunc(pods, awaitsSandbox); i >= 0 {
 		reason, message, err := r.warning(ctx, string(pods[i].UID), "FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox")
 		if reason != "" || err != nil {
-			message = steady(strings.ReplaceAll(r.scrubber(pods[i]).Text(ctx, message), pods[i].Name, "…"))
-			return trouble{cause: events.Reason(reason), message: fmt.Sprintf("its pod cannot be set up (%s): %s", reason, message)}, err
+			message = withoutIDs(strings.ReplaceAll(r.scrubber(pods[i]).Text(ctx, message), pods[i].Name, "…"))
+			return podProblem{cause: events.Reason(reason), message: fmt.Sprintf("its pod cannot be set up (%s): %s", reason, message)}, err
 		}
 	}
 	for _, pod := range pods {
 		for _, container := range containersOf(pod) {
 			spec := specOf(pod, container.Name)
 			if container.State.Running != nil && !container.Ready && (spec.ReadinessProbe != nil || spec.StartupProbe != nil) {
-				return trouble{cause: causeUnhealthy, message: "container " + container.Name + " runs, but does not pass its probe"}, nil
+				return podProblem{cause: causeUnhealthy, message: "container " + container.Name + " runs, but does not pass its probe"}, nil
 			}
 		}
 	}
-	return trouble{}, nil
+	return podProblem{}, nil
 }
 
 // awaitsSandbox is true while a node has yet to mount a pod's volumes and give it a network. Only Events say why.
@@ -66,29 +66,29 @@ func awaitsSandbox(pod *corev1.Pod) bool {
 		!slices.ContainsFunc(containers, func(container corev1.ContainerStatus) bool { return container.State.Waiting == nil })
 }
 
-// troubleOf gives what a pod's own status shows.
-func (r *podReader) troubleOf(ctx context.Context, pod *corev1.Pod) trouble {
+// problemOf gives what a pod's own status shows.
+func (r *podReader) problemOf(ctx context.Context, pod *corev1.Pod) podProblem {
 	if scheduled := podCondition(pod, corev1.PodScheduled); scheduled.Status == corev1.ConditionFalse {
 		why, _, _ := strings.Cut(scheduled.Message, " preemption:")
-		return trouble{cause: causeUnschedulable, message: joinWords("its pod cannot be scheduled ("+scheduled.Reason+")", why)}
+		return podProblem{cause: causeUnschedulable, message: joinWords("its pod cannot be scheduled ("+scheduled.Reason+")", why)}
 	}
 	for _, container := range containersOf(pod) {
 		subject := "container " + container.Name
 		if crash := crashOf(pod, container); crash != nil {
-			return trouble{causeCrashLoop, fmt.Sprintf("%s keeps crashing (%s): %s", subject, causeCrashLoop, describeExit(crash)), crash, pod}
+			return podProblem{causeCrashLoop, fmt.Sprintf("%s keeps crashing (%s): %s", subject, causeCrashLoop, describeExit(crash)), crash, pod}
 		}
 		waiting := cmp.Or(container.State.Waiting, &corev1.ContainerStateWaiting{})
 		switch waiting.Reason {
 		case "", "ContainerCreating", "PodInitializing":
 		case "ErrImagePull", string(causeImagePull): // a kubelet gives these by turns
 			image := cmp.Or(specOf(pod, container.Name).Image, container.Image)
-			return trouble{cause: causeImagePull, message: fmt.Sprintf("%s cannot pull image %s (%s)", subject, image, causeImagePull)}
+			return podProblem{cause: causeImagePull, message: fmt.Sprintf("%s cannot pull image %s (%s)", subject, image, causeImagePull)}
 		default:
-			detail := steady(strings.ReplaceAll(r.scrubber(pod).Text(ctx, waiting.Message), pod.Name, "…"))
-			return trouble{cause: events.Reason(waiting.Reason), message: joinWords(fmt.Sprintf("%s is waiting (%s)", subject, waiting.Reason), detail)}
+			detail := withoutIDs(strings.ReplaceAll(r.scrubber(pod).Text(ctx, waiting.Message), pod.Name, "…"))
+			return podProblem{cause: events.Reason(waiting.Reason), message: joinWords(fmt.Sprintf("%s is waiting (%s)", subject, waiting.Reason), detail)}
 		}
 	}
-	return trouble{}
+	return podProblem{}
 }
 
 // crashOf gives a container's last end in each phase of a crash loop: just ended, backing off, and started again but not yet ready.
@@ -121,32 +121,32 @@ func describeExit(end *corev1.ContainerStateTerminated) string {
 	return text
 }
 
-// refusal says why a controller cannot make pods, as under a quota or a Pod Security level. Only its Events tell.
-func (r *podReader) refusal(ctx context.Context, owner map[string]any) (trouble, error) {
+// whyNoPods says why a controller cannot make pods, as under a quota or a Pod Security level. Only its Events tell.
+func (r *podReader) whyNoPods(ctx context.Context, owner map[string]any) (podProblem, error) {
 	reason, message, err := r.warning(ctx, textAt(owner, "metadata", "uid"), string(causeFailedCreate))
 	if reason == "" {
-		return trouble{}, err
+		return podProblem{}, err
 	}
 	return refused(message), nil
 }
 
 var refusedPod = regexp.MustCompile(`^.*?(?:pods|Pod) "[^"]*" is (?:forbidden|invalid): |^Error creating: `)
 
-func refused(message string) trouble {
-	return trouble{cause: causeFailedCreate, message: fmt.Sprintf("its pod is refused (%s): %s", causeFailedCreate, steady(refusedPod.ReplaceAllString(message, "")))}
+func refused(message string) podProblem {
+	return podProblem{cause: causeFailedCreate, message: fmt.Sprintf("its pod is refused (%s): %s", causeFailedCreate, withoutIDs(refusedPod.ReplaceAllString(message, "")))}
 }
 
-var passingID = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\b[0-9a-f]{64}\b`)
+var generatedID = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\b[0-9a-f]{64}\b`)
 
-// steady takes out of a message the ids that are new with each try.
-func steady(message string) string { return clip(passingID.ReplaceAllString(message, "…")) }
+// withoutIDs takes out of a message the ids that are new with each try.
+func withoutIDs(message string) string { return clip(generatedID.ReplaceAllString(message, "…")) }
 
 func joinWords(parts ...string) string {
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ": ")
 }
 
-// lastWords gives the end of what a container said: in one line, and as lines if that line is not all of it.
-func (r *podReader) lastWords(ctx context.Context, pod *corev1.Pod, message string) (line, log string) {
+// terminationMessage gives the end of what a container said: in one line, and as lines if that line is not all of it.
+func (r *podReader) terminationMessage(ctx context.Context, pod *corev1.Pod, message string) (line, log string) {
 	log = strings.Join(scrub.LastLines(r.scrubber(pod).Text(ctx, message)), "\n")
 	line = events.LogLine(log)
 	if line == log {
@@ -171,7 +171,7 @@ func (r *podReader) failureOf(ctx context.Context, pod *corev1.Pod) (message, lo
 		if end == nil || end.ExitCode == 0 || end.Reason == "ContainerStatusUnknown" || isSidecar(pod, container) {
 			continue
 		}
-		line, log := r.lastWords(ctx, pod, end.Message)
+		line, log := r.terminationMessage(ctx, pod, end.Message)
 		message = joinWords(describeExit(end), line)
 		if len(containersOf(pod)) > 1 {
 			message = "container " + container.Name + ": " + message

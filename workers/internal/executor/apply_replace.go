@@ -28,14 +28,14 @@ func (t *try) replace(ctx context.Context) (Report, error) {
 		return Report{}, err
 	}
 	predecessor := t.live
-	manifest, err := t.trialManifest(ctx)
+	manifest, err := t.dryRunManifest(ctx)
 	if err != nil {
 		return Report{}, err
 	}
 	if err := t.dryRun(ctx, manifest); err != nil {
 		return Report{}, err
 	}
-	t.unconfirmed = true
+	t.mustConfirm = true
 	if err := t.remove(ctx); err != nil {
 		return Report{}, err
 	}

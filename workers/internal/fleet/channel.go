@@ -47,27 +47,27 @@ const (
 	typeReply     messageType = "reply"
 )
 
-// line is one side of an exchange. It carries messages of any size, in parts that NATS accepts.
-type line struct {
+// channel is one side of an exchange. It carries messages of any size, in parts that NATS accepts.
+type channel struct {
 	conn  *nats.Conn
 	inbox *nats.Subscription
 	peer  string
 }
 
-func openLine(conn *nats.Conn, own, peer string) (*line, error) {
+func openChannel(conn *nats.Conn, own, peer string) (*channel, error) {
 	inbox, err := conn.SubscribeSync(own)
-	return &line{conn: conn, inbox: inbox, peer: peer}, err
+	return &channel{conn: conn, inbox: inbox, peer: peer}, err
 }
 
 // close fails only if the connection is closed, which has ended the subscription too.
-func (l *line) close() { _ = l.inbox.Unsubscribe() }
+func (l *channel) close() { _ = l.inbox.Unsubscribe() }
 
 // publish names a reply subject so that NATS says when nobody listens.
-func (l *line) publish(subject string, header nats.Header, data []byte) error {
+func (l *channel) publish(subject string, header nats.Header, data []byte) error {
 	return l.conn.PublishMsg(&nats.Msg{Subject: subject, Reply: l.inbox.Subject, Header: header, Data: data})
 }
 
-func (l *line) send(m message) error {
+func (l *channel) send(m message) error {
 	data, err := json.Marshal(m)
 	if err != nil {
 		return err
@@ -85,7 +85,7 @@ func (l *line) send(m message) error {
 }
 
 // receive probes a silent peer, if it is known to have been listening. A probe is an empty part.
-func (l *line) receive(ctx context.Context, probe bool) (m message, err error) {
+func (l *channel) receive(ctx context.Context, probe bool) (m message, err error) {
 	var data []byte
 	for {
 		waiting, cancel := context.WithTimeout(ctx, probePeriod)
@@ -104,7 +104,8 @@ func (l *line) receive(ctx context.Context, probe bool) (m message, err error) {
 		case err != nil:
 			return m, err
 		}
-		switch data = append(data, part.Data...); {
+		data = append(data, part.Data...)
+		switch {
 		case len(data) > maxMessage:
 			return m, fmt.Errorf("the message has more than %d bytes", maxMessage)
 		case part.Header.Get(sizeHeader) == strconv.Itoa(len(data)):

@@ -16,27 +16,27 @@ import (
 	"github.com/reckon-dev/reckon/events"
 )
 
-// A refusal is repeated in each period while it lasts, and forgotten after some periods of silence.
+// A forbidden watch is announced in each period while it lasts, and forgotten after some periods of silence.
 const (
-	refusalPeriod = time.Second
-	refusalMemory = 5 * refusalPeriod
+	forbiddenPeriod = time.Second
+	forbiddenMemory = 5 * forbiddenPeriod
 )
 
-// refusal is a watch that the API server forbids, in its own words, which name the verb and the resource.
-type refusal struct {
+// forbiddenWatch is a watch that the API server forbids, in its own words, which name the verb and the resource.
+type forbiddenWatch struct {
 	events.Watch
 	Message string `json:"message"`
 }
 
-// refusals are shared among the members, because the one that writes a
+// forbiddenWatches are shared among the members, because the one that writes a
 // Workflow's status is seldom the one that runs its watches.
-type refusals struct {
+type forbiddenWatches struct {
 	mu    sync.Mutex
-	heard map[refusal]time.Time
+	heard map[forbiddenWatch]time.Time
 }
 
 // problem is nil for a watch that nobody has been refused.
-func (r *refusals) problem(watch events.Watch) error {
+func (r *forbiddenWatches) problem(watch events.Watch) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	message := ""
@@ -52,7 +52,7 @@ func (r *refusals) problem(watch events.Watch) error {
 }
 
 // update reports whether anything began or ceased to be refused.
-func (r *refusals) update(current []refusal) (changed bool) {
+func (r *forbiddenWatches) update(current []forbiddenWatch) (changed bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, one := range current {
@@ -60,19 +60,19 @@ func (r *refusals) update(current []refusal) (changed bool) {
 		r.heard[one] = time.Now()
 	}
 	before := len(r.heard)
-	maps.DeleteFunc(r.heard, func(_ refusal, at time.Time) bool { return time.Since(at) > refusalMemory })
+	maps.DeleteFunc(r.heard, func(_ forbiddenWatch, at time.Time) bool { return time.Since(at) > forbiddenMemory })
 	return changed || len(r.heard) < before
 }
 
-func (s *session) shareRefusals(ctx context.Context) error {
-	note := func(current []refusal) {
-		if changed, worker := s.refusals.update(current), s.worker.Load(); changed && worker != nil {
+func (s *session) shareForbiddenWatches(ctx context.Context) error {
+	note := func(current []forbiddenWatch) {
+		if changed, worker := s.forbiddenWatches.update(current), s.worker.Load(); changed && worker != nil {
 			worker.RecheckWorkflows()
 		}
 	}
 	subject := s.store.Prefix() + ".lease.refusals"
 	subscription, err := s.config.NATS.Subscribe(subject, func(msg *nats.Msg) {
-		var theirs []refusal
+		var theirs []forbiddenWatch
 		if json.Unmarshal(msg.Data, &theirs) == nil {
 			note(theirs)
 		}
@@ -81,16 +81,16 @@ func (s *session) shareRefusals(ctx context.Context) error {
 		return err
 	}
 	defer func() { _ = subscription.Unsubscribe() }()
-	for ticks := time.Tick(refusalPeriod); ; {
+	for ticks := time.Tick(forbiddenPeriod); ; {
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-ticks:
 		}
-		var own []refusal
+		var own []forbiddenWatch
 		for watch, err := range s.bridge.Problems() {
 			if status, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsForbidden(status) {
-				own = append(own, refusal{watch, status.ErrStatus.Message})
+				own = append(own, forbiddenWatch{watch, status.ErrStatus.Message})
 			}
 		}
 		note(own)
