@@ -55,7 +55,7 @@ func (r *renderer) hubNeedsTargets() bool {
 	})
 }
 
-// refresh forgets the targets that the rollout must go through again, and lists them.
+// refresh forgets the targets that the applier must go through again, and lists them.
 func (m *applierCache) refresh(a *applier) []string {
 	now := applierCache{
 		by: a.by, incomplete: a.HistoryLost, resources: a.resources, excluded: a.Excluded.Targets, targets: a.Targets, objects: a.Objects,

@@ -50,11 +50,8 @@ func (r *renderer) mayRun(plan *workflow.Plan, step *workflow.Step) bool {
 	if step.Once && r.state.Once[plan.Name+"/"+step.Name] {
 		return false
 	}
-	if step.When == nil {
-		return true
-	}
-	wanted, err := step.When.Bool(r.scope(events.Local))
-	return wanted || err != nil
+	wanted, result := r.wanted(step.When, events.Local)
+	return wanted || !result.done()
 }
 
 // afterApproval puts the engine's own approval before all other steps.

@@ -23,7 +23,7 @@ type Cache struct {
 // maxRenderCaches covers a run and the time outside it, on the old inputs and the new.
 const maxRenderCaches = 4
 
-// Use gives the turn a memo, which no other turn may use at the same time.
+// Use gives the turn a cache, which no other turn may use at the same time.
 func (t *Turn) Use(cache *Cache) { t.cache = cache }
 
 // needingDriftCheck lists the entries that drift correction has to look at.

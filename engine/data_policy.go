@@ -151,8 +151,8 @@ func (s *State) whyDataStays() string {
 
 const whyDetachedDataStays = "the instance was not deleted: the workflow only ceased to apply to it"
 
-// Kept reports whether the latest change or the teardown has left an object in the cluster.
-func (s *State) Kept(ref events.Ref) bool {
+// kept reports whether the latest change or the teardown has left an object in the cluster.
+func (s *State) kept(ref events.Ref) bool {
 	return slices.ContainsFunc(s.Removed, func(removal Removal) bool { return removal.Object == ref && removal.Kept != "" })
 }
 

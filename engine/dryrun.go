@@ -64,13 +64,15 @@ func (run DryRun) Render() (resources []RenderedResource, steps []RenderedStep, 
 	}
 	resources = make([]RenderedResource, len(d.revision.Resources))
 	for i, resource := range d.revision.Resources {
-		if resources[i], err = d.resource(resource); err != nil {
+		resources[i], err = d.resource(resource)
+		if err != nil {
 			return nil, nil, err
 		}
 	}
 	steps = make([]RenderedStep, len(run.Plan.Steps))
 	for i, step := range d.revision.Plan(run.Plan.Name).Steps {
-		if steps[i], err = d.step(step); err != nil {
+		steps[i], err = d.step(step)
+		if err != nil {
 			return nil, nil, err
 		}
 	}

@@ -2,10 +2,8 @@ package engine
 
 import (
 	"reflect"
-	"slices"
 	"time"
 
-	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
 )
@@ -46,16 +44,12 @@ func (t *Turn) stopStuckJobs(run *Run) {
 
 // changeAlters reports whether the newest inputs would give a step another Job, or none.
 func (t *Turn) changeAlters(run *Run, step *Step, job *Entry) bool {
-	plan := t.revision(t.Desired.Revision).Plan(run.Plan)
-	if plan == nil {
-		return true
-	}
-	i := slices.IndexFunc(plan.Steps, func(s *workflow.Step) bool { return s.Name == step.Name && s.Verb.Traits().RunsJob })
-	if i < 0 {
+	newest := t.revision(t.Desired.Revision).Plan(run.Plan).Step(step.Name)
+	if newest == nil || !newest.Verb.Traits().RunsJob {
 		return true
 	}
 	variables := t.newStepRunner(run, step).variables(len(step.work().Outputs))
-	spec, err := plan.Steps[i].Body.Eval(with(t.rendererFor(t.Desired, run).scope(events.Local), variables))
+	spec, err := newest.Body.Eval(with(t.rendererFor(t.Desired, run).scope(events.Local), variables))
 	if err != nil || job.Applied == nil {
 		return false
 	}

@@ -27,19 +27,10 @@ func (s *State) hasUnowned() bool {
 	return s.anyEntry(func(entry *Entry) bool { return !entry.Owned && !entry.Retain && entry.Resource != "" })
 }
 
-func (s *State) anyEntry(match func(*Entry) bool) bool {
-	for entry := range s.Objects.All() {
-		if match(entry) {
-			return true
-		}
-	}
-	return false
-}
-
 // OwnedChildren lists the entries whose objects may exist and should have an owner reference.
 func (s *State) OwnedChildren() []*Entry {
 	return s.Objects.where(func(entry *Entry) bool {
-		rebuilt := entry.Applied == nil && entry.UID != "" && entry.Resource != "" && s.CanOwn(entry.Object)
+		rebuilt := entry.Applied == nil && entry.UID != "" && entry.Resource != "" && s.canOwn(entry.Object)
 		mayBeDisowned := s.HasDependent && s.disowns(s.Pending[entry.Pending])
 		return (entry.Owned || rebuilt) && !entry.surelyGone() && !mayBeDisowned
 	})

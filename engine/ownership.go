@@ -40,7 +40,7 @@ func (s *State) AsOwnerOf(ref events.Ref, commandID string, stamp events.Stamp) 
 	return &events.Owner{
 		Instance: s.Instance, Deleting: s.Deletion != nil, Detached: s.Deletion != nil && s.Deletion.Detached, Ended: s.Ended,
 		Manages: !s.Ended && s.Objects.Get(ref) != nil,
-		Sweeps:  slices.Contains(s.Doubted, commandID) && !stamp.Retain && !strayHoldsData(ref, stamp) && !s.Kept(ref),
+		Sweeps:  slices.Contains(s.Doubted, commandID) && !stamp.Retain && !strayHoldsData(ref, stamp) && !s.kept(ref),
 	}
 }
 

@@ -43,9 +43,6 @@ var onlyLocal = []string{events.Local}
 
 // targetsOf lists the clusters that a resource goes to.
 func (r *renderer) targetsOf(resource *workflow.Resource) []string {
-	if resource.Targets == nil {
-		return onlyLocal
-	}
 	return r.targetsAmong(resource, r.targetNames())
 }
 
@@ -106,6 +103,18 @@ func (r *renderer) render(resource *workflow.Resource, target string) rendering 
 	return result
 }
 
+// wanted evaluates a `when`, which may be nil. It is false too if the progress is not done.
+func (r *renderer) wanted(when *expr.Template, target string) (bool, progress) {
+	if when == nil {
+		return true, progress{}
+	}
+	wanted, err := when.Bool(r.scope(target))
+	if err != nil {
+		return false, r.explain(err, target)
+	}
+	return wanted, progress{}
+}
+
 // leavesOut reports whether any of the named resources is left out.
 func (r *renderer) leavesOut(ids []string, target string) bool {
 	return slices.ContainsFunc(ids, func(id string) bool {
@@ -118,13 +127,8 @@ func (r *renderer) renderAfresh(resource *workflow.Resource, target string) rend
 	if r.leavesOut(resource.Refers, target) {
 		return rendering{leftOut: true}
 	}
-	scope := r.scope(target)
-	if resource.When != nil {
-		if wanted, err := resource.When.Bool(scope); err != nil {
-			return rendering{progress: r.explain(err, target)}
-		} else if !wanted {
-			return rendering{leftOut: true}
-		}
+	if wanted, result := r.wanted(resource.When, target); !wanted {
+		return rendering{progress: result, leftOut: result.done()}
 	}
 	for _, kind := range resource.Kinds {
 		if name := KindName(kind); slices.Contains(r.state.MissingKinds, name) {
@@ -133,7 +137,7 @@ func (r *renderer) renderAfresh(resource *workflow.Resource, target string) rend
 	}
 	variables := []map[string]any{nil}
 	if resource.ForEach != nil {
-		list, err := resource.ForEach.List(scope)
+		list, err := resource.ForEach.List(r.scope(target))
 		if err != nil {
 			return rendering{progress: r.explain(err, target)}
 		}
@@ -177,7 +181,7 @@ func (r *renderer) desired(resource *workflow.Resource, ref events.Ref, object s
 	retain := resource.Deletion == workflow.DeletionRetain
 	desired := &events.Desired{
 		Resource: resource.ID, Manifest: encode(object.manifest), Secrets: object.secrets,
-		Owned: !retain && r.state.CanOwn(ref), Retain: retain,
+		Owned: !retain && r.state.canOwn(ref), Retain: retain,
 		Replace: resource.Replace, ReportDrift: resource.ReportDrift, After: r.predecessors(resource),
 	}
 	for _, path := range resource.Ignore {
@@ -220,8 +224,8 @@ func (r *renderer) place(kind kube.Kind, target string, manifest map[string]any,
 	return ref, fail(events.ReasonInvalid, "%s: %s would be in namespace %q, not the instance's; set spec.otherNamespaces: true in the Workflow to allow that", field, ref, ref.Namespace)
 }
 
-// CanOwn reports whether an object's place and kind allow it an owner reference to the instance.
-func (s *State) CanOwn(ref events.Ref) bool {
+// canOwn reports whether an object's place and kind allow it an owner reference to the instance.
+func (s *State) canOwn(ref events.Ref) bool {
 	home := s.Instance.Namespace
 	return ref.Target == events.Local && (home == "" || ref.Namespace == home) && !ref.HoldsData()
 }

@@ -63,8 +63,8 @@ func (t *Turn) lossesAtRest() (losses []Loss) {
 	return losses
 }
 
-// mayRepair is false while a repair would give up data that nobody has agreed to. An object that is
-// only missing does not hold up the rest, since the executor refuses to make that one again.
+// mayRepair is false while a repair would give up data that nobody has agreed to. An object that is only
+// missing does not delay the rest, since the executor refuses to make that one again.
 func (t *Turn) mayRepair() bool { return !t.asksAtRest(false) }
 
 // asksAtRest reports whether a repair has a loss to ask about. With missingToo that includes a

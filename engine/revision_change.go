@@ -144,15 +144,6 @@ func (r *renderer) names(plans []string, id string) bool {
 	})
 }
 
-func (s *State) hasObject(resource string, match func(*Entry) bool) bool {
-	for entry := range s.Objects.All() {
-		if entry.Resource == resource && match(entry) {
-			return true
-		}
-	}
-	return false
-}
-
 func sameObject(a, b item) bool {
 	x, y := a.desired, b.desired
 	return a.ref == b.ref && sameJSON(x.Manifest, y.Manifest) && reflect.DeepEqual(x.Secrets, y.Secrets) && reflect.DeepEqual(x.Ignore, y.Ignore)

@@ -171,10 +171,7 @@ func (s *State) Commands() []*Pending {
 	if len(s.Pending) == 0 {
 		return nil
 	}
-	commands := make([]*Pending, 0, len(s.Pending))
-	for _, pending := range s.Pending {
-		commands = append(commands, pending)
-	}
+	commands := slices.AppendSeq(make([]*Pending, 0, len(s.Pending)), maps.Values(s.Pending))
 	slices.SortFunc(commands, func(a, b *Pending) int { return cmp.Compare(a.Number, b.Number) })
 	return commands
 }

@@ -238,3 +238,16 @@ func (i *Inventory) UnmarshalJSON(data []byte) error {
 	}
 	return nil
 }
+
+func (s *State) anyEntry(match func(*Entry) bool) bool {
+	for entry := range s.Objects.All() {
+		if match(entry) {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *State) hasObject(resource string, match func(*Entry) bool) bool {
+	return s.anyEntry(func(entry *Entry) bool { return entry.Resource == resource && match(entry) })
+}

@@ -134,12 +134,7 @@ func (s *Step) awaitsApproval() bool {
 
 // Step returns the step with a name, or nil.
 func (r *Run) Step(name string) *Step {
-	for i := range r.Steps {
-		if r.Steps[i].Name == name {
-			return &r.Steps[i]
-		}
-	}
-	return nil
+	return r.anyStep(func(step *Step) bool { return step.Name == name })
 }
 
 // Converges reports whether the run's purpose is to bring the cluster to its inputs.

@@ -3,7 +3,6 @@ package engine
 import (
 	"encoding/json"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
@@ -30,14 +29,9 @@ type stepRunner struct {
 }
 
 func (t *Turn) newStepRunner(run *Run, step *Step) stepRunner {
-	s := stepRunner{Turn: t, run: run, step: step, id: events.StepID{Run: run.Number, Step: step.Name}}
+	s := stepRunner{Turn: t, run: run, step: step, id: events.StepID{Run: run.Number, Step: step.Name}, definition: t.plan(run).Step(step.Name)}
 	if run.Inputs != nil {
 		s.renderer = t.rendererFor(run.Inputs, run)
-	}
-	if plan := t.plan(run); plan != nil && !step.BuiltIn() {
-		if i := slices.IndexFunc(plan.Steps, func(s *workflow.Step) bool { return s.Name == step.Name }); i >= 0 {
-			s.definition = plan.Steps[i]
-		}
 	}
 	return s
 }
@@ -116,22 +110,16 @@ func (s stepRunner) reasonToSkip() events.Problem {
 }
 
 func (s stepRunner) evaluateGuards() (wanted bool, items []json.RawMessage, result progress) {
-	scope := s.renderer.scope(events.Local)
-	if when := s.definition.When; when != nil {
-		if wanted, err := when.Bool(scope); err != nil {
-			return false, nil, s.renderer.explain(err, events.Local)
-		} else if !wanted {
-			return false, nil, progress{}
-		}
+	wanted, result = s.renderer.wanted(s.definition.When, events.Local)
+	if !wanted || s.definition.ForEach == nil {
+		return wanted, nil, result
 	}
-	if forEach := s.definition.ForEach; forEach != nil {
-		list, err := forEach.List(scope)
-		if err != nil {
-			return false, nil, s.renderer.explain(err, events.Local)
-		}
-		for _, value := range list {
-			items = append(items, encode(value))
-		}
+	list, err := s.definition.ForEach.List(s.renderer.scope(events.Local))
+	if err != nil {
+		return false, nil, s.renderer.explain(err, events.Local)
+	}
+	for _, value := range list {
+		items = append(items, encode(value))
 	}
 	return true, items, progress{}
 }

@@ -15,7 +15,7 @@ func (s *State) ShowsLoss(stray events.Ownership) bool {
 }
 
 // MayReclaim is false of an object that the inventory has, or has deliberately left in the cluster.
-func (s *State) MayReclaim(ref events.Ref) bool { return s.Objects.Get(ref) == nil && !s.Kept(ref) }
+func (s *State) MayReclaim(ref events.Ref) bool { return s.Objects.Get(ref) == nil && !s.kept(ref) }
 
 // Reclaim puts in the inventory an object that was read after a loss, if it is this incarnation's.
 // A stray is left out if it is retained, or if it was created late and so is to be swept.
@@ -40,7 +40,7 @@ func (s *State) LostResults() []*Entry {
 
 // AccountsFor reports whether a stray is this history's own: a restore of etcd has brought it back, or records made it whose loss no checkpoint showed.
 func (s *State) AccountsFor(records []events.Stored, stray events.Ownership) bool {
-	return madeAndNotKept(records, stray.Object, stray.UID) || !s.Ended && !s.Kept(stray.Object) && numberReused(records, stray.Stamp)
+	return madeAndNotKept(records, stray.Object, stray.UID) || !s.Ended && !s.kept(stray.Object) && numberReused(records, stray.Stamp)
 }
 
 // numberReused reports whether the history has another command under a stamp's number, which proves that it has lost the stamp's own.

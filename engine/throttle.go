@@ -129,7 +129,7 @@ func (a *applier) formerObject(item item) (former *Entry) {
 	return former
 }
 
-// lastProgress is the position at which a step of the rollout's run last began an attempt, an item or a batch.
+// lastProgress is the position at which a step of the applier's run last began an attempt, an item or a batch.
 func (a *applier) lastProgress() (position int64) {
 	if run := a.renderer.run; run != nil {
 		for i := range run.Steps {

@@ -77,7 +77,7 @@ func (s stepRunner) createJob() progress {
 	command := events.Command{
 		Verb: events.VerbApply, Run: s.id.Run, Step: s.id.Step, Object: ref, Version: jobKind.Version, As: s.renderer.userFor(ref),
 		// The garbage collector would take a teardown's Job at once if the deletion were in the foreground.
-		Desired: &events.Desired{Manifest: encode(manifest), Owned: s.CanOwn(ref) && s.run.Purpose != events.Teardown},
+		Desired: &events.Desired{Manifest: encode(manifest), Owned: s.canOwn(ref) && s.run.Purpose != events.Teardown},
 	}
 	if result := s.itemsWithinLimit(len(command.Desired.Manifest)); result.failed() {
 		return result
