@@ -66,7 +66,7 @@ func (f *kubeFlags) chosenNamespace() (string, error) {
 	case f.namespace != "":
 		return f.namespace, nil
 	}
-	namespace, _, err := f.loader().Namespace()
+	namespace, _, err := kubeclient.Loader(f.kubeconfig, f.context).Namespace()
 	if clientcmd.IsEmptyConfig(err) {
 		return "default", nil
 	}
@@ -76,14 +76,8 @@ func (f *kubeFlags) chosenNamespace() (string, error) {
 	return namespace, nil
 }
 
-func (f *kubeFlags) loader() clientcmd.ClientConfig {
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath, rules.MigrationRules = f.kubeconfig, nil
-	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: f.context})
-}
-
 func (f *kubeFlags) completeContext(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
-	config, err := f.loader().RawConfig()
+	config, err := kubeclient.Loader(f.kubeconfig, f.context).RawConfig()
 	if err != nil {
 		return nil, cobra.ShellCompDirectiveError
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/output"
@@ -117,18 +118,13 @@ func (v *statusView) keepTime(ctx context.Context) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var ticking sync.WaitGroup
 	ticking.Go(func() {
-		for ticks := time.Tick(time.Second); ; {
-			select {
-			case <-ctx.Done():
-				return
-			case <-ticks:
-			}
+		wait.Until(func() {
 			v.mu.Lock()
+			defer v.mu.Unlock()
 			if v.digest != "" {
 				_ = v.draw() // the next change reports a terminal that has gone
 			}
-			v.mu.Unlock()
-		}
+		}, time.Second, ctx.Done())
 	})
 	return func() {
 		cancel()

@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -93,7 +92,7 @@ func prepareSuite(cmd *cobra.Command, paths []string) (*sim.Suite, error) {
 		return nil, errFailed
 	}
 	if bundle.Workflows == 0 {
-		return nil, failed(errors.New("no Workflow of reckon.dev/v1alpha1 is in " + strings.Join(paths, ", ")))
+		return nil, errNoWorkflow(paths)
 	}
 	suite, err := sim.Prepare(documents)
 	if err != nil {

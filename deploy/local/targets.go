@@ -36,7 +36,7 @@ func (e *Environment) AddTarget(ctx context.Context, group *errgroup.Group, name
 		Cluster: member.Config(), NATS: bus.Options{URL: e.NATS.Credentials().URL(bus.Agent(name))},
 		Version: e.options.Version, Logger: e.options.Logger,
 	}
-	agent, disconnect, err := process.NewAgent(ctx, name, nil)
+	agent, disconnect, err := process.NewAgent(ctx, name)
 	if err != nil {
 		member.Stop()
 		return nil, err

@@ -90,10 +90,23 @@ func (s *Store) FollowObservations(ctx context.Context, buckets []uint8, each fu
 	if buckets == nil || len(parts) > events.Buckets {
 		parts = []string{"*"}
 	}
-	r := reader{stream: s.observations, latest: true, live: true, caughtUp: caughtUp}
+	var subjects []string
 	for _, part := range parts {
-		r.subjects = append(r.subjects, s.subject("observed.*", part, "*.*.*"))
+		subjects = append(subjects, s.subject("observed.*", part, "*.*.*"))
 	}
+	return s.followLatest(ctx, subjects, each, caughtUp)
+}
+
+// FollowWatch is [Store.FollowObservations] for one watch.
+func (s *Store) FollowWatch(ctx context.Context, watch events.Watch, each func(events.Observation), caughtUp func()) error {
+	if err := s.checkTarget(watch.Target); err != nil {
+		return err
+	}
+	return s.followLatest(ctx, []string{s.watchSubject(watch, "*", "*")}, each, caughtUp)
+}
+
+func (s *Store) followLatest(ctx context.Context, subjects []string, each func(events.Observation), caughtUp func()) error {
+	r := reader{stream: s.observations, subjects: subjects, latest: true, live: true, caughtUp: caughtUp}
 	r.each = s.eachObservation(ctx, func(observation events.Observation) error {
 		each(observation)
 		return nil
@@ -217,17 +230,4 @@ func (s *Store) Cursor(ctx context.Context, watch events.Watch) (events.Cursor, 
 		return events.Cursor{}, false, nil
 	}
 	return cursor, true, nil
-}
-
-// FollowWatch is [Store.FollowObservations] for one watch.
-func (s *Store) FollowWatch(ctx context.Context, watch events.Watch, each func(events.Observation), caughtUp func()) error {
-	if err := s.checkTarget(watch.Target); err != nil {
-		return err
-	}
-	r := reader{stream: s.observations, subjects: []string{s.watchSubject(watch, "*", "*")}, latest: true, live: true, caughtUp: caughtUp}
-	r.each = s.eachObservation(ctx, func(observation events.Observation) error {
-		each(observation)
-		return nil
-	})
-	return r.run(ctx)
 }

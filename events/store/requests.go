@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -172,9 +173,7 @@ func (s *stream) info(ctx context.Context, filter string) (*jetstream.StreamInfo
 			return nil, fmt.Errorf("it has no leader: %w", errTryAgain)
 		}
 		page := answer.State.Subjects
-		for subject, count := range page {
-			subjects[subject] = count
-		}
+		maps.Copy(subjects, page)
 		offset += len(page)
 		if offset >= answer.Total || len(page) == 0 {
 			answer.State.Subjects = subjects

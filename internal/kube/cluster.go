@@ -134,6 +134,24 @@ type Watcher interface {
 	Close()
 }
 
+// WatchEach calls each with every change after a resource version, until either fails. It always returns an error.
+func WatchEach(ctx context.Context, cluster Cluster, query Query, after uint64, each func(Event) error) error {
+	watcher, err := cluster.Watch(ctx, query, after)
+	if err != nil {
+		return err
+	}
+	defer watcher.Close()
+	for {
+		event, err := watcher.Next(ctx)
+		if err == nil && event.Type != Bookmark {
+			err = each(event)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
 // Cluster is an API server. Each method is one attempt, with no retry.
 type Cluster interface {
 	// Resolve answers from a cache where it can.

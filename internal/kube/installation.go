@@ -69,21 +69,15 @@ func LoadRedactor(ctx context.Context, cluster Cluster, namespace string) (Redac
 func createRedactionSecret(ctx context.Context, cluster Cluster, name Name) (Object, error) {
 	key := make([]byte, redactionKeySize)
 	_, _ = rand.Read(key) // It never fails.
-	body, err := json.Marshal(map[string]any{
+	body := Encode(map[string]any{
 		"apiVersion": "v1", "kind": "Secret", "metadata": Metadata{Name: name.Name},
 		"immutable": true, "data": map[string][]byte{"key": key},
 	})
-	if err != nil {
-		return Object{}, err
-	}
 	secret, err := cluster.Create(ctx, name, body, false)
 	if !apierrors.IsNotFound(err) {
 		return secret, err
 	}
-	namespace, err := json.Marshal(map[string]any{"apiVersion": "v1", "kind": "Namespace", "metadata": Metadata{Name: name.Namespace}})
-	if err != nil {
-		return Object{}, err
-	}
+	namespace := Encode(map[string]any{"apiVersion": "v1", "kind": "Namespace", "metadata": Metadata{Name: name.Namespace}})
 	if _, err := cluster.Create(ctx, namespaceName(name.Namespace), namespace, false); err != nil && !apierrors.IsAlreadyExists(err) {
 		return Object{}, err
 	}

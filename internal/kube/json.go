@@ -25,6 +25,12 @@ var (
 // Marshal gives the same JSON as encoding/json.
 func Marshal(value any) ([]byte, error) { return jsonv1.Marshal(value) }
 
+// Encode is [Marshal] for a value that JSON can always hold: a tree that came from JSON, or a struct of plain fields.
+func Encode(value any) []byte {
+	data, _ := Marshal(value)
+	return data
+}
+
 // Unmarshal matches names with their case, as the API server does.
 func Unmarshal(data []byte, value any) error { return jsonv2.Unmarshal(data, value, lenient) }
 

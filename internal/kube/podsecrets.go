@@ -79,10 +79,7 @@ func redactPod(object Object) (Object, error) {
 	for _, list := range []string{"initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses"} {
 		withholdMessages(status[list])
 	}
-	raw, err := Marshal(fields)
-	if err != nil {
-		return Object{}, err
-	}
+	raw := Encode(fields)
 	return Parse(raw)
 }
 

@@ -3,7 +3,6 @@ package kube
 import (
 	"crypto/hmac"
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"strings"
 )
@@ -47,10 +46,7 @@ func (r Redactor) Redact(kind Kind, object Object) (Object, error) {
 		text, _ := value.(string)
 		data[key] = r.Hash(object.UID, text)
 	}
-	raw, err := json.Marshal(fields)
-	if err != nil {
-		return Object{}, err
-	}
+	raw := Encode(fields)
 	return Parse(raw)
 }
 

@@ -3,7 +3,6 @@ package kube
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -57,7 +56,7 @@ func ReportRefusedStatus(ctx context.Context, cluster Cluster, kind Kind, object
 		Name: fmt.Sprintf("reckon.%s.%d.status", object.UID, object.Generation),
 	}
 	at := now.UTC().Format(time.RFC3339)
-	body, _ := json.Marshal(map[string]any{ // It is only strings and a number.
+	body := Encode(map[string]any{
 		"apiVersion": name.Version, "kind": name.Kind.Kind, "metadata": Metadata{Namespace: name.Namespace, Name: name.Name},
 		"involvedObject": map[string]string{
 			"apiVersion": kind.APIVersion(), "kind": kind.Kind, "namespace": object.Namespace, "name": object.Name, "uid": object.UID,

@@ -186,30 +186,16 @@ func watchObjects(ctx context.Context, cluster *kubeclient.Client, query kube.Qu
 			}
 		}
 		if err == nil {
-			err = watchFrom(ctx, cluster, query, list.ResourceVersion, report)
+			err = kube.WatchEach(ctx, cluster, query, list.ResourceVersion, func(event kube.Event) error {
+				report(event.Object, event.Type == kube.Deleted)
+				return nil
+			})
 		}
 		if refused(err) {
 			return fmt.Errorf("watching %s: %w", kindName(query.Kind), err)
 		}
 		if err := pause(ctx, askAgain); err != nil {
 			return err
-		}
-	}
-}
-
-func watchFrom(ctx context.Context, cluster *kubeclient.Client, query kube.Query, version uint64, each func(object kube.Object, gone bool)) error {
-	watcher, err := cluster.Watch(ctx, query, version)
-	if err != nil {
-		return err
-	}
-	defer watcher.Close()
-	for {
-		event, err := watcher.Next(ctx)
-		if err != nil {
-			return err
-		}
-		if event.Type != kube.Bookmark {
-			each(event.Object, event.Type == kube.Deleted)
 		}
 	}
 }

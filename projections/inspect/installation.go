@@ -155,8 +155,7 @@ func (in *Installation) confirmStore(ctx context.Context, ref events.Ref, uid st
 }
 
 func observedWorkflows(ctx context.Context, streams *store.Store) ([]definition, error) {
-	kind := events.WorkflowKind
-	watch := events.Watch{Target: events.Local, Role: events.RoleShared, Group: kind.Group, Kind: kind.Kind}
+	watch := events.LocalSource(events.RoleShared, events.WorkflowKind).Watch
 	byName := map[string]definition{}
 	err := streams.LastObservations(ctx, watch, func(observation events.Observation) error {
 		delete(byName, observation.Name)

@@ -128,10 +128,6 @@ func (l *Listing) query(kind kube.Kind) kube.Query {
 	return kube.Query{Kind: kind, Namespace: l.selection.Namespace}
 }
 
-func instanceWatch(kind kube.Kind) events.Watch {
-	return events.Watch{Target: events.Local, Role: events.RoleInstance, Group: kind.Group, Kind: kind.Kind}
-}
-
 // readObjects takes them from the cluster or, for their labels alone, from the observations.
 func (l *Listing) readObjects(ctx context.Context) error {
 	for _, kind := range l.kinds {
@@ -139,7 +135,7 @@ func (l *Listing) readObjects(ctx context.Context) error {
 			if l.selection.Labels == nil {
 				continue
 			}
-			if err := l.in.Store.LastObservations(ctx, instanceWatch(kind), l.observe); err != nil {
+			if err := l.in.Store.LastObservations(ctx, events.LocalSource(events.RoleInstance, kind).Watch, l.observe); err != nil {
 				return fmt.Errorf("reading the instances' labels: %w", err)
 			}
 			continue

@@ -86,10 +86,7 @@ func (a *Asked) write(ctx context.Context, request events.Request) error {
 		// On a kind whose annotations are copied about, the label has the admission policy check the request.
 		metadata.Labels = map[string]string{a.Annotation(): ""}
 	}
-	patch, err := json.Marshal(map[string]kube.Metadata{"metadata": metadata})
-	if err != nil {
-		return err
-	}
+	patch := kube.Encode(map[string]kube.Metadata{"metadata": metadata})
 	object, err := a.in.Cluster.Patch(ctx, a.found.Name(), kube.Patch{Merge: true, Body: patch})
 	if err == nil {
 		a.found.Object = object

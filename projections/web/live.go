@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
@@ -75,15 +76,11 @@ func outOfDate(err error) string {
 }
 
 func (l *live) follow(ctx context.Context) {
-	for ctx.Err() == nil {
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		if err := l.followOnce(ctx); err != nil {
 			l.update(func() { l.sources, l.shown = inspect.Sources{}, status{Problem: outOfDate(err)} })
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(checkEvery):
-		}
-	}
+	}, checkEvery)
 }
 
 func (l *live) followOnce(ctx context.Context) error {
@@ -109,27 +106,14 @@ func (l *live) followOnce(ctx context.Context) error {
 		l.update(func() { l.shown.Loading = false })
 		return reader.Follow(ctx, l.filter, upTo, fold)
 	})
-	group.Go(func() error { return repeat(ctx, checkEvery, func() error { return l.check(ctx, sources.Store) }) })
 	group.Go(func() error {
-		return repeat(ctx, sweepEvery, func() error {
-			l.sweep(ctx, reader)
-			return nil
-		})
+		return wait.PollUntilContextCancel(ctx, checkEvery, true, func(ctx context.Context) (bool, error) { return false, l.check(ctx, sources.Store) })
+	})
+	group.Go(func() error {
+		wait.UntilWithContext(ctx, func(ctx context.Context) { l.sweep(ctx, reader) }, sweepEvery)
+		return nil
 	})
 	return group.Wait()
-}
-
-func repeat(ctx context.Context, pause time.Duration, do func() error) error {
-	for {
-		if err := do(); err != nil {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(pause):
-		}
-	}
 }
 
 func (l *live) check(ctx context.Context, streams *store.Store) error {

@@ -13,7 +13,7 @@ import (
 func (p *Process) RunAgent(ctx context.Context, target string) error {
 	metrics := telemetry.NewAgentMetrics(p.Version)
 	return p.run(ctx, metrics, func() error {
-		agent, disconnect, err := p.NewAgent(ctx, target, metrics)
+		agent, disconnect, err := p.newAgent(ctx, target, metrics)
 		if err != nil {
 			return err
 		}
@@ -23,8 +23,12 @@ func (p *Process) RunAgent(ctx context.Context, target string) error {
 	})
 }
 
-// NewAgent connects an agent to the hub's NATS server, and does not run it. Metrics may be nil.
-func (p *Process) NewAgent(ctx context.Context, target string, metrics *telemetry.AgentMetrics) (agent *fleet.Agent, disconnect func(), err error) {
+// NewAgent connects an agent to the hub's NATS server, and does not run it. Nothing serves its metrics.
+func (p *Process) NewAgent(ctx context.Context, target string) (agent *fleet.Agent, disconnect func(), err error) {
+	return p.newAgent(ctx, target, telemetry.NewAgentMetrics(p.Version))
+}
+
+func (p *Process) newAgent(ctx context.Context, target string, metrics *telemetry.AgentMetrics) (agent *fleet.Agent, disconnect func(), err error) {
 	client := p.NATS
 	client.Wait, client.Logger, client.Name = true, p.Logger, "reckon agent "+target
 	client.InboxPrefix = cmp.Or(client.InboxPrefix, fleet.InboxPrefix(p.Store.Prefix, target))
@@ -36,16 +40,12 @@ func (p *Process) NewAgent(ctx context.Context, target string, metrics *telemetr
 	config := fleet.AgentConfig{
 		Target: target, Cluster: p.Cluster, NATS: conn, Store: p.Store, Namespace: p.Namespace, Version: p.Version, Logger: p.Logger,
 	}
-	if metrics != nil {
-		metrics.Instrument(&config)
-	}
+	metrics.Instrument(&config)
 	agent, err = fleet.NewAgent(config)
 	if err != nil {
 		conn.Close()
 		return nil, nil, err
 	}
-	if metrics != nil {
-		metrics.Measure(target, agent)
-	}
+	metrics.Measure(target, agent)
 	return agent, conn.Close, nil
 }

@@ -6,31 +6,30 @@ import (
 	"fmt"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/controllers"
 )
 
-// crdPeriod is the time between two looks at the bridge's problems, which cost no request.
+// crdPeriod is the time between two checks of the bridge's problems, which cost no request.
 const crdPeriod = time.Second
 
 // restoreCRDs installs Reckon's own CRDs again when this member's watch finds one gone.
 func (s *session) restoreCRDs(ctx context.Context) error {
-	for logged := ""; ; {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(crdPeriod):
-		}
+	logged := ""
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		if !errors.Is(s.checkOwnKinds(), kube.ErrNoKind) {
-			continue
+			return
 		}
 		err := controllers.InstallCRDs(ctx, s.cluster)
 		if err != nil && ctx.Err() == nil && err.Error() != logged {
 			logged = err.Error()
 			s.config.Logger.WarnContext(ctx, "a CRD of Reckon's own was deleted, and is not yet restored", "error", err)
 		}
-	}
+	}, crdPeriod)
+	return nil
 }
 
 // checkOwnKinds fails while this member cannot watch Workflows or Targets, whose changes then go unseen by all.

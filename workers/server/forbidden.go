@@ -12,8 +12,10 @@ import (
 	"github.com/nats-io/nats.go"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 // A forbidden watch is announced in each period while it lasts, and forgotten after some periods of silence.
@@ -66,7 +68,8 @@ func (r *forbiddenWatches) update(current []forbiddenWatch) (changed bool) {
 
 func (s *session) shareForbiddenWatches(ctx context.Context) error {
 	note := func(current []forbiddenWatch) {
-		if changed, worker := s.forbiddenWatches.update(current), s.worker.Load(); changed && worker != nil {
+		changed := s.forbiddenWatches.update(current)
+		if worker := s.worker.Load(); changed && worker != nil {
 			worker.RecheckWorkflows()
 		}
 	}
@@ -81,12 +84,7 @@ func (s *session) shareForbiddenWatches(ctx context.Context) error {
 		return err
 	}
 	defer func() { _ = subscription.Unsubscribe() }()
-	for ticks := time.Tick(forbiddenPeriod); ; {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-ticks:
-		}
+	wait.UntilWithContext(ctx, func(context.Context) {
 		var own []forbiddenWatch
 		for watch, err := range s.bridge.Problems() {
 			if status, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsForbidden(status) {
@@ -94,8 +92,9 @@ func (s *session) shareForbiddenWatches(ctx context.Context) error {
 			}
 		}
 		note(own)
-		if data, err := json.Marshal(own); err == nil && len(own) > 0 {
-			_ = s.config.NATS.Publish(subject, data) // One that is lost is repeated.
+		if len(own) > 0 {
+			_ = s.config.NATS.Publish(subject, kube.Encode(own)) // One that is lost is repeated.
 		}
-	}
+	}, forbiddenPeriod)
+	return nil
 }

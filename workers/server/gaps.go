@@ -8,6 +8,7 @@ import (
 
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/store"
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 func (s *session) gapSubject() string { return s.store.Prefix() + ".lease.gap" }
@@ -17,8 +18,7 @@ func (s *session) gapSubject() string { return s.store.Prefix() + ".lease.gap" }
 func (s *session) reportGaps(outlines []*store.Outline) {
 	for _, outline := range outlines {
 		if outline.Gap && !outline.Ended {
-			id, _ := json.Marshal(outline.ID) // It is only strings.
-			_ = s.config.NATS.Publish(s.gapSubject(), id)
+			_ = s.config.NATS.Publish(s.gapSubject(), kube.Encode(outline.ID))
 		}
 	}
 }

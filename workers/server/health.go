@@ -80,8 +80,8 @@ func (s *Server) checkDisk() error {
 	return bus.CheckRoom(s.config.DataDir)
 }
 
-func (s *Server) standing(ctx context.Context) telemetry.Standing {
-	now, current := telemetry.Standing{Ready: s.Ready(ctx) == nil}, s.session.Load()
+func (s *Server) readings(ctx context.Context) telemetry.Readings {
+	now, current := telemetry.Readings{Ready: s.Ready(ctx) == nil}, s.session.Load()
 	if current == nil {
 		return now
 	}

@@ -112,7 +112,7 @@ func New(config Config) (*Server, error) {
 	if config.Metrics != nil {
 		telemetry.Instrument(&s.config.Worker, config.Metrics, config.Tracing, config.Logger)
 		s.config.Bridge.Hooks = config.Metrics.BridgeHooks()
-		config.Metrics.Measure(s.standing)
+		config.Metrics.Measure(s.readings)
 	}
 	return s, nil
 }

@@ -9,19 +9,6 @@ import (
 	"time"
 )
 
-// AuditWrites is a policy for [Options.AuditPolicy]. It logs who asked for what, and the request and
-// response of each write, except to a Secret. It leaves out the API server's own requests.
-const AuditWrites = `apiVersion: audit.k8s.io/v1
-kind: Policy
-omitStages: [RequestReceived, ResponseStarted]
-omitManagedFields: true
-rules:
-- {level: None, users: ["system:apiserver"]}
-- {level: Metadata, resources: [{resources: [secrets]}]}
-- {level: RequestResponse, verbs: [create, update, patch, delete, deletecollection]}
-- level: Metadata
-`
-
 // An AuditEvent is one finished request in the audit log.
 type AuditEvent struct {
 	Verb                     string

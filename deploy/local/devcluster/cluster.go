@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/gofrs/flock"
 	"k8s.io/client-go/rest"
 )
 
@@ -23,7 +24,7 @@ type Options struct {
 	// APIServerFlags and ControllerFlags follow the usual flags, and so override them.
 	APIServerFlags  []string
 	ControllerFlags []string
-	// AuditPolicy turns on the audit log. It is the text of a policy, such as [AuditWrites].
+	// AuditPolicy turns on the audit log. It is the text of a policy.
 	AuditPolicy string
 	// NoStandIn leaves pods and volume claims pending.
 	NoStandIn bool
@@ -78,14 +79,15 @@ func (c *Cluster) claimDir() (err error) {
 	if err := os.MkdirAll(c.dir, 0o700); err != nil {
 		return err
 	}
-	lock, err := tryLock(c.path("cluster.lock"))
-	if errors.Is(err, errLocked) {
+	lock := flock.New(c.path("cluster.lock"))
+	locked, err := lock.TryLock()
+	if err != nil {
+		return fmt.Errorf("lock %s: %w", c.dir, err)
+	}
+	if !locked {
 		return fmt.Errorf("another local cluster is running in %s; stop it or choose another directory", c.dir)
 	}
-	if err != nil {
-		return err
-	}
-	c.release = func() { lock.Close() }
+	c.release = func() { _ = lock.Close() }
 	return nil
 }
 

@@ -58,7 +58,7 @@ func version(t *testing.T, object *unstructured.Unstructured) int {
 }
 
 func TestFaults(t *testing.T) {
-	c := clustertest.Isolated(t, devcluster.Options{AuditPolicy: devcluster.AuditWrites})
+	c := clustertest.Isolated(t, devcluster.Options{AuditPolicy: auditWrites})
 	ns := c.Namespace(t)
 	configMaps := c.Resource(t, "v1", "ConfigMap", ns)
 
@@ -185,3 +185,16 @@ func TestFailedStartQuotesTheLog(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+// auditWrites logs who asked for what, and the request and
+// response of each write, except to a Secret. It leaves out the API server's own requests.
+const auditWrites = `apiVersion: audit.k8s.io/v1
+kind: Policy
+omitStages: [RequestReceived, ResponseStarted]
+omitManagedFields: true
+rules:
+- {level: None, users: ["system:apiserver"]}
+- {level: Metadata, resources: [{resources: [secrets]}]}
+- {level: RequestResponse, verbs: [create, update, patch, delete, deletecollection]}
+- level: Metadata
+`

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"runtime"
 	"time"
+
+	"github.com/gofrs/flock"
 )
 
 // Environment variables that steer [Fetch].
@@ -87,13 +89,16 @@ func fetch(ctx context.Context, cache string, recipes []recipe, progress io.Writ
 	if err := os.MkdirAll(cache, 0o750); err != nil {
 		return "", fmt.Errorf("make the cache: %w; set %s to a directory that can be written", err, CacheVariable)
 	}
-	lock, err := awaitLock(ctx, filepath.Join(cache, "lock"), func() {
+	lock := flock.New(filepath.Join(cache, "lock"))
+	locked, err := lock.TryLock()
+	if err == nil && !locked {
 		fmt.Fprintln(progress, "Waiting for another process to fetch the control plane")
-	})
+		_, err = lock.TryLockContext(ctx, 100*time.Millisecond)
+	}
 	if err != nil {
 		return "", err
 	}
-	defer lock.Close()
+	defer func() { _ = lock.Close() }()
 	if bin, ok := cached(cache, recipes); ok {
 		return bin, nil
 	}

@@ -2,7 +2,6 @@ package bussecrets
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -68,14 +67,11 @@ func (p Publisher) publishUsers(ctx context.Context) error {
 // publish writes nothing if it can see that the Secret is right. The chart lets Reckon only create an agent's.
 func (p Publisher) publish(ctx context.Context, user bus.User) error {
 	name, password := nameOf(p.Namespace, user), p.Credentials.Password(user)
-	body, err := json.Marshal(map[string]any{
+	body := kube.Encode(map[string]any{
 		"apiVersion": "v1", "kind": "Secret",
 		"metadata":   kube.Metadata{Name: name.Name, Labels: map[string]string{label: "true"}},
 		"stringData": map[string]string{"user": string(user), "password": password},
 	})
-	if err != nil {
-		return err
-	}
 	secret, err := p.Cluster.Get(ctx, name)
 	switch {
 	case err == nil && passwordIn(secret) != password:
@@ -114,26 +110,9 @@ func (p Publisher) followTargets(ctx context.Context) error {
 				return err
 			}
 		}
-		err = p.watch(ctx, query, list.ResourceVersion, publish)
+		err = kube.WatchEach(ctx, p.Cluster, query, list.ResourceVersion, func(event kube.Event) error { return publish(event.Object) })
 		if !errors.Is(err, io.EOF) && !apierrors.IsResourceExpired(err) {
-			return err
-		}
-	}
-}
-
-func (p Publisher) watch(ctx context.Context, query kube.Query, after uint64, each func(kube.Object) error) error {
-	watcher, err := p.Cluster.Watch(ctx, query, after)
-	if err != nil {
-		return fmt.Errorf("watching Targets: %w", err)
-	}
-	defer watcher.Close()
-	for {
-		event, err := watcher.Next(ctx)
-		if err == nil && event.Type == kube.Added {
-			err = each(event.Object)
-		}
-		if err != nil {
-			return err
+			return fmt.Errorf("watching Targets: %w", err)
 		}
 	}
 }

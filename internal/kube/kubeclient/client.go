@@ -35,9 +35,8 @@ const contentJSON = "application/json"
 
 // Client is the [kube.Cluster] of a real API server. It is safe for concurrent use.
 //
-// It takes only credentials and connections from client-go, whose requests
-// would retry writes, wait on a rate limit and log the server's warnings,
-// which can quote a Secret.
+// It takes only credentials and connections from client-go, whose own requests cost twice the processor
+// time. It never retries, waits on no rate limit, and drops the server's warnings, which can quote a Secret.
 type Client struct {
 	http      *http.Client
 	server    string

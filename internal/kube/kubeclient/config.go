@@ -12,11 +12,7 @@ import (
 // KUBECONFIG or ~/.kube/config, else from the pod that the process runs in. It
 // also returns the context's namespace. Either argument may be empty.
 func LoadConfig(kubeconfig, context string) (config *rest.Config, namespace string, err error) {
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = kubeconfig
-	// Migration writes to the user's home directory.
-	rules.MigrationRules = nil
-	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: context})
+	loader := Loader(kubeconfig, context)
 	config, err = loader.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, "", errors.New("no cluster is configured: pass --kubeconfig or set KUBECONFIG, or start a local one with `reckon dev`")
@@ -28,4 +24,12 @@ func LoadConfig(kubeconfig, context string) (config *rest.Config, namespace stri
 		return nil, "", fmt.Errorf("reading the kubeconfig: %w", err)
 	}
 	return config, namespace, nil
+}
+
+// Loader reads the kubeconfig that [LoadConfig] would.
+func Loader(kubeconfig, context string) clientcmd.ClientConfig {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = kubeconfig
+	rules.MigrationRules = nil // Migration writes to the user's home directory.
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: context})
 }

@@ -69,10 +69,7 @@ func (c *Client) Delete(ctx context.Context, name kube.Name, deletion kube.Delet
 	if deletion.ResourceVersion != 0 {
 		options.Preconditions.ResourceVersion = new(strconv.FormatUint(deletion.ResourceVersion, 10))
 	}
-	body, err := json.Marshal(options)
-	if err != nil {
-		return kube.Object{}, err
-	}
+	body := kube.Encode(options)
 	object, err := c.onObject(ctx, name, "", request{operation: "delete", method: http.MethodDelete, body: body})
 	if err != nil || !lingers(object) {
 		return kube.Object{}, err

@@ -65,7 +65,7 @@ func read(ctx context.Context, cluster kube.Cluster) (lease, error) {
 
 // write fails with a conflict unless the Lease is still at the version that was read.
 func (l lease) write(ctx context.Context, cluster kube.Cluster) error {
-	body, err := json.Marshal(coordinationv1.Lease{
+	body := kube.Encode(coordinationv1.Lease{
 		TypeMeta: metav1.TypeMeta{APIVersion: Name.APIVersion(), Kind: Name.Kind.Kind},
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: Name.Namespace, Name: Name.Name, ResourceVersion: l.version,
@@ -75,9 +75,6 @@ func (l lease) write(ctx context.Context, cluster kube.Cluster) error {
 		},
 		Spec: coordinationv1.LeaseSpec{HolderIdentity: &l.holder, RenewTime: l.renewed},
 	})
-	if err != nil {
-		return err
-	}
 	if _, err := cluster.Apply(ctx, Name, body); err != nil {
 		return fmt.Errorf("writing the Lease %s/%s: %w", Name.Namespace, Name.Name, err)
 	}

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
@@ -17,14 +19,10 @@ const (
 
 // Run answers challenges and notices a loss, for as long as ctx lasts. It then releases the Lease.
 func (h *Holder) Run(ctx context.Context) {
-	for ctx.Err() == nil {
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		err := h.watch(ctx)
 		h.config.Logger.DebugContext(ctx, "the watch of the cluster's Lease has ended", "error", err)
-		select {
-		case <-time.After(watchAgain):
-		case <-ctx.Done():
-		}
-	}
+	}, watchAgain)
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseTimeout)
 	defer cancel()
 	if err := h.exchange(ctx, h.release); err != nil && !lostRace(err) {
@@ -47,18 +45,5 @@ func (h *Holder) watch(ctx context.Context) error {
 	if err := errors.Join(err, check()); err != nil {
 		return err
 	}
-	watcher, err := h.config.Cluster.Watch(ctx, query, list.ResourceVersion)
-	if err != nil {
-		return err
-	}
-	defer watcher.Close()
-	for {
-		event, err := watcher.Next(ctx)
-		if err == nil && event.Type != kube.Bookmark {
-			err = check()
-		}
-		if err != nil {
-			return err
-		}
-	}
+	return kube.WatchEach(ctx, h.config.Cluster, query, list.ResourceVersion, func(kube.Event) error { return check() })
 }

@@ -85,14 +85,11 @@ func (h Holds) Acquire(ctx context.Context, name kube.Name, seen kube.Metadata, 
 		if seen.UID != uid || seen.Terminating() {
 			return ErrNotHoldable
 		}
-		body, err := json.Marshal(acquisition(seen, nonceLabel(workflowName), nonce))
-		if err != nil {
-			return err
-		}
-		object, err := h.Cluster.Patch(ctx, name, kube.Patch{Body: body})
+		object, err := h.Cluster.Patch(ctx, name, kube.Patch{Body: kube.Encode(acquisition(seen, nonceLabel(workflowName), nonce))})
 		refusal = err
 		if apierrors.IsInvalid(err) || apierrors.IsConflict(err) {
-			if object, err = h.Cluster.Get(ctx, name); err == nil {
+			object, err = h.Cluster.Get(ctx, name)
+			if err == nil {
 				seen = object.Metadata
 				continue
 			}

@@ -1,12 +1,14 @@
 package controllers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
@@ -22,24 +24,16 @@ const (
 // to a minute until both kinds are served. It writes nothing if they are up to
 // date, and several processes may call it at once.
 func InstallCRDs(ctx context.Context, cluster kube.Cluster) error {
-	deadline := time.After(establishWait)
-	for {
-		err := installOwnCRDs(ctx, cluster)
-		passing := errors.As(err, new(workflowState)) || errors.Is(err, kube.ErrNoKind) || apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
-		if err == nil {
-			return nil
-		}
-		if passing {
-			select {
-			case <-time.After(establishPoll):
-				continue
-			case <-ctx.Done():
-				err = ctx.Err()
-			case <-deadline:
-			}
-		}
-		return fmt.Errorf("installing the Workflow and Target CRDs: %w", err)
+	var err error
+	_ = wait.PollUntilContextTimeout(ctx, establishPoll, establishWait, true, func(context.Context) (done bool, _ error) {
+		err = installOwnCRDs(ctx, cluster)
+		transient := errors.As(err, new(workflowState)) || errors.Is(err, kube.ErrNoKind) || apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
+		return !transient, nil
+	}) // The last try's error says more than a timeout would.
+	if err != nil {
+		return fmt.Errorf("installing the Workflow and Target CRDs: %w", cmp.Or(ctx.Err(), err))
 	}
+	return nil
 }
 
 func installOwnCRDs(ctx context.Context, cluster kube.Cluster) error {

@@ -254,7 +254,7 @@ func (w *Workflows) readiness(ctx context.Context, revision *workflow.Revision, 
 	if err != nil {
 		return workflowState{}, err
 	}
-	watch := localWatch(events.RoleInstance, revision.Kind)
+	watch := events.LocalSource(events.RoleInstance, revision.Kind).Watch
 	if refused := w.refusedWatches(revision); len(refused) > 0 {
 		for _, problem := range refused {
 			status.addProblem(problem)

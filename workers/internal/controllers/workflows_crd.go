@@ -3,7 +3,6 @@ package controllers
 import (
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -39,11 +38,7 @@ type crdFields struct {
 }
 
 func definitionOf(manifest map[string]any) (crdFields, error) {
-	raw, err := kube.Marshal(manifest)
-	if err != nil {
-		return crdFields{}, err
-	}
-	return parseDefinition(raw)
+	return parseDefinition(kube.Encode(manifest))
 }
 
 func parseDefinition(raw []byte) (crd crdFields, err error) {
@@ -89,10 +84,7 @@ func (i crdWrite) attempt(ctx context.Context) error {
 }
 
 func (i crdWrite) write(ctx context.Context, object kube.Object) (kube.Object, error) {
-	encoded, err := kube.Marshal(i.wanted.Spec)
-	if err != nil {
-		return kube.Object{}, err
-	}
+	encoded := kube.Encode(i.wanted.Spec)
 	annotations := map[string]string{}
 	maps.Copy(annotations, object.Annotations)
 	maps.Copy(annotations, i.wanted.Metadata.Annotations)
@@ -105,10 +97,7 @@ func (i crdWrite) write(ctx context.Context, object kube.Object) (kube.Object, e
 			return kube.Object{}, err
 		}
 		metadata := kube.Metadata{Name: i.wanted.Metadata.Name, Labels: i.wanted.Metadata.Labels, Annotations: annotations}
-		body, err := json.Marshal(map[string]any{"apiVersion": crdKind.APIVersion(), "kind": crdKind.Kind, "metadata": metadata, "spec": i.wanted.Spec})
-		if err != nil {
-			return kube.Object{}, err
-		}
+		body := kube.Encode(map[string]any{"apiVersion": crdKind.APIVersion(), "kind": crdKind.Kind, "metadata": metadata, "spec": i.wanted.Spec})
 		return i.cluster.Create(ctx, i.wanted.name(), body, false)
 	}
 	live, err := parseDefinition(object.Raw)

@@ -35,9 +35,9 @@ func instanceFinalizer(workflowName string, attached bool) string {
 func Sources(revision *workflow.Revision) []events.Source {
 	var sources []events.Source
 	add := func(role events.Role, kind kube.Kind) {
-		watch := localWatch(role, kind)
-		if !slices.ContainsFunc(sources, func(s events.Source) bool { return s.Watch == watch }) {
-			sources = append(sources, events.Source{Watch: watch, Version: kind.Version})
+		source := events.LocalSource(role, kind)
+		if !slices.ContainsFunc(sources, func(s events.Source) bool { return s.Watch == source.Watch }) {
+			sources = append(sources, source)
 		}
 	}
 	add(events.RoleInstance, revision.Kind)
@@ -56,8 +56,4 @@ func Sources(revision *workflow.Revision) []events.Source {
 		add(events.RoleReference, revision.Kind)
 	}
 	return sources
-}
-
-func localWatch(role events.Role, kind kube.Kind) events.Watch {
-	return events.Watch{Target: events.Local, Role: role, Group: kind.Group, Kind: kind.Kind}
 }

@@ -126,23 +126,15 @@ func (w *Workflows) writeStatusThatFits(ctx context.Context, object kube.Object,
 }
 
 func (w *Workflows) writeStatus(ctx context.Context, object kube.Object, status workflowStatus) error {
-	before, err := json.Marshal(workflowStatusOf(object))
-	if err != nil {
-		return err
+	if bytes.Equal(kube.Encode(workflowStatusOf(object)), kube.Encode(status)) {
+		return nil
 	}
-	after, err := json.Marshal(status)
-	if err != nil || bytes.Equal(before, after) {
-		return err
-	}
-	_, err = patchAsRead(ctx, w.Cluster, workflowNamed(object.Name), object, true, kube.Set("/status", status))
+	_, err := patchAsRead(ctx, w.Cluster, workflowNamed(object.Name), object, true, kube.Set("/status", status))
 	return err
 }
 
 // patchAsRead fails with a conflict unless the object is still as it was read.
 func patchAsRead(ctx context.Context, cluster kube.Cluster, name kube.Name, read kube.Object, status bool, settings ...kube.Operation) (kube.Object, error) {
-	body, err := json.Marshal(append(settings, kube.Set("/metadata/resourceVersion", read.ResourceVersion)))
-	if err != nil {
-		return kube.Object{}, err
-	}
+	body := kube.Encode(append(settings, kube.Set("/metadata/resourceVersion", read.ResourceVersion)))
 	return cluster.Patch(ctx, name, kube.Patch{Status: status, Body: body})
 }

@@ -184,11 +184,7 @@ func setter(fields map[string]any, name string, value any) func() func() {
 
 // keyOf gives the element by which managed fields name a list's item, and the key in it. It is empty if they name none.
 func (o owners) keyOf(item any) (element string, key map[string]any) {
-	nodes := slices.Clone(o.ours)
-	for _, other := range o.others {
-		nodes = append(nodes, other.fieldSets...)
-	}
-	for _, node := range nodes {
+	for _, node := range slices.Concat(o.ours, o.theirs()) {
 		for element := range node {
 			if text, ok := strings.CutPrefix(element, "k:"); ok && hasKey(item, text) && kjson.Unmarshal([]byte(text), &key) == nil {
 				return element, key
@@ -238,10 +234,7 @@ func disown(node map[string]any, elements []string) {
 
 // dryRun asks whether the server would create a manifest. Validation and admission come before the name is looked up, so a clash of names is a pass.
 func (t *try) dryRun(ctx context.Context, manifest map[string]any) error {
-	body, err := kube.Marshal(manifest)
-	if err != nil {
-		return err
-	}
+	body := kube.Encode(manifest)
 	if _, err := t.cluster.Create(ctx, t.name, body, true); err != nil && !apierrors.IsAlreadyExists(err) {
 		return &requestError{verb: "create", err: err}
 	}

@@ -3,23 +3,18 @@ package executor
 import (
 	"context"
 	"regexp"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // immutableWording covers the ways in which Kubernetes, and the usual CRD rules, refuse to change a field.
 var immutableWording = regexp.MustCompile(`(?i)immutable|(may not|must not|cannot|can ?not|can't) (be )?(change|update|modif)|updates to .* are forbidden`)
 
 func aboutImmutableField(err error) bool {
-	if !apierrors.IsInvalid(err) {
-		return false
-	}
-	for _, cause := range causesOf(err) {
-		if immutableWording.MatchString(cause.Message) {
-			return true
-		}
-	}
-	return false
+	return apierrors.IsInvalid(err) &&
+		slices.ContainsFunc(causesOf(err), func(cause metav1.StatusCause) bool { return immutableWording.MatchString(cause.Message) })
 }
 
 // replace deletes the object and makes it again, but only once the server has shown that it would take the new one.

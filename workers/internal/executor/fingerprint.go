@@ -32,9 +32,8 @@ func Fingerprint(desired *events.Desired, object map[string]any) string {
 	}
 	delete(mapAt(manifest, "metadata"), "finalizers")
 
-	ours, theirs := claimsOn(object)
-	// A tree that came from JSON encodes again, with its keys in order.
-	encoded, _ := kube.Marshal([]any{project(manifest, object, ignored, append(ours, theirs...)), finalizers})
+	managers := ownersOf(object)
+	encoded := kube.Encode([]any{project(manifest, object, ignored, append(managers.ours, managers.theirs()...)), finalizers})
 	sum := sha256.Sum256(encoded)
 	return hex.EncodeToString(sum[:12])
 }

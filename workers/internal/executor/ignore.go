@@ -52,9 +52,9 @@ func (p paths) item(index int, item any) paths {
 
 // keepIgnored changes a manifest so that applying it leaves the ignored paths as they are.
 func keepIgnored(manifest, live map[string]any, ignored paths) {
-	ours, theirs := claimsOn(live)
+	managers := ownersOf(live)
 	apiVersion, kind := manifest["apiVersion"], manifest["kind"]
-	keepFields(manifest, live, ignored, ours, theirs)
+	keepFields(manifest, live, ignored, managers.ours, managers.theirs())
 	manifest["apiVersion"], manifest["kind"] = apiVersion, kind
 }
 

@@ -41,6 +41,14 @@ func ownersOf(object map[string]any) (all owners) {
 	return all
 }
 
+// theirs gives the field sets of every manager but Reckon's applies.
+func (o owners) theirs() (sets fieldSets) {
+	for _, other := range o.others {
+		sets = append(sets, other.fieldSets...)
+	}
+	return sets
+}
+
 func isOurApply(entry any) bool {
 	return textAt(entry, "manager") == kube.FieldManager && textAt(entry, "operation") == "Apply"
 }
@@ -95,19 +103,6 @@ func LastManager(object map[string]any) string {
 
 // fieldSets holds, for one place in an object, the node of each field manager that owns something there.
 type fieldSets []map[string]any
-
-// claimsOn splits an object's managed fields into those of Reckon's applies and the rest.
-func claimsOn(object map[string]any) (ours, theirs fieldSets) {
-	for _, entry := range listAt(object, "metadata", "managedFields") {
-		fields := mapAt(entry, "fieldsV1")
-		if isOurApply(entry) {
-			ours = append(ours, fields)
-		} else {
-			theirs = append(theirs, fields)
-		}
-	}
-	return ours, theirs
-}
 
 func (c fieldSets) field(name string) fieldSets {
 	var below fieldSets

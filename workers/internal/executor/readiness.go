@@ -82,7 +82,7 @@ func judgeDeployment(object map[string]any) (events.Verdict, error) {
 	}
 	for _, entry := range listAt(object, "metadata", "managedFields") {
 		applied, undated := time.Parse(time.RFC3339, textAt(entry, "time"))
-		if textAt(entry, "manager") == kube.FieldManager && textAt(entry, "operation") == "Apply" && undated == nil && !missed.After(applied) {
+		if isOurApply(entry) && undated == nil && !missed.After(applied) {
 			return events.Verdict{Message: "it missed its progress deadline before the latest change, and has not yet moved on"}, nil
 		}
 	}

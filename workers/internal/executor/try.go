@@ -2,7 +2,6 @@ package executor
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -141,11 +140,8 @@ func (t *try) patch(ctx context.Context, metadata, spec map[string]any) error {
 	if spec != nil {
 		changes["spec"] = spec
 	}
-	body, err := json.Marshal(changes)
-	if err != nil {
-		return err
-	}
-	err = t.write(ctx, "patch", func() (kube.Object, error) {
+	body := kube.Encode(changes)
+	err := t.write(ctx, "patch", func() (kube.Object, error) {
 		return t.cluster.Patch(ctx, t.name, kube.Patch{Merge: true, Body: body})
 	})
 	if err == nil && t.live.Terminating() && len(t.live.Finalizers) == 0 {

@@ -117,7 +117,7 @@ func every(ctx context.Context, period time.Duration, sooner <-chan struct{}, do
 	}
 }
 
-var targetWatch = events.Watch{Target: events.Local, Role: events.RoleShared, Group: events.TargetKind.Group, Kind: events.TargetKind.Kind}
+var targetWatch = events.LocalSource(events.RoleShared, events.TargetKind).Watch
 
 func (h *Hub) followTargets(ctx context.Context) error {
 	for {

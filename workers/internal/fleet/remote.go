@@ -63,10 +63,7 @@ func (r Remote) Judge(ctx context.Context, ref events.Ref, object map[string]any
 	if !executor.JudgingReads(ref, object) {
 		return new(executor.Executor).Judge(ctx, ref, object, "")
 	}
-	raw, err := json.Marshal(object)
-	if err != nil {
-		return events.Verdict{}, err
-	}
+	raw := kube.Encode(object)
 	reply, err := r.ask(ctx, Request{Judge: &Subject{Ref: ref, Object: raw}})
 	return reply.Verdict, err
 }

@@ -65,10 +65,7 @@ func (t *target) statusFor(verdict liveness) (status targetStatus, changed bool)
 
 // write changes only the version that the status was worked out from.
 func (t *target) write(ctx context.Context, cluster kube.Cluster, status targetStatus) (kube.Object, error) {
-	body, err := json.Marshal([]kube.Operation{kube.Set("/metadata/resourceVersion", t.ResourceVersion), kube.Set("/status", status)})
-	if err != nil {
-		return kube.Object{}, err
-	}
+	body := kube.Encode([]kube.Operation{kube.Set("/metadata/resourceVersion", t.ResourceVersion), kube.Set("/status", status)})
 	object, err := cluster.Patch(ctx, kube.Name{Kind: events.TargetKind, Name: t.Name}, kube.Patch{Status: true, Body: body})
 	if err != nil {
 		kube.ReportRefusedStatus(ctx, cluster, events.TargetKind, t.Metadata, err, time.Now())

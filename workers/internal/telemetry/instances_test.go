@@ -19,8 +19,8 @@ func TestWhatNeedsAttentionIsCountedAndHasAnAlert(t *testing.T) {
 		return &engine.State{Instance: events.Instance{Workflow: "db"}, Desired: inputs, Attempted: inputs, Succeeded: inputs, Converged: true, StoredHealth: &health}
 	}
 	metrics := telemetry.NewMetrics("test")
-	metrics.Measure(func(context.Context) telemetry.Standing {
-		return telemetry.Standing{States: []*engine.State{
+	metrics.Measure(func(context.Context) telemetry.Readings {
+		return telemetry.Readings{States: []*engine.State{
 			deployed(engine.Health{FailingPlans: map[string]string{"backup": "disk full", "vacuum": "locked"}}),
 			deployed(engine.Health{Unmet: events.Problem{Reason: events.ReasonOverridden}, Status: events.StatusProblems{Fields: "division by zero"}}),
 		}}

@@ -14,7 +14,7 @@ import (
 type Metrics struct {
 	process
 
-	measure atomic.Pointer[func(context.Context) Standing]
+	measure atomic.Pointer[func(context.Context) Readings]
 
 	runs, commands            *prometheus.CounterVec
 	records, conflicts, stale prometheus.Counter
@@ -36,8 +36,8 @@ func NewMetrics(version string) *Metrics {
 	return m
 }
 
-// Standing is how a server stands at a scrape.
-type Standing struct {
+// Readings is how a server stands at a scrape.
+type Readings struct {
 	Ready                                    bool
 	Members, Buckets, Queued, FailingWatches int
 	// States are those of the live incarnations in its buckets.
@@ -46,7 +46,7 @@ type Standing struct {
 }
 
 // Measure says where the gauges come from.
-func (m *Metrics) Measure(measure func(context.Context) Standing) { m.measure.Store(&measure) }
+func (m *Metrics) Measure(measure func(context.Context) Readings) { m.measure.Store(&measure) }
 
 var (
 	readyGauge   = prometheus.NewDesc("reckon_ready", "1 if /readyz would pass.", nil, nil)
@@ -66,7 +66,7 @@ func (gauges) Describe(into chan<- *prometheus.Desc) {
 }
 
 func (g gauges) Collect(into chan<- prometheus.Metric) {
-	var now Standing
+	var now Readings
 	if measure := g.metrics.measure.Load(); measure != nil {
 		now = (*measure)(context.Background())
 	}

@@ -93,7 +93,7 @@ func TestProxyRecordsWhatKubectlAsks(t *testing.T) {
 	if writes := r.Requests(Match{Verb: Write}); len(writes) != 1 || writes[0].Status != http.StatusCreated || len(writes[0].Body) == 0 {
 		t.Errorf("got writes %v", writes)
 	}
-	if reads := r.Requests(Match{Verb: Read}); len(reads) != 1 {
+	if reads := r.Requests(Match{Verb: "get list"}); len(reads) != 1 {
 		t.Errorf("got reads %v, want one and no discovery", reads)
 	}
 	if r.Reset(); r.Count(Match{}) != 0 {
@@ -120,30 +120,21 @@ func TestHeldRequestLandsAfterItsClientGaveUp(t *testing.T) {
 	}
 }
 
-func TestRequestsAreFailedDroppedOrLeftInDoubt(t *testing.T) {
+func TestRequestsAreFailedOrLeftInDoubt(t *testing.T) {
 	r := newRig(t)
-	r.Fail(Match{Name: "failed", Times: 1}, http.StatusInternalServerError)
-	dropping := r.Drop(Match{Name: "dropped"})
+	failing := r.Fail(Match{Name: "failed"}, http.StatusInternalServerError)
 	r.LoseAnswer(Match{Name: "doubted", Times: 1})
-	for name, lands := range map[string]bool{"failed": false, "dropped": false, "doubted": true} {
+	for name, lands := range map[string]bool{"failed": false, "doubted": true} {
 		err := r.apply(t.Context(), name)
 		if err == nil || apierrors.IsInternalError(err) != (name == "failed") || r.exists(name) != lands {
 			t.Errorf("%s: got %v; it exists: %t", name, err, r.exists(name))
 		}
 	}
-	dropping.Remove()
-	for _, name := range []string{"failed", "dropped", "doubted"} {
+	failing.Remove()
+	for _, name := range []string{"failed", "doubted"} {
 		if err := r.apply(t.Context(), name); err != nil {
 			t.Errorf("%s, with its rule over: %v", name, err)
 		}
-	}
-}
-
-func TestBeforeWinsARace(t *testing.T) {
-	r := newRig(t)
-	r.Before(Match{Verb: "get"}, func(request Request) { r.cluster.Apply(t, r.namespace, configMap(request.Name)) })
-	if _, err := r.client.Get(t.Context(), "x", metav1.GetOptions{}); err != nil {
-		t.Error(err)
 	}
 }
 

@@ -23,11 +23,8 @@ type Request struct {
 	Status int
 }
 
-// Verbs that stand for several in a [Match].
-const (
-	Write = "create update apply patch delete deletecollection"
-	Read  = "get list"
-)
+// Write stands for every verb that changes something, in a [Match].
+const Write = "create update apply patch delete deletecollection"
 
 // A Match picks requests for resources. Empty fields match anything. Discovery
 // and other paths that name no resource are matched only through Where.

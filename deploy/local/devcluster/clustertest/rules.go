@@ -77,11 +77,6 @@ func (p *Proxy) Fail(match Match, code int) *Rule {
 	})
 }
 
-// Drop breaks off matching requests with no answer, and does not pass them on.
-func (p *Proxy) Drop(match Match) *Rule {
-	return p.add(match, func(*exchange) { abort() })
-}
-
 // LoseAnswer lets matching requests take effect, then breaks them off with no answer.
 func (p *Proxy) LoseAnswer(match Match) *Rule {
 	return p.add(match, func(x *exchange) {
@@ -119,15 +114,6 @@ func (p *Proxy) Silence(match Match) *Rule {
 		}
 	}
 	return rule
-}
-
-// Before calls do as each matching request arrives, and then passes the request
-// on. It is how a test wins a race against the code under test.
-func (p *Proxy) Before(match Match, do func(Request)) *Rule {
-	return p.add(match, func(x *exchange) {
-		do(*x.request)
-		p.pass(x)
-	})
 }
 
 // Remove lets later requests pass.
