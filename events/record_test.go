@@ -6,8 +6,6 @@ import (
 	"reflect"
 	"strings"
 	"testing"
-
-	"github.com/reckon-dev/reckon/events/storedtest"
 )
 
 // fill sets every field to something other than its zero value.
@@ -67,17 +65,6 @@ func TestEachTypeOfEventHasOneStoredName(t *testing.T) {
 		if TypeOf(event) != name {
 			t.Errorf("%T is stored as both %s and %s", event, name, TypeOf(event))
 		}
-	}
-}
-
-// A field with no name in its tag is stored under its Go name, and renaming it would lose what was stored.
-func TestEveryStoredFieldIsNamedByItsTag(t *testing.T) {
-	stored := []any{Record{}, Observation{}, Cursor{}, HistoryID{}}
-	for _, event := range eventsByName {
-		stored = append(stored, event)
-	}
-	for _, field := range storedtest.Untagged(stored...) {
-		t.Errorf("%s is stored, so it needs a name in a json tag", field)
 	}
 }
 

@@ -1,0 +1,4 @@
+package events
+
+// EventsByName is the table of stored names.
+var EventsByName = eventsByName

@@ -1,2 +1,0 @@
-// Package storedtest checks the Go types whose JSON is stored.
-package storedtest
