@@ -30,99 +30,143 @@ linters:
     - wastedassign
 
   settings:
-    # Which of our own packages each layer may import. The rest of internal/,
-    # and cmd/, may import anything. Tests are exempt.
+    # Imports go one way: cmd, deploy, workers, then bridge or projections, then engine, workflow,
+    # events and internal. An import must pass every rule that covers its file, so a new package
+    # keeps to its folder's layer. A path that ends in $ is one package, and any other a whole tree.
+    # Tests are exempt.
     depguard:
       rules:
-        events:
+        # A folder with no rule below may import nothing of ours. The commands and the benchmark may import anything.
+        unlisted:
           list-mode: lax
-          files: ["${config-path}/events/*.go", "!$test"]
+          files:
+            - $all
+            - "!$test"
+            - "!${config-path}/cmd/**"
+            - "!${config-path}/deploy/**"
+            - "!${config-path}/workers/**"
+            - "!${config-path}/bridge/**"
+            - "!${config-path}/projections/**"
+            - "!${config-path}/engine/**"
+            - "!${config-path}/events/**"
+            - "!${config-path}/internal/**"
+            - "!${config-path}/examples/**"
+            - "!${config-path}/bench/**"
           deny: &ours
             - pkg: github.com/reckon-dev/reckon
-              desc: the layers allow only what this rule lists in .golangci.yml
-        store:
+              desc: imports go one way, and .golangci.yml lists what each layer may import
+        deploy:
           list-mode: lax
-          files: ["${config-path}/events/store/**", "!$test"]
+          files: ["${config-path}/deploy/**", "!$test"]
           allow:
-            - github.com/reckon-dev/reckon/events$
+            - github.com/reckon-dev/reckon/deploy
+            - github.com/reckon-dev/reckon/workers
+            - github.com/reckon-dev/reckon/bridge
+            - github.com/reckon-dev/reckon/projections
+            - github.com/reckon-dev/reckon/engine
+            - github.com/reckon-dev/reckon/events
+            - github.com/reckon-dev/reckon/internal
           deny: *ours
-        workflow:
+        # servertest is left out, since it starts a local cluster for tests.
+        workers:
           list-mode: lax
-          files: ["${config-path}/engine/workflow/**", "!$test"]
-          deny: *ours
-        engine:
-          list-mode: lax
-          files: ["${config-path}/engine/*.go", "!$test"]
+          files: ["${config-path}/workers/**", "!${config-path}/workers/server/servertest/**", "!$test"]
           allow:
-            - github.com/reckon-dev/reckon/events$
-            - github.com/reckon-dev/reckon/engine/workflow$
-          deny: *ours
-        projections:
-          list-mode: lax
-          files: ["${config-path}/projections/**", "!$test"]
-          allow:
-            - github.com/reckon-dev/reckon/events$
-            - github.com/reckon-dev/reckon/engine$
-            - github.com/reckon-dev/reckon/engine/workflow$
+            - github.com/reckon-dev/reckon/workers
+            - github.com/reckon-dev/reckon/bridge
+            - github.com/reckon-dev/reckon/projections
+            - github.com/reckon-dev/reckon/engine
+            - github.com/reckon-dev/reckon/events
+            - github.com/reckon-dev/reckon/internal
           deny: *ours
         bridge:
           list-mode: lax
           files: ["${config-path}/bridge/**", "!$test"]
           allow:
+            - github.com/reckon-dev/reckon/bridge
+            - github.com/reckon-dev/reckon/events
+            - github.com/reckon-dev/reckon/internal
+          deny: *ours
+        projections:
+          list-mode: lax
+          files: ["${config-path}/projections/**", "!$test"]
+          allow:
+            - github.com/reckon-dev/reckon/projections
+            - github.com/reckon-dev/reckon/engine
+            - github.com/reckon-dev/reckon/events
+            - github.com/reckon-dev/reckon/internal
+          deny: *ours
+        engine:
+          list-mode: lax
+          files: ["${config-path}/engine/**", "!$test"]
+          allow:
+            - github.com/reckon-dev/reckon/engine
             - github.com/reckon-dev/reckon/events$
-            - github.com/reckon-dev/reckon/events/store$
-            - github.com/reckon-dev/reckon/internal/clock$
+            - github.com/reckon-dev/reckon/internal
+          deny: *ours
+        workflow:
+          list-mode: lax
+          files: ["${config-path}/engine/workflow/**", "!$test"]
+          allow:
+            - github.com/reckon-dev/reckon/engine/workflow
+            - github.com/reckon-dev/reckon/events$
             - github.com/reckon-dev/reckon/internal/kube$
           deny: *ours
-        workers:
+        events:
           list-mode: lax
-          files: ["${config-path}/workers/*.go", "!$test"]
+          files: ["${config-path}/events/**", "!$test"]
           allow:
-            - github.com/reckon-dev/reckon/events$
-            - github.com/reckon-dev/reckon/events/store$
-            - github.com/reckon-dev/reckon/engine$
-            - github.com/reckon-dev/reckon/engine/workflow$
+            - github.com/reckon-dev/reckon/events
+            - github.com/reckon-dev/reckon/internal
+          deny: *ours
+        internal:
+          list-mode: lax
+          files: ["${config-path}/internal/**", "!$test"]
+          allow:
+            - github.com/reckon-dev/reckon/internal
+          deny: *ours
+        # The examples use only what is promised to users.
+        examples:
+          list-mode: lax
+          files: ["${config-path}/examples/**", "!$test"]
+          allow:
+            - github.com/reckon-dev/reckon/workers/handler
+          deny: *ours
+        # These do no I/O, so they import nothing of ours that does.
+        pure:
+          list-mode: lax
+          files: ["${config-path}/engine/*.go", "${config-path}/projections/*.go", "${config-path}/projections/story/**", "${config-path}/events/*.go", "${config-path}/internal/kube/*.go", "!$test"]
+          allow:
             - github.com/reckon-dev/reckon/projections$
-            - github.com/reckon-dev/reckon/bridge$
-            - github.com/reckon-dev/reckon/internal/clock$
-            - github.com/reckon-dev/reckon/internal/kube$
-            - github.com/reckon-dev/reckon/workers/executor$
-            - github.com/reckon-dev/reckon/workers/controllers$
-          deny: *ours
-        executor:
-          list-mode: lax
-          files: ["${config-path}/workers/executor/**", "!$test"]
-          allow:
+            - github.com/reckon-dev/reckon/engine$
+            - github.com/reckon-dev/reckon/engine/workflow
             - github.com/reckon-dev/reckon/events$
-            - github.com/reckon-dev/reckon/events/store$
             - github.com/reckon-dev/reckon/internal/kube$
-            - github.com/reckon-dev/reckon/internal/scrub$
+          deny: *ours
+        # The simulator runs these, so they reach a cluster only through kube.Cluster.
+        simulated:
+          list-mode: lax
+          files: ["${config-path}/workers/*.go", "${config-path}/workers/internal/executor/**", "${config-path}/workers/internal/controllers/**", "${config-path}/bridge/*.go", "!$test"]
+          allow:
             - github.com/reckon-dev/reckon/workers/handler$
-          deny: *ours
-        controllers:
-          list-mode: lax
-          files: ["${config-path}/workers/controllers/**", "!$test"]
-          allow:
-            - github.com/reckon-dev/reckon/events$
-            - github.com/reckon-dev/reckon/events/store$
-            - github.com/reckon-dev/reckon/engine$
-            - github.com/reckon-dev/reckon/engine/workflow$
+            - github.com/reckon-dev/reckon/workers/internal/controllers$
+            - github.com/reckon-dev/reckon/workers/internal/executor$
             - github.com/reckon-dev/reckon/projections$
+            - github.com/reckon-dev/reckon/engine$
+            - github.com/reckon-dev/reckon/engine/workflow
+            - github.com/reckon-dev/reckon/events$
+            - github.com/reckon-dev/reckon/events/scrub$
+            - github.com/reckon-dev/reckon/events/store$
             - github.com/reckon-dev/reckon/internal/kube$
-            - github.com/reckon-dev/reckon/workers/executor$
           deny: *ours
         handler:
           list-mode: lax
-          files: ["${config-path}/workers/handler/**", "!$test"]
+          files: ["${config-path}/workers/handler/*.go", "!$test"]
           deny:
             - pkg: github.com/reckon-dev/reckon
               desc: users import this package, so it stays light
             - pkg: k8s.io
               desc: users import this package, so it stays light
-        kube:
-          list-mode: lax
-          files: ["${config-path}/internal/kube/**", "!$test"]
-          deny: *ours
     errcheck:
       exclude-functions:
         - fmt.Fprint

@@ -15,7 +15,6 @@ import (
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/kube"
-	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 	"github.com/reckon-dev/reckon/workers/internal/controllers"
 	"github.com/reckon-dev/reckon/workers/internal/executor"
 )
@@ -135,8 +134,6 @@ type targetReader interface {
 type dryRunner interface {
 	TryMerge(ctx context.Context, name kube.Name, body []byte) error
 }
-
-var _ dryRunner = (*kubeclient.Client)(nil)
 
 // readPorts also fills in the defaults.
 func (c Config) readPorts() readPorts {
