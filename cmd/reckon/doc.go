@@ -4,5 +4,5 @@
 // This package is only flags and printing. Each command is a file, and root.go
 // lists them. A command takes the flag groups that it needs, writes data to
 // standard output and progress to standard error, and returns an error that
-// exit.go turns into an exit code.
+// execute turns into an exit code.
 package main

@@ -1,14 +1,10 @@
 package local
 
 import (
-	"bytes"
 	"context"
-	"fmt"
 	"io"
 	"log/slog"
-	"os/exec"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/reckon-dev/reckon/deploy/local/devcluster"
@@ -79,15 +75,4 @@ func (e *Environment) Serve(ctx context.Context, config server.Config, ready fun
 	}
 	ready()
 	return <-ended
-}
-
-// Kubectl returns what kubectl prints, which after a failure may be about the part that succeeded.
-func (e *Environment) Kubectl(ctx context.Context, input string, args ...string) (string, error) {
-	var stdout, stderr bytes.Buffer
-	cmd := exec.CommandContext(ctx, e.Cluster.KubectlPath(), args...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(input), &stdout, &stderr
-	if err := cmd.Run(); err != nil {
-		return stdout.String(), fmt.Errorf("kubectl %s: %w: %s", args[0], err, strings.TrimSpace(stderr.String()))
-	}
-	return stdout.String(), nil
 }

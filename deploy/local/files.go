@@ -115,7 +115,7 @@ func (e *Environment) applyStage(ctx context.Context, documents []document.Docum
 			return doc.Problem(document.Path{}, err.Error())
 		}
 	}
-	said, err := e.Kubectl(ctx, manifests.String(), "apply", "-f", "-")
+	said, err := e.Cluster.RunKubectl(ctx, manifests.String(), "apply", "-f", "-")
 	fmt.Fprint(w, output.Text(said))
 	for _, doc := range documents {
 		switch {
@@ -123,7 +123,7 @@ func (e *Environment) applyStage(ctx context.Context, documents []document.Docum
 		case workflow.IsWorkflow(doc):
 			err = e.awaitWorkflow(ctx, doc.Name)
 		case doc.Kind == crdKind:
-			_, err = e.Kubectl(ctx, "", "wait", "--for=condition=Established", "--timeout="+kindPatience.String(), "crd/"+doc.Name)
+			_, err = e.Cluster.RunKubectl(ctx, "", "wait", "--for=condition=Established", "--timeout="+kindPatience.String(), "crd/"+doc.Name)
 		}
 	}
 	return err

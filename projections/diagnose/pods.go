@@ -2,10 +2,12 @@ package diagnose
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/reckon-dev/reckon/events"
@@ -18,9 +20,7 @@ var podKind = kube.Kind{Version: "v1", Kind: "Pod"}
 
 type container struct {
 	Name, Image      string
-	Ready            bool
 	State, LastState struct {
-		Running    *struct{}
 		Waiting    *struct{ Reason, Message string }
 		Terminated *termination
 	}
@@ -171,4 +171,37 @@ func (p *probe) mounting(ctx context.Context, claim events.Ref) []projections.Ca
 		}
 	}
 	return causes
+}
+
+// scrubber returns what cleans all text that comes from a pod, with the reader's own permissions.
+func (p *probe) scrubber(ctx context.Context, pod kube.Object) func(string) string {
+	var fields corev1.Pod
+	if json.Unmarshal(pod.Raw, &fields) != nil {
+		return func(string) string { return kube.WithheldMessage }
+	}
+	if p.secrets.reads == nil {
+		p.secrets = secretCache{p.cluster, map[kube.Name]secretRead{}}
+	}
+	scrubber := scrub.For(p.secrets, &fields)
+	return func(text string) string { return scrubber.Text(ctx, text) }
+}
+
+// secretCache reads each Secret once, however many pods are given it.
+type secretCache struct {
+	kube.Cluster
+	reads map[kube.Name]secretRead
+}
+
+type secretRead struct {
+	secret kube.Object
+	err    error
+}
+
+func (c secretCache) Get(ctx context.Context, name kube.Name) (kube.Object, error) {
+	read, known := c.reads[name]
+	if !known {
+		read.secret, read.err = c.Cluster.Get(ctx, name)
+		c.reads[name] = read
+	}
+	return read.secret, read.err
 }

@@ -77,7 +77,7 @@ func (p *probe) deepen(ctx context.Context, cause *projections.Cause) {
 		return
 	}
 	p.probed++
-	live, err := p.cluster.Get(ctx, kube.Name{Kind: kube.Kind{Group: ref.Group, Kind: ref.Kind}, Namespace: ref.Namespace, Name: ref.Name})
+	live, err := p.cluster.Get(ctx, ref.KubeName(""))
 	switch {
 	case err != nil:
 	case live.Terminating():

@@ -34,7 +34,7 @@ func OneNameInFile(file *history.File, query Query) ([]*history.History, error) 
 }
 
 func (q Query) allows(instance events.Instance) bool {
-	named := q.Name == "" || instance.Name == q.Name && kindIsCalled(instance.Group, instance.Kind, q.Kind)
+	named := q.Name == "" || instance.Name == q.Name && definition{kind: instance.KubeName(instance.Version).Kind}.called(q.Kind)
 	inNamespace := q.Namespace == "" || instance.Namespace == "" || instance.Namespace == q.Namespace
 	return named && inNamespace && strings.HasPrefix(instance.UID, q.UID) && (q.Workflow == "" || instance.Workflow == q.Workflow)
 }
@@ -54,11 +54,4 @@ func listHistories(histories []*history.History) string {
 		lines = append(lines, fmt.Sprintf("  and %d more", len(histories)-shown))
 	}
 	return strings.Join(lines, "\n")
-}
-
-// kindIsCalled matches KIND[.GROUP] where no cluster is there to give plurals and short names.
-func kindIsCalled(group, kind, typed string) bool {
-	name, suffix, qualified := strings.Cut(strings.ToLower(typed), ".")
-	kind = strings.ToLower(kind)
-	return (!qualified || suffix == group) && slices.Contains([]string{kind, kind + "s", kind + "es", strings.TrimSuffix(kind, "y") + "ies"}, name)
 }

@@ -53,8 +53,7 @@ func readDefinition(data []byte, uid string) definition {
 		aliases: append(defines.ShortNames, defines.Plural),
 	}
 	if to := object.Spec.AttachesTo; to != nil {
-		kind := schema.FromAPIVersionAndKind(to.APIVersion, to.Kind)
-		d.attached, d.kind = true, kube.Kind{Group: kind.Group, Version: kind.Version, Kind: kind.Kind}
+		d.attached, d.kind = true, kube.Kind(schema.FromAPIVersionAndKind(to.APIVersion, to.Kind))
 		if selector, err := metav1.LabelSelectorAsSelector(to.Selector); err == nil && to.Selector != nil {
 			d.selector = selector
 		}

@@ -56,6 +56,6 @@ func (choices Objects) Has(ref events.Ref) bool {
 	return len(choices) == 0 || slices.ContainsFunc(choices, func(choice objectChoice) bool {
 		kind := choice.resource.Kind
 		return (choice.name == "" || choice.name == ref.Name) &&
-			(kind.Kind == ref.Kind && kind.Group == ref.Group || kind.Kind == "" && kindIsCalled(ref.Group, ref.Kind, choice.typed))
+			(kind.Kind == ref.Kind && kind.Group == ref.Group || kind.Kind == "" && definition{kind: ref.KubeName("").Kind}.called(choice.typed))
 	})
 }

@@ -1,9 +1,14 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/client-go/rest"
@@ -13,6 +18,7 @@ import (
 	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 	"github.com/reckon-dev/reckon/workers"
+	"github.com/reckon-dev/reckon/workers/internal/fleet"
 	"github.com/reckon-dev/reckon/workers/internal/telemetry"
 )
 
@@ -106,4 +112,59 @@ func (p *Process) awaitRestore(ctx context.Context, credentials *bus.Credentials
 	bussecrets.Publisher{Cluster: cluster, Namespace: p.Namespace, Credentials: credentials, Logger: p.Logger}.RunWithoutAgents(ctx)
 	<-ctx.Done()
 	return nil
+}
+
+// paceCollector lets the heap grow by 40% and 32 MiB between collections, in place of doubling.
+// A small installation then collects seldom, and a large one holds little garbage.
+func paceCollector() {
+	if os.Getenv("GOGC") != "" {
+		return
+	}
+	const share, slack, smallest = 40, 32 << 20, 4 << 20
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(live)
+	debug.SetGCPercent(share + int(100*slack/max(live[0].Value.Uint64(), smallest))) // It is at most 800.
+	// The next collection finds this garbage, and so calls again.
+	runtime.AddCleanup(new([64]byte), func(struct{}) { paceCollector() }, struct{}{})
+}
+
+// RunAgent serves the cluster for a hub, as the named Target, until ctx ends.
+func (p *Process) RunAgent(ctx context.Context, target string) error {
+	metrics := telemetry.NewAgentMetrics(p.Version)
+	return p.run(ctx, metrics, func() error {
+		agent, disconnect, err := p.newAgent(ctx, target, metrics)
+		if err != nil {
+			return err
+		}
+		defer disconnect()
+		p.endpoints.Watch(agent)
+		return agent.Run(ctx)
+	})
+}
+
+// NewAgent connects an agent to the hub's NATS server, and does not run it. Nothing serves its metrics.
+func (p *Process) NewAgent(ctx context.Context, target string) (agent *fleet.Agent, disconnect func(), err error) {
+	return p.newAgent(ctx, target, telemetry.NewAgentMetrics(p.Version))
+}
+
+func (p *Process) newAgent(ctx context.Context, target string, metrics *telemetry.AgentMetrics) (agent *fleet.Agent, disconnect func(), err error) {
+	client := p.NATS
+	client.Wait, client.Logger, client.Name = true, p.Logger, "reckon agent "+target
+	client.InboxPrefix = cmp.Or(client.InboxPrefix, fleet.InboxPrefix(p.Store.Prefix, target))
+	client.Login = bus.Login{User: bus.Agent(target)} // Its own cluster has none of the hub's Secrets.
+	conn, err := bus.Connect(ctx, client)
+	if err != nil {
+		return nil, nil, err
+	}
+	config := fleet.AgentConfig{
+		Target: target, Cluster: p.Cluster, NATS: conn, Store: p.Store, Namespace: p.Namespace, Version: p.Version, Logger: p.Logger,
+	}
+	metrics.Instrument(&config)
+	agent, err = fleet.NewAgent(config)
+	if err != nil {
+		conn.Close()
+		return nil, nil, err
+	}
+	metrics.Measure(target, agent)
+	return agent, conn.Close, nil
 }

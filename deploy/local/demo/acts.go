@@ -51,7 +51,7 @@ func (d *demo) define(ctx context.Context) error {
 		err = d.kubectl(ctx, d.Workflow, "apply", "-f", "webapp/workflow.yaml")
 	}
 	if err == nil {
-		_, err = d.env.Kubectl(ctx, "", "wait", "--for=condition=Ready", "--timeout="+patience.String(), "workflow/webapp")
+		_, err = d.env.Cluster.RunKubectl(ctx, "", "wait", "--for=condition=Ready", "--timeout="+patience.String(), "workflow/webapp")
 	}
 	if err := d.check("the Workflow is ready", err); err != nil {
 		return err

@@ -139,7 +139,7 @@ func (d *demo) kubectl(ctx context.Context, file string, args ...string) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	_, err := d.env.Kubectl(ctx, file, args...)
+	_, err := d.env.Cluster.RunKubectl(ctx, file, args...)
 	return err
 }
 

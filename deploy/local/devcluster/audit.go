@@ -12,15 +12,11 @@ import (
 // An AuditEvent is one finished request in the audit log.
 type AuditEvent struct {
 	Verb                     string
-	RequestURI               string
 	UserAgent                string
-	User, ImpersonatedUser   struct{ Username string }
+	User                     struct{ Username string }
 	ObjectRef                struct{ APIGroup, Resource, Subresource, Namespace, Name string }
-	ResponseStatus           struct{ Code int }
-	RequestObject            json.RawMessage
 	ResponseObject           json.RawMessage
 	RequestReceivedTimestamp time.Time
-	StageTimestamp           time.Time
 }
 
 // AuditLogPath is the path of the audit log, which has one JSON event a line.

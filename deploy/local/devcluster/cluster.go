@@ -1,11 +1,13 @@
 package devcluster
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -21,9 +23,8 @@ type Options struct {
 	Dir string
 	// NoSync stops etcd from syncing its writes, so a power cut can corrupt it.
 	NoSync bool
-	// APIServerFlags and ControllerFlags follow the usual flags, and so override them.
-	APIServerFlags  []string
-	ControllerFlags []string
+	// APIServerFlags follow the usual flags, and so override them.
+	APIServerFlags []string
 	// AuditPolicy turns on the audit log. It is the text of a policy.
 	AuditPolicy string
 	// NoStandIn leaves pods and volume claims pending.
@@ -147,6 +148,17 @@ func (c *Cluster) Kubeconfig() string { return c.path("kubeconfig") }
 // KubectlPath is the path of a kubectl that talks to this cluster with no
 // flags. It is alone in its directory, which can therefore go on a PATH.
 func (c *Cluster) KubectlPath() string { return c.path("bin", kubectl) }
+
+// RunKubectl returns what kubectl prints, which after a failure may be about the part that succeeded. The error quotes its standard error.
+func (c *Cluster) RunKubectl(ctx context.Context, input string, args ...string) (string, error) {
+	var stdout, stderr bytes.Buffer
+	cmd := exec.Command(c.KubectlPath(), args...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(input), &stdout, &stderr
+	if err := runProcess(ctx, cmd); err != nil {
+		return stdout.String(), fmt.Errorf("kubectl %s: %w: %s", args[0], err, strings.TrimSpace(stderr.String()))
+	}
+	return stdout.String(), nil
+}
 
 // StandIn returns what plays the cluster's node.
 func (c *Cluster) StandIn() *StandIn { return c.standIn }

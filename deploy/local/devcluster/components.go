@@ -152,13 +152,13 @@ func (c *Cluster) startControllers(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c.controllers, err = c.launch(controllerManager, append([]string{
-		"--kubeconfig=" + c.path("controllers.kubeconfig"), "--leader-elect=false", "--secure-port=0",
-		"--controllers=" + strings.Join(controllers, ","),
-		"--service-account-private-key-file=" + c.path("accounts.key"), "--root-ca-file=" + c.path("serving.crt"),
+	c.controllers, err = c.launch(controllerManager,
+		"--kubeconfig="+c.path("controllers.kubeconfig"), "--leader-elect=false", "--secure-port=0",
+		"--controllers="+strings.Join(controllers, ","),
+		"--service-account-private-key-file="+c.path("accounts.key"), "--root-ca-file="+c.path("serving.crt"),
 		"--kube-api-qps=500", "--kube-api-burst=1000",
-		"--flex-volume-plugin-dir=" + c.path("volume-plugins"), // or it makes one under /usr
-	}, c.options.ControllerFlags...)...)
+		"--flex-volume-plugin-dir="+c.path("volume-plugins"), // or it makes one under /usr
+	)
 	if err != nil {
 		return err
 	}

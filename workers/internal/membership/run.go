@@ -20,8 +20,6 @@ const missedRenewals = 4
 
 // Options describe a member.
 type Options struct {
-	// Name is shown to people. The default is the host's name.
-	Name    string
 	Version string
 	// Period is the time between renewals, and must be the same for all members.
 	// The default is 2 s, so that a silent member is dropped after 8 to 10 s.
@@ -35,7 +33,7 @@ type Options struct {
 // renewal, and is followed only by the latest view.
 func Run(ctx context.Context, log *store.Store, options Options, changed func(View)) error {
 	host, _ := os.Hostname()
-	self := store.Lease{ID: uuid.NewString(), Name: cmp.Or(options.Name, host), Version: options.Version}
+	self := store.Lease{ID: uuid.NewString(), Name: host, Version: options.Version}
 
 	ctx, cancel := context.WithCancel(ctx)
 	var reporting sync.WaitGroup

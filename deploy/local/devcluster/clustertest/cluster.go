@@ -1,13 +1,11 @@
 package clustertest
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"regexp"
 	"strings"
 	"sync"
@@ -238,17 +236,7 @@ func (c *Cluster) Kubectl(t testing.TB, args ...string) string {
 // TryKubectl runs kubectl with the given standard input. The error quotes its
 // standard error.
 func (c *Cluster) TryKubectl(input string, args ...string) (string, error) {
-	var stdout, stderr bytes.Buffer
-	cmd := exec.Command(c.KubectlPath(), args...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(input), &stdout, &stderr
-	process, err := devcluster.StartProcess(cmd)
-	if err == nil {
-		err = process.Wait()
-	}
-	if err != nil {
-		err = fmt.Errorf("kubectl %s: %w: %s", strings.Join(args, " "), err, &stderr)
-	}
-	return stdout.String(), err
+	return c.RunKubectl(context.Background(), input, args...)
 }
 
 // Pods gives a behavior to a namespace's pods whose names have a prefix, until
