@@ -56,8 +56,11 @@ func (t *Turn) lossesAtRest() (losses []Loss) {
 	}
 	for entry := range t.Objects.All() {
 		listed := slices.ContainsFunc(losses, func(found Loss) bool { return found.Object == entry.Object })
-		if entry.ReportedLost() && !listed {
-			losses = append(losses, policies.lossInPlace(entry, nil))
+		if !entry.ReportedLost() || listed {
+			continue
+		}
+		if found := policies.lossInPlace(entry, nil); found.Message != "" { // there is none while another object has its name
+			losses = append(losses, found)
 		}
 	}
 	return losses
