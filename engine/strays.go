@@ -83,17 +83,19 @@ func (s *State) Unwanted(stray events.Ownership, restored []events.Ownership) bo
 
 // Sweep gives the command that deletes an unwanted stray. There is none if the history left the object on purpose, or if it may hold data.
 func Sweep(records []events.Stored, stray events.Ownership) (_ *events.Command, holdsData bool) {
-	kept := false
+	kept, deleted := false, false
 	for _, stored := range records {
 		for _, decision := range stored.Record.Decisions {
 			if e, ok := decision.(events.ObjectForgotten); ok && e.Object == stray.Object {
 				kept = e.Kept != "" && e.Kept != events.ReasonAbandoned
 			} else if e, ok := decision.(events.CommandIssued); ok && e.Object == stray.Object {
-				kept = false
+				kept, deleted = false, deleted || e.Traits().Deletes && e.UID == stray.UID
 			}
 		}
 	}
-	if kept || strayHoldsData(stray.Object, stray.Stamp) {
+	// Someone else deleted such a Secret, and a restore has brought it back.
+	used := stray.Stamp.Confirm && !deleted && madeAndNotKept(records, stray.Object, stray.UID)
+	if kept || used || strayHoldsData(stray.Object, stray.Stamp) {
 		return nil, !kept
 	}
 	// Under the stamp's own number, any later command on the object makes this one stale.
