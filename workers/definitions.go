@@ -244,6 +244,16 @@ func (c *cache) nestedWorkflows(revision *workflow.Revision) map[string]bool {
 	return reached
 }
 
+// ChildKinds lists the kinds that the loaded revisions make on the hub. It may have repeats.
+func (c *cache) ChildKinds() (kinds []kube.Kind) {
+	c.locked(func() {
+		for _, hash := range slices.Sorted(maps.Keys(c.revisions)) {
+			kinds = append(kinds, c.revisions[hash].Needs().Children...)
+		}
+	})
+	return kinds
+}
+
 // OwnsData reports whether an object is an instance of a workflow that makes objects which hold data, however indirectly.
 func (c *cache) OwnsData(ref events.Ref, object kube.Metadata) bool {
 	var definitions []definition

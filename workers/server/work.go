@@ -98,7 +98,7 @@ func (s *session) newWorker(buckets []uint8) *workers.Worker {
 		config.Buckets = buckets
 	}
 	worker := workers.New(config)
-	local.OwnKind, local.OwnsData = worker.Defines, worker.OwnsData
+	local.OwnKind, local.OwnsData, local.ChildKinds = worker.Defines, worker.OwnsData, worker.ChildKinds
 	return worker
 }
 

@@ -181,7 +181,8 @@ func (p *process) executor(target string) workers.Executor {
 		return fleet.Remote{Target: target, Link: agentLink{p}}
 	}
 	return executorPort{&executor.Executor{
-		Cluster: p.cluster(p.hub), Redactor: redactor, Caller: handlerPort{p}, Random: p.entropy, OwnKind: p.worker.Defines, OwnsData: p.worker.OwnsData,
+		Cluster: p.cluster(p.hub), Redactor: redactor, Caller: handlerPort{p}, Random: p.entropy,
+		OwnKind: p.worker.Defines, OwnsData: p.worker.OwnsData, ChildKinds: p.worker.ChildKinds,
 	}, p}
 }
 

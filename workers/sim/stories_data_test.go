@@ -147,3 +147,27 @@ func TestAnInstanceWithDataIsKeptAlthoughItsCreationWasNeverRecorded(t *testing.
 		s.startAll()
 	})
 }
+
+func TestANamespaceIsKeptWithAnotherInstancesObjectOfAnyKindInIt(t *testing.T) {
+	space := resourceDesign{sort: aNamespace, id: "space", name: "space", adopt: true}
+	widget := resourceDesign{sort: aCustomKind, id: "widget", name: "widget", inside: space.id, deletion: policyConfirm}
+	directDesign(t, designOf(space, widget), func(s scene) {
+		s.settle()
+		s.orphan()
+		s.settle()
+		s.create(s.suite.instances[0], nil, nil)
+		s.settle()
+		s.remove(s.instance())
+	})
+}
+
+func TestALostClaimWhoseNameAnotherHasTakenIsNoLossToAskAbout(t *testing.T) {
+	directDesign(t, designOf(volume), func(s scene) {
+		s.settle()
+		claim := s.childOf(volume)
+		s.remove(claim)
+		s.settle()
+		s.addStranger(s.hub, claim.Key, claim, map[string]any{})
+		s.request(s.checker.lives[0], approval(s.state()))
+	})
+}

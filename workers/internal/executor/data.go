@@ -80,9 +80,17 @@ func (t *try) refuse(reason events.Reason, format string, args ...any) error {
 	return stop(report)
 }
 
-// keptInNamespace names a claim or Secret in the namespace that Reckon retains, or guards for another instance.
+// keptInNamespace names an object in the namespace that Reckon retains, or guards for another instance.
 func (t *try) keptInNamespace(ctx context.Context) (string, error) {
-	for _, kind := range []groupKind{claimKind, secretKind} {
+	kinds := []groupKind{claimKind, secretKind}
+	if t.ChildKinds != nil {
+		for _, kind := range t.ChildKinds() {
+			if other := (groupKind{kind.Group, kind.Kind}); !slices.Contains(kinds, other) {
+				kinds = append(kinds, other)
+			}
+		}
+	}
+	for _, kind := range kinds {
 		objects, err := t.listMetadata(ctx, kind, t.name.Name, events.LabelIncarnation)
 		if err != nil {
 			return "", err
@@ -91,7 +99,7 @@ func (t *try) keptInNamespace(ctx context.Context) (string, error) {
 			stamp, _ := events.ReadStamp(object.Labels)
 			own := stamp.Incarnation == t.incarnation
 			switch name := kind.kind + "/" + object.Name; {
-			case object.Terminating() || own && t.command.Named:
+			case object.Namespace != t.name.Name || object.Terminating() || own && t.command.Named:
 			case stamp.Retain:
 				return name + ", which is retained", nil
 			case !own && (stamp.Confirm || kind == claimKind):
@@ -105,7 +113,7 @@ func (t *try) keptInNamespace(ctx context.Context) (string, error) {
 // listMetadata impersonates nobody, and gives nothing for a kind that Reckon may not list.
 func (t *try) listMetadata(ctx context.Context, kind groupKind, namespace, selector string) ([]kube.Object, error) {
 	list, err := t.Cluster.List(ctx, kube.Query{
-		Kind: kube.Kind{Version: "v1", Kind: kind.kind}, Namespace: namespace, LabelSelector: selector, MetadataOnly: true,
+		Kind: kube.Kind{Group: kind.group, Kind: kind.kind}, Namespace: namespace, LabelSelector: selector, MetadataOnly: true,
 	})
 	if err != nil && !apierrors.IsForbidden(err) && !kube.Absent(err) {
 		return nil, &requestError{verb: fmt.Sprintf("list the %ss that would go with", kind.kind), err: err}

@@ -42,6 +42,8 @@ type Executor struct {
 	Random io.Reader
 	// OwnKind reports whether a workflow defines a kind. It may be nil.
 	OwnKind func(group, kind string) bool
+	// ChildKinds lists the kinds that workflows make. It may be nil.
+	ChildKinds func() []kube.Kind
 	// OwnsData reports whether an object is an instance whose teardown would destroy data. It may be nil.
 	OwnsData func(ref events.Ref, object kube.Metadata) bool
 
