@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
+	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
 )
 
@@ -151,14 +153,34 @@ func (r *Run) lost() bool {
 func (s stepRunner) settleDoubt() {
 	name, inDoubt := s.OnceInDoubt[s.stepKey(s.id)]
 	if !inDoubt {
+		s.recoverLostJob()
 		return
 	}
-	jobs := s.Objects.jobsWhere(func(entry *Entry) bool { return entry.isStepJob() && entry.Object.Name == name })
+	jobs := s.Objects.jobsWhere(func(entry *Entry) bool { return entry.isStepJob() && entry.Object.Name == name && entry.UID != "" })
 	if len(jobs) == 0 || s.iterates() {
 		s.emit(events.StepFailed{StepID: s.id, Problem: unknownOutcome("nothing shows that it succeeded")})
 		return
 	}
 	s.emit(events.JobRecovered{StepID: s.id, Object: jobs[0].Object})
+}
+
+// recoverLostJob gives a once step its Job of a lost run that no checkpoint names, as when a restore of etcd takes back a deletion.
+func (s stepRunner) recoverLostJob() {
+	if !s.HistoryLost || !s.definition.Once || s.iterates() {
+		return
+	}
+	// A Job that was found by its stamp has only its name to tell its step, and that does not say which plan made it.
+	ambiguous := slices.ContainsFunc(s.revision(s.run.Inputs.Revision).Plans, func(plan *workflow.Plan) bool {
+		return plan.Name != s.run.Plan && slices.ContainsFunc(plan.Steps, func(other *workflow.Step) bool { return other.Name == s.step.Name })
+	})
+	jobs := s.Objects.jobsWhere(func(entry *Entry) bool {
+		job := entry.Job
+		own := job.Step == s.stepKey(s.id) || entry.isStepJob() && job.Step == "" && !ambiguous && strings.HasSuffix(entry.Object.Name, s.jobHash())
+		return own && job.StartIssued && !job.Failed && !job.Stopped && entry.UID != "" && entry.Pending == 0 && !entry.Deleting
+	})
+	if len(jobs) > 0 {
+		s.emit(events.JobRecovered{StepID: s.id, Object: jobs[0].Object})
+	}
 }
 
 func (f *folder) jobRecovered(e events.JobRecovered) {

@@ -91,10 +91,14 @@ func (s stepRunner) createJob() progress {
 
 // jobName ends in a hash, since other kinds, incarnations and long names may share its start.
 func (s stepRunner) jobName(spec any) string {
-	item := len(s.step.work().Outputs)
-	suffix := fmt.Sprintf("-%d-%d-%s", s.run.Number, s.step.Attempt, events.Digest([]any{s.Instance.Incarnation(), s.step.Name, item})[:8])
+	suffix := fmt.Sprintf("-%d-%d-%s", s.run.Number, s.step.Attempt, s.jobHash())
 	start := notInAnyDNS.ReplaceAllString(strings.ToLower(s.Instance.Name+"-"+s.step.Name), "-")
 	return strings.Trim(start[:min(len(start), maxJobName-len(suffix)-indexLength(spec))], "-") + suffix
+}
+
+// jobHash is the same in every run and attempt.
+func (s stepRunner) jobHash() string {
+	return events.Digest([]any{s.Instance.Incarnation(), s.step.Name, len(s.step.work().Outputs)})[:8]
 }
 
 // indexLength is what an indexed Job adds to its name for its last pod's host name, which has the same limit.

@@ -82,6 +82,10 @@ func (c *checker) checkpointHasDone(l *life, step string) bool {
 
 // noteGone excuses what nothing could have told Reckon of before an instance went, its records being lost.
 func (c *checker) noteGone(instance *model.Object) {
+	for _, e := range c.effects {
+		// An attached object's checkpoint is in a ConfigMap, which may go before it.
+		e.untraceable = e.untraceable || e.unrecorded && e.life.unheard && !c.clusterMentions(e.call.Key)
+	}
 	for _, l := range c.livesOf(instance) {
 		if l.unheard {
 			c.excuseUnrecorded(l)

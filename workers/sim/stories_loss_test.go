@@ -141,3 +141,48 @@ func TestAnAdoptedJobThatARestoreGivesBackIsNotReleasedWithoutEnd(t *testing.T) 
 		restore()
 	})
 }
+
+func TestASecretThatOthersDeletedIsNotSweptWhenARestoreBringsItBack(t *testing.T) {
+	login := resourceDesign{sort: aPassword, id: "login", name: "login"}
+	d := designOf(login)
+	d.plans = []planDesign{planOf("delete", aJobStep)}
+	directDesign(t, d, func(s scene) {
+		s.settle()
+		s.remove(s.instance())
+		restore := s.backUp()
+		s.remove(s.hub.Find(model.Key{Kind: "Namespace", Name: defaultNamespace}))
+		s.collect()
+		s.settle()
+		restore()
+	})
+}
+
+func TestAOnceStepTakesTheJobThatARestoreBringsBack(t *testing.T) {
+	d := designOf(settings)
+	d.plans = []planDesign{planOf("deploy", aOnceJob)}
+	directDesign(t, d, func(s scene) {
+		s.await("a Job that may run", func(object *model.Object) bool { return model.Value(object.Tree, "spec", "suspend") == false })
+		restore := s.backUp()
+		s.pace.chores = 0
+		s.remove(s.instance())
+		s.settle()
+		s.pace.chores = briskWeight
+		s.settle()
+		restore()
+	})
+}
+
+func TestAOnceStepDoesNotWaitForAJobThatWasNeverFound(t *testing.T) {
+	d := designOf(settings)
+	d.plans = []planDesign{planOf("deploy", aOnceJob)}
+	directDesign(t, d, func(s scene) {
+		s.awaitCommand()
+		saved := s.log.Backup()
+		s.await("a Job that may run", func(object *model.Object) bool { return model.Value(object.Tree, "spec", "suspend") == false })
+		job := s.hub.Objects()[slices.IndexFunc(s.hub.Objects(), s.made)]
+		s.remove(job)
+		_ = s.user(s.hub).Edit(s.hub.Find(job.Key), func(tree map[string]any) { delete(model.Map(tree, "metadata"), "finalizers") })
+		s.set("value", "two")
+		s.rollBack(&saved)
+	})
+}

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -77,6 +78,10 @@ func (s *simulation) create(g *given, change *edit, annotations map[string]any) 
 	manifest := model.Clone(g.manifest)
 	if change != nil {
 		model.Set(manifest, change.value, change.path...)
+	}
+	if fields := model.Map(s.hub.Schema(g.key.Request().Kind), "properties", "spec", "properties"); fields != nil && s.suite.design != nil {
+		// An edit of the Workflow may have renamed a field, and a server drops what its schema lacks.
+		maps.DeleteFunc(model.Map(manifest, "spec"), func(name string, _ any) bool { return fields[name] == nil })
 	}
 	for name, value := range annotations {
 		model.Set(manifest, value, "metadata", "annotations", name)
