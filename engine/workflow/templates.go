@@ -1,13 +1,147 @@
 package workflow
 
 import (
+	"fmt"
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/engine/workflow/expr"
 	"github.com/reckon-dev/reckon/engine/workflow/schema"
+	"github.com/reckon-dev/reckon/internal/kube"
 )
+
+type area int
+
+const (
+	inInputs area = iota // uses and schedules, which are evaluated outside any run
+	inRun                // resources and steps
+	inStatus
+)
+
+// site is where a template stands, which decides what it may read and what it must give.
+type site struct {
+	area area
+	// plan is nil outside steps.
+	plan *Plan
+	// items is the forEach that the template is under.
+	items *expr.Template
+	// isForEach marks the expression that is the whole of a forEach.
+	isForEach bool
+	// mayBeEmpty marks text that is "" when its expression gives no value.
+	mayBeEmpty bool
+	// isWait marks the condition of a wait step.
+	isWait bool
+	// each is the id of the object that each stands for.
+	each      string
+	hasTarget bool
+
+	// The value must suit want, or every one of kinds, or the spec of a Job.
+	want  *schema.Schema
+	kinds []kube.Kind
+	isJob bool
+	// isOverlay marks a with, which need not be a whole object.
+	isOverlay bool
+}
+
+func (s site) wanting(want *schema.Schema) site {
+	s.want = want
+	return s
+}
+
+func (s site) making(kinds ...kube.Kind) site {
+	s.kinds = kinds
+	return s
+}
+
+func (s site) makesSecret() bool {
+	return len(s.kinds) > 0 && !slices.ContainsFunc(s.kinds, func(k kube.Kind) bool { return !k.IsSecret() })
+}
+
+// objectOf gives "self" or the id of the object that a variable shows, or "" if it shows none.
+func (s site) objectOf(variable string) string {
+	switch {
+	case variable == expr.VarSelf || variable == expr.VarPrevious:
+		return expr.VarSelf
+	case variable == expr.VarEach:
+		return s.each
+	case variable == expr.VarItem && s.items != nil:
+		return s.items.ItemsFrom()
+	case expr.IsReserved(variable):
+		return ""
+	}
+	return variable
+}
+
+func (c *compiler) variable(name string, at site) expr.Variable {
+	object, isID := c.objects[name]
+	return expr.Variable{
+		IsObject: at.objectOf(name) != "",
+		IsList:   object.many || object.hasTarget && !at.hasTarget,
+		IsLive:   name == expr.VarEach || isID && !object.isUse,
+	}
+}
+
+// refuse says why something cannot be read here, or gives "".
+func (c *compiler) refuse(read expr.Read, at site) string {
+	reason := c.outOfScope(read.Variable, at)
+	if id := at.objectOf(read.Variable); reason == "" && id != "" {
+		return c.forbidden(id, read.Path, at.area)
+	}
+	return reason
+}
+
+// outOfScope says why a variable cannot be read here, or gives "".
+func (c *compiler) outOfScope(variable string, at site) string {
+	switch variable {
+	case expr.VarSelf:
+	case expr.VarItem, expr.VarIndex:
+		if at.items == nil {
+			return variable + " exists only under forEach, and not in its when"
+		}
+	case expr.VarEach:
+		if at.each == "" {
+			return "each exists only in the readyWhen and failWhen of a resource, and the readyWhen of a use with no name"
+		}
+	case expr.VarTarget:
+		if !at.hasTarget {
+			return "target exists only in a resource that has targets, and in a with that is laid over such resources"
+		}
+	case expr.VarRun:
+		if at.area == inInputs {
+			return "run exists only in resources, steps and status"
+		}
+	default:
+		if at.area == inInputs && !c.objects[variable].isUse {
+			return variable + " cannot be read here: uses and schedules see only self and uses"
+		}
+	}
+	return ""
+}
+
+func (c *compiler) kindOf(id string) kube.Kind {
+	if id == expr.VarSelf {
+		return c.revision.Kind
+	}
+	return c.objects[id].kind
+}
+
+// forbidden says why a part of an object must not be read, or gives "".
+func (c *compiler) forbidden(id string, path document.Path, in area) string {
+	if c.kindOf(id).IsSecret() && (path.Overlaps(document.Path{"data"}) || path.Overlaps(document.Path{"stringData"})) {
+		return fmt.Sprintf("%s is a Secret, whose data no expression may read; use secretValue(name, key) in another Secret, or a secretKeyRef", id)
+	}
+	if id != expr.VarSelf || c.revision.Attached || in == inStatus {
+		return ""
+	}
+	for _, own := range []document.Path{{"status"}, {"metadata", "resourceVersion"}, {"metadata", "managedFields"}} {
+		if path.Overlaps(own) {
+			return fmt.Sprintf("this reads self.%s, which changes as a run goes on and would start another; read only the fields that you need", own)
+		}
+	}
+	return ""
+}
 
 // sitedTemplate is a template and where it stands.
 type sitedTemplate struct {

@@ -6,20 +6,12 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
-	"github.com/google/cel-go/cel"
 	"github.com/google/cel-go/common/ast"
-	"github.com/google/cel-go/ext"
 	"go.yaml.in/yaml/v3"
 
 	"github.com/reckon-dev/reckon/engine/workflow/expr"
 )
-
-// parser knows the macros that declare variables, which is all that renaming needs.
-var parser = sync.OnceValues(func() (*cel.Env, error) {
-	return cel.NewEnv(cel.OptionalTypes(), ext.Bindings(), ext.Lists(), ext.TwoVarComprehensions())
-})
 
 // renamer rewrites the variables in kro's expressions, and notes which it saw.
 type renamer struct {
@@ -112,18 +104,13 @@ func conjunction(conditions []string) *yaml.Node {
 }
 
 func (r *renamer) expression(n *yaml.Node, source string) string {
-	env, err := parser()
+	parsed, err := expr.Parse(source)
 	if err != nil {
-		r.refuse(n, "%v", err)
-		return source
-	}
-	parsed, issues := env.Parse(source)
-	if issues.Err() != nil {
-		r.refuse(n, "${%s} is not valid CEL: %s", source, issues.Errors()[0].Message)
+		r.refuse(n, "${%s} is not valid CEL: %v", source, err)
 		return source
 	}
 	edits := map[int][2]string{}
-	freeVariables(parsed.NativeRep().Expr(), nil, func(e ast.Expr, locals []string) {
+	freeVariables(ast.NavigateAST(parsed), nil, func(e ast.Expr, locals []string) {
 		name := e.AsIdent()
 		if name == "runtime" {
 			r.refuse(n, "runtime.newCondition and runtime.condition cannot be converted; use readyWhen, or read status.conditions with filter")
@@ -136,7 +123,7 @@ func (r *renamer) expression(n *yaml.Node, source string) string {
 		if root, _, _ := strings.Cut(to, "."); slices.Contains(locals, root) {
 			to = "." + to // past the loop variable of that name
 		}
-		offsets, _ := parsed.NativeRep().SourceInfo().GetOffsetRange(e.ID())
+		offsets, _ := parsed.SourceInfo().GetOffsetRange(e.ID())
 		edits[int(offsets.Start)] = [2]string{name, to}
 	})
 	runes := []rune(source)
@@ -147,31 +134,21 @@ func (r *renamer) expression(n *yaml.Node, source string) string {
 }
 
 // freeVariables visits each name that no loop or binding declares.
-func freeVariables(e ast.Expr, locals []string, visit func(e ast.Expr, locals []string)) {
-	var parts []ast.Expr
-	switch e.Kind() {
-	case ast.IdentKind:
-		if !slices.Contains(locals, e.AsIdent()) {
-			visit(e, locals)
-		}
-	case ast.SelectKind:
-		parts = []ast.Expr{e.AsSelect().Operand()}
-	case ast.CallKind:
-		parts = append([]ast.Expr{e.AsCall().Target()}, e.AsCall().Args()...)
-	case ast.ComprehensionKind:
-		loop := e.AsComprehension()
-		parts = []ast.Expr{loop.IterRange(), loop.AccuInit()}
-		inner := slices.Concat(locals, []string{loop.AccuVar()})
-		freeVariables(loop.Result(), inner, visit)
-		freeVariables(loop.LoopStep(), append(inner, loop.IterVar(), loop.IterVar2()), visit)
-	default:
-		parts = e.AsList().Elements()
-		for _, entry := range e.AsMap().Entries() {
-			parts = append(parts, entry.AsMapEntry().Key(), entry.AsMapEntry().Value())
-		}
+func freeVariables(e ast.NavigableExpr, locals []string, visit func(e ast.Expr, locals []string)) {
+	if e.Kind() == ast.IdentKind && !slices.Contains(locals, e.AsIdent()) {
+		visit(e, locals)
 	}
-	for _, part := range parts {
-		freeVariables(part, locals, visit)
+	for _, part := range e.Children() {
+		inner := locals
+		if e.Kind() == ast.ComprehensionKind {
+			switch loop := e.AsComprehension(); part.ID() {
+			case loop.Result().ID():
+				inner = slices.Concat(locals, []string{loop.AccuVar()})
+			case loop.LoopStep().ID(), loop.LoopCondition().ID():
+				inner = slices.Concat(locals, []string{loop.AccuVar(), loop.IterVar(), loop.IterVar2()})
+			}
+		}
+		freeVariables(part, inner, visit)
 	}
 }
 

@@ -125,13 +125,22 @@ func onlyFields(e ast.Expr) bool {
 	return e.Kind() == ast.IdentKind
 }
 
-// CheckSyntax checks the size and syntax of an expression that someone else will run.
+// Parse gives the tree of an expression that someone else will run, or CEL's first error.
+func Parse(source string) (*ast.AST, error) {
+	parsed, issues := baseEnvironment().Parse(source)
+	if issues.Err() != nil {
+		return nil, errors.New(issues.Errors()[0].Message)
+	}
+	return parsed.NativeRep(), nil
+}
+
+// CheckSyntax checks the size and syntax of such an expression.
 func CheckSyntax(source string) error {
 	if err := checkSize(source); err != nil {
 		return err
 	}
-	if _, issues := baseEnvironment().Parse(source); issues.Err() != nil {
-		return errors.New(syntaxMessage(issues.Errors()[0].Message))
+	if _, err := Parse(source); err != nil {
+		return errors.New(syntaxMessage(err.Error()))
 	}
 	return nil
 }
