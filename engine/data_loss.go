@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
 	"reflect"
 	"slices"
@@ -104,6 +105,18 @@ func (p *deletionPolicies) lossInPlace(entry *Entry, desired *events.Desired) Lo
 		return loss(entry, "%s, and a new, empty one would take its place", howLost(entry))
 	case policy == workflow.DeletionConfirm && (entry.Refused.Reason == events.ReasonHoldsData || replacesClaim(entry, desired)):
 		return loss(entry, "would be deleted and made again, since an immutable field changes")
+	}
+	part := p.lossOfPart(entry, desired)
+	if applied := cmp.Or(desired, entry.Applied); part.Message != "" && applied != nil && applied.Replace && policy == workflow.DeletionConfirm {
+		// One approval covers the whole object, so the question must too.
+		part.Message += ", and all of it would be deleted and made again if an immutable field changes"
+	}
+	return part
+}
+
+// lossOfPart is the generated value or the claims that applying an object would give up.
+func (p *deletionPolicies) lossOfPart(entry *Entry, desired *events.Desired) Loss {
+	switch {
 	case entry.Refused.Reason == events.ReasonScaleDown:
 		return loss(entry, "%s", strings.TrimPrefix(entry.Refused.Message, "it "))
 	case desired == nil || !entry.mayExist() || p.declared(desired.Resource, entry.Object) == workflow.DeletionDelete:
