@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/base64"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -117,17 +118,23 @@ spec:
           self: '${"team" in self.metadata.annotations ? self.metadata.annotations["team"] : ""}'
           used: ${used.metadata.annotations["team"]}
           child: ${child.metadata.annotations[?"team"].orValue("none")}
-          all: ${json.marshal([self.metadata.annotations, used.metadata.annotations, child.metadata.annotations])}`)
-	secret("chosen", "mirror: $NS")
+          own: ${child.metadata.annotations.map(name, child.metadata.annotations[name]).filter(text, text.startsWith("from")).join()}
+          all: '${"copy" in self.metadata.labels ? json.marshal([self.metadata.annotations, used.metadata.annotations]) : ""}'`)
+	chosen := secret("chosen", "mirror: $NS")
 	report := k.ConfigMap("report")
 	report.AwaitField("data.self", "chosen-team")
 	report.AwaitField("data.used", "used-team")
 	k.Object("v1", "Secret", "child").Patch(`{"metadata": {"annotations": {"team": "child-team", "openshift.io/token-secret.value": "part-of-a-value"}}}`)
 	report.AwaitField("data.child", "child-team")
 
-	if all := k.value(report, "data.all"); !strings.Contains(all, "from-the-template") {
-		t.Errorf("the template's own annotation cannot be read: %s", all)
-	}
+	report.AwaitField("data.own", "from-the-template")
+
+	chosen.Patch(`{"metadata": {"labels": {"copy": "all"}}}`)
+	k.Eventually("a refusal to write hashes", func() error {
+		failures := fmt.Sprint(servertest.Events[events.StepFailed](chosen.History()))
+		return servertest.Equal("refused", strings.Contains(failures, "copies an annotation that someone else put on a Secret"), true)
+	})
+	report.AwaitField("data.all", "")
 	streams := k.everyMessage()
 	if !strings.Contains(streams, `"name":"outside"`) {
 		t.Error("the Secret outside the selector was not observed, so this proves nothing about it")

@@ -52,7 +52,7 @@ func (g *gatherer) learnInputs(ctx context.Context, turn *engine.Turn) error {
 		return err
 	}
 	last := turn.Desired
-	if last != nil && engine.SameInputs(revision, *last, inputs) {
+	if last != nil && (engine.SameInputs(revision, *last, inputs) || g.sameButForHashes(revision, *last, inputs)) {
 		if slices.Equal(last.Holds, holds) {
 			if turn.Awaited.Reason != "" {
 				turn.Learn(events.InputsAwaited{})

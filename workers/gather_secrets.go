@@ -2,6 +2,7 @@ package workers
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
@@ -56,6 +58,40 @@ func (g *gatherer) readAnnotations(ctx context.Context, ref events.Ref, seen kub
 	}
 	texts, err := kube.ReadableAnnotations(secret)
 	return withAnnotations(fields, texts, names), err
+}
+
+// sameButForHashes reports whether the recorded inputs differ from the present ones only in having the text of a
+// Secret's annotations where these have its hash. Format 1 recorded the text, and an upgrade must start no run.
+func (g *gatherer) sameButForHashes(revision *workflow.Revision, recorded, present events.Inputs) bool {
+	recorded.Self, recorded.Uses = g.hashAnnotations(recorded.Self, g.live["self"]), maps.Clone(recorded.Uses)
+	for id, value := range recorded.Uses {
+		recorded.Uses[id] = g.hashAnnotations(value, g.live[id])
+	}
+	return engine.SameInputs(revision, recorded, present)
+}
+
+// hashAnnotations hashes each annotation of a recorded object, or list of them, whose hash the live one has.
+func (g *gatherer) hashAnnotations(recorded json.RawMessage, live any) json.RawMessage {
+	var hash func(recorded, live any)
+	hash = func(recorded, live any) {
+		recordedList, _ := recorded.([]any)
+		liveList, _ := live.([]any)
+		for i := range min(len(recordedList), len(liveList)) {
+			hash(recordedList[i], liveList[i])
+		}
+		uid, _ := document.Path{"metadata", "uid"}.Get(live)
+		found, _ := document.Path{"metadata", "annotations"}.Get(recorded)
+		annotations, _ := found.(map[string]any)
+		for name, text := range annotations {
+			now, _ := document.Path{"metadata", "annotations", name}.Get(live)
+			if now == g.redactor.Hash(fmt.Sprint(uid), fmt.Sprint(text)) {
+				annotations[name] = now
+			}
+		}
+	}
+	value := decode(recorded)
+	hash(value, live)
+	return encode(value)
 }
 
 // learnRotations tells the turn of each Secret whose secretValue sources no longer have what was

@@ -4,6 +4,7 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"fmt"
+	"regexp"
 	"strings"
 )
 
@@ -14,8 +15,12 @@ type Redactor struct{ Key []byte }
 // redactedPrefix starts each hash.
 const redactedPrefix = "redacted:"
 
-// IsRedacted reports whether a text is a hash that stands for another.
-func IsRedacted(text string) bool { return strings.HasPrefix(text, redactedPrefix) }
+var redactedText = regexp.MustCompile(redactedPrefix + "[0-9a-f]{32}")
+
+// IsRedacted reports whether a text is, or contains, a hash that stands for another.
+func IsRedacted(text string) bool {
+	return strings.Contains(text, redactedPrefix) && redactedText.MatchString(text)
+}
 
 // Redact hashes a Secret's values, and the annotations that others have put on it.
 // It withholds what the containers of a Pod with Secrets said, and returns objects of other kinds as they are.

@@ -1,12 +1,14 @@
 package expr
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 // MissingError says that an expression read a variable with no value yet, or a key or index that is absent.
@@ -80,6 +82,11 @@ func (t *Template) Source() string {
 
 // Eval gives a fresh tree. A template that is omitted as a whole gives nil.
 func (t *Template) Eval(scope Scope) (any, error) {
+	value, err := t.eval(scope)
+	return value, cmp.Or(err, t.refuseHashes(value))
+}
+
+func (t *Template) eval(scope Scope) (any, error) {
 	ev := evaluation{scope: scope, known: t.known}
 	value, err := ev.value(t.root)
 	switch {
@@ -104,7 +111,27 @@ func (t *Template) Manifest(scope Scope) (map[string]any, []events.SecretField, 
 	if !ok {
 		return nil, nil, t.wrongType(value, document.TypeObject)
 	}
-	return object, ev.secrets, nil
+	return object, ev.secrets, t.refuseHashes(object)
+}
+
+// refuseHashes keeps the hash of a Secret's annotation from being written anywhere as if it were the text.
+func (t *Template) refuseHashes(value any) (err error) {
+	switch value := value.(type) {
+	case string:
+		if kube.IsRedacted(value) {
+			return t.errorf(`copies an annotation that someone else put on a Secret, which may quote its values; name each that you need, as in metadata.annotations["team"]. ` +
+				"One that does quote a value, or is in a remote cluster, cannot be read")
+		}
+	case []any:
+		for _, item := range value {
+			err = cmp.Or(err, t.refuseHashes(item))
+		}
+	case map[string]any:
+		for _, field := range value {
+			err = cmp.Or(err, t.refuseHashes(field))
+		}
+	}
+	return err
 }
 
 // Available evaluates an object's fields one by one, and keeps those that have a value. The error is about the first
@@ -139,7 +166,7 @@ func (t *Template) Text(scope Scope) (string, error) {
 
 // List evaluates a forEach.
 func (t *Template) List(scope Scope) ([]any, error) {
-	value, err := t.Eval(scope)
+	value, err := t.eval(scope)
 	list, ok := value.([]any)
 	switch {
 	case err != nil:
