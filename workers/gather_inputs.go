@@ -137,7 +137,7 @@ func (g *gatherer) gatherInputs(ctx context.Context, turn *engine.Turn, revision
 		if inputs.Uses == nil {
 			inputs.Uses = map[string]json.RawMessage{}
 		}
-		inputs.Uses[use.ID] = encode(project(revision.InputReads(use.ID), used.value))
+		inputs.Uses[use.ID] = kube.Encode(project(revision.InputReads(use.ID), used.value))
 		size += len(inputs.Uses[use.ID])
 		if size > maxUsesBytes {
 			return inputs, nil, await(events.ReasonExpression, events.Ref{}, "uses[%s]: what is read of the uses is over the limit of %d MiB; select fewer objects, or read fewer fields", use.ID, maxUsesBytes>>20)
@@ -171,7 +171,7 @@ func (g *gatherer) knownHash(turn *engine.Turn, revision *workflow.Revision, inp
 	earlier := inputs
 	earlier.Self, earlier.Uses = engine.ReadOfSelf(g.self.whole, revision, revision.Reads("self")), map[string]json.RawMessage{}
 	for _, use := range revision.Uses {
-		earlier.Uses[use.ID] = encode(project(revision.Reads(use.ID), g.live[use.ID]))
+		earlier.Uses[use.ID] = kube.Encode(project(revision.Reads(use.ID), g.live[use.ID]))
 	}
 	earlier = earlier.Hashed()
 	if earlier.Hash == turn.FoundCheckpoint.Inputs {
@@ -206,12 +206,6 @@ func project(paths document.Paths, value any) any {
 		return projected
 	}
 	return nil
-}
-
-// encode is for values that came from JSON, which cannot fail to go back.
-func encode(value any) json.RawMessage {
-	data, _ := kube.Marshal(value)
-	return data
 }
 
 func decode(data json.RawMessage) any {

@@ -122,7 +122,7 @@ func (g *gatherer) policyChecks(ctx context.Context, labelled bool) (bool, error
 	}
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	err := g.dryRunner.TryMerge(ctx, g.instanceName(), encode(map[string]kube.Metadata{"metadata": probe}))
+	err := g.dryRunner.TryMerge(ctx, g.instanceName(), kube.Encode(map[string]kube.Metadata{"metadata": probe}))
 	switch {
 	case err == nil:
 		return false, nil

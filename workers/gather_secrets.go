@@ -91,7 +91,7 @@ func (g *gatherer) hashAnnotations(recorded json.RawMessage, live any) json.RawM
 	}
 	value := decode(recorded)
 	hash(value, live)
-	return encode(value)
+	return kube.Encode(value)
 }
 
 // learnRotations tells the turn of each Secret whose secretValue sources no longer have what was

@@ -23,7 +23,7 @@ func TestHashingASecretsAnnotationsOnUpgradeIsNoChangeOfInputs(t *testing.T) {
 		return map[string]any{"metadata": map[string]any{"uid": "u", "annotations": map[string]any{"team": text}}}
 	}
 	inputs := func(self, other string) events.Inputs {
-		return events.Inputs{Self: encode(secret(self)), Uses: map[string]json.RawMessage{"others": encode([]any{secret(other)})}}.Hashed()
+		return events.Inputs{Self: kube.Encode(secret(self)), Uses: map[string]json.RawMessage{"others": kube.Encode([]any{secret(other)})}}.Hashed()
 	}
 	for _, c := range []struct {
 		self, other string

@@ -153,7 +153,7 @@ func (g *gatherer) search(ctx context.Context, target string, kinds []kube.Kind)
 	for _, kind := range kinds {
 		before := lookup{cache: g.cache, role: events.RoleChild}
 		g.locked(func() { before.restores = g.world.Restores() })
-		objects, err := g.listStamped(ctx, target, kind, g.inc.id.Incarnation)
+		objects, err := g.target(target, "").Stamped(ctx, kind, g.inc.id.Incarnation)
 		if err != nil && !kube.Absent(err) && !forbidden(err) {
 			return nil, fmt.Errorf("listing its %s objects: %w", kind.Kind, err)
 		}

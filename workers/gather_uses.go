@@ -171,7 +171,7 @@ func evaluateRef(use *workflow.Use, scope expr.Scope, q *query) (labels.Selector
 	}
 	var fields metav1.LabelSelector
 	var selector labels.Selector
-	err = json.Unmarshal(encode(tree), &fields)
+	err = json.Unmarshal(kube.Encode(tree), &fields)
 	if err == nil {
 		selector, err = metav1.LabelSelectorAsSelector(&fields)
 	}

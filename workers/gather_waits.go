@@ -12,6 +12,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 // learnWaitValues tells the turn what wait steps read of the instance and its uses. That is no input, so it starts no run.
@@ -34,7 +35,7 @@ func (g *gatherer) learnWaitValues(ctx context.Context, turn *engine.Turn) error
 	values := map[string]json.RawMessage{}
 	for id, paths := range reads {
 		if value, known := live[id]; known {
-			values[id] = encode(project(paths, value))
+			values[id] = kube.Encode(project(paths, value))
 		} else if last := turn.WaitValues[id]; last != nil {
 			values[id] = last
 		}

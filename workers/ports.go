@@ -39,8 +39,6 @@ type Executor interface {
 type remoteExecutor interface {
 	// In gives an executor that refuses to act unless its agent is in the cluster with this id.
 	In(cluster string) Executor
-	// Stamped lists the redacted objects of a kind that bear an incarnation's label.
-	Stamped(ctx context.Context, kind kube.Kind, incarnation string) ([]kube.Object, error)
 }
 
 // Config says what a worker is connected to. Log, Cluster and Executor are required.
@@ -98,8 +96,6 @@ type readPorts struct {
 	clusterAs func(user string) clusterReader
 	// target reads from a target. If a cluster id is given, a read fails unless the target is still that cluster.
 	target func(name, cluster string) targetReader
-	// listStamped lists a target's redacted objects of one kind that bear an incarnation's label.
-	listStamped func(ctx context.Context, target string, kind kube.Kind, incarnation string) ([]kube.Object, error)
 	// listUsers lists the instances that hold an object.
 	listUsers func(ctx context.Context, kind kube.Kind, held kube.Metadata) ([]controllers.User, error)
 	// dryRunner is nil for a cluster with no admission control, such as the simulator's.
@@ -129,6 +125,7 @@ type targetReader interface {
 	Read(ctx context.Context, ref events.Ref, version, as string) (json.RawMessage, error)
 	Judge(ctx context.Context, ref events.Ref, object map[string]any, as string) (events.Verdict, error)
 	Namespaced(ctx context.Context, kind kube.Kind) (bool, error)
+	Stamped(ctx context.Context, kind kube.Kind, incarnation string) ([]kube.Object, error)
 }
 
 type dryRunner interface {
@@ -138,7 +135,7 @@ type dryRunner interface {
 // readPorts also fills in the defaults.
 func (c Config) readPorts() readPorts {
 	ports := readPorts{
-		log: c.Log, cluster: c.Cluster, target: c.targetReader, listStamped: c.listStamped,
+		log: c.Log, cluster: c.Cluster, target: c.targetReader,
 		clusterAs: func(user string) clusterReader { return c.Cluster.As(user) },
 		redactor:  c.Redactor, compile: c.Load, now: c.Now, newID: c.NewID,
 		logger: cmp.Or(c.Logger, slog.New(slog.DiscardHandler)), namespace: c.Namespace,
@@ -162,18 +159,4 @@ func (c Config) targetReader(name, cluster string) targetReader {
 		return remote.In(cluster)
 	}
 	return target
-}
-
-func (c Config) listStamped(ctx context.Context, target string, kind kube.Kind, incarnation string) ([]kube.Object, error) {
-	if remote, ok := c.Executor(target).(remoteExecutor); ok {
-		return remote.Stamped(ctx, kind, incarnation)
-	}
-	if target != events.Local {
-		return nil, nil
-	}
-	list, err := c.Cluster.List(ctx, kube.Query{Kind: kind, LabelSelector: events.LabelIncarnation + "=" + incarnation})
-	for i := 0; i < len(list.Items) && err == nil; i++ {
-		list.Items[i], err = c.Redactor.Redact(kind, list.Items[i])
-	}
-	return list.Items, err
 }

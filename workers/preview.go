@@ -93,7 +93,7 @@ func (p *Previewer) rereadChildren(ctx context.Context, turn *engine.Turn) error
 		if err != nil {
 			return fmt.Errorf("reading %s: %w", entry.Object, err)
 		}
-		turn.Learn(events.ObjectSeen{Object: entry.Object, LiveState: events.LiveState{Values: encode(paths.Project(engine.Readable(fields)))}})
+		turn.Learn(events.ObjectSeen{Object: entry.Object, LiveState: events.LiveState{Values: kube.Encode(paths.Project(engine.Readable(fields)))}})
 	}
 	return nil
 }

@@ -17,7 +17,7 @@ import (
 func (l *look) ownedConfigMap(name kube.Name, resourceVersion, key, value string) []byte {
 	instance := l.instanceName()
 	owner := metav1.OwnerReference{APIVersion: instance.APIVersion(), Kind: instance.Kind.Kind, Name: instance.Name, UID: types.UID(l.object.UID)}
-	return encode(map[string]any{
+	return kube.Encode(map[string]any{
 		"apiVersion": name.Version, "kind": name.Kind.Kind, "data": map[string]string{key: value},
 		"metadata": kube.Metadata{Namespace: name.Namespace, Name: name.Name, ResourceVersion: resourceVersion, OwnerReferences: []metav1.OwnerReference{owner}},
 	})
@@ -53,7 +53,7 @@ func (l *look) saveCheckpoint(ctx context.Context, revision *workflow.Revision) 
 
 func (l *look) writeCheckpointConfigMap(ctx context.Context, checkpoint *events.Checkpoint) (err error) {
 	name, version := l.configMapName(""), l.inc.checkpointConfigMap.version
-	body := l.ownedConfigMap(name, version, checkpointKey, string(encode(checkpoint)))
+	body := l.ownedConfigMap(name, version, checkpointKey, string(kube.Encode(checkpoint)))
 	var object kube.Object
 	if version != "" {
 		object, err = l.config.Cluster.Patch(ctx, name, kube.Patch{Merge: true, Body: body})

@@ -134,7 +134,7 @@ func (l *look) emitEvent(ctx context.Context, n kubeEvent) {
 	name := kube.Name{
 		Kind: kube.Kind{Version: "v1", Kind: "Event"}, Namespace: cmp.Or(instance.Namespace, metav1.NamespaceDefault), Name: "reckon." + l.newID(),
 	}
-	_, err := l.config.Cluster.Create(ctx, name, encode(map[string]any{
+	_, err := l.config.Cluster.Create(ctx, name, kube.Encode(map[string]any{
 		"apiVersion": name.Version, "kind": name.Kind.Kind, "metadata": kube.Metadata{Namespace: name.Namespace, Name: name.Name},
 		"involvedObject": map[string]string{
 			"apiVersion": instance.APIVersion(), "kind": instance.Kind.Kind, "namespace": instance.Namespace, "name": instance.Name, "uid": l.instance().UID,

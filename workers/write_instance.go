@@ -75,7 +75,7 @@ func (l *look) editMetadata(ctx context.Context, edit metadataEdit) error {
 		return err
 	}
 	edit.UID, edit.ResourceVersion = l.object.UID, l.object.ResourceVersion
-	if err := l.patchInstance(ctx, kube.Patch{Merge: true, Body: encode(map[string]metadataEdit{"metadata": edit})}); err != nil {
+	if err := l.patchInstance(ctx, kube.Patch{Merge: true, Body: kube.Encode(map[string]metadataEdit{"metadata": edit})}); err != nil {
 		return fmt.Errorf("updating its finalizers, labels and annotations: %w", err)
 	}
 	return nil

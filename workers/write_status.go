@@ -108,14 +108,14 @@ func (l *look) writeStatusOrOwnPart(ctx context.Context, fields map[string]any, 
 		whole = maps.Clone(fields)
 		maps.Copy(whole, own)
 	}
-	err := l.putStatus(ctx, encode(whole))
+	err := l.putStatus(ctx, kube.Encode(whole))
 	switch refusal := err; {
 	case err == nil && l.inc.progress.attempts.streak.paused: // nothing was tried, so nothing is learned
 		return problems, nil
 	case err == nil && !omitted:
 		problems.FieldsRefused = ""
 	case fields != nil && !omitted && kube.RefusesContent(refusal):
-		err = l.putStatus(ctx, encode(own))
+		err = l.putStatus(ctx, kube.Encode(own))
 		if err == nil {
 			problems.FieldsRefused = cmp.Or(problems.FieldsRefused, kube.DescribeRefusal(refusal))
 			l.omitFields(fields, refusal)
@@ -151,7 +151,7 @@ func (l *look) stillRefused(fields map[string]any) bool {
 }
 
 func (l *look) hashFields(fields map[string]any) [sha256.Size]byte {
-	return sha256.Sum256(encode([]any{l.object.Generation, fields}))
+	return sha256.Sum256(kube.Encode([]any{l.object.Generation, fields}))
 }
 
 // ownStatus gives Reckon's part of the status. A condition keeps its time for as long as its status stays the same.
@@ -171,7 +171,7 @@ func (l *look) ownStatus(stored []projections.Condition) map[string]any {
 			}
 		}
 	}
-	fields, _ := decode(encode(status)).(map[string]any)
+	fields, _ := decode(kube.Encode(status)).(map[string]any)
 	return fields
 }
 
@@ -189,7 +189,7 @@ func (l *look) putStatus(ctx context.Context, wanted json.RawMessage) error {
 		return err
 	}
 	// The whole status is replaced. A merge patch would ignore a wrong UID and keep a predecessor's fields.
-	err := l.patchInstance(ctx, kube.Patch{Status: true, Body: encode([]kube.Operation{
+	err := l.patchInstance(ctx, kube.Patch{Status: true, Body: kube.Encode([]kube.Operation{
 		kube.Test("/metadata/uid", l.object.UID),
 		kube.Set("/metadata/resourceVersion", l.object.ResourceVersion),
 		kube.Set("/status", wanted),

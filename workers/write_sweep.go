@@ -94,7 +94,7 @@ func (w *Worker) releaseDeletedJobs(ctx context.Context, key events.Key, incarna
 			continue
 		}
 		others := slices.DeleteFunc(job.Finalizers, func(name string) bool { return name == events.JobFinalizer })
-		body := encode(map[string]metadataEdit{"metadata": {UID: job.UID, ResourceVersion: job.ResourceVersion, Finalizers: &others}})
+		body := kube.Encode(map[string]metadataEdit{"metadata": {UID: job.UID, ResourceVersion: job.ResourceVersion, Finalizers: &others}})
 		// After a conflict, the observation of what changed brings another look.
 		if _, err := w.config.Cluster.Patch(ctx, ref.KubeName(""), kube.Patch{Merge: true, Body: body}); err != nil && !kube.Absent(err) && !apierrors.IsConflict(err) {
 			return fmt.Errorf("letting %s go: %w", ref, err)

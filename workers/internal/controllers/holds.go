@@ -2,7 +2,6 @@ package controllers
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -145,13 +144,10 @@ func (h Holds) Release(ctx context.Context, name kube.Name) error {
 		for _, label := range HoldMarks(object.Metadata) {
 			labels[label] = nil
 		}
-		body, err := json.Marshal(map[string]any{"metadata": map[string]any{
+		body := kube.Encode(map[string]any{"metadata": map[string]any{
 			"resourceVersion": object.ResourceVersion, "labels": labels,
 			"finalizers": slices.DeleteFunc(object.Finalizers, func(name string) bool { return name == events.HoldFinalizer }),
 		}})
-		if err != nil {
-			return err
-		}
 		_, err = h.Cluster.Patch(ctx, name, kube.Patch{Merge: true, Body: body})
 		switch {
 		case err == nil || apierrors.IsNotFound(err):

@@ -79,3 +79,12 @@ func (e *Executor) Namespaced(ctx context.Context, kind kube.Kind) (bool, error)
 	resource, err := e.Cluster.Resolve(ctx, kind)
 	return resource.Namespaced, err
 }
+
+// Stamped lists the redacted objects of a kind that bear an incarnation's label.
+func (e *Executor) Stamped(ctx context.Context, kind kube.Kind, incarnation string) ([]kube.Object, error) {
+	list, err := e.Cluster.List(ctx, kube.Query{Kind: kind, LabelSelector: events.LabelIncarnation + "=" + incarnation})
+	for i := 0; i < len(list.Items) && err == nil; i++ {
+		list.Items[i], err = e.Redactor.Redact(kind, list.Items[i])
+	}
+	return list.Items, err
+}

@@ -111,20 +111,13 @@ func (r Responder) respond(ctx context.Context, request Request, confirm executo
 	case request.Resolve != nil:
 		reply.Namespaced, err = r.Executor.Namespaced(ctx, request.Resolve.kind())
 	case request.List != nil:
-		reply.Objects, err = r.list(ctx, request.List.kind(), request.List.Incarnation)
+		var objects []kube.Object
+		objects, err = r.Executor.Stamped(ctx, request.List.kind(), request.List.Incarnation)
+		for _, object := range objects {
+			reply.Objects = append(reply.Objects, object.Raw)
+		}
 	default:
 		err = errors.New("the agent does not know this request; upgrade it")
 	}
 	return reply, err
-}
-
-func (r Responder) list(ctx context.Context, kind kube.Kind, incarnation string) ([]json.RawMessage, error) {
-	list, err := r.Executor.Cluster.List(ctx, kube.Query{Kind: kind, LabelSelector: events.LabelIncarnation + "=" + incarnation})
-	objects := make([]json.RawMessage, len(list.Items))
-	for i := 0; i < len(objects) && err == nil; i++ {
-		var object kube.Object
-		object, err = r.Executor.Redactor.Redact(kind, list.Items[i])
-		objects[i] = object.Raw
-	}
-	return objects, err
 }
