@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"encoding/json"
 	"regexp"
 	"slices"
 	"strconv"
@@ -69,19 +68,14 @@ func (t *Turn) madeWay(entry *Entry) bool {
 
 // allocations lists the node ports and cluster addresses that a Service's manifest asks for.
 func allocations(desired *events.Desired) []string {
-	var service struct {
-		Spec struct {
-			Ports               []struct{ NodePort int }
-			HealthCheckNodePort int
-			ClusterIP           string
-			ClusterIPs          []string
-		}
-	}
-	if desired == nil || json.Unmarshal(desired.Manifest, &service) != nil {
-		return nil
-	}
-	taken := slices.Concat(service.Spec.ClusterIPs, []string{service.Spec.ClusterIP, strconv.Itoa(service.Spec.HealthCheckNodePort)})
-	for _, port := range service.Spec.Ports {
+	spec := specOf[struct {
+		Ports               []struct{ NodePort int }
+		HealthCheckNodePort int
+		ClusterIP           string
+		ClusterIPs          []string
+	}](desired)
+	taken := slices.Concat(spec.ClusterIPs, []string{spec.ClusterIP, strconv.Itoa(spec.HealthCheckNodePort)})
+	for _, port := range spec.Ports {
 		taken = append(taken, strconv.Itoa(port.NodePort))
 	}
 	return slices.DeleteFunc(taken, func(value string) bool { return value == "" || value == "0" || value == "None" })

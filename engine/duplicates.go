@@ -56,14 +56,11 @@ func (t *Turn) displaced(entry *Entry, item item) events.Problem {
 	return events.Problem{}
 }
 
-// isApplying reports whether a running step of the rollout's run applies a resource.
+// isApplying reports whether a running step of the applier's run applies a resource.
 func (a *applier) isApplying(resource *workflow.Resource) bool {
 	run := a.renderer.run
-	if run == nil || a.plan(run) == nil {
-		return false
-	}
-	return slices.ContainsFunc(a.plan(run).Steps, func(definition *workflow.Step) bool {
-		step := run.Step(definition.Name)
-		return step != nil && step.Phase == Running && definition.Verb.Traits().Applies && slices.Contains(definition.Resources, resource.ID)
-	})
+	return run != nil && run.anyStep(func(step *Step) bool {
+		definition := a.plan(run).Step(step.Name)
+		return step.Phase == Running && definition != nil && definition.Verb.Traits().Applies && slices.Contains(definition.Resources, resource.ID)
+	}) != nil
 }

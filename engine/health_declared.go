@@ -2,7 +2,6 @@ package engine
 
 import (
 	"bytes"
-	"encoding/json"
 	"slices"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
@@ -129,11 +128,6 @@ func (r *Run) cutShort() bool {
 }
 
 func scaledToZero(desired *events.Desired) bool {
-	var manifest struct {
-		Spec struct {
-			Replicas *float64 `json:"replicas"`
-		} `json:"spec"`
-	}
-	err := json.Unmarshal(desired.Manifest, &manifest)
-	return err == nil && manifest.Spec.Replicas != nil && *manifest.Spec.Replicas == 0
+	replicas := specOf[struct{ Replicas *float64 }](desired).Replicas
+	return replicas != nil && *replicas == 0
 }

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"encoding/json"
 	"regexp"
 	"slices"
 	"strings"
@@ -86,15 +85,7 @@ type jobSpec struct {
 	TTL     *int32 `json:"ttlSecondsAfterFinished"`
 }
 
-func jobSpecOf(entry *Entry) jobSpec {
-	var manifest struct {
-		Spec jobSpec `json:"spec"`
-	}
-	if entry.Applied != nil {
-		_ = json.Unmarshal(entry.Applied.Manifest, &manifest) // the API server accepted it
-	}
-	return manifest.Spec
-}
+func jobSpecOf(entry *Entry) jobSpec { return specOf[jobSpec](entry.Applied) }
 
 // reconcileJobs starts, releases and removes Jobs, whether a step or a resource made them.
 func (t *Turn) reconcileJobs() {

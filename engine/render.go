@@ -3,6 +3,7 @@ package engine
 import (
 	"bytes"
 	"cmp"
+	"encoding/json"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/labels"
@@ -268,4 +269,13 @@ func (r *renderer) expected() map[string]int {
 		}
 	}
 	return counts
+}
+
+// specOf decodes some fields of a manifest's spec. It gives the zero value if there is no manifest, or a field has another type.
+func specOf[T any](desired *events.Desired) (spec T) {
+	var manifest struct{ Spec T }
+	if desired != nil && json.Unmarshal(desired.Manifest, &manifest) == nil {
+		return manifest.Spec
+	}
+	return spec
 }
