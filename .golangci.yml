@@ -138,6 +138,7 @@ linters:
           files: ["${config-path}/engine/*.go", "${config-path}/projections/*.go", "${config-path}/projections/story/**", "${config-path}/events/*.go", "${config-path}/internal/kube/*.go", "!$test"]
           allow:
             - github.com/reckon-dev/reckon/projections$
+            - github.com/reckon-dev/reckon/projections/story$
             - github.com/reckon-dev/reckon/engine$
             - github.com/reckon-dev/reckon/engine/workflow
             - github.com/reckon-dev/reckon/events$
