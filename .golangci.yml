@@ -135,7 +135,7 @@ linters:
         # These do no I/O, so they import nothing of ours that does.
         pure:
           list-mode: lax
-          files: ["${config-path}/engine/*.go", "${config-path}/projections/*.go", "${config-path}/projections/story/**", "${config-path}/events/*.go", "${config-path}/internal/kube/*.go", "!$test"]
+          files: ["${config-path}/engine/*.go", "${config-path}/engine/rollout/**", "${config-path}/projections/*.go", "${config-path}/projections/story/**", "${config-path}/events/*.go", "${config-path}/internal/kube/*.go", "!$test"]
           allow:
             - github.com/reckon-dev/reckon/projections$
             - github.com/reckon-dev/reckon/projections/story$

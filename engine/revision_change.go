@@ -149,9 +149,14 @@ func sameObject(a, b item) bool {
 	return a.ref == b.ref && sameJSON(x.Manifest, y.Manifest) && reflect.DeepEqual(x.Secrets, y.Secrets) && reflect.DeepEqual(x.Ignore, y.Ignore)
 }
 
+// Advances reports whether the next decision moves the instance to the revision of its newest inputs with no run.
+func (s *State) Advances(revisions Revisions) bool {
+	return s.Outdated() && s.Awaited.Reason == "" && s.Deletion == nil && !s.Suspended && s.FoundCheckpoint == nil && unaffected(s, revisions, s.Desired)
+}
+
 // advanceRevision moves an instance that is unaffected by a revision to its newest inputs.
 func (t *Turn) advanceRevision() {
-	if !t.Outdated() || t.Awaited.Reason != "" || t.Deletion != nil || t.Suspended || t.FoundCheckpoint != nil || !unaffected(t.State, t.revision, t.Desired) {
+	if !t.Advances(t.revision) {
 		return
 	}
 	change := newRevisionChange(t.State, t.revision, t.Attempted, t.Desired)

@@ -110,9 +110,11 @@ func (i Instance) History() HistoryID {
 	return HistoryID{Namespace: i.Namespace, Key: i.Key(), Incarnation: i.Incarnation()}
 }
 
-// HistoryID names one incarnation's log.
+// HistoryID names one incarnation's log, or that of a Workflow's rollouts.
 type HistoryID struct {
 	Namespace   string `json:"namespace,omitempty"`
 	Key         Key    `json:"key"`
 	Incarnation string `json:"incarnation"`
+	// Rollout is set by [RolloutHistory].
+	Rollout bool `json:"rollout,omitempty"`
 }

@@ -77,6 +77,27 @@ var eventsByName = map[string]Event{
 	"Suspended":         Suspended{},
 	"TargetCaughtUp":    TargetCaughtUp{},
 	"TargetDeferred":    TargetDeferred{},
+
+	// A rollout history has these facts, and RequestSeen.
+	"InstancesListed":        InstancesListed{},
+	"InstancesSeen":          InstancesSeen{},
+	"RolloutCheckpointFound": RolloutCheckpointFound{},
+	"WorkflowSeen":           WorkflowSeen{},
+
+	// It has these decisions, and RequestAnswered, Resumed and Suspended.
+	"InstancesAdmitted": InstancesAdmitted{},
+	"InstancesExcused":  InstancesExcused{},
+	"InstancesFailed":   InstancesFailed{},
+	"RolloutCompleted":  RolloutCompleted{},
+	"RolloutRetried":    RolloutRetried{},
+	"RolloutStarted":    RolloutStarted{},
+	"RolloutSurveyed":   RolloutSurveyed{},
+	"WaveApprovalAsked": WaveApprovalAsked{},
+	"WaveApproved":      WaveApproved{},
+	"WavePassed":        WavePassed{},
+	"WavePaused":        WavePaused{},
+	"WaveRejected":      WaveRejected{},
+	"WindowSkipped":     WindowSkipped{},
 }
 
 var namesByType = func() map[reflect.Type]string {

@@ -102,6 +102,7 @@ func compile(doc document.Document) *compiler {
 	c.plans()
 	c.formerly()
 	c.status()
+	c.rollout()
 	c.collectReads()
 	c.keepSources()
 	c.revision.needs = c.revision.collectNeeds()
@@ -132,12 +133,13 @@ func (c *compiler) envelope(doc document.Document) bool {
 		c.Errorf(spec, "must be an object with defines or attachesTo")
 		return false
 	}
+	c.checkBareApprovals(spec)
 	stored, err := document.Canonical(map[string]any{
 		"apiVersion": apiGroup + "/" + apiVersion, "kind": workflowKind, "metadata": map[string]any{"name": name.Text()}, "spec": spec.Value,
 	})
 	var data []byte
 	if err == nil {
-		data, err = document.EncodeJSON(stored)
+		data, err = document.EncodeJSON(withoutRollout(stored))
 	}
 	if err == nil && len(data) > maxDefinitionBytes {
 		err = fmt.Errorf("takes %d bytes as JSON, over the limit of %d MiB; split it into several workflows", len(data), maxDefinitionBytes>>20)

@@ -30,9 +30,10 @@ var format = sync.OnceValue(func() *schema.Schema {
 			"name":      textField("The service account's name."),
 			"namespace": textField("The service account's namespace."),
 		}).Require("name", "namespace").Describe("The service account that Reckon impersonates for this workflow."),
-		"uses":      boundedList(useFormat(), maxUses, "Objects that the workflow reads but does not own. A run waits for them."),
-		"resources": boundedList(resourceFormat(), maxResources, "The objects that should exist for each instance."),
-		"plans":     boundedList(planFormat(), maxPlans, "In which order things happen, and what else. With no deploy plan, resources are applied in dependency order."),
+		fieldRollout: rolloutFormat(),
+		"uses":       boundedList(useFormat(), maxUses, "Objects that the workflow reads but does not own. A run waits for them."),
+		"resources":  boundedList(resourceFormat(), maxResources, "The objects that should exist for each instance."),
+		"plans":      boundedList(planFormat(), maxPlans, "In which order things happen, and what else. With no deploy plan, resources are applied in dependency order."),
 	}).Describe("A kind, the resources that each of its instances should have, and the plans that make and change them.")
 })
 

@@ -53,3 +53,11 @@ func TestHashIsStable(t *testing.T) {
 		t.Errorf("got %s with hash %s", revision.Bytes(), revision.Hash)
 	}
 }
+
+func TestTheRolloutPolicyIsNoPartOfTheRevision(t *testing.T) {
+	plain := compiled(t, header+definesApp)
+	paced := compiled(t, header+definesApp+"  rollout: {waves: [{size: 100%}], maxFailures: 2}\n")
+	if paced.Hash != plain.Hash || string(paced.Bytes()) != string(plain.Bytes()) {
+		t.Errorf("the revision is %s %s, and without the policy %s %s", paced.Hash, paced.Bytes(), plain.Hash, plain.Bytes())
+	}
+}

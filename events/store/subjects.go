@@ -58,12 +58,22 @@ func bucketTokens(buckets []uint8) []string {
 	return tokens
 }
 
+// rolloutToken stands in place of a bucket and a namespace, so that no pattern for instances' histories matches a rollout's.
+const rolloutToken = "rollout"
+
 func (s *Store) historySubject(id events.HistoryID) string {
+	if id.Rollout {
+		return s.subject("history", rolloutToken, token(string(id.Key)), token(id.Incarnation))
+	}
 	return s.subject("history", bucketToken(id.Key.Bucket()), token(id.Namespace), token(string(id.Key)), token(id.Incarnation))
 }
 
 func parseHistorySubject(subject string) (events.HistoryID, error) {
 	tokens := strings.Split(subject, ".")
+	isRollout := len(tokens) == 5 && tokens[2] == rolloutToken
+	if isRollout {
+		tokens = slices.Insert(tokens, 3, token(""))
+	}
 	if len(tokens) != 6 {
 		return events.HistoryID{}, fmt.Errorf("%q is not the subject of a history", subject)
 	}
@@ -73,11 +83,13 @@ func parseHistorySubject(subject string) (events.HistoryID, error) {
 			return events.HistoryID{}, fmt.Errorf("%q is not the subject of a history: %w", subject, err)
 		}
 	}
-	return events.HistoryID{Namespace: tokens[3], Key: events.Key(tokens[4]), Incarnation: tokens[5]}, nil
+	return events.HistoryID{Namespace: tokens[3], Key: events.Key(tokens[4]), Incarnation: tokens[5], Rollout: isRollout}, nil
 }
 
-// Filter selects histories. The zero value selects all of them.
+// Filter selects histories. The zero value selects those of all instances.
 type Filter struct {
+	// Rollouts selects Workflows' rollout histories instead. Buckets and Namespace then do not apply.
+	Rollouts bool
 	// Buckets is nil for every bucket. An empty slice selects nothing.
 	Buckets []uint8
 	// Namespace is nil for every namespace, and points to "" for cluster-scoped instances.
@@ -103,6 +115,9 @@ func (s *Store) historySubjects(filter Filter) []string {
 		if filter.Buckets == nil {
 			buckets = []string{bucketToken(filter.Key.Bucket())}
 		}
+	}
+	if filter.Rollouts {
+		return []string{s.subject("history", rolloutToken, key, "*")}
 	}
 	subjects := make([]string, len(buckets))
 	for i, bucket := range buckets {

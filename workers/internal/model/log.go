@@ -130,7 +130,7 @@ func (l *Log) Read(_ context.Context, id events.HistoryID, after uint64) ([]even
 func (l *Log) Head(_ context.Context, id events.HistoryID) (uint64, error) { return l.heads[id], nil }
 
 func selects(filter store.Filter, id events.HistoryID) bool {
-	return (filter.Buckets == nil || slices.Contains(filter.Buckets, id.Key.Bucket())) &&
+	return filter.Rollouts == id.Rollout && (filter.Buckets == nil || slices.Contains(filter.Buckets, id.Key.Bucket())) &&
 		(filter.Namespace == nil || *filter.Namespace == id.Namespace) && (filter.Key == "" || filter.Key == id.Key)
 }
 
