@@ -12,10 +12,12 @@ import (
 	"github.com/reckon-dev/reckon/deploy/local/devcluster"
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/engine/authoring/rbac"
+	"github.com/reckon-dev/reckon/engine/rollout"
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
+	"github.com/reckon-dev/reckon/projections"
 	"github.com/reckon-dev/reckon/projections/inspect"
 	"github.com/reckon-dev/reckon/workers/server/servertest"
 )
@@ -88,6 +90,7 @@ func TestApprovingNeedsItsOwnRight(t *testing.T) {
 	o.approveAChange("deployment/web", web)
 	o.refuseOtherSpellings(shop)
 	o.distrustWhatIsWrittenOnADeployment(web)
+	o.approveAWave()
 	o.abandonOnlyAsAnApprover(shop)
 }
 
@@ -241,4 +244,46 @@ func (o office) abandonOnlyAsAnApprover(shop servertest.Object) {
 	}
 	o.mustAsk(approver, "shop/shop", events.Request{Action: events.ActionAbandon, Run: 4})
 	shop.AwaitGone()
+}
+
+// approveAWave holds that the right to edit a Workflow is not the right to approve its rollout.
+func (o office) approveAWave() {
+	const stalls = `
+apiVersion: reckon.dev/v1alpha1
+kind: Workflow
+metadata: {name: stall}
+spec:
+  defines: {group: $GROUP, version: v1, kind: Stall}
+  rollout: {waves: [{approve: {}}]}
+  resources:
+    - {id: sign, template: {apiVersion: v1, kind: ConfigMap, metadata: {name: sign}, data: {edition: one}}}`
+	guarded := o.Apply(stalls)
+	o.Apply(`{apiVersion: $GROUP/v1, kind: Stall, metadata: {name: stall}}`).AwaitReady()
+	o.Kubectl(o.t, "create", "clusterrole", "workflow-editor", "--verb=get,patch", "--resource=workflows.reckon.dev")
+	o.Kubectl(o.t, "create", "clusterrolebinding", "workflow-editor", "--clusterrole=workflow-editor", "--user", editor)
+	role, _ := json.Marshal(rbac.RolloutApprover(guarded.Name))
+	o.Cluster.Apply(o.t, "", string(role))
+	o.Kubectl(o.t, "create", "clusterrolebinding", "wave-approver", "--clusterrole=reckon:rollout-approver:"+guarded.Name, "--user", approver)
+	o.Apply(strings.Replace(stalls, "edition: one", "edition: two", 1))
+	guarded.AwaitRollout(rollout.ReasonApproval, "")
+
+	approve := func(user string) error {
+		request := fmt.Sprintf(`request.reckon.dev/wave={"action":"approve","uid":%q,"by":%q}`, guarded.Get().GetUID(), user)
+		output, err := o.TryKubectl("", "--as", user, "annotate", "workflows.reckon.dev", guarded.Name, request)
+		if err != nil {
+			return fmt.Errorf("%w: %s", err, output)
+		}
+		return nil
+	}
+	if err := approve(editor); err == nil || !strings.Contains(err.Error(), `needs the verb "approve" on workflows`) {
+		o.t.Fatalf("an editor's approval gives %v", err)
+	}
+	o.Eventually("the approver's role to hold", func() error { return approve(approver) })
+	guarded.AwaitStatus(func(status projections.Status) error {
+		if len(status.Requests) != 1 || !status.Requests[0].Accepted || status.Requests[0].By != approver || status.Requests[0].Unverified {
+			return fmt.Errorf("the answers are %+v", status.Requests)
+		}
+		return nil
+	})
+	guarded.AwaitRollout(rollout.ReasonRolledOut, "")
 }

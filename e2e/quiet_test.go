@@ -9,6 +9,7 @@ import (
 
 	"github.com/reckon-dev/reckon/deploy/local/devcluster"
 	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
+	"github.com/reckon-dev/reckon/engine/rollout"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/bus/bustest"
 	"github.com/reckon-dev/reckon/events/store"
@@ -27,7 +28,7 @@ func TestSettledInstancesCauseNoWritesAcrossARestart(t *testing.T) {
 	t.Parallel()
 	rig := servertest.Isolated(t, devcluster.Options{})
 	first := rig.Start()
-	rig.Apply(chain)
+	workflow := rig.Apply(chain)
 	var instances []servertest.Object
 	for i := range 100 {
 		instances = append(instances, newChain(rig, fmt.Sprint("web", i), "1"))
@@ -44,6 +45,7 @@ func TestSettledInstancesCauseNoWritesAcrossARestart(t *testing.T) {
 	blind.Wait(t, 1)
 	write.Release()
 	unseen.AwaitReady()
+	workflow.AwaitCounts(rollout.Counts{Total: 101, Updated: 101})
 	first.Stop()
 	records := countRecords(rig)
 	rig.Proxy.Reset()

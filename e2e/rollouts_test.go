@@ -15,7 +15,7 @@ import (
 )
 
 // rollout owns a Deployment that keeps no old ReplicaSet, and a ConfigMap that must wait for it.
-const rollout = `
+const rollingWorkloads = `
 apiVersion: reckon.dev/v1alpha1
 kind: Workflow
 metadata: {name: rollout-$NS}
@@ -46,7 +46,7 @@ func TestARolloutThatEndedUnseenCompletesItsStep(t *testing.T) {
 	t.Parallel()
 	rig := servertest.Isolated(t, devcluster.Options{})
 	rig.Start()
-	rig.Apply(rollout)
+	rig.Apply(rollingWorkloads)
 	web := newRollout(rig, "app:1")
 	web.AwaitReady()
 	deployment := rig.Object("apps/v1", "Deployment", "web")
@@ -90,7 +90,7 @@ func TestARolloutThatEndedUnseenCompletesItsStep(t *testing.T) {
 func TestACorrectionSupersedesARolloutThatCannotFinish(t *testing.T) {
 	t.Parallel()
 	rig := servertest.Shared(t)
-	rig.Apply(rollout)
+	rig.Apply(rollingWorkloads)
 	web := newRollout(rig, "app:stuck")
 	if active := web.AwaitCondition("Reconciling", "Deployment/web").ActivePlan; active == nil || active.Name != "deploy" || active.Run != 1 || active.Step != "server" {
 		t.Errorf("the active plan is %+v, want step server of deploy, run 1", active)

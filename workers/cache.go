@@ -22,6 +22,9 @@ type cache struct {
 	world       *projections.World
 	names       map[events.Key]*name
 	definitions map[string]definition
+	rollouts    map[string]*rolloutCache
+	// workflowsRead holds the names of those that have been read from the cluster.
+	workflowsRead map[string]bool
 	// workflowsListed means that the definitions have been completed from the cluster.
 	workflowsListed bool
 	revisions       map[string]*workflow.Revision
@@ -36,6 +39,7 @@ type cache struct {
 func newCache(ports readPorts, push func(Task, priority)) *cache {
 	return &cache{
 		readPorts: ports, push: push, world: projections.NewWorld(), names: map[events.Key]*name{}, definitions: map[string]definition{},
+		rollouts: map[string]*rolloutCache{}, workflowsRead: map[string]bool{},
 		revisions: map[string]*workflow.Revision{}, scopes: map[kube.Kind]bool{}, queries: newQueries(), holds: newHoldIndex(),
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"time"
 
@@ -22,8 +23,12 @@ import (
 
 // definition is what a Workflow says. The zero value means that there is no such Workflow.
 type definition struct {
-	// latest is the Workflow's newest good revision. Only this file reads it: an instance's comes from revisionFor.
-	latest      *workflow.Revision
+	// latest is the Workflow's newest good revision. An instance runs it only when the rollout allows.
+	latest *workflow.Revision
+	// admissions say which revision each instance has been given, and given holds those of them that are stored.
+	admissions  events.Admissions
+	given       map[string]*workflow.Revision
+	uid         string
 	terminating bool
 	// version is the Workflow's resource version.
 	version uint64
@@ -37,14 +42,22 @@ type knownInstance struct {
 	recorded *workflow.Revision
 }
 
-// revisionFor chooses the revision that an instance is to run. With its Workflow gone, an instance keeps the one that it has, if any.
-func (d definition) revisionFor(instance knownInstance) *workflow.Revision {
-	return cmp.Or(d.latest, instance.recorded)
+// allows reports whether the rollout lets an instance take the newest revision. A preview's definition has no rollout.
+func (d definition) allows(uid string) bool {
+	return d.admissions.Stable == "" || d.admissions.Allows(d.latest.Hash, events.ShortID(uid))
 }
 
-// revision gives the revision that the look's own instance is to run, or nil.
+// revisionFor is what the rollout gives an instance. A look also heeds its own instance's pin and checkpoint: see [gatherer.chooseRevision].
+func (d definition) revisionFor(instance knownInstance) *workflow.Revision {
+	if !d.exists() || d.allows(instance.metadata.UID) {
+		return cmp.Or(d.latest, instance.recorded)
+	}
+	return cmp.Or(instance.recorded, d.given[d.admissions.RevisionOf(events.ShortID(instance.metadata.UID))], d.latest)
+}
+
+// revision is the one that the look's own instance is to run. With its Workflow gone, an instance keeps the one that it has, if any.
 func (g *gatherer) revision() *workflow.Revision {
-	return g.definition.revisionFor(knownInstance{g.object.Metadata, g.recorded})
+	return cmp.Or(g.choice.revision, g.definition.latest, g.recorded)
 }
 
 func (d definition) exists() bool { return d.latest != nil }
@@ -53,14 +66,28 @@ func (d definition) governs(ref events.Ref) bool {
 	return d.exists() && d.latest.Kind.Group == ref.Group && d.latest.Kind.Kind == ref.Kind
 }
 
-// selects reports whether the Workflow applies to an object of its kind.
-func (d definition) selects(object kube.Metadata) bool {
-	return d.exists() && !d.terminating && d.revisionFor(knownInstance{metadata: object}).Selector.Matches(labels.Set(object.Labels))
+// wantsAlive reports whether the Workflow applies to an object of its kind, or will once the object has its newest revision.
+func (d definition) wantsAlive(object kube.Metadata) bool {
+	if !d.exists() || d.terminating || object.UID == "" || object.Terminating() {
+		return false
+	}
+	return d.latest.Selector.Matches(labels.Set(object.Labels)) || d.revisionFor(knownInstance{metadata: object}).Selector.Matches(labels.Set(object.Labels))
 }
 
-// wants reports whether an object should have an incarnation under this Workflow, or has one to finish.
+// wants reports whether an object may need an incarnation under this Workflow, or has one to finish.
 func (d definition) wants(object kube.Object) bool {
-	return d.exists() && object.HasFinalizer(controllers.FinalizerFor(d.latest)) || object.Exists() && !object.Terminating() && d.selects(object.Metadata)
+	return d.hasFinalizerOn(object) || d.wantsAlive(object.Metadata)
+}
+
+func (d definition) hasFinalizerOn(object kube.Object) bool {
+	return d.exists() && object.HasFinalizer(controllers.FinalizerFor(d.latest))
+}
+
+// isSelected reports whether the Workflow applies to the look's own object, under the revision that this is to run.
+func (g *gatherer) isSelected() bool {
+	// A selector that is lost with its revision must not be taken to have let go of the object.
+	isUnknown := g.choice.missing != "" && (g.inc.state.Position > 0 || g.definition.hasFinalizerOn(g.object))
+	return g.definition.exists() && !g.definition.terminating && (isUnknown || g.revision().Selector.Matches(labels.Set(g.object.Labels)))
 }
 
 // instanceOf identifies an object as an instance of this Workflow. The version is the one that its CRD serves now.
@@ -105,7 +132,7 @@ func (c *cache) Defines(group, kind string) (defined bool) {
 
 // loadWorkflow follows a Workflow. Every worker does, and the one whose bucket it is in also reconciles it.
 func (w *Worker) loadWorkflow(ctx context.Context, name string) (wake time.Time, err error) {
-	ref := workflowRef(name)
+	ref := events.WorkflowRef(name)
 	object := parse(w.cachedCopy(events.RoleShared, ref))
 	if object.Exists() && w.owns(ref.Key()) {
 		var pause time.Duration
@@ -115,6 +142,13 @@ func (w *Worker) loadWorkflow(ctx context.Context, name string) (wake time.Time,
 		}
 	}
 	_, defineErr := w.define(ctx, name, object)
+	w.locked(func() {
+		if w.owns(ref.Key()) {
+			w.askForTurnNow(name)
+		} else {
+			w.askForTurn(name)
+		}
+	})
 	if err := errors.Join(err, defineErr); err != nil {
 		return wake, fmt.Errorf("%s: %w", ref, err)
 	}
@@ -155,22 +189,47 @@ func (w *Worker) busy(ctx context.Context, workflowName string) (bool, error) {
 	return slices.ContainsFunc(slices.Collect(maps.Values(live)), func(state *engine.State) bool { return !state.Ended }), err
 }
 
-// define notes what a Workflow says, and if that has changed, wakes the objects of its kind.
-func (c *cache) define(ctx context.Context, name string, object kube.Object) (definition, error) {
-	next := definition{terminating: object.Terminating(), version: object.Version()}
-	if hash := controllers.RevisionOf(object); object.Exists() && hash != "" {
-		var err error
-		if next.latest, err = c.loadRevision(ctx, hash); err != nil {
-			return next, err
+// readDefinition loads the revisions that a Workflow's status names.
+func (c *cache) readDefinition(ctx context.Context, object kube.Object) (d definition, err error) {
+	accepted := controllers.AcceptedBy(object)
+	d = definition{admissions: accepted.Admissions, uid: object.UID, terminating: object.Terminating(), version: object.Version()}
+	if accepted.Revision == "" {
+		return d, nil
+	}
+	if d.latest, err = c.loadRevision(ctx, accepted.Revision); err != nil {
+		return d, err
+	}
+	d.given = map[string]*workflow.Revision{}
+	for _, hash := range d.admissions.Revisions() {
+		d.given[hash], err = c.loadRevision(ctx, hash)
+		if err != nil && !errors.Is(err, events.ErrNotStored) {
+			return d, err
 		}
+	}
+	return d, nil
+}
+
+// define notes what a Workflow says, and wakes the objects of its kind for which that is news.
+func (c *cache) define(ctx context.Context, name string, object kube.Object) (definition, error) {
+	next, err := c.readDefinition(ctx, object)
+	if err != nil {
+		return next, err
 	}
 	c.locked(func() {
 		last := c.definitions[name]
+		if cached := c.world.Get(events.RoleShared, events.WorkflowRef(name)); cached != nil && cached.Version >= last.version && last.version > next.version {
+			return // another task has noted a newer version meanwhile
+		}
 		c.definitions[name] = next
 		if next.latest == nil {
 			delete(c.definitions, name)
 		}
 		if last.latest == next.latest && last.terminating == next.terminating {
+			if next.exists() && !reflect.DeepEqual(last.admissions, next.admissions) {
+				c.wakeReported(name, func(known *report) bool {
+					return known.awaitsTurn() && next.admissions.Allows(next.latest.Hash, known.ID)
+				})
+			}
 			return
 		}
 		for _, cached := range c.world.Select(func(cached *projections.Copy) bool {
@@ -184,15 +243,19 @@ func (c *cache) define(ctx context.Context, name string, object kube.Object) (de
 
 // rereadDefinition asks the cluster, for a conclusion that must not rest on a lagging world.
 func (c *cache) rereadDefinition(ctx context.Context, name string) (definition, error) {
-	lookup := c.lookUp(events.RoleShared, workflowRef(name))
+	lookup := c.lookUp(events.RoleShared, events.WorkflowRef(name))
 	object, err := c.cluster.Get(ctx, kube.Name{Kind: events.WorkflowKind, Name: name})
 	if err != nil && !kube.Absent(err) {
 		return definition{}, err
 	}
 	lookup.update(object)
 	// A newer version may be observed while this one's revision is loaded, and must not stay overwritten by it.
-	defer c.locked(func() { c.push(Task{kind: loadWorkflow, object: workflowRef(name)}, urgent) })
-	return c.define(ctx, name, object)
+	defer c.locked(func() { c.push(Task{kind: loadWorkflow, object: events.WorkflowRef(name)}, urgent) })
+	d, err := c.define(ctx, name, object)
+	if err == nil {
+		c.locked(func() { c.workflowsRead[name] = true })
+	}
+	return d, err
 }
 
 // governing lists the Workflows of an object's kind, by name. It needs the lock.
@@ -261,11 +324,13 @@ func (c *cache) OwnsData(ref events.Ref, object kube.Metadata) bool {
 		c.locked(func() { definitions = c.governing(ref) })
 	}
 	return slices.ContainsFunc(definitions, func(d definition) bool {
+		// It may have either revision, or be on its way from one to the other.
 		revision := d.revisionFor(knownInstance{metadata: object})
-		if !revision.Selector.Matches(labels.Set(object.Labels)) {
+		if !revision.Selector.Matches(labels.Set(object.Labels)) && !d.latest.Selector.Matches(labels.Set(object.Labels)) {
 			return false
 		}
-		revisions, nested := []*workflow.Revision{revision}, c.nestedWorkflows(revision)
+		revisions, nested := []*workflow.Revision{revision, d.latest}, c.nestedWorkflows(revision)
+		maps.Copy(nested, c.nestedWorkflows(d.latest))
 		c.locked(func() {
 			for name, other := range c.definitions {
 				if nested[name] && other.latest.Selector.Empty() {
@@ -298,7 +363,7 @@ func (c *cache) revisionOfOther(state *engine.State) *workflow.Revision {
 	if !d.exists() {
 		return nil
 	}
-	var instance knownInstance
+	instance := knownInstance{metadata: kube.Metadata{UID: state.Instance.UID}}
 	if state.Desired != nil {
 		instance.recorded = c.loadedRevision(state.Desired.Revision)
 	}

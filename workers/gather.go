@@ -28,6 +28,11 @@ type gatherer struct {
 	parsed     kube.Object
 	self       selfInput
 	definition definition
+	// isWorkflowRead means that the definition is no older than one that the worker has read from the cluster.
+	isWorkflowRead bool
+	choice         choice
+	// trialFailed means that an error kept this look from trying the newest revision.
+	trialFailed bool
 	// recorded is the revision of the history's newest inputs.
 	recorded *workflow.Revision
 	// live has the whole instance and its uses, for status fields. It is nil if the inputs could not be gathered.
@@ -67,13 +72,14 @@ func (g *gatherer) gather(ctx context.Context, turn *engine.Turn) (missingHolds,
 	g.learnStatus(turn)
 	for _, learn := range []func(context.Context, *engine.Turn) error{
 		g.loadRevisions, g.learnDeletion, g.learnCheckpoint, g.learnInputs, g.learnWaitValues, g.learnTargets, g.learnKinds,
-		g.learnLostResults, g.learnObjects, g.learnOwnership, g.learnRotations,
+		g.learnLostResults, g.learnObjects, g.judgeTrial, g.learnOwnership, g.learnRotations,
 	} {
 		if err := learn(ctx, turn); err != nil {
-			return missingHolds{}, err
+			return missingHolds{}, g.abandonTrial(ctx, err)
 		}
 	}
 	g.learnRequests(ctx, turn)
+	g.learnRolloutRetry(turn)
 	return g.missing, nil
 }
 

@@ -67,7 +67,7 @@ func (g *gatherer) learnInputs(ctx context.Context, turn *engine.Turn) error {
 		return resumeAt(readingWorkflow)
 	}
 	// A new schema may give the instance new defaults, which no watch reports.
-	if last != nil && last.Revision != revision.Hash && g.from.instance == fromMemory {
+	if last != nil && last.Revision != revision.Hash && g.from.instance == fromMemory && !g.choice.isTrial {
 		return resumeAt(readingInstance)
 	}
 	turn.Learn(events.InputsChanged{
@@ -110,6 +110,9 @@ func (g *gatherer) gatherSelf(ctx context.Context, revision *workflow.Revision) 
 
 // gatherInputs gives the inputs without their holds, and the objects that the instance should hold.
 func (g *gatherer) gatherInputs(ctx context.Context, turn *engine.Turn, revision *workflow.Revision) (inputs events.Inputs, wanted []wantedHold, err error) {
+	if g.choice.missing != "" && turn.Deletion == nil {
+		return inputs, nil, g.awaitRevision()
+	}
 	if err := g.gatherSelf(ctx, revision); err != nil {
 		return inputs, nil, err
 	}

@@ -16,7 +16,9 @@ import (
 func (g *gatherer) locate(ctx context.Context) error {
 	state, instance := g.inc.state, g.instance()
 	if g.from.workflow == fromMemory {
-		g.locked(func() { g.definition = g.definitions[instance.Workflow] })
+		g.locked(func() {
+			g.definition, g.isWorkflowRead = g.definitions[instance.Workflow], g.workflowsRead[instance.Workflow]
+		})
 	}
 	if g.definition.exists() && !g.definition.governs(instance.Ref) {
 		g.definition = definition{} // the Workflow was made again for another kind
@@ -135,7 +137,7 @@ func (g *gatherer) detached(turn *engine.Turn) (bool, error) {
 	revision := g.revision()
 	detached := revision == nil && recorded
 	if revision != nil && revision.Attached {
-		detached = !g.definition.selects(g.object.Metadata)
+		detached = !g.isSelected()
 	}
 	if (detached != recorded || !detached && turn.Ended) && g.from.workflow == fromMemory {
 		return false, resumeAt(readingWorkflow)

@@ -46,7 +46,7 @@ func (g *gatherer) learnRequests(ctx context.Context, turn *engine.Turn) {
 	}
 	slices.SortStableFunc(unanswered, func(a, b events.RequestSeen) int { return a.Request.At.Compare(b.Request.At) })
 	for _, seen := range unanswered[:min(len(unanswered), engine.RequestsPerTurn)] {
-		if err := g.checkAuthor(ctx, &seen); err != nil {
+		if err := g.checkAuthor(ctx, g.instanceName(), g.object.Labels, &seen); err != nil {
 			g.retryIn(ctx, pollPeriod, err)
 			continue
 		}
@@ -54,9 +54,7 @@ func (g *gatherer) learnRequests(ctx context.Context, turn *engine.Turn) {
 	}
 }
 
-// readRequest parses a request, and reports whether this incarnation is the one to answer it. Where
-// several workflows manage an object, the first by name answers the requests that name none of them.
-func (g *gatherer) readRequest(id, text string) (events.RequestSeen, bool) {
+func parseRequest(id, text string) events.RequestSeen {
 	seen := events.RequestSeen{ID: id}
 	if len(text) > maxRequestBytes {
 		seen.Unreadable = "it is larger than 16 KiB"
@@ -64,6 +62,13 @@ func (g *gatherer) readRequest(id, text string) (events.RequestSeen, bool) {
 		// This decoder refuses a repeated field and heeds case, so it reads the action and author that the admission policy saw.
 		seen.Request, seen.Unreadable = events.Request{}, err.Error()
 	}
+	return seen
+}
+
+// readRequest parses a request, and reports whether this incarnation is the one to answer it. Where
+// several workflows manage an object, the first by name answers the requests that name none of them.
+func (g *gatherer) readRequest(id, text string) (events.RequestSeen, bool) {
+	seen := parseRequest(id, text)
 	own, named := g.instance().Workflow, seen.Request.Workflow
 	var managers []string
 	g.locked(func() {
@@ -87,14 +92,14 @@ func (g *gatherer) readRequest(id, text string) (events.RequestSeen, bool) {
 
 // checkAuthor marks a request whose author nothing has checked, and refuses an approval that has evaded
 // the admission policy. It returns an error only for an approval, which must wait until the answer is known.
-func (g *gatherer) checkAuthor(ctx context.Context, seen *events.RequestSeen) error {
+func (c *cache) checkAuthor(ctx context.Context, object kube.Name, objectLabels map[string]string, seen *events.RequestSeen) error {
 	request := &seen.Request
 	request.Unverified = false
 	if request.By == "" && !request.NeedsApprover() {
 		return nil
 	}
-	_, labelled := g.object.Labels[events.RequestPrefix+seen.ID]
-	checked, err := g.policyChecks(ctx, labelled)
+	_, labelled := objectLabels[events.RequestPrefix+seen.ID]
+	checked, err := c.policyChecks(ctx, object, labelled)
 	request.Unverified = request.By != "" && !checked
 	if checked || !request.NeedsApprover() {
 		return nil
@@ -102,27 +107,27 @@ func (g *gatherer) checkAuthor(ctx context.Context, seen *events.RequestSeen) er
 	if err != nil || labelled {
 		return err
 	}
-	checkedIfLabelled, err := g.policyChecks(ctx, true)
+	checkedIfLabelled, err := c.policyChecks(ctx, object, true)
 	if checkedIfLabelled {
-		seen.Unreadable = fmt.Sprintf("on a %s, the right to approve is checked only if a label has the annotation's name; use the reckon command", g.instance().Kind)
+		seen.Unreadable = fmt.Sprintf("on a %s, the right to approve is checked only if a label has the annotation's name; use the reckon command", object.Kind.Kind)
 	}
 	return err
 }
 
-// policyChecks finds out, by a dry run, whether the API server would refuse a request with no author on this instance.
+// policyChecks finds out, by a dry run, whether the API server would refuse a request with no author on an object.
 // No setting could tell, since the policy may be off, removed, or exempt this kind.
-func (g *gatherer) policyChecks(ctx context.Context, labelled bool) (bool, error) {
-	if g.dryRunner == nil {
+func (c *cache) policyChecks(ctx context.Context, object kube.Name, labelled bool) (bool, error) {
+	if c.dryRunner == nil {
 		return false, nil
 	}
-	name := events.RequestPrefix + g.newID()
+	name := events.RequestPrefix + c.newID()
 	probe := kube.Metadata{Annotations: map[string]string{name: `{"action":"suspend"}`}}
 	if labelled {
 		probe.Labels = map[string]string{name: ""}
 	}
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	err := g.dryRunner.TryMerge(ctx, g.instanceName(), kube.Encode(map[string]kube.Metadata{"metadata": probe}))
+	err := c.dryRunner.TryMerge(ctx, object, kube.Encode(map[string]kube.Metadata{"metadata": probe}))
 	switch {
 	case err == nil:
 		return false, nil

@@ -55,6 +55,10 @@ type incarnation struct {
 	// checkedParent is the incarnation that made this instance, once it is known not to be part of an endless recursion.
 	checkedParent string
 
+	// affected is the last trial which showed that the Workflow's newest revision changes something.
+	affected trial
+	health   instanceHealth
+
 	// checkpointConfigMap is nil until it has been read.
 	checkpointConfigMap *checkpointConfigMap
 	dependent           dependentState
@@ -100,7 +104,9 @@ func (c *cache) untrack(inc *incarnation) {
 
 // NoteHead says that a history has a record at a sequence. It is how a worker learns of another's appends.
 func (w *Worker) NoteHead(id events.HistoryID, sequence uint64) {
-	if w.owns(id.Key) {
+	if id.Rollout {
+		w.locked(func() { w.noteRolloutHead(id, sequence) })
+	} else if w.owns(id.Key) {
 		w.locked(func() { w.noteHead(id, sequence) })
 	}
 }

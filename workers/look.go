@@ -57,7 +57,9 @@ type look struct {
 	unblocked bool
 	// mayForget means that the incarnation has ended, or never began.
 	mayForget bool
-	ready     ready
+	// isRecorded means that the history has all that the last round found.
+	isRecorded bool
+	ready      ready
 }
 
 // ready is all that a round has decided and has yet to write. The holds are taken first, then the record is appended.
@@ -91,6 +93,9 @@ func (w *Worker) lookAt(ctx context.Context, key events.Key) (wake time.Time, er
 			inc.engineCache = nil
 		}
 		ended = ended || inc.state.Ended && !wasEnded
+		if l.isRecorded {
+			l.reportToRollout()
+		}
 		l.forgetIfDone()
 		wake = events.Earliest(wake, l.wake)
 	}
@@ -177,7 +182,9 @@ func (l *look) do(ctx context.Context, current phase) (phase, error) {
 	case deciding:
 		return recording, l.decide(ctx)
 	case recording:
-		return acting, l.record(ctx)
+		err := l.record(ctx)
+		l.isRecorded = err == nil
+		return acting, err
 	case acting:
 		return l.act(l.inRun(ctx))
 	default:
@@ -188,7 +195,7 @@ func (l *look) do(ctx context.Context, current phase) (phase, error) {
 // load begins a round with the newest history, instance and Workflow that the worker knows of.
 func (l *look) load(ctx context.Context) (phase, error) {
 	inc := l.inc
-	l.wake, l.from.head = time.Time{}, fromMemory
+	l.wake, l.from.head, l.isRecorded = time.Time{}, fromMemory, false
 	l.locked(func() { inc.stale = inc.stale || inc.knownHead > inc.sequence })
 	if inc.stale {
 		if err := l.reload(ctx); err != nil {
@@ -204,8 +211,12 @@ func (l *look) load(ctx context.Context) (phase, error) {
 	if err := l.locate(ctx); err != nil {
 		return finished, err
 	}
-	if inc.state.Position == 0 && !l.definition.wants(l.object) {
-		l.mayForget = true
+	if err := l.chooseRevision(ctx); err != nil {
+		return finished, err
+	}
+	mayBegin := l.definition.hasFinalizerOn(l.object) || l.object.Exists() && !l.object.Terminating() && l.isSelected()
+	if inc.state.Position == 0 && !mayBegin {
+		l.mayForget, l.isRecorded = true, true
 		return finished, nil
 	}
 	return deciding, nil
@@ -269,7 +280,7 @@ func (l *look) report(ctx context.Context) error {
 // forgetIfDone drops from memory an incarnation that has nothing left to do, or asks for a look when it can be dropped.
 func (l *look) forgetIfDone() {
 	inc, now := l.inc, l.now()
-	if !l.mayForget || len(inc.state.Doubted) > 0 {
+	if !l.mayForget || len(inc.state.Doubted) > 0 || l.isCandidate() {
 		inc.forgetAt = time.Time{}
 		return
 	}

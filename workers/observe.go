@@ -64,11 +64,7 @@ func (w *Worker) compared(watch events.Watch) {
 }
 
 func isWorkflow(cached *projections.Copy) bool {
-	return cached.Role == events.RoleShared && cached.Ref == workflowRef(cached.Ref.Name)
-}
-
-func workflowRef(name string) events.Ref {
-	return events.Ref{Target: events.Local, Group: events.WorkflowKind.Group, Kind: events.WorkflowKind.Kind, Name: name}
+	return cached.Role == events.RoleShared && cached.Ref == events.WorkflowRef(cached.Ref.Name)
 }
 
 // isSourceWatch is true of the watch of Secrets that secretValue copies from.

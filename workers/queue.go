@@ -21,9 +21,13 @@ type taskKind int
 const (
 	lookAtName taskKind = iota
 	loadWorkflow
+	tendRollout
 	rereadQuery
 	releaseHold
 )
+
+// IsRollout reports whether the task is a turn of a Workflow's rollout.
+func (t Task) IsRollout() bool { return t.kind == tendRollout }
 
 // priority puts a user's change before work that nobody is waiting for.
 type priority int

@@ -49,6 +49,7 @@ func (w *Worker) Run(ctx context.Context, feed Feed, ready func()) error {
 					return err
 				}
 				ready()
+				group.Go(func() error { return feed.FollowHeads(running, store.Filter{Rollouts: true}, upTo, w.NoteHead) })
 				return feed.FollowHeads(running, w.share(), upTo, w.NoteHead)
 			})
 		}))

@@ -43,6 +43,9 @@ func (w *Worker) TakeOver(ctx context.Context) (upTo uint64, err error) {
 	w.locked(func() {
 		w.takeover.done, w.queue.bulkPaused = true, false
 		maps.DeleteFunc(w.takeover.early, func(_ events.Key, read bool) bool { return read })
+		for _, workflow := range slices.Sorted(maps.Keys(w.rollouts)) {
+			w.askForTurnNow(workflow)
+		}
 		w.signal()
 	})
 	return upTo, nil

@@ -91,6 +91,8 @@ func (w *Worker) Do(ctx context.Context, task Task) error {
 		wake, err = w.lookAt(ctx, task.key)
 	case loadWorkflow:
 		wake, err = w.loadWorkflow(ctx, task.object.Name)
+	case tendRollout:
+		wake, err = w.tendRollout(ctx, task.object.Name)
 	case rereadQuery:
 		err = w.reread(ctx, task.query)
 	case releaseHold:
@@ -132,6 +134,9 @@ func (w *Worker) Resync() {
 		w.world.Expire()
 		w.evictRevisions()
 		clear(w.scopes)
+		for _, r := range w.rollouts {
+			r.resync = true
+		}
 		for _, key := range slices.Sorted(maps.Keys(w.names)) {
 			w.names[key].resync = true
 			w.enqueue(key, bulk)

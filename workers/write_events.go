@@ -124,25 +124,28 @@ func failedBefore(state *engine.State) bool {
 	return change != nil && change.Phase == engine.Failed
 }
 
-// emitEvent is best effort, since the history has all that an Event says.
 func (l *look) emitEvent(ctx context.Context, n kubeEvent) {
-	instance := l.instanceName()
 	if n.severity == warning {
 		l.warn(ctx, n.message, "reason", n.reason)
 	}
-	now := l.now().UTC().Format(time.RFC3339)
+	l.worker.createEvent(ctx, l.instanceName(), l.instance().UID, n)
+}
+
+// createEvent is best effort, since the history has all that an Event says.
+func (w *Worker) createEvent(ctx context.Context, object kube.Name, uid string, n kubeEvent) {
+	now := w.now().UTC().Format(time.RFC3339)
 	name := kube.Name{
-		Kind: kube.Kind{Version: "v1", Kind: "Event"}, Namespace: cmp.Or(instance.Namespace, metav1.NamespaceDefault), Name: "reckon." + l.newID(),
+		Kind: kube.Kind{Version: "v1", Kind: "Event"}, Namespace: cmp.Or(object.Namespace, metav1.NamespaceDefault), Name: "reckon." + w.newID(),
 	}
-	_, err := l.config.Cluster.Create(ctx, name, kube.Encode(map[string]any{
+	_, err := w.config.Cluster.Create(ctx, name, kube.Encode(map[string]any{
 		"apiVersion": name.Version, "kind": name.Kind.Kind, "metadata": kube.Metadata{Namespace: name.Namespace, Name: name.Name},
 		"involvedObject": map[string]string{
-			"apiVersion": instance.APIVersion(), "kind": instance.Kind.Kind, "namespace": instance.Namespace, "name": instance.Name, "uid": l.instance().UID,
+			"apiVersion": object.APIVersion(), "kind": object.Kind.Kind, "namespace": object.Namespace, "name": object.Name, "uid": uid,
 		},
 		"type": n.severity, "reason": n.reason, "message": n.message, "source": map[string]string{"component": kube.FieldManager},
 		"firstTimestamp": now, "lastTimestamp": now, "count": 1,
 	}), false)
 	if err != nil {
-		l.logger.DebugContext(ctx, "an Event was not written", "instance", l.describe(), "error", err)
+		w.logger.DebugContext(ctx, "an Event was not written", "kind", object.Kind.Kind, "name", object.Name, "error", err)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/authoring"
 	"github.com/reckon-dev/reckon/engine/authoring/rbac"
 	"github.com/reckon-dev/reckon/engine/authoring/schemas"
+	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
@@ -44,17 +45,24 @@ func printRoles(cmd *cobra.Command, paths []string) error {
 	if bundle.Workflows == 0 {
 		return errNoWorkflow(paths)
 	}
-	plurals := rbac.Plurals{}
+	plurals, asksForWaves := rbac.Plurals{}, map[string]bool{}
 	for _, document := range documents {
 		if document.Kind == "CustomResourceDefinition" {
 			plurals.Learn(document.Object)
+		}
+		if workflow.IsWorkflow(document) {
+			asksForWaves[document.Name] = slices.ContainsFunc(workflow.RolloutOf(document).Waves, func(wave workflow.Wave) bool { return wave.Approve })
 		}
 	}
 	for _, revision := range bundle.Revisions {
 		plurals.Learn(revision.CRD())
 	}
 	for _, revision := range bundle.Revisions {
-		for _, role := range append(rbac.Roles(revision, plurals), rbac.Approver(revision, plurals)) {
+		roles := append(rbac.Roles(revision, plurals), rbac.Approver(revision, plurals))
+		if asksForWaves[revision.Name] {
+			roles = append(roles, rbac.RolloutApprover(revision.Name))
+		}
+		for _, role := range roles {
 			text, err := yaml.Marshal(role)
 			if err != nil {
 				return err

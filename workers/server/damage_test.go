@@ -121,10 +121,11 @@ func TestAnInstanceOutlivesTheRevisionThatItsHistoryRestsOn(t *testing.T) {
 	t.Parallel()
 	rig := servertest.Isolated(t, devcluster.Options{NoStandIn: true})
 	server := rig.Start()
-	rig.Apply(strings.Replace(note, "data: {text", "data: {edition: earlier, text", 1))
+	workflow := rig.Apply(strings.Replace(note, "data: {text", "data: {edition: earlier, text", 1))
 	object := writeNote(rig, "a", "one")
 	server.Stop()
 	flipBits(t, rig, "earlier")
+	workflow.Patch(`{"status": {"keptRevisions": null}}`, "status") // as in a Workflow that has no room for copies
 	rig.Cluster.Apply(t, "", rig.Expand(note))
 	// An observation of the earlier Workflow would have the revision stored again.
 	js, err := jetstream.New(rig.Conn)

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -71,7 +72,7 @@ func (s *session) collect(ctx context.Context) error {
 			continue
 		}
 		_, blobErr := s.store.CollectBlobs(ctx, blobAge)
-		err := errors.Join(blobErr, c.collectHistories(ctx), c.collectObservations(ctx))
+		err := errors.Join(blobErr, c.collectHistories(ctx), c.collectRollouts(ctx), c.collectObservations(ctx))
 		if err != nil && ctx.Err() == nil {
 			s.config.Logger.WarnContext(ctx, "old data was not all removed; will try again", "error", err)
 		}
@@ -105,6 +106,27 @@ func (c *collector) collectHistories(ctx context.Context) error {
 	return c.collectRevisions(ctx, kept)
 }
 
+// collectRollouts drops the rollout histories of Workflows that have gone. They are listed first, so none is newer than the list of Workflows.
+func (c *collector) collectRollouts(ctx context.Context) error {
+	histories, err := c.store.Histories(ctx, store.Filter{Rollouts: true})
+	if err != nil {
+		return err
+	}
+	workflows, err := c.sameCluster().List(ctx, kube.Query{Kind: events.WorkflowKind, MetadataOnly: true})
+	if err != nil {
+		return fmt.Errorf("listing the Workflows: %w", err)
+	}
+	for _, id := range histories {
+		if slices.ContainsFunc(workflows.Items, func(workflow kube.Object) bool { return workflow.UID == id.Incarnation }) {
+			continue
+		}
+		if err := c.store.Drop(ctx, id, math.MaxInt64); err != nil {
+			return fmt.Errorf("dropping a rollout history: %w", err)
+		}
+	}
+	return nil
+}
+
 // collectRevisions deletes those that no Workflow and no history has named at two collections in a row.
 func (c *collector) collectRevisions(ctx context.Context, histories []*store.Outline) error {
 	stored, err := c.store.Revisions(ctx)
@@ -117,7 +139,10 @@ func (c *collector) collectRevisions(ctx context.Context, histories []*store.Out
 	}
 	inForce := map[string]bool{}
 	for _, workflow := range workflows.Items {
-		inForce[controllers.RevisionOf(workflow)] = true
+		accepted := controllers.AcceptedBy(workflow)
+		for _, hash := range slices.Concat([]string{accepted.Revision}, accepted.Checkpoint.Revisions(), accepted.Kept) {
+			inForce[hash] = true
+		}
 	}
 	needed := func(hash string) bool {
 		return inForce[hash] || slices.ContainsFunc(histories, func(history *store.Outline) bool { return history.Needs(hash) })

@@ -128,13 +128,14 @@ func TestOnlyWhatIsToBeKeptStays(t *testing.T) {
 	rig.Eventually("everything to be collected", func() error {
 		revisions, revisionsErr := streams.Revisions(t.Context())
 		watches, watchesErr := streams.Watches(t.Context())
+		rollouts, rolloutsErr := streams.Histories(t.Context(), store.Filter{Rollouts: true})
 		objects := 0
 		err := streams.Observations(t.Context(), store.Selection{}, func(events.Observation) error {
 			objects++
 			return nil
 		})
-		got := fmt.Sprintf("%d histories, %d revisions, %d objects, %d watches", len(rig.Histories()), len(revisions), objects, len(watches))
-		return errors.Join(revisionsErr, watchesErr, err, servertest.Equal("the rest", got, "0 histories, 0 revisions, 0 objects, 2 watches"))
+		got := fmt.Sprintf("%d histories, %d revisions, %d objects, %d watches", len(rig.Histories())+len(rollouts), len(revisions), objects, len(watches))
+		return errors.Join(revisionsErr, watchesErr, rolloutsErr, err, servertest.Equal("the rest", got, "0 histories, 0 revisions, 0 objects, 2 watches"))
 	})
 
 	// What was collected comes back when it is needed.

@@ -132,6 +132,7 @@ type checker struct {
 	// edits counts the edits of Workflows, and livesAtEdit the incarnations that there had been at the last.
 	edits, livesAtEdit int
 	effort             effort
+	fleet              fleetLedger
 	// secrets are the values that must not leak.
 	secrets []string
 	// resting means that Reckon has nothing to do, and healed that faults have stopped.
@@ -148,7 +149,7 @@ func newChecker(s *simulation) *checker {
 		simulation: s, byID: map[string]*life{}, works: map[string]*work{}, jobs: map[model.Key]*work{}, tried: map[*edition]bool{}, drafted: map[*edition]bool{},
 		effort: effort{map[place]int{}, map[repeat]int{}},
 		active: map[events.HistoryID]int{}, commands: map[issued]string{}, ledgers: ledgers{}, doubted: map[string]bool{},
-		stepOf: map[string]string{}, marked: map[runOf]bool{},
+		stepOf: map[string]string{}, marked: map[runOf]bool{}, fleet: newFleetLedger(),
 	}
 }
 
@@ -317,6 +318,7 @@ func (c *checker) commanded(site *site, change model.Change, instance events.Ins
 	}
 	w.command = max(w.command, command.Number)
 	c.checkEdition(l, command, change.After)
+	c.checkReach(l, change)
 	if desired := command.Desired; desired != nil {
 		w.resource, w.retain, w.run, w.givenUp = desired.Resource, desired.Retain, cmp.Or(command.Run, w.run), false
 		if desired.Resource == "" {

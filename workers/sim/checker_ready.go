@@ -54,7 +54,7 @@ func (c *checker) flaw(l *life, instance *model.Object) (flaw string) {
 			}
 		}
 	})
-	deploy := c.inForce(l.revision).Plan("deploy")
+	deploy := c.revisionOf(l).Plan("deploy")
 	for _, step := range deploy.Steps {
 		if flaw == "" && step.Once && !l.skipped && c.owesInEveryEdition(l, step) {
 			flaw = "its once step " + step.Name + " has never succeeded"
@@ -127,7 +127,7 @@ func (s *Suite) reportsReady(key model.Key) bool {
 // eachDeclared renders an instance's templates afresh. It passes over those that depend on the history, such as one that reads an output.
 func (c *checker) eachDeclared(l *life, instance *model.Object, visit func(*workflow.Resource, *site, []map[string]any)) {
 	variables := c.scopeOf(l, instance)
-	for _, resource := range c.inForce(l.revision).Resources {
+	for _, resource := range c.revisionOf(l).Resources {
 		if resource.Targets != nil {
 			c.eachCopy(resource, variables, visit)
 			continue

@@ -46,7 +46,7 @@ func (c *checker) compareCopies(l *life, resource *workflow.Resource, object *mo
 	if object.Key.Kind != "Secret" || resource.Targets != nil {
 		return
 	}
-	for _, text := range model.List(c.suite.editionWith(c.inForce(l.revision).Hash).spec, "resources") {
+	for _, text := range model.List(c.suite.editionWith(c.revisionOf(l).Hash).spec, "resources") {
 		values := model.Map(text, "template", "stringData")
 		for _, key := range sortedKeys(values) {
 			match := wholeCopy.FindStringSubmatch(model.Text(values[key]))

@@ -59,7 +59,7 @@ func (c *checker) checkChildren(l *life, instance *model.Object) {
 		c.checkPruned(l, site, func(w *work) bool { return w.resource == resource.ID && !slices.Contains(declared, w.key) })
 	})
 	for _, site := range c.sites {
-		c.checkPruned(l, site, func(w *work) bool { return w.resource != "" && c.inForce(l.revision).Resource(w.resource) == nil })
+		c.checkPruned(l, site, func(w *work) bool { return w.resource != "" && c.revisionOf(l).Resource(w.resource) == nil })
 	}
 }
 

@@ -24,6 +24,7 @@ func (s *simulation) conclude() {
 	s.stopOutages()
 	s.rest()
 	s.checkRewording()
+	s.mendFleet()
 	s.heal()
 	s.becomeReady()
 	s.checkReady()
@@ -64,7 +65,7 @@ func (s *simulation) becomeReady() {
 }
 
 func (s *simulation) helpToBecomeReady() bool {
-	return s.mendWorkflows() || s.adopt() || s.giveUpClaims() || s.freeJobs() || s.answer() || s.bringBack() || s.startOver()
+	return s.mendWorkflows() || s.adopt() || s.giveUpClaims() || s.freeJobs() || s.answer() || s.bringBack() || s.startOver() || s.helpRollouts()
 }
 
 // failWith blames the teardown if that is what is stuck, and otherwise the guarantee given.
@@ -87,7 +88,7 @@ func (s *simulation) unready() string {
 			return fmt.Sprintf("%s cannot become ready: %s", l.key, s.why(l))
 		}
 	}
-	return s.undeleted()
+	return cmp.Or(s.undeleted(), s.notRolledOut())
 }
 
 // ready goes by the status, as users do. An attached kind has none of Reckon's, so its history has to say.

@@ -38,6 +38,8 @@ type process struct {
 	watches []*watch
 
 	worker *workers.Worker
+	// share is its buckets, or nil for all.
+	share []uint8
 	// inbox and heads are on their way to the worker. Heard has arrived, and may again.
 	inbox, heard []events.Observation
 	heads        []events.Stored
@@ -57,7 +59,13 @@ func (s *simulation) startAll() {
 	for _, site := range s.sites {
 		s.startBridge(site)
 	}
-	s.startWorker()
+	if s.suite.fleet == nil || s.suite.fleet.workers == 1 {
+		s.startWorker()
+		return
+	}
+	for _, share := range s.suite.fleet.shares() {
+		s.startWorkerOn(share)
+	}
 }
 
 func (s *simulation) stopAll() {
@@ -71,7 +79,7 @@ func (s *simulation) restart(p *process) {
 	switch {
 	case p.born != s.generation:
 	case p.worker != nil:
-		s.tell(faultActor, "%s takes over", s.startWorker().name)
+		s.tell(faultActor, "%s takes over", s.startWorkerOn(p.share).name)
 	default:
 		s.startBridge(p.site)
 	}
@@ -121,12 +129,14 @@ func (p *process) cluster(site *site) clusterPort {
 	return clusterPort{p, site, model.Client{Cluster: site.Cluster, Actor: p.name, Manager: kube.FieldManager}}
 }
 
-func (s *simulation) startWorker() *process {
+func (s *simulation) startWorker() *process { return s.startWorkerOn(nil) }
+
+func (s *simulation) startWorkerOn(share []uint8) *process {
 	p := s.newProcess("worker")
-	p.resyncAt = s.now.Add(resyncPeriod)
+	p.share, p.resyncAt = share, s.now.Add(resyncPeriod)
 	config := workers.Config{
 		Log: logPort{p}, Cluster: p.cluster(s.hub), Executor: p.executor, Redactor: redactor, Namespace: defaultNamespace,
-		Now: s.clock, NewID: s.newID, Parallel: p.inParallel, Load: s.suite.load, Compile: s.suite.compile,
+		Now: s.clock, NewID: s.newID, Parallel: p.inParallel, Load: s.suite.load, Compile: s.suite.compile, Buckets: share,
 	}
 	if !s.controlled {
 		config.Buckets = s.suite.instanceBuckets
@@ -235,7 +245,10 @@ func (p *process) offerWork() {
 		if p.wake = wake; !ok {
 			break
 		}
-		p.due = append(p.due, task)
+		// With no worker to look after the Workflows, no rollout history is ever opened.
+		if p.controlled || !task.IsRollout() {
+			p.due = append(p.due, task)
+		}
 	}
 	if len(p.due) > 0 {
 		p.offer(p.pace.work*len(p.due), p.work)

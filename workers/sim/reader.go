@@ -10,6 +10,7 @@ type reader struct {
 	states map[string]*engine.State // by incarnation
 	// heads has the last link of each incarnation, and links every one there has been, by the record's id.
 	heads, links map[string]*link
+	rollouts     map[events.HistoryID]foldedRollout
 }
 
 // link is a record with all that led to it, whether or not the log still has them.
@@ -20,7 +21,7 @@ type link struct {
 }
 
 func newReader() reader {
-	return reader{states: map[string]*engine.State{}, heads: map[string]*link{}, links: map[string]*link{}}
+	return reader{states: map[string]*engine.State{}, heads: map[string]*link{}, links: map[string]*link{}, rollouts: map[events.HistoryID]foldedRollout{}}
 }
 
 func (r *reader) fold(id events.HistoryID, record events.Record) error {

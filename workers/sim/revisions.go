@@ -166,6 +166,7 @@ func (s *simulation) revise(revision *workflow.Revision, random *rand.Rand) bool
 
 func (s *simulation) rewrite(e *edition) bool {
 	s.checker.edits++
+	s.checker.noteFleetEdit(e)
 	s.checker.drafted[e] = true
 	s.checker.livesAtEdit = len(s.checker.lives)
 	s.tell(userActor, "edits Workflow/%s so that %s", e.workflow, cmp.Or(e.words, "it is as at first"))

@@ -167,6 +167,9 @@ func (r *runner) explain(seed uint64, p *played) *Failure {
 	if r.suite.design != nil {
 		failure.Workflow = r.suite.design.text()
 	}
+	if r.suite.fleet != nil {
+		failure.Workflow = r.suite.fleet.text()
+	}
 	if r.verbose {
 		failure.Story = s.story.lines
 	}

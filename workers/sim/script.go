@@ -83,7 +83,10 @@ func (a *author) next(fault bool) move {
 
 // improvise plays moves until there have been enough of each sort, and returns them.
 func (s *simulation) improvise(seed uint64) []move {
-	a := newAuthor(seed, userActions, faults)
+	a, creations := newAuthor(seed, userActions, faults), len(s.suite.instances)
+	if s.suite.fleet != nil {
+		a, creations = newAuthor(seed, fleetActions, fleetFaults), 0
+	}
 	var script []move
 	for s.failure == nil && len(script) < maxMoves && (s.actions < minActions || s.faults < minFaults) {
 		// Faults are spread over the script, and most need a user's action to have something to hit.
@@ -95,7 +98,7 @@ func (s *simulation) improvise(seed uint64) []move {
 			m.kind, _ = pick(a.random, certainFaults)
 			m.fault = true
 		}
-		if len(script) < len(s.suite.instances) {
+		if len(script) < creations {
 			m.kind, m.fault = userActions[0], false
 		}
 		script = append(script, m)

@@ -123,6 +123,9 @@ func (r *runner) open(schedule uint64, narrate bool) *simulation {
 	s := r.newSimulation(schedule, narrate)
 	s.furnish()
 	s.reportTargets()
+	if s.suite.fleet != nil {
+		s.raiseFleet()
+	}
 	return s
 }
 
@@ -153,19 +156,23 @@ func (s *simulation) addSite(name string) *site {
 func (s *simulation) appended(entry events.Stored) {
 	record := entry.Record
 	s.lastEffect = s.now
-	s.tellRecord(entry.History, record)
-	s.checker.appended(entry.History, record)
+	for _, p := range s.processes {
+		p.hearOfRecord(entry)
+	}
 	if len(s.checker.secrets) > 0 {
 		s.checker.checkForSecrets("a history", []byte(compact(record)))
 	}
+	if entry.History.Rollout {
+		s.checkRolloutReplay(entry)
+		return
+	}
+	s.tellRecord(entry.History, record)
+	s.checker.appended(entry.History, record)
 	s.checkReplay(entry.History, record)
 	if err := s.reader.fold(entry.History, record); err != nil {
 		s.fail(replay, "a history cannot be read: %v", err)
 	}
 	s.noticeRecord(entry.History, record)
-	for _, p := range s.processes {
-		p.hearOfRecord(entry)
-	}
 }
 
 func (s *simulation) observed(published model.Published) {

@@ -88,7 +88,15 @@ func Soak(ctx context.Context, options SoakOptions) SoakReport {
 
 // generate gives the runner a seed's Workflow, or says why that could not be installed.
 func (r *runner) generate(seed uint64) *Failure {
-	d := newDesign(seed / seedsPerDesign)
+	var d interface {
+		suite(*runner) (*Suite, error)
+		text() string
+	}
+	if seed < FirstRolloutSeed {
+		d = new(newDesign(seed / seedsPerDesign))
+	} else {
+		d = newFleetDesign(seed / seedsPerDesign)
+	}
 	if _, err := d.suite(r); err != nil {
 		return &Failure{Seed: seed, Guarantee: convergence, Message: "the Workflow is refused: " + err.Error(), Workflow: d.text()}
 	}

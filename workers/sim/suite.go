@@ -39,7 +39,9 @@ type Suite struct {
 	Assumptions []string
 
 	// design is nil unless the suite was generated.
-	design    *design
+	design *design
+	// fleet is set in its place for a seed about rollouts.
+	fleet     *fleetDesign
 	documents []document.Document
 	revisions []*workflow.Revision
 	// editions are those revisions, and the others that an edit of a Workflow may bring.

@@ -19,6 +19,8 @@ const userActor = "user"
 type users struct {
 	actions  int
 	requests int
+	// rolloutHelp counts the requests of Workflows since faults stopped.
+	rolloutHelp int
 	// orderly means that instances are being deleted in the ordinary way, with all their children in place.
 	orderly bool
 	// givenAs has the given that each object was made from, by UID.

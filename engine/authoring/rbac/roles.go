@@ -14,6 +14,7 @@ import (
 
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
@@ -123,7 +124,18 @@ func mayLackOwner(resource *workflow.Resource) bool {
 func Approver(revision *workflow.Revision, plurals Plurals) rbacv1.ClusterRole {
 	approver := grants{plurals, map[ruleKey][]string{}}
 	approver.allow(revision.Kind, "", watching+" patch approve") // a request is an annotation
-	role := approver.role("reckon:approver:" + revision.Name)
+	return approver.unaggregated("reckon:approver:" + revision.Name)
+}
+
+// RolloutApprover returns the ClusterRole to bind to those who may approve the waves of a workflow's
+// rollouts. It is apart from [Approver] because a request is an annotation, so it lets them edit the Workflow.
+func RolloutApprover(name string) rbacv1.ClusterRole {
+	approver := grants{verbs: map[ruleKey][]string{{events.WorkflowKind.Group, "workflows", name}: strings.Fields(watching + " patch approve")}}
+	return approver.unaggregated("reckon:rollout-approver:" + name)
+}
+
+func (g grants) unaggregated(name string) rbacv1.ClusterRole {
+	role := g.role(name)
 	// With this value the role is not aggregated. The label only lets all of Reckon's roles be deleted together.
 	role.Labels = map[string]string{aggregationLabel: "false"}
 	return role

@@ -1,9 +1,7 @@
 package controllers
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -54,7 +52,7 @@ func Breaks(ctx context.Context, cluster kube.Cluster, revision *workflow.Revisi
 	if status.Revision == revision.Hash || object.Annotations[events.AnnotationAllowBreaking] == revision.Hash {
 		return nil, nil
 	}
-	current, _ := workflow.Load(status.KeptRevision) // It is kept only while the spec gives another revision.
+	current, _ := workflow.Load(status.kept(status.Revision)) // a large Workflow has no room for it
 	if fields, err := object.Fields(); current == nil && err == nil {
 		if asked, _ := workflow.Compile(document.Document{Object: fields}, nil); asked != nil && asked.Hash == status.Revision {
 			current = asked
@@ -135,10 +133,7 @@ func (w *Workflows) protectInstances(ctx context.Context, object kube.Object, re
 	if err == nil && crd.Exists() {
 		err = w.mayDefine(ctx, object, kind, crd)
 	}
-	var current *workflow.Revision
-	if err == nil {
-		current, err = w.currentRevision(ctx, status)
-	}
+	current, _ := w.load(status.kept(status.Revision)) // nil if there is none, or it is lost
 	var found assessment
 	if err == nil {
 		found, err = assess(ctx, w.Cluster, revision, current, crd)
@@ -172,21 +167,4 @@ func refuse(revision *workflow.Revision, breaks []Break, status *workflowStatus)
 		status.addProblem(other.Message)
 	}
 	return workflowStalled("Breaking", "%s; %s", first, HowToAllow(revision))
-}
-
-// currentRevision gives the one that instances run, or nil if there is none or the store has lost it.
-func (w *Workflows) currentRevision(ctx context.Context, status *workflowStatus) (*workflow.Revision, error) {
-	if status.Revision == "" {
-		return nil, nil
-	}
-	data := status.KeptRevision
-	var err error
-	if data == nil {
-		data, err = w.Revisions.Revision(ctx, status.Revision)
-	}
-	if errors.Is(err, events.ErrNotStored) {
-		return nil, nil
-	}
-	revision, loadErr := w.load(data)
-	return revision, cmp.Or(err, loadErr)
 }

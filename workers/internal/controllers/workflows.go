@@ -93,6 +93,7 @@ func (w *Workflows) reconcile(ctx context.Context, object kube.Object) (retryAft
 
 	// Edits count while it terminates too, since one may mend the plan that holds up a teardown.
 	status.ObservedGeneration, status.Problems = object.Generation, nil
+	status.beginRollouts()
 	current, err := w.advance(ctx, object, &status)
 	if err != nil {
 		return 0, err
@@ -101,7 +102,8 @@ func (w *Workflows) reconcile(ctx context.Context, object kube.Object) (retryAft
 		current = deleting
 	}
 	lasted := status.show(current, w.Now())
-	if err := w.writeStatusThatFits(ctx, object, status); err != nil {
+	status.showAcceptance(w.Now())
+	if _, err := w.writeStatusThatFits(ctx, object, status); err != nil {
 		return 0, err
 	}
 	switch current.condition {
@@ -115,14 +117,19 @@ func (w *Workflows) reconcile(ctx context.Context, object kube.Object) (retryAft
 
 // advance moves the status to the spec's revision if it can. Otherwise it keeps the last good revision usable.
 func (w *Workflows) advance(ctx context.Context, object kube.Object, status *workflowStatus) (workflowState, error) {
+	// Workers wait for the newest revision to be stored, so with that one last they find the others too.
+	if err := w.storeKept(ctx, status, status.Revision); err != nil {
+		return workflowState{}, err
+	}
 	var obstacle workflowState
-	revision, err := w.compile(ctx, object, status)
+	revision, policy, err := w.compile(ctx, object, status)
 	if err == nil {
-		err = w.promote(ctx, object, revision, status)
+		err = w.promote(ctx, object, revision, policy, status)
 		if errors.As(err, &obstacle) && obstacle.condition == "Stalled" {
 			status.addProblem(obstacle.message)
 		}
 	}
+	status.isAccepted = err == nil
 	switch {
 	case err == nil:
 		return w.readiness(ctx, revision, status)
@@ -136,10 +143,10 @@ func (w *Workflows) advance(ctx context.Context, object kube.Object, status *wor
 	return obstacle, w.keepLastGoodRevision(ctx, object, status, obstacle)
 }
 
-func (w *Workflows) compile(ctx context.Context, object kube.Object, status *workflowStatus) (*workflow.Revision, error) {
+func (w *Workflows) compile(ctx context.Context, object kube.Object, status *workflowStatus) (*workflow.Revision, workflow.Rollout, error) {
 	fields, err := object.Fields()
 	if err != nil {
-		return nil, err
+		return nil, workflow.Rollout{}, err
 	}
 	doc := document.Document{Object: fields}
 	compile := w.Compile
@@ -161,11 +168,11 @@ func (w *Workflows) compile(ctx context.Context, object kube.Object, status *wor
 	}
 	switch {
 	case revision != nil:
-		return revision, nil
+		return revision, workflow.RolloutOf(doc), nil
 	case len(mistakes) == 1:
-		return nil, workflowStalled("Invalid", "%v", mistakes[0])
+		return nil, workflow.Rollout{}, workflowStalled("Invalid", "%v", mistakes[0])
 	}
-	return nil, workflowStalled("Invalid", "%v (and %d more in status.problems)", mistakes[0], len(mistakes)-1)
+	return nil, workflow.Rollout{}, workflowStalled("Invalid", "%v (and %d more in status.problems)", mistakes[0], len(mistakes)-1)
 }
 
 func (w *Workflows) load(data []byte) (*workflow.Revision, error) {
@@ -175,8 +182,8 @@ func (w *Workflows) load(data []byte) (*workflow.Revision, error) {
 	return w.Load(data)
 }
 
-// promote makes a revision the one that instances run.
-func (w *Workflows) promote(ctx context.Context, object kube.Object, revision *workflow.Revision, status *workflowStatus) error {
+// promote makes a revision the one that is rolled out.
+func (w *Workflows) promote(ctx context.Context, object kube.Object, revision *workflow.Revision, policy workflow.Rollout, status *workflowStatus) error {
 	kind, crd, err := kindManagedBy(revision)
 	if err != nil {
 		return err
@@ -189,6 +196,9 @@ func (w *Workflows) promote(ctx context.Context, object kube.Object, revision *w
 		return workflowStalled("KindChanged", "%s: this Workflow %s, which cannot change; put that back, and make another Workflow that %s", field, status.Manages, kind)
 	}
 	if revision.Hash != status.Revision {
+		if err := w.holdOnTo(ctx, status); err != nil {
+			return err
+		}
 		if err := w.protectInstances(ctx, object, revision, kind, status); err != nil {
 			return err
 		}
@@ -201,7 +211,12 @@ func (w *Workflows) promote(ctx context.Context, object kube.Object, revision *w
 	if err := w.Revisions.PutRevision(ctx, revision.Hash, revision.Bytes()); err != nil {
 		return fmt.Errorf("storing revision %s: %w", revision.Hash, err)
 	}
-	status.Revision, status.KeptRevision, status.Manages = revision.Hash, nil, &kind
+	if revision.Hash != status.Revision {
+		status.FoundNoInstances = w.hasNoInstances(ctx, revision, status)
+	}
+	status.Revision, status.Policy, status.Manages = revision.Hash, &policy, &kind
+	status.keep(revision.Hash, revision.Bytes())
+	status.beginRollouts()
 	return nil
 }
 
@@ -217,13 +232,9 @@ func kindManagedBy(revision *workflow.Revision) (managedKind, crdFields, error) 
 }
 
 // keepLastGoodRevision sees to it that the revision that instances still run stays stored and keeps its CRD.
-func (w *Workflows) keepLastGoodRevision(ctx context.Context, object kube.Object, status *workflowStatus, obstacle workflowState) (err error) {
-	if status.KeptRevision == nil {
-		status.KeptRevision, err = w.Revisions.Revision(ctx, status.Revision)
-	} else {
-		err = w.Revisions.PutRevision(ctx, status.Revision, status.KeptRevision)
-	}
-	if errors.Is(err, events.ErrNotStored) {
+func (w *Workflows) keepLastGoodRevision(ctx context.Context, object kube.Object, status *workflowStatus, obstacle workflowState) error {
+	err := w.holdOnTo(ctx, status)
+	if err == nil && status.kept(status.Revision) == nil {
 		status.addProblem("status.revision: " + status.Revision + " is no longer stored, so instances wait until the spec is mended")
 		return nil
 	}
@@ -231,7 +242,7 @@ func (w *Workflows) keepLastGoodRevision(ctx context.Context, object kube.Object
 	if err != nil || obstacle.condition != "Stalled" {
 		return err
 	}
-	revision, err := w.load(status.KeptRevision)
+	revision, err := w.load(status.kept(status.Revision))
 	if err != nil {
 		return fmt.Errorf("loading revision %s: %w", status.Revision, err)
 	}

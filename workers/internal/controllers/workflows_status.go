@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/reckon-dev/reckon/engine/rollout"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
@@ -27,10 +28,16 @@ type workflowStatus struct {
 	Problems           []string           `json:"problems,omitempty"`
 	// Revision is the hash of the last good revision whose CRD is in place.
 	Revision string `json:"revision,omitempty"`
-	// KeptRevision is that revision, while the spec no longer gives it. It outlives a wiped store.
-	KeptRevision []byte `json:"keptRevision,omitempty"`
+	rollout.Status
+	// FoundNoInstances means that there were none when that revision was accepted. It lasts until the rollout has completed.
+	FoundNoInstances bool `json:"foundNoInstances,omitempty"`
+	// KeptRevisions has, by hash and compressed, that revision and those that instances still run.
+	KeptRevisions map[string][]byte `json:"keptRevisions,omitempty"`
 	// Manages is set along with the first revision.
 	Manages *managedKind `json:"manages,omitempty"`
+
+	// isAccepted means that this reconcile has found the revision and the policy to be the spec's.
+	isAccepted bool
 }
 
 // managedKind is what a Workflow cannot change once it may have instances.
@@ -58,9 +65,17 @@ func (m managedKind) String() string {
 func RevisionOf(workflow kube.Object) string { return workflowStatusOf(workflow).Revision }
 
 // workflowStatusOf passes over a field that it cannot read, which the next write of the status replaces.
-func workflowStatusOf(workflow kube.Object) (status workflowStatus) {
-	_ = json.Unmarshal(workflow.Member("status"), &status)
-	return status
+func workflowStatusOf(workflow kube.Object) workflowStatus {
+	var stored struct {
+		workflowStatus
+		// Format 1 kept only the last good revision, and only while the spec was another.
+		KeptRevision []byte `json:"keptRevision"`
+	}
+	_ = json.Unmarshal(workflow.Member("status"), &stored)
+	if stored.KeptRevision != nil {
+		stored.keep(stored.Revision, stored.KeptRevision)
+	}
+	return stored.workflowStatus
 }
 
 // workflowState is how a Workflow is doing. As an error, it is why a revision cannot be used.
@@ -112,25 +127,33 @@ func shortenProblem(text string) string {
 	return text
 }
 
-// writeStatusThatFits leaves out the copy of the last good revision if the Workflow has no room for it.
-func (w *Workflows) writeStatusThatFits(ctx context.Context, object kube.Object, status workflowStatus) error {
-	err := w.writeStatus(ctx, object, status)
-	if kube.TooLarge(err) && status.KeptRevision != nil {
-		status.KeptRevision = nil
-		err = w.writeStatus(ctx, object, status)
+// writeStatusThatFits does without the copies of revisions for which a large Workflow has no room: first the newest, which its spec may give.
+func (w *Workflows) writeStatusThatFits(ctx context.Context, object kube.Object, status workflowStatus) (kube.Object, error) {
+	written, err := w.writeStatus(ctx, object, status)
+	if kube.TooLarge(err) && status.KeptRevisions[status.Revision] != nil {
+		delete(status.KeptRevisions, status.Revision)
+		written, err = w.writeStatus(ctx, object, status)
+	}
+	if kube.TooLarge(err) && len(status.KeptRevisions) > 0 {
+		status.KeptRevisions = nil
+		written, err = w.writeStatus(ctx, object, status)
 	}
 	if err != nil {
 		kube.ReportRefusedStatus(ctx, w.Cluster, events.WorkflowKind, object.Metadata, err, w.Now())
 	}
-	return err
+	return written, err
 }
 
-func (w *Workflows) writeStatus(ctx context.Context, object kube.Object, status workflowStatus) error {
-	if bytes.Equal(kube.Encode(workflowStatusOf(object)), kube.Encode(status)) {
-		return nil
+func (w *Workflows) writeStatus(ctx context.Context, object kube.Object, status workflowStatus) (kube.Object, error) {
+	if status.equals(workflowStatusOf(object)) {
+		return object, nil
 	}
-	_, err := patchAsRead(ctx, w.Cluster, workflowNamed(object.Name), object, true, kube.Set("/status", status))
-	return err
+	return patchAsRead(ctx, w.Cluster, workflowNamed(object.Name), object, true, kube.Set("/status", status))
+}
+
+// equals compares what would be stored.
+func (s *workflowStatus) equals(other workflowStatus) bool {
+	return bytes.Equal(kube.Encode(s), kube.Encode(other))
 }
 
 // patchAsRead fails with a conflict unless the object is still as it was read.

@@ -111,6 +111,7 @@ func (r *Rig) finish() {
 			r.t.Errorf("replaying %s: %v %s", history.State.Instance.Ref, err, text)
 		}
 	}
+	r.replayRollouts(streams)
 	if r.t.Failed() {
 		r.show(histories[max(0, len(histories)-shownHistories):])
 	}

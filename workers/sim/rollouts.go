@@ -1,0 +1,123 @@
+package sim
+
+import (
+	"fmt"
+
+	"github.com/reckon-dev/reckon/engine/rollout"
+	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/store"
+	"github.com/reckon-dev/reckon/workers/internal/model"
+)
+
+// These are the parts of rollouts that every seed meets once it edits a Workflow.
+
+// maxRolloutHelp bounds the requests that users make of Workflows once faults have stopped.
+const maxRolloutHelp = 40
+
+// checkRolloutReplay decides a record of a rollout history again, from what the log has before it.
+func (s *simulation) checkRolloutReplay(entry events.Stored) {
+	known := s.reader.rollouts[entry.History]
+	if known.state == nil || known.generation != s.generation {
+		known.state, known.generation = &rollout.State{}, s.generation
+		records, _ := s.log.Read(s.ctx, entry.History, 0) // The model's reads do not fail.
+		for _, stored := range records[:len(records)-1] {
+			_ = rollout.Fold(known.state, stored.Record) // After damage, the next record must be a snapshot.
+		}
+	}
+	s.reader.rollouts[entry.History] = known
+	difference, err := rollout.Redecide(known.state, entry.Record)
+	if err == nil {
+		err = rollout.Fold(known.state, entry.Record)
+	}
+	switch {
+	case err != nil:
+		s.fail(replay, "a rollout history cannot be replayed: %v", err)
+	case difference != nil:
+		s.fail(replay, "record %d of a rollout decided %s, but on replay %s", difference.Position, compact(difference.Recorded), compact(difference.Replayed))
+	case s.checker.resting:
+		s.fail(quietAtRest, "Reckon added to a rollout history although nothing had changed: %s", compact(entry.Record))
+	case s.story != nil && s.story.verbose:
+		s.tell(engineActor, "rollout: #%d %s => %s", entry.Record.Position, compact(entry.Record.Facts), compact(entry.Record.Decisions))
+	case len(entry.Record.Decisions) > 0:
+		s.tell(engineActor, "rollout: %s", rollout.Summarize(known.state).Message)
+	}
+}
+
+// foldedRollout is good until every process is stopped, as they are when the log goes back.
+type foldedRollout struct {
+	state      *rollout.State
+	generation int
+}
+
+// revisionOf is the revision that an incarnation has taken up. Until its turn in a rollout, that is not the Workflow's.
+func (s *simulation) revisionOf(l *life) *workflow.Revision {
+	if desired := s.reader.state(l.instance).Desired; desired != nil {
+		return s.suite.revision(desired.Revision)
+	}
+	return s.inForce(l.revision)
+}
+
+func (s *simulation) askWorkflow(object *model.Object, action events.Action) bool {
+	s.requests++
+	request := events.Request{Action: action, UID: object.UID, At: s.now}
+	return s.user(s.hub).Edit(object, func(tree map[string]any) {
+		model.Set(tree, compact(request), "metadata", "annotations", fmt.Sprintf("%sr%d", events.RequestPrefix, s.requests))
+	}) == nil
+}
+
+// wayOn is the request that a rollout waits for, by what its condition says. It is empty if there is none.
+func wayOn(workflow *model.Object) events.Action {
+	return map[string]events.Action{
+		"Approval": events.ActionApprove, "Rejected": events.ActionRetry, "Suspended": events.ActionResume,
+		"Halted": events.ActionSkip, "Paused": events.ActionSkip, "Window": events.ActionSkip,
+	}[model.Text(model.Condition(workflow.Tree, "RolledOut"), "reason")]
+}
+
+func (s *simulation) helpRollouts() (helped bool) {
+	for _, revision := range s.suite.revisions {
+		object := s.hub.Find(workflowKey(revision.Name))
+		if s.controlled && object != nil && wayOn(object) != "" && s.rolloutHelp < maxRolloutHelp {
+			s.rolloutHelp++
+			s.checker.noteRequest(wayOn(object))
+			helped = s.askWorkflow(object, wayOn(object)) || helped
+		}
+	}
+	return helped
+}
+
+// notRolledOut names a Workflow whose revision has yet to reach an instance, or whose status miscounts them.
+func (s *simulation) notRolledOut() string {
+	for _, revision := range s.suite.revisions {
+		object := s.hub.Find(workflowKey(revision.Name))
+		if !s.controlled || object == nil {
+			continue
+		}
+		message, total := model.Text(model.Condition(object.Tree, "RolledOut"), "message"), int64(0)
+		for _, l := range s.checker.lives {
+			if l.revision != revision || !s.checker.alive(l) {
+				continue
+			}
+			total++
+			if s.revisionOf(l) != s.inForce(revision) {
+				return fmt.Sprintf("%s never gets its Workflow's revision: %s", l.key, message)
+			}
+		}
+		if !model.Holds(object.Tree, "RolledOut") {
+			return fmt.Sprintf("%s is never rolled out: %s", object.Key, message)
+		}
+		counts := model.Map(object.Tree, "status", "instances")
+		if want := (tree{"total": total, "updated": total, "failed": int64(0), "pinned": int64(0)}); !model.Equal(counts, want) {
+			return fmt.Sprintf("%s has %d instances, all of them updated, but says %s", object.Key, total, compact(counts))
+		}
+	}
+	return ""
+}
+
+func (s *simulation) rolloutRecords() (all []events.Stored) {
+	_, _ = s.log.Scan(s.ctx, store.Filter{Rollouts: true}, func(stored events.Stored) error { // The model's reads do not fail.
+		all = append(all, stored)
+		return nil
+	})
+	return all
+}
