@@ -18,11 +18,9 @@ import (
 // What only a cluster could give becomes a placeholder.
 type DryRun struct {
 	Revision *workflow.Revision
-	// Self is the instance, with its defaults and namespace.
-	Self map[string]any
-	Plan *workflow.Plan
-	Args map[string]any
-	// Schemas says which kinds are cluster-scoped.
+	// Self is the instance, with its defaults and namespace. Previous is how it last succeeded, or nil.
+	Self, Previous map[string]any
+	// Schemas says which kinds are cluster-scoped, and which of their objects may gain defaults.
 	Schemas workflow.Schemas
 	// Find gives the value of a use, or nil if that is not known.
 	Find func(*workflow.Use, expr.Scope) (any, error)
@@ -56,9 +54,23 @@ type dryRunner struct {
 	*renderer
 }
 
-// Render gives the resources and the plan's steps, or the first thing that would fail the run.
-func (run DryRun) Render() (resources []RenderedResource, steps []RenderedStep, err error) {
-	d, err := newDryRunner(run)
+// Plans gives the plans that the change from Previous would run, in order.
+func (run DryRun) Plans() ([]string, error) {
+	d, err := newDryRunner(run, nil)
+	if err != nil {
+		return nil, err
+	}
+	plans, _ := choosePlans(d.state, d.revision, d.inputs)
+	return plans, nil
+}
+
+// Render gives the resources and a plan's steps, or the first thing that would fail the run.
+func (run DryRun) Render(plan string, given map[string]string) (resources []RenderedResource, steps []RenderedStep, err error) {
+	args, err := run.Revision.Plan(plan).Args(given)
+	if err != nil {
+		return nil, nil, errors.New(err.Error()) // it is about the request, not about a document
+	}
+	d, err := newDryRunner(run, &Run{Plan: plan, Args: encode(args)})
 	if err != nil {
 		return nil, nil, err
 	}
@@ -69,8 +81,8 @@ func (run DryRun) Render() (resources []RenderedResource, steps []RenderedStep, 
 			return nil, nil, err
 		}
 	}
-	steps = make([]RenderedStep, len(run.Plan.Steps))
-	for i, step := range d.revision.Plan(run.Plan.Name).Steps {
+	steps = make([]RenderedStep, len(d.revision.Plan(plan).Steps))
+	for i, step := range d.revision.Plan(plan).Steps {
 		steps[i], err = d.step(step)
 		if err != nil {
 			return nil, nil, err
@@ -79,35 +91,53 @@ func (run DryRun) Render() (resources []RenderedResource, steps []RenderedStep, 
 	return resources, steps, nil
 }
 
-func newDryRunner(run DryRun) (*dryRunner, error) {
-	d := &dryRunner{DryRun: run}
-	revision, err := run.Revision.ForDryRun(d.known)
+func newDryRunner(dry DryRun, run *Run) (*dryRunner, error) {
+	revision, err := dry.Revision.ForDryRun()
 	if err != nil {
 		return nil, err
 	}
-	self := unstructured.Unstructured{Object: run.Self}
+	self := unstructured.Unstructured{Object: dry.Self}
 	state := &State{}
 	state.Instance.Ref = events.Ref{
 		Target: events.Local, Group: revision.Kind.Group, Kind: revision.Kind.Kind, Namespace: self.GetNamespace(), Name: self.GetName(),
 	}
 	for _, kind := range slices.Concat(revision.Needs().Children, revision.Needs().RemoteChildren) {
-		if known := run.Schemas[kind]; known != nil && known.ClusterScoped {
+		if known := dry.Schemas[kind]; known != nil && known.ClusterScoped {
 			state.ClusterScoped = append(state.ClusterScoped, KindName(kind))
 		}
 	}
-	inputs := &events.Inputs{Self: encode(run.Self), Uses: map[string]json.RawMessage{}, Targets: []events.Target{{Name: anyTarget}}}
-	d.renderer = newRenderer(state, revision, inputs, &Run{Plan: run.Plan.Name, Args: encode(run.Args)}, nil)
+	if dry.Previous != nil {
+		if state.Succeeded, err = dry.inputsOf(dry.Previous, revision); err != nil {
+			return nil, fmt.Errorf("the previous instance: %w", err)
+		}
+	}
+	inputs, err := dry.inputsOf(dry.Self, revision)
+	if err != nil {
+		return nil, err
+	}
+	d := &dryRunner{DryRun: dry, renderer: newRenderer(state, revision, inputs, run, nil)}
 	d.dryRun = d
+	return d, nil
+}
+
+func (run DryRun) inputsOf(instance map[string]any, revision *workflow.Revision) (*events.Inputs, error) {
+	values := map[string]any{expr.VarSelf: withServerFields(instance)}
+	scope := func(name string) (any, bool) {
+		value, ok := values[name]
+		return value, ok
+	}
+	inputs := &events.Inputs{Self: encode(values[expr.VarSelf]), Uses: map[string]json.RawMessage{}, Targets: []events.Target{{Name: anyTarget}}}
 	for _, use := range revision.Uses {
-		value, err := run.Find(use, d.scope(events.Local))
+		value, err := run.Find(use, scope)
 		if err != nil {
 			return nil, err
 		}
 		if value != nil {
-			inputs.Uses[use.ID] = encode(value)
+			values[use.ID] = withServerFields(value)
+			inputs.Uses[use.ID] = encode(values[use.ID])
 		}
 	}
-	return d, nil
+	return inputs, nil
 }
 
 func (d *dryRunner) resource(resource *workflow.Resource) (RenderedResource, error) {

@@ -1,74 +1,104 @@
 package engine
 
 import (
-	"slices"
+	"maps"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
-	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/engine/workflow/expr"
+	"github.com/reckon-dev/reckon/engine/workflow/schema"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
-// known reports whether a real run would read the same as the dry run's scope has.
-func (d *dryRunner) known(scope expr.Scope, read expr.Read) bool {
-	root, ok := scope(read.Variable)
-	value, present := read.Path.Get(root)
-	switch read.Variable {
+// variable gives a dry run's value of a variable, or false if the renderer's own will do.
+func (d *dryRunner) variable(name string) (any, bool) {
+	switch name {
 	case expr.VarOutputs, expr.VarTarget:
-		return false
+		return expr.Unknown, true
 	case expr.VarPrevious:
-		return d.Plan.Name == planDeploy // which starts from nothing
+		// A deploy plan with no previous instance is the first.
+		return expr.Unknown, d.Previous == nil && d.run.Plan != planDeploy
 	case expr.VarRun:
-		return len(read.Path) > 0 && read.Path[0] != "number"
-	case expr.VarIndex:
-		item, _ := scope(expr.VarItem)
-		return item != expr.UnknownItem
-	case expr.VarItem:
-		return !expr.HasPlaceholder(value) && (present || !expr.HasPlaceholder(root))
+		run := runValue(d.run)
+		run["number"] = expr.Unknown
+		return run, true
 	}
-	switch {
-	case !ok || root == nil:
-		return ok
-	case d.revision.Resource(read.Variable) == nil:
-		return present || !setByServer(read.Path)
+	if resource := d.revision.Resource(name); resource != nil {
+		return d.manifests(resource), true
 	}
-	manifests, isList := root.([]any)
-	if !isList {
-		manifests = []any{root}
-	}
-	return !slices.ContainsFunc(manifests, func(manifest any) bool { return !isFinal(manifest, read.Path) })
+	return nil, false
 }
 
-// isFinal reports whether a manifest fixes a value. A list or an object may yet gain defaults.
-func isFinal(manifest any, path document.Path) bool {
-	value, _ := path.Get(manifest)
-	_, isScalar := document.ScalarText(value)
-	return isScalar && !expr.HasPlaceholder(value)
+// withServerFields gives an object from a file, or a list of them, with placeholders for what a cluster would add.
+func withServerFields(value any) any {
+	if list, isList := value.([]any); isList {
+		marked := make([]any, len(list))
+		for i, object := range list {
+			marked[i] = withServerFields(object)
+		}
+		return marked
+	}
+	object, _ := value.(map[string]any)
+	written, _ := object["metadata"].(map[string]any)
+	metadata := map[string]any{}
+	for _, name := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp", "ownerReferences", "finalizers", "managedFields"} {
+		metadata[name] = expr.Unknown
+	}
+	maps.Copy(metadata, written)
+	status := map[string]any{expr.Unknown: expr.Unknown}
+	if given, ok := object["status"].(map[string]any); ok {
+		maps.Copy(status, given)
+	}
+	marked := maps.Clone(object)
+	marked["metadata"], marked["status"] = metadata, status
+	return marked
 }
 
-func setByServer(path document.Path) bool {
-	written := []string{"name", "namespace", "labels", "annotations"}
-	return len(path) > 0 && path[0] == "status" || len(path) > 1 && path[0] == "metadata" && !slices.Contains(written, path[1])
+// markOpen marks, in place, each object in a manifest that may gain fields in a cluster. That is all but plain maps,
+// such as a ConfigMap's data. Labels and annotations are maps that others add to.
+func markOpen(value any, s *schema.Schema) {
+	switch value := value.(type) {
+	case []any:
+		for _, item := range value {
+			markOpen(item, s.Element())
+		}
+	case map[string]any:
+		for name, field := range value {
+			property, _ := s.Field(name)
+			if name == "labels" || name == "annotations" {
+				property = nil
+			}
+			markOpen(field, property)
+		}
+		if s == nil || s.AdditionalProperties == nil {
+			value[expr.Unknown] = expr.Unknown
+		}
+	}
 }
 
 // manifests stands in for a resource's live objects, if it is sure which there will be.
-func (d *dryRunner) manifests(resource *workflow.Resource) (any, bool) {
+func (d *dryRunner) manifests(resource *workflow.Resource) any {
 	rendering := d.render(resource, anyTarget)
-	if rendering.leftOut {
-		return nil, resource.Targets == nil
-	}
-	if !rendering.progress.done() || resource.Targets != nil || d.undecided(resource) != nil {
-		return nil, false
+	switch {
+	case resource.Targets != nil:
+		return expr.Unknown
+	case rendering.leftOut:
+		return nil
+	case !rendering.progress.done() || d.undecided(resource) != nil:
+		return expr.Unknown
 	}
 	list := make([]any, len(rendering.items))
 	for i, item := range rendering.items {
 		list[i] = decode(item.desired.Manifest)
+		object, _ := list[i].(map[string]any)
+		markOpen(object, d.Schemas[kube.Kind((&unstructured.Unstructured{Object: object}).GroupVersionKind())])
 	}
-	if resource.ForEach == nil {
-		return list[0], true
+	if resource.ForEach == nil && len(list) == 1 {
+		return list[0]
 	}
-	return list, true
+	return list
 }
 
 // hasUnknownName is true of an object that could not be placed, or whose name is not known. It is false outside a dry run.

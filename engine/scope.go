@@ -98,6 +98,11 @@ func (r *renderer) isRemote(id string) bool {
 }
 
 func (r *renderer) lookUp(name, target string) (any, bool) {
+	if r.dryRun != nil {
+		if value, ok := r.dryRun.variable(name); ok {
+			return value, true
+		}
+	}
 	switch name {
 	case "previous":
 		if r.state.Succeeded == nil {
@@ -117,9 +122,6 @@ func (r *renderer) lookUp(name, target string) (any, bool) {
 		return map[string]any{"name": target, "labels": labels}, true
 	}
 	if resource := r.revision.Resource(name); resource != nil {
-		if r.dryRun != nil {
-			return r.dryRun.manifests(resource)
-		}
 		return r.liveValue(resource, target, liveValues)
 	}
 	value, ok := r.inputs.Uses[name]

@@ -45,6 +45,7 @@ a once step.`,
 		if err != nil {
 			return err
 		}
+		bundle.LintDeployments()
 		if *format == output.Human {
 			printProblems(cmd.OutOrStdout(), bundle.Problems)
 		} else if err := output.EncodeList(cmd.OutOrStdout(), *format, bundle.Problems); err != nil {

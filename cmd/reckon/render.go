@@ -10,6 +10,7 @@ import (
 
 	"github.com/reckon-dev/reckon/engine/authoring"
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/internal/output"
 )
 
@@ -24,6 +25,7 @@ Other objects in the files stand for what the workflow uses. A value that only a
 cluster could give is shown as (at run time: EXPRESSION).`,
 		Example: `  reckon render workflow.yaml instance.yaml
   reckon render postgres/ --plan restore --arg file=monday.sql
+  git show HEAD:./instance.yaml | reckon render . --previous -
   reckon render --graph workflow.yaml`,
 		Args:              arguments("FILE..."),
 		ValidArgsFunction: completeManifests,
@@ -32,6 +34,7 @@ cluster could give is shown as (at run time: EXPRESSION).`,
 	cmd.Flags().StringVar(&options.Plan, "plan", "deploy", "`name` of the plan to show")
 	cmd.Flags().StringVarP(&options.Namespace, "namespace", "n", "default", "`name` of the namespace of an instance that gives none")
 	planArgs := cmd.Flags().StringArray("arg", nil, "an argument of the plan, as `NAME=VALUE`")
+	previous := cmd.Flags().String("previous", "", "`FILE` with the instances as they were; without --plan, shows the plans that the change would run")
 	graph := cmd.Flags().Bool("graph", false, "draw the resources and plans as a Mermaid flowchart; needs no instance")
 	format := addOutputFlag(cmd)
 	cmd.MarkFlagsMutuallyExclusive("graph", "output")
@@ -42,6 +45,15 @@ cluster could give is shown as (at run time: EXPRESSION).`,
 				return fmt.Errorf("--arg %q is not NAME=VALUE", arg)
 			}
 			options.Args[name] = value
+		}
+		if *previous != "" {
+			var err error
+			if options.Previous, err = readPrevious(cmd, *previous); err != nil {
+				return err
+			}
+			if !cmd.Flags().Changed("plan") {
+				options.Plan = ""
+			}
 		}
 		bundle, err := lintFiles(cmd, paths, nil)
 		if err != nil {
@@ -60,7 +72,9 @@ cluster could give is shown as (at run time: EXPRESSION).`,
 		case err != nil:
 			return failed(err)
 		case len(renderings) == 0:
-			first := slices.IndexFunc(bundle.Revisions, func(revision *workflow.Revision) bool { return revision.Plan(options.Plan) != nil })
+			first := slices.IndexFunc(bundle.Revisions, func(revision *workflow.Revision) bool {
+				return options.Plan == "" || revision.Plan(options.Plan) != nil
+			})
 			return fmt.Errorf("the files hold no instance of %s that the workflow selects; add one, or use --graph", bundle.Revisions[first].Kind)
 		case *format != output.Human:
 			return output.EncodeList(cmd.OutOrStdout(), *format, renderings)
@@ -68,6 +82,21 @@ cluster could give is shown as (at run time: EXPRESSION).`,
 		return printManifests(cmd.OutOrStdout(), renderings)
 	}
 	return cmd
+}
+
+func readPrevious(cmd *cobra.Command, path string) ([]document.Document, error) {
+	files, err := authoring.ReadFiles([]string{path}, cmd.InOrStdin())
+	if err != nil {
+		return nil, err
+	}
+	documents, problems := authoring.Parse(files)
+	switch {
+	case problems != nil:
+		return nil, failed(problems)
+	case documents == nil:
+		return nil, fmt.Errorf("--previous %s holds no instance", path)
+	}
+	return documents, nil
 }
 
 func printManifests(w io.Writer, renderings []authoring.Rendering) error {

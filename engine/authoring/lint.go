@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/reckon-dev/reckon/engine/authoring/admission"
 	"github.com/reckon-dev/reckon/engine/authoring/schemas"
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/engine/workflow/document"
@@ -16,7 +17,7 @@ import (
 
 // Bundle is a set of documents that have been checked together.
 type Bundle struct {
-	// Revisions holds the workflows that have no errors, and Workflows counts them all.
+	// Revisions holds the workflows that compile, and Workflows counts them all.
 	Revisions []*workflow.Revision
 	Workflows int
 	// Sources holds the document of each revision.
@@ -25,6 +26,9 @@ type Bundle struct {
 
 	objects []document.Document
 	schemas workflow.Schemas
+	custom  admission.Validators
+	// defined has the kind of each revision apart, since the files may hold several revisions of one kind.
+	defined map[*workflow.Revision]admission.Validators
 }
 
 // Kinds gives the kinds whose schemas Lint could use.
@@ -66,34 +70,46 @@ func meantAsWorkflow(d document.Document) bool {
 // Lint checks every Workflow among the documents, and every instance of a kind that they define. Beside the known
 // schemas, it uses those of the CRDs and Workflows among the documents.
 func Lint(documents []document.Document, known workflow.Schemas) *Bundle {
-	b := &Bundle{schemas: workflow.Schemas{}}
+	b := &Bundle{schemas: workflow.Schemas{}, custom: admission.Validators{}, defined: map[*workflow.Revision]admission.Validators{}}
 	maps.Copy(b.schemas, known)
 	for _, doc := range documents {
-		if !meantAsWorkflow(doc) {
-			b.objects = append(b.objects, doc)
-		} else {
-			maps.Copy(b.schemas, schemas.FromCRD(workflow.DefinedCRD(doc)))
+		if meantAsWorkflow(doc) {
+			b.addCRD(workflow.DefinedCRD(doc))
+			continue
 		}
+		b.objects = append(b.objects, doc)
 		if doc.Kind == "CustomResourceDefinition" {
-			maps.Copy(b.schemas, schemas.FromCRD(doc.Object))
+			b.addCRD(doc.Object)
 		}
 	}
 	for _, doc := range documents {
-		if !meantAsWorkflow(doc) {
-			continue
-		}
-		revision, problems := workflow.Compile(doc, b.schemas)
-		b.Workflows++
-		b.Problems = append(b.Problems, problems...)
-		if revision != nil {
-			b.Revisions = append(b.Revisions, revision)
-			b.Sources = append(b.Sources, doc)
+		if meantAsWorkflow(doc) {
+			b.lintWorkflow(doc)
 		}
 	}
 	for _, object := range b.objects {
 		b.Problems = append(b.Problems, b.lintObject(object)...)
 	}
 	return b
+}
+
+func (b *Bundle) addCRD(crd map[string]any) {
+	maps.Copy(b.schemas, schemas.FromCRD(crd))
+	b.custom.Add(crd)
+}
+
+func (b *Bundle) lintWorkflow(doc document.Document) {
+	b.Workflows++
+	revision, problems := workflow.Compile(doc, b.schemas)
+	if revision != nil {
+		b.Revisions = append(b.Revisions, revision)
+		b.Sources = append(b.Sources, doc)
+		b.defined[revision] = admission.Validators{}
+		b.defined[revision].Add(revision.CRD())
+	}
+	problems = append(problems, b.admitWorkflow(doc, revision)...)
+	problems.Sort()
+	b.Problems = append(b.Problems, problems...)
 }
 
 // lintObject passes an instance that suits any of the revisions given for its kind.
@@ -110,8 +126,8 @@ func (b *Bundle) lintObject(object document.Document) document.Problems {
 	var problems document.Problems
 	for _, revision := range b.Revisions {
 		if isKind(object, revision.Kind) {
-			_, problems = revision.Admit(object)
-			if problems == nil {
+			problems = b.admitInstance(object, revision)
+			if problems.Errors() == nil {
 				break
 			}
 		}

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/reckon-dev/reckon/engine"
+	"github.com/reckon-dev/reckon/engine/authoring/admission"
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/engine/workflow/expr"
@@ -21,10 +22,13 @@ import (
 
 // RenderOptions chooses the run to render.
 type RenderOptions struct {
+	// Plan may be "" if there is a Previous, for the plans that the change would run.
 	Plan string
 	Args map[string]string
 	// Namespace is for an instance that names none.
 	Namespace string
+	// Previous holds instances as they were when their last run succeeded.
+	Previous []document.Document
 }
 
 // Rendering is what one run would do for one instance.
@@ -48,24 +52,47 @@ type RenderedInstance struct {
 
 // Render makes a dry run for each instance in the bundle whose workflow has the plan. The other objects in it stand for what workflows use.
 func (b *Bundle) Render(options RenderOptions) ([]Rendering, error) {
-	revisions := slices.DeleteFunc(slices.Clone(b.Revisions), func(revision *workflow.Revision) bool { return revision.Plan(options.Plan) == nil })
+	lacksPlan := func(revision *workflow.Revision) bool {
+		return options.Plan != "" && revision.Plan(options.Plan) == nil
+	}
+	revisions := slices.DeleteFunc(slices.Clone(b.Revisions), lacksPlan)
 	if len(revisions) == 0 {
 		return nil, b.noPlan(options.Plan)
 	}
 	var renderings []Rendering
+	changed := false
 	for _, revision := range revisions {
-		for _, object := range b.objects {
-			if !isKind(object, revision.Kind) || !revision.Selector.Matches(labelsOf(object.Object)) {
-				continue
-			}
-			rendering, err := b.render(revision, object, options)
+		for _, instance := range b.instancesOf(revision) {
+			runs, err := b.render(revision, instance, options)
 			if err != nil {
-				return nil, fmt.Errorf("%s/%s: %w", object.Kind, object.Name, err)
+				return nil, fmt.Errorf("%s/%s: %w", instance.Kind, instance.Name, err)
 			}
-			renderings = append(renderings, rendering)
+			renderings = append(renderings, runs...)
+			changed = changed || options.previousOf(instance) != nil
 		}
 	}
+	if options.Previous != nil && renderings != nil && !changed {
+		return nil, errors.New("no previous instance has the apiVersion, kind, namespace and name of one in the files")
+	}
 	return renderings, nil
+}
+
+func (b *Bundle) instancesOf(revision *workflow.Revision) []document.Document {
+	return slices.DeleteFunc(slices.Clone(b.objects), func(object document.Document) bool {
+		return !isKind(object, revision.Kind) || !revision.Selector.Matches(labelsOf(object.Object))
+	})
+}
+
+// previousOf finds an instance's earlier self, or gives nil. A file that names no namespace matches any.
+func (o RenderOptions) previousOf(instance document.Document) *document.Document {
+	namespaceOf := func(doc document.Document) string { return doc.Root().Get("metadata").Get("namespace").Text() }
+	for _, previous := range o.Previous {
+		was, is := namespaceOf(previous), namespaceOf(instance)
+		if isKind(previous, kindOf(instance)) && previous.Name == instance.Name && (was == is || was == "" || is == "") {
+			return &previous
+		}
+	}
+	return nil
 }
 
 func (b *Bundle) noPlan(name string) error {
@@ -84,26 +111,50 @@ func labelsOf(object map[string]any) labels.Set {
 	return (&unstructured.Unstructured{Object: object}).GetLabels()
 }
 
-func (b *Bundle) render(revision *workflow.Revision, instance document.Document, options RenderOptions) (Rendering, error) {
-	plan := revision.Plan(options.Plan)
-	args, err := plan.Args(options.Args)
-	if err != nil {
-		return Rendering{}, err
-	}
+// render gives a run of each plan. The error is a [document.Problems] if the API server would refuse something.
+func (b *Bundle) render(revision *workflow.Revision, instance document.Document, options RenderOptions) ([]Rendering, error) {
 	self, problems := revision.Admit(instance)
 	if problems != nil {
-		return Rendering{}, problems
+		return nil, problems
 	}
 	namespace := b.defaultNamespace(self, revision.Kind, options.Namespace)
 	run := engine.DryRun{
-		Revision: revision, Self: self, Plan: plan, Args: args, Schemas: b.schemas,
+		Revision: revision, Self: self, Schemas: b.schemas,
 		Find: func(use *workflow.Use, scope expr.Scope) (any, error) { return b.find(use, scope, namespace) },
 	}
-	resources, steps, err := run.Render()
-	return Rendering{
-		Workflow: revision.Name, Revision: revision.Hash, Plan: plan.Name, Steps: steps, Resources: resources,
-		Instance: RenderedInstance{Group: revision.Kind.Group, Version: revision.Kind.Version, Kind: instance.Kind, Namespace: namespace, Name: instance.Name},
-	}, err
+	if previous := options.previousOf(instance); previous != nil {
+		run.Previous, _ = revision.Admit(*previous) // it may be from before the schema changed
+		revision.Conform(run.Previous)
+		b.defaultNamespace(run.Previous, revision.Kind, namespace)
+		var report document.Report
+		admission.Checker{Report: &report, Custom: b.defined[revision]}.Update(instance.Root(), run.Previous, revision.Kind)
+		if report.ErrorCount() > 0 {
+			return nil, report.Problems()
+		}
+	}
+	plans := []string{options.Plan}
+	if options.Plan == "" {
+		var err error
+		if plans, err = run.Plans(); err != nil {
+			return nil, err
+		}
+	}
+	var renderings []Rendering
+	for _, plan := range plans {
+		resources, steps, err := run.Render(plan, options.Args)
+		if err != nil {
+			return nil, err
+		}
+		rendering := Rendering{
+			Workflow: revision.Name, Revision: revision.Hash, Plan: plan, Steps: steps, Resources: resources,
+			Instance: RenderedInstance{Group: revision.Kind.Group, Version: revision.Kind.Version, Kind: instance.Kind, Namespace: namespace, Name: instance.Name},
+		}
+		if problems := b.admitRendering(revision, rendering); problems != nil {
+			return nil, problems
+		}
+		renderings = append(renderings, rendering)
+	}
+	return renderings, nil
 }
 
 // defaultNamespace fills in an object's namespace as kubectl would, and returns it.

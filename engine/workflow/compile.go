@@ -221,13 +221,13 @@ func (c *compiler) access() {
 
 // ForDryRun gives a copy of the revision whose templates give placeholders for what is not known.
 // See [expr.Template.DryRun]. Its resources with targets go to every target.
-func (r *Revision) ForDryRun(known expr.Known) (*Revision, error) {
+func (r *Revision) ForDryRun() (*Revision, error) {
 	revision, err := Load(r.data)
 	if err != nil {
 		return nil, err
 	}
 	for _, t := range revision.templates {
-		t.DryRun(known)
+		t.DryRun()
 	}
 	for _, resource := range revision.Resources {
 		if resource.Targets != nil {

@@ -24,6 +24,7 @@ func (k *checker) warn() {
 		k.warnUnknownKind(n.Get("template"), k.kindOf(resource.ID))
 		k.warnChildScope(n.Get("template"), resource)
 		k.warnSameName(n.Get("template"), resource)
+		k.warnAutoscaled(resource)
 		if resource.Manual && !slices.ContainsFunc(k.revision.Plans, func(p *Plan) bool { return firstApply(p, resource.ID) >= 0 }) {
 			k.Warnf(n.Get("manual"), "no step applies %s, so it will never exist", resource.ID)
 		}
@@ -59,7 +60,7 @@ func (k *checker) warnUnknownKind(n document.Node, kind kube.Kind) {
 	for known := range k.schemas {
 		if known.APIVersion() == kind.APIVersion() {
 			inGroup = append(inGroup, known.Kind)
-		} else if known.Kind == kind.Kind {
+		} else if known.Kind == kind.Kind && mayBeMeant(known.Group, kind.Group) {
 			elsewhere = append(elsewhere, known.String())
 		}
 	}
@@ -71,6 +72,13 @@ func (k *checker) warnUnknownKind(n document.Node, kind kube.Kind) {
 		hint = "; did you mean " + near + "?"
 	}
 	k.Warnf(n.Get("kind"), "the schema of %s is not known, so its fields are not checked%s", kind, hint)
+}
+
+// mayBeMeant reports whether a group that was written could be a mistake for a known one. Another domain with a kind
+// of the same name, such as a cloud's Role, is none.
+func mayBeMeant(known, written string) bool {
+	return !strings.Contains(written, ".") || strings.HasPrefix(known, written) || strings.HasPrefix(written, known+".k8s") ||
+		document.EditDistance(known, written) <= 2
 }
 
 func (k *checker) warnEveryNamespace(namespace document.Node, use *Use) {

@@ -18,23 +18,21 @@ import (
 type conversion struct {
 	file       string
 	definition *yaml.Node
-	// rewritten means that the positions in definition are not those of the file.
-	rewritten bool
-	options   Options
+	options    Options
 	// clusterScoped holds the scope of each kind that is known, by apiVersion and kind.
 	clusterScoped map[[2]string]bool
 	problems      document.Problems
+
+	// result is the Workflow, and text its YAML. The nodes that came from the definition keep their positions.
+	result *yaml.Node
+	text   []byte
 
 	renamed         map[string]string
 	otherNamespaces bool
 }
 
 func (c *conversion) refuse(n *yaml.Node, format string, args ...any) {
-	problem := document.Problem{File: c.file, Line: n.Line, Column: n.Column, Message: fmt.Sprintf(format, args...)}
-	if c.rewritten {
-		problem.Line, problem.Column, problem.Field = 0, 0, text(get(c.definition, "metadata", "name"))
-	}
-	c.problems = append(c.problems, problem)
+	c.problems = append(c.problems, document.Problem{File: c.file, Line: n.Line, Column: n.Column, Message: fmt.Sprintf(format, args...)})
 }
 
 func (c *conversion) warn(n *yaml.Node, format string, args ...any) {
@@ -129,7 +127,7 @@ func group(schema *yaml.Node) string { return cmp.Or(text(get(schema, "group")),
 func (c *conversion) defines(schema *yaml.Node) *yaml.Node {
 	c.refuseUnknownFields(schema, "spec.schema", "group", "apiVersion", "kind", "scope", "shortNames", "categories", "metadata", "types", "spec", "status", "additionalPrinterColumns")
 	out := newObject()
-	set(out, "group", newText(group(schema)))
+	set(out, "group", positioned(newText(group(schema)), get(schema, "group")))
 	copyField(out, "version", schema, "apiVersion")
 	copyField(out, "kind", schema, "kind")
 	// The plural names the CRD, so it must be the very one that kro made, with the same library.

@@ -13,6 +13,8 @@ type entry struct {
 	out   *yaml.Node
 	isUse bool
 	when  []string
+	// from is its node in the definition.
+	from *yaml.Node
 	// reads holds the ids that it refers to, as kro names them.
 	reads map[string]bool
 	// rest holds the fields that follow when.
@@ -33,7 +35,7 @@ func (c *conversion) resources(list *yaml.Node) (uses, resources *yaml.Node) {
 		if e.isUse {
 			uses.Content = append(uses.Content, e.out)
 		} else {
-			set(e.out, "when", conjunction(when))
+			set(e.out, "when", positioned(conjunction(when), get(e.from, "includeWhen")))
 			resources.Content = append(resources.Content, e.out)
 		}
 		if e.isUse && len(when) > 0 {
@@ -71,7 +73,7 @@ func conditionsOf(e *entry, entries []*entry, seen map[*entry]bool) []string {
 
 func (c *conversion) entry(from *yaml.Node) *entry {
 	r := c.renamer()
-	e := &entry{id: text(get(from, "id")), out: newObject(), rest: newObject(), reads: r.seen}
+	e := &entry{from: from, id: text(get(from, "id")), out: newObject(), rest: newObject(), reads: r.seen}
 	where := "resources[" + e.id + "]"
 	c.refuseUnknownFields(from, where, "id", "template", "externalRef", "readyWhen", "includeWhen", "forEach")
 	e.out.HeadComment = from.HeadComment
@@ -80,7 +82,7 @@ func (c *conversion) entry(from *yaml.Node) *entry {
 		id.Value = cmp.Or(c.renamed[e.id], e.id)
 	}
 	e.when = r.conditions(get(from, "includeWhen"))
-	readyWhen := conjunction(c.renamer().conditions(get(from, "readyWhen")))
+	readyWhen := positioned(conjunction(c.renamer().conditions(get(from, "readyWhen"))), get(from, "readyWhen"))
 
 	template, reference := get(from, "template"), get(from, "externalRef")
 	switch {
@@ -100,7 +102,7 @@ func (c *conversion) entry(from *yaml.Node) *entry {
 			set(e.rest, "optional", newTrue()) // kro does not wait for a first match
 		}
 	default:
-		set(e.rest, "forEach", r.forEach(get(from, "forEach")))
+		set(e.rest, "forEach", positioned(r.forEach(get(from, "forEach")), get(from, "forEach")))
 		set(e.rest, "readyWhen", readyWhen)
 		if c.options.Adopt {
 			set(e.rest, "adopt", newText("Unowned"))

@@ -1,6 +1,7 @@
 package kro
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -111,5 +112,26 @@ func copyField(to *yaml.Node, name string, from *yaml.Node, key string) {
 		renamed := *from.Content[keyIndex(from, key)]
 		renamed.Value = name
 		put(to, &renamed, value)
+	}
+}
+
+// positioned gives a new node the position of the one that it was made from. Either may be nil.
+func positioned(made, from *yaml.Node) *yaml.Node {
+	if made != nil && from != nil {
+		made.Line, made.Column = from.Line, from.Column
+	}
+	return made
+}
+
+// yaml11Boolean matches the words that kubectl reads as booleans, and the library writes without quotes.
+var yaml11Boolean = regexp.MustCompile(`(?i)^(y|n|yes|no|on|off)$`)
+
+// toBlockStyle makes a tree that was read from JSON look like YAML when it is written.
+func toBlockStyle(n *yaml.Node) {
+	if n.Kind != yaml.ScalarNode || !yaml11Boolean.MatchString(n.Value) {
+		n.Style = 0
+	}
+	for _, child := range n.Content {
+		toBlockStyle(child)
 	}
 }

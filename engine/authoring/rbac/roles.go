@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gobuffalo/flect"
 	rbacv1 "k8s.io/api/rbac/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -26,7 +26,7 @@ const (
 	managing = "get create patch delete"
 )
 
-// Plurals gives the resource names of kinds. One that it lacks is guessed, as kubectl would.
+// Plurals gives the resource names of kinds. One that it lacks is guessed.
 type Plurals map[schema.GroupKind]string
 
 // Learn notes the plural that a CRD declares.
@@ -39,8 +39,12 @@ func (p Plurals) Learn(crd map[string]any) {
 }
 
 func (p Plurals) of(kind kube.Kind) string {
-	guess, _ := meta.UnsafeGuessKindToResource(schema.GroupVersionKind{Group: kind.Group, Kind: kind.Kind})
-	return cmp.Or(p[schema.GroupKind{Group: kind.Group, Kind: kind.Kind}], guess.Resource)
+	return cmp.Or(p[schema.GroupKind{Group: kind.Group, Kind: kind.Kind}], guessPlural(strings.ToLower(kind.Kind)))
+}
+
+// guessPlural follows kubebuilder, which names most CRDs.
+func guessPlural(kind string) string {
+	return flect.Pluralize(kind)
 }
 
 type ruleKey struct{ group, resource, name string }

@@ -29,6 +29,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	kubeschema "k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
@@ -48,7 +49,10 @@ var clusterScoped = strings.Fields(`
 // Builtin gives the schemas of Kubernetes' stable kinds and of Reckon's own. The caller may add to the map.
 func Builtin() workflow.Schemas { return maps.Clone(builtin()) }
 
-var builtin = sync.OnceValue(func() workflow.Schemas {
+// GoType gives the struct of one of Kubernetes' stable kinds, or nil.
+func GoType(kind kube.Kind) reflect.Type { return goTypes()[kubeschema.GroupVersionKind(kind)] }
+
+var goTypes = sync.OnceValue(func() map[kubeschema.GroupVersionKind]reflect.Type {
 	scheme := runtime.NewScheme()
 	groups := runtime.NewSchemeBuilder(
 		admissionv1.AddToScheme, appsv1.AddToScheme, autoscalingv1.AddToScheme, autoscalingv2.AddToScheme, batchv1.AddToScheme,
@@ -57,11 +61,26 @@ var builtin = sync.OnceValue(func() workflow.Schemas {
 		resourcev1.AddToScheme, schedulingv1.AddToScheme, storagev1.AddToScheme,
 	)
 	utilruntime.Must(groups.AddToScheme(scheme))
+	return scheme.AllKnownTypes()
+})
 
-	schemas, derived := workflow.Schemas{}, derivation{}
-	for kind, goType := range scheme.AllKnownTypes() {
+// OfGoType gives the schema of a type that is part of one of those kinds.
+func OfGoType(t reflect.Type) *schema.Schema { return derived().of(t) }
+
+// derived has every struct of the API, so that later lookups only read it.
+var derived = sync.OnceValue(func() derivation {
+	all := derivation{}
+	for _, goType := range goTypes() {
+		all.of(goType)
+	}
+	return all
+})
+
+var builtin = sync.OnceValue(func() workflow.Schemas {
+	schemas := workflow.Schemas{}
+	for kind, goType := range goTypes() {
 		if _, isObject := goType.FieldByName("ObjectMeta"); isObject {
-			schema := *derived.of(goType)
+			schema := *OfGoType(goType)
 			schema.ClusterScoped = slices.Contains(clusterScoped, kind.Kind)
 			schemas[kube.Kind(kind)] = &schema
 		}

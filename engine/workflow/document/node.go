@@ -26,6 +26,19 @@ func (n Node) Get(key string) Node {
 	return Node{object[key], clipped(JoinField(n.Field, key)), n.file, n.place.field(key)}
 }
 
+// At follows a path, in which a number picks an element of a list.
+func (n Node) At(path Path) Node {
+	for _, key := range path {
+		items := n.Items()
+		if i, err := strconv.Atoi(key); err == nil && i >= 0 && i < len(items) {
+			n = items[i]
+		} else {
+			n = n.Get(key)
+		}
+	}
+	return n
+}
+
 // WithValue gives a node for another value in the same position.
 func (n Node) WithValue(value any) Node {
 	n.Value = value

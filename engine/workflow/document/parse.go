@@ -36,15 +36,7 @@ func (d Document) Root() Node { return Node{Value: d.Object, file: d.file, place
 
 // Problem makes an error that points at a path in the document, or as near to it as the document goes.
 func (d Document) Problem(path Path, message string) Problem {
-	n := d.Root()
-	for _, key := range path {
-		items := n.Items()
-		if i, err := strconv.Atoi(key); err == nil && i >= 0 && i < len(items) {
-			n = items[i]
-		} else {
-			n = n.Get(key)
-		}
-	}
+	n := d.Root().At(path)
 	var r Report
 	r.KeyErrorf(n, "%s", message)
 	return r.problems[0]
@@ -60,7 +52,7 @@ func Parse(filename string, data []byte) ([]Document, error) {
 		return nil, Problem{File: filename, Message: fmt.Sprintf("more than %d keys, list items, commas and brackets; split the file", maxValueStarts)}
 	}
 	reader := yamlReader{file: &file{name: filename, lines: strings.Split(string(data), "\n")}}
-	decoder := yaml.NewDecoder(bytes.NewReader(jsonAsYAML(data)))
+	decoder := yaml.NewDecoder(bytes.NewReader(JSONAsYAML(data)))
 	var documents []Document
 	for {
 		var root yaml.Node
@@ -98,8 +90,9 @@ func countValueStarts(data []byte) int {
 
 var jsonOnlyEscape = regexp.MustCompile(`\\[\\/]|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w`)
 
-// jsonAsYAML resolves the two escapes of JSON that YAML 1.1 lacks: \/, and a character in two UTF-16 halves.
-func jsonAsYAML(data []byte) []byte {
+// JSONAsYAML resolves the two escapes of JSON that YAML 1.1 lacks: \/, and a character in two UTF-16 halves.
+// It leaves anything but JSON as it is.
+func JSONAsYAML(data []byte) []byte {
 	if !json.Valid(bytes.TrimPrefix(data, []byte("\ufeff"))) {
 		return data
 	}

@@ -10,8 +10,10 @@ type position struct{ line, column int }
 // place holds the positions of a value and of everything in it. It is nil for a value that came from no file.
 type place struct {
 	at, keyAt position
-	fields    map[string]*place
-	items     []*place
+	// writtenKey is set if the key is not read as it was written.
+	writtenKey string
+	fields     map[string]*place
+	items      []*place
 }
 
 func (p *place) value() position {

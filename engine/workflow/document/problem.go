@@ -71,6 +71,13 @@ func (ps Problems) Errors() Problems {
 	return errs
 }
 
+// Sort puts the problems of one file in the order of their positions.
+func (ps Problems) Sort() {
+	slices.SortStableFunc(ps, func(a, b Problem) int {
+		return cmp.Or(cmp.Compare(a.Line, b.Line), cmp.Compare(a.Column, b.Column))
+	})
+}
+
 const maxProblems = 200
 
 // Report collects the problems of one document. The zero Report is empty.
@@ -119,9 +126,7 @@ func (r *Report) Full() bool { return r.errors > maxProblems }
 // Problems gives what has been collected, in the order of the file.
 func (r *Report) Problems() Problems {
 	problems := slices.Clone(r.problems)
-	slices.SortStableFunc(problems, func(a, b Problem) int {
-		return cmp.Or(cmp.Compare(a.Line, b.Line), cmp.Compare(a.Column, b.Column))
-	})
+	problems.Sort()
 	if r.Full() {
 		problems = append(problems, Problem{Message: fmt.Sprintf("stopped after %d errors", maxProblems)})
 	}

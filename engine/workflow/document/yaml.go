@@ -103,6 +103,9 @@ func (r *yamlReader) mapping(n *yaml.Node, here *place, depth int) (map[string]a
 			return nil, r.problem(keyPlace.at, "%q is already set on line %d", key, line)
 		}
 		written[key], valuePlace.keyAt = keyPlace.at.line, keyPlace.at
+		if _, isText := keyValue.(string); !isText && pair[0].Kind == yaml.ScalarNode && pair[0].Value != key {
+			valuePlace.writtenKey = pair[0].Value
+		}
 		object[key], here.fields[key] = value, valuePlace
 	}
 	return object, nil
@@ -149,4 +152,18 @@ func scalar(n *yaml.Node) (any, error) {
 		return strings.ToValidUTF8(value, "\uFFFD"), nil
 	}
 	return Canonical(value)
+}
+
+// WarnOfConvertedKeys reports each key in a value that YAML reads as something else, as n becomes "false".
+func WarnOfConvertedKeys(r *Report, n Node) {
+	for _, key := range n.Keys() {
+		field := n.Get(key)
+		if field.place != nil && field.place.writtenKey != "" {
+			r.Warnf(field.AtKey(), "YAML reads the key %s as %q; put it in quotes", field.place.writtenKey, key)
+		}
+		WarnOfConvertedKeys(r, field)
+	}
+	for _, item := range n.Items() {
+		WarnOfConvertedKeys(r, item)
+	}
 }

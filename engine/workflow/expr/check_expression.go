@@ -72,6 +72,9 @@ func (c *Compiler) checkExpression(e *expression, at Types, want *schema.Schema,
 	}
 	t.tree = checked.NativeRep()
 	result := t.schemaAt(t.tree.Expr())
+	if inText {
+		c.warnOfShellVariable(e)
+	}
 	if inText && result != nil && (result.Type == document.TypeArray || result.Type == document.TypeObject) {
 		c.expressionErrorf(e, 0, "${%s} gives %s, which cannot be part of text; use json.marshal, or make it the whole field (with |- for a block)", e.source, result.Expected())
 	}

@@ -49,7 +49,7 @@ type Options struct {
 
 // Compile reports the problems in a template's expressions. A template that has any must not be evaluated.
 func (c *Compiler) Compile(n document.Node, options Options) *Template {
-	t := &Template{isSecret: options.IsSecret, mayBeEmpty: options.MayBeEmpty}
+	t := &Template{isForEach: options.IsForEach, isSecret: options.IsSecret, mayBeEmpty: options.MayBeEmpty}
 	t.root = c.term(t, n, nil, options)
 	for _, e := range t.expressions {
 		for _, read := range e.reads {

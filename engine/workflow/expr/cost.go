@@ -49,6 +49,8 @@ func sizeOf(value any) int {
 		if v.HasValue() {
 			total += sizeOf(v.GetValue())
 		}
+	case *trackedObject: // measuring it is not reading it
+		return sizeOf(v.fields)
 	case traits.Mapper:
 		if native, ok := v.Value().(map[string]any); ok {
 			return sizeOf(native)
@@ -102,20 +104,21 @@ const maxQuantityLength = 64
 
 var longExponent = regexp.MustCompile(`[eE][+-]?0*[1-9][0-9]{2,}$`)
 
-func outOfRange(text string) bool {
+// QuantityOutOfRange reports whether a text is too long, or has too large an exponent, to be parsed as a quantity.
+func QuantityOutOfRange(text string) bool {
 	return len(text) > maxQuantityLength || longExponent.MatchString(text)
 }
 
 // argumentChecks limit the argument of a function, and return the argument that it is called with.
 var argumentChecks = map[string]charger{
 	"quantity": func(_ *meter, value ref.Val) ref.Val {
-		if text := stringOf(value); outOfRange(text) {
+		if text := stringOf(value); QuantityOutOfRange(text) {
 			return types.NewErr("%.*q is out of range: a quantity has at most %d characters, and an exponent of at most 99", maxQuantityLength, text, maxQuantityLength)
 		}
 		return value
 	},
 	"isQuantity": func(_ *meter, value ref.Val) ref.Val {
-		if outOfRange(stringOf(value)) {
+		if QuantityOutOfRange(stringOf(value)) {
 			return types.String("") // which is not a quantity
 		}
 		return value

@@ -65,11 +65,13 @@ func must[T any](value T, err error) T {
 // callable matches the functions that an expression can name, as operators and internal functions cannot be.
 var callable = regexp.MustCompile(`^[A-Za-z]\w*$`)
 
-var functionNames = sync.OnceValue(func() []string {
-	names := []string{"has", "all", "exists", "exists_one", "map", "filter", "transformList", "transformMap", "transformMapEntry", "sortBy"}
-	for _, name := range document.SortedKeys(baseEnvironment().Functions()) {
+// functionNames holds the full names of the functions and macros, by the part after the last dot.
+var functionNames = sync.OnceValue(func() map[string][]string {
+	macros := []string{"has", "all", "exists", "exists_one", "map", "filter", "transformList", "transformMap", "transformMapEntry", "sortBy", "cel.bind"}
+	names := map[string][]string{}
+	for _, name := range slices.Concat(macros, document.SortedKeys(baseEnvironment().Functions())) {
 		if last := name[strings.LastIndexByte(name, '.')+1:]; callable.MatchString(last) {
-			names = append(names, last)
+			names[last] = append(names[last], name)
 		}
 	}
 	return names

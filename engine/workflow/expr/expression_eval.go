@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/google/cel-go/common/types"
+	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/interpreter"
 )
 
@@ -19,15 +20,7 @@ func (e *expression) eval(scope Scope, size *sizeCounter) (any, error) {
 			return size.export(value, 0)
 		}
 	}
-	program, err := e.program()
-	if err != nil {
-		return nil, err
-	}
-	variables := &activation{scope, e, meter{opaque: opaque{meterType}, chargers: e.chargers, scope: scope}}
-	result, _, err := program.Eval(variables)
-	if _, cancelled := errors.AsType[interpreter.EvalCancelledError](err); cancelled {
-		return nil, variables.meter.tooCostly()
-	}
+	result, err := e.run(scope)
 	if err != nil {
 		return nil, e.describeError(err, scope)
 	}
@@ -36,6 +29,23 @@ func (e *expression) eval(scope Scope, size *sizeCounter) (any, error) {
 	}
 	return size.export(result, 0)
 }
+
+// run calls the interpreter.
+func (e *expression) run(scope Scope) (ref.Val, error) {
+	program, err := e.program()
+	if err != nil {
+		return nil, ownError{err}
+	}
+	variables := &activation{scope, e, meter{opaque: opaque{meterType}, chargers: e.chargers, scope: scope}}
+	result, _, err := program.Eval(variables)
+	if _, cancelled := errors.AsType[interpreter.EvalCancelledError](err); cancelled {
+		return nil, ownError{variables.meter.tooCostly()}
+	}
+	return result, err
+}
+
+// ownError is an error that did not come from the interpreter, and needs no rewording.
+type ownError struct{ error }
 
 // evalFieldPath follows the fields. If it meets something other than a JSON object, it leaves the expression to CEL.
 func (e *expression) evalFieldPath(scope Scope) (value any, handled bool, err error) {
@@ -86,6 +96,9 @@ var absentKey = regexp.MustCompile(`(?s)^(?:no such key: (.*)|index out of bound
 
 // describeError works out which value was missing, since CEL names only the last key.
 func (e *expression) describeError(err error, scope Scope) error {
+	if own, ok := errors.AsType[ownError](err); ok {
+		return own.error
+	}
 	if missing, ok := errors.AsType[*MissingError](err); ok {
 		return missing
 	}

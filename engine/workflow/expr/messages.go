@@ -14,15 +14,22 @@ import (
 
 // expressionErrorf reports an error at a character of an expression.
 func (c *Compiler) expressionErrorf(e *expression, offset int, format string, args ...any) {
+	message := fmt.Sprintf(format, args...)
+	if c.mayBeShellVariable(e) {
+		message += shellHint(e)
+	}
+	c.report.Errorf(e.at(offset), "%s", message)
+}
+
+// at gives the position of a character of the expression.
+func (e *expression) at(offset int) document.Node {
 	runes := []rune(e.source)
-	offset = len("${") + len(string(runes[:min(max(offset, 0), len(runes))]))
-	c.report.Errorf(e.Within("${"+e.source, offset), format, args...)
+	return e.Within("${"+e.source, len("${")+len(string(runes[:min(max(offset, 0), len(runes))])))
 }
 
 var (
 	undeclared = regexp.MustCompile(`^undeclared reference to '([^']*)'`)
 	noOverload = regexp.MustCompile(`^found no matching overload for '([^']*)' applied to '(.*)'$`)
-	shellName  = regexp.MustCompile(`^[#!]?([A-Z_][A-Z0-9_]*|\d+|[@*])($|[:#%/-])`)
 )
 
 // celProblem puts one of CEL's messages in a workflow's terms.
@@ -39,8 +46,11 @@ func (c *Compiler) celProblem(e *expression, problem *cel.Error) {
 	} else if syntax, ok := strings.CutPrefix(message, "Syntax error: "); ok {
 		message = syntaxMessage(syntax)
 	}
-	if shellName.MatchString(e.source) {
-		message = fmt.Sprintf("${%s} is not an expression; for a shell variable write $${%[1]s}", e.source)
+	// What CEL says of something that is surely the shell's would only confuse.
+	shell := shellExpansion.FindStringSubmatch(e.source)
+	if shell != nil && (strings.HasPrefix(problem.Message, "Syntax error: ") || shell[1] == strings.ToUpper(shell[1]) && !isDigits(shell[1])) {
+		c.report.Errorf(e.at(offset), "${%s} is not an expression%s", e.source, shellHint(e))
+		return
 	}
 	c.expressionErrorf(e, offset, "%s", message)
 }
@@ -57,7 +67,19 @@ func (c *Compiler) unknownName(name, rest string) string {
 		}
 		return name + " is not defined" + document.Suggest(name, slices.Concat([]string{VarSelf}, c.ids, builtInVariables[1:]))
 	}
-	return "no function is named " + name + document.Suggest(name, functionNames())
+	return unknownFunction(name)
+}
+
+// unknownFunction is given the name without its prefix, since CEL takes the json of json.marshl for a variable.
+func unknownFunction(name string) string {
+	meant := functionNames()[document.Nearest(name, document.SortedKeys(functionNames()))]
+	switch {
+	case meant == nil:
+		return "no function is named " + name
+	case slices.Contains(meant, name): // a macro is known only with the right arguments
+		return name + " is called with the wrong arguments; macros are written as in has(a.b) and list.map(x, x.name)"
+	}
+	return "no function is named " + name + "; did you mean " + document.OrList(meant) + "?"
 }
 
 func noOverloadMessage(function, arguments string) string {

@@ -28,9 +28,7 @@ type Template struct {
 	reads       []Read
 	mentions    []string
 
-	isSecret, mayBeEmpty bool
-	// known is nil outside a dry run.
-	known Known
+	isForEach, isSecret, mayBeEmpty, dryRun bool
 }
 
 // IsExpression reports whether the template is one ${} and nothing else.
@@ -87,7 +85,7 @@ func (t *Template) Eval(scope Scope) (any, error) {
 }
 
 func (t *Template) eval(scope Scope) (any, error) {
-	ev := evaluation{scope: scope, known: t.known}
+	ev := evaluation{Template: t, scope: scope}
 	value, err := ev.value(t.root)
 	switch {
 	case err != nil:
@@ -102,7 +100,7 @@ func (t *Template) eval(scope Scope) (any, error) {
 
 // Manifest gives a fresh object, less the keys of a Secret that the executor must resolve, and those keys.
 func (t *Template) Manifest(scope Scope) (map[string]any, []events.SecretField, error) {
-	ev := evaluation{scope: scope, known: t.known}
+	ev := evaluation{Template: t, scope: scope}
 	value, err := ev.value(t.root)
 	if err != nil {
 		return nil, nil, err
@@ -137,7 +135,7 @@ func (t *Template) refuseHashes(value any) (err error) {
 // Available evaluates an object's fields one by one, and keeps those that have a value. The error is about the first
 // field that failed. A field that merely has no value yet has not failed.
 func (t *Template) Available(scope Scope) (map[string]any, error) {
-	ev := evaluation{scope: scope}
+	ev := evaluation{Template: t, scope: scope}
 	return ev.available(t.root)
 }
 
@@ -172,7 +170,7 @@ func (t *Template) List(scope Scope) ([]any, error) {
 	case err != nil:
 		return nil, err
 	case t.isPlaceholder(value):
-		return []any{UnknownItem}, nil
+		return []any{Unknown}, nil
 	case !ok:
 		return nil, t.wrongType(value, document.TypeArray)
 	case len(list) > maxItems:

@@ -12,20 +12,17 @@ import (
 
 // evaluation is the state of one evaluation of a template.
 type evaluation struct {
+	*Template
 	scope   Scope
 	secrets []events.SecretField
 	size    sizeCounter
-	known   Known
 }
 
 // value gives omitted for a field that is to be left out.
 func (ev *evaluation) value(t *term) (any, error) {
 	switch t.kind {
 	case expressionTerm:
-		if text, ok := ev.placeholder(t.expression); ok {
-			return text, nil
-		}
-		value, err := t.expression.eval(ev.scope, &ev.size)
+		value, err := ev.expression(t.expression)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", t.Field, err)
 		}
@@ -49,6 +46,13 @@ func (ev *evaluation) value(t *term) (any, error) {
 	default:
 		return t.Value, nil
 	}
+}
+
+func (ev *evaluation) expression(e *expression) (any, error) {
+	if ev.dryRun {
+		return ev.asFarAsKnown(e)
+	}
+	return e.eval(ev.scope, &ev.size)
 }
 
 func (ev *evaluation) text(t *term) (any, error) {

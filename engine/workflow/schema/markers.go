@@ -129,7 +129,7 @@ func applyMarker(s *Schema, name, value string) (err error) {
 	case "immutable":
 		on, err = parseFlag(value)
 		if on {
-			s.Rules = append(s.Rules, Rule{Rule: "self == oldSelf", Message: "field is immutable"})
+			s.Rules = append(s.Rules, immutableRule)
 		}
 	case "uniqueItems":
 		on, err = parseFlag(value)

@@ -10,58 +10,24 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions"
 	extensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
-	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/defaulting"
-	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/listtype"
 	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/pruning"
-	"k8s.io/apiextensions-apiserver/pkg/apiserver/validation"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	celconfig "k8s.io/apiserver/pkg/apis/cel"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/customresource"
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
-
-// servedSchema treats an object as the API server would under one version of a CRD, by the server's own code.
-type servedSchema struct {
-	structural *schema.Structural
-	validator  validation.SchemaValidator
-	rules      *cel.Validator
-}
-
-func newServedSchema(published *extensionsv1.JSONSchemaProps) (*servedSchema, error) {
-	var props apiextensions.JSONSchemaProps
-	if err := extensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(published, &props, nil); err != nil {
-		return nil, err
-	}
-	structural, err := schema.NewStructural(&props)
-	if err != nil {
-		return nil, err
-	}
-	validator, _, err := validation.NewSchemaValidator(&props)
-	return &servedSchema{structural, validator, cel.NewValidator(structural, true, celconfig.PerCallLimit)}, err
-}
-
-// faults leaves out the rules about a change of value, and those that do not compile, for which the CRD is refused.
-func (s *servedSchema) faults(ctx context.Context, object map[string]any) field.ErrorList {
-	faults := validation.ValidateCustomResource(nil, object, s.validator)
-	faults = append(faults, listtype.ValidateListSetsAndMaps(nil, s.structural, object)...)
-	if len(faults) == 0 && s.rules != nil {
-		faults, _ = s.rules.Validate(ctx, nil, s.structural, object, nil, celconfig.RuntimeCELCostBudget)
-	}
-	return slices.DeleteFunc(faults, func(fault *field.Error) bool { return strings.HasPrefix(fault.Detail, "rule compile") })
-}
 
 // schemaChange finds the instances whose values a new schema would lose or refuse.
 type schemaChange struct {
 	// version is the one in which to read the instances.
 	version       string
-	before, after *servedSchema
+	before, after *customresource.Validator
 }
 
 // newSchemaChange gives nil if no instance can be harmed, or if the API server will refuse the schema.
@@ -86,11 +52,11 @@ func newSchemaChange(revision *workflow.Revision, crd kube.Object) *schemaChange
 	if reflect.DeepEqual(was, is) {
 		return nil
 	}
-	before, err := newServedSchema(was)
+	before, err := customresource.NewValidator(was)
 	if err != nil {
 		return nil
 	}
-	after, err := newServedSchema(is)
+	after, err := customresource.NewValidator(is)
 	if err != nil {
 		return nil
 	}
@@ -110,20 +76,20 @@ func (c *schemaChange) breakages(ctx context.Context, instance kube.Object) (bre
 	}
 	delete(was, "status")
 	is := runtime.DeepCopyJSON(was)
-	pruning.Prune(is, c.after.structural, true)
-	defaulting.PruneNonNullableNullsWithoutDefaults(is, c.after.structural)
-	defaulting.Default(is, c.after.structural)
+	pruning.Prune(is, c.after.Structural, true)
+	defaulting.PruneNonNullableNullsWithoutDefaults(is, c.after.Structural)
+	defaulting.Default(is, c.after.Structural)
 
 	var values valueComparison
-	values.compare(nil, was, is, c.before.structural, c.after.structural)
+	values.compare(nil, was, is, c.before.Structural, c.after.Structural)
 	for _, path := range values.lost {
 		breakages = append(breakages, breakage{definitionPath(path.String()), fmt.Sprintf(
 			"%s is gone from the schema, so its value would be lost; keep the field until no instance sets it", path)})
 	}
-	faults := c.after.faults(ctx, is)
+	faults := c.after.Validate(ctx, is, nil)
 	if len(faults) > 0 {
 		// What is invalid already is not this revision's doing.
-		known := c.before.faults(ctx, was)
+		known := c.before.Validate(ctx, was, nil)
 		faults = slices.DeleteFunc(faults, func(fault *field.Error) bool {
 			return slices.ContainsFunc(known, func(old *field.Error) bool { return old.Error() == fault.Error() })
 		})
