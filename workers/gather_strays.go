@@ -151,7 +151,7 @@ func (g *gatherer) interruptsInheritedRun(turn *engine.Turn) bool {
 // search lists a target's objects that bear the incarnation's label, and updates the world with them.
 func (g *gatherer) search(ctx context.Context, target string, kinds []kube.Kind) (listed []*projections.Copy, err error) {
 	for _, kind := range kinds {
-		before := lookup{cache: g.cache, role: events.RoleChild}
+		before, copies := lookup{cache: g.cache, role: events.RoleChild}, g.children()
 		g.locked(func() { before.restores = g.world.Restores() })
 		objects, err := g.target(target, "").Stamped(ctx, kind, g.inc.id.Incarnation)
 		if err != nil && !kube.Absent(err) && !forbidden(err) {
@@ -159,6 +159,7 @@ func (g *gatherer) search(ctx context.Context, target string, kinds []kube.Kind)
 		}
 		for _, object := range objects {
 			before.ref = events.Ref{Target: target, Group: kind.Group, Kind: kind.Kind, Namespace: object.Namespace, Name: object.Name}
+			before.cached = copyOf(before.ref, copies) // so that an older version, after a restore of etcd, replaces it
 			before.update(object)
 			listed = append(listed, &projections.Copy{Role: events.RoleChild, Ref: before.ref, UID: object.UID, Object: object.Raw})
 		}
