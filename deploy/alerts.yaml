@@ -82,6 +82,22 @@ groups:
           summary: "{{ $value }} instances of workflow {{ $labels.workflow }} wait for approval"
           description: Find them with `reckon list -A`, then `reckon approve` or `reckon reject`.
 
+      - alert: ReckonRolloutHalted
+        expr: max by (workflow) (reckon_rollout_state{state=~"Halted|Rejected"}) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The rollout of workflow {{ $labels.workflow }} is halted
+          description: An instance failed on the new revision, or a wave was rejected, and no more are given it. Ask `reckon why workflow/{{ $labels.workflow }}`.
+
+      - alert: ReckonRolloutApprovalWaiting
+        expr: max by (workflow) (reckon_rollout_state{state="Approval"}) == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: The rollout of workflow {{ $labels.workflow }} waits for approval
+          description: See `reckon status workflow/{{ $labels.workflow }}`, then `reckon approve` or `reckon reject`.
+
       - alert: ReckonScheduleInvalid
         expr: sum by (workflow) (reckon_instances_needing_attention{reason="InvalidSchedule"}) > 0
         for: 5m

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -18,12 +19,13 @@ func newDiffCommand() *cobra.Command {
 		Use:   "diff FILE...",
 		Short: "Show what a changed workflow would do to live instances",
 		Long: `Show which plans each live instance would run if the Workflows in the files were
-applied, and which objects would be created, changed and deleted. It reads the
-cluster and the histories, and writes nothing. A Workflow governs every
-namespace, so all are shown unless -n is given.
+applied, in which wave, and which objects would be created, changed and deleted.
+It reads the cluster and the histories, and writes nothing. A Workflow governs
+every namespace, so all are shown unless -n is given.
 
-As with kubectl diff, the exit code is 0 for no differences, 1 for some, and
-above 1 for an error, such as a breaking change that the cluster would refuse.`,
+The exit code is 0 for no differences, 1 for some that destroy nothing, 4 if an
+object would be deleted or data given up, and 2 for an error, such as a breaking
+change that the cluster would refuse.`,
 		Example: `  reckon diff database.yaml
   reckon diff workflows/ --summary`,
 		Args:              arguments("FILE..."),
@@ -47,6 +49,9 @@ above 1 for an error, such as a breaking change that the cluster would refuse.`,
 		} else if err := output.EncodeList(cmd.OutOrStdout(), *format, impacts); err != nil {
 			return err
 		}
+		if slices.ContainsFunc(impacts, func(workflow impact.Workflow) bool { return workflow.Destructive }) {
+			return verdict{errors.New("the change would delete objects or give up data"), exitDestructive}
+		}
 		if slices.ContainsFunc(impacts, func(workflow impact.Workflow) bool { return workflow.Action != impact.None }) {
 			return errFailed
 		}
@@ -57,7 +62,7 @@ above 1 for an error, such as a breaking change that the cluster would refuse.`,
 
 func assess(f *instanceFlags, paths []string, scope impact.Scope) ([]impact.Workflow, error) {
 	ctx := f.cmd.Context()
-	revisions, err := compileFiles(f.cmd, paths, f.kube)
+	bundle, err := compileBundle(f.cmd, paths, f.kube)
 	if err != nil {
 		return nil, err
 	}
@@ -70,7 +75,7 @@ func assess(f *instanceFlags, paths []string, scope impact.Scope) ([]impact.Work
 	if err := in.NeedStore("knowing what each instance has made"); err != nil {
 		return nil, err
 	}
-	return impact.Assess(ctx, in.Cluster, in.Reader(), revisions, scope)
+	return impact.Assess(ctx, in.Cluster, in.Reader(), bundle, scope)
 }
 
 var actionStyles = map[impact.Action]output.Style{
@@ -85,6 +90,10 @@ func printImpact(w io.Writer, workflow impact.Workflow, summary bool) {
 	case impact.Create:
 		fmt.Fprintln(w, palette.Paint(output.Strong, fmt.Sprintf("Workflow/%s would be created", workflow.Name)))
 	default:
+		if workflow.Current == workflow.Revision && workflow.PolicyChanged {
+			fmt.Fprintln(w, palette.Paint(output.Strong, fmt.Sprintf("Workflow/%s would keep revision %s, and change only how it is rolled out", workflow.Name, workflow.Revision)))
+			return
+		}
 		if workflow.Current == workflow.Revision {
 			fmt.Fprintln(w, palette.Paint(output.Strong, fmt.Sprintf("Workflow/%s would go back to revision %s, which is still in force", workflow.Name, workflow.Revision)))
 			return
@@ -100,6 +109,9 @@ func printImpact(w io.Writer, workflow impact.Workflow, summary bool) {
 			heading += " would run nothing: " + instance.Cause
 		}
 		fmt.Fprintln(w, "\n"+palette.Paint(output.Strong, heading))
+		if turn := turnOf(instance); turn != "" {
+			fmt.Fprintln(w, "  "+output.Line(turn))
+		}
 		for _, note := range instance.Notes {
 			fmt.Fprintln(w, "  "+palette.Paint(output.Pending, "note: "+note))
 		}
@@ -117,6 +129,9 @@ func printImpact(w io.Writer, workflow impact.Workflow, summary bool) {
 				printHunks(w, "    ", object.Diff())
 			}
 		}
+	}
+	if workflow.Current != "" && len(workflow.Instances) > 0 {
+		printWaves(w, workflow)
 	}
 	fmt.Fprintf(w, "\n%s: %d to create, %d to change, %d to delete\n", countOf(len(workflow.Instances), "instance"),
 		counts[impact.Create]+counts[impact.Recreate], counts[impact.Change], counts[impact.Delete]+counts[impact.Recreate])

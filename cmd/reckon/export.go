@@ -20,6 +20,7 @@ func newExportCommand() *cobra.Command {
 		Short: "Write histories as a file that can be replayed anywhere",
 		Long: `Write histories, with the workflow revisions that they name, to standard output as
 JSON Lines: every incarnation of one name, a namespace, or with -A everything.
+workflow/NAME gives the history of its rollouts.
 
 The file holds instances' specs and rendered manifests, and no Secret's values.
 why, history and replay read it with --file.`,
@@ -38,10 +39,14 @@ why, history and replay read it with --file.`,
 				return err
 			}
 			f.warnOfGaps(exported.Read, filter)
+			for _, h := range exported.Rollouts {
+				f.warnIfDamaged(h)
+			}
 			if len(exported.Missing) > 0 {
 				f.warn("these revisions are no longer stored, so their runs can be read but not replayed: %s", strings.Join(exported.Missing, ", "))
 			}
-			fmt.Fprintf(cmd.ErrOrStderr(), "exported %s of %s\n", countOf(exported.Records, "record"), countOf(exported.Histories, "incarnation"))
+			histories := countOfHistories(exported.Histories-exported.Workflows, exported.Workflows)
+			fmt.Fprintf(cmd.ErrOrStderr(), "exported %s of %s\n", countOf(exported.Records, "record"), histories)
 			return nil
 		})
 	}
@@ -57,6 +62,12 @@ func (f *instanceFlags) withHistories(ctx context.Context, args []string, do fun
 				return err
 			}
 			return do(in.Reader().Only(histories...), store.Filter{})
+		}, func(in *inspect.Installation, query inspect.Query) error {
+			rollouts, err := in.RolloutHistories(ctx, query)
+			if err != nil {
+				return err
+			}
+			return do(in.Reader().OnlyRollouts(rollouts...), store.Filter{})
 		})
 	}
 	if f.uid != "" || f.workflow != "" {

@@ -54,18 +54,21 @@ func (f *exportFlag) fileQuery(args []string) (query inspect.Query, err error) {
 	return query, err
 }
 
-// readOne returns the file, and the histories of the one name that is meant.
-func (f *exportFlag) readOne(args []string) (*history.File, []*history.History, error) {
+// readOne returns the file, and the histories of the one name that is meant: an instance's, or else a Workflow's.
+func (f *exportFlag) readOne(args []string) (file *history.File, histories []*history.History, workflows []inspect.FoundWorkflow, err error) {
 	query, err := f.fileQuery(args)
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, nil, err
 	}
-	file, err := f.read()
-	if err != nil {
-		return nil, nil, err
+	file, err = f.read()
+	switch {
+	case err != nil:
+	case query.MeansWorkflowIn(file):
+		workflows, err = inspect.WorkflowsInFile(file, query)
+	default:
+		histories, err = inspect.OneNameInFile(file, query)
 	}
-	chosen, err := inspect.OneNameInFile(file, query)
-	return file, chosen, err
+	return file, histories, workflows, err
 }
 
 // readSome returns as much of a file as can be read, with only the histories that are meant. Damage is why that is not all.
@@ -75,10 +78,10 @@ func (f *exportFlag) readSome(args []string) (file *history.File, damage, err er
 		return nil, nil, err
 	}
 	file, damage = f.read()
-	if damage != nil && (file == nil || len(file.Histories) == 0) {
+	if damage != nil && (file == nil || len(file.Histories)+len(file.Rollouts) == 0) {
 		return nil, nil, damage
 	}
-	file.Histories, err = inspect.InFile(file, query)
+	err = inspect.NarrowFile(file, query)
 	if err != nil {
 		return nil, nil, cmp.Or(damage, err)
 	}

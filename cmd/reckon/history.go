@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -22,15 +23,18 @@ var toneStyles = map[story.Tone]output.Style{
 func newHistoryCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "history KIND/NAME",
-		Short: "Tell what happened to an instance",
+		Short: "Tell what happened to an instance, or in a Workflow's rollouts",
 		Long: `Tell what an instance's history records: what changed, who asked for what, and
 each run and step. The number on each line is the record's, as replay --until
 takes it. A deleted instance keeps its history.
 
+With workflow/NAME, tell its rollouts. --run then picks a rollout, and --step a wave.
+
 With -o, every event is written, with its fields.`,
 		Example: `  reckon history database/shop -w
   reckon history database/shop --run 3 --diff
-  reckon history database/shop --all`,
+  reckon history database/shop --all
+  reckon history workflow/database`,
 		Args: arguments("[KIND/NAME]"),
 	}
 	f := addExportFlag(addInstanceFlags(cmd))
@@ -53,13 +57,15 @@ With -o, every event is written, with its fields.`,
 		case f.path != "" && *watch:
 			return errors.New("a file cannot be watched; leave out --watch or --file")
 		case f.path != "":
-			err = p.fromFile(f, args, *all)
+			err = p.fromFile(cmd.Context(), f, args, *all)
 		case len(args) == 0:
 			return errNoInstance
 		default:
 			err = f.withQuery(cmd.Context(), args[0], func(in *inspect.Installation, query inspect.Query) error {
 				options := inspect.RecordOptions{All: *all, Follow: *watch, LeftOut: func(count int) { noteOthers(f, count) }}
 				return in.Records(cmd.Context(), query, options, p.add)
+			}, func(in *inspect.Installation, query inspect.Query) error {
+				return p.ofLiveWorkflow(cmd.Context(), f, in, query, *all)
 			})
 		}
 		if err != nil {
@@ -93,10 +99,13 @@ type historyEntry struct {
 	Event events.Event `json:"event,omitempty"`
 }
 
-func (p *historyPrinter) fromFile(f *exportFlag, args []string, all bool) error {
-	_, histories, err := f.readOne(args)
+func (p *historyPrinter) fromFile(ctx context.Context, f *exportFlag, args []string, all bool) error {
+	_, histories, workflows, err := f.readOne(args)
 	if err != nil {
 		return err
+	}
+	if len(workflows) > 0 {
+		return p.ofWorkflows(ctx, f, workflows, all, nil)
 	}
 	if !all {
 		noteOthers(f, len(histories)-1)
@@ -127,7 +136,10 @@ func (p *historyPrinter) add(id events.HistoryID, record events.Record) error {
 	if err != nil {
 		return err
 	}
-	instance := p.narrators[incarnation].State().Instance
+	return p.addLines(p.narrators[incarnation].State().Instance, lines)
+}
+
+func (p *historyPrinter) addLines(instance events.Instance, lines []story.Line) (err error) {
 	for _, line := range lines {
 		entry := historyEntry{instance.UID, instance.Workflow, line, line.Event}
 		switch {
@@ -142,7 +154,7 @@ func (p *historyPrinter) add(id events.HistoryID, record events.Record) error {
 		default:
 			err = p.print(instance, line)
 		}
-		p.last = incarnation
+		p.last = instance.Incarnation()
 		if err != nil {
 			return err
 		}
@@ -159,7 +171,7 @@ func (p *historyPrinter) print(instance events.Instance, line story.Line) error 
 		}
 	}
 	text, style := line.Text, toneStyles[line.Tone]
-	if line.Run != 0 && !strings.HasPrefix(line.Type, "Run") && !strings.HasPrefix(line.Type, "Request") {
+	if line.Run != 0 && !strings.HasPrefix(line.Type, "Run") && !strings.HasPrefix(line.Type, "Request") && line.Tone != story.Heading {
 		text = "  " + text
 	}
 	if p.verbose {

@@ -71,6 +71,11 @@ func (f *instanceFlags) completeInstance(cmd *cobra.Command, args []string, _ st
 			names = append(names, output.Line(strings.ToLower(report.Instance.Kind)+"/"+report.Instance.Name))
 		}
 	}
+	if !slices.Contains([]string{"run", "cancel", "adopt", "abandon"}, cmd.Name()) {
+		for _, name := range in.Workflows() {
+			names = append(names, output.Line("workflow/"+name))
+		}
+	}
 	return slices.Compact(names), directive
 }
 
@@ -120,8 +125,8 @@ func (f *instanceFlags) query(argument string) (query inspect.Query, err error) 
 	return query, err
 }
 
-// withQuery calls do with the installation open.
-func (f *instanceFlags) withQuery(ctx context.Context, argument string, do func(*inspect.Installation, inspect.Query) error) error {
+// withQuery calls one of two functions with the installation open, by whether an argument of KIND/NAME means an instance or a Workflow.
+func (f *instanceFlags) withQuery(ctx context.Context, argument string, onInstance, onWorkflow func(*inspect.Installation, inspect.Query) error) error {
 	query, err := f.query(argument)
 	if err != nil {
 		return err
@@ -131,16 +136,31 @@ func (f *instanceFlags) withQuery(ctx context.Context, argument string, do func(
 		return err
 	}
 	defer disconnect()
-	return do(in, query)
+	isWorkflow, err := in.MeansWorkflow(ctx, query)
+	switch {
+	case err != nil:
+		return err
+	case isWorkflow:
+		return onWorkflow(in, query)
+	}
+	return onInstance(in, query)
 }
 
-// withInstance calls do with the incarnation that an argument of KIND/NAME means.
-func (f *instanceFlags) withInstance(ctx context.Context, argument string, do func(*inspect.Installation, inspect.Found) error) error {
+// withFound is withQuery for the one incarnation or Workflow that is meant.
+func (f *instanceFlags) withFound(ctx context.Context, argument string,
+	onInstance func(*inspect.Installation, inspect.Found) error, onWorkflow func(*inspect.Installation, inspect.FoundWorkflow) error,
+) error {
 	return f.withQuery(ctx, argument, func(in *inspect.Installation, query inspect.Query) error {
 		found, err := in.Find(ctx, query)
 		if err != nil {
 			return err
 		}
-		return do(in, found)
+		return onInstance(in, found)
+	}, func(in *inspect.Installation, query inspect.Query) error {
+		found, err := in.FindWorkflow(ctx, query)
+		if err != nil {
+			return err
+		}
+		return onWorkflow(in, found)
 	})
 }

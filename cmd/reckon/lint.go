@@ -123,6 +123,14 @@ func completeManifests(*cobra.Command, []string, string) ([]string, cobra.ShellC
 
 // compileFiles gives the files' workflows. A fault in them is a usage error here, since exit code 1 means a difference.
 func compileFiles(cmd *cobra.Command, paths []string, cluster *kubeFlags) ([]*workflow.Revision, error) {
+	bundle, err := compileBundle(cmd, paths, cluster)
+	if err != nil {
+		return nil, err
+	}
+	return bundle.Revisions, nil
+}
+
+func compileBundle(cmd *cobra.Command, paths []string, cluster *kubeFlags) (*authoring.Bundle, error) {
 	bundle, err := lintFiles(cmd, paths, cluster)
 	if err != nil {
 		return nil, errors.New(err.Error())
@@ -131,5 +139,5 @@ func compileFiles(cmd *cobra.Command, paths []string, cluster *kubeFlags) ([]*wo
 		printProblems(cmd.ErrOrStderr(), problems)
 		return nil, fmt.Errorf("%s in %s", countOf(len(problems), "error"), strings.Join(paths, ", "))
 	}
-	return bundle.Revisions, nil
+	return bundle, nil
 }

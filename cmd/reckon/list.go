@@ -96,7 +96,7 @@ func newListPrinter(w io.Writer, format output.Format, selection inspect.Selecti
 		p.encoder = output.NewEncoder(w, format)
 		return p
 	}
-	p.table = output.NewTable(w, listColumns(p, []string{"NAMESPACE", "NAME", "UID", "WORKFLOW", "STATE", "RUN", "PLAN", "PROGRESS", "AGE", "MESSAGE"})...)
+	p.table = output.NewTable(w, listColumns(p, []string{"NAMESPACE", "NAME", "UID", "WORKFLOW", "STATE", "RUN", "PLAN", "PROGRESS", "REVISION", "AGE", "MESSAGE"})...)
 	return p
 }
 
@@ -149,6 +149,8 @@ func (p *listPrinter) row(report inspect.Report, now time.Time) []output.Cell {
 		message = strings.TrimSuffix(fmt.Sprintf("step %s: %s", active.Step, active.Message), ": ")
 	case len(summary.Failures) > 0:
 		message = latestFailure(summary.Failures)
+	case report.Pin != "":
+		message = fmt.Sprintf("pinned to %.64s", report.Pin)
 	default:
 		message = ""
 	}
@@ -161,6 +163,7 @@ func (p *listPrinter) row(report inspect.Report, now time.Time) []output.Cell {
 		{Text: run},
 		{Text: cmp.Or(plan, "-")},
 		{Text: progress},
+		{Text: cmp.Or(report.Revision, "-")},
 		{Text: report.Age(now)},
 		{Text: message},
 	})

@@ -24,9 +24,9 @@ type replayRun struct {
 	keepGoing bool
 	fileName  string
 
-	encoder                                      *output.Encoder
-	records, histories, differences, substituted int
-	unrecorded                                   []string
+	encoder                                                 *output.Encoder
+	records, histories, workflows, differences, substituted int
+	unrecorded                                              []string
 }
 
 func newReplayCommand() *cobra.Command {
@@ -37,7 +37,8 @@ func newReplayCommand() *cobra.Command {
 recorded. The exit code is 1 at the first difference, and for a damaged file.
 Nothing is executed, and nothing is written to a cluster or to NATS.
 
-With no KIND/NAME it takes the namespace's histories, or all those of a file.`,
+With no KIND/NAME it takes the namespace's histories, or all those of a file.
+workflow/NAME takes the history of its rollouts.`,
 		Example: `  reckon replay database/shop
   reckon replay --file report.jsonl --until 12
   reckon replay database/shop --workflow database.yaml`,
@@ -76,7 +77,7 @@ func (r *replayRun) fromFile(ctx context.Context, args []string) error {
 		damage = failed(fmt.Errorf("%s is not as it was exported, from line %d", file.Name, file.Altered[0]))
 	}
 	r.Reader, r.fileName = history.FromFile(file), file.Name
-	return errors.Join(r.replay(ctx, file.Histories), damage)
+	return errors.Join(r.replayAll(ctx, file.Histories, file.Rollouts), damage)
 }
 
 func (r *replayRun) fromStore(ctx context.Context, args []string) error {
@@ -86,9 +87,27 @@ func (r *replayRun) fromStore(ctx context.Context, args []string) error {
 			return err
 		}
 		r.warnOfGaps(histories, filter)
+		rollouts, err := reader.RolloutsOf(ctx, filter)
+		if err != nil {
+			return err
+		}
+		for _, h := range rollouts {
+			r.warnIfDamaged(h)
+		}
 		r.Reader = reader
-		return r.replay(ctx, slices.DeleteFunc(histories, func(h *history.History) bool { return len(h.Records) == 0 }))
+		return r.replayAll(ctx, slices.DeleteFunc(histories, func(h *history.History) bool { return len(h.Records) == 0 }), rollouts)
 	})
+}
+
+func (r *replayRun) replayAll(ctx context.Context, histories []*history.History, rollouts []*history.Rollout) error {
+	if len(r.Changed) > 0 && len(histories) == 0 && len(rollouts) > 0 {
+		return errChangedForRollout
+	}
+	err := r.replay(ctx, histories)
+	if (err != nil || r.differences > 0) && !r.keepGoing {
+		return err
+	}
+	return errors.Join(err, r.replayRollouts(rollouts))
 }
 
 func (r *replayRun) replay(ctx context.Context, histories []*history.History) error {
@@ -110,9 +129,10 @@ func (r *replayRun) replay(ctx context.Context, histories []*history.History) er
 			return failed(fmt.Errorf("%s: %w", where, err))
 		}
 		r.count(result)
+		r.histories++
 		switch {
 		case result.Difference != nil:
-			if err := r.showDifference(where, result.Difference); err != nil || !r.keepGoing {
+			if err := r.showDifference(where, result.Difference, engine.Version); err != nil || !r.keepGoing {
 				return err
 			}
 		case r.Until == history.Until{}:
@@ -128,7 +148,6 @@ func (r *replayRun) replay(ctx context.Context, histories []*history.History) er
 }
 
 func (r *replayRun) count(result history.Result) {
-	r.histories++
 	r.records += result.Records
 	if result.Difference != nil {
 		r.differences++
@@ -139,15 +158,15 @@ func (r *replayRun) count(result history.Result) {
 	r.unrecorded = append(r.unrecorded, result.Unrecorded...)
 }
 
-func (r *replayRun) showDifference(where string, difference *history.Difference) error {
+func (r *replayRun) showDifference(where string, difference *history.Difference, version int) error {
 	if *r.format != output.Human {
 		return r.encoder.Encode(difference)
 	}
 	out := r.cmd.OutOrStdout()
 	palette := output.PaletteFor(out)
 	fmt.Fprintln(out, palette.Paint(output.Strong, fmt.Sprintf("%s (UID %s) differs at record %d", where, difference.Instance.UID, difference.Position)))
-	if difference.Engine != engine.Version {
-		fmt.Fprintf(out, "It was decided by version %d of the engine, and this is version %d.\n", difference.Engine, engine.Version)
+	if difference.Engine != version {
+		fmt.Fprintf(out, "It was decided by version %d of the engine, and this is version %d.\n", difference.Engine, version)
 	}
 	facts, recorded, replayed := difference.Sides()
 	for _, side := range []struct {
@@ -172,7 +191,7 @@ func (r *replayRun) conclude(err error) error {
 	if len(r.unrecorded) > 0 {
 		r.warn("the histories did not record %s, which the changed workflow reads", strings.Join(slices.Compact(r.unrecorded), ", "))
 	}
-	summary := fmt.Sprintf("replayed %s of %s", countOf(r.records, "record"), countOf(r.histories, "incarnation"))
+	summary := fmt.Sprintf("replayed %s of %s", countOf(r.records, "record"), countOfHistories(r.histories, r.workflows))
 	switch {
 	case r.differences > 0:
 		fmt.Fprintf(r.cmd.ErrOrStderr(), "%s: %s\n", summary, countOf(r.differences, "difference"))

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,6 +25,8 @@ type requestKind struct {
 	// operand is the argument after KIND/NAME, if there is one.
 	operand              string
 	short, long, example string
+	// ofWorkflow says what it does with workflow/NAME, if it takes that.
+	ofWorkflow string
 	// aboutRun adds --run, and movesRun adds --wait.
 	aboutRun, movesRun bool
 }
@@ -36,20 +39,24 @@ var requestKinds = []requestKind{
 	},
 	{
 		action: events.ActionApprove, operand: "[STEP]", aboutRun: true, movesRun: true, short: "Approve a step that waits for it",
-		long:    "Approve a step of the run that --run names, or else of the one that waits now. If a newer change has taken its place, it is refused.",
-		example: "  reckon approve database/shop --run 7 --note 'change 4711' --wait",
+		long:       "Approve a step of the run that --run names, or else of the one that waits now. If a newer change has taken its place, it is refused.",
+		example:    "  reckon approve database/shop --run 7 --note 'change 4711' --wait",
+		ofWorkflow: "approve the wave that waits. STEP is its number, and --run that of the rollout.",
 	},
 	{
 		action: events.ActionReject, operand: "[STEP]", aboutRun: true, short: "Reject a step that waits for approval",
-		long: "Reject a step. Its run fails, and no onFailure plan follows.",
+		long:       "Reject a step. Its run fails, and no onFailure plan follows.",
+		ofWorkflow: "reject the wave that waits, which halts the rollout. STEP is its number.",
 	},
 	{
 		action: events.ActionRetry, aboutRun: true, movesRun: true, short: "Take up a failed run again",
-		long: "Take up a failed run at the step that failed, or from its start if onFailure plans have run.",
+		long:       "Take up a failed run at the step that failed, or from its start if onFailure plans have run.",
+		ofWorkflow: "have the instances that halted the rollout retry their runs, and go on if they become Ready.",
 	},
 	{
 		action: events.ActionSkip, operand: "[STEP]", aboutRun: true, movesRun: true, short: "Pass over a step that has failed or is waiting",
-		long: "Pass over a step, and go on with its run. An approval cannot be skipped.",
+		long:       "Pass over a step, and go on with its run. An approval cannot be skipped.",
+		ofWorkflow: "pass what the rollout waits for: failures, instances that are not done, a pause or the window.",
 	},
 	{
 		action: events.ActionCancel, aboutRun: true, short: "Stop the active run",
@@ -57,9 +64,10 @@ var requestKinds = []requestKind{
 	},
 	{
 		action: events.ActionSuspend, short: "Stop changing an instance's objects",
-		long: "Stop changing an instance's objects until it is resumed. A deletion still goes ahead.",
+		long:       "Stop changing an instance's objects until it is resumed. A deletion still goes ahead.",
+		ofWorkflow: "give no more instances a new revision.",
 	},
-	{action: events.ActionResume, short: "Go on with a suspended instance"},
+	{action: events.ActionResume, short: "Go on with a suspended instance", ofWorkflow: "go on with a suspended rollout."},
 	{
 		action: events.ActionAdopt, aboutRun: true, movesRun: true, short: "Take over objects that are in an instance's way",
 		long: "Take over the existing objects that stall an instance with OwnedByOther. One with a live owner is never taken.",
@@ -93,6 +101,9 @@ func (k requestKind) command() *cobra.Command {
 	names := strings.Fields("KIND/NAME " + k.operand)
 	cmd := &cobra.Command{
 		Use: string(k.action) + " " + strings.Join(names, " "), Short: k.short, Long: k.long, Example: k.example, Args: arguments(names...),
+	}
+	if k.ofWorkflow != "" {
+		cmd.Long = cmp.Or(k.long, k.short+".") + "\n\nWith workflow/NAME, " + k.ofWorkflow
 	}
 	r := &requester{instanceFlags: addInstanceFlags(cmd), format: addOutputFlag(cmd), timeout: addTimeoutFlag(cmd, answerPatience)}
 	r.needCluster, r.request.Action = true, k.action
@@ -129,9 +140,11 @@ func (k requestKind) command() *cobra.Command {
 		if r.request.Args, err = parseArguments(planArguments); err != nil {
 			return err
 		}
-		return r.withInstance(cmd.Context(), args[0], func(in *inspect.Installation, found inspect.Found) error {
-			return judged(r.ask(cmd.Context(), in, found))
-		})
+		return judged(r.withFound(cmd.Context(), args[0],
+			func(in *inspect.Installation, found inspect.Found) error { return r.ask(cmd.Context(), in, found) },
+			func(in *inspect.Installation, found inspect.FoundWorkflow) error {
+				return r.askWorkflow(cmd.Context(), in, found)
+			}))
 	}
 	return cmd
 }
@@ -153,21 +166,33 @@ func parseArguments(pairs []string) (map[string]string, error) {
 
 func (r *requester) ask(ctx context.Context, in *inspect.Installation, found inspect.Found) error {
 	asked, err := in.Ask(ctx, found, r.request)
-	if errors.Is(err, inspect.ErrHopeless) {
-		return failed(err)
-	} else if err != nil {
+	if err != nil {
 		return err
 	}
-	if err := r.awaitAnswer(ctx, in, found, asked); err != nil {
+	return r.conclude(ctx, in, found.Instance, asked, func(ctx context.Context) (string, error) {
+		err := r.awaitRun(ctx, asked)
+		if asked.Answer.Run != 0 && asked.Answer.Phase == engine.Succeeded {
+			return fmt.Sprintf("run %d succeeded", asked.Answer.Run), err
+		}
+		return asked.Answer.Message, err
+	})
+}
+
+// conclude prints the answer to a request or, with --wait, what follow makes of it.
+func (r *requester) conclude(ctx context.Context, in *inspect.Installation, of events.Instance, asked *inspect.Asked, follow func(context.Context) (string, error)) error {
+	err := r.awaitAnswer(ctx, in, of, asked)
+	if err != nil {
 		return err
 	}
-	name := found.Instance.String()
+	name, result := of.String(), asked.Answer.Message
 	switch {
 	case !asked.Answer.Accepted:
 		err = failed(fmt.Errorf("%s refused: %s", name, asked.Answer.Message))
 	case r.wait:
 		fmt.Fprintln(r.cmd.ErrOrStderr(), output.Line(name+": "+asked.Answer.Message))
-		err = r.awaitRun(ctx, asked)
+		result, err = follow(ctx)
+	case r.request.Action == events.ActionRun && asked.Answer.Run != 0:
+		result = fmt.Sprintf("plan %s has started, as run %d", r.request.Plan, asked.Answer.Run)
 	}
 	if *r.format != output.Human {
 		return errors.Join(err, output.NewEncoder(r.cmd.OutOrStdout(), *r.format).Encode(asked.Answer))
@@ -175,17 +200,11 @@ func (r *requester) ask(ctx context.Context, in *inspect.Installation, found ins
 	if err != nil {
 		return err
 	}
-	result := asked.Answer.Message
-	if r.wait && asked.Answer.Run != 0 && asked.Answer.Phase == engine.Succeeded {
-		result = fmt.Sprintf("run %d succeeded", asked.Answer.Run)
-	} else if r.request.Action == events.ActionRun && asked.Answer.Run != 0 {
-		result = fmt.Sprintf("plan %s has started, as run %d", r.request.Plan, asked.Answer.Run)
-	}
 	_, err = fmt.Fprintln(r.cmd.OutOrStdout(), output.Line(name+": "+result))
 	return err
 }
 
-func (r *requester) awaitAnswer(ctx context.Context, in *inspect.Installation, found inspect.Found, asked *inspect.Asked) error {
+func (r *requester) awaitAnswer(ctx context.Context, in *inspect.Installation, instance events.Instance, asked *inspect.Asked) error {
 	const usualAnswer = 2 * time.Second
 	if streams := in.Store; streams != nil {
 		defer time.AfterFunc(usualAnswer, func() {
@@ -201,7 +220,6 @@ func (r *requester) awaitAnswer(ctx context.Context, in *inspect.Installation, f
 	case asked.Answer.ID != "":
 		return nil // only its removal from the instance is late
 	}
-	instance := found.Instance
 	withdraw := strings.TrimSuffix(strings.ToLower(instance.Kind)+"."+instance.Group, ".") + "/" + instance.Name
 	if instance.Namespace != "" {
 		withdraw += " -n " + instance.Namespace
@@ -210,13 +228,17 @@ func (r *requester) awaitAnswer(ctx context.Context, in *inspect.Installation, f
 		err, instance.Ref, withdraw, asked.Annotation())
 }
 
-func (r *requester) awaitRun(ctx context.Context, asked *inspect.Asked) error {
-	timeout := &timeoutFlag{}
+// waitLimit is none, unless --timeout is given.
+func (r *requester) waitLimit() *timeoutFlag {
 	if r.cmd.Flags().Changed("timeout") {
-		timeout = r.timeout
+		return r.timeout
 	}
+	return &timeoutFlag{}
+}
+
+func (r *requester) awaitRun(ctx context.Context, asked *inspect.Asked) error {
 	progress := inspect.Progress{Palette: output.PaletteFor(r.cmd.ErrOrStderr())}
-	return timeout.wait(ctx, "the run to end; it goes on", func(ctx context.Context) error {
+	return r.waitLimit().wait(ctx, "the run to end; it goes on", func(ctx context.Context) error {
 		return asked.AwaitRun(ctx, func(report inspect.Report) {
 			for _, line := range progress.Lines(report, asked.Answer.Run) {
 				fmt.Fprintln(r.cmd.ErrOrStderr(), line)

@@ -109,6 +109,7 @@ const (
 	exitFailed      = 1
 	exitUsage       = 2
 	exitExpired     = 3
+	exitDestructive = 4
 	exitInterrupted = 130
 )
 

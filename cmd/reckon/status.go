@@ -19,50 +19,62 @@ import (
 func newStatusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status KIND/NAME",
-		Short: "Show an instance's steps, resources and targets",
+		Short: "Show an instance's steps, resources and targets, or a Workflow's rollout",
 		Long: `Show how an instance stands: its runs as trees of steps, with the objects that
 each has in hand, and the result in each remote target.
 
-Without NATS it shows the summary that the instance's status holds.`,
+With workflow/NAME, show the waves of its rollout and the instances in each.
+
+Without NATS it shows the summary that the object's status holds.`,
 		Example: `  reckon status webapp/shop
   reckon status database/shop -w
+  reckon status workflow/database -w
   reckon status database/shop --uid 3f2a -o yaml`,
 		Args: arguments("KIND/NAME"),
 	}
 	f, format := addInstanceFlags(cmd), addOutputFlag(cmd)
-	watch := cmd.Flags().BoolP("watch", "w", false, "keep it up to date, until the instance is gone")
+	watch := cmd.Flags().BoolP("watch", "w", false, "keep it up to date, until the instance or Workflow is gone")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		ctx := cmd.Context()
-		return f.withInstance(ctx, args[0], func(in *inspect.Installation, found inspect.Found) error {
-			if err := in.Readable(found); err != nil {
-				return err
-			}
-			if in.Store == nil && *format == output.Human {
-				defer fmt.Fprintf(cmd.ErrOrStderr(), "\n%s\n", output.Line(in.NeedStore("Showing each step and object").Error()))
-			}
-			f.warnIfNoWorker(ctx, in, found)
-			view := &statusView{w: cmd.OutOrStdout(), redraw: *watch && *format == output.Human && output.IsTerminal(cmd.OutOrStdout())}
-			if *format != output.Human {
-				view.encoder = output.NewEncoder(view.w, *format)
-			}
-			if !*watch {
-				return view.show(in.Report(ctx, found))
-			}
-			if view.redraw {
-				defer view.keepTime(ctx)()
-			}
-			return in.Follow(ctx, found, func(found inspect.Found) (bool, error) {
-				report := in.Report(ctx, found)
-				return report.State == projections.Ended, view.show(report)
+		view := &statusView{w: cmd.OutOrStdout(), redraw: *watch && *format == output.Human && output.IsTerminal(cmd.OutOrStdout())}
+		if *format != output.Human {
+			view.encoder = output.NewEncoder(view.w, *format)
+		}
+		if view.redraw {
+			defer view.keepTime(ctx)()
+		}
+		return f.withFound(ctx, args[0],
+			func(in *inspect.Installation, found inspect.Found) error {
+				return view.showInstance(ctx, f, in, found, *watch)
+			},
+			func(in *inspect.Installation, found inspect.FoundWorkflow) error {
+				return view.showWorkflow(ctx, f, in, found, *watch)
 			})
-		})
 	}
 	return cmd
 }
 
-// warnIfNoWorker explains an instance that should be moving and cannot.
-func (f *instanceFlags) warnIfNoWorker(ctx context.Context, in *inspect.Installation, found inspect.Found) {
-	if state := in.Report(ctx, found).State; in.Store == nil || state != projections.Reconciling && state != projections.Degraded && state != projections.Deleting {
+func (v *statusView) showInstance(ctx context.Context, f *instanceFlags, in *inspect.Installation, found inspect.Found, watch bool) error {
+	if err := in.Readable(found); err != nil {
+		return err
+	}
+	if in.Store == nil && v.encoder == nil {
+		defer fmt.Fprintf(f.cmd.ErrOrStderr(), "\n%s\n", output.Line(in.NeedStore("Showing each step and object").Error()))
+	}
+	report := in.Report(ctx, found)
+	f.warnIfNoWorker(ctx, in, report.State)
+	if !watch {
+		return v.show(in.WithPlace(ctx, found, report))
+	}
+	return in.Follow(ctx, found, func(found inspect.Found) (bool, error) {
+		report := in.WithPlace(ctx, found, in.Report(ctx, found))
+		return report.State == projections.Ended, v.show(report)
+	})
+}
+
+// warnIfNoWorker explains something that should be moving and cannot.
+func (f *instanceFlags) warnIfNoWorker(ctx context.Context, in *inspect.Installation, state projections.State) {
+	if in.Store == nil || state != projections.Reconciling && state != projections.Degraded && state != projections.Deleting {
 		return
 	}
 	if leases, err := in.Store.Leases(ctx); err == nil && len(leases) == 0 {
@@ -72,6 +84,11 @@ func (f *instanceFlags) warnIfNoWorker(ctx context.Context, in *inspect.Installa
 
 const noWorker = "no worker is running, so nothing will move until `reckon serve` is started"
 
+// A statusReport is about an instance or a Workflow.
+type statusReport interface {
+	Tree(palette output.Palette, now time.Time) string
+}
+
 // statusView writes each report that differs from the last: over it on a terminal, and otherwise below it.
 type statusView struct {
 	w       io.Writer
@@ -79,11 +96,11 @@ type statusView struct {
 	redraw  bool
 
 	mu     sync.Mutex
-	report inspect.Report
+	report statusReport
 	digest string
 }
 
-func (v *statusView) show(report inspect.Report) error {
+func (v *statusView) show(report statusReport) error {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	digest, first := events.Digest(report), v.digest == ""

@@ -18,13 +18,16 @@ import (
 func newWhyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "why KIND/NAME",
-		Short: "Say what an instance waits for, and what would unblock it",
+		Short: "Say what an instance or a rollout waits for, and what would unblock it",
 		Long: `Follow what an instance waits for through the objects that it uses, the instances
 that hold it, its children and its targets, down to the root cause.
 
 The chain comes from the histories in NATS. With a kubeconfig it goes on into
-the cluster: to a pod that cannot start, or a finalizer that nobody removes.`,
+the cluster: to a pod that cannot start, or a finalizer that nobody removes.
+
+With workflow/NAME, say what has halted its rollout, or what that waits for.`,
 		Example: `  reckon why database/shop
+  reckon why workflow/database
   reckon why database/shop --file report.jsonl`,
 		Args: arguments("[KIND/NAME]"),
 	}
@@ -41,9 +44,12 @@ the cluster: to a pod that cannot start, or a finalizer that nobody removes.`,
 	}
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if f.path != "" {
-			file, histories, err := f.readOne(args)
+			file, histories, workflows, err := f.readOne(args)
 			if err != nil {
 				return err
+			}
+			if len(workflows) > 0 {
+				return show(diagnose.WhyRolloutInFile(cmd.Context(), file, workflows[len(workflows)-1].Report()), file.Time)
 			}
 			answer, err := history.FromFile(file).Why(cmd.Context(), histories[len(histories)-1].State, "")
 			if err != nil {
@@ -54,15 +60,21 @@ the cluster: to a pod that cannot start, or a finalizer that nobody removes.`,
 		if len(args) == 0 {
 			return errNoInstance
 		}
-		return f.withInstance(cmd.Context(), args[0], func(in *inspect.Installation, found inspect.Found) error {
-			// The commands in the answer are run without this one's -n.
-			usual, _ := (&kubeFlags{kubeconfig: f.kube.kubeconfig, context: f.kube.context}).chosenNamespace()
+		// The commands in the answer are run without this one's -n.
+		usual, _ := (&kubeFlags{kubeconfig: f.kube.kubeconfig, context: f.kube.context}).chosenNamespace()
+		return f.withFound(cmd.Context(), args[0], func(in *inspect.Installation, found inspect.Found) error {
 			answer, err := diagnose.Why(cmd.Context(), in, found, usual)
 			if err != nil {
 				return err
 			}
 			if err := in.NeedStore("following the cause any further"); err != nil && answer.State != projections.Ready {
 				defer f.warn("%v", err)
+			}
+			return show(answer, time.Now())
+		}, func(in *inspect.Installation, found inspect.FoundWorkflow) error {
+			answer, err := diagnose.WhyRollout(cmd.Context(), in, found.Report(), usual)
+			if err != nil {
+				return err
 			}
 			return show(answer, time.Now())
 		})

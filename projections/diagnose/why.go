@@ -33,16 +33,22 @@ func Why(ctx context.Context, in *inspect.Installation, found inspect.Found, nam
 			answer.Causes = append(answer.Causes, p.workflow(ctx, found.Instance.Workflow)...)
 		}
 	}
-	if in.Store != nil && answer.State != projections.Ended {
-		// A NATS user that may only read cannot ask, and learns nothing either way.
-		if leases, err := in.Store.Leases(ctx); err == nil && len(leases) == 0 {
-			answer.Causes = slices.Insert(answer.Causes, 0, projections.Cause{
-				Text: "no worker is running, so nothing will change and this may be out of date", Reason: ReasonNoWorker,
-				Advice: "start reckon serve",
-			})
-		}
-	}
+	answer.Causes = append(answer.Causes, placeInRollout(ctx, in, found)...)
+	addNoWorker(ctx, in, &answer)
 	return answer, ctx.Err()
+}
+
+func addNoWorker(ctx context.Context, in *inspect.Installation, answer *projections.Cause) {
+	if in.Store == nil || answer.State == projections.Ended {
+		return
+	}
+	// A NATS user that may only read cannot ask, and learns nothing either way.
+	if leases, err := in.Store.Leases(ctx); err == nil && len(leases) == 0 {
+		answer.Causes = slices.Insert(answer.Causes, 0, projections.Cause{
+			Text: "no worker is running, so nothing will change and this may be out of date", Reason: ReasonNoWorker,
+			Advice: "start reckon serve",
+		})
+	}
 }
 
 func recorded(ctx context.Context, in *inspect.Installation, found inspect.Found, namespace string) (projections.Cause, error) {

@@ -20,11 +20,14 @@ type Exported struct {
 	Counts
 	// Read has every history, without its records. Of a damaged one, what follows the damage was left out.
 	Read []*History
+	// Rollouts is as Read, and Workflows counts those of them that gave a record. They are among the histories that are counted.
+	Rollouts  []*Rollout
+	Workflows int
 	// Missing is as in [Writer.Missing].
 	Missing []string
 }
 
-// Export writes the histories that a filter selects, and the revisions that they name.
+// Export writes the histories that a filter selects, and the revisions that they name. The zero filter also selects those of rollouts.
 func (r *Reader) Export(ctx context.Context, w io.Writer, header Header, filter store.Filter) (Exported, error) {
 	writer, err := NewWriter(w, header, func(hash string) ([]byte, error) { return r.revisionBytes(ctx, hash) })
 	if err != nil {
@@ -34,8 +37,20 @@ func (r *Reader) Export(ctx context.Context, w io.Writer, header Header, filter 
 	if err != nil {
 		return Exported{}, err
 	}
+	rollouts, err := r.RolloutsOf(ctx, filter)
+	if err != nil {
+		return Exported{}, err
+	}
+	instances := writer.counts.Histories
+	for _, history := range rollouts {
+		for _, record := range history.Records {
+			if err := writer.Add(events.Stored{History: history.ID, Record: record}); err != nil {
+				return Exported{}, err
+			}
+		}
+	}
 	counts, err := writer.Close()
-	return Exported{Counts: counts, Read: read, Missing: writer.Missing()}, err
+	return Exported{Counts: counts, Read: read, Rollouts: rollouts, Workflows: counts.Histories - instances, Missing: writer.Missing()}, err
 }
 
 // A Writer makes an export as records arrive, and keeps none of them.
@@ -56,7 +71,7 @@ func NewWriter(w io.Writer, header Header, revision func(hash string) ([]byte, e
 
 // Add writes a history's next record. The records of several histories may be interleaved.
 func (w *Writer) Add(stored events.Stored) error {
-	hashes, err := revisionsOf(stored.Record)
+	hashes, err := revisionsOf(stored)
 	if err != nil {
 		return err
 	}
@@ -65,7 +80,7 @@ func (w *Writer) Add(stored events.Stored) error {
 			return fmt.Errorf("revision %s: %w", hash, err)
 		}
 	}
-	next := line{Type: typeRecord, Incarnation: stored.History.Incarnation}
+	next := line{Type: typeRecord, Incarnation: stored.History.Incarnation, Rollout: stored.History.Rollout}
 	if next.Record, err = json.Marshal(stored.Record); err != nil {
 		return err
 	}
@@ -119,8 +134,12 @@ func (w *Writer) Close() (Counts, error) {
 
 func (w *Writer) put(next line) error { return json.NewEncoder(w.out).Encode(next) }
 
-func revisionsOf(record events.Record) ([]string, error) {
+func revisionsOf(stored events.Stored) ([]string, error) {
+	if stored.History.Rollout { // it is decided without any
+		return nil, nil
+	}
 	var hashes []string
+	record := stored.Record
 	if record.Snapshot != nil {
 		var state engine.State
 		if err := engine.Fold(&state, record); err != nil {

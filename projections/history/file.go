@@ -27,6 +27,7 @@ type File struct {
 	Name string
 	// Histories are in the order of their first records.
 	Histories []*History
+	Rollouts  []*Rollout
 	// Revisions holds what workflow.Load takes, by hash.
 	Revisions map[string][]byte
 	// Altered lists the lines that can be read but are not as they were written.
@@ -181,6 +182,9 @@ func (r *parser) record(next line) error {
 	record, err := events.Decode(r.verified(next.Record, next.Sum))
 	if err != nil {
 		return err
+	}
+	if next.Rollout {
+		return r.rolloutRecord(next.Incarnation, record)
 	}
 	history, known := r.histories[next.Incarnation]
 	if !known {

@@ -29,11 +29,13 @@ type line struct {
 	Format int    `json:"format,omitempty"`
 	Header
 
-	Hash        string          `json:"hash,omitempty"`
-	Incarnation string          `json:"incarnation,omitempty"`
-	Sum         string          `json:"sum,omitempty"`
-	Workflow    json.RawMessage `json:"workflow,omitempty"`
-	Record      json.RawMessage `json:"record,omitempty"`
+	Hash        string `json:"hash,omitempty"`
+	Incarnation string `json:"incarnation,omitempty"`
+	// Rollout marks a record of a Workflow's rollouts. Its incarnation is the Workflow's UID.
+	Rollout  bool            `json:"rollout,omitempty"`
+	Sum      string          `json:"sum,omitempty"`
+	Workflow json.RawMessage `json:"workflow,omitempty"`
+	Record   json.RawMessage `json:"record,omitempty"`
 
 	Counts *Counts `json:"counts,omitempty"`
 }

@@ -21,6 +21,7 @@ type Reader struct {
 	// store is nil if the histories are the ones in memory.
 	store    *store.Store
 	inMemory []*History
+	rollouts []*Rollout
 	// revisionBytes gives what [workflow.Load] takes.
 	revisionBytes func(ctx context.Context, hash string) ([]byte, error)
 	// revisions has a *workflow.Revision for each hash that has been loaded.
@@ -34,8 +35,9 @@ func FromStore(streams *store.Store) *Reader {
 
 // FromFile reads the histories of an export.
 func FromFile(file *File) *Reader {
-	reader := &Reader{revisionBytes: file.revision}
-	return reader.Only(file.Histories...)
+	reader := (&Reader{revisionBytes: file.revision}).Only(file.Histories...)
+	reader.rollouts = file.Rollouts
+	return reader
 }
 
 // Only gives a reader that has just these histories, and finds revisions as this one does.

@@ -81,7 +81,8 @@ type Difference struct {
 	Engine int         `json:"engine"`
 	Facts  events.List `json:"facts"`
 
-	before *engine.State
+	// tell gives the lines of a record in this one's place.
+	tell func(events.Record) []story.Line
 }
 
 // Replay stops at the first difference. After an error, the result is of the records before the one at fault.
@@ -110,7 +111,7 @@ func (r *Replayer) Replay(ctx context.Context, records []events.Record) (Result,
 		if r.Until.excludes(record) {
 			break
 		}
-		difference, err := redecide(result.State, record, revisions)
+		difference, err := redecide(record, func() (*engine.Difference, error) { return engine.Redecide(result.State, record, revisions) })
 		switch {
 		case unloadable != nil:
 			return result, fmt.Errorf("record %d: %w", record.Position, unloadable)
@@ -119,7 +120,8 @@ func (r *Replayer) Replay(ctx context.Context, records []events.Record) (Result,
 		case difference != nil:
 			result.Difference = &Difference{
 				Instance: instanceOf(result.State, record), Difference: *difference,
-				Time: record.Time, Engine: record.Engine, Facts: record.Facts, before: result.State,
+				Time: record.Time, Engine: record.Engine, Facts: record.Facts,
+				tell: func(record events.Record) []story.Line { return story.Record(result.State, record) },
 			}
 			return result, nil
 		}
@@ -132,13 +134,13 @@ func (r *Replayer) Replay(ctx context.Context, records []events.Record) (Result,
 }
 
 // redecide survives a state that no engine could have reached, as an edited file can describe.
-func redecide(before *engine.State, record events.Record, revisions engine.Revisions) (difference *engine.Difference, err error) {
+func redecide(record events.Record, decide func() (*engine.Difference, error)) (difference *engine.Difference, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("record %d cannot be decided from the state before it: %v", record.Position, cause)
 		}
 	}()
-	return engine.Redecide(before, record, revisions)
+	return decide()
 }
 
 func instanceOf(before *engine.State, record events.Record) events.Instance {
@@ -202,7 +204,7 @@ func unrecorded(recorded, changed *workflow.Revision) []string {
 // Sides tells the record's facts, and the two sets of decisions.
 func (d *Difference) Sides() (facts, recorded, replayed []story.Line) {
 	tell := func(decisions events.List) []story.Line {
-		return story.Record(d.before, events.Record{Position: d.Position, Time: d.Time, Facts: d.Facts, Decisions: decisions})
+		return d.tell(events.Record{Position: d.Position, Time: d.Time, Facts: d.Facts, Decisions: decisions})
 	}
 	all := tell(d.Recorded)
 	return all[:len(d.Facts)], all[len(d.Facts):], tell(d.Replayed)[len(d.Facts):]

@@ -5,4 +5,6 @@
 // what a user typed into one incarnation, and [Installation.Histories] into all
 // that have had the name. A [Report] says how one stands: in full from its
 // history, and in brief from its status.
+//
+// A Workflow is found, reported on, waited for and asked in the same ways: see [Installation.FindWorkflow].
 package inspect

@@ -9,19 +9,22 @@ import (
 	"github.com/reckon-dev/reckon/projections/history"
 )
 
-// InFile gives the histories of an export that a query allows, oldest first. A query with no name allows any.
-func InFile(file *history.File, query Query) ([]*history.History, error) {
+// inFile gives the histories of an export that a query allows, oldest first. A query with no name allows any.
+func inFile(file *history.File, query Query) ([]*history.History, error) {
 	chosen := slices.DeleteFunc(slices.Clone(file.Histories), func(h *history.History) bool { return !query.allows(h.State.Instance) })
 	if len(chosen) == 0 && len(file.Histories) > 0 {
 		return nil, fmt.Errorf("no history in %s matches; it has:\n%s", file.Name, listHistories(file.Histories))
+	}
+	if len(chosen) == 0 && len(file.Rollouts) > 0 && query != (Query{}) {
+		return nil, fmt.Errorf("%s has no instance's history; it has that of workflow/%s", file.Name, file.Rollouts[0].Workflow().Name)
 	}
 	slices.SortStableFunc(chosen, func(a, b *history.History) int { return a.State.Created.Compare(b.State.Created) })
 	return chosen, nil
 }
 
-// OneNameInFile is [InFile] for a query that must mean one name. A file of one name needs none in the query.
+// OneNameInFile is inFile for a query that must mean one name. A file of one name needs none in the query.
 func OneNameInFile(file *history.File, query Query) ([]*history.History, error) {
-	chosen, err := InFile(file, query)
+	chosen, err := inFile(file, query)
 	switch {
 	case err != nil:
 		return nil, err
@@ -54,4 +57,29 @@ func listHistories(histories []*history.History) string {
 		lines = append(lines, fmt.Sprintf("  and %d more", len(histories)-shown))
 	}
 	return strings.Join(lines, "\n")
+}
+
+// MeansWorkflowIn is [Installation.MeansWorkflow] for an export. With no name it holds if the file has no instance.
+func (q Query) MeansWorkflowIn(file *history.File) bool {
+	if q.Name == "" {
+		return len(file.Histories) == 0 && len(file.Rollouts) > 0
+	}
+	return NamesWorkflows(q.Kind) && !slices.ContainsFunc(file.Histories, func(h *history.History) bool { return q.allows(h.State.Instance) })
+}
+
+// NarrowFile drops the histories that a query does not allow.
+func NarrowFile(file *history.File, query Query) (err error) {
+	if query != (Query{}) && query.MeansWorkflowIn(file) {
+		workflows, err := WorkflowsInFile(file, query)
+		file.Histories, file.Rollouts = nil, nil
+		for _, found := range workflows {
+			file.Rollouts = append(file.Rollouts, found.History)
+		}
+		return err
+	}
+	file.Histories, err = inFile(file, query)
+	if query != (Query{}) {
+		file.Rollouts = nil
+	}
+	return err
 }

@@ -37,7 +37,7 @@ type Query struct {
 func ParseName(text string) (kind, name string, err error) {
 	kind, name, _ = strings.Cut(text, "/")
 	if kind == "" || name == "" || strings.Contains(name, "/") {
-		return "", "", fmt.Errorf("%q does not name an instance: write KIND/NAME or KIND.GROUP/NAME, as `reckon list` shows them", text)
+		return "", "", fmt.Errorf("%q does not name an instance: write KIND/NAME or KIND.GROUP/NAME, as `reckon list` shows them, or workflow/NAME", text)
 	}
 	return kind, name, nil
 }
@@ -57,6 +57,8 @@ type Found struct {
 	observed kube.Object
 	// damaged is set in place of History if records of that are missing or unreadable.
 	damaged *history.History
+	// isWorkflow means that it stands for a Workflow, to which a request is made.
+	isWorkflow bool
 }
 
 // hasStatus reports whether the cluster holds Reckon's own word on the instance.

@@ -70,7 +70,7 @@ func (f *feeds) run(ctx context.Context, look func() (done bool, err error)) err
 }
 
 // Follow calls each with an incarnation as it is, and again whenever its
-// object or its history changes, until each is done. Later calls' histories
+// object, history or Workflow changes, until each is done. Later calls' histories
 // have no records.
 func (in *Installation) Follow(ctx context.Context, found Found, each func(Found) (done bool, err error)) error {
 	uid, ref := found.Instance.UID, found.Instance.Ref
@@ -106,11 +106,12 @@ func (in *Installation) Follow(ctx context.Context, found Found, each func(Found
 			})
 		})
 	}
+	in.keepUp(feeding, feeds, found.Instance.Workflow)
 	var after uint64
 	if history := found.anyHistory(); history != nil {
 		after = history.Head
 	}
-	if id := found.Instance.History(); in.Store != nil {
+	if id := found.Instance.History(); in.Store != nil && !found.isWorkflow {
 		reader := in.Reader()
 		feeds.group.Go(func() error {
 			return reader.Follow(feeding, oneName(ref), after, func(stored events.Stored) error {

@@ -46,6 +46,8 @@ type Installation struct {
 	Mismatch error
 
 	definitions []definition
+	// workflows has those that exist, by name.
+	workflows map[string]workflowObject
 	// unlisted means that the user may not list the cluster's Workflows.
 	unlisted bool
 	// unconfirmed is a store at the default address, which may yet prove to have the history of a live instance.
@@ -79,10 +81,17 @@ func Open(ctx context.Context, sources Sources) (*Installation, error) {
 		return nil, in.NoCluster
 	case in.Cluster == nil && in.Store == nil:
 		return nil, errors.Join(in.NoCluster, in.NoStore)
-	case in.Store == nil:
-		return in, nil
-	case in.Cluster == nil || in.unlisted:
+	case in.Store != nil && (in.Cluster == nil || in.unlisted):
 		in.definitions = observed
+	}
+	in.workflows = map[string]workflowObject{}
+	for _, d := range in.definitions {
+		if object, err := kube.Parse(d.raw); err == nil {
+			in.workflows[d.name] = readWorkflow(object)
+		}
+	}
+	if in.Store == nil {
+		return in, nil
 	}
 	stored, err := storedRevisions(ctx, in.Store)
 	in.definitions = append(in.definitions, stored...)

@@ -26,6 +26,7 @@ type definition struct {
 	aliases  []string
 	attached bool
 	selector labels.Selector
+	raw      []byte
 }
 
 func readDefinition(data []byte, uid string) definition {
@@ -48,7 +49,7 @@ func readDefinition(data []byte, uid string) definition {
 	_ = json.Unmarshal(data, &object) // a field of the wrong type is passed over
 	defines := object.Spec.Defines
 	d := definition{
-		name: object.Metadata.Name, uid: uid, selector: labels.Everything(),
+		name: object.Metadata.Name, uid: uid, selector: labels.Everything(), raw: data,
 		kind:    kube.Kind{Group: defines.Group, Version: defines.Version, Kind: defines.Kind},
 		aliases: append(defines.ShortNames, defines.Plural),
 	}
@@ -122,6 +123,9 @@ func (in *Installation) Kind(ctx context.Context, typed string) (kube.Kind, erro
 }
 
 func (in *Installation) unknownKind(typed string) error {
+	if NamesWorkflows(typed) {
+		return errors.New("a Workflow is not an instance: `kubectl get workflows` lists them, and `reckon status workflow/NAME` shows one's rollout")
+	}
 	var names []string
 	for _, kind := range kindsOf(in.definitions, func(definition) bool { return true }) {
 		names = append(names, kind.Kind)
@@ -130,7 +134,7 @@ func (in *Installation) unknownKind(typed string) error {
 	if len(names) == 0 {
 		return fmt.Errorf("no workflow manages a kind called %q", typed)
 	}
-	return fmt.Errorf("no workflow manages a kind called %q; the kinds are %s", typed, strings.Join(names, ", "))
+	return fmt.Errorf("no workflow manages a kind called %q; the kinds are %s, and workflow/NAME is a Workflow itself", typed, strings.Join(names, ", "))
 }
 
 func ambiguous(question string, choices []string) error {

@@ -197,6 +197,7 @@ func (l *Listing) reports(uid string) []Report {
 			continue
 		}
 		report := brief(found)
+		l.in.addRevision(&report, found)
 		if found.Attached && found.Object.Exists() && l.in.Store == nil {
 			report.Standing = standing(Unknown, "NoHistory", "its history is in NATS")
 		}
@@ -232,6 +233,11 @@ func (l *Listing) Follow(ctx context.Context, each func(Report) error) error {
 			}
 		}
 		return nil
+	}
+	for _, d := range l.in.definitions {
+		if d.uid != "" && l.wants(d.kind) {
+			l.in.keepUp(feeding, feeds, d.name)
+		}
 	}
 	known := map[string][]string{}
 	for uid, entry := range l.byUID {

@@ -39,7 +39,12 @@ type Report struct {
 	ActivePlan *projections.ActivePlan `json:"activePlan,omitempty"`
 	Summary    projections.Summary     `json:"summary"`
 
-	// A list leaves out the rest, and of them a status has only the requests.
+	// Revision is the one that it runs, and Pin the annotation that overrides the rollout.
+	Revision string `json:"revision,omitempty"`
+	Pin      string `json:"pin,omitempty"`
+
+	// A list leaves out the rest, and of them a status has only the first two.
+	Rollout   *Place               `json:"rollout,omitempty"`
 	Requests  []engine.Answer      `json:"requests,omitempty"`
 	Runs      []Run                `json:"runs,omitempty"`
 	Resources []projections.Result `json:"resources,omitempty"`
@@ -75,6 +80,7 @@ type Step struct {
 // Report tells in full how an incarnation stands.
 func (in *Installation) Report(ctx context.Context, found Found) Report {
 	report := brief(found)
+	in.addRevision(&report, found)
 	if found.History == nil {
 		if found.hasStatus() {
 			report.Requests = statusOf(found.Object).Requests

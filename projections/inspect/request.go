@@ -52,6 +52,11 @@ func (in *Installation) Ask(ctx context.Context, found Found, request events.Req
 			return nil, err
 		}
 	}
+	return in.put(ctx, found, request)
+}
+
+func (in *Installation) put(ctx context.Context, found Found, request events.Request) (*Asked, error) {
+	ref := found.Instance.Ref
 	request.UID, request.Workflow = found.Instance.UID, found.Instance.Workflow
 	request.By, request.At = whoAmI(ctx, in.Cluster), time.Now().UTC()
 	asked := &Asked{ID: uuid.NewString(), in: in, action: request.Action, found: found, terminating: found.Object.Terminating()}
@@ -177,6 +182,8 @@ func (a *Asked) Await(ctx context.Context) error {
 			return false, nil
 		case a.Answer.ID != "":
 			return true, nil
+		case found.isWorkflow:
+			return true, hopeless{fmt.Errorf("the request is no longer on %s, and has no answer: it was withdrawn, or the Workflow was deleted", found.Instance.Ref)}
 		case a.in.Store == nil && !found.Object.Exists() && a.mayEndTeardown():
 			// No status is written once a teardown is over.
 			a.Answer = engine.Answer{ID: a.ID, Action: a.action, Accepted: true, Message: "the instance is gone"}

@@ -111,7 +111,7 @@ func (p *page) heading(r Report) {
 		state += ", " + p.palette.Paint(output.Pending, "suspended")
 	}
 	var facts []string
-	for _, fact := range [][2]string{{"namespace", r.Instance.Namespace}, {"workflow", r.Instance.Workflow}, {"uid", r.Instance.UID}} {
+	for _, fact := range [][2]string{{"namespace", r.Instance.Namespace}, {"workflow", r.Instance.Workflow}, {"revision", r.Revision}, {"uid", r.Instance.UID}} {
 		if fact[1] != "" {
 			facts = append(facts, fact[0]+" "+fact[1])
 		}
@@ -121,6 +121,9 @@ func (p *page) heading(r Report) {
 	}
 	fmt.Fprintf(p, "%s is %s: %s\n%s\n", p.palette.Paint(output.Strong, r.Instance.String()), state,
 		output.Line(r.Message), p.palette.Paint(output.Faint, strings.Join(facts, ", ")))
+	if r.Rollout != nil {
+		fmt.Fprintf(p, "\n%s  %s\n", p.palette.Paint(output.Strong, "Rollout"), output.Line(r.Rollout.Message))
+	}
 }
 
 // next is a command that moves the instance on, if it needs one.

@@ -16,7 +16,7 @@ import (
 // Goal is something to wait for.
 type Goal string
 
-// The goals. Idle is Ready with no run active or queued.
+// The goals. Idle is Ready with no run active or queued. Only a Workflow is rolled out.
 const (
 	GoalReady     Goal = "ready"
 	GoalIdle      Goal = "idle"
@@ -24,18 +24,19 @@ const (
 	GoalStalled   Goal = "stalled"
 	GoalSuspended Goal = "suspended"
 	GoalDeleted   Goal = "deleted"
+	GoalRolledOut Goal = "rolled-out"
 )
 
 // Goals lists them all.
 func Goals() []string {
-	return []string{string(GoalReady), string(GoalIdle), string(GoalApproval), string(GoalStalled), string(GoalSuspended), string(GoalDeleted)}
+	return []string{string(GoalReady), string(GoalIdle), string(GoalApproval), string(GoalStalled), string(GoalSuspended), string(GoalDeleted), string(GoalRolledOut)}
 }
 
-// ParseGoal also takes kubectl's spellings, "delete" and "condition=Ready".
+// ParseGoal also takes kubectl's spellings, "delete", "condition=Ready" and "condition=RolledOut", and "halted" for stalled.
 func ParseGoal(text string) (Goal, error) {
 	goal := strings.TrimPrefix(strings.ToLower(text), "condition=")
-	if goal == "delete" {
-		return GoalDeleted, nil
+	if other, known := map[string]Goal{"delete": GoalDeleted, "rolledout": GoalRolledOut, "halted": GoalStalled}[goal]; known {
+		return other, nil
 	}
 	if !slices.Contains(Goals(), goal) {
 		return "", fmt.Errorf("cannot wait for %q; choose %s", text, strings.Join(Goals(), ", "))
@@ -56,6 +57,9 @@ const appearance = 5 * time.Second
 // Wait returns once the incarnation that a query means has reached a goal,
 // calling each with every report on the way. One that is not found is deleted.
 func (in *Installation) Wait(ctx context.Context, query Query, goal Goal, each func(report Report, over bool)) error {
+	if goal == GoalRolledOut {
+		return fmt.Errorf("only a Workflow is rolled out: wait for workflow/NAME, or for %s/%s to be ready", query.Kind, query.Name)
+	}
 	found, err := in.Find(ctx, query)
 	for began := time.Now(); in.Cluster == nil && goal != GoalDeleted && time.Since(began) < appearance; {
 		if !errors.Is(err, errNotFound) && (err != nil || query.UID != "" || found.History == nil || !found.History.State.Ended) {
@@ -107,7 +111,7 @@ func judge(found Found, report Report, goal Goal) (reached, stuck bool) {
 		return stalled, ended
 	case GoalSuspended:
 		return report.Suspended, ended
-	case GoalDeleted:
+	case GoalDeleted, GoalRolledOut:
 	}
 	// An attached object may outlive its workflow's part in it.
 	return ended && (found.Attached && !found.Object.Terminating() || !found.Object.Exists()), stalled && deleting

@@ -161,8 +161,12 @@ func (s scene) asked(e events.RequestSeen) Line {
 	request := e.Request
 	// Format 1 did not record whether an author was checked.
 	request.Unverified = request.Unverified || s.record.Format == 1
+	step := " step "
+	if s.rolloutBefore != nil {
+		step = " wave "
+	}
 	line := say(Plain, "%s asked to %s", cmp.Or(request.Author(), "someone"), request.Action).
-		with(" ", request.Plan).with(" step ", request.Step).with(" target ", request.Target)
+		with(" ", request.Plan).with(step, request.Step).with(" target ", request.Target)
 	for _, name := range slices.Sorted(maps.Keys(request.Args)) {
 		line = line.with(" ", name+"="+quote([]byte(request.Args[name])))
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/reckon-dev/reckon/engine"
+	"github.com/reckon-dev/reckon/engine/rollout"
 	"github.com/reckon-dev/reckon/events"
 )
 
@@ -84,22 +85,30 @@ func (n *Narrator) Next(record events.Record) ([]Line, error) {
 	}
 	n.state = after
 	if record.Snapshot != nil {
-		line := detail("snapshot of the state")
-		if before.Position == 0 {
-			line = say(Heading, "%s, from a snapshot: the records up to %d have been trimmed", after.Instance.Ref, record.Position)
-		}
-		if record.Lost != "" {
-			line = say(Bad, "%s, from a snapshot: %s", after.Instance.Ref, record.Lost)
-		}
-		line.Position, line.Time, line.Type = record.Position, record.Time, "Snapshot"
-		return []Line{line}, nil
+		return []Line{snapshot(after.Instance.Ref, record, before.Position == 0)}, nil
 	}
 	return Record(before, record), nil
 }
 
+func snapshot(of events.Ref, record events.Record, isFirst bool) Line {
+	line := detail("snapshot of the state")
+	if isFirst {
+		line = say(Heading, "%s, from a snapshot: the records up to %d have been trimmed", of, record.Position)
+	}
+	if record.Lost != "" {
+		line = say(Bad, "%s, from a snapshot: %s", of, record.Lost)
+	}
+	line.Position, line.Time, line.Type = record.Position, record.Time, "Snapshot"
+	return line
+}
+
 // Record gives a line for each event of a record, given the state before it.
 func Record(before *engine.State, record events.Record) []Line {
-	s := scene{before: before, record: record}
+	return scene{before: before, record: record}.lines()
+}
+
+func (s scene) lines() []Line {
+	record := s.record
 	lines := make([]Line, 0, len(record.Facts)+len(record.Decisions))
 	for i, event := range slices.Concat(record.Facts, record.Decisions) {
 		line := s.tell(event)
@@ -113,7 +122,9 @@ func Record(before *engine.State, record events.Record) []Line {
 // scene is a record and the state before it. Events name runs and commands only by number, so telling one needs both.
 type scene struct {
 	before *engine.State
-	record events.Record
+	// rolloutBefore is set in a Workflow's rollout history, where before is empty.
+	rolloutBefore *rollout.State
+	record        events.Record
 }
 
 func (s scene) tell(event events.Event) Line {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/reckon-dev/reckon/engine"
+	"github.com/reckon-dev/reckon/engine/authoring"
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/store"
@@ -13,8 +14,8 @@ import (
 	"github.com/reckon-dev/reckon/projections/history"
 )
 
-// Assess compares each revision with the one in force in the cluster.
-func Assess(ctx context.Context, cluster kube.Cluster, reader *history.Reader, revisions []*workflow.Revision, scope Scope) ([]Workflow, error) {
+// Assess compares each of a bundle's workflows with the one in force in the cluster.
+func Assess(ctx context.Context, cluster kube.Cluster, reader *history.Reader, bundle *authoring.Bundle, scope Scope) ([]Workflow, error) {
 	states, err := reader.States(ctx, store.Filter{})
 	if err != nil {
 		return nil, err
@@ -31,9 +32,10 @@ func Assess(ctx context.Context, cluster kube.Cluster, reader *history.Reader, r
 			usable = append(usable, state)
 		}
 	}
-	impacts := make([]Workflow, len(revisions))
-	for i, revision := range revisions {
-		impacts[i], err = compare(ctx, cluster, revision, usable, func(hash string) *workflow.Revision { return earlier[hash] }, scope)
+	impacts := make([]Workflow, len(bundle.Revisions))
+	for i, revision := range bundle.Revisions {
+		policy := workflow.RolloutOf(bundle.Sources[i])
+		impacts[i], err = compare(ctx, cluster, revision, policy, usable, func(hash string) *workflow.Revision { return earlier[hash] }, scope)
 		if err != nil {
 			return nil, err
 		}

@@ -43,6 +43,12 @@ type Workflow struct {
 	// Current is the revision in the cluster.
 	Current   string     `json:"current,omitempty"`
 	Instances []Instance `json:"instances"`
+	// Destructive means that it is so for some instance.
+	Destructive bool `json:"destructive"`
+	// Rollout is the policy in the file. PolicyChanged means that the cluster's is another, and Suspended that no wave would start.
+	Rollout       workflow.Rollout `json:"rollout"`
+	PolicyChanged bool             `json:"policyChanged,omitempty"`
+	Suspended     bool             `json:"suspended,omitempty"`
 }
 
 // Instance is the impact on one instance.
@@ -53,6 +59,14 @@ type Instance struct {
 	// Notes say what would hold the plans up, and what cannot be known beforehand.
 	Notes   []string `json:"notes,omitempty"`
 	Objects []Object `json:"objects,omitempty"`
+	// Destructive means that an object would be deleted, or data given up.
+	Destructive bool `json:"destructive,omitempty"`
+
+	// Wave is the one in which it would take the revision, from 1. AtOnce says why it needs none, and
+	// Pin is the annotation that keeps it out. A Workflow's first revision has none of the three.
+	Wave   int    `json:"wave,omitempty"`
+	AtOnce string `json:"atOnce,omitempty"`
+	Pin    string `json:"pin,omitempty"`
 }
 
 // Object is an object that would not stay as it is.
@@ -66,13 +80,18 @@ type Object struct {
 type Scope struct{ Namespace, Selector string }
 
 // compare takes the states of the installation's histories, and earlier to find their revisions.
-func compare(ctx context.Context, cluster kube.Cluster, revision *workflow.Revision, states []*engine.State, earlier engine.Revisions, scope Scope) (Workflow, error) {
-	impact := Workflow{Name: revision.Name, Action: Create, Revision: revision.Hash, Instances: []Instance{}}
+func compare(ctx context.Context, cluster kube.Cluster, revision *workflow.Revision, policy workflow.Rollout,
+	states []*engine.State, earlier engine.Revisions, scope Scope,
+) (Workflow, error) {
+	impact := Workflow{Name: revision.Name, Action: Create, Revision: revision.Hash, Instances: []Instance{}, Rollout: policy}
+	turns := turns{revision: revision.Hash, waveOf: policy.WaveFinder()}
 	switch current, err := cluster.Get(ctx, kube.Name{Kind: events.WorkflowKind, Name: revision.Name}); {
 	case err == nil:
-		impact.Action, impact.Current = Change, controllers.RevisionOf(current)
+		turns.accepted = controllers.AcceptedBy(current)
+		impact.Action, impact.Current, impact.Suspended = Change, turns.accepted.Revision, turns.accepted.Checkpoint.Suspended
+		impact.PolicyChanged = impact.Current != "" && !samePolicy(policy, turns.accepted.Policy)
 		if impact.Current == revision.Hash {
-			if asks(current, revision) {
+			if asks(current, revision) && !impact.PolicyChanged {
 				impact.Action = None
 			}
 			return impact, nil
@@ -98,11 +117,14 @@ func compare(ctx context.Context, cluster kube.Cluster, revision *workflow.Revis
 		state, selected := living[object.UID], revision.Selector.Matches(labels.Set(object.Labels))
 		switch {
 		case object.Terminating() || !selected && (state == nil || state.Deletion != nil):
+		case state != nil && turns.keepsOut(object) != "":
+			impact.Instances = append(impact.Instances, pinnedInstance(state.Instance, turns.keepsOut(object)))
 		case !selected:
 			forecast := engine.PreviewDetachment(state, earlier)
-			impact.Instances = append(impact.Instances, Instance{
-				Instance: state.Instance, Plans: forecast.Plans, Cause: "the selector no longer matches it", Objects: objectsOf(forecast),
-			})
+			instance := Instance{Instance: state.Instance, Plans: forecast.Plans, Cause: "the selector no longer matches it", Objects: objectsOf(forecast)}
+			instance.Destructive = instance.isDestructive(forecast)
+			turns.place(&instance, state, object, true)
+			impact.Instances = append(impact.Instances, instance)
 		default:
 			instance, err := preview(ctx, previewer, revision, state, object)
 			if err != nil {
@@ -111,9 +133,12 @@ func compare(ctx context.Context, cluster kube.Cluster, revision *workflow.Revis
 			if state == nil && impact.Action == Change && object.HasFinalizer(controllers.FinalizerFor(revision)) {
 				instance.Notes = append(instance.Notes, "its history is lost or damaged, so it is shown as new, and what would be changed or deleted is not known")
 			}
+			// With neither a plan nor a cause, its inputs could not be gathered.
+			turns.place(&instance, state, object, len(instance.Plans) > 0 || instance.Cause == "")
 			impact.Instances = append(impact.Instances, instance)
 		}
 	}
+	impact.Destructive = slices.ContainsFunc(impact.Instances, func(instance Instance) bool { return instance.Destructive })
 	return impact, nil
 }
 
@@ -144,6 +169,7 @@ func preview(ctx context.Context, previewer *workers.Previewer, revision *workfl
 		return impact, err
 	}
 	impact.Plans, impact.Cause, impact.Objects = forecast.Plans, forecast.Cause, objectsOf(forecast)
+	impact.Destructive = impact.isDestructive(forecast)
 	if awaited.Reason != "" {
 		impact.Notes = append(impact.Notes, "no plan would start, and what it would do cannot be known yet: "+awaited.Message)
 	}

@@ -87,6 +87,7 @@ func (s *Server) readings(ctx context.Context) telemetry.Readings {
 	}
 	if view, worker := current.sources.members(), s.worker.Load(); view != nil && worker != nil {
 		now.Members, now.Buckets, now.Queued, now.States = len(view.Members), len(view.Buckets()), worker.Stats().Queued, worker.States()
+		now.Rollouts = worker.Rollouts()
 	}
 	for _, problem := range current.bridge.Problems() {
 		if !errors.Is(problem, kube.ErrNoKind) {

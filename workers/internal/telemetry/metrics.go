@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/reckon-dev/reckon/engine"
+	"github.com/reckon-dev/reckon/engine/rollout"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/projections"
@@ -43,8 +44,10 @@ type Readings struct {
 	Ready                                    bool
 	Members, Buckets, Queued, FailingWatches int
 	// States are those of the live incarnations in its buckets.
-	States  []*engine.State
-	Streams []store.Usage
+	States []*engine.State
+	// Rollouts are those of the Workflows in its buckets.
+	Rollouts []*rollout.State
+	Streams  []store.Usage
 }
 
 // Measure says where the gauges come from.
@@ -62,7 +65,7 @@ var (
 type gauges struct{ metrics *Metrics }
 
 func (gauges) Describe(into chan<- *prometheus.Desc) {
-	for _, gauge := range []*prometheus.Desc{readyGauge, membersGauge, bucketsGauge, queuedGauge, failingGauge, instancesGauge, attentionGauge, bytesGauge, limitGauge} {
+	for _, gauge := range []*prometheus.Desc{readyGauge, membersGauge, bucketsGauge, queuedGauge, failingGauge, instancesGauge, attentionGauge, rolloutGauge, rolloutInstancesGauge, bytesGauge, limitGauge} {
 		into <- gauge
 	}
 }
@@ -87,6 +90,7 @@ func (g gauges) Collect(into chan<- prometheus.Metric) {
 		}
 	}
 	collectInstances(now.States, set)
+	collectRollouts(now.Rollouts, set)
 }
 
 var (
