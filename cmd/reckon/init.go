@@ -14,8 +14,9 @@ func newInitCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "init [KIND] [FOLDER]",
 		Short: "Write a starter workflow",
-		Long: `Write a workflow that defines KIND (App by default), an instance of it, and a JSON
-Schema for editors. FOLDER is by default the kind in lower case. No file is replaced.`,
+		Long: `Write a workflow that defines KIND (App by default), an instance of it, scenarios
+for reckon test, and a JSON Schema for editors. FOLDER is by default the kind in
+lower case. No file is replaced.`,
 		Example: "  reckon init Website --group web.example.com",
 		Args:    arguments("[KIND]", "[FOLDER]"),
 	}
@@ -36,7 +37,7 @@ Schema for editors. FOLDER is by default the kind in lower case. No file is repl
 		for _, path := range paths {
 			fmt.Fprintln(cmd.OutOrStdout(), output.Line(path))
 		}
-		fmt.Fprintf(cmd.ErrOrStderr(), "Next: reckon render %s, or reckon dev %[1]s\n", output.Line(folder))
+		fmt.Fprintf(cmd.ErrOrStderr(), "Next: reckon render %s, reckon test %[1]s, or reckon dev %[1]s\n", output.Line(folder))
 		return nil
 	}
 	return cmd

@@ -21,8 +21,8 @@ func newLintCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "lint FILE...",
 		Short: "Check workflows, and instances of their kinds",
-		Long: `Check every Workflow in the files, and every instance of a kind that they define.
-A FILE may be a folder, or - for standard input.
+		Long: `Check every Workflow and Scenario in the files, and every instance of a kind that
+they define. A FILE may be a folder, or - for standard input.
 
 It needs no cluster: it knows Kubernetes' own kinds, and the kinds of the CRDs and
 Workflows among the files. Any other kind is a warning. With --cluster it also
@@ -46,14 +46,19 @@ a once step.`,
 			return err
 		}
 		bundle.LintDeployments()
+		_, inScenarios := bundle.Scenarios()
+		bundle.Problems = append(bundle.Problems, inScenarios...)
 		if *format == output.Human {
 			printProblems(cmd.OutOrStdout(), bundle.Problems)
 		} else if err := output.EncodeList(cmd.OutOrStdout(), *format, bundle.Problems); err != nil {
 			return err
 		}
 		errorCount := len(bundle.Problems.Errors())
-		fmt.Fprintf(cmd.ErrOrStderr(), "%s checked: %s, %s\n",
-			countOf(bundle.Workflows, "workflow"), countOf(errorCount, "error"), countOf(len(bundle.Problems)-errorCount, "warning"))
+		checked := countOf(bundle.Workflows, "workflow")
+		if bundle.ScenarioCount() > 0 {
+			checked += " and " + countOf(bundle.ScenarioCount(), "scenario")
+		}
+		fmt.Fprintf(cmd.ErrOrStderr(), "%s checked: %s, %s\n", checked, countOf(errorCount, "error"), countOf(len(bundle.Problems)-errorCount, "warning"))
 		if errorCount > 0 || *strict && len(bundle.Problems) > 0 {
 			return errFailed
 		}

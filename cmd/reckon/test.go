@@ -1,134 +1,158 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
-	"io"
-	"maps"
 	"runtime"
 	"runtime/debug"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/reckon-dev/reckon/engine/authoring"
+	"github.com/reckon-dev/reckon/engine/authoring/scenario"
 	"github.com/reckon-dev/reckon/engine/authoring/schemas"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/internal/output"
 	"github.com/reckon-dev/reckon/workers/sim"
 )
 
-const defaultSeeds = 100
+const (
+	defaultSeeds         = 100
+	defaultScenarioSeeds = 5
+)
 
 func newTestCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "test FILE...",
-		Short: "Search workflows for races and dead ends, in a simulator",
-		Long: `Run the workflows in the files on a simulated cluster, under crashes, lost
-observations and other faults, while users create, change and delete instances.
-It fails if a guarantee breaks, or if an instance cannot become ready or be deleted
-once the faults stop. It needs no cluster, and one seed always plays out the same.
+		Short: "Play scenarios, and search workflows for races, in a simulator",
+		Long: `Run the workflows in the files on a simulated cluster. It needs no real one, and
+one seed always plays out the same. A FILE may be a folder, or - for standard input.
 
-Instances, and objects that they use, come from the files or else are made up.
-To supply the status of a custom kind, add a document that has an apiVersion,
-a kind, a status and no name. A FILE may be a folder, or - for standard input.`,
-		Example: `  reckon test workflow.yaml instance.yaml
-  reckon test examples/postgres --seeds 1000
+First each Scenario in the files is played: plainly, and then under crashes, lost
+observations and other faults. It fails at the first expectation that does not hold.
+
+If all pass, a search follows, in which users create, change and delete instances at
+random while faults strike. It fails if a guarantee breaks, or if an instance cannot
+become ready or be deleted once the faults stop. Its instances, and objects that they
+use, come from the files or else are made up. To supply the status of a custom kind,
+add a document that has an apiVersion, a kind, a status and no name.`,
+		Example: `  reckon test workflow.yaml instance.yaml scenarios/
+  reckon test examples/postgres --seeds 1000 -o junit > report.xml
   reckon test examples/postgres --seed 417 --verbose`,
 		Args:              arguments("FILE..."),
 		ValidArgsFunction: completeManifests,
 	}
-	format := addOutputFlag(cmd)
-	options := sim.Options{Parallel: runtime.GOMAXPROCS(0)}
-	cmd.Flags().Uint64Var(&options.FirstSeed, "seed", 1, "the first seed; without --seeds, the only one")
-	cmd.Flags().IntVar(&options.Seeds, "seeds", defaultSeeds, "`count` of seeds to play")
-	cmd.Flags().BoolVarP(&options.Verbose, "verbose", "v", false, "tell a failure's whole story, with every record")
-	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
-		if cmd.Flags().Changed("seed") && !cmd.Flags().Changed("seeds") {
-			options.Seeds = 1
-		}
-		if options.Seeds < 1 {
-			return fmt.Errorf("--seeds is %d; it must be at least 1", options.Seeds)
-		}
-		debug.SetGCPercent(sim.GCPercent)
-		suite, err := prepareSuite(cmd, paths)
-		if err != nil {
-			return err
-		}
-		progress := cmd.ErrOrStderr()
-		if output.IsTerminal(progress) {
-			options.Progress = func(passed int) { fmt.Fprintf(progress, "%d of %d seeds\r", passed, options.Seeds) }
-		}
-		report, err := suite.Run(cmd.Context(), options)
-		if options.Progress != nil {
-			fmt.Fprint(progress, "\x1b[K")
-		}
-		if err != nil {
-			return err
-		}
-		if *format == output.Human {
-			printSimulation(cmd.OutOrStdout(), report, paths)
-		} else if err := output.NewEncoder(cmd.OutOrStdout(), *format).Encode(report); err != nil {
-			return err
-		}
-		if report.Failure != nil {
-			return errFailed
-		}
-		return nil
+	t := &testRun{cmd: cmd, options: sim.Options{Parallel: runtime.GOMAXPROCS(0)}}
+	cmd.Flags().VarP(&t.format, "output", "o", "write json, yaml, jsonl or junit")
+	completeFlag(cmd, "output", string(output.JSON), string(output.YAML), string(output.JSONLines), string(formatJUnit))
+	cmd.Flags().Uint64Var(&t.options.FirstSeed, "seed", 1, "the first seed; without --seeds, the only one")
+	cmd.Flags().IntVar(&t.options.Seeds, "seeds", defaultSeeds, fmt.Sprintf("`count` of seeds to play; unless it is given, a scenario gets %d", defaultScenarioSeeds))
+	cmd.Flags().BoolVarP(&t.options.Verbose, "verbose", "v", false, "tell a failure's whole story, with every record")
+	cmd.RunE = func(_ *cobra.Command, paths []string) error {
+		t.paths = paths
+		return t.run()
 	}
 	return cmd
 }
 
-func prepareSuite(cmd *cobra.Command, paths []string) (*sim.Suite, error) {
-	files, err := authoring.ReadFiles(paths, cmd.InOrStdin())
-	if err != nil {
-		return nil, err
+// testRun is one call of reckon test.
+type testRun struct {
+	cmd     *cobra.Command
+	paths   []string
+	format  testFormat
+	options sim.Options
+	report  testReport
+}
+
+func (t *testRun) run() error {
+	if t.cmd.Flags().Changed("seed") && !t.cmd.Flags().Changed("seeds") {
+		t.options.Seeds = 1
 	}
-	documents, problems := authoring.Parse(files)
+	if t.options.Seeds < 1 {
+		return fmt.Errorf("--seeds is %d; it must be at least 1", t.options.Seeds)
+	}
+	debug.SetGCPercent(sim.GCPercent)
+	documents, scenarios, err := t.read()
+	if err != nil {
+		return err
+	}
+	if err := t.playScenarios(documents, scenarios); err != nil {
+		return err
+	}
+	if t.report.failedScenario() == nil {
+		if err := t.search(documents); err != nil {
+			return err
+		}
+	}
+	if err := t.writeReport(); err != nil {
+		return err
+	}
+	if t.report.asData().Failure != nil {
+		return errFailed
+	}
+	return nil
+}
+
+func (t *testRun) read() ([]document.Document, []*scenario.Scenario, error) {
+	files, err := authoring.ReadFiles(t.paths, t.cmd.InOrStdin())
+	if err != nil {
+		return nil, nil, err
+	}
+	documents, unreadable := authoring.Parse(files)
 	bundle := authoring.Lint(documents, schemas.Builtin())
-	problems = append(problems, bundle.Problems.Errors()...)
-	if len(problems) > 0 {
-		printProblems(cmd.ErrOrStderr(), problems)
-		return nil, errFailed
+	scenarios, inScenarios := bundle.Scenarios()
+	if problems := slices.Concat(unreadable, bundle.Problems, inScenarios).Errors(); len(problems) > 0 {
+		printProblems(t.cmd.ErrOrStderr(), problems)
+		return nil, nil, errFailed
 	}
 	if bundle.Workflows == 0 {
-		return nil, errNoWorkflow(paths)
+		return nil, nil, errNoWorkflow(t.paths)
 	}
+	t.report.Report = sim.EmptyReport(bundle.Revisions, t.options.FirstSeed)
+	return documents, scenarios, nil
+}
+
+func (t *testRun) playScenarios(documents []document.Document, scenarios []*scenario.Scenario) error {
+	options := t.options
+	if !t.cmd.Flags().Changed("seeds") {
+		options.Seeds = min(options.Seeds, defaultScenarioSeeds)
+	}
+	for _, written := range scenarios {
+		report, err := sim.RunScenario(t.cmd.Context(), documents, written, options)
+		if err != nil {
+			return failed(err)
+		}
+		t.report.Scenarios = append(t.report.Scenarios, report)
+		if t.format.Format == output.Human {
+			printScenario(t.cmd.OutOrStdout(), report, t.paths)
+		}
+	}
+	return nil
+}
+
+func (t *testRun) search(documents []document.Document) error {
 	suite, err := sim.Prepare(documents)
 	if err != nil {
-		return nil, failed(err)
+		return failed(err)
 	}
-	return suite, nil
+	options, progress := t.options, t.cmd.ErrOrStderr()
+	if output.IsTerminal(progress) {
+		options.Progress = func(passed int) { fmt.Fprintf(progress, "%d of %d seeds\r", passed, options.Seeds) }
+		defer fmt.Fprint(progress, "\x1b[K")
+	}
+	t.report.Report, err = suite.Run(t.cmd.Context(), options)
+	return err
 }
 
-func printSimulation(w io.Writer, report sim.Report, paths []string) {
-	palette := output.PaletteFor(w)
-	fmt.Fprintf(w, "Workflows: %s\nInstances: %s\n", output.Line(strings.Join(report.Workflows, ", ")), output.Line(strings.Join(report.Instances, ", ")))
-	if len(report.Assumptions) > 0 {
-		fmt.Fprintln(w, "\nAssumed:")
-	}
-	for _, assumption := range report.Assumptions {
-		fmt.Fprintln(w, "  "+output.Line(assumption))
-	}
-	printCounts(w, "User actions", report.Actions)
-	printCounts(w, "Faults", report.Faults)
-
-	failure := report.Failure
-	if failure == nil {
-		fmt.Fprintf(w, "\n%s %s, from seed %d\n", palette.Paint(output.Good, "Passed"), countOf(report.Seeds, "seed"), report.FirstSeed)
-		return
-	}
-	fmt.Fprintf(w, "\nSeed %d, cut down from %s to %d:\n", failure.Seed, countOf(failure.Moves, "move"), failure.Kept)
-	for _, line := range failure.Story {
-		fmt.Fprintf(w, "  %8.3fs  %-20s %s\n", line.Seconds, output.Line(line.Actor), output.Line(line.Text))
-	}
-	fmt.Fprintf(w, "\n%s %s: %s\n", palette.Paint(output.Bad, "Failed"), failure.Guarantee, output.Text(failure.Message))
-	fmt.Fprintf(w, "To see it again: reckon test %s --seed %d\n", output.Line(strings.Join(paths, " ")), failure.Seed)
-}
-
-func printCounts(w io.Writer, heading string, counts map[string]int) {
-	fmt.Fprintf(w, "\n%s:\n", heading)
-	for _, name := range slices.SortedFunc(maps.Keys(counts), func(a, b string) int { return cmp.Or(counts[b]-counts[a], strings.Compare(a, b)) }) {
-		fmt.Fprintf(w, "  %7d  %s\n", counts[name], name)
+func (t *testRun) writeReport() error {
+	w := t.cmd.OutOrStdout()
+	switch t.format.Format {
+	case output.Human:
+		printTestReport(w, t.report, t.paths)
+		return nil
+	case formatJUnit:
+		return writeJUnit(w, t.report, t.paths)
+	default:
+		return output.NewEncoder(w, t.format.Format).Encode(t.report.asData())
 	}
 }

@@ -91,6 +91,7 @@ func (e *Environment) apply(ctx context.Context, now reading, w io.Writer) error
 		switch {
 		case workflow.IsWorkflow(doc):
 			workflows = append(workflows, doc)
+		case authoring.IsForSimulator(doc):
 		case doc.Kind == crdKind || doc.Kind == "Namespace":
 			foundations = append(foundations, doc)
 		default:

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/reckon-dev/reckon/engine/authoring/admission"
+	"github.com/reckon-dev/reckon/engine/authoring/scenario"
 	"github.com/reckon-dev/reckon/engine/authoring/schemas"
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/engine/workflow/document"
@@ -24,9 +25,9 @@ type Bundle struct {
 	Sources  []document.Document
 	Problems document.Problems
 
-	objects []document.Document
-	schemas workflow.Schemas
-	custom  admission.Validators
+	objects, scenarios []document.Document
+	schemas            workflow.Schemas
+	custom             admission.Validators
 	// defined has the kind of each revision apart, since the files may hold several revisions of one kind.
 	defined map[*workflow.Revision]admission.Validators
 }
@@ -75,6 +76,10 @@ func Lint(documents []document.Document, known workflow.Schemas) *Bundle {
 	for _, doc := range documents {
 		if meantAsWorkflow(doc) {
 			b.addCRD(workflow.DefinedCRD(doc))
+			continue
+		}
+		if scenario.Is(doc) {
+			b.scenarios = append(b.scenarios, doc)
 			continue
 		}
 		b.objects = append(b.objects, doc)

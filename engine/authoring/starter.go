@@ -20,6 +20,9 @@ import (
 //go:embed starter
 var starter embed.FS
 
+// scenariosFolder keeps scenarios from kubectl apply -f, which would refuse them but does not look into folders.
+const scenariosFolder = "scenarios"
+
 var kindPattern = regexp.MustCompile(`^[A-Z][A-Za-z0-9]{0,56}$`)
 
 // EditorSchema gives the JSON Schema of a Workflow as a file.
@@ -28,8 +31,8 @@ func EditorSchema() ([]byte, error) {
 	return append(data, '\n'), err
 }
 
-// WriteStarter puts a workflow for a new kind, an instance of it and the editor schema in a folder, and gives their
-// paths. It writes nothing if any of them exists.
+// WriteStarter puts a workflow for a new kind, an instance of it, scenarios and the editor schema in a folder, and
+// gives their paths. It writes nothing if any of them exists.
 func WriteStarter(folder, kind, group string) ([]string, error) {
 	files, err := starterFiles(kind, group)
 	if err != nil {
@@ -42,7 +45,7 @@ func WriteStarter(folder, kind, group string) ([]string, error) {
 			return nil, fmt.Errorf("%s already exists; name another folder", paths[i])
 		}
 	}
-	if err := os.MkdirAll(folder, 0o755); err != nil {
+	if err := os.MkdirAll(filepath.Join(folder, scenariosFolder), 0o755); err != nil {
 		return nil, err
 	}
 	for i, file := range files {
@@ -62,9 +65,9 @@ func starterFiles(kind, group string) ([]File, error) {
 	}
 	templates := template.Must(template.ParseFS(starter, "starter/*"))
 	var files []File
-	for _, name := range []string{"workflow.yaml", "instance.yaml"} {
+	for _, name := range []string{"workflow.yaml", "instance.yaml", filepath.Join(scenariosFolder, "upgrade.yaml")} {
 		var text bytes.Buffer
-		if err := templates.ExecuteTemplate(&text, name+".tmpl", map[string]string{"Name": strings.ToLower(kind), "Kind": kind, "Group": group}); err != nil {
+		if err := templates.ExecuteTemplate(&text, filepath.Base(name)+".tmpl", map[string]string{"Name": strings.ToLower(kind), "Kind": kind, "Group": group}); err != nil {
 			return nil, err
 		}
 		files = append(files, File{Name: name, Data: text.Bytes()})

@@ -5,6 +5,9 @@
 // seed decides a script of user actions and faults, and the order in which
 // every call of every process happens, so it always plays out the same.
 //
+// [RunScenario] plays a user's Scenario in place of a random script: once with no
+// faults, and then with those that Reckon must hide. The scenario_*.go files have it.
+//
 // [Soak] plays seeds that generate their Workflows too, from a design, and
 // [Explain] shrinks such a seed's failure to a small Workflow and story.
 //

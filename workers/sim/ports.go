@@ -134,6 +134,11 @@ func (c clusterPort) write(verb string, name kube.Name, request func() (kube.Obj
 		c.acting, c.lastEffect = sent, c.now
 		defer func() { c.acting = nil }()
 		c.checker.requested(verb, name)
+		if c.admit != nil {
+			if err := c.admit(sent.order); err != nil {
+				return kube.Object{}, err
+			}
+		}
 		return request()
 	}))
 }

@@ -104,7 +104,7 @@ func (s *Suite) sources(target string) []events.Source {
 			sources = append(sources, events.Source{Watch: watch, Version: kind.Version})
 		}
 	}
-	for _, revision := range s.revisions {
+	for _, revision := range slices.Concat(s.revisions, s.applied) {
 		for _, kind := range revision.Needs().RemoteChildren {
 			if target == events.Local {
 				add(events.RoleShared, events.TargetKind)

@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
+
+	"github.com/reckon-dev/reckon/engine/workflow"
 )
 
 // Counts says how often each kind of user action and of fault happened.
@@ -48,6 +50,15 @@ type Report struct {
 	Failure     *Failure `json:"failure,omitempty"`
 }
 
+// EmptyReport is that of a search which has played no seed.
+func EmptyReport(revisions []*workflow.Revision, firstSeed uint64) Report {
+	report := Report{FirstSeed: firstSeed, Instances: []string{}, Counts: newCounts(), Assumptions: []string{}}
+	for _, revision := range revisions {
+		report.Workflows = append(report.Workflows, revision.Name)
+	}
+	return report
+}
+
 // Options says which seeds to play.
 type Options struct {
 	FirstSeed uint64
@@ -68,10 +79,8 @@ const batch = 100
 
 // Run plays seeds in order until one fails or ctx ends, and then returns ctx's error.
 func (s *Suite) Run(ctx context.Context, options Options) (Report, error) {
-	report := Report{FirstSeed: options.FirstSeed, Counts: newCounts(), Assumptions: append([]string{}, s.Assumptions...)}
-	for _, revision := range s.revisions {
-		report.Workflows = append(report.Workflows, revision.Name)
-	}
+	report := EmptyReport(s.revisions, options.FirstSeed)
+	report.Assumptions = append(report.Assumptions, s.Assumptions...)
 	for _, instance := range s.instances {
 		report.Instances = append(report.Instances, instance.key.String())
 	}
@@ -82,7 +91,7 @@ func (s *Suite) Run(ctx context.Context, options Options) (Report, error) {
 	}
 	for report.Seeds < options.Seeds {
 		first := options.FirstSeed + uint64(report.Seeds)
-		for i, played := range playAll(ctx, runners, first, min(batch, options.Seeds-report.Seeds)) {
+		for i, played := range playAll(ctx, runners, first, min(batch, options.Seeds-report.Seeds), (*runner).play) {
 			if played == nil {
 				return report, ctx.Err()
 			}
@@ -100,7 +109,7 @@ func (s *Suite) Run(ctx context.Context, options Options) (Report, error) {
 }
 
 // playAll leaves nil for the seeds after one that failed, and for those that ctx cut off.
-func playAll(ctx context.Context, runners []*runner, first uint64, count int) []*played {
+func playAll(ctx context.Context, runners []*runner, first uint64, count int, play func(*runner, uint64) *played) []*played {
 	results := make([]*played, count)
 	var next atomic.Int64
 	var failed atomic.Bool
@@ -112,7 +121,7 @@ func playAll(ctx context.Context, runners []*runner, first uint64, count int) []
 				if i >= int64(count) {
 					return
 				}
-				if results[i] = r.play(first + uint64(i)); results[i].failure != nil {
+				if results[i] = play(r, first+uint64(i)); results[i].failure != nil {
 					failed.Store(true)
 				}
 			}

@@ -86,6 +86,10 @@ type simulation struct {
 	checker *checker
 	reader  reader
 
+	// A scenario sets these. admit may refuse a write, and checked has the only guarantees that count.
+	admit   func(*executor.Order) error
+	checked []string
+
 	counts  Counts
 	failure *Failure
 	// story is nil unless the seed is played again to be told.
@@ -184,7 +188,7 @@ func (s *simulation) observed(published model.Published) {
 
 // fail keeps the first failure, after which nothing more happens.
 func (s *simulation) fail(guarantee, format string, args ...any) {
-	if s.failure == nil {
+	if s.failure == nil && (s.checked == nil || slices.Contains(s.checked, guarantee)) {
 		s.failure = &Failure{Guarantee: guarantee, Message: fmt.Sprintf(format, args...)}
 	}
 }

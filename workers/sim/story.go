@@ -155,6 +155,8 @@ func describeEvent(event events.Event) string {
 		return fmt.Sprintf("run %d is superseded", e.Run)
 	case events.RunResumed:
 		return fmt.Sprintf("run %d goes on", e.Run)
+	case events.StepStarted:
+		return fmt.Sprintf("step %s starts", e.Step)
 	case events.StepWaited:
 		if e.Message != "" {
 			return fmt.Sprintf("step %s waits: %s", e.Step, e.Message)

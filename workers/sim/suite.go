@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/reckon-dev/reckon/engine/authoring/scenario"
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
@@ -44,7 +45,9 @@ type Suite struct {
 	fleet     *fleetDesign
 	documents []document.Document
 	revisions []*workflow.Revision
-	// editions are those revisions, and the others that an edit of a Workflow may bring.
+	// applied are those that the steps of a scenario bring.
+	applied []*workflow.Revision
+	// editions are the revisions of the files, and the others that an edit of a Workflow may bring.
 	editions  []*edition
 	instances []*given
 	// fixtures are the other objects, namespaces first.
@@ -73,6 +76,14 @@ func Prepare(documents []document.Document) (*Suite, error) {
 }
 
 func gather(documents []document.Document) (*Suite, error) {
+	s, err := sortDocuments(documents)
+	if err != nil {
+		return nil, err
+	}
+	return s, s.makeUpTheRest()
+}
+
+func sortDocuments(documents []document.Document) (*Suite, error) {
 	s := &Suite{statuses: map[[2]string]map[string]any{}, outputs: map[string]any{}}
 	var problems document.Problems
 	for _, doc := range documents {
@@ -101,7 +112,7 @@ func gather(documents []document.Document) (*Suite, error) {
 			return nil, document.Problems{doc.Problem(nil, problem)}
 		}
 	}
-	return s, s.makeUpTheRest()
+	return s, nil
 }
 
 func nameOf(manifest map[string]any) kube.Name {
@@ -162,7 +173,7 @@ func (s *Suite) assume(format string, args ...any) {
 func (s *Suite) take(doc document.Document) (problem string) {
 	name := nameOf(doc.Object)
 	switch {
-	case workflow.IsWorkflow(doc), doc.Kind == "CustomResourceDefinition", doc.Kind == "Kustomization":
+	case workflow.IsWorkflow(doc), scenario.Is(doc), doc.Kind == "CustomResourceDefinition", doc.Kind == "Kustomization":
 	case name.Group == reckonGroup && doc.Kind == "Outputs":
 		for plan, steps := range model.Map(doc.Object, "outputs") {
 			for step, output := range model.Map(steps) {

@@ -15,18 +15,23 @@ import (
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
 
-func (s *Suite) makeUpTheRest() error {
-	for _, revision := range s.revisions {
-		for _, resource := range revision.Resources {
-			s.makeUpTargets(resource)
-		}
-		for plan, steps := range guessOutputs(revision) {
-			for step, output := range model.Map(steps) {
-				if model.Value(s.outputs, plan, step) == nil {
-					model.Set(s.outputs, guessed{output}, plan, step)
-				}
+// makeUpFor gives a revision the targets and the outputs that the files lack.
+func (s *Suite) makeUpFor(revision *workflow.Revision) {
+	for _, resource := range revision.Resources {
+		s.makeUpTargets(resource)
+	}
+	for plan, steps := range guessOutputs(revision) {
+		for step, output := range model.Map(steps) {
+			if model.Value(s.outputs, plan, step) == nil {
+				model.Set(s.outputs, guessed{output}, plan, step)
 			}
 		}
+	}
+}
+
+func (s *Suite) makeUpTheRest() error {
+	for _, revision := range s.revisions {
+		s.makeUpFor(revision)
 	}
 	if len(s.instances) == 0 {
 		for _, revision := range s.revisions {

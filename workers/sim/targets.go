@@ -67,17 +67,22 @@ func (l agentLink) Exchange(ctx context.Context, target string, request fleet.Re
 
 // reportTargets keeps each Target's status in step with its agent.
 func (s *simulation) reportTargets() {
-	for i, target := range s.suite.targets {
-		s.create(target, nil, nil)
-		remote, ready := s.sites[i+1], "True"
-		if remote.cutOff > 0 {
-			ready = "False"
-		}
-		model.Client{Cluster: s.hub.Cluster, Actor: "liveness"}.SetStatus(s.hub.Find(target.key), map[string]any{
-			"cluster":    remote.identity(),
-			"conditions": []any{map[string]any{"type": "Ready", "status": ready}},
-		})
+	for i := range s.suite.targets {
+		s.reportTarget(i)
 	}
+}
+
+func (s *simulation) reportTarget(i int) {
+	target := s.suite.targets[i]
+	s.create(target, nil, nil)
+	remote, ready := s.sites[i+1], "True"
+	if remote.cutOff > 0 {
+		ready = "False"
+	}
+	model.Client{Cluster: s.hub.Cluster, Actor: "liveness"}.SetStatus(s.hub.Find(target.key), map[string]any{
+		"cluster":    remote.identity(),
+		"conditions": []any{map[string]any{"type": "Ready", "status": ready}},
+	})
 }
 
 // cutOffTarget makes a cluster unreachable for a while. The hub notices only later, or not at all.
