@@ -14,7 +14,7 @@ const (
 	correctionMemory     = 5 * time.Minute
 )
 
-// rotationPause bounds the writes of Secrets that copy each other in a ring.
+// rotationPause bounds the writes of Secrets that copy one another in a cycle.
 const rotationPause = time.Second
 
 func (e *Entry) recentCorrections(now time.Time) int {
@@ -81,9 +81,7 @@ func (t *Turn) correct(entry *Entry) {
 	case entry.InDoubt:
 		t.reapply(entry, false) // this fences the command that was dropped
 	case entry.Rotated && !entry.drifted():
-		if t.due(entry.CorrectedAt.Add(rotationPause)) {
-			t.reapply(entry, false)
-		}
+		t.reapplyAfter(rotationPause, entry, false)
 	case !entry.drifted():
 		t.reportDrift(entry, events.Problem{})
 	case inUse && !entry.Gone && !entry.unstamped():
@@ -96,8 +94,18 @@ func (t *Turn) correct(entry *Entry) {
 		t.reportDrift(entry, problem(events.ReasonDriftFight,
 			"%s %s, and was put back %d times; list the fields under ignore or stop the other writer, then retry",
 			entry.Object, describeDrift(entry), corrections))
-	case corrections < immediateCorrections || t.due(entry.CorrectedAt.Add(time.Second<<(corrections-immediateCorrections))):
+	case corrections < immediateCorrections:
 		t.reapply(entry, true)
+	default:
+		t.reapplyAfter(time.Second<<(corrections-immediateCorrections), entry, true)
+	}
+}
+
+// reapplyAfter counts the pause from the object's last correction.
+func (t *Turn) reapplyAfter(pause time.Duration, entry *Entry, corrects bool) {
+	due := t.awaitDeadline(entry.CorrectedAt.Add(pause))
+	if due {
+		t.reapply(entry, corrects)
 	}
 }
 

@@ -30,9 +30,11 @@ func (t *Turn) judgeOutages() {
 		}
 	}
 	for _, outage := range t.Health().Outages {
-		readyAgain := !outage.Over && !outage.ReadySince.IsZero() && t.stillApplies(outage)
-		if readyAgain && t.due(outage.ReadySince.Add(time.Duration(outage.Seconds)*time.Second)) {
-			outage.Over = true
+		if outage.Over || outage.ReadySince.IsZero() || !t.stillApplies(outage) {
+			continue
+		}
+		outage.Over = t.awaitDeadline(outage.ReadySince.Add(time.Duration(outage.Seconds) * time.Second))
+		if outage.Over {
 			t.emit(events.OutageJudged{Outage: outage})
 		}
 	}

@@ -142,14 +142,19 @@ func (t *Turn) cleanUpJob(entry *Entry, surplus bool) {
 	// Until its run is checkpointed, the Job itself is the evidence that it ran.
 	run := t.Run(entry.Run)
 	over := run == nil || !run.Unfinished()
-	ttl := jobSpecOf(entry).TTL
+	if entry.Pending != 0 || entry.Refused.Reason != "" {
+		return
+	}
+	mayDelete, expired := over && !entry.Gone && !t.paused(), surplus
+	if ttl := jobSpecOf(entry).TTL; ttl != nil && mayDelete && !surplus {
+		expired = t.awaitDeadline(entry.Job.Finished.Add(time.Duration(*ttl) * time.Second))
+	}
 	switch {
-	case entry.Pending != 0 || entry.Refused.Reason != "":
 	case entry.Gone:
 		if entry.isStepJob() && over {
 			t.removeEntry(entry, events.StepID{})
 		}
-	case over && !t.paused() && (surplus || ttl != nil && t.due(entry.Job.Finished.Add(time.Duration(*ttl)*time.Second))):
+	case mayDelete && expired:
 		if !entry.Job.Expired {
 			t.emit(events.JobExpired{Object: entry.Object})
 		}

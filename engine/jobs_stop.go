@@ -36,7 +36,11 @@ func (t *Turn) stopStuckJobs(run *Run) {
 		if entry == nil || entry.Live.Verdict.Cause == "" {
 			continue
 		}
-		if t.changeAlters(run, step, entry) || t.due(step.Since.Add(stuckJobGrace)) {
+		stop := t.changeAlters(run, step, entry)
+		if !stop {
+			stop = t.awaitDeadline(step.Since.Add(stuckJobGrace))
+		}
+		if stop {
 			t.stopJob(entry)
 		}
 	}

@@ -14,7 +14,11 @@ func (t *Turn) repair() {
 	if t.justConverged || !t.Converged || t.SucceededPartial || t.FoundCheckpoint != nil || t.Suspended || t.Deletion != nil || t.Active() != nil {
 		return
 	}
-	if t.LostRun() != nil || !t.awaitEarlierJobs().done() || !t.mayRepair() {
+	if t.LostRun() != nil {
+		return
+	}
+	earlierJobs := t.awaitEarlierJobs()
+	if !earlierJobs.done() || !t.mayRepair() {
 		return
 	}
 	r := t.rendererFor(t.Succeeded, nil)

@@ -22,11 +22,14 @@ func (s stepRunner) rollBack() progress {
 		return result
 	}
 	if !s.mayStillUseExtras(left) {
-		switch pruned := s.prune(s.renderer, s.id, s.Excluded); {
-		case pruned.failed():
+		pruned := s.prune(s.renderer, s.id, s.Excluded)
+		if pruned.failed() {
 			left = append(left, pruned.problem)
-		case !pruned.done() && !s.due(s.step.Since.Add(defaultTimeout)) && pruned.problem.Reason != events.ReasonMissingValue:
-			return pruned
+		} else if !pruned.done() {
+			overdue := s.awaitDeadline(s.step.Since.Add(defaultTimeout))
+			if !overdue && pruned.problem.Reason != events.ReasonMissingValue {
+				return pruned
+			}
 		}
 	}
 	var messages []string
@@ -57,7 +60,8 @@ func (a *applier) tolerateInRollback(resource *workflow.Resource, target string,
 	}
 	refused := slices.Contains([]events.Reason{events.ReasonForbidden, events.ReasonOwnedByOther}, result.problem.Reason)
 	if timeout := cmp.Or(resource.Timeout, defaultTimeout); !result.failed() && !refused {
-		if !a.due(a.step.Since.Add(timeout)) {
+		overdue := a.awaitDeadline(a.step.Since.Add(timeout))
+		if !overdue {
 			return result
 		}
 		result = timedOut(result, timeout)

@@ -27,7 +27,10 @@ func (t *Turn) advanceRuns() bool {
 		t.emit(events.RunResumed{Run: parked.Number})
 		return true
 	}
-	return t.Change() != nil && t.keepTrying(t.Change())
+	if change := t.Change(); change != nil {
+		return t.keepTrying(change)
+	}
+	return false
 }
 
 // changeWanted reports whether there are newer inputs that a run could start on.
@@ -218,7 +221,8 @@ func (t *Turn) keepTrying(run *Run) bool {
 	if run.Phase != Failed || !run.KeepsTrying || step == nil {
 		return false
 	}
-	if result := t.doWork(run, step); !result.done() {
+	result := t.doWork(run, step)
+	if !result.done() {
 		return false
 	}
 	t.emit(events.RunResumed{Run: run.Number})

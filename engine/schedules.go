@@ -35,7 +35,8 @@ func (t *Turn) tick(plan *workflow.Plan) {
 	}
 	// One that was refused is parsed again, since a later release may understand it.
 	if err == nil && wanted.Cron != "" && wanted.Cron == set.Cron && wanted.TimeZone == set.TimeZone && set.Error == "" {
-		if !t.due(set.Next) {
+		due := t.awaitDeadline(set.Next)
+		if !due {
 			return
 		}
 		if !t.alreadyAsked(plan.Name) {

@@ -42,7 +42,11 @@ func (t *Turn) advanceStep(run *Run, step *Step, draining bool) {
 	if step.Phase == Waiting {
 		s.begin()
 	}
-	for step.Phase == Running && t.due(step.Since) {
+	for step.Phase == Running {
+		due := t.awaitDeadline(step.Since) // a retry begins only after its pause
+		if !due {
+			return
+		}
 		result := s.withinTimeout(s.outputsWithinLimit(t.doWork(run, step)))
 		if why := s.impossible(result); why != "" {
 			s.withdrawStep()
@@ -76,11 +80,15 @@ func (s stepRunner) begin() {
 		return
 	}
 	wanted, items, result := s.evaluateGuards()
+	impossible, mayWait := s.impossible(result), false
+	if result.status == waiting && impossible == "" {
+		mayWait = !s.awaitDeadline(s.readySince().Add(defaultTimeout))
+	}
 	switch {
-	case result.status == waiting && s.impossible(result) == "" && !s.due(s.readySince().Add(defaultTimeout)):
+	case mayWait:
 		s.recordWait(result.problem)
-	case !result.done() && s.impossible(result) != "":
-		s.skip(problem(events.ReasonImpossible, "%s: %s", s.impossible(result), result.problem.Message))
+	case impossible != "":
+		s.skip(problem(events.ReasonImpossible, "%s: %s", impossible, result.problem.Message))
 	case !result.done():
 		s.emit(events.StepFailed{StepID: s.id, Problem: result.problem})
 	case !wanted:
@@ -139,12 +147,14 @@ func (s stepRunner) readySince() time.Time {
 func (t *Turn) doWork(run *Run, step *Step) progress {
 	s := t.newStepRunner(run, step)
 	if s.applies() {
-		if result := t.awaitEarlierJobs(); !result.done() {
+		result := t.awaitEarlierJobs()
+		if !result.done() {
 			return result
 		}
 	}
 	if s.applies() || step.Name == stepPrune {
-		if result := s.confirm(""); !result.done() {
+		result := s.confirm("")
+		if !result.done() {
 			return result
 		}
 	}
@@ -214,14 +224,32 @@ func (s stepRunner) withinTimeout(result progress) progress {
 		return result
 	}
 	s.recordWait(result.problem)
-	if timeout := s.timeout(); timeout > 0 && s.due(s.step.Since.Add(timeout)) {
-		return timedOut(result, timeout)
+	return s.failAfter(s.timeout(), result)
+}
+
+// failAfter fails a wait once the attempt or batch has lasted for a timeout. Zero is no timeout.
+func (s stepRunner) failAfter(timeout time.Duration, result progress) progress {
+	if result.status != waiting || timeout <= 0 {
+		return result
 	}
-	return result
+	overdue := s.awaitDeadline(s.step.Since.Add(timeout))
+	if !overdue {
+		return result
+	}
+	return timedOut(result, timeout)
 }
 
 func timedOut(result progress, timeout time.Duration) progress {
 	return fail(events.ReasonTimeout, "timed out after %s: %s", timeout, result.problem.Message).about(result.problem.Object)
+}
+
+// pauseFor waits until some time has passed since the attempt began, or the last batch ended.
+func (s stepRunner) pauseFor(pause time.Duration, format string, args ...any) progress {
+	due := s.awaitDeadline(s.step.Since.Add(pause))
+	if due {
+		return progress{}
+	}
+	return wait(events.ReasonSleeping, format, args...)
 }
 
 func waitsOnObjects(step *Step) bool {

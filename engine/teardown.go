@@ -151,7 +151,8 @@ func (s stepRunner) tearDown() progress {
 	// Each deletion is asked for once, in no order, and none is waited for.
 	result = progress{}
 	for _, entry := range entries {
-		if step := s.removeEntry(entry, s.id); step.status == working {
+		step := s.removeEntry(entry, s.id)
+		if step.status == working {
 			result = step
 		} else if left := s.Objects.Get(entry.Object); left != nil {
 			s.forget(left, events.ReasonAbandoned)

@@ -33,10 +33,13 @@ type streak struct {
 
 func (s streak) exhausted() bool { return s.Count >= maxWrites }
 
-// throttled reports whether the streak's next write must still wait.
-func (t *Turn) throttled(s streak) bool {
+// awaitNextWrite reports whether the streak may have another write now. If that only has to wait, the turn asks to be woken for it.
+func (t *Turn) awaitNextWrite(s streak) (due bool) {
+	if s.exhausted() || s.Count < immediateWrites {
+		return !s.exhausted()
+	}
 	firstPause := max(feedbackWindow, time.Duration(s.WindowSeconds)*time.Second) / 4
-	return s.Count >= immediateWrites && !t.due(s.Last.Add(firstPause<<(s.Count-immediateWrites)))
+	return t.awaitDeadline(s.Last.Add(firstPause << (s.Count - immediateWrites)))
 }
 
 // rewrites is the streak of one object's applies.
@@ -54,12 +57,13 @@ func (t *Turn) throttleRun(run *Run) bool {
 	if run.Purpose != events.Converge || run.HasIssued || len(run.Steps) == 0 {
 		return false
 	}
+	due := t.awaitNextWrite(t.Reruns)
 	switch {
 	case t.Reruns.exhausted():
 		t.emit(events.RunFailed{Run: run.Number, Problem: problem(events.ReasonNoProgress,
 			"each of the last %d runs changed its own inputs%s; make the workflow stop reading what it writes", t.Reruns.Count, t.changedInput(run))})
 		t.checkpointDue = true
-	case t.throttled(t.Reruns):
+	case !due:
 		t.newStepRunner(run, &run.Steps[0]).recordWait(problem(events.ReasonBackoff, "slowed, since the inputs changed right after each of the last %d runs", t.Reruns.Count))
 	default:
 		return false
@@ -96,13 +100,14 @@ func (a *applier) throttleApply(item item, entry *Entry) (place int, result prog
 	if streak == nil || streak.Position < a.lastProgress() || streak.Throttled != item.desired.Base && a.Time.Sub(streak.Last) >= feedbackWindow {
 		return 1, progress{}
 	}
+	due := a.awaitNextWrite(streak.streak)
 	switch {
 	case streak.exhausted():
 		result = fail(events.ReasonNoProgress, "each of its last %d applies changed a value that resources[%s] reads; make the workflow stop reading what it writes", streak.Count, item.resource.ID)
 		a.withdraw(entry)
 		a.emit(events.ApplyThrottled{Problem: result.about(entry.Object).problem})
 		return 0, fail(events.ReasonNoProgress, "%s: %s", entry.Object, result.problem.Message).about(entry.Object)
-	case !a.throttled(streak.streak):
+	case due:
 		return int(streak.Count) + 1, progress{}
 	}
 	result = wait(events.ReasonBackoff, "%s: slowed, since it was applied %d times in a row", entry.Object, streak.Count).about(entry.Object)

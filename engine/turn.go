@@ -136,7 +136,11 @@ func (t *Turn) decide() error {
 	}
 	t.recordJobOutcomes()
 	t.tickSchedules()
-	for changes := 0; !t.Ended && t.advanceRuns(); changes++ {
+	for changes := 0; !t.Ended; changes++ {
+		moved := t.advanceRuns()
+		if !moved {
+			break
+		}
 		if changes == maxRunChanges {
 			t.wakeAt(t.Time.Add(time.Millisecond))
 			break
@@ -177,8 +181,8 @@ func (t *Turn) emit(decision events.Event) {
 	}
 }
 
-// due reports whether a deadline has come. If it has not, the turn's outcome asks to be woken then.
-func (t *Turn) due(deadline time.Time) bool {
+// awaitDeadline reports whether a deadline has come. If it has not, the turn's outcome asks to be woken then.
+func (t *Turn) awaitDeadline(deadline time.Time) (due bool) {
 	if !t.Time.Before(deadline) {
 		return true
 	}

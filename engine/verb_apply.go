@@ -108,8 +108,9 @@ func (s stepRunner) applyInBatches() progress {
 				rest.among = s.renderer.targetNames()
 				return s.awaitBatch(s.applyToTargets(rest))
 			}
-			if done := len(s.step.work().Batched); done > 0 && !s.due(s.step.Since.Add(batch.Pause)) {
-				return wait(events.ReasonSleeping, "pausing for %s after %d targets", batch.Pause, done)
+			pause := s.pauseBetweenBatches(len(s.step.work().Batched), "targets")
+			if !pause.done() {
+				return pause
 			}
 			s.emit(events.BatchStarted{StepID: s.id, Targets: next})
 		}
@@ -138,11 +139,16 @@ func (s stepRunner) applyInBatches() progress {
 	}
 }
 
-func (s stepRunner) awaitBatch(result progress) progress {
-	if timeout := s.definition.Timeout; result.status == waiting && timeout > 0 && s.due(s.step.Since.Add(timeout)) {
-		return timedOut(result, timeout)
+// pauseBetweenBatches is done at once before the first batch.
+func (s stepRunner) pauseBetweenBatches(done int, unit string) progress {
+	if done == 0 {
+		return progress{}
 	}
-	return result
+	return s.pauseFor(s.definition.Batch.Pause, "pausing for %s after %d %s", s.definition.Batch.Pause, done, unit)
+}
+
+func (s stepRunner) awaitBatch(result progress) progress {
+	return s.failAfter(s.definition.Timeout, result)
 }
 
 // nextBatch picks the next targets, or nil. It passes over unreachable ones, so that each batch really tests the change.

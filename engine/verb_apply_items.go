@@ -51,9 +51,11 @@ func (s stepRunner) applyItemsInBatches() progress {
 			s.finishItemBatch(scan.failed)
 		case len(scan.remaining) == 0:
 			return s.awaitBatch(result)
-		case batches.Done > 0 && !s.due(s.step.Since.Add(batch.Pause)):
-			return wait(events.ReasonSleeping, "pausing for %s after %d items", batch.Pause, batches.Done)
 		default:
+			pause := s.pauseBetweenBatches(batches.Done, "items")
+			if !pause.done() {
+				return pause
+			}
 			s.emit(events.BatchStarted{StepID: s.id, Objects: scan.remaining[:min(len(scan.remaining), batch.Size)]})
 		}
 	}
@@ -88,8 +90,11 @@ func (a *applier) ensureInTurn(item item) progress {
 		}
 		scan.unfinished = scan.unfinished.and(result)
 		return result
-	case a.isApplied(item) && a.ensure(item).done():
-		return progress{}
+	case a.isApplied(item):
+		result := a.ensure(item)
+		if result.done() {
+			return progress{}
+		}
 	}
 	scan.remaining = append(scan.remaining, item.ref)
 	return busy()

@@ -22,7 +22,8 @@ func (s stepRunner) call() progress {
 	slot := definition.Handler + "/" + definition.Name
 	if index == 0 {
 		s.moveCalls(s.run.Plan, definition)
-		if result := s.undoUnwanted(slot); !result.done() {
+		result := s.undoUnwanted(slot)
+		if !result.done() {
 			return result
 		}
 	}

@@ -57,7 +57,8 @@ func awaitJob(entry *Entry) progress {
 }
 
 func (s stepRunner) createJob() progress {
-	if result := s.awaitEarlierJobs(); !result.done() {
+	result := s.awaitEarlierJobs()
+	if !result.done() {
 		return result
 	}
 	scope := s.scope()

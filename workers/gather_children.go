@@ -82,7 +82,8 @@ func (g *gatherer) learnObjects(ctx context.Context, turn *engine.Turn) error {
 			agree = !entry.Gone // there is nothing to compare until the entry changes
 		case turn.Reachable(s.ref.Target) && !unresponsive[s.ref.Target]:
 			var err error
-			if agree, err = g.learnObject(ctx, turn, s, cached, revisions); err != nil {
+			agree, err = g.learnObject(ctx, turn, s, cached, revisions)
+			if err != nil {
 				// One object that cannot be read must not delay the others, or a request to abandon it.
 				g.retryIn(ctx, pollPeriod, err)
 				unresponsive[s.ref.Target] = !forbidden(err)

@@ -89,11 +89,3 @@ func (s *statusStreak) pace(position int64, last, now time.Time) time.Time {
 	s.count++
 	return time.Time{}
 }
-
-// statusPaused reports whether a write must wait, and if so asks for a look when the pause is over.
-func (l *look) statusPaused() bool {
-	progress := &l.inc.progress
-	until := progress.attempts.streak.pace(l.inc.state.Position, progress.written, l.now())
-	l.wakeAt(until)
-	return !until.IsZero()
-}

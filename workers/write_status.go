@@ -182,7 +182,9 @@ func (l *look) putStatus(ctx context.Context, wanted json.RawMessage) error {
 		progress.attempts.streak.paused = false
 		return nil
 	}
-	if l.statusPaused() {
+	until := progress.attempts.streak.pace(l.inc.state.Position, progress.written, l.now())
+	if !until.IsZero() {
+		l.wakeAt(until)
 		return nil
 	}
 	if err := l.verifyHead(ctx); err != nil {

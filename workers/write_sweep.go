@@ -22,7 +22,8 @@ func (l *look) sweep(ctx context.Context) (errs error) {
 	}
 	var restored []events.Ownership
 	if state.Ended {
-		if restored, errs = l.restored(ctx, state); errs != nil {
+		restored, errs = l.restored(ctx, state)
+		if errs != nil {
 			return errs
 		}
 	}
