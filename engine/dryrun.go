@@ -211,10 +211,8 @@ func (d *dryRunner) step(step *workflow.Step) (RenderedStep, error) {
 		rendered.Notes = []string{"left out"}
 		return rendered, nil
 	}
-	body := cmp.Or(step.With, step.Body)
-	reads := slices.Concat(step.ForEach.Mentions(), body.Mentions())
-	if d.leavesOut(reads, events.Local) {
-		rendered.Notes = d.whyLeftOut(step.When, reads, events.Local)
+	if d.leavesOut(step.Refers, events.Local) {
+		rendered.Notes = d.whyLeftOut(step.When, step.Refers, events.Local)
 		return rendered, nil
 	}
 	wanted, items, result := stepRunner{definition: step, renderer: d.renderer}.evaluateGuards()
@@ -230,6 +228,7 @@ func (d *dryRunner) step(step *workflow.Step) (RenderedStep, error) {
 	if step.Once {
 		rendered.Notes = append(rendered.Notes, "once")
 	}
+	body := cmp.Or(step.With, step.Body)
 	if body == nil {
 		return rendered, nil
 	}
