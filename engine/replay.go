@@ -23,6 +23,9 @@ func Redecide(before *State, record events.Record, revisions Revisions) (*Differ
 	}
 	turn := Begin(before, record.ID, record.Time, record.Trace)
 	for _, fact := range record.Facts {
+		if found, ok := fact.(events.ObjectFound); ok && !turn.reclaims(found) {
+			return &Difference{Position: record.Position, Recorded: events.List{found}}, nil
+		}
 		turn.Learn(fact)
 	}
 	if _, err := turn.Decide(revisions); err != nil {

@@ -17,14 +17,18 @@ func (s *State) ShowsLoss(stray events.Ownership) bool {
 // MayReclaim is false of an object that the inventory has, or has deliberately left in the cluster.
 func (s *State) MayReclaim(ref events.Ref) bool { return s.Objects.Get(ref) == nil && !s.kept(ref) }
 
-// Reclaim puts in the inventory an object that was read after a loss, if it is this incarnation's.
-// A stray is left out if it is retained, or if it was created late and so is to be swept.
+// Reclaim puts in the inventory an object that was read after a loss, if it is this incarnation's. That is recorded
+// among the facts, since the turn's later facts are about the new entry. [Redecide] decides it again all the same.
 func (t *Turn) Reclaim(object events.Ownership) {
-	stray := t.Objects.Get(object.Object) == nil
-	if !object.Stamped() || stray && (object.Stamp.Retain || slices.Contains(t.Doubted, object.Stamp.CommandID)) {
-		return
+	found := events.ObjectFound{Object: object.Object, UID: object.UID, Stamp: object.Stamp, Owned: object.Owned}
+	if object.Stamped() && t.reclaims(found) {
+		t.Learn(found)
 	}
-	t.Learn(events.ObjectFound{Object: object.Object, UID: object.UID, Stamp: object.Stamp, Owned: object.Owned})
+}
+
+// reclaims is false of a stray that is retained, or that was created late and so is to be swept.
+func (s *State) reclaims(found events.ObjectFound) bool {
+	return s.Objects.Get(found.Object) != nil || !found.Stamp.Retain && !slices.Contains(s.Doubted, found.Stamp.CommandID)
 }
 
 // resultMayBeLost is true of an entry whose create may have succeeded in a lost record. Having an entry, its object is

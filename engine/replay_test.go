@@ -1,0 +1,23 @@
+package engine_test
+
+import (
+	"testing"
+
+	"github.com/reckon-dev/reckon/engine"
+	"github.com/reckon-dev/reckon/events"
+)
+
+func TestAReplayDecidesAgainWhichStraysAreReclaimed(t *testing.T) {
+	before := &engine.State{Instance: events.Instance{UID: "web"}, Position: 1, Doubted: []string{"late"}}
+	for stamp, reclaimed := range map[events.Stamp]bool{
+		{Command: 1, CommandID: "lost"}:               true,
+		{Command: 1, CommandID: "late"}:               false,
+		{Command: 1, CommandID: "lost", Retain: true}: false,
+	} {
+		found := events.ObjectFound{Object: events.Ref{Target: events.Local, Kind: "ConfigMap", Name: "stray"}, UID: "stray", Stamp: stamp}
+		difference, err := engine.Redecide(before, events.Record{Position: 2, Facts: events.List{found}}, nil)
+		if err != nil || (difference == nil) != reclaimed {
+			t.Errorf("a record that reclaims a stray with the stamp %+v replays with the difference %+v (%v)", stamp, difference, err)
+		}
+	}
+}
