@@ -103,7 +103,10 @@ func (s scene) killWorker() {
 // backUp returns what restores etcd.
 func (s scene) backUp() func() {
 	saved := s.backUpEtcd()
-	return func() { s.restore(saved) }
+	return func() {
+		s.restore(saved)
+		s.lastEffect = s.now
+	}
 }
 
 // holdAnswer has a new worker take over and wait for the answer to one call, while a rival does its work. It returns what lets the answer through.

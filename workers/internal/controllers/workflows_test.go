@@ -169,7 +169,7 @@ func TestAWorkflowIsReadyOnceWatchedAndThenQuiet(t *testing.T) {
 		t.Errorf("the stored revision is %+v, %v", revision, err)
 	}
 	watched = true
-	if report := r.settle("a", "Ready"); len(report.Conditions) != 1 {
+	if report := r.settle("a", "Ready"); len(report.Conditions) != 2 || report.Conditions[1].Type != "RolledOut" {
 		t.Errorf("got %+v", report)
 	}
 	r.expectNoWrite(r.observe("a"), clustertest.Match{})
