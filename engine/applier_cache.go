@@ -12,14 +12,14 @@ import (
 // applierCache keeps an applier's last result in each remote target, so that the next turn need go through only the targets
 // where something differs. A target's result depends only on the fields here, its own objects and the hub's.
 type applierCache struct {
-	by         events.StepID
-	attempt    int64
-	purpose    events.Purpose
-	incomplete bool
-	resources  []*workflow.Resource
-	excluded   []string
-	targets    map[string]events.TargetState
-	objects    Inventory
+	by          events.StepID
+	attempt     int64
+	purpose     events.Purpose
+	historyLost bool
+	resources   []*workflow.Resource
+	excluded    []string
+	targets     map[string]events.TargetState
+	objects     Inventory
 
 	// dirty holds the targets to go through again: those with a decision or a pending command, and those that are behind.
 	dirty   map[string]bool
@@ -56,9 +56,9 @@ func (r *renderer) hubNeedsTargets() bool {
 }
 
 // refresh forgets the targets that the applier must go through again, and lists them.
-func (m *applierCache) refresh(a *applier) []string {
+func (c *applierCache) refresh(a *applier) []string {
 	now := applierCache{
-		by: a.by, incomplete: a.HistoryLost, resources: a.resources, excluded: a.Excluded.Targets, targets: a.Targets, objects: a.Objects,
+		by: a.by, historyLost: a.HistoryLost, resources: a.resources, excluded: a.Excluded.Targets, targets: a.Targets, objects: a.Objects,
 		dirty: map[string]bool{}, results: map[string]progress{}, judged: map[string][]events.Ref{},
 	}
 	if a.step != nil {
@@ -70,9 +70,9 @@ func (m *applierCache) refresh(a *applier) []string {
 		}
 	}
 	maps.Copy(now.dirty, a.Behind)
-	last := *m
-	*m = now
-	if last.dirty == nil || last.attempt != now.attempt || last.purpose != now.purpose || last.incomplete != now.incomplete ||
+	last := *c
+	*c = now
+	if last.dirty == nil || last.attempt != now.attempt || last.purpose != now.purpose || last.historyLost != now.historyLost ||
 		!slices.Equal(last.resources, now.resources) || !slices.Equal(last.excluded, now.excluded) || !maps.Equal(last.targets, now.targets) {
 		return a.targetNames()
 	}
@@ -84,12 +84,12 @@ func (m *applierCache) refresh(a *applier) []string {
 	if stale[events.Local] {
 		return a.targetNames()
 	}
-	m.results, m.judged = last.results, last.judged
+	c.results, c.judged = last.results, last.judged
 	for target := range stale {
-		delete(m.results, target)
-		delete(m.judged, target)
+		delete(c.results, target)
+		delete(c.judged, target)
 	}
-	delete(m.results, events.Local)
+	delete(c.results, events.Local)
 	return sortedKeys(stale)
 }
 

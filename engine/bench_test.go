@@ -66,10 +66,10 @@ func BenchmarkDecide(b *testing.B) {
 	s := trioLife(b)
 	b.ReportAllocs()
 	for b.Loop() {
-		state, memo := &engine.State{}, &engine.Cache{}
+		state, cache := &engine.State{}, &engine.Cache{}
 		for _, record := range s.records {
 			turn := engine.Begin(state, record.ID, record.Time, "")
-			turn.Use(memo)
+			turn.Use(cache)
 			for _, fact := range record.Facts {
 				turn.Learn(fact)
 			}

@@ -27,19 +27,19 @@ const maxRenderCaches = 4
 func (t *Turn) Use(cache *Cache) { t.cache = cache }
 
 // needingDriftCheck lists the entries that drift correction has to look at.
-func (m *Cache) needingDriftCheck(objects Inventory) []*Entry {
-	if m == nil {
+func (c *Cache) needingDriftCheck(objects Inventory) []*Entry {
+	if c == nil {
 		return objects.where((*Entry).needsDriftCheck)
 	}
-	for before, after := range objects.Since(m.scanned) {
+	for before, after := range objects.Since(c.scanned) {
 		if after != nil && after.needsDriftCheck() {
-			m.toCheck.put(after)
+			c.toCheck.put(after)
 		} else if before != nil {
-			m.toCheck.remove(before.Object)
+			c.toCheck.remove(before.Object)
 		}
 	}
-	m.scanned = objects
-	return m.toCheck.Sorted()
+	c.scanned = objects
+	return c.toCheck.Sorted()
 }
 
 // renderCache holds what is rendered from one key.
@@ -83,41 +83,41 @@ func identify(run *Run) runIdentity {
 }
 
 func renderKeyOf(r *renderer) renderKey {
-	s := renderKey{
+	k := renderKey{
 		inputs: r.inputs, clusterScoped: r.state.ClusterScoped, missing: r.state.MissingKinds,
 		run: identify(r.run), previous: r.state.Succeeded, outputs: maps.Clone(r.state.Outputs),
 	}
 	for _, resource := range r.revision.Resources {
 		for _, template := range [...]*expr.Template{resource.Template, resource.When, resource.ForEach, resource.ReadyWhen, resource.FailWhen} {
 			for _, name := range template.Mentions() {
-				s.readsRun, s.readsPrevious, s.readsOutputs = s.readsRun || name == "run", s.readsPrevious || name == "previous", s.readsOutputs || name == "outputs"
+				k.readsRun, k.readsPrevious, k.readsOutputs = k.readsRun || name == "run", k.readsPrevious || name == "previous", k.readsOutputs || name == "outputs"
 			}
 		}
 	}
-	return s
+	return k
 }
 
-func (s *renderKey) fits(r *renderer) bool {
-	return s.inputs == r.inputs && slices.Equal(s.clusterScoped, r.state.ClusterScoped) && slices.Equal(s.missing, r.state.MissingKinds) &&
-		(!s.readsRun || s.run == identify(r.run)) && (!s.readsPrevious || s.previous == r.state.Succeeded) &&
-		(!s.readsOutputs || maps.EqualFunc(s.outputs, r.state.Outputs, sameJSON))
+func (k *renderKey) fits(r *renderer) bool {
+	return k.inputs == r.inputs && slices.Equal(k.clusterScoped, r.state.ClusterScoped) && slices.Equal(k.missing, r.state.MissingKinds) &&
+		(!k.readsRun || k.run == identify(r.run)) && (!k.readsPrevious || k.previous == r.state.Succeeded) &&
+		(!k.readsOutputs || maps.EqualFunc(k.outputs, r.state.Outputs, sameJSON))
 }
 
 func sameJSON(a, b json.RawMessage) bool { return bytes.Equal(a, b) }
 
-func (m *Cache) renderCacheFor(r *renderer) *renderCache {
-	if m == nil {
+func (c *Cache) renderCacheFor(r *renderer) *renderCache {
+	if c == nil {
 		return &renderCache{}
 	}
 	var found *renderCache
-	if i := slices.IndexFunc(m.renders, func(p *renderCache) bool { return p.fits(r) }); i >= 0 {
-		found = m.renders[i]
-		m.renders = slices.Delete(m.renders, i, i+1)
+	if i := slices.IndexFunc(c.renders, func(cached *renderCache) bool { return cached.fits(r) }); i >= 0 {
+		found = c.renders[i]
+		c.renders = slices.Delete(c.renders, i, i+1)
 	} else {
 		found = &renderCache{renderKey: renderKeyOf(r), kept: true}
-		m.renders = slices.Delete(m.renders, 0, max(0, len(m.renders)+1-maxRenderCaches))
+		c.renders = slices.Delete(c.renders, 0, max(0, len(c.renders)+1-maxRenderCaches))
 	}
-	m.renders = append(m.renders, found)
+	c.renders = append(c.renders, found)
 	return found
 }
 

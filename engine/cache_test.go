@@ -34,8 +34,8 @@ var fleetVariants = []string{
     - {id: tally, template: {apiVersion: v1, kind: ConfigMap, metadata: {name: tally}, data: {count: "${string(size(server))}"}}}`,
 }
 
-// TestAMemoChangesNoDecision rests on the stage, which decides every turn both with a memo and without.
-func TestAMemoChangesNoDecision(t *testing.T) {
+// TestACacheChangesNoDecision rests on the stage, which decides every turn both with a cache and without.
+func TestACacheChangesNoDecision(t *testing.T) {
 	for seed := range uint64(32) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			s, random := newStage(t), rand.New(rand.NewPCG(seed, 0))
@@ -81,13 +81,13 @@ func TestAMemoChangesNoDecision(t *testing.T) {
 	}
 }
 
-// decide makes one turn and leaves the state as it is: without a memo, with one, and again as if that record had been lost.
+// decide makes one turn and leaves the state as it is: without a cache, with one, and again as if that record had been lost.
 func (s *stage) decide(facts []events.Event) (outcome engine.Outcome) {
 	s.ids++
 	var want string
-	for _, memo := range []*engine.Cache{nil, &s.memo, &s.memo} {
+	for _, cache := range []*engine.Cache{nil, &s.cache, &s.cache} {
 		turn := engine.Begin(s.state, s.id("record", int64(s.ids)), s.now, "")
-		turn.Use(memo)
+		turn.Use(cache)
 		if s.state.Position == 0 {
 			turn.Learn(events.InstanceSeen{Instance: instance})
 		}
@@ -97,10 +97,10 @@ func (s *stage) decide(facts []events.Event) (outcome engine.Outcome) {
 		var err error
 		outcome, err = turn.Decide(s.revision)
 		s.must(err)
-		if got := string(s.encode([]any{outcome.Record, outcome.Wake})); memo == nil {
+		if got := string(s.encode([]any{outcome.Record, outcome.Wake})); cache == nil {
 			want = got
 		} else if got != want {
-			s.t.Fatalf("with a memo the engine decides\n%s\nand without\n%s", got, want)
+			s.t.Fatalf("with a cache the engine decides\n%s\nand without\n%s", got, want)
 		}
 	}
 	return outcome

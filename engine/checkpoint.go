@@ -15,6 +15,7 @@ const (
 	RequestsPerTurn = 32
 )
 
+// checkpoint builds one from the state. Only a workflow that declares plans needs the previous spec in it.
 func (f *folder) checkpoint(plans bool) {
 	checkpoint := &events.Checkpoint{
 		Incarnation: f.Instance.Incarnation(), Position: f.Position, Record: f.Record,

@@ -118,7 +118,7 @@ func (f *folder) giveJob(run *Run, step *Step, job events.Ref) {
 // recovered is true of a step's Job that a run has been given back after a lost history.
 func (e *Entry) recovered() bool { return e.Applied == nil && e.Job.Step != "" && e.Job.StartIssued }
 
-// lose leaves a run failed, and able only to start over.
+// lose fails a run that a checkpoint cannot restore, so that it can only start over. Cut means that it was too large to save.
 func (f *folder) lose(run *Run, cut bool) {
 	run.Inputs = cmp.Or(run.Inputs, f.Succeeded)
 	if run.Number == 0 { // it was only queued

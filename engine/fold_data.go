@@ -61,7 +61,7 @@ func (f *folder) forgetScaleDowns(run int) {
 
 // refusedForData records what the executor learned about data when it refused a command. It reports whether the
 // refusal is dealt with by keeping the object or asking about it, so that it is no failure.
-func (f *folder) refusedForData(command events.Command, result events.Result) (settled bool) {
+func (f *folder) refusedForData(command events.Command, result events.Result) (dealtWith bool) {
 	entry := f.Objects.edit(command.Object)
 	switch result.Reason {
 	case events.ReasonDataLost:

@@ -84,7 +84,7 @@ func (t *Turn) unmetIn(rendering rendering, resource *workflow.Resource, runBoun
 	return events.Problem{}
 }
 
-// deletedByAPlan is true of a resource that has lost all its objects since the latest change.
+// deletedByAPlan is true of a resource whose objects have all been removed, if another run has followed the latest change.
 func (t *Turn) deletedByAPlan(resource *workflow.Resource) bool {
 	removed := slices.ContainsFunc(t.Removed, func(removal Removal) bool { return removal.Resource == resource.ID })
 	return removed && t.LastRun != t.Converging && len(t.Objects.where(func(entry *Entry) bool { return entry.Resource == resource.ID })) == 0

@@ -91,7 +91,7 @@ func IsBookkeeping(name string) bool {
 	return domain == "reckon.dev" || domain == "hold.reckon.dev" || strings.HasPrefix(name, events.RequestPrefix) || name == "kubectl.kubernetes.io/last-applied-configuration"
 }
 
-// SameInputs compares the values that are read. The projections may also differ in the empty maps on the way to them.
+// SameInputs compares only the values that are read. Comparing the JSON would not do, since it may differ in empty maps alone.
 func SameInputs(revision *workflow.Revision, a, b events.Inputs) bool {
 	if a.Hash == b.Hash {
 		return true

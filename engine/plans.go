@@ -133,7 +133,7 @@ func (t *Turn) start(started events.RunStarted, inputs *events.Inputs) {
 }
 
 // takesBack reports whether inputs return to the last successful ones from a change that had no effect, as when a typo is
-// mended while it waits for approval. There is then nothing to migrate or approve, so the run skips its plan's steps.
+// corrected while it waits for approval. There is then nothing to migrate or approve, so the run skips its plan's steps.
 func (s *State) takesBack(revision *workflow.Revision, inputs *events.Inputs) bool {
 	change := s.Run(s.Converging)
 	if change == nil || change.Purpose != events.Converge || change.HasIssued || !s.Converged || s.SucceededPartial || s.HistoryLost {

@@ -12,7 +12,7 @@ import (
 	"github.com/reckon-dev/reckon/events"
 )
 
-// rendererFor evaluates one revision's expressions against one set of inputs and
+// renderer evaluates one revision's expressions against one set of inputs and
 // the inventory. It remembers what it has worked out, so it lasts for one turn at most.
 type renderer struct {
 	state    *State

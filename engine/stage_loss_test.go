@@ -24,12 +24,12 @@ func (s *stage) lose(input string) {
 		if !entry.Retain {
 			facts = append(facts, events.ObjectFound{Object: entry.Object, UID: entry.UID, Stamp: events.Stamp{Command: entry.Stamp, Resource: entry.Resource}})
 		}
-		sight := *entry.Live
-		sight.Stamp, sight.Verdict.Running = entry.Stamp, entry.Job.Started && !entry.Job.Over()
+		live := *entry.Live
+		live.Stamp, live.Verdict.Running = entry.Stamp, entry.Job.Started && !entry.Job.Over()
 		if entry.Job.Over() {
-			sight.Verdict = events.Verdict{Ready: !entry.Job.Failed, Failed: entry.Job.Failed, Message: entry.Job.Message, Output: entry.Job.Output}
+			live.Verdict = events.Verdict{Ready: !entry.Job.Failed, Failed: entry.Job.Failed, Message: entry.Job.Message, Output: entry.Job.Output}
 		}
-		facts = append(facts, events.ObjectSeen{Object: entry.Object, LiveState: sight})
+		facts = append(facts, events.ObjectSeen{Object: entry.Object, LiveState: live})
 	}
 	s.state, s.records = &engine.State{}, nil
 	s.play(facts...)

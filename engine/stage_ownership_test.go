@@ -18,11 +18,11 @@ func (s *stage) deleteAndRead(input string) {
 	s.play(events.DeletionSeen{}, seen)
 }
 
-// blockedBy delays the first pending command by another's object. The input is the Holder, " seen ", and the OccupantSeen.
+// blockedBy delays the first pending command by another's object. The input is the Occupant, " seen ", and the OccupantSeen.
 func (s *stage) blockedBy(input string) {
-	holderText, seenText, _ := strings.Cut(strings.ReplaceAll(input, "$KEY", string(instance.Key())), " seen ")
-	holder, seen := parse[events.Occupant](s, holderText), parse[events.OccupantSeen](s, seenText)
+	occupantText, seenText, _ := strings.Cut(strings.ReplaceAll(input, "$KEY", string(instance.Key())), " seen ")
+	occupant, seen := parse[events.Occupant](s, occupantText), parse[events.OccupantSeen](s, seenText)
 	seen.Number = s.state.Commands()[0].Number
-	result := events.Result{Outcome: events.Delayed, Reason: events.ReasonOwnedByOther, Message: "it exists", Occupant: &holder}
+	result := events.Result{Outcome: events.Delayed, Reason: events.ReasonOwnedByOther, Message: "it exists", Occupant: &occupant}
 	s.play(events.CommandTried{Number: seen.Number, Result: result}, seen)
 }

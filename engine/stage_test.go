@@ -21,7 +21,7 @@ import (
 type stage struct {
 	t         testing.TB
 	state     *engine.State
-	memo      engine.Cache
+	cache     engine.Cache
 	records   []events.Record
 	now, wake time.Time
 	ids       int
@@ -100,9 +100,9 @@ func (s *stage) do(input string) []string {
 	case "answer": // VERB NAME RESULT, or with no result to succeed again
 		s.answer(subject, detail)
 	case "see": // NAME[@TARGET] SIGHT
-		entry, sight := s.entry(subject), parse[events.LiveState](s, detail)
-		sight.Stamp = entry.Stamp
-		s.play(events.ObjectSeen{Object: entry.Object, LiveState: sight})
+		entry, live := s.entry(subject), parse[events.LiveState](s, detail)
+		live.Stamp = entry.Stamp
+		s.play(events.ObjectSeen{Object: entry.Object, LiveState: live})
 	case "rotate": // NAME of a Secret that copies another
 		s.play(events.SourcesRotated{Object: s.entry(subject).Object, Copied: map[string]string{"source/token": fmt.Sprint("redacted:", s.ids)}})
 	case "clusterScoped": // KIND...
@@ -264,7 +264,7 @@ func (s *stage) scripted(command string) (events.Result, bool) {
 
 func (s *stage) succeed(command events.Command) []events.Event {
 	tried := events.CommandTried{Number: command.Number, Result: events.Result{Outcome: events.Configured, UID: command.UID}}
-	sight := events.LiveState{Stamp: command.Number, Verdict: events.Verdict{Ready: true}}
+	live := events.LiveState{Stamp: command.Number, Verdict: events.Verdict{Ready: true}}
 	switch command.Verb {
 	case events.VerbCall:
 		tried.Outcome, tried.Output = events.Returned, s.encode(map[string]int64{"id": command.Number})
@@ -273,8 +273,8 @@ func (s *stage) succeed(command events.Command) []events.Event {
 		tried.Outcome = events.Deleted
 		return []events.Event{tried}
 	case events.VerbApply:
-		if sight.Values = command.Desired.Manifest; s.likeAWorker {
-			sight.Values, tried.Fingerprint = nil, events.Digest(command.Desired)
+		if live.Values = command.Desired.Manifest; s.likeAWorker {
+			live.Values, tried.Fingerprint = nil, events.Digest(command.Desired)
 		}
 	case events.VerbStop, events.VerbUnblock:
 		return []events.Event{tried}
@@ -284,7 +284,7 @@ func (s *stage) succeed(command events.Command) []events.Event {
 		tried.Outcome, tried.UID = events.Created, s.id("uid", command.Number)
 	}
 	if kind := command.Object.Kind; kind == "Deployment" || kind == "Job" && command.Verb != events.VerbRelease {
-		sight.Verdict = events.Verdict{Message: "not yet"}
+		live.Verdict = events.Verdict{Message: "not yet"}
 	}
-	return []events.Event{tried, events.ObjectSeen{Object: command.Object, LiveState: sight}}
+	return []events.Event{tried, events.ObjectSeen{Object: command.Object, LiveState: live}}
 }

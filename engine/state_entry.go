@@ -87,7 +87,7 @@ type Job struct {
 	Failed      bool `json:"failed,omitempty"`
 	Released    bool `json:"released,omitempty"`
 	Expired     bool `json:"expired,omitempty"`
-	// Stopped means that a stop has made it end, or will.
+	// Stopped means that Reckon has told it to end.
 	Stopped bool `json:"stopped,omitempty"`
 
 	// Position is that of the record with its outcome, and zero until then.

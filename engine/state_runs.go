@@ -84,7 +84,7 @@ type Step struct {
 	Approved bool `json:"approved,omitempty"`
 	// Confirming lists the objects whose data an approval would give up.
 	Confirming []events.Ref `json:"confirming,omitempty"`
-	// StepWork is nil for most steps, and for all that have succeeded.
+	// Work is nil for most steps, and for all that have succeeded.
 	Work *StepWork `json:"work,omitempty"`
 }
 
@@ -96,7 +96,7 @@ type StepWork struct {
 	Outputs []json.RawMessage `json:"outputs,omitempty"`
 
 	Job events.Ref `json:"job,omitzero"`
-	// Reply is the final result of the attempt's command, for a command that replies, or that of an undo which failed.
+	// Reply is the final result of the attempt's command, if that is one that replies. An undo leaves one only if it fails.
 	Reply *events.Result `json:"reply,omitempty"`
 
 	Batch     []string                  `json:"batch,omitempty"`
@@ -189,7 +189,7 @@ func (s *State) lastRun(match func(*Run) bool) *Run {
 	return nil
 }
 
-// Exclusions are what the latest change has given up on: the resources of steps that a user skipped, and the targets and
+// exclusions are what the latest change has given up on: the resources of steps that a user skipped, and the targets and
 // items whose failure a batch tolerated. Converging on them after the last step would only fail again.
 type exclusions struct {
 	Resources []string     `json:"resources,omitempty"`
@@ -197,18 +197,18 @@ type exclusions struct {
 	Objects   []events.Ref `json:"objects,omitempty"`
 }
 
-func (s exclusions) includes(target string) bool { return !slices.Contains(s.Targets, target) }
+func (e exclusions) includes(target string) bool { return !slices.Contains(e.Targets, target) }
 
 // covers reports whether a resource is excluded in a target. One that reads an
 // excluded resource is too, since it may never render.
-func (s exclusions) covers(resource *workflow.Resource, target string) bool {
-	excluded := func(id string) bool { return slices.Contains(s.Resources, id) }
-	return excluded(resource.ID) || slices.ContainsFunc(resource.Refers, excluded) || !s.includes(target)
+func (e exclusions) covers(resource *workflow.Resource, target string) bool {
+	excluded := func(id string) bool { return slices.Contains(e.Resources, id) }
+	return excluded(resource.ID) || slices.ContainsFunc(resource.Refers, excluded) || !e.includes(target)
 }
 
 // convergeable lists the resources that converging applies.
-func (s exclusions) convergeable(revision *workflow.Revision) []*workflow.Resource {
+func (e exclusions) convergeable(revision *workflow.Revision) []*workflow.Resource {
 	return slices.DeleteFunc(slices.Clone(revision.Resources), func(resource *workflow.Resource) bool {
-		return resource.Manual || slices.Contains(s.Resources, resource.ID)
+		return resource.Manual || slices.Contains(e.Resources, resource.ID)
 	})
 }

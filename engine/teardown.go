@@ -21,7 +21,7 @@ func (t *Turn) advanceDeletion() bool {
 		}
 		ended := t.advanceSteps(run)
 		if !ended && t.mayTakeCorrection(run) {
-			t.stopStuckJobs(run) // so that a retry can take it up
+			t.stopStuckJobs(run) // the teardown then fails, and a retry starts it over on the newer revision
 		}
 		return ended
 	}

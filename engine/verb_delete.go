@@ -8,7 +8,7 @@ import (
 )
 
 // delete removes what it names even if that is retained: the step asks for it outright.
-// That word does not cover a retained object inside one that it names.
+// It fails if that would take along a retained object which it does not name.
 func (s stepRunner) delete() progress {
 	policies, entries := s.deletionPolicies(), s.toDelete()
 	for _, entry := range entries {

@@ -23,9 +23,9 @@ type cache struct {
 	names       map[events.Key]*name
 	definitions map[string]definition
 	rollouts    map[string]*rolloutCache
-	// workflowsRead holds the names of those that have been read from the cluster.
+	// workflowsRead names the Workflows that this worker has read from the cluster, and not only observed.
 	workflowsRead map[string]bool
-	// workflowsListed means that the definitions have been completed from the cluster.
+	// workflowsListed means that the cluster's Workflows have been listed, and each has a definition.
 	workflowsListed bool
 	revisions       map[string]*workflow.Revision
 	// unusedRevisions are those that nothing has needed since the last resync.

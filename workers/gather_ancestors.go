@@ -34,15 +34,15 @@ type ancestor struct {
 
 // ancestors lists the instances above an object, the nearest first. In a cycle of owners each comes once.
 func (c *cache) ancestors(ctx context.Context, ref events.Ref, object kube.Metadata) ([]ancestor, error) {
-	var line []ancestor
-	for tearsDown := true; len(line) < maxAncestors; {
+	var chain []ancestor
+	for tearsDown := true; len(chain) < maxAncestors; {
 		stamp, ok := events.ReadStamp(object.Labels)
 		if !ok || stamp.Object != ref.Key() {
 			break
 		}
 		state, err := c.findHistory(ctx, stamp.Instance, stamp.Incarnation)
-		if err != nil || state == nil || state.Ended || indexOf(line, state.Instance.UID) >= 0 {
-			return line, err
+		if err != nil || state == nil || state.Ended || indexOf(chain, state.Instance.UID) >= 0 {
+			return chain, err
 		}
 		parent, err := c.cluster.Get(ctx, state.Instance.Ref.KubeName(state.Instance.Version))
 		if kube.Absent(err) || err == nil && parent.UID != state.Instance.UID {
@@ -51,19 +51,19 @@ func (c *cache) ancestors(ctx context.Context, ref events.Ref, object kube.Metad
 			return nil, err
 		}
 		ref, object, tearsDown = state.Instance.Ref, parent.Metadata, tearsDown && !stamp.Retain
-		line = append(line, ancestor{controllers.User{Ref: ref, Metadata: object}, stamp.Incarnation, state.Desired, tearsDown})
+		chain = append(chain, ancestor{controllers.User{Ref: ref, Metadata: object}, stamp.Incarnation, state.Desired, tearsDown})
 	}
-	return line, nil
+	return chain, nil
 }
 
-func indexOf(line []ancestor, uid string) int {
-	return slices.IndexFunc(line, func(a ancestor) bool { return a.UID == uid })
+func indexOf(chain []ancestor, uid string) int {
+	return slices.IndexFunc(chain, func(a ancestor) bool { return a.UID == uid })
 }
 
 // namesFromTop names ancestors, the farthest first.
-func namesFromTop(line []ancestor) []string {
+func namesFromTop(chain []ancestor) []string {
 	var names []string
-	for _, a := range slices.Backward(line) {
+	for _, a := range slices.Backward(chain) {
 		names = append(names, a.Ref.String())
 	}
 	return names
@@ -77,8 +77,8 @@ func (g *gatherer) deletedByTeardown(ctx context.Context, ref events.Ref, object
 	if revision := g.revision(); revision == nil || len(g.nestedWorkflows(revision)) == 0 {
 		return false, nil
 	}
-	line, err := g.ancestors(ctx, ref, object)
-	return slices.ContainsFunc(line, func(a ancestor) bool { return a.tearsDown && a.incarnation == g.inc.id.Incarnation }), err
+	chain, err := g.ancestors(ctx, ref, object)
+	return slices.ContainsFunc(chain, func(a ancestor) bool { return a.tearsDown && a.incarnation == g.inc.id.Incarnation }), err
 }
 
 // recursiveAncestors gives the instance's ancestors if its kind can make itself. Other kinds cost no read.
@@ -91,11 +91,11 @@ func (g *gatherer) recursiveAncestors(ctx context.Context) ([]ancestor, error) {
 }
 
 // ownerCycle describes the cycle if the instance is among its own ancestors, which two adoptions at once can bring about.
-func (g *gatherer) ownerCycle(line []ancestor) string {
-	if indexOf(line, g.object.UID) < 0 {
+func (g *gatherer) ownerCycle(chain []ancestor) string {
+	if indexOf(chain, g.object.UID) < 0 {
 		return ""
 	}
-	return "these own one another: " + strings.Join(namesFromTop(line), ", ")
+	return "these own one another: " + strings.Join(namesFromTop(chain), ", ")
 }
 
 // checkRecursion keeps a new instance from running if that would carry on an endless recursion.
@@ -104,25 +104,25 @@ func (g *gatherer) checkRecursion(ctx context.Context, turn *engine.Turn, inputs
 	if turn.Succeeded != nil || turn.Deletion != nil || parent == g.inc.checkedParent {
 		return nil
 	}
-	line, err := g.recursiveAncestors(ctx)
+	chain, err := g.recursiveAncestors(ctx)
 	if err != nil {
 		return err
 	}
-	if cycle := g.ownerCycle(line); cycle != "" {
+	if cycle := g.ownerCycle(chain); cycle != "" {
 		return await(events.ReasonCycle, events.Ref{}, "%s; delete one of them, then `reckon abandon` it", cycle)
 	}
 	repeats := 0
-	for _, a := range line {
+	for _, a := range chain {
 		if a.inputs != nil && sameButForName(*a.inputs, inputs) {
 			repeats++
 		}
 	}
-	if repeats <= maxRepeats && len(line) <= maxRecursion {
+	if repeats <= maxRepeats && len(chain) <= maxRecursion {
 		g.inc.checkedParent = parent
 		return nil
 	}
 	return await(events.ReasonCycle, events.Ref{}, "these make one another without end: %s, %s; stop it with a `when` in workflow %s",
-		strings.Join(namesFromTop(line), ", "), g.instance().Ref, g.instance().Workflow)
+		strings.Join(namesFromTop(chain), ", "), g.instance().Ref, g.instance().Workflow)
 }
 
 func sameButForName(a, b events.Inputs) bool {

@@ -73,24 +73,24 @@ func (g *gatherer) learnObjects(ctx context.Context, turn *engine.Turn) error {
 	}
 	g.inc.baseline.unsettled = append(g.inc.baseline.unsettled, g.duePodChecks(turn)...)
 	next, unresponsive := baseline{copies: g.children(), revisions: signature}, map[string]bool{}
-	for _, s := range g.inc.baseline.candidates(turn.Objects, next.copies) {
-		entry, cached, agree := turn.Objects.Get(s.ref), copyOf(s.ref, next.copies), false
+	for _, c := range g.inc.baseline.candidates(turn.Objects, next.copies) {
+		entry, cached, agree := turn.Objects.Get(c.ref), copyOf(c.ref, next.copies), false
 		switch {
 		case entry == nil:
 			agree = cached == nil
 		case entry.Pending != 0 || entry.UID == "":
 			agree = !entry.Gone // there is nothing to compare until the entry changes
-		case turn.Reachable(s.ref.Target) && !unresponsive[s.ref.Target]:
+		case turn.Reachable(c.ref.Target) && !unresponsive[c.ref.Target]:
 			var err error
-			agree, err = g.learnObject(ctx, turn, s, cached, revisions)
+			agree, err = g.learnObject(ctx, turn, c, cached, revisions)
 			if err != nil {
 				// One object that cannot be read must not delay the others, or a request to abandon it.
 				g.retryIn(ctx, pollPeriod, err)
-				unresponsive[s.ref.Target] = !forbidden(err)
+				unresponsive[c.ref.Target] = !forbidden(err)
 			}
 		}
 		if !agree {
-			next.unsettled = append(next.unsettled, s.ref)
+			next.unsettled = append(next.unsettled, c.ref)
 		}
 	}
 	next.objects = turn.Objects
@@ -99,22 +99,22 @@ func (g *gatherer) learnObjects(ctx context.Context, turn *engine.Turn) error {
 }
 
 // learnObject tells the turn how an object differs from its entry, and reports whether the entry now agrees with the copy.
-func (g *gatherer) learnObject(ctx context.Context, turn *engine.Turn, s candidate, cached *projections.Copy, revisions []*workflow.Revision) (agree bool, err error) {
-	entry := turn.Objects.Get(s.ref)
-	live, known := s.knownState(entry)
+func (g *gatherer) learnObject(ctx context.Context, turn *engine.Turn, c candidate, cached *projections.Copy, revisions []*workflow.Revision) (agree bool, err error) {
+	entry := turn.Objects.Get(c.ref)
+	live, known := c.knownState(entry)
 	found := finding{cached, live}
 	if !known || cached == nil {
-		found, err = g.examine(ctx, turn, entry, g.cachedCopy(events.RoleChild, s.ref), revisions)
+		found, err = g.examine(ctx, turn, entry, g.cachedCopy(events.RoleChild, c.ref), revisions)
 		if forbidden(err) {
 			found = finding{live: events.LiveState{Stamp: entry.Stamp, Verdict: events.Verdict{Outdated: true, Message: err.Error()}}}
 		} else if err != nil {
 			return false, err
 		}
 	}
-	now := turn.Objects.Get(s.ref)
+	now := turn.Objects.Get(c.ref)
 	if now != nil && found.isNews(now) {
-		turn.Learn(events.ObjectSeen{Object: s.ref, LiveState: found.live})
-		now = turn.Objects.Get(s.ref)
+		turn.Learn(events.ObjectSeen{Object: c.ref, LiveState: found.live})
+		now = turn.Objects.Get(c.ref)
 	}
 	return cached != nil && found.cached == cached && now != nil && !now.Gone && now.Stamp == entry.Stamp && now.Deleting == entry.Deleting, err
 }
@@ -149,7 +149,7 @@ func (g *gatherer) examine(ctx context.Context, turn *engine.Turn, entry *engine
 		}
 		stamp, own = g.ownStamp(ref, object.Metadata)
 		if !own && entry.Gone && object.Labels[events.LabelIncarnation] != "" {
-			return finding{}, nil // it is another's, as after a restore of etcd, and a command would find it gone again
+			return finding{}, nil // a restore of etcd has given it back to another incarnation, so for this one it stays gone
 		}
 		if !own {
 			g.wakeIn(pollPeriod)
@@ -251,8 +251,8 @@ func (b *baseline) candidates(objects engine.Inventory, copies []*projections.Co
 }
 
 // knownState gives what examining the object again would give, if neither its copy nor the relevant part of its entry has changed.
-func (s candidate) knownState(entry *engine.Entry) (events.LiveState, bool) {
-	switch old := s.agreed; {
+func (c candidate) knownState(entry *engine.Entry) (events.LiveState, bool) {
+	switch old := c.agreed; {
 	case old == nil || old.Pending != 0 || old.UID != entry.UID || old.Stamp != entry.Stamp || old.Deleting != entry.Deleting || entry.Gone:
 	case old.Deleting:
 		return events.LiveState{Terminating: true}, true

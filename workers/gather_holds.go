@@ -77,14 +77,14 @@ func (g *gatherer) heldBy(ctx context.Context, last events.Problem) (events.Prob
 	if !g.object.Terminating() {
 		return events.Problem{}, nil
 	}
-	line, err := g.recursiveAncestors(ctx)
-	if cycle := g.ownerCycle(line); cycle != "" {
+	chain, err := g.recursiveAncestors(ctx)
+	if cycle := g.ownerCycle(chain); cycle != "" {
 		return events.Problem{Reason: events.ReasonCycle, Message: cycle + abandonOne}, nil
 	}
 	if err != nil || !g.object.HasFinalizer(events.HoldFinalizer) {
 		return events.Problem{}, err
 	}
-	// The user that was named last time is named while it stays, so that the others can go without a search or a record.
+	// Keep naming the same user for as long as it holds the instance. Then the going of any other costs no search and no record.
 	var user controllers.User
 	var users []controllers.User
 	found := false

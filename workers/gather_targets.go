@@ -26,7 +26,7 @@ type targetsCache struct {
 	from     *answer
 	revision string
 
-	// agreed is an answer that matched the state when that had these inputs and this many targets.
+	// agreed is the last answer that matched the state. That still holds while the inputs in play and the count of targets are these.
 	agreed *answer
 	inputs []*events.Inputs
 	count  int
@@ -135,8 +135,8 @@ func (g *gatherer) otherTargets(turn *engine.Turn, all *answer) (names []string)
 func remoteKinds(revisions []*workflow.Revision) []kube.Kind {
 	var kinds []kube.Kind
 	for _, revision := range revisions {
-		for _, remote := range revision.Needs().RemoteChildren {
-			if kind := kube.Kind(remote); !slices.Contains(kinds, kind) {
+		for _, kind := range revision.Needs().RemoteChildren {
+			if !slices.Contains(kinds, kind) {
 				kinds = append(kinds, kind)
 			}
 		}

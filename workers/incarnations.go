@@ -50,7 +50,7 @@ type incarnation struct {
 	foreignUIDs []string
 	// snapshots are those that the history has, oldest first.
 	snapshots []snapshot
-	// observed is the trace of the last observation that a decision has taken in.
+	// observed is the trace of the instance's observation as of the last turn, so that each observation is linked to once.
 	observed string
 	// checkedParent is the incarnation that made this instance, once it is known not to be part of an endless recursion.
 	checkedParent string

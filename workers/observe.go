@@ -47,7 +47,7 @@ func (w *Worker) changed(change projections.Change, level priority) {
 	}
 }
 
-// compared follows a relist. It rechecks whatever rests on an object's absence, which no observation of an object reports.
+// compared follows the bridge's comparison of a kind, which is a relist. It rechecks whatever rests on an object's absence, which no observation of an object reports.
 func (w *Worker) compared(watch events.Watch) {
 	switch watch.Role {
 	case events.RoleInstance:

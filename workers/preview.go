@@ -70,7 +70,7 @@ func (p *Previewer) resolveKinds(ctx context.Context, g *gatherer, turn *engine.
 	return nil
 }
 
-// rereadChildren fetches what the revision reads of them, since the history has only what the last one read.
+// rereadChildren fetches the live values that the new revision reads, since the history has only those that the old one read.
 func (p *Previewer) rereadChildren(ctx context.Context, turn *engine.Turn) error {
 	for entry := range turn.Objects.All() {
 		var paths document.Paths

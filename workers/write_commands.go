@@ -60,7 +60,8 @@ func (l *look) tryCommands(ctx context.Context) (bool, error) {
 	pending := map[string]bool{}
 	due := slices.DeleteFunc(inc.state.Commands(), func(command *engine.Pending) bool {
 		pending[command.ID] = true
-		return !l.isDue(command, now)
+		isDue := l.awaitTry(command, now)
+		return !isDue
 	})
 	maps.DeleteFunc(inc.retries, func(id string, _ *retryState) bool { return !pending[id] })
 	if len(inc.retries) == 0 {
@@ -108,7 +109,8 @@ func (l *look) inParallel(commands []*engine.Pending, do func(index int)) {
 	}
 }
 
-func (l *look) isDue(command *engine.Pending, now time.Time) bool {
+// awaitTry reports whether a command is due. If it only has to wait, the look asks to be woken for it.
+func (l *look) awaitTry(command *engine.Pending, now time.Time) bool {
 	if !command.Traits().Replies && !l.inc.state.Reachable(command.Object.Target) {
 		return false
 	}

@@ -29,14 +29,14 @@ type kubeEvent struct{ severity, reason, message string }
 func (l *look) emitEvents(ctx context.Context, record events.Record, before *engine.State) {
 	var list []kubeEvent
 	for _, decision := range record.Decisions {
-		if n := l.eventFor(decision); n.reason != "" && len(list) < maxEvents {
-			list = append(list, n)
+		if event := l.eventFor(decision); event.reason != "" && len(list) < maxEvents {
+			list = append(list, event)
 		}
 	}
-	explained := slices.ContainsFunc(list, func(n kubeEvent) bool { return n.severity == warning })
+	explained := slices.ContainsFunc(list, func(event kubeEvent) bool { return event.severity == warning })
 	changes := standingEvents(before, l.inc.state, explained)
-	for _, n := range append(list, changes[:min(len(changes), maxEvents)]...) {
-		l.emitEvent(ctx, n)
+	for _, event := range append(list, changes[:min(len(changes), maxEvents)]...) {
+		l.emitEvent(ctx, event)
 	}
 }
 
@@ -124,15 +124,15 @@ func failedBefore(state *engine.State) bool {
 	return change != nil && change.Phase == engine.Failed
 }
 
-func (l *look) emitEvent(ctx context.Context, n kubeEvent) {
-	if n.severity == warning {
-		l.warn(ctx, n.message, "reason", n.reason)
+func (l *look) emitEvent(ctx context.Context, event kubeEvent) {
+	if event.severity == warning {
+		l.warn(ctx, event.message, "reason", event.reason)
 	}
-	l.worker.createEvent(ctx, l.instanceName(), l.instance().UID, n)
+	l.worker.createEvent(ctx, l.instanceName(), l.instance().UID, event)
 }
 
 // createEvent is best effort, since the history has all that an Event says.
-func (w *Worker) createEvent(ctx context.Context, object kube.Name, uid string, n kubeEvent) {
+func (w *Worker) createEvent(ctx context.Context, object kube.Name, uid string, event kubeEvent) {
 	now := w.now().UTC().Format(time.RFC3339)
 	name := kube.Name{
 		Kind: kube.Kind{Version: "v1", Kind: "Event"}, Namespace: cmp.Or(object.Namespace, metav1.NamespaceDefault), Name: "reckon." + w.newID(),
@@ -142,7 +142,7 @@ func (w *Worker) createEvent(ctx context.Context, object kube.Name, uid string, 
 		"involvedObject": map[string]string{
 			"apiVersion": object.APIVersion(), "kind": object.Kind.Kind, "namespace": object.Namespace, "name": object.Name, "uid": uid,
 		},
-		"type": n.severity, "reason": n.reason, "message": n.message, "source": map[string]string{"component": kube.FieldManager},
+		"type": event.severity, "reason": event.reason, "message": event.message, "source": map[string]string{"component": kube.FieldManager},
 		"firstTimestamp": now, "lastTimestamp": now, "count": 1,
 	}), false)
 	if err != nil {
