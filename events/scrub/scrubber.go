@@ -19,6 +19,9 @@ import (
 
 // Scrubber cleans the text of one pod. It reads the pod's Secrets once, and only if there is text to clean.
 type Scrubber struct {
+	// Existed has the UIDs, by name, of Secrets that were there before the pod was made. It may be nil.
+	Existed map[string]string
+
 	cluster kube.Cluster
 	pod     *corev1.Pod
 
@@ -108,7 +111,7 @@ func (s *Scrubber) load(ctx context.Context) {
 			return
 		case secret != nil:
 			s.take(secret, use.Keys)
-		case !use.Optional && s.hasRun():
+		case (!use.Optional || s.Existed[use.Name] != "") && s.hasRun():
 			s.unknown = "Secret " + use.Name + " is gone"
 			return
 		}
@@ -142,7 +145,10 @@ func (s *Scrubber) take(secret *corev1.Secret, keys []string) {
 			s.values.add(value)
 		}
 	}
-	if s.hasRun() && lastChange(secret).After(s.started()) {
+	// Times are in whole seconds, so only the UID shows a Secret that was replaced in the second of the start.
+	earlier := s.Existed[secret.Name]
+	replaced := earlier != "" && earlier != string(secret.UID) && !secret.CreationTimestamp.Time.Before(s.started())
+	if s.hasRun() && (replaced || lastChange(secret).After(s.started())) {
 		s.unknown = "Secret " + secret.Name + " has changed since the container started"
 	}
 }

@@ -1,9 +1,12 @@
 package executor
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"slices"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
@@ -68,10 +71,43 @@ func (t *try) start(ctx context.Context) (Report, error) {
 	case t.live.Terminating():
 		return t.finishWithoutWrite(failed(events.ReasonJobFailed, "%s was deleted before it started", t.command.Object))
 	}
-	if err := t.patch(ctx, map[string]any{"labels": t.stamp().Labels()}, map[string]any{"suspend": false}); err != nil {
+	metadata := map[string]any{"labels": t.stamp().Labels()}
+	if secrets, err := t.optionalSecrets(ctx); err != nil {
+		return Report{}, err
+	} else if len(secrets) > 0 {
+		metadata["annotations"] = map[string]any{annotationOptionalSecrets: string(kube.Encode(secrets))}
+	}
+	if err := t.patch(ctx, metadata, map[string]any{"suspend": false}); err != nil {
 		return Report{}, err
 	}
 	return t.finishWithoutWrite(t.done(events.Configured))
+}
+
+// annotationOptionalSecrets on a Job has the UID of each optional Secret that existed at its start, by name.
+// Nothing else would tell one that has gone, whose values its pod may quote, from one that never was.
+const annotationOptionalSecrets = "reckon.dev/optional-secrets"
+
+// optionalSecrets gives the UIDs of those that the Job in view names, and that exist.
+func (t *try) optionalSecrets(ctx context.Context) (map[string]string, error) {
+	var spec struct {
+		Template corev1.PodTemplateSpec `json:"template"`
+	}
+	if bytes.Contains(t.live.Raw, []byte(`"optional"`)) { // which few Jobs have
+		_ = kube.Unmarshal(t.live.Member("spec"), &spec) // the API server accepted it
+	}
+	uids := map[string]string{}
+	for _, use := range kube.SecretsOf(&spec.Template.Spec) {
+		if !use.Optional || uids[use.Name] != "" {
+			continue
+		}
+		secret, err := t.cluster.Get(ctx, kube.Name{Kind: kube.Kind{Version: "v1", Kind: "Secret"}, Namespace: t.name.Namespace, Name: use.Name})
+		if err == nil {
+			uids[use.Name] = secret.UID
+		} else if isTransient(err) {
+			return nil, &requestError{verb: "get a Secret of", err: err}
+		}
+	}
+	return uids, nil
 }
 
 func (t *try) release(ctx context.Context) (Report, error) {
