@@ -15,11 +15,17 @@ func (s *State) Orphaning() bool { return s.Deletion != nil && s.Deletion.Orphan
 // NeedsOwnership reports whether the turn is the first to see the instance deleted, and must be told [events.OwnershipSeen].
 func (t *Turn) NeedsOwnership(revision *workflow.Revision) bool {
 	earlier := t.before.Deletion
-	if t.Deletion == nil || t.Deletion.Orphan || t.Deletion.Detached || earlier != nil && !earlier.Detached {
+	if t.Deletion == nil || t.Deletion.Orphan || t.Deletion.Detached || earlier != nil && !earlier.Detached && !t.deletedAnew() {
 		return false
 	}
 	// If every object has an owner reference and only deletes follow, the first delete finds out by itself.
 	return earlier != nil || len(t.Undo) > 0 || revision != nil && revision.Plan(planDelete) != nil || t.hasUnowned()
+}
+
+// deletedAnew reports whether a restore of etcd has taken the deletion back unseen, and the instance has been deleted again.
+func (t *Turn) deletedAnew() bool {
+	earlier := t.before.Deletion
+	return earlier != nil && earlier.Timestamp != 0 && earlier.Timestamp != t.Deletion.Timestamp
 }
 
 // hasUnowned reports whether a teardown would delete something that the garbage collector knows nothing of.
@@ -97,6 +103,8 @@ func (t *Turn) judgeDeletion(seen events.OwnershipSeen) {
 	wouldShow := t.hadOwnedChild(seen) || seen.Dependent != nil && (seen.Dependent.UID != "" || t.HasDependent)
 	judged := events.DeletionJudged{Orphan: t.orphaned(seen), KeepData: t.Deletion.KeepData}
 	switch {
+	case t.deletedAnew():
+		judged.KeepData = "its teardown began with a deletion that a restore of etcd took back"
 	case t.before.Deletion != nil:
 		judged.KeepData = "its teardown began when the workflow ceased to apply to it, before it was deleted"
 	case judged.Orphan || !t.hasUnowned() && !newlyRetained:

@@ -82,6 +82,8 @@ type Deletion struct {
 	Cascading bool `json:"cascading,omitempty"`
 	// KeepData says why the instance's data must stay, if no person can be taken to have asked for it to go.
 	KeepData string `json:"unasked,omitempty"`
+	// Timestamp is the instance's deletionTimestamp in Unix seconds, if that is known. Only a restore of etcd can give it another.
+	Timestamp int64 `json:"timestamp,omitempty"`
 	// Held is why the teardown may not start yet.
 	Held Problem `json:"held,omitzero"`
 }

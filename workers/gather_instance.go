@@ -111,6 +111,9 @@ func (g *gatherer) learnDeletion(ctx context.Context, turn *engine.Turn) error {
 		return nil
 	}
 	seen.Gone, seen.Detached = !g.object.Exists(), detached
+	if g.object.Terminating() {
+		seen.Timestamp = g.object.DeletionTimestamp.Unix()
+	}
 	seen.Orphan = seen.Orphan || g.object.HasFinalizer(metav1.FinalizerOrphanDependents)
 	seen.Cascading = seen.Cascading || g.object.HasFinalizer(metav1.FinalizerDeleteDependents)
 	if turn.Teardown() == nil {

@@ -60,6 +60,9 @@ func (g *gatherer) readOwnerReferences(ctx context.Context, state *engine.State)
 		} else if err != nil {
 			return seen, err
 		}
+		if stamp, stamped := events.ReadStamp(object.Labels); stamped && stamp.Incarnation != g.inc.id.Incarnation {
+			object = kube.Object{} // a restore of etcd has given it back to the instance from which it was adopted
+		}
 		child := g.ownership(entry.Object, object)
 		seen.Children = append(seen.Children, child)
 		if state.LostOwner(child) {
