@@ -19,8 +19,13 @@ func (s *State) MayReclaim(ref events.Ref) bool { return s.Objects.Get(ref) == n
 
 // Reclaim puts in the inventory an object that was read after a loss, if it is this incarnation's. That is recorded
 // among the facts, since the turn's later facts are about the new entry. [Redecide] decides it again all the same.
-func (t *Turn) Reclaim(object events.Ownership) {
-	found := events.ObjectFound{Object: object.Object, UID: object.UID, Stamp: object.Stamp, Owned: object.Owned}
+func (t *Turn) Reclaim(object events.Ownership) { t.reclaim(object, false) }
+
+// ReclaimKnown is for an object that the history accounts for, and so was not created late even if its command was in doubt.
+func (t *Turn) ReclaimKnown(object events.Ownership) { t.reclaim(object, true) }
+
+func (t *Turn) reclaim(object events.Ownership, known bool) {
+	found := events.ObjectFound{Object: object.Object, UID: object.UID, Stamp: object.Stamp, Owned: object.Owned, Known: known}
 	if object.Stamped() && t.reclaims(found) {
 		t.Learn(found)
 	}
@@ -28,7 +33,7 @@ func (t *Turn) Reclaim(object events.Ownership) {
 
 // reclaims is false of a stray that is retained, or that was created late and so is to be swept.
 func (s *State) reclaims(found events.ObjectFound) bool {
-	return s.Objects.Get(found.Object) != nil || !found.Stamp.Retain && !slices.Contains(s.Doubted, found.Stamp.CommandID)
+	return s.Objects.Get(found.Object) != nil || !found.Stamp.Retain && (found.Known || !slices.Contains(s.Doubted, found.Stamp.CommandID))
 }
 
 // resultMayBeLost is true of an entry whose create may have succeeded in a lost record. Having an entry, its object is

@@ -135,6 +135,8 @@ type ObjectFound struct {
 	UID    string `json:"uid"`
 	Stamp  Stamp  `json:"stamp"`
 	Owned  bool   `json:"owned,omitempty"`
+	// Known means that the history itself accounts for the object, as after a restore of etcd.
+	Known bool `json:"known,omitempty"`
 }
 
 // CommandDoubted says that a worker took over a command that another may still be trying.

@@ -68,7 +68,7 @@ func (g *gatherer) learnStrays(ctx context.Context, turn *engine.Turn) error {
 		return err
 	}
 	for _, object := range restored {
-		turn.Reclaim(object)
+		turn.ReclaimKnown(object)
 	}
 	strays := g.withListed(turn.State, g.strays(turn.State), slices.Concat(local, remote))
 	if !slices.ContainsFunc(strays, func(stray *projections.Copy) bool { return turn.ShowsLoss(g.ownership(stray.Ref, parse(stray))) }) {
