@@ -202,8 +202,8 @@ func (t *Turn) applyPolicies(c revisionChange) {
 
 func (t *Turn) applyPolicy(was, is item, user string) {
 	entry := t.Objects.Get(is.ref)
-	if entry == nil || entry.Applied == nil || entry.Pending != 0 || entry.Gone || entry.Deleting || !t.Reachable(is.ref.Target) ||
-		was.desired.Base == is.desired.Base && entry.As == user {
+	if entry == nil || entry.Resource != is.resource.ID || entry.Applied == nil || entry.Pending != 0 || entry.Gone || entry.Deleting ||
+		!t.Reachable(is.ref.Target) || was.desired.Base == is.desired.Base && entry.As == user {
 		return
 	}
 	desired, applied := *is.desired, entry.Applied
