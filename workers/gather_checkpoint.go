@@ -66,7 +66,13 @@ func (g *gatherer) storedCheckpoint(ctx context.Context, revision *workflow.Revi
 
 func (g *gatherer) learnCheckpoint(ctx context.Context, turn *engine.Turn) error {
 	revision := g.revision()
-	if revision == nil || !g.object.Exists() || turn.Ended {
+	if !g.object.Exists() || turn.Ended {
+		return nil
+	}
+	if revision == nil {
+		if turn.HistoryLost && g.from.workflow == fromMemory {
+			return resumeAt(readingWorkflow) // a teardown must not go without its checkpoint and its plan
+		}
 		return nil
 	}
 	stored, err := g.storedCheckpoint(ctx, revision)
