@@ -246,10 +246,15 @@ func (l *look) act(ctx context.Context) (phase, error) {
 		return finished, err
 	}
 	tried, err := l.tryCommands(ctx)
-	if tried || l.ready.Record != nil && !l.inc.state.Ended && !l.atRest() {
+	if tried || l.ready.Record != nil && (!l.inc.state.Ended && !l.atRest() || l.selectedAgain()) {
 		return loading, err
 	}
 	return reporting, err
+}
+
+// selectedAgain is true when a teardown has ended and its object is the workflow's again. No observation may follow to tell of that.
+func (l *look) selectedAgain() bool {
+	return l.inc.state.Ended && l.object.Exists() && !l.object.Terminating() && l.revision() != nil && l.isSelected()
 }
 
 // atRest is true when the record just made cannot have left anything for another round.

@@ -56,6 +56,7 @@ func (l *look) reload(ctx context.Context) error {
 		}
 	})
 	inc.stale, inc.inherited, inc.unchecked, inc.baseline, inc.checkpointConfigMap = history.broken, true, true, baseline{}, nil
+	inc.dependent = dependentUntried
 	return nil
 }
 

@@ -206,7 +206,12 @@ func (c *checker) noteInstance(object *model.Object) {
 }
 
 func (c *checker) requested(verb string, name kube.Name) {
-	if c.resting {
+	if !c.resting {
+		return
+	}
+	// No watch shows Reckon's own ConfigMaps, so it finds one that landed late only when it next reads it.
+	key, _ := c.hub.KeyOf(name)
+	if object := c.hub.Find(key); verb != "delete" || object == nil || !slices.Contains(c.lateBookkeeping, object.UID) {
 		c.fail(quietAtRest, "Reckon sent a %s of %s although nothing had changed", verb, named(name))
 	}
 }
@@ -235,6 +240,9 @@ func (c *checker) changed(site *site, change model.Change) {
 		c.changedByOthers(change)
 	case c.acting.order == nil && change.Before == nil:
 		c.bookkeeping[object.UID] = true
+		if c.landingLate {
+			c.lateBookkeeping = append(c.lateBookkeeping, object.UID)
+		}
 	case c.acting.order != nil && !sweeps(c.acting.order.Command, change):
 		c.commanded(site, change, c.acting.order.Instance, c.acting.order.Command)
 	case deletes(change):

@@ -14,6 +14,8 @@ type ledger struct {
 	// failed has the runs whose last word is a failure, and questions what each step that waited for approval asked.
 	failed    map[int]bool
 	questions map[events.StepID]string
+	// approved has the question that was last approved, since the same record may ask another.
+	approved map[events.StepID]string
 	// These have the ids of commands, the UIDs of objects, the names of Jobs with an outcome and the keys of calls that it tells of.
 	issued, uids, finished, calls map[string]bool
 	records                       int
@@ -27,7 +29,7 @@ type ledgers map[string]*ledger
 func (all ledgers) of(incarnation string) *ledger {
 	if all[incarnation] == nil {
 		all[incarnation] = &ledger{
-			open: map[int64]string{}, plans: map[int]string{}, failed: map[int]bool{}, questions: map[events.StepID]string{},
+			open: map[int64]string{}, plans: map[int]string{}, failed: map[int]bool{}, questions: map[events.StepID]string{}, approved: map[events.StepID]string{},
 			issued: map[string]bool{}, uids: map[string]bool{}, finished: map[string]bool{}, calls: map[string]bool{},
 		}
 	}
@@ -52,6 +54,8 @@ func (all ledgers) note(id events.HistoryID, record events.Record) {
 			if e.Reason == events.ReasonApproval {
 				l.questions[e.StepID] = e.Message
 			}
+		case events.StepApproved:
+			l.approved[e.StepID] = l.questions[e.StepID]
 		case events.JobFinished:
 			l.finished[e.Object.Name] = true
 		case events.ObjectFound:

@@ -3,6 +3,9 @@ package sim
 import (
 	"fmt"
 	"slices"
+
+	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/workers/internal/model"
 )
 
 // leftover describes something that has outlasted its incarnation, or is empty.
@@ -52,4 +55,20 @@ func (c *checker) sheltersWhatRemains(namespace *work) bool {
 		}
 	}
 	return false
+}
+
+// noteStranger lets a namespace be kept for an object in it whose labels say that it is retained, or is another instance's data.
+func (c *checker) noteStranger(site *site, stranger *model.Object) {
+	namespace := site.Find(model.Key{Kind: "Namespace", Name: stranger.Namespace})
+	if namespace == nil {
+		return
+	}
+	w, labels := c.works[namespace.UID], stranger.Labels
+	if w == nil || labels[events.LabelIncarnation] == "" {
+		return
+	}
+	others := labels[events.LabelIncarnation] != w.life.instance.Incarnation()
+	if labels[events.LabelRetain] != "" || others && (storesData(stranger.Key) || labels[events.LabelConfirm] != "") {
+		w.excused = "someone put an object with the labels of data in it"
+	}
 }

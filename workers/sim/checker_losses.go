@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"strconv"
 
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/workers/internal/model"
@@ -29,6 +30,11 @@ func (c *checker) recordsLost(l *life, left *ledger) {
 	l.recovering, l.unheard, l.lostRecords, l.untidy = true, true, true, true
 	maps.DeleteFunc(c.marked, func(run runOf, _ bool) bool { return run.life == l && left.plans[run.number] == "" })
 	for _, w := range c.works {
+		if object := w.site.FindUID(w.uid); w.life == l && object != nil && !left.issued[c.commands[issued{l, w.command}]] {
+			// A delete leaves no stamp, so its number may be given out again.
+			stamped, _ := strconv.ParseInt(object.Labels[events.LabelCommand], 10, 64)
+			w.command = min(w.command, stamped)
+		}
 		if w.life != l || left.uids[w.uid] {
 			continue
 		}

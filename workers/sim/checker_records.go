@@ -36,6 +36,7 @@ func (c *checker) appended(id events.HistoryID, record events.Record) {
 			}
 			for _, w := range c.worksAt(l, e.Object) {
 				w.tornDown = e.Traits().Deletes && e.Step == "(teardown)"
+				w.givenUp = w.givenUp || e.Verb == events.VerbDelete && e.Step == "(prune)" && l.lost[w.place] == w
 			}
 		case events.CommandDoubted:
 			c.doubted[c.commands[issued{l, e.Number}]] = true
@@ -75,7 +76,7 @@ func (c *checker) noteEvent(l *life, event events.Event) {
 			clear(l.once)
 		}
 	case events.StepApproved:
-		c.noteApproval(l, c.ledgers.of(l.instance.Incarnation()).questions[e.StepID])
+		c.noteApproval(l, c.ledgers.of(l.instance.Incarnation()).approved[e.StepID])
 	case events.StepSkipped:
 		l.leftOut[l.plans[e.Run]+"/"+e.Step] = e.Reason == events.ReasonLeftOut
 		l.untidy = l.untidy || e.Reason == events.ReasonImpossible

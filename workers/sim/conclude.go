@@ -148,6 +148,8 @@ func (s *simulation) answer() (helped bool) {
 			helped = s.helpWith(l, events.ActionSkip, starvedStep(state)) || helped
 		case approval(state).Action != "":
 			helped = s.request(l, approval(state)) || helped
+		case state.LostRun() != nil && l.helped[events.ActionRetry] > 0:
+			helped = s.helpWith(l, events.ActionCancel, "") || helped // as the refusal of the retry says
 		case state.Active() == nil && (failedRun(state) != nil || givenUp || s.leftHalfDone(l)):
 			helped = s.helpWith(l, events.ActionRetry, "") || helped
 		}

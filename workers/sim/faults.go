@@ -71,6 +71,8 @@ type mishaps struct {
 	alarms []alarm
 	// dropEvents and failCalls are how many of the next watch events and handler calls go wrong.
 	dropEvents, failCalls int
+	// landingLate means that the request which is taking effect was held up.
+	landingLate bool
 	// repairs is how many periods it may take to make up for what was lost.
 	repairs  int
 	healedAt time.Time
@@ -177,7 +179,9 @@ func (s *simulation) passAlarms() {
 func (s *simulation) postpone(land func()) {
 	s.after(s.random, func() {
 		s.tell(faultActor, "the request that was held up arrives")
+		s.landingLate = true
 		land()
+		s.landingLate = false
 	})
 }
 

@@ -171,3 +171,65 @@ func TestALostClaimWhoseNameAnotherHasTakenIsNoLossToAskAbout(t *testing.T) {
 		s.request(s.checker.lives[0], approval(s.state()))
 	})
 }
+
+func TestAnObjectThatIsSelectedAgainDuringItsTeardownIsTakenOnAtItsEnd(t *testing.T) {
+	d := designOf(volume)
+	d.attached, d.plans = true, []planDesign{planOf("delete", anApproval)}
+	directDesign(t, d, func(s scene) {
+		s.awaitCommand()
+		s.crashWorker()
+		s.await("a claim", s.made)
+		for range 2 {
+			s.settle()
+			s.toggleSelector(s.random)
+		}
+	})
+}
+
+func TestADependentThatOneWorkerRemovedIsMadeAgainAfterAnotherReopenedTheHistory(t *testing.T) {
+	d := designOf(resourceDesign{sort: aNamespace, id: "space", name: "space", deletion: policyDelete})
+	d.attached, d.plans = true, []planDesign{planOf("deploy", anApproval)}
+	directDesign(t, d, func(s scene) {
+		s.settle()
+		s.answer()
+		s.settle()
+		s.toggleSelector(s.random)
+		s.settle()
+		first, _ := s.anyWorker(s.random)
+		first.paused = true
+		rival := s.startWorker()
+		s.toggleSelector(s.random)
+		s.settle()
+		rival.dead, first.paused = true, false
+	})
+}
+
+func TestANewPolicyDoesNotReachAnotherResourcesObjectOfTheSameName(t *testing.T) {
+	aliased := resourceDesign{sort: aConfigMap, id: "aliased", name: "aliased", aliased: true}
+	d := designOf(aliased, settings)
+	d.edits = []editDesign{{sort: setRetain, resource: aliased.id}}
+	directDesign(t, d, func(s scene) {
+		s.settle()
+		s.set("alias", settings.name)
+		s.settle()
+		s.revise(s.suite.revisions[0], s.random)
+		s.settle()
+		if s.childOf(settings).Labels[events.LabelRetain] != "" {
+			s.t.Fatal("the other resource's object is now retained")
+		}
+		s.set("alias", "extra")
+	})
+}
+
+func TestWhatAJobSaidIsWithheldOnceItsOptionalSecretHasGone(t *testing.T) {
+	login := resourceDesign{sort: aPassword, id: "login", name: "login", deletion: policyDelete}
+	d := designOf(login)
+	d.plans = []planDesign{planOf("maintain", aJobStep)}
+	directDesign(t, d, func(s scene) {
+		s.settle()
+		s.failNext = 1
+		s.request(s.checker.lives[0], events.Request{Action: events.ActionRun, Plan: "maintain"})
+		s.await("a Job that has failed", func(object *model.Object) bool { return model.Holds(object.Tree, "Failed") })
+		s.remove(s.childOf(login))
+	})
+}

@@ -186,3 +186,64 @@ func TestAOnceStepDoesNotWaitForAJobThatWasNeverFound(t *testing.T) {
 		s.rollBack(&saved)
 	})
 }
+
+func TestATeardownAfterDamageWaitsToKnowItsWorkflow(t *testing.T) {
+	d := designOf(settings)
+	d.plans = []planDesign{planOf("deploy", aCallWithUndo)}
+	directDesign(t, d, func(s scene) {
+		s.settle()
+		s.killWorker()
+		s.remove(s.instance())
+		s.settle()
+		damaged := s.log.Backup()
+		damaged.Damage(s.records()[0].Sequence)
+		s.rollBack(&damaged)
+		for range 3 {
+			s.traps = append(s.traps, trap{fault: faultRefused, mishap: refuse, classes: reads, only: "read a revision"})
+		}
+	})
+}
+
+func TestOrphaningIsNoticedAfterARestoreHasTakenBackAPlainDeletion(t *testing.T) {
+	d := designOf(volume)
+	d.plans = []planDesign{planOf("delete", anApproval)}
+	directDesign(t, d, func(s scene) {
+		s.settle()
+		restore := s.backUp()
+		s.remove(s.instance())
+		s.runFor(5 * time.Second)
+		restore()
+		s.orphan()
+	})
+}
+
+func TestAChildThatARestoreGivesBackIsNoSignOfOrphaning(t *testing.T) {
+	adopted := settings
+	adopted.adopt = true
+	d := designOf(adopted)
+	d.plans = []planDesign{planOf("deploy", aCallWithUndo)}
+	directDesign(t, d, func(s scene) {
+		s.settle()
+		restore := s.backUp()
+		s.orphan()
+		s.settle()
+		s.create(s.suite.instances[0], nil, nil)
+		s.settle()
+		restore()
+	})
+}
+
+func TestAChildThatARestoreBringsBackIsNotSweptForHavingBeenInDoubt(t *testing.T) {
+	d := designOf(settings)
+	d.plans = []planDesign{planOf("deploy", aSleep)}
+	directDesign(t, d, func(s scene) {
+		s.awaitCommand()
+		s.crashWorker()
+		s.await("a child", s.made)
+		s.settle()
+		restore := s.backUp()
+		s.remove(s.instance())
+		s.settle()
+		restore()
+	})
+}

@@ -30,8 +30,9 @@ type users struct {
 	// strangers are the UIDs of objects that only stand in the way, and copies those that a backup tool restored.
 	strangers []string
 	copies    map[string]*life
-	// bookkeeping has the UIDs of what Reckon made for its own use.
-	bookkeeping map[string]bool
+	// bookkeeping has the UIDs of what Reckon made for its own use, and lateBookkeeping those of them that landed late.
+	bookkeeping     map[string]bool
+	lateBookkeeping []string
 }
 
 type replacement struct {
@@ -320,6 +321,7 @@ func (s *simulation) addStranger(site *site, key model.Key, like *model.Object, 
 	stranger, err := s.user(site).Insert(key, tree)
 	if err == nil {
 		s.strangers = append(s.strangers, stranger.UID)
+		s.checker.noteStranger(site, stranger)
 	}
 	return stranger
 }
