@@ -29,8 +29,8 @@ func (p *scenarioPlay) compare(e *scenario.Expectation) (mismatches []Mismatch) 
 	if p.state().Position > 0 {
 		standing = projections.StandingOf(p.state())
 	}
-	if e.State != "" && e.State != standing.State {
-		mismatches = append(mismatches, Mismatch{"state " + string(e.State), p.describeStanding()})
+	if e.State != "" && e.State != string(standing.State) {
+		mismatches = append(mismatches, Mismatch{"state " + e.State, p.describeStanding()})
 	}
 	if e.Reason != "" && e.Reason != standing.Reason && !slices.Contains(standing.Attention, e.Reason) {
 		mismatches = append(mismatches, Mismatch{"reason " + string(e.Reason), p.describeStanding()})

@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -206,7 +205,7 @@ func (p *scenarioPlay) checkNothingWasIdle() {
 		return
 	}
 	namesState := func(step scenario.Step) bool {
-		return step.Expect != nil && cmp.Or(string(step.Expect.State), string(step.Expect.Reason)) != ""
+		return step.Expect != nil && (step.Expect.State != "" || step.Expect.Reason != "")
 	}
 	if !p.hasRun && !slices.ContainsFunc(p.Steps, namesState) {
 		p.missf("a run, or an expected state that explains why there is none", "no run at all; %s", p.describeStanding())

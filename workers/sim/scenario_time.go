@@ -58,7 +58,8 @@ func (p *scenarioPlay) awaitPauses() {
 // Only an expectation that is about a wait stops the clock during one.
 func (p *scenarioPlay) awaitExpected(e *scenario.Expectation) {
 	holds := func() bool { return len(p.compare(e)) == 0 }
-	isAboutWait := e.Reason != "" || e.State == projections.Reconciling || e.State == projections.Deleting
+	state := projections.State(e.State)
+	isAboutWait := e.Reason != "" || state == projections.Reconciling || state == projections.Deleting
 	isUnderWay := func() bool {
 		isThere := isAboutWait && !p.isPausing(e.Reason) && holds()
 		return !isThere && (p.anyRunningStep(p.hasDeadline) || !p.rolloutResumes().IsZero())

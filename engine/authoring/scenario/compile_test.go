@@ -10,6 +10,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/authoring/scenario"
 	"github.com/reckon-dev/reckon/engine/authoring/schemas"
 	"github.com/reckon-dev/reckon/engine/workflow/document"
+	"github.com/reckon-dev/reckon/projections"
 )
 
 const shop = `
@@ -179,6 +180,16 @@ func TestAnAttachedWorkflowMustBeClearAndMustSelectTheInstance(t *testing.T) {
 	wantProblem(t, shop+attached("audit"), text, "give it labels that match watch=me")
 	if scenarios, got := compile(t, shop+attached("audit"), strings.Replace(text, "wach", "watch", 1)); len(scenarios) != 1 || scenarios[0].Workflow != "audit" {
 		t.Errorf("got %d scenarios, and: %s", len(scenarios), got)
+	}
+}
+
+func TestEveryStateMayBeExpected(t *testing.T) {
+	for _, state := range []projections.State{
+		projections.Ready, projections.Reconciling, projections.Stalled, projections.Degraded, projections.Suspended, projections.Deleting, projections.Ended,
+	} {
+		if _, problems := compile(t, shop, strings.Replace(sound, "STEP", "expect: {state: "+string(state)+"}", 1)); problems != "" {
+			t.Error(problems)
+		}
 	}
 }
 

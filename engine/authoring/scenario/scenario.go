@@ -7,7 +7,6 @@ import (
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/engine/workflow/expr"
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/projections"
 )
 
 const (
@@ -43,7 +42,8 @@ type Step struct {
 
 // Expectation is what must hold. Any field may be empty, but not all.
 type Expectation struct {
-	State  projections.State
+	// State is that of the instance's standing, such as Ready.
+	State  string
 	Reason events.Reason
 	// Ran and NotRun hold plans and steps.
 	Ran, NotRun []string

@@ -9,13 +9,11 @@ import (
 	"github.com/reckon-dev/reckon/engine/workflow/expr"
 	"github.com/reckon-dev/reckon/engine/workflow/schema"
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/projections"
 )
 
 func expectFormat() *schema.Schema {
 	return schema.ObjectOf(schema.Fields{
-		"state": oneOf(projections.Ready, projections.Reconciling, projections.Stalled, projections.Degraded,
-			projections.Suspended, projections.Deleting, projections.Ended),
+		"state":  oneOf("Ready", "Reconciling", "Stalled", "Degraded", "Suspended", "Deleting", "Ended"),
 		"reason": {Type: document.TypeString, Pattern: "^[A-Z][A-Za-z]+$"},
 		"ran":    nil,
 		"notRun": nil,
@@ -29,7 +27,7 @@ func (c *compiler) expect(n document.Node) *Expectation {
 	} else {
 		c.fits(n, expectFormat())
 	}
-	e := &Expectation{State: projections.State(n.Get("state").Text()), Reason: events.Reason(n.Get("reason").Text())}
+	e := &Expectation{State: n.Get("state").Text(), Reason: events.Reason(n.Get("reason").Text())}
 	for _, key := range n.Keys() {
 		switch key {
 		case "ran":
