@@ -206,3 +206,23 @@ func TestAJobWhoseCreationARollbackHasWithoutItsResultIsTakenUp(t *testing.T) {
 		s.rollBack(&saved)
 	})
 }
+
+func TestAListAfterARestoreOutranksTheWorldsTerminatingCopy(t *testing.T) {
+	directDesign(t, designOf(volume), func(s scene) {
+		s.settle()
+		restore := s.backUp()
+		_ = s.user(s.hub).Edit(s.childOf(volume), func(tree map[string]any) { model.Set(tree, []any{"example.com/slow"}, "metadata", "finalizers") })
+		s.remove(s.instance())
+		s.awaitEntry("a claim that is being deleted", func(entry *engine.Entry) bool { return entry.Deleting })
+		s.settle()
+		s.bridge().deaf++
+		restore()
+		s.killWorker()
+		s.startWorker()
+		s.settle()
+		if state := s.state(); state.Deletion != nil || state.Objects.Sorted()[0].Deleting {
+			s.t.Fatalf("the restore has taken both deletions back, but the history has %+v and %+v", state.Deletion, state.Objects.Sorted()[0])
+		}
+		s.bridge().deaf--
+	})
+}
