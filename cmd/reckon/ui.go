@@ -60,7 +60,9 @@ func exportedSite(f *exportFlag) (*web.Site, error) {
 	if damage != nil {
 		f.warn("%v", damage)
 	}
-	return web.FromFile(currentBuild().Version, filepath.Base(file.Name), file, damage), nil
+	site := web.FromFile(currentBuild().Version, filepath.Base(file.Name), file, damage)
+	site.Namespace = f.kube.namespace
+	return site, nil
 }
 
 func liveSite(f *exportFlag) (*web.Site, error) {

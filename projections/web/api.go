@@ -31,6 +31,9 @@ func (r refusal) Error() string { return r.message }
 
 var errNoHistory = refusal{http.StatusNotFound, "No such history is kept here."}
 
+// A download is written afresh, with new checksums and counts.
+var errDamagedFile = refusal{http.StatusConflict, "The file is damaged, and a download would hide that. Pass on the file itself."}
+
 func (s *Site) routes(mux *http.ServeMux) {
 	const history = "GET /api/histories/{key}/{incarnation}"
 	mux.Handle("GET /api/status", answer(s.status))
@@ -74,7 +77,7 @@ func number(name, text string, absent int64) (int64, error) {
 
 func (s *Site) status(*http.Request) (status, error) {
 	shown := s.source.status()
-	shown.Version = s.index.currentVersion()
+	shown.Version, shown.Namespace = s.index.currentVersion(), s.Namespace
 	return shown, nil
 }
 
@@ -130,7 +133,7 @@ func (s *Site) why(r *http.Request) (cause, error) {
 		return cause{}, err
 	}
 	why, err := s.source.why(r.Context(), h.State)
-	return linked(why), err
+	return s.index.linked(why), err
 }
 
 // line is an event in words, with its place in its record. Its manifests come only when it is opened.
@@ -197,6 +200,10 @@ func (s *Site) event(r *http.Request) (openedEvent, error) {
 }
 
 func (s *Site) download(w http.ResponseWriter, r *http.Request) {
+	if shown := s.source.status(); shown.File != "" && shown.Problem != "" {
+		fail(w, errDamagedFile)
+		return
+	}
 	reader, h, err := s.history(r)
 	if err != nil {
 		fail(w, err)

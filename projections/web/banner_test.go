@@ -100,6 +100,32 @@ func TestAClickSurvivesAChangeOfItsRow(t *testing.T) {
 	p.shows(1, ".title", "Stalled")
 }
 
+func TestAPageOfOneNamespaceSaysSoAndLinksOnlyWithinIt(t *testing.T) {
+	site, _, write := liveSite(t, "retail")
+	near, far := begin("retail", "near", time.Hour, "edge").deployed(), begin("staging", "far", time.Hour, "edge").deployed()
+	heldBy := func(name string, user *lifetime) *lifetime {
+		held := events.Problem{Reason: events.ReasonHeld, Message: "held by " + user.instance.String(), Object: user.instance.Ref}
+		return begin("retail", name, time.Hour, "edge").deployed().after(time.Minute, events.DeletionSeen{Deletion: events.Deletion{Held: held}})
+	}
+	cache, queue := heldBy("cache", far), heldBy("queue", near)
+	for _, s := range []*lifetime{near, far, cache, queue} {
+		write(s)
+	}
+	address, _ := serve(t, site)
+	p := openTab(t, address+"#/"+cache.path())
+	p.inSight("#source .badge", "Only namespace retail")
+	p.shows(1, "#why li", "in namespace staging, not shown here")
+	p.shows(0, "#why a", "")
+	p.resize(phone)
+	p.photograph("one-namespace")
+
+	p.visit("#/%s", queue.path())
+	p.enter("#why a", "held by Storefront/near")
+	p.shows(1, "h1", "Storefront/near")
+	p.visit("#/%s", far.path())
+	p.shows(1, ".warning", "This page has only namespace retail")
+}
+
 func TestTheRowsOfAServerThatWasReplacedAreTakenAway(t *testing.T) {
 	address, stop := serve(t, FromFile("test", "first.jsonl", exportOf(t, failedBackup()), nil))
 	p := openTab(t, address)

@@ -14,8 +14,6 @@ import (
 	"github.com/reckon-dev/reckon/projections/history"
 )
 
-const pageSize = 100
-
 // urgency is the order of the list: what needs a person comes first.
 var urgency = []projections.State{
 	projections.Stalled, projections.Degraded, projections.Deleting, projections.Reconciling, projections.Suspended, projections.Ready, projections.Ended,
@@ -27,14 +25,27 @@ type row struct {
 	Instance  events.Instance   `json:"instance"`
 	State     projections.State `json:"state"`
 	Attention []events.Reason   `json:"attention,omitempty"`
+	Suspended bool              `json:"suspended,omitempty"`
 	Message   string            `json:"message"`
 	Plan      string            `json:"plan"`
+	Phase     engine.Phase      `json:"phase,omitempty"`
 	Percent   int               `json:"percent"`
 	Position  int64             `json:"position"`
 	Born      time.Time         `json:"born"`
 	Changed   time.Time         `json:"changed"`
 
 	searched string
+}
+
+// concern orders the rows of one state.
+func (r *row) concern() int {
+	switch {
+	case len(r.Attention) > 0:
+		return 2
+	case r.Suspended:
+		return 1
+	}
+	return 0
 }
 
 type entry struct {
@@ -47,13 +58,13 @@ func (e *entry) brief() *row {
 	if e.row != nil {
 		return e.row
 	}
-	standing, summary, instance := projections.StandingOf(e.State), projections.SummaryOf(e.State), e.State.Instance
+	standing, summary, instance := standingOf(e.State), projections.SummaryOf(e.State), e.State.Instance
 	if e.Damage != nil {
 		standing.State, standing.Message = projections.Stalled, "the history cannot be read: "+e.Damage.Error()
 	}
 	e.row = &row{
-		ID: e.ID, Instance: instance, State: standing.State, Attention: standing.Attention, Message: standing.Message,
-		Plan: summary.Plan, Percent: summary.Percent,
+		ID: e.ID, Instance: instance, State: standing.State, Attention: standing.Attention, Suspended: standing.Suspended, Message: standing.Message,
+		Plan: summary.Plan, Phase: summary.Phase, Percent: summary.Percent,
 		Position: e.State.Position, Born: e.State.Created, Changed: e.State.Time,
 		searched: strings.ToLower(strings.Join([]string{
 			instance.String(), instance.Namespace, instance.Workflow, instance.UID, summary.Plan, standing.Brief(), standing.Message,
@@ -167,7 +178,7 @@ func (x *index) present() []*row {
 		if a.State != b.State {
 			return slices.Index(urgency, a.State) - slices.Index(urgency, b.State)
 		}
-		if order := min(len(b.Attention), 1) - min(len(a.Attention), 1); order != 0 {
+		if order := b.concern() - a.concern(); order != 0 {
 			return order
 		}
 		if order := cmp.Or(strings.Compare(a.Instance.Namespace, b.Instance.Namespace), a.Instance.Compare(b.Instance.Ref)); order != 0 {
@@ -176,41 +187,4 @@ func (x *index) present() []*row {
 		return newestFirst(a, b)
 	})
 	return x.sorted
-}
-
-type tally struct {
-	State projections.State `json:"state"`
-	Count int               `json:"count"`
-}
-
-// listing is one page of the list. Tallies count what the words match, in any state.
-type listing struct {
-	Rows    []*row  `json:"rows"`
-	Page    int     `json:"page"`
-	Pages   int     `json:"pages"`
-	Matched int     `json:"matched"`
-	Total   int     `json:"total"`
-	Tallies []tally `json:"tallies"`
-}
-
-// list gives the rows that have every word and, unless it is empty, the state. Pages count from 1.
-func (x *index) list(text string, state projections.State, page int) listing {
-	all, words := x.present(), strings.Fields(strings.ToLower(text))
-	matched, counts := []*row{}, map[projections.State]int{}
-	for _, r := range all {
-		if slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(r.searched, word) }) {
-			continue
-		}
-		counts[r.State]++
-		if state == "" || r.State == state {
-			matched = append(matched, r)
-		}
-	}
-	result := listing{Matched: len(matched), Total: len(all), Pages: max(1, (len(matched)+pageSize-1)/pageSize)}
-	result.Page = min(max(page, 1), result.Pages)
-	result.Rows = matched[(result.Page-1)*pageSize : min(result.Page*pageSize, len(matched))]
-	for _, s := range urgency {
-		result.Tallies = append(result.Tallies, tally{s, counts[s]})
-	}
-	return result
 }

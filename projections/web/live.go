@@ -38,7 +38,7 @@ func Live(version, namespace string, connect Connector) *Site {
 	if namespace != "" {
 		l.filter.Namespace = &namespace
 	}
-	return &Site{version: version, index: l.index, source: l}
+	return &Site{Namespace: namespace, version: version, index: l.index, source: l}
 }
 
 type live struct {

@@ -12,16 +12,16 @@ import (
 
 // moment is how an incarnation stood after one record.
 type moment struct {
-	Position int64                `json:"position"`
-	Time     time.Time            `json:"time"`
-	Standing projections.Standing `json:"standing"`
-	Summary  projections.Summary  `json:"summary"`
+	Position int64               `json:"position"`
+	Time     time.Time           `json:"time"`
+	Standing standing            `json:"standing"`
+	Summary  projections.Summary `json:"summary"`
 	// Runs has every run so far, oldest first.
 	Runs    []run                `json:"runs,omitempty"`
 	Targets []projections.Target `json:"targets,omitempty"`
 	Objects []projections.Result `json:"objects,omitempty"`
 	// Why goes by this history alone, since the others have moved on.
-	Why cause `json:"why"`
+	Why projections.Cause `json:"why"`
 }
 
 type run struct {
@@ -41,24 +41,8 @@ type step struct {
 	Ended   time.Time    `json:"ended,omitzero"`
 	Attempt int          `json:"attempt"`
 	Message string       `json:"message"`
-}
-
-// cause is a [projections.Cause] with the key of the instance that it is about, to link to.
-type cause struct {
-	projections.Cause
-	Key    events.Key `json:"key,omitempty"`
-	Causes []cause    `json:"causes,omitempty"`
-}
-
-func linked(answer projections.Cause) cause {
-	c := cause{Cause: answer}
-	if answer.UID != "" {
-		c.Key = answer.Object.Key()
-	}
-	for _, inner := range answer.Causes {
-		c.Causes = append(c.Causes, linked(inner))
-	}
-	return c
+	// Asks means that the step waits for an approval.
+	Asks bool `json:"asks,omitempty"`
 }
 
 // foldUpTo gives the state after the record at a position, or after the first if that is later.
@@ -103,10 +87,10 @@ func momentAt(records []events.Record, position int64) (moment, error) {
 	note(state)
 	return moment{
 		Position: state.Position, Time: state.Time,
-		Standing: projections.StandingOf(state), Summary: projections.SummaryOf(state),
+		Standing: standingOf(state), Summary: projections.SummaryOf(state),
 		Runs:    slices.SortedFunc(maps.Values(runs), func(a, b run) int { return a.Number - b.Number }),
 		Targets: projections.TargetsOf(state), Objects: projections.ResultsOf(state),
-		Why: linked(projections.Why(state, projections.WhyOptions{})),
+		Why: projections.Why(state, projections.WhyOptions{}),
 	}, nil
 }
 
@@ -119,7 +103,8 @@ func runOf(r *engine.Run) run {
 			s.After = slices.Clone(earlier)
 		}
 		earlier = append(earlier, s.Name)
-		shown.Steps = append(shown.Steps, step{s.PlannedStep, s.Phase, s.Started, s.Ended, s.Attempt, s.Problem.Message})
+		asks := s.Problem.Reason == events.ReasonApproval && !s.Approved
+		shown.Steps = append(shown.Steps, step{s.PlannedStep, s.Phase, s.Started, s.Ended, s.Attempt, s.Problem.Message, asks})
 	}
 	return shown
 }

@@ -128,7 +128,7 @@ func TestThePageFollowsNATSAndSaysWhenItCannot(t *testing.T) {
 		return inspect.Sources{Store: reader}, func() {}, err
 	}))
 	p := openTab(t, url)
-	p.shows(1, ".empty", "No instances yet")
+	p.shows(1, ".empty", "No instances in namespace retail")
 	p.shows(1, ".warning", "No worker is running")
 	p.photograph("empty")
 

@@ -11,6 +11,9 @@ import (
 
 // Site is the page and the histories that it shows.
 type Site struct {
+	// Namespace, if not empty, is the one that the histories were chosen from. The page says so.
+	Namespace string
+
 	version string
 	index   *index
 	source  source
@@ -28,7 +31,8 @@ type source interface {
 
 // status is what every view shows at its top.
 type status struct {
-	Version int64 `json:"version"`
+	Version   int64  `json:"version"`
+	Namespace string `json:"namespace,omitempty"`
 	// File is empty for a live site. Now is the time from which ages count.
 	File     string    `json:"file,omitempty"`
 	Now      time.Time `json:"now"`

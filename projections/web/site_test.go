@@ -97,6 +97,22 @@ func TestTheDownloadIsAnExportOfTheHistory(t *testing.T) {
 	}
 }
 
+func TestADamagedFileCannotBeDownloadedAsAWholeOne(t *testing.T) {
+	shop := begin("retail", "shop", time.Hour)
+	edited := exportOf(t, shop)
+	edited.Altered = []int{3}
+	for name, site := range map[string]*Site{
+		"edited":  FromFile("test", "report.jsonl", edited, nil),
+		"cut off": FromFile("test", "report.jsonl", exportOf(t, shop), history.ErrCutOff),
+	} {
+		url, _ := serve(t, site)
+		code, _, body := ask(t, http.MethodGet, url+"api/histories/"+shop.path()+"/export", "")
+		if code != http.StatusConflict || !strings.Contains(body, "damaged") {
+			t.Errorf("%s: got %d %.200s", name, code, body)
+		}
+	}
+}
+
 func TestARunThatEndsAsTheNextStartsStaysInTheTimeline(t *testing.T) {
 	shop := begin("retail", "shop", time.Hour, "a").after(time.Minute, events.DeletionSeen{})
 	var got []engine.Phase

@@ -37,6 +37,35 @@ func TestARowSaysWhatNeedsAttentionAndItsWholeCause(t *testing.T) {
 	p.photograph("failed-backup")
 }
 
+func TestFiltersFindWhatIsReadyAndYetNeedsAPerson(t *testing.T) {
+	ready := func(name string) *lifetime { return begin("retail", name, time.Hour, "edge").deployed() }
+	paused := ready("paused").asks(time.Minute, "suspend")
+	p := openTab(t, serveFile(t, exportOf(t, ready("calm"), paused, failedBackup(), awaitingApproval(), stories()[0], stories()[5])))
+	p.shows(1, ".chip", "All6")
+	p.shows(1, "tbody tr", "all resources are ready")
+	p.shows(1, "tbody .badge.good", "")
+	p.shows(1, "tbody tr:last-child", "calm")
+	p.shows(2, ".planned", "failed")
+	p.photograph("filters")
+
+	p.enter(".chip", "Needs attention3")
+	p.shows(3, "tbody tr", "")
+	p.shows(1, "tbody tr", "RunFailed")
+	p.shows(1, "tbody tr", "Approval")
+	p.shows(1, "tbody tr", "Stalled")
+	p.enter(".chip", "Suspended2")
+	p.shows(2, "tbody tr", "")
+	p.shows(2, "tbody .badge", "Suspended")
+	p.enter(".chip", "All")
+	p.shows(6, "tbody tr", "")
+	p.search("suspended")
+	p.shows(2, "tbody tr", "")
+	p.enter("tbody a", "paused")
+	p.shows(1, ".title .badge", "Suspended")
+	p.shows(1, "#why code", "reckon resume")
+	p.shows(0, ".title .good, .why.good", "")
+}
+
 func TestThePlanIsThatOfTheRunThatMatters(t *testing.T) {
 	resumed := awaitingApproval().runs(time.Minute, "backup")
 	parkedAt := resumed.state.Position
@@ -45,7 +74,7 @@ func TestThePlanIsThatOfTheRunThatMatters(t *testing.T) {
 	p := openTab(t, serveFile(t, exportOf(t, resumed, stalled))+"#/"+resumed.path())
 	p.shows(1, ".run", "Run 3 · backup")
 	p.shows(1, "#caption", "upgrade · run 2")
-	p.shows(1, ".node.busy", "confirm")
+	p.shows(1, ".node.pending", "needs approval")
 
 	p.visit("#/%s?at=%d", resumed.path(), parkedAt)
 	p.shows(1, "#caption", "backup · run 3")

@@ -16,12 +16,15 @@ export function showBanner(status, contact, { slow, failure }) {
   const warnings = contact ? [lost[contact]] : [
     status.noWorker && 'No worker is running, so nothing will change and this page may be out of date. Start reckon serve.',
     status.problem,
-    failure?.message,
+    failure?.code === 404 && status.namespace ? `${failure.message} This page has only namespace ${status.namespace}: start reckon ui without -n to see the others.` : failure?.message,
   ];
   showChanged(document.getElementById('warnings'), warnings, () => warnings.map((text) => text && h('p.warning', {}, text)));
 
   const [tone, text] = sourceOf(status, contact, slow, failure);
-  showChanged(document.getElementById('source'), [tone, text], () => h(`span.badge.${tone}`, {}, text));
+  showChanged(document.getElementById('source'), [tone, text, status.namespace], () => [
+    h(`span.badge.${tone}`, {}, text),
+    status.namespace && h('span.badge.idle', {}, `Only namespace ${status.namespace}`),
+  ]);
 }
 
 function sourceOf(status, contact, slow, failure) {

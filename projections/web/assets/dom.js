@@ -65,11 +65,12 @@ export function keeping(build) {
 
 const revealed = new WeakMap();
 
-/** Scrolls a pane, and not the page, to the element with a data-key. It does so once, so the reader can scroll away. */
+/** Scrolls a pane, and not the page, to the element with a data-key. It does so once for each width, so the reader can scroll away. */
 export function reveal(pane, key) {
   const element = pane.querySelector(`[data-key="${CSS.escape(key)}"]`);
-  if (!element || revealed.get(pane) === key) return;
-  revealed.set(pane, key);
+  const occasion = `${innerWidth} ${key}`;
+  if (!element || revealed.get(pane) === occasion) return;
+  revealed.set(pane, occasion);
   const [outer, inner] = [pane.getBoundingClientRect(), element.getBoundingClientRect()];
   if (inner.left < outer.left || inner.right > outer.right) pane.scrollLeft += inner.left - outer.left - (outer.width - inner.width) / 2;
   if (inner.top < outer.top || inner.bottom > outer.bottom) pane.scrollTop += inner.top - outer.top - (outer.height - inner.height) / 2;
@@ -80,7 +81,7 @@ const tones = {
   Reconciling: 'busy', Running: 'busy',
   Deleting: 'pending', Suspended: 'pending', Parked: 'pending', Unreachable: 'pending',
   Stalled: 'bad', Degraded: 'bad', Failed: 'bad',
-  Approval: 'pending',
+  Approval: 'pending', 'Needs approval': 'pending', Attention: 'bad',
 };
 
 /** An instance that needs attention is not shown as good, although it is Ready. */
@@ -88,9 +89,16 @@ export const tone = (phase, attention) => (phase === 'Ready' && attention ? 'pen
 
 export const badge = (phase, attention) => h(`span.badge.${tone(phase, attention)}`, {}, phase);
 
-/** Is the state, and then each reason that needs attention, as kubectl shows them. */
-export const standingBadges = ({ state, attention }) =>
-  h('span.badges', {}, badge(state, attention), attention?.map((reason) => h(`span.badge.${tones[reason] ?? 'bad'}`, {}, reason)));
+/** Is what a standing says beside its state, or undefined. */
+export function concernsOf({ state, attention = [], suspended }) {
+  const concerns = suspended && state !== 'Suspended' ? [...attention, 'Suspended'] : attention;
+  return concerns.length > 0 ? concerns : undefined;
+}
+
+export function standingBadges(standing) {
+  const concerns = concernsOf(standing);
+  return h('span.badges', {}, badge(standing.state, concerns), concerns?.map((reason) => h(`span.badge.${tones[reason] ?? 'bad'}`, {}, reason)));
+}
 
 export const progress = (percent, phase, attention) =>
   h(`span.progress.${tone(phase, attention)}`, { 'aria-hidden': 'true' }, h('span', { style: { width: `${percent}%` } }));

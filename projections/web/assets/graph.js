@@ -5,7 +5,7 @@ import { stepButton } from './runs.js';
 
 // In pixels. A name is broken at a hyphen once it is wider than a line.
 const box = { width: 132, height: 52, line: 170, lineHeight: 20, around: 42, across: 30, down: 14 };
-const marks = { Succeeded: '✓', Failed: '✕', Running: '●', Skipped: '–', Parked: '‖', Interrupted: '–' };
+const marks = { Succeeded: '✓', Failed: '✕', Running: '●', 'Needs approval': '?', Skipped: '–', Parked: '‖', Interrupted: '–' };
 
 const ruler = document.createElement('canvas').getContext('2d');
 

@@ -2,7 +2,7 @@
 
 import { remember } from './address.js';
 import { get } from './api.js';
-import { age, count, h, keeping, pageOf, progress, showChanged, standingBadges, tone } from './dom.js';
+import { age, concernsOf, count, h, keeping, pageOf, progress, showChanged, standingBadges, tone } from './dom.js';
 
 export function listView(settings, refresh) {
   document.title = 'Instances · Reckon';
@@ -23,7 +23,7 @@ export function listView(settings, refresh) {
 
   const chip = (state, number) => h(`button.chip.${tone(state)}`, {
     type: 'button', 'data-key': `state ${state}`, 'aria-pressed': String(chosen.state === state), onclick: () => choose({ state }),
-  }, state || 'All', h('b', {}, count(number)));
+  }, { '': 'All', Attention: 'Needs attention' }[state] ?? state, h('b', {}, count(number)));
 
   const turn = (label, page, list) => h('button', {
     type: 'button', 'data-key': label, disabled: page < 1 || page > list.pages,
@@ -51,8 +51,8 @@ export function listView(settings, refresh) {
     },
 
     draw(status) {
-      showChanged(states, [list.tallies, chosen.state], () => [
-        chip('', list.tallies.reduce((sum, tally) => sum + tally.count, 0)),
+      showChanged(states, [list.found, list.tallies, chosen.state], () => [
+        chip('', list.found),
         list.tallies.map((tally) => chip(tally.state, tally.count)),
       ]);
       const nothing = emptyText(list, status);
@@ -78,16 +78,18 @@ function emptyText(list, status) {
   if (list.matched > 0) return '';
   if (status.loading) return 'Reading histories…';
   if (list.total > 0) return 'No instance matches.';
+  if (status.namespace) return `No instances in namespace ${status.namespace}.`;
   return status.file ? 'The file has no histories.' : 'No instances yet. Apply a Workflow and an instance of it, and it appears here.';
 }
 
-function row({ id, instance, state, attention, message, plan, percent, changed }) {
+function row({ id, instance, message, plan, phase, percent, changed, ...standing }) {
   return h('tr', {},
     h('td', {}, h('a', { href: pageOf(id), 'data-key': id.incarnation, title: `workflow ${instance.workflow}` },
       h('span.faint', {}, `${instance.kind}/`), h('b', {}, instance.name))),
     h('td', {}, instance.namespace),
-    h('td', {}, standingBadges({ state, attention })),
-    h('td', {}, plan && h('div.planned', {}, h('span', {}, plan), progress(percent, state, attention), h('span.faint', {}, `${percent}%`))),
+    h('td', {}, standingBadges(standing)),
+    h('td', {}, plan && h('div.planned', {}, h('span', {}, plan),
+      progress(percent, standing.state, concernsOf(standing)), h('span.faint', {}, phase === 'Failed' ? 'failed' : `${percent}%`))),
     h('td.message', {}, message),
     h('td.faint', {}, age(changed)));
 }

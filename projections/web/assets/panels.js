@@ -9,7 +9,8 @@ const maxLargeTiles = 12;
 /** Lays out the answer to "why?". Then is the time of a past moment, and false for the present. */
 export function whyTree(answer, then) {
   const since = answer.since && h('span.faint', {}, ' for ', then ? duration(answer.since, then) : age(answer.since));
-  return h(`div.why.${tone(answer.state, answer.attention)}`, {}, h('p', {}, h('b', {}, answer.text), since), below(answer));
+  const suspended = answer.causes?.some(({ reason }) => reason === 'Suspended');
+  return h(`div.why.${tone(answer.state, answer.attention || suspended)}`, {}, h('p', {}, h('b', {}, answer.text), since), below(answer));
 }
 
 function below({ lines, causes, advice, next }) {
@@ -17,6 +18,7 @@ function below({ lines, causes, advice, next }) {
     lines && h('pre', {}, lines.join('\n')),
     causes && h('ul', {}, causes.map((cause) => h('li', {},
       cause.key ? h('a', { href: `#/${cause.key}?${new URLSearchParams({ uid: cause.uid })}`, 'data-key': cause.uid }, cause.text) : cause.text,
+      cause.uid && !cause.key && h('span.faint', {}, ` (${cause.object.namespace ? `in namespace ${cause.object.namespace}` : 'cluster-scoped'}, not shown here)`),
       below(cause)))),
     (advice || next) && h('div.next', {}, h('b', {}, 'Next'),
       h('div', {}, advice && h('span', {}, advice), next?.map((command, i) => [(advice || i > 0) && h('span.faint', {}, 'or'), h('code', {}, command)]))),
@@ -68,11 +70,11 @@ export function objectList(objects, unwell) {
 }
 
 export function incarnationList(rows, own) {
-  return h('ul.rows', {}, rows.map(({ id, instance, state, attention, born }) => {
+  return h('ul.rows', {}, rows.map(({ id, instance, born, ...standing }) => {
     const label = h('code', {}, instance.uid.slice(0, 8));
     return h('li', {},
       id.incarnation === own?.id.incarnation ? h('span', { 'aria-current': 'page' }, label, ' this one') : h('a', { href: pageOf(id), 'data-key': id.incarnation }, label),
-      standingBadges({ state, attention }),
+      standingBadges(standing),
       h('p', {}, `${date(born)} · workflow ${instance.workflow}`));
   }));
 }

@@ -11,13 +11,15 @@ const stepPhases = {
   Superseded: { Running: 'Interrupted', Pending: 'Not run' },
 };
 
+const phaseOf = (step, run) => stepPhases[run.phase]?.[step.phase] ?? (step.phase === 'Running' && step.asks ? 'Needs approval' : step.phase);
+
 /** Gives a moment's runs, with what each step is really doing. */
 export function runsOf(moment) {
   return (moment.runs ?? []).map((run) => ({
     ...run,
     ended: unfinished(run) ? undefined : run.ended,
     steps: (run.steps ?? []).map((step) => ({
-      ...step, phase: stepPhases[run.phase]?.[step.phase] ?? step.phase, ended: unfinished(step) ? undefined : step.ended,
+      ...step, phase: phaseOf(step, run), ended: unfinished(step) ? undefined : step.ended,
     })),
   }));
 }
@@ -30,7 +32,7 @@ export function currentRun(runs, summary) {
 }
 
 export function currentStep({ steps }) {
-  return ['Failed', 'Running', 'Parked', 'Interrupted'].map((phase) => steps.find((step) => step.phase === phase)).find(Boolean);
+  return ['Failed', 'Needs approval', 'Running', 'Parked', 'Interrupted'].map((phase) => steps.find((step) => step.phase === phase)).find(Boolean);
 }
 
 export function runCaption(run) {
