@@ -85,7 +85,7 @@ func (s *State) orphaned(seen events.OwnershipSeen) bool {
 	return dependent != nil && dependent.UID != "" && !dependent.Owned || slices.ContainsFunc(seen.Children, s.LostOwner)
 }
 
-// WouldDeleteUnowned reports whether the teardown would delete objects that have no owner reference, as those with data have not.
+// WouldDeleteUnowned reports whether the teardown would delete objects with no owner reference, such as those that hold data.
 func (s *State) WouldDeleteUnowned(seen events.OwnershipSeen) bool {
 	return !s.orphaned(seen) && s.hasUnowned()
 }
@@ -95,7 +95,7 @@ func (t *Turn) judgeDeletion(seen events.OwnershipSeen) {
 	if t.Deletion == nil {
 		return
 	}
-	// What this very record has marked as retained can still be deleted by a step, so it is still at stake.
+	// hasUnowned no longer counts what this record has marked as retained, but a delete step could still destroy that.
 	newlyRetained := slices.ContainsFunc(t.record.Facts, func(fact events.Event) bool {
 		_, retention := fact.(events.RetentionSeen)
 		return retention

@@ -79,7 +79,7 @@ func unaffected(state *State, revisions Revisions, inputs *events.Inputs) bool {
 	plans, _ := choosePlans(&moved, later, inputs)
 	change := newRevisionChange(state, revisions, attempted, inputs)
 	return slices.Equal(were, plans) && !slices.ContainsFunc(plans, change.altersPlan) &&
-		!change.mayMendRun() && !change.altersObjects(plans)
+		!change.mayFixRun() && !change.altersObjects(plans)
 }
 
 func (c revisionChange) altersPlan(name string) bool {
@@ -87,8 +87,8 @@ func (c revisionChange) altersPlan(name string) bool {
 	return !later.SamePlan(c.before.revision, name) || later.ReadsAny(later.Plan(name), c.schemaChanges)
 }
 
-// mayMendRun is true if a change that has yet to succeed would apply or judge its objects in another way.
-func (c revisionChange) mayMendRun() bool {
+// mayFixRun is true if the revision may fix an unfinished or failed change, by applying or judging its objects in another way.
+func (c revisionChange) mayFixRun() bool {
 	if c.state.Change() == nil {
 		return false
 	}
@@ -208,7 +208,7 @@ func (t *Turn) applyPolicy(was, is item, user string) {
 	}
 	desired, applied := *is.desired, entry.Applied
 	desired.Manifest, desired.Secrets, desired.Ignore, desired.Unignored = applied.Manifest, applied.Secrets, applied.Ignore, applied.Unignored
-	if applied.Base != was.desired.Base { // it was behind its template, and still is
+	if applied.Base != was.desired.Base { // it already differed from its template, so a run must still apply that
 		desired.Base = applied.Base
 	}
 	command := commandOn(events.VerbApply, entry, events.StepID{})

@@ -47,7 +47,8 @@ func (s *State) LostResults() []*Entry {
 	})
 }
 
-// AccountsFor reports whether a stray is this history's own: a restore of etcd has brought it back, or records made it whose loss no checkpoint showed.
+// AccountsFor reports whether a stray is this history's own. Either a restore of etcd has brought it
+// back, or it was made by records that were lost with no checkpoint to show that.
 func (s *State) AccountsFor(records []events.Stored, stray events.Ownership) bool {
 	return madeAndNotKept(records, stray.Object, stray.UID) || !s.Ended && !s.kept(stray.Object) && numberReused(records, stray.Stamp)
 }
@@ -102,7 +103,7 @@ func Sweep(records []events.Stored, stray events.Ownership) (_ *events.Command, 
 			}
 		}
 	}
-	// Someone else deleted such a Secret, and a restore has brought it back.
+	// A generated Secret may have been used if the history made it and never deleted it: others did, and a restore brought it back.
 	used := stray.Stamp.Confirm && !deleted && madeAndNotKept(records, stray.Object, stray.UID)
 	if kept || used || strayHoldsData(stray.Object, stray.Stamp) {
 		return nil, !kept

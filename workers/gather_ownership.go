@@ -139,11 +139,11 @@ func (g *gatherer) crdDeleted(ctx context.Context) (bool, error) {
 // readOccupant finds out whose object stands in a command's way. It may run beside other commands of the look.
 func (g *gatherer) readOccupant(ctx context.Context, command events.Command, occupant events.Occupant) (*events.OccupantSeen, error) {
 	seen := &events.OccupantSeen{Number: command.Number}
-	line, err := g.recursiveAncestors(ctx)
+	chain, err := g.recursiveAncestors(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("reading the instance's owners: %w", err)
 	}
-	seen.Ancestors = namesFromTop(line[:indexOf(line, occupant.UID)+1])
+	seen.Ancestors = namesFromTop(chain[:indexOf(chain, occupant.UID)+1])
 	if seen.Ancestors != nil || occupant.Incarnation == "" {
 		return seen, nil
 	}

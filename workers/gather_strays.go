@@ -21,9 +21,9 @@ func (g *gatherer) strays(state *engine.State) []*projections.Copy {
 func (g *gatherer) allStrays(state *engine.State) []*projections.Copy {
 	var copies []*projections.Copy
 	children := g.children()
-	for _, s := range g.inc.baseline.candidates(state.Objects, children) {
-		if entry := state.Objects.Get(s.ref); entry == nil || entry.Gone && entry.Job.Over() {
-			if cached := copyOf(s.ref, children); cached != nil && (entry == nil || entry.UID != cached.UID) {
+	for _, c := range g.inc.baseline.candidates(state.Objects, children) {
+		if entry := state.Objects.Get(c.ref); entry == nil || entry.Gone && entry.Job.Over() {
+			if cached := copyOf(c.ref, children); cached != nil && (entry == nil || entry.UID != cached.UID) {
 				copies = append(copies, cached)
 			}
 		}

@@ -257,7 +257,7 @@ func (l *look) selectedAgain() bool {
 	return l.inc.state.Ended && l.object.Exists() && !l.object.Terminating() && l.revision() != nil && l.isSelected()
 }
 
-// atRest is true when the record just made cannot have left anything for another round.
+// atRest is true of an instance whose only run has converged. Its last record cannot have left anything for another round.
 func (l *look) atRest() bool {
 	state := l.inc.state
 	return state.Active() == nil && state.Deletion == nil && !state.HistoryLost && len(state.Behind) == 0 && len(state.Runs) == 1 && state.Converged
