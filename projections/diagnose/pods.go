@@ -18,19 +18,6 @@ import (
 
 var podKind = kube.Kind{Version: "v1", Kind: "Pod"}
 
-type container struct {
-	Name, Image      string
-	State, LastState struct {
-		Waiting    *struct{ Reason, Message string }
-		Terminated *termination
-	}
-}
-
-type termination struct {
-	Reason, Message string
-	ExitCode        int
-}
-
 func podRef(pod kube.Object) events.Ref {
 	return events.Ref{Target: events.Local, Kind: podKind.Kind, Namespace: pod.Namespace, Name: pod.Name}
 }
@@ -115,16 +102,16 @@ func (p *probe) trouble(ctx context.Context, pod kube.Object) projections.Cause 
 	return projections.Cause{Text: " is " + strings.ToLower(fields.Status.Phase) + " and not ready", Reason: events.ReasonNotReady}
 }
 
-func (p *probe) containerTrouble(pod events.Ref, c container, clean func(string) string) projections.Cause {
+func (p *probe) containerTrouble(pod events.Ref, c corev1.ContainerStatus, clean func(string) string) projections.Cause {
 	waiting, ended := c.State.Waiting, c.State.Terminated
 	switch {
 	case ended != nil && ended.ExitCode != 0:
-		text, lines := ended.describe(clean)
+		text, lines := describeEnd(ended, clean)
 		return projections.Cause{Text: text, Lines: lines, Reason: "ContainerFailed", Next: []string{p.kubectl("logs", pod, "-c", c.Name)}}
 	case waiting == nil || slices.Contains([]string{"", "ContainerCreating", "PodInitializing"}, waiting.Reason):
 		return projections.Cause{}
-	case c.LastState.Terminated != nil && waiting.Reason == "CrashLoopBackOff":
-		text, lines := c.LastState.Terminated.describe(clean)
+	case c.LastTerminationState.Terminated != nil && waiting.Reason == "CrashLoopBackOff":
+		text, lines := describeEnd(c.LastTerminationState.Terminated, clean)
 		return projections.Cause{
 			Text: "keeps crashing; it last " + text, Lines: lines, Reason: events.Reason(waiting.Reason),
 			Next: []string{p.kubectl("logs", pod, "-c", c.Name, "--previous")},
@@ -138,8 +125,8 @@ func (p *probe) containerTrouble(pod events.Ref, c container, clean func(string)
 	return projections.Cause{Text: "cannot start: " + joined(waiting.Reason, clean(waiting.Message)), Reason: events.Reason(waiting.Reason)}
 }
 
-// describe puts a message of one line in the text.
-func (t *termination) describe(clean func(string) string) (text string, lines []string) {
+// describeEnd puts a message of one line in the text.
+func describeEnd(t *corev1.ContainerStateTerminated, clean func(string) string) (text string, lines []string) {
 	text = fmt.Sprintf("exited with code %d", t.ExitCode)
 	if t.Reason != "" && t.Reason != "Error" {
 		text += " (" + t.Reason + ")"

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/reckon-dev/reckon/events"
@@ -39,7 +40,7 @@ type object struct {
 		UpdateRevision                           string
 		Phase                                    string
 		Conditions                               []condition
-		InitContainerStatuses, ContainerStatuses []container
+		InitContainerStatuses, ContainerStatuses []corev1.ContainerStatus
 	}
 }
 

@@ -91,7 +91,7 @@ func (p *probe) workflow(ctx context.Context, name string) []projections.Cause {
 	if err != nil || ready.Status != "False" {
 		return nil
 	}
-	ref := events.Ref{Target: events.Local, Group: events.WorkflowKind.Group, Kind: events.WorkflowKind.Kind, Name: name}
+	ref := events.WorkflowRef(name)
 	return []projections.Cause{{
 		Text:   fmt.Sprintf("%s is not ready: %s", ref, cmp.Or(ready.Message, ready.Reason)),
 		Reason: events.Reason(ready.Reason), Object: ref, Next: []string{p.kubectl("describe", ref)},
