@@ -12,9 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
@@ -109,13 +109,13 @@ func (n *node) register(ctx context.Context) error {
 	})
 }
 
-// create makes an object that has no namespace, unless it exists.
-func (n *node) create(ctx context.Context, of schema.GroupVersionResource, object runtime.Object) error {
+// create makes an object, unless it exists.
+func (n *node) create(ctx context.Context, of schema.GroupVersionResource, object metav1.Object) error {
 	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
 	if err != nil {
 		return err
 	}
-	_, err = n.client.Resource(of).Create(ctx, &unstructured.Unstructured{Object: content}, metav1.CreateOptions{})
+	_, err = n.client.Resource(of).Namespace(object.GetNamespace()).Create(ctx, &unstructured.Unstructured{Object: content}, metav1.CreateOptions{})
 	if apierrors.IsAlreadyExists(err) {
 		return nil
 	}
@@ -168,9 +168,7 @@ func newMirror[T any](client dynamic.ResourceInterface, changed func(object *T, 
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 			return client.List(ctx, options)
 		},
-		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			return client.Watch(ctx, options)
-		},
+		WatchFuncWithContext: client.Watch,
 	}, &unstructured.Unstructured{}, 0, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
 
 	// These two fail only on an informer that has been started.
@@ -208,17 +206,12 @@ func (m mirror[T]) get(namespace, name string) *T {
 
 // list returns the objects of a namespace, or all if it is empty.
 func (m mirror[T]) list(namespace string) []*T {
-	var objects []any
-	if namespace == "" {
-		objects = m.informer.GetStore().List()
-	} else {
-		objects, _ = m.informer.GetIndexer().ByIndex(cache.NamespaceIndex, namespace)
-	}
 	var all []*T
-	for _, object := range objects {
+	// It fails only on an object that has no metadata.
+	_ = cache.ListAllByNamespace(m.informer.GetIndexer(), namespace, labels.Everything(), func(object any) {
 		if typed, ok := object.(*T); ok {
 			all = append(all, typed)
 		}
-	}
+	})
 	return all
 }

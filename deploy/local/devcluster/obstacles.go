@@ -127,14 +127,10 @@ func (n *node) whyMissing(ctx context.Context, namespace string, needed referenc
 // failMount makes one Event for each pod and volume.
 func (n *node) failMount(ctx context.Context, pod *corev1.Pod, volume, problem string) error {
 	event := &unstructured.Unstructured{Object: map[string]any{
-		"apiVersion": "v1", "kind": "Event", "metadata": map[string]any{"name": string(pod.UID) + "." + volume},
+		"apiVersion": "v1", "kind": "Event", "metadata": map[string]any{"namespace": pod.Namespace, "name": string(pod.UID) + "." + volume},
 		"involvedObject": map[string]any{"apiVersion": "v1", "kind": "Pod", "namespace": pod.Namespace, "name": pod.Name, "uid": string(pod.UID)},
 		"type":           corev1.EventTypeWarning, "reason": "FailedMount",
 		"message": fmt.Sprintf("MountVolume.SetUp failed for volume %q : %s", volume, problem),
 	}}
-	_, err := n.client.Resource(corev1.SchemeGroupVersion.WithResource("events")).Namespace(pod.Namespace).Create(ctx, event, metav1.CreateOptions{})
-	if apierrors.IsAlreadyExists(err) {
-		return nil
-	}
-	return err
+	return n.create(ctx, corev1.SchemeGroupVersion.WithResource("events"), event)
 }

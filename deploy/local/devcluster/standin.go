@@ -29,8 +29,7 @@ type StandIn struct {
 // A JobRun is a pod of a Job that the stand-in started.
 type JobRun struct {
 	Namespace, Job, Pod string
-	JobUID, PodUID      types.UID
-	Labels              map[string]string // the pod's
+	JobUID              types.UID
 }
 
 // podRecord is what a kubelet would remember of a pod, with times that the API server would round to seconds.
@@ -90,9 +89,7 @@ func (s *StandIn) noteRun(pod *corev1.Pod) {
 	defer s.mu.Unlock()
 	if job := jobOf(pod); job != nil && !s.ran[pod.UID] {
 		s.ran[pod.UID] = true
-		s.runs = append(s.runs, JobRun{
-			Namespace: pod.Namespace, Job: job.Name, Pod: pod.Name, JobUID: job.UID, PodUID: pod.UID, Labels: pod.Labels,
-		})
+		s.runs = append(s.runs, JobRun{Namespace: pod.Namespace, Job: job.Name, Pod: pod.Name, JobUID: job.UID})
 	}
 }
 

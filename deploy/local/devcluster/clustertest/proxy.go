@@ -9,24 +9,20 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptest"
-	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"testing"
 
 	"k8s.io/client-go/rest"
-
-	"github.com/reckon-dev/reckon/deploy/local/devcluster"
 )
 
 // A Proxy passes requests on to the API server, except as its rules say. The
 // newest rule that matches a request decides.
 type Proxy struct {
-	upstream   *rest.Config
-	transport  http.RoundTripper
-	server     *httptest.Server
-	kubeconfig string
-	life       context.Context // ends with the proxy
+	upstream  *rest.Config
+	transport http.RoundTripper
+	server    *httptest.Server
+	life      context.Context // ends with the proxy
 
 	mu       sync.Mutex
 	rules    []*Rule
@@ -52,10 +48,7 @@ func (c *Cluster) Proxy(t testing.TB) *Proxy {
 		t.Fatal(err)
 	}
 	life, end := context.WithCancel(context.Background())
-	p := &Proxy{
-		upstream: c.Config(), transport: transport, life: life,
-		kubeconfig: filepath.Join(t.TempDir(), "kubeconfig"), watches: map[*exchange]bool{},
-	}
+	p := &Proxy{upstream: c.Config(), transport: transport, life: life, watches: map[*exchange]bool{}}
 	p.server = httptest.NewUnstartedServer(http.HandlerFunc(p.serve))
 	p.server.EnableHTTP2 = true
 	p.server.Config.ErrorLog = log.New(io.Discard, "", 0)
@@ -65,9 +58,6 @@ func (c *Cluster) Proxy(t testing.TB) *Proxy {
 		_ = p.server.Config.Close() // Close alone would wait for open watches
 		p.server.Close()
 	})
-	if err := devcluster.WriteKubeconfig(p.kubeconfig, p.Config()); err != nil {
-		t.Fatal(err)
-	}
 	return p
 }
 
@@ -78,9 +68,6 @@ func (p *Proxy) Config() *rest.Config {
 	config.CAData = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: p.server.Certificate().Raw})
 	return config
 }
-
-// Kubeconfig is the path of a kubeconfig that leads through the proxy.
-func (p *Proxy) Kubeconfig() string { return p.kubeconfig }
 
 // Requests returns the matching requests since the last Reset, in order of arrival.
 func (p *Proxy) Requests(match Match) []Request {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -14,6 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/dynamic"
+
+	"github.com/reckon-dev/reckon/deploy/local/devcluster"
 )
 
 // rig is a client of ConfigMaps behind a proxy.
@@ -72,6 +75,7 @@ func TestRequestsAreDescribed(t *testing.T) {
 		{"GET", "/apis/apps/v1", "get ////"},
 		{"GET", "/api/v1/pods", "list /pods///"},
 		{"GET", "/api/v1/namespaces/a/pods?watch=true", "watch /pods/a//"},
+		{"GET", "/api/v1/pods?fieldSelector=metadata.name%3Db", "list /pods///"},
 		{"GET", "/api/v1/namespaces/a", "get /namespaces//a/"},
 		{"PUT", "/api/v1/namespaces/a/finalize", "update /namespaces//a/finalize"},
 		{"PATCH", "/apis/apps/v1/namespaces/a/deployments/b/status", "patch apps/deployments/a/b/status"},
@@ -88,8 +92,12 @@ func TestRequestsAreDescribed(t *testing.T) {
 
 func TestProxyRecordsWhatKubectlAsks(t *testing.T) {
 	r := newRig(t)
-	r.cluster.Kubectl(t, "--kubeconfig", r.Kubeconfig(), "-n", r.namespace, "create", "configmap", "x")
-	r.cluster.Kubectl(t, "--kubeconfig", r.Kubeconfig(), "-n", r.namespace, "get", "configmap", "x")
+	kubeconfig := filepath.Join(t.TempDir(), "kubeconfig")
+	if err := devcluster.WriteKubeconfig(kubeconfig, r.Config()); err != nil {
+		t.Fatal(err)
+	}
+	r.cluster.Kubectl(t, "--kubeconfig", kubeconfig, "-n", r.namespace, "create", "configmap", "x")
+	r.cluster.Kubectl(t, "--kubeconfig", kubeconfig, "-n", r.namespace, "get", "configmap", "x")
 	if writes := r.Requests(Match{Verb: Write}); len(writes) != 1 || writes[0].Status != http.StatusCreated || len(writes[0].Body) == 0 {
 		t.Errorf("got writes %v", writes)
 	}

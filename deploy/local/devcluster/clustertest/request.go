@@ -4,6 +4,9 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apiserver/pkg/endpoints/request"
 )
 
 // A Request is what a [Proxy] was asked.
@@ -52,40 +55,23 @@ func (m Match) matches(r Request) bool {
 		(m.Where == nil || m.Where(r))
 }
 
-func describe(in *http.Request, body []byte) Request {
-	r := Request{Path: in.URL.Path, Query: in.URL.Query(), Header: in.Header.Clone(), Body: body}
-	var rest []string
-	switch parts := strings.Split(strings.Trim(r.Path, "/"), "/"); {
-	case parts[0] == "api" && len(parts) > 2:
-		rest = parts[2:]
-	case parts[0] == "apis" && len(parts) > 3:
-		r.Group, rest = parts[1], parts[3:]
-	}
-	if len(rest) > 2 && rest[0] == "namespaces" && rest[2] != "status" && rest[2] != "finalize" {
-		r.Namespace, rest = rest[1], rest[2:]
-	}
-	rest = append(rest, "", "", "")
-	r.Resource, r.Name, r.Subresource = rest[0], rest[1], rest[2]
-	r.Verb = verb(in.Method, r)
-	return r
-}
+// paths reads a URL as the API server does.
+var paths = request.RequestInfoFactory{APIPrefixes: sets.NewString("api", "apis"), GrouplessAPIPrefixes: sets.NewString("api")}
 
-func verb(method string, r Request) string {
-	collection := r.Resource != "" && r.Name == ""
-	switch watch := r.Query.Get("watch"); {
-	case method == http.MethodPost:
-		return "create"
-	case method == http.MethodPut:
-		return "update"
-	case method == http.MethodPatch && strings.HasPrefix(r.Header.Get("Content-Type"), "application/apply-patch"):
-		return "apply"
-	case method == http.MethodDelete && collection:
-		return "deletecollection"
-	case method == http.MethodGet && (watch == "true" || watch == "1"):
-		return "watch"
-	case method == http.MethodGet && collection:
-		return "list"
-	default:
-		return strings.ToLower(method)
+func describe(in *http.Request, body []byte) Request {
+	info, _ := paths.NewRequestInfo(in) // It gives what it could read, and the API server refuses the rest.
+	r := Request{
+		Verb: info.Verb, Group: info.APIGroup, Resource: info.Resource, Subresource: info.Subresource,
+		Path: in.URL.Path, Query: in.URL.Query(), Header: in.Header.Clone(), Body: body,
 	}
+	if r.Resource != "namespaces" {
+		r.Namespace = info.Namespace
+	}
+	if len(info.Parts) > 1 { // a name in a field selector does not count
+		r.Name = info.Name
+	}
+	if r.Verb == "patch" && strings.HasPrefix(r.Header.Get("Content-Type"), "application/apply-patch") {
+		r.Verb = "apply"
+	}
+	return r
 }
