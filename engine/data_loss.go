@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
-	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 // Loss is data that would be given up, for which a run asks first.
@@ -180,8 +180,7 @@ func replacesClaim(entry *Entry, desired *events.Desired) bool {
 		return false
 	}
 	immutable := func(desired *events.Desired) map[string]any {
-		spec, _ := document.Path{"spec"}.Get(decode(desired.Manifest))
-		fields, _ := spec.(map[string]any)
+		fields := kube.MapAt(decode(desired.Manifest), "spec")
 		delete(fields, "resources")
 		delete(fields, "volumeAttributesClassName")
 		return fields

@@ -27,8 +27,7 @@ func withAnnotations(fields map[string]any, texts map[string]string, names []str
 	if len(texts) == 0 || len(names) == 0 {
 		return fields
 	}
-	metadata, _ := fields["metadata"].(map[string]any)
-	annotations, _ := metadata["annotations"].(map[string]any)
+	metadata, annotations := kube.MapAt(fields, "metadata"), kube.MapAt(fields, "metadata", "annotations")
 	if len(annotations) == 0 {
 		return fields
 	}
@@ -156,8 +155,7 @@ func sourceHashes(entry *engine.Entry, read func(query) (*answer, error)) (map[s
 		}
 		hash := ""
 		for _, source := range answers[part.Secret].objects {
-			data, _ := source.fields["data"].(map[string]any)
-			hash, _ = data[part.Key].(string)
+			hash = kube.TextAt(source.fields, "data", part.Key)
 		}
 		hashes[part.Source()], complete = hash, complete && hash != ""
 	}

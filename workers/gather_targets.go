@@ -158,13 +158,5 @@ func namedTargets(state *engine.State, others []string) []string {
 }
 
 func targetState(object usedObject) events.TargetState {
-	var state events.TargetState
-	status, _ := object.fields["status"].(map[string]any)
-	state.Cluster, _ = status["cluster"].(string)
-	conditions, _ := status["conditions"].([]any)
-	for _, condition := range conditions {
-		fields, _ := condition.(map[string]any)
-		state.Online = state.Online || fields["type"] == "Ready" && fields["status"] == "True"
-	}
-	return state
+	return events.TargetState{Cluster: kube.TextAt(object.fields, "status", "cluster"), Online: kube.Holds(object.fields, "Ready")}
 }

@@ -102,8 +102,7 @@ func usable(use *workflow.Use, ref events.Ref, object usedObject, live map[strin
 	if use.ReadyWhen == nil {
 		return nil
 	}
-	status, _ := object.fields["status"].(map[string]any)
-	if observed, ok := status["observedGeneration"].(int64); ok && observed < object.Generation {
+	if observed, ok := kube.ValueAt(object.fields, "status", "observedGeneration").(int64); ok && observed < object.Generation {
 		return await(events.ReasonMissingUse, ref, "uses[%s]: waiting for the status of %s to catch up with its spec", use.ID, ref)
 	}
 	ready, err := use.ReadyWhen.Bool(func(name string) (any, bool) {

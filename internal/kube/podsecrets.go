@@ -75,9 +75,8 @@ func redactPod(object Object) (Object, error) {
 	if err != nil {
 		return Object{}, err
 	}
-	status, _ := fields["status"].(map[string]any)
 	for _, list := range []string{"initContainerStatuses", "containerStatuses", "ephemeralContainerStatuses"} {
-		withholdMessages(status[list])
+		withholdMessages(ValueAt(fields, "status", list))
 	}
 	raw := Encode(fields)
 	return Parse(raw)

@@ -39,17 +39,14 @@ func (r Redactor) Redact(kind Kind, object Object) (Object, error) {
 	if err != nil {
 		return Object{}, fmt.Errorf("the Secret %s/%s cannot be read", object.Namespace, object.Name)
 	}
-	data, _ := fields["data"].(map[string]any)
-	metadata, _ := fields["metadata"].(map[string]any)
-	annotations, _ := metadata["annotations"].(map[string]any)
+	data, annotations := MapAt(fields, "data"), MapAt(fields, "metadata", "annotations")
 	for name, text := range object.Annotations {
 		if !secret.mayPublish(name, text) {
 			annotations[name] = r.Hash(object.UID, text)
 		}
 	}
 	for key, value := range data {
-		text, _ := value.(string)
-		data[key] = r.Hash(object.UID, text)
+		data[key] = r.Hash(object.UID, TextAt(value))
 	}
 	raw := Encode(fields)
 	return Parse(raw)

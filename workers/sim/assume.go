@@ -9,6 +9,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/engine/workflow/expr"
+	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
 
@@ -72,7 +73,7 @@ func trueConditions(types []any) []any {
 
 func numbersIn(spec any) []any {
 	var numbers []any
-	fields := model.Map(spec)
+	fields := kube.MapAt(spec)
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
 		if number, ok := fields[name].(int64); ok {
 			numbers = append(numbers, number)
@@ -103,7 +104,7 @@ func guessStatus(revision *workflow.Revision, resource *workflow.Resource, objec
 		}
 		return ready
 	})
-	return model.Map(tree, "status")
+	return kube.MapAt(tree, "status")
 }
 
 // guessOutputs gives a value for each output that a workflow's text reads, by plan and step.
@@ -138,25 +139,25 @@ func with(scope expr.Scope, variables map[string]any) expr.Scope {
 
 // example makes a value that a schema allows. Its texts hold the seed, so that two instances differ.
 func example(schema map[string]any, seed string) any {
-	if choices := model.List(schema, "enum"); len(choices) > 0 {
+	if choices := kube.ListAt(schema, "enum"); len(choices) > 0 {
 		return choices[0]
 	}
-	switch model.Text(schema, "type") {
+	switch kube.TextAt(schema, "type") {
 	case "object":
 		fields := map[string]any{}
-		for name, property := range model.Map(schema, "properties") {
-			if model.Value(property, "default") == nil || model.Text(property, "type") == "object" {
-				fields[name] = example(model.Map(property), seed+"-"+strings.ToLower(name))
+		for name, property := range kube.MapAt(schema, "properties") {
+			if kube.ValueAt(property, "default") == nil || kube.TextAt(property, "type") == "object" {
+				fields[name] = example(kube.MapAt(property), seed+"-"+strings.ToLower(name))
 			}
 		}
-		if additional := model.Map(schema, "additionalProperties"); additional != nil {
+		if additional := kube.MapAt(schema, "additionalProperties"); additional != nil {
 			fields["key"] = example(additional, seed)
 		}
 		return fields
 	case "array":
 		items := make([]any, max(1, int(bound(schema, "minItems", 0))))
 		for i := range items {
-			items[i] = example(model.Map(schema, "items"), seed+"-"+string(rune('a'+i%26)))
+			items[i] = example(kube.MapAt(schema, "items"), seed+"-"+string(rune('a'+i%26)))
 		}
 		return items
 	case "integer", "number":
@@ -183,7 +184,7 @@ func bound(schema map[string]any, name string, otherwise float64) float64 {
 }
 
 func allows(schema map[string]any, text string) bool {
-	matches, _ := regexp.MatchString(model.Text(schema, "pattern"), text)
+	matches, _ := regexp.MatchString(kube.TextAt(schema, "pattern"), text)
 	length := float64(len(text))
 	return matches && length >= bound(schema, "minLength", 0) && length <= bound(schema, "maxLength", length)
 }
@@ -198,12 +199,12 @@ type edit struct {
 
 // editsOf gives one other value for each field below a path. The schema may be nil.
 func editsOf(path document.Path, value any, schema map[string]any) []edit {
-	for _, rule := range model.List(schema, "x-kubernetes-validations") {
-		if strings.Contains(model.Text(rule, "rule"), "oldSelf") && model.Map(schema, "properties") == nil {
+	for _, rule := range kube.ListAt(schema, "x-kubernetes-validations") {
+		if strings.Contains(kube.TextAt(rule, "rule"), "oldSelf") && kube.MapAt(schema, "properties") == nil {
 			return nil
 		}
 	}
-	if choices := model.List(schema, "enum"); len(choices) > 0 {
+	if choices := kube.ListAt(schema, "enum"); len(choices) > 0 {
 		if i := slices.IndexFunc(choices, func(choice any) bool { return !model.Equal(choice, value) }); i >= 0 {
 			return []edit{{path: path, value: choices[i]}}
 		}
@@ -213,7 +214,7 @@ func editsOf(path document.Path, value any, schema map[string]any) []edit {
 	case map[string]any:
 		var edits []edit
 		for _, name := range slices.Sorted(maps.Keys(value)) {
-			edits = append(edits, editsOf(append(slices.Clip(path), name), value[name], model.Map(schema, "properties", name))...)
+			edits = append(edits, editsOf(append(slices.Clip(path), name), value[name], kube.MapAt(schema, "properties", name))...)
 		}
 		return edits
 	case []any:

@@ -8,6 +8,7 @@ import (
 
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
 
@@ -135,7 +136,7 @@ func (s *Suite) supplyKey(namespace string, part events.SecretPart) bool {
 // come from its spec, so if the two collide it changes more of the copy's texts.
 func (s *Suite) addTwin(r *runner) {
 	first := s.instances[0]
-	texts := slices.DeleteFunc(s.possibleEdits(first), func(e edit) bool { return model.Text(e.value) == "" })
+	texts := slices.DeleteFunc(s.possibleEdits(first), func(e edit) bool { return kube.TextAt(e.value) == "" })
 	attempts := [][]edit{nil}
 	for _, e := range texts {
 		attempts = append(attempts, []edit{e})
@@ -144,7 +145,7 @@ func (s *Suite) addTwin(r *runner) {
 		manifest := model.Clone(first.manifest)
 		model.Set(manifest, strings.TrimSuffix(first.key.Name, "-a")+"-b", "metadata", "name")
 		for _, e := range changes {
-			model.Set(manifest, strings.TrimSuffix(model.Text(e.value), "2")+"3", e.path...)
+			model.Set(manifest, strings.TrimSuffix(kube.TextAt(e.value), "2")+"3", e.path...)
 		}
 		instances, fixtures, assumptions := s.instances, slices.Clone(s.fixtures), s.Assumptions
 		if twin := s.add(manifest); twin != nil {

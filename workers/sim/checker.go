@@ -295,7 +295,7 @@ func (c *checker) commanded(site *site, change model.Change, instance events.Ins
 		c.fail(isolation, "Reckon changed %s for %s, which is not an instance", object.Key, instance.Ref)
 		return
 	case command.Traits().DeletesPods && object.OwnedBy(command.UID) && c.works[command.UID] != nil && c.works[command.UID].life == l:
-		if model.Text(object.Tree, "status", "phase") != "Pending" {
+		if kube.TextAt(object.Tree, "status", "phase") != "Pending" {
 			c.fail(noWrongDelete, "Reckon deleted %s, which had started", object.Key)
 		}
 		return
@@ -415,7 +415,7 @@ func (c *checker) changedByOthers(change model.Change) {
 }
 
 func (c *checker) checkCheckpoint(object *model.Object) {
-	incarnation := model.Text(object.Tree, "status", "checkpoint", "incarnation")
+	incarnation := kube.TextAt(object.Tree, "status", "checkpoint", "incarnation")
 	if l := c.byID[incarnation]; incarnation != "" && (l == nil || l.instance.UID != object.UID) {
 		c.fail(isolation, "%s has the status of another incarnation", object.Key)
 	}

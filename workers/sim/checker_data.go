@@ -7,6 +7,7 @@ import (
 
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
 
@@ -288,7 +289,7 @@ func (c *checker) checkGeneratedValues(change model.Change, w *work) {
 		return
 	}
 	for _, key := range w.generated {
-		was, is := model.Text(change.Before.Tree, "data", key), model.Text(change.After.Tree, "data", key)
+		was, is := kube.TextAt(change.Before.Tree, "data", key), kube.TextAt(change.After.Tree, "data", key)
 		if was != "" && is != was {
 			c.fail(dataIsKept, "Reckon changed the generated value %s of %s", key, change.After.Key)
 		}
@@ -299,10 +300,10 @@ func (c *checker) checkGeneratedValues(change model.Change, w *work) {
 func (c *checker) generatedKeys(l *life, id string) []string {
 	var keys []string
 	for _, e := range c.editionsOf(l) {
-		for _, resource := range model.List(e.spec, "resources") {
+		for _, resource := range kube.ListAt(e.spec, "resources") {
 			for _, field := range []string{"data", "stringData"} {
-				for key, value := range model.Map(resource, "template", field) {
-					if model.Text(resource, "id") == id && strings.HasPrefix(model.Text(value), "${randomSecret(") {
+				for key, value := range kube.MapAt(resource, "template", field) {
+					if kube.TextAt(resource, "id") == id && strings.HasPrefix(kube.TextAt(value), "${randomSecret(") {
 						keys = append(keys, key)
 					}
 				}
@@ -319,14 +320,14 @@ func (c *checker) checkSchema(change model.Change) {
 		return
 	}
 	fieldsOf := func(crd *model.Object) map[string]any {
-		return model.Map(model.List(crd.Tree, "spec", "versions")[0], "schema", "openAPIV3Schema", "properties", "spec", "properties")
+		return kube.MapAt(kube.ListAt(crd.Tree, "spec", "versions")[0], "schema", "openAPIV3Schema", "properties", "spec", "properties")
 	}
 	was, is := fieldsOf(change.Before), fieldsOf(change.After)
 	for _, l := range c.lives[:c.livesAtEdit] {
-		if !c.alive(l) || l.key.Kind != model.Text(change.After.Tree, "spec", "names", "kind") {
+		if !c.alive(l) || l.key.Kind != kube.TextAt(change.After.Tree, "spec", "names", "kind") {
 			continue
 		}
-		for _, field := range sortedKeys(model.Map(c.object(l).Tree, "spec")) {
+		for _, field := range sortedKeys(kube.MapAt(c.object(l).Tree, "spec")) {
 			if was[field] != nil && is[field] == nil {
 				c.fail(dataIsKept, "Reckon took spec.%s out of %s, although %s has a value there", field, change.After.Key, l.key)
 			}

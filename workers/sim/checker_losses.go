@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
 
@@ -79,11 +80,11 @@ func (c *checker) clusterMentions(text string) bool {
 func (c *checker) checkpointHasDone(l *life, step string) bool {
 	var checkpoint any
 	if companion := c.hub.Find(model.Key{Kind: "ConfigMap", Namespace: l.key.Namespace, Name: "reckon-" + l.instance.Incarnation()}); companion != nil {
-		_ = json.Unmarshal([]byte(model.Text(companion.Tree, "data", "checkpoint")), &checkpoint) // Anything else says nothing.
+		_ = json.Unmarshal([]byte(kube.TextAt(companion.Tree, "data", "checkpoint")), &checkpoint) // Anything else says nothing.
 	} else if instance := c.stored(l); instance != nil {
-		checkpoint = model.Value(instance.Tree, "status", "checkpoint")
+		checkpoint = kube.ValueAt(instance.Tree, "status", "checkpoint")
 	}
-	return slices.Contains(model.List(checkpoint, "once"), any(step)) && !slices.Contains(model.List(checkpoint, "unfinished"), any(step))
+	return slices.Contains(kube.ListAt(checkpoint, "once"), any(step)) && !slices.Contains(kube.ListAt(checkpoint, "unfinished"), any(step))
 }
 
 // noteGone excuses what nothing could have told Reckon of before an instance went, its records being lost.
@@ -179,7 +180,7 @@ func (c *checker) jobTakenBack(w *work, now *model.Object) {
 	if now == nil && c.jobs[w.key] == w {
 		delete(c.jobs, w.key)
 	}
-	if now == nil || !model.Holds(now.Tree, "Complete") {
+	if now == nil || !kube.Holds(now.Tree, "Complete") {
 		c.doubtOutcome(w)
 		w.dropped = now == nil
 	}

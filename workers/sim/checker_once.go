@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
 
@@ -18,13 +19,13 @@ type success struct {
 
 // checkJob follows a step's Job as its controller starts and ends it.
 func (c *checker) checkJob(before, after *model.Object, w *work) {
-	if model.Value(before.Tree, "status", "startTime") == nil && model.Value(after.Tree, "status", "startTime") != nil {
+	if kube.ValueAt(before.Tree, "status", "startTime") == nil && kube.ValueAt(after.Tree, "status", "startTime") != nil {
 		if earlier := c.jobs[after.Key]; earlier != nil && earlier != w {
 			c.fail(deduplication, "%s ran twice", after.Key)
 		}
 		c.jobs[after.Key] = w
 	}
-	if model.Holds(after.Tree, "Complete") && !model.Holds(before.Tree, "Complete") {
+	if kube.Holds(after.Tree, "Complete") && !kube.Holds(before.Tree, "Complete") {
 		w.life.succeeded[w.step] = true
 		c.checkOnce(after, w)
 	}
@@ -37,7 +38,7 @@ func (c *checker) checkOnce(job *model.Object, w *work) {
 	}) {
 		return
 	}
-	identity := cmp.Or(model.Text(job.Tree, "spec", "template", "metadata", "labels", onceLabel), w.step)
+	identity := cmp.Or(kube.TextAt(job.Tree, "spec", "template", "metadata", "labels", onceLabel), w.step)
 	earlier := l.once[identity]
 	// A rename is judged by what had been done when it was made.
 	if earlier != nil && earlier.job != job.UID && !earlier.doubtful && (earlier.step == w.step || earlier.recorded && earlier.edits < c.edits) {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
 
@@ -28,7 +29,7 @@ func (s *simulation) checkReadyIsTrue() {
 }
 
 func saysReady(instance *model.Object) bool {
-	return model.Holds(instance.Tree, "Ready") && model.Value(instance.Tree, "status", "observedGeneration") == any(instance.Generation)
+	return kube.Holds(instance.Tree, "Ready") && kube.ValueAt(instance.Tree, "status", "observedGeneration") == any(instance.Generation)
 }
 
 // untruth names an instance that says that it is Ready and is not.
@@ -91,28 +92,28 @@ func (c *checker) wrongWith(resource *workflow.Resource, manifest map[string]any
 	case "Deployment", "StatefulSet", "ReplicaSet":
 		return c.wrongWithPods(manifest, object)
 	case "PersistentVolumeClaim":
-		if model.Text(object.Tree, "status", "phase") != "Bound" {
+		if kube.TextAt(object.Tree, "status", "phase") != "Bound" {
 			return "is not bound"
 		}
 	case "Job":
-		if model.Holds(object.Tree, "Failed") && !model.Holds(object.Tree, "Complete") {
+		if kube.Holds(object.Tree, "Failed") && !kube.Holds(object.Tree, "Complete") {
 			return "has failed"
 		}
 	}
-	if c.suite.reportsReady(object.Key) && !model.Holds(object.Tree, "Ready") {
+	if c.suite.reportsReady(object.Key) && !kube.Holds(object.Tree, "Ready") {
 		return "is not Ready"
 	}
 	return ""
 }
 
 func (c *checker) wrongWithPods(manifest map[string]any, object *model.Object) string {
-	wanted, _ := model.Value(object.Tree, "spec", "replicas").(int64)
-	ready, _ := model.Value(object.Tree, "status", "readyReplicas").(int64)
+	wanted, _ := kube.ValueAt(object.Tree, "spec", "replicas").(int64)
+	ready, _ := kube.ValueAt(object.Tree, "status", "readyReplicas").(int64)
 	if ready < wanted {
 		return fmt.Sprintf("has %d of %d pods ready", ready, wanted)
 	}
 	w := c.works[object.UID]
-	stopped := wanted == 0 && model.Value(manifest, "spec", "replicas") != any(int64(0))
+	stopped := wanted == 0 && kube.ValueAt(manifest, "spec", "replicas") != any(int64(0))
 	if stopped && w != nil && c.ledgers.of(w.life.instance.Incarnation()).failed[w.run] {
 		return "was left stopped by a run that failed"
 	}
@@ -121,7 +122,7 @@ func (c *checker) wrongWithPods(manifest map[string]any, object *model.Object) s
 
 // reportsReady reports whether the objects of a custom kind get a Ready condition once they are well.
 func (s *Suite) reportsReady(key model.Key) bool {
-	return s.defines(key) || s.declaresConditions(key) && model.Holds(map[string]any{"status": s.statuses[[2]string{key.Group, key.Kind}]}, "Ready")
+	return s.defines(key) || s.declaresConditions(key) && kube.Holds(map[string]any{"status": s.statuses[[2]string{key.Group, key.Kind}]}, "Ready")
 }
 
 // eachDeclared renders an instance's templates afresh. It passes over those that depend on the history, such as one that reads an output.
@@ -155,7 +156,7 @@ func (c *checker) eachCopy(resource *workflow.Resource, variables map[string]any
 	for i, given := range c.suite.targets {
 		target := c.hub.Find(given.key)
 		scope := maps.Clone(variables)
-		scope["target"] = map[string]any{"name": target.Name, "labels": model.Map(target.Tree, "metadata", "labels")}
+		scope["target"] = map[string]any{"name": target.Name, "labels": kube.MapAt(target.Tree, "metadata", "labels")}
 		if !selects(resource.Targets, target.Tree) {
 			visit(resource, c.sites[i+1], nil)
 		} else if manifests, known := render(resource, scope); known {

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
 
@@ -94,9 +95,9 @@ func (c *checker) checkReach(l *life, change model.Change) {
 	if c.suite.fleet == nil || change.After == nil || change.After.Key.Kind != "ConfigMap" {
 		return
 	}
-	name, was := model.Text(change.After.Tree, "data", "edition"), ""
+	name, was := kube.TextAt(change.After.Tree, "data", "edition"), ""
 	if change.Before != nil {
-		was = model.Text(change.Before.Tree, "data", "edition")
+		was = kube.TextAt(change.Before.Tree, "data", "edition")
 	}
 	if name == was {
 		return
@@ -131,9 +132,9 @@ func (c *checker) checkShopsAreAlive() {
 		if !c.alive(l) || !slices.Contains(steadyShops, l.key.Name) {
 			continue
 		}
-		want := model.Text(c.object(l).Tree, c.suite.fleet.valuePath()...)
+		want := kube.TextAt(c.object(l).Tree, c.suite.fleet.valuePath()...)
 		settings := c.hub.Find(model.Key{Kind: "ConfigMap", Namespace: l.key.Namespace, Name: l.key.Name + "-settings"})
-		if settings == nil || model.Text(settings.Tree, "data", "value") != want {
+		if settings == nil || kube.TextAt(settings.Tree, "data", "value") != want {
 			c.fail(rollouts, "%s has not carried out an edit of its own: %s", l.key, c.why(l))
 		}
 	}

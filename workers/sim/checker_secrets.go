@@ -8,6 +8,7 @@ import (
 
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
 
@@ -20,7 +21,7 @@ func (c *checker) noteSecrets(object *model.Object, command events.Command) {
 	}
 	for _, field := range command.Desired.Secrets {
 		if slices.ContainsFunc(field.Parts, func(part events.SecretPart) bool { return part.Random >= shortestSecret }) {
-			c.noteSecret(model.Text(object.Tree, "data", field.Key))
+			c.noteSecret(kube.TextAt(object.Tree, "data", field.Key))
 		}
 	}
 }
@@ -46,15 +47,15 @@ func (c *checker) compareCopies(l *life, resource *workflow.Resource, object *mo
 	if object.Key.Kind != "Secret" || resource.Targets != nil {
 		return
 	}
-	for _, text := range model.List(c.suite.editionWith(c.revisionOf(l).Hash).spec, "resources") {
-		values := model.Map(text, "template", "stringData")
+	for _, text := range kube.ListAt(c.suite.editionWith(c.revisionOf(l).Hash).spec, "resources") {
+		values := kube.MapAt(text, "template", "stringData")
 		for _, key := range sortedKeys(values) {
-			match := wholeCopy.FindStringSubmatch(model.Text(values[key]))
-			if match == nil || model.Text(text, "id") != resource.ID {
+			match := wholeCopy.FindStringSubmatch(kube.TextAt(values[key]))
+			if match == nil || kube.TextAt(text, "id") != resource.ID {
 				continue
 			}
 			source := c.hub.Find(model.Key{Kind: "Secret", Namespace: object.Namespace, Name: match[1]})
-			if source != nil && model.Text(source.Tree, "data", match[2]) != model.Text(object.Tree, "data", key) {
+			if source != nil && kube.TextAt(source.Tree, "data", match[2]) != kube.TextAt(object.Tree, "data", key) {
 				c.fail(convergence, "%s is ready, but %s of %s has not followed %s", l.key, key, object.Key, source.Key)
 			}
 		}

@@ -17,7 +17,7 @@ func useKey(cluster *model.Cluster, use *workflow.Use, instance map[string]any) 
 		return model.Key{}, false
 	}
 	scope := with(nil, map[string]any{"self": instance})
-	name := kube.Name{Kind: use.Kind, Namespace: model.Text(instance, "metadata", "namespace")}
+	name := kube.Name{Kind: use.Kind, Namespace: kube.TextAt(instance, "metadata", "namespace")}
 	var err error
 	if name.Name, err = use.Name.Text(scope); err != nil || name.Name == "" {
 		return model.Key{}, false
@@ -129,7 +129,7 @@ func (c *checker) compare(l *life, resource *workflow.Resource, key string, mani
 	for _, field := range []string{"apiVersion", "stringData", "status"} {
 		delete(manifest, field)
 	}
-	delete(model.Map(manifest, "metadata"), "namespace")
+	delete(kube.MapAt(manifest, "metadata"), "namespace")
 	if path, differs := difference(nil, manifest, object.Tree, resource.Ignore); differs {
 		want, _ := path.Get(manifest)
 		got, _ := path.Get(object.Tree)
@@ -146,11 +146,11 @@ func difference(path document.Path, want, got any, ignored document.Paths) (docu
 		}
 	}
 	if !isMap {
-		shared := len(path) == 2 && path[0] == "metadata" && model.List(want) != nil
+		shared := len(path) == 2 && path[0] == "metadata" && kube.ListAt(want) != nil
 		return path, want != nil && !shared && !model.Equal(want, got) && fmt.Sprint(want) != fmt.Sprint(got)
 	}
 	for _, name := range sortedKeys(fields) {
-		if at, differs := difference(append(slices.Clip(path), name), fields[name], model.Value(got, name), ignored); differs {
+		if at, differs := difference(append(slices.Clip(path), name), fields[name], kube.ValueAt(got, name), ignored); differs {
 			return at, true
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
 
@@ -117,7 +118,7 @@ func (s *simulation) why(l *life) string {
 		}
 	}
 	if object := s.checker.object(l); object != nil {
-		reasons = append(reasons, model.Text(model.Condition(object.Tree, "Ready"), "message"))
+		reasons = append(reasons, kube.TextAt(kube.Condition(object.Tree, "Ready"), "message"))
 	}
 	return cmp.Or(cmp.Or(reasons...), "it gives no reason")
 }
@@ -279,7 +280,7 @@ func (s *simulation) undeleted() string {
 			return fmt.Sprintf("%s cannot be deleted: it is still held", object.Key)
 		}
 		if object.Terminating() && object.Key == workflowKey(object.Name) {
-			return fmt.Sprintf("%s cannot be deleted: %s", object.Key, model.Text(model.Condition(object.Tree, "Ready"), "message"))
+			return fmt.Sprintf("%s cannot be deleted: %s", object.Key, kube.TextAt(kube.Condition(object.Tree, "Ready"), "message"))
 		}
 	}
 	return ""

@@ -8,12 +8,12 @@ import (
 
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/engine/workflow/document"
-	"github.com/reckon-dev/reckon/workers/internal/model"
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 func documentOf(manifest tree) document.Document {
 	return document.Document{
-		APIVersion: model.Text(manifest, "apiVersion"), Kind: model.Text(manifest, "kind"), Name: model.Text(manifest, "metadata", "name"), Object: manifest,
+		APIVersion: kube.TextAt(manifest, "apiVersion"), Kind: kube.TextAt(manifest, "kind"), Name: kube.TextAt(manifest, "metadata", "name"), Object: manifest,
 	}
 }
 
@@ -54,7 +54,7 @@ func (s *Suite) addDesignedEdition(e editDesign) error {
 		return nil
 	}
 	doc := documentOf(after.workflow())
-	added := &edition{workflow: designName, spec: model.Map(doc.Object, "spec"), words: words, harmless: e.sort == reword}
+	added := &edition{workflow: designName, spec: kube.MapAt(doc.Object, "spec"), words: words, harmless: e.sort == reword}
 	if s.editionIn(doc.Object) != nil {
 		return nil
 	}

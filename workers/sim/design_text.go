@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
 
@@ -66,11 +67,11 @@ func (d *design) workflow() tree {
 		plans = append(plans, d.planText(p))
 	}
 	if d.reworded && plans != nil {
-		model.Map(plans[0])["description"] = "Reworded"
+		kube.MapAt(plans[0])["description"] = "Reworded"
 	} else if d.reworded && !d.attached {
 		model.Set(spec, "Reworded", "defines", "description")
 	}
-	setIf(d.misspelt, model.Map(resources[0]), "${slef.spec.enabled}", "when")
+	setIf(d.misspelt, kube.MapAt(resources[0]), "${slef.spec.enabled}", "when")
 	spec["resources"] = resources
 	setIf(plans != nil, spec, plans, "plans")
 	return manifestOf(reckonGroup+"/v1alpha1", "Workflow", designName, tree{"spec": spec})

@@ -6,6 +6,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/reckon-dev/reckon/engine"
+	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
 
@@ -14,10 +15,10 @@ func (s *simulation) correctMistakes() {
 	for _, g := range s.suite.instances {
 		for _, e := range g.edits {
 			object := s.hub.Find(g.key)
-			if !e.mistake || object == nil || !model.Equal(model.Value(object.Tree, e.path...), e.value) {
+			if !e.mistake || object == nil || !model.Equal(kube.ValueAt(object.Tree, e.path...), e.value) {
 				continue
 			}
-			original := model.Value(model.Clone(g.manifest), e.path...)
+			original := kube.ValueAt(model.Clone(g.manifest), e.path...)
 			_ = s.user(s.hub).Edit(object, func(tree map[string]any) { model.Set(tree, original, e.path...) }) // It was valid before.
 		}
 	}
@@ -32,7 +33,7 @@ func (s *simulation) mendWorkflows() (helped bool) {
 		case object == nil:
 			_, err := s.user(s.hub).Insert(workflowKey(revision.Name), model.Clone(s.suite.documents[i].Object))
 			helped = helped || err == nil
-		case model.Holds(object.Tree, "Stalled") && s.written(revision.Name).revision != inForce:
+		case kube.Holds(object.Tree, "Stalled") && s.written(revision.Name).revision != inForce:
 			helped = s.rewrite(s.suite.edition(func(e *edition) bool { return e.revision == inForce })) || helped
 		}
 	}
@@ -42,7 +43,7 @@ func (s *simulation) mendWorkflows() (helped bool) {
 // giveUpClaims deletes each claim of a failed instance that has another class than its spec now asks for.
 func (s *simulation) giveUpClaims() bool {
 	for _, object := range s.hub.Objects() {
-		w, class := s.checker.works[object.UID], model.Text(object.Tree, "spec", "storageClassName")
+		w, class := s.checker.works[object.UID], kube.TextAt(object.Tree, "spec", "storageClassName")
 		if s.suite.design == nil || w == nil || class == "" || object.Terminating() {
 			continue
 		}
@@ -52,7 +53,7 @@ func (s *simulation) giveUpClaims() bool {
 				continue
 			}
 			stuck := failedRun(state) != nil || slices.ContainsFunc(state.Objects.Sorted(), func(entry *engine.Entry) bool { return entry.Refused.Reason != "" })
-			if stuck && class != model.Text(s.checker.object(l).Tree, "spec", "class") {
+			if stuck && class != kube.TextAt(s.checker.object(l).Tree, "spec", "class") {
 				s.user(s.hub).Remove(object, metav1.DeletePropagationBackground)
 				return true
 			}
@@ -65,7 +66,7 @@ func (s *simulation) giveUpClaims() bool {
 func (s *simulation) freeJobs() (helped bool) {
 	for _, object := range s.hub.Objects() {
 		if w := s.checker.works[object.UID]; w != nil && w.stripped && w.excused != "" && object.Terminating() && object.Key.Kind == "Job" {
-			err := s.user(s.hub).Edit(object, func(tree map[string]any) { delete(model.Map(tree, "metadata"), "finalizers") })
+			err := s.user(s.hub).Edit(object, func(tree map[string]any) { delete(kube.MapAt(tree, "metadata"), "finalizers") })
 			helped = helped || err == nil
 		}
 	}
@@ -73,7 +74,7 @@ func (s *simulation) freeJobs() (helped bool) {
 }
 
 func hasBrokenImage(workload *model.Object) bool {
-	return slices.ContainsFunc(model.List(workload.Tree, "spec", "template", "spec", "containers"), func(container any) bool {
-		return model.Text(container, "image") == brokenImage
+	return slices.ContainsFunc(kube.ListAt(workload.Tree, "spec", "template", "spec", "containers"), func(container any) bool {
+		return kube.TextAt(container, "image") == brokenImage
 	})
 }

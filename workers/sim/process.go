@@ -324,8 +324,8 @@ func (s *Suite) install(r *runner) error {
 	}
 	problem := first.until(func() string {
 		for _, object := range first.hub.Objects() {
-			if object.Key.Group == reckonGroup && object.Key.Kind == events.WorkflowKind.Kind && !model.Holds(object.Tree, "Ready") {
-				return fmt.Sprintf("%s is not ready: %s", object.Key, model.Text(model.Condition(object.Tree, "Ready"), "message"))
+			if object.Key.Group == reckonGroup && object.Key.Kind == events.WorkflowKind.Kind && !kube.Holds(object.Tree, "Ready") {
+				return fmt.Sprintf("%s is not ready: %s", object.Key, kube.TextAt(kube.Condition(object.Tree, "Ready"), "message"))
 			}
 		}
 		return ""

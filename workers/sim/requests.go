@@ -8,6 +8,7 @@ import (
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
 
@@ -85,13 +86,13 @@ func (s *Suite) argumentsOf(revision *workflow.Revision, plan *workflow.Plan) ma
 	if _, err := plan.Args(nil); err == nil {
 		return nil
 	}
-	for _, declared := range model.List(s.documents[slices.Index(s.revisions, revision)].Object, "spec", "plans") {
-		if model.Text(declared, "name") != plan.Name {
+	for _, declared := range kube.ListAt(s.documents[slices.Index(s.revisions, revision)].Object, "spec", "plans") {
+		if kube.TextAt(declared, "name") != plan.Name {
 			continue
 		}
 		for _, value := range []string{placeholder, "1", "true"} {
 			args := map[string]string{}
-			for name := range model.Map(declared, "args") {
+			for name := range kube.MapAt(declared, "args") {
 				args[name] = value
 			}
 			if _, err := plan.Args(args); err == nil {

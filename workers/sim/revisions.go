@@ -12,6 +12,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
 
@@ -34,9 +35,9 @@ type edition struct {
 
 // policies gives a resource's deletion field as it is written, or nothing if there is no such resource.
 func (e *edition) policies(id string) []string {
-	for _, resource := range model.List(e.spec, "resources") {
-		if model.Text(resource, "id") == id {
-			return []string{model.Text(resource, "deletion")}
+	for _, resource := range kube.ListAt(e.spec, "resources") {
+		if kube.TextAt(resource, "id") == id {
+			return []string{kube.TextAt(resource, "deletion")}
 		}
 	}
 	return nil
@@ -49,12 +50,12 @@ func workflowKey(name string) model.Key {
 // secondEdition gives nil if no resource has a place for the annotation.
 func secondEdition(doc document.Document) *edition {
 	doc.Object = model.Clone(doc.Object)
-	second := &edition{workflow: doc.Name, spec: model.Map(doc.Object, "spec"), words: "its resources get an annotation"}
-	for _, resource := range model.List(second.spec, "resources") {
-		metadata := model.Map(resource, "template", "metadata")
-		if metadata != nil && (metadata["annotations"] == nil || model.Map(metadata, "annotations") != nil) && model.Text(resource, "template", "kind") != "Job" {
+	second := &edition{workflow: doc.Name, spec: kube.MapAt(doc.Object, "spec"), words: "its resources get an annotation"}
+	for _, resource := range kube.ListAt(second.spec, "resources") {
+		metadata := kube.MapAt(resource, "template", "metadata")
+		if metadata != nil && (metadata["annotations"] == nil || kube.MapAt(metadata, "annotations") != nil) && kube.TextAt(resource, "template", "kind") != "Job" {
 			model.Set(metadata, "2", "annotations", editionAnnotation)
-			second.marked = append(second.marked, model.Text(resource, "id"))
+			second.marked = append(second.marked, kube.TextAt(resource, "id"))
 		}
 	}
 	if second.revision, second.problems = workflow.Compile(doc, nil); second.revision == nil || second.marked == nil {
@@ -91,7 +92,7 @@ func (c *checker) anyStep(l *life, matches func(*workflow.Plan, *workflow.Step) 
 
 func (c *checker) noteEdition(object *model.Object) {
 	if object.Key == workflowKey(object.Name) {
-		c.tried[c.suite.editionWith(model.Text(object.Tree, "status", "revision"))] = true
+		c.tried[c.suite.editionWith(kube.TextAt(object.Tree, "status", "revision"))] = true
 	}
 }
 
@@ -123,14 +124,14 @@ func (s *Suite) compile(doc document.Document, schemas workflow.Schemas) (*workf
 
 func (s *Suite) editionIn(object map[string]any) *edition {
 	return s.edition(func(e *edition) bool {
-		return e.workflow == model.Text(object, "metadata", "name") && model.Equal(e.spec, object["spec"])
+		return e.workflow == kube.TextAt(object, "metadata", "name") && model.Equal(e.spec, object["spec"])
 	})
 }
 
 // inForce is the revision that a Workflow's status now names.
 func (s *simulation) inForce(revision *workflow.Revision) *workflow.Revision {
 	if object := s.hub.Find(workflowKey(revision.Name)); object != nil {
-		return cmp.Or(s.suite.revision(model.Text(object.Tree, "status", "revision")), revision)
+		return cmp.Or(s.suite.revision(kube.TextAt(object.Tree, "status", "revision")), revision)
 	}
 	return revision
 }

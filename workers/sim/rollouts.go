@@ -7,6 +7,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/store"
+	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
 
@@ -71,7 +72,7 @@ func wayOn(workflow *model.Object) events.Action {
 	return map[string]events.Action{
 		"Approval": events.ActionApprove, "Rejected": events.ActionRetry, "Suspended": events.ActionResume,
 		"Halted": events.ActionSkip, "Paused": events.ActionSkip, "Window": events.ActionSkip,
-	}[model.Text(model.Condition(workflow.Tree, "RolledOut"), "reason")]
+	}[kube.TextAt(kube.Condition(workflow.Tree, "RolledOut"), "reason")]
 }
 
 func (s *simulation) helpRollouts() (helped bool) {
@@ -93,7 +94,7 @@ func (s *simulation) notRolledOut() string {
 		if !s.controlled || object == nil {
 			continue
 		}
-		message, total := model.Text(model.Condition(object.Tree, "RolledOut"), "message"), int64(0)
+		message, total := kube.TextAt(kube.Condition(object.Tree, "RolledOut"), "message"), int64(0)
 		for _, l := range s.checker.lives {
 			if l.revision != revision || !s.checker.alive(l) {
 				continue
@@ -103,10 +104,10 @@ func (s *simulation) notRolledOut() string {
 				return fmt.Sprintf("%s never gets its Workflow's revision: %s", l.key, message)
 			}
 		}
-		if !model.Holds(object.Tree, "RolledOut") {
+		if !kube.Holds(object.Tree, "RolledOut") {
 			return fmt.Sprintf("%s is never rolled out: %s", object.Key, message)
 		}
-		counts := model.Map(object.Tree, "status", "instances")
+		counts := kube.MapAt(object.Tree, "status", "instances")
 		if want := (tree{"total": total, "updated": total, "failed": int64(0), "pinned": int64(0)}); !model.Equal(counts, want) {
 			return fmt.Sprintf("%s has %d instances, all of them updated, but says %s", object.Key, total, compact(counts))
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
 
@@ -158,7 +159,7 @@ func (d *fleetDesign) suite(r *runner) (*Suite, error) {
 			if s.editionIn(doc.Object) != nil {
 				continue
 			}
-			added := &edition{workflow: doc.Name, spec: model.Map(doc.Object, "spec"), words: fmt.Sprintf("it is the edition %s (%q)", name, description)}
+			added := &edition{workflow: doc.Name, spec: kube.MapAt(doc.Object, "spec"), words: fmt.Sprintf("it is the edition %s (%q)", name, description)}
 			added.revision, added.problems = workflow.Compile(doc, nil)
 			if added.revision == nil {
 				return nil, added.problems.Errors()
@@ -176,5 +177,5 @@ func (d *fleetDesign) text() string {
 
 // editionIn gives the name that a Workflow's spec puts in its ConfigMaps.
 func editionIn(spec tree) string {
-	return model.Text(model.List(spec, "resources")[0], "template", "data", "edition")
+	return kube.TextAt(kube.ListAt(spec, "resources")[0], "template", "data", "edition")
 }

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
 
@@ -90,7 +91,7 @@ func (s *simulation) pinShop(random *rand.Rand) bool {
 
 func (s *simulation) unpin(object *model.Object) bool {
 	return s.user(s.hub).Edit(object, func(tree map[string]any) {
-		delete(model.Map(tree, "metadata", "annotations"), events.AnnotationRevision)
+		delete(kube.MapAt(tree, "metadata", "annotations"), events.AnnotationRevision)
 	}) == nil
 }
 
@@ -129,7 +130,7 @@ func (s *simulation) mendFleet() {
 	}
 	s.rest()
 	s.checker.checkShopsAreAlive()
-	if isBad(editionIn(model.Map(s.fleetWorkflow().Tree, "spec"))) {
+	if isBad(editionIn(kube.MapAt(s.fleetWorkflow().Tree, "spec"))) {
 		good, _ := pick(s.random, slices.DeleteFunc(slices.Clone(s.suite.editions), func(e *edition) bool { return isBad(editionIn(e.spec)) }))
 		s.rewrite(good)
 	}

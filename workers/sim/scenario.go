@@ -10,6 +10,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
 
@@ -137,7 +138,7 @@ func (p *preparedScenario) prepareFor(object scenario.Object) {
 		return
 	}
 	s.applied = append(s.applied, revision)
-	s.editions = append(s.editions, &edition{workflow: revision.Name, spec: model.Map(object.Object, "spec"), revision: revision})
+	s.editions = append(s.editions, &edition{workflow: revision.Name, spec: kube.MapAt(object.Object, "spec"), revision: revision})
 	for _, kind := range kindsOf(revision) {
 		s.kinds.Serve(kind, true)
 	}

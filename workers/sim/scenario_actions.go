@@ -11,6 +11,7 @@ import (
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/engine/authoring/scenario"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
 
@@ -74,13 +75,13 @@ func (p *scenarioPlay) makeRolloutRequest(request events.Request) {
 	p.awaitQuiet()
 	var answers []any
 	if object := p.hub.Find(key); object != nil {
-		answers = model.List(object.Tree, "status", "requests")
+		answers = kube.ListAt(object.Tree, "status", "requests")
 	}
-	switch i := slices.IndexFunc(answers, func(answer any) bool { return model.Text(answer, "id") == id }); {
+	switch i := slices.IndexFunc(answers, func(answer any) bool { return kube.TextAt(answer, "id") == id }); {
 	case i < 0:
 		p.missf(expected, "no answer")
-	case model.Value(answers[i], "accepted") != true:
-		p.missf(expected, "%s", model.Text(answers[i], "message"))
+	case kube.ValueAt(answers[i], "accepted") != true:
+		p.missf(expected, "%s", kube.TextAt(answers[i], "message"))
 	}
 }
 
@@ -101,9 +102,9 @@ func (p *scenarioPlay) awaitAccepted(applied scenario.Object) {
 	switch {
 	case object == nil:
 		p.missf(expected, "it is gone")
-	case !saysReady(object) || model.Text(object.Tree, "status", "revision") != applied.Revision.Hash:
-		ready := model.Condition(object.Tree, "Ready")
-		p.missf(expected, "%s: %s", model.Text(ready, "reason"), model.Text(ready, "message"))
+	case !saysReady(object) || kube.TextAt(object.Tree, "status", "revision") != applied.Revision.Hash:
+		ready := kube.Condition(object.Tree, "Ready")
+		p.missf(expected, "%s: %s", kube.TextAt(ready, "reason"), kube.TextAt(ready, "message"))
 	}
 }
 
@@ -143,7 +144,7 @@ func (p *scenarioPlay) applyManifest(manifest map[string]any) {
 	}
 	p.applied[key] = manifest
 	object := p.hub.Find(key)
-	if status := model.Map(manifest, "status"); status != nil && !p.suite.defines(key) {
+	if status := kube.MapAt(manifest, "status"); status != nil && !p.suite.defines(key) {
 		p.ownStatus[object.UID] = model.Clone(status)
 		p.hub.Reconsider()
 	}

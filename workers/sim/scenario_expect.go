@@ -11,8 +11,8 @@ import (
 	"github.com/reckon-dev/reckon/engine/authoring/scenario"
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/engine/workflow/expr"
+	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/projections"
-	"github.com/reckon-dev/reckon/workers/internal/model"
 )
 
 func (p *scenarioPlay) expect(e *scenario.Expectation) {
@@ -117,7 +117,7 @@ func describeValues(condition *expr.Template, scope expr.Scope, err error) strin
 		show(path, "is "+describeValue(value))
 		// A loop over a list of objects reads their fields under another name.
 		for _, read := range condition.Reads() {
-			if objects := model.List(value); len(path) == 1 && read.Variable == path[0] && len(read.Path) > 0 && len(objects) > 0 {
+			if objects := kube.ListAt(value); len(path) == 1 && read.Variable == path[0] && len(read.Path) > 0 && len(objects) > 0 {
 				show(slices.Concat(path, document.Path{"*"}, read.Path), "is "+describeValue(fieldOfEach(objects, read.Path)))
 			}
 		}
@@ -141,11 +141,11 @@ const longestShown = 300
 
 // describeValue only names a whole object, which may be a Secret.
 func describeValue(value any) string {
-	if model.Text(value, "metadata", "uid") != "" {
-		return model.Text(value, "kind") + "/" + model.Text(value, "metadata", "name")
+	if kube.TextAt(value, "metadata", "uid") != "" {
+		return kube.TextAt(value, "kind") + "/" + kube.TextAt(value, "metadata", "name")
 	}
 	text := compact(value)
-	if items := model.List(value); len(items) > 0 {
+	if items := kube.ListAt(value); len(items) > 0 {
 		described := make([]string, len(items))
 		for i, item := range items {
 			described[i] = describeValue(item)

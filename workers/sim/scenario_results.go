@@ -41,7 +41,7 @@ func (p *scenarioPlay) scriptResults(step scenario.Step) {
 		// One that only ends a failure needs no run to be of use.
 		p.results = append(p.results, &scriptedResult{step: name, by: p.present, used: p.fails(name)})
 		plan, short := splitStep(name)
-		outputs := maps.Collect(maps.All(model.Map(p.suite.outputs, plan))) // Other plays share the original.
+		outputs := maps.Collect(maps.All(kube.MapAt(p.suite.outputs, plan))) // Other plays share the original.
 		outputs[short] = step.Outputs[name]
 		p.suite.outputs[plan] = outputs
 		for uid, culprit := range p.stuck {
@@ -108,7 +108,7 @@ func (p *scenarioPlay) appliesFor(order *executor.Order) string {
 
 // runsPods reports whether an object can fail by its pods.
 func runsPods(object events.Ref, manifest any) bool {
-	return object.Group == "batch" && object.Kind == "Job" || object.Group == "apps" && model.Value(manifest, "spec", "replicas") != any(int64(0))
+	return object.Group == "batch" && object.Kind == "Job" || object.Group == "apps" && kube.ValueAt(manifest, "spec", "replicas") != any(int64(0))
 }
 
 // admitWrite refuses what a failing step applies, unless its pods can fail instead.

@@ -106,7 +106,7 @@ func (p *scenarioPlay) usedObjects(revision *workflow.Revision, use *workflow.Us
 		}
 		ref[i] = value
 	}
-	name, namespace, selector := model.Text(ref[0]), cmp.Or(model.Text(ref[1]), p.instanceKey.Namespace), selectorOf(model.Map(ref[2]))
+	name, namespace, selector := kube.TextAt(ref[0]), cmp.Or(kube.TextAt(ref[1]), p.instanceKey.Namespace), selectorOf(kube.MapAt(ref[2]))
 	for _, object := range p.hub.Objects() {
 		isOfKind := object.Key.Kind == use.Kind.Kind && object.Key.Group == use.Kind.Group
 		isInReach := object.Namespace == "" || namespace == "*" || object.Namespace == namespace

@@ -6,6 +6,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
 
@@ -20,7 +21,7 @@ func designOf(resources ...resourceDesign) design { return design{resources: res
 
 // childOf finds the object of a resource of the first instance.
 func (s scene) childOf(r resourceDesign) *model.Object {
-	kind := model.Text(s.suite.design.template(r), "kind")
+	kind := kube.TextAt(s.suite.design.template(r), "kind")
 	return s.hub.Find(model.Key{Kind: kind, Namespace: defaultNamespace, Name: "a-" + r.name})
 }
 
@@ -229,7 +230,7 @@ func TestWhatAJobSaidIsWithheldOnceItsOptionalSecretHasGone(t *testing.T) {
 		s.settle()
 		s.failNext = 1
 		s.request(s.checker.lives[0], events.Request{Action: events.ActionRun, Plan: "maintain"})
-		s.await("a Job that has failed", func(object *model.Object) bool { return model.Holds(object.Tree, "Failed") })
+		s.await("a Job that has failed", func(object *model.Object) bool { return kube.Holds(object.Tree, "Failed") })
 		s.remove(s.childOf(login))
 	})
 }

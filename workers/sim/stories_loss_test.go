@@ -7,6 +7,7 @@ import (
 
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
 
@@ -161,7 +162,7 @@ func TestAOnceStepTakesTheJobThatARestoreBringsBack(t *testing.T) {
 	d := designOf(settings)
 	d.plans = []planDesign{planOf("deploy", aOnceJob)}
 	directDesign(t, d, func(s scene) {
-		s.await("a Job that may run", func(object *model.Object) bool { return model.Value(object.Tree, "spec", "suspend") == false })
+		s.await("a Job that may run", func(object *model.Object) bool { return kube.ValueAt(object.Tree, "spec", "suspend") == false })
 		restore := s.backUp()
 		s.pace.chores = 0
 		s.remove(s.instance())
@@ -178,10 +179,10 @@ func TestAOnceStepDoesNotWaitForAJobThatWasNeverFound(t *testing.T) {
 	directDesign(t, d, func(s scene) {
 		s.awaitCommand()
 		saved := s.log.Backup()
-		s.await("a Job that may run", func(object *model.Object) bool { return model.Value(object.Tree, "spec", "suspend") == false })
+		s.await("a Job that may run", func(object *model.Object) bool { return kube.ValueAt(object.Tree, "spec", "suspend") == false })
 		job := s.hub.Objects()[slices.IndexFunc(s.hub.Objects(), s.made)]
 		s.remove(job)
-		_ = s.user(s.hub).Edit(s.hub.Find(job.Key), func(tree map[string]any) { delete(model.Map(tree, "metadata"), "finalizers") })
+		_ = s.user(s.hub).Edit(s.hub.Find(job.Key), func(tree map[string]any) { delete(kube.MapAt(tree, "metadata"), "finalizers") })
 		s.set("value", "two")
 		s.rollBack(&saved)
 	})

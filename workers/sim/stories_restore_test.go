@@ -9,6 +9,7 @@ import (
 
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
 
@@ -173,8 +174,8 @@ func TestAHoldOnADeletedObjectOutlastsAWipe(t *testing.T) {
 		if s.settle(); s.instance() == nil {
 			s.t.Fatal("the Pool has gone while a Tenancy holds it")
 		}
-		if tenancy := s.hub.Find(s.suite.instances[1].key); !model.Holds(tenancy.Tree, "Ready") {
-			s.t.Fatalf("the Tenancy has not recovered: %v", model.Condition(tenancy.Tree, "Ready"))
+		if tenancy := s.hub.Find(s.suite.instances[1].key); !kube.Holds(tenancy.Tree, "Ready") {
+			s.t.Fatalf("the Tenancy has not recovered: %v", kube.Condition(tenancy.Tree, "Ready"))
 		}
 	})
 }
@@ -194,7 +195,7 @@ func TestACopyThatTakesThePlaceOfARestoredChildIsNotSwept(t *testing.T) {
 		first := s.first()
 		s.pace.chores = briskWeight
 		s.user(s.hub).Remove(first, metav1.DeletePropagationBackground)
-		s.addStranger(s.hub, first.Key, first, map[string]any{"labels": model.Value(first.Tree, "metadata", "labels")})
+		s.addStranger(s.hub, first.Key, first, map[string]any{"labels": kube.ValueAt(first.Tree, "metadata", "labels")})
 	})
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
 
@@ -158,7 +159,7 @@ func TestOrphansThatWereOnceInDoubtAreNotSweptDuringTheTeardown(t *testing.T) {
 	direct(t, "plans", func(s scene) {
 		s.await("a child", s.made)
 		s.crashWorker()
-		s.await("a ready instance", func(object *model.Object) bool { return object == s.instance() && model.Holds(object.Tree, "Ready") })
+		s.await("a ready instance", func(object *model.Object) bool { return object == s.instance() && kube.Holds(object.Tree, "Ready") })
 		s.orphan()
 	})
 }
@@ -201,7 +202,7 @@ func TestAReadFromBeforeADeletionDoesNotReopenTheHistory(t *testing.T) {
 func TestAChildThatIsRelabelledAndDeletedUnseenIsMissed(t *testing.T) {
 	direct(t, "trio", func(s scene) {
 		s.settle()
-		_ = s.user(s.hub).Edit(s.first(), func(tree map[string]any) { delete(model.Map(tree, "metadata"), "labels") })
+		_ = s.user(s.hub).Edit(s.first(), func(tree map[string]any) { delete(kube.MapAt(tree, "metadata"), "labels") })
 		s.awaitCommand()
 		s.bridge().deaf++
 		s.settle()
@@ -225,7 +226,7 @@ func TestASlowReadOfAWorkflowDoesNotOutlastItsNewerRevision(t *testing.T) {
 		s.settle()
 		s.revise(s.suite.revisions[0], s.random)
 		s.await("a second revision", func(object *model.Object) bool {
-			return model.Text(object.Tree, "status", "revision") == s.suite.editions[1].revision.Hash
+			return kube.TextAt(object.Tree, "status", "revision") == s.suite.editions[1].revision.Hash
 		})
 		s.killWorker()
 		s.revise(s.suite.revisions[0], s.random)
@@ -248,7 +249,7 @@ func TestNothingIsAdoptedForAnInstanceThatHasGone(t *testing.T) {
 		s.request(s.checker.lives[0], events.Request{Action: events.ActionAdopt})
 		s.await("an answer", func(*model.Object) bool { return len(s.state().Answers) > 0 && len(s.state().Pending) > 0 })
 		s.await("a status", func(object *model.Object) bool {
-			return object == s.instance() && model.Value(object.Tree, "status", "checkpoint", "position") == any(s.state().Checkpoint.Position)
+			return object == s.instance() && kube.ValueAt(object.Tree, "status", "checkpoint", "position") == any(s.state().Checkpoint.Position)
 		})
 		s.removeFinalizer(s.random)
 	})

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
 
@@ -91,8 +92,8 @@ const longestValue = 100
 func describeChange(before, after *model.Object) string {
 	if !model.Equal(before.Tree["status"], after.Tree["status"]) {
 		for _, name := range []string{"Stalled", "Reconciling", "Ready", "Available", "Complete", "Failed"} {
-			if model.Holds(after.Tree, name) {
-				return strings.TrimSuffix("status "+name+": "+model.Text(model.Condition(after.Tree, name), "message"), ": ")
+			if kube.Holds(after.Tree, name) {
+				return strings.TrimSuffix("status "+name+": "+kube.TextAt(kube.Condition(after.Tree, name), "message"), ": ")
 			}
 		}
 		return "status"
@@ -100,17 +101,17 @@ func describeChange(before, after *model.Object) string {
 	var parts []string
 	var walk func(path string, was, is any)
 	walk = func(path string, was, is any) {
-		fields := maps.Clone(model.Map(was))
+		fields := maps.Clone(kube.MapAt(was))
 		switch {
 		case model.Equal(was, is), path == "metadata.resourceVersion", path == "metadata.generation", strings.HasPrefix(path, "metadata.labels.reckon.dev/command"):
 		case is == nil:
 			parts = append(parts, path+" removed")
-		case model.Map(is) != nil && (fields != nil || strings.HasSuffix(path, "annotations")):
-			for _, name := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(slices.Collect(maps.Keys(fields)), slices.Collect(maps.Keys(model.Map(is))))))) {
-				walk(strings.TrimPrefix(path+"."+name, "."), fields[name], model.Value(is, name))
+		case kube.MapAt(is) != nil && (fields != nil || strings.HasSuffix(path, "annotations")):
+			for _, name := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(slices.Collect(maps.Keys(fields)), slices.Collect(maps.Keys(kube.MapAt(is))))))) {
+				walk(strings.TrimPrefix(path+"."+name, "."), fields[name], kube.ValueAt(is, name))
 			}
 		case strings.Contains(path, events.RequestPrefix):
-			request := strings.SplitN(model.Text(is), `"`, 5)
+			request := strings.SplitN(kube.TextAt(is), `"`, 5)
 			parts = append(parts, "request "+request[min(3, len(request)-1)])
 		case after.Key.Kind == "Secret" || len(compact(is)) > longestValue:
 			parts = append(parts, path)

@@ -98,7 +98,7 @@ func sortDocuments(documents []document.Document) (*Suite, error) {
 			problems = append(problems, doc.Problem(document.Path{"metadata", "name"}, "two Workflows have this name; test one of them at a time"))
 		}
 		s.documents, s.revisions = append(s.documents, doc), append(s.revisions, revision)
-		s.editions = append(s.editions, &edition{workflow: revision.Name, spec: model.Map(doc.Object, "spec"), revision: revision, problems: found})
+		s.editions = append(s.editions, &edition{workflow: revision.Name, spec: kube.MapAt(doc.Object, "spec"), revision: revision, problems: found})
 	}
 	if len(problems) > 0 {
 		return nil, problems
@@ -116,11 +116,11 @@ func sortDocuments(documents []document.Document) (*Suite, error) {
 }
 
 func nameOf(manifest map[string]any) kube.Name {
-	kind := kube.Kind{Version: model.Text(manifest, "apiVersion"), Kind: model.Text(manifest, "kind")}
+	kind := kube.Kind{Version: kube.TextAt(manifest, "apiVersion"), Kind: kube.TextAt(manifest, "kind")}
 	if group, version, grouped := strings.Cut(kind.Version, "/"); grouped {
 		kind.Group, kind.Version = group, version
 	}
-	return kube.Name{Kind: kind, Namespace: model.Text(manifest, "metadata", "namespace"), Name: model.Text(manifest, "metadata", "name")}
+	return kube.Name{Kind: kind, Namespace: kube.TextAt(manifest, "metadata", "namespace"), Name: kube.TextAt(manifest, "metadata", "name")}
 }
 
 func (s *Suite) serveKinds(documents []document.Document) {
@@ -156,7 +156,7 @@ func (s *Suite) serveKinds(documents []document.Document) {
 // storeCRD lets Reckon read a CRD from the files, unless it may be Reckon's own to make.
 func (s *Suite) storeCRD(crd document.Document) {
 	name := nameOf(crd.Object)
-	defined := model.Key{Group: model.Text(crd.Object, "spec", "group"), Kind: model.Text(crd.Object, "spec", "names", "kind")}
+	defined := model.Key{Group: kube.TextAt(crd.Object, "spec", "group"), Kind: kube.TextAt(crd.Object, "spec", "names", "kind")}
 	if s.names(name.Kind) || s.defines(defined) || defined.Group == reckonGroup {
 		return
 	}
@@ -175,16 +175,16 @@ func (s *Suite) take(doc document.Document) (problem string) {
 	switch {
 	case workflow.IsWorkflow(doc), scenario.Is(doc), doc.Kind == "CustomResourceDefinition", doc.Kind == "Kustomization":
 	case name.Group == reckonGroup && doc.Kind == "Outputs":
-		for plan, steps := range model.Map(doc.Object, "outputs") {
-			for step, output := range model.Map(steps) {
+		for plan, steps := range kube.MapAt(doc.Object, "outputs") {
+			for step, output := range kube.MapAt(steps) {
 				model.Set(s.outputs, output, plan, step)
 			}
 		}
-	case name.Name == "" && model.Map(doc.Object, "status") != nil:
+	case name.Name == "" && kube.MapAt(doc.Object, "status") != nil:
 		if !s.names(name.Kind) {
 			return fmt.Sprintf("no workflow makes or uses a %s of %s, so this status would never be given; check its kind and apiVersion", doc.Kind, name.APIVersion())
 		}
-		s.statuses[[2]string{name.Group, doc.Kind}] = model.Map(doc.Object, "status")
+		s.statuses[[2]string{name.Group, doc.Kind}] = kube.MapAt(doc.Object, "status")
 	case name.Name == "" || doc.Kind == "":
 		return "this needs a kind and a metadata.name; or, to supply the status of a kind, a status and no name"
 	default:
@@ -254,8 +254,8 @@ func selects(selector labels.Selector, manifest map[string]any) bool {
 
 func labelsOf(manifest map[string]any) map[string]string {
 	found := map[string]string{}
-	for name, value := range model.Map(manifest, "metadata", "labels") {
-		found[name] = model.Text(value)
+	for name, value := range kube.MapAt(manifest, "metadata", "labels") {
+		found[name] = kube.TextAt(value)
 	}
 	return found
 }

@@ -21,8 +21,8 @@ func (s *Suite) makeUpFor(revision *workflow.Revision) {
 		s.makeUpTargets(resource)
 	}
 	for plan, steps := range guessOutputs(revision) {
-		for step, output := range model.Map(steps) {
-			if model.Value(s.outputs, plan, step) == nil {
+		for step, output := range kube.MapAt(steps) {
+			if kube.ValueAt(s.outputs, plan, step) == nil {
 				model.Set(s.outputs, guessed{output}, plan, step)
 			}
 		}
@@ -66,7 +66,7 @@ func (s *Suite) madeByAnother(revision *workflow.Revision) bool {
 // invent makes an object from its schema, and from what the workflows that manage its kind read of it.
 func (s *Suite) invent(kind kube.Kind, namespace, name string) map[string]any {
 	manifest := map[string]any{"apiVersion": kind.APIVersion(), "kind": kind.Kind, "metadata": map[string]any{"name": name, "namespace": namespace}}
-	if spec := model.Map(s.kinds.Schema(kind), "properties", "spec"); spec != nil {
+	if spec := kube.MapAt(s.kinds.Schema(kind), "properties", "spec"); spec != nil {
 		manifest["spec"] = example(spec, name)
 	}
 	for _, revision := range s.revisions {
@@ -144,7 +144,7 @@ func (s *Suite) possibleEdits(g *given) []edit {
 		}
 		schema := s.kinds.Schema(g.key.Request().Kind)
 		for _, step := range path {
-			schema = model.Map(schema, "properties", step)
+			schema = kube.MapAt(schema, "properties", step)
 		}
 		value, _ := path.Get(g.manifest)
 		for _, e := range editsOf(path, value, schema) {

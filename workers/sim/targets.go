@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/executor"
 	"github.com/reckon-dev/reckon/workers/internal/fleet"
 	"github.com/reckon-dev/reckon/workers/internal/model"
@@ -110,8 +111,8 @@ func (s *simulation) relabelTarget(random *rand.Rand) bool {
 	}
 	s.sites[1+slices.Index(s.suite.targets, target)].wasDeselected = true
 	return s.user(s.hub).Edit(object, func(tree map[string]any) {
-		if delete(model.Map(tree, "metadata"), "labels"); len(object.Labels) == 0 {
-			model.Set(tree, model.Value(model.Clone(target.manifest), "metadata", "labels"), "metadata", "labels")
+		if delete(kube.MapAt(tree, "metadata"), "labels"); len(object.Labels) == 0 {
+			model.Set(tree, kube.ValueAt(model.Clone(target.manifest), "metadata", "labels"), "metadata", "labels")
 		}
 	}) == nil
 }

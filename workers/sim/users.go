@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
 
@@ -82,9 +83,9 @@ func (s *simulation) create(g *given, change *edit, annotations map[string]any) 
 	if change != nil {
 		model.Set(manifest, change.value, change.path...)
 	}
-	if fields := model.Map(s.hub.Schema(g.key.Request().Kind), "properties", "spec", "properties"); fields != nil && s.suite.design != nil {
+	if fields := kube.MapAt(s.hub.Schema(g.key.Request().Kind), "properties", "spec", "properties"); fields != nil && s.suite.design != nil {
 		// An edit of the Workflow may have renamed a field, and a server drops what its schema lacks.
-		maps.DeleteFunc(model.Map(manifest, "spec"), func(name string, _ any) bool { return fields[name] == nil })
+		maps.DeleteFunc(kube.MapAt(manifest, "spec"), func(name string, _ any) bool { return fields[name] == nil })
 	}
 	for name, value := range annotations {
 		model.Set(manifest, value, "metadata", "annotations", name)
@@ -184,7 +185,7 @@ func (s *simulation) replaceInstance(random *rand.Rand) bool {
 	if g == nil || object.Terminating() {
 		return false
 	}
-	s.replacing = append(s.replacing, replacement{g, model.Map(object.Tree, "metadata", "annotations")})
+	s.replacing = append(s.replacing, replacement{g, kube.MapAt(object.Tree, "metadata", "annotations")})
 	s.user(s.hub).Remove(object, metav1.DeletePropagationBackground)
 	return true
 }
@@ -210,7 +211,7 @@ func (s *simulation) removeFinalizer(random *rand.Rand) bool {
 		object = s.user(s.hub).Remove(object, metav1.DeletePropagationBackground)
 	}
 	return s.user(s.hub).Edit(object, func(tree map[string]any) {
-		model.Set(tree, slices.DeleteFunc(model.List(tree, "metadata", "finalizers"), func(name any) bool { return ours(model.Text(name)) }), "metadata", "finalizers")
+		model.Set(tree, slices.DeleteFunc(kube.ListAt(tree, "metadata", "finalizers"), func(name any) bool { return ours(kube.TextAt(name)) }), "metadata", "finalizers")
 	}) == nil
 }
 
@@ -231,7 +232,7 @@ func (s *simulation) toggleSelector(random *rand.Rand) bool {
 	}
 	return had && s.user(s.hub).Edit(object, func(tree map[string]any) {
 		if manages(revision, object) {
-			delete(model.Map(tree, "metadata", "labels"), label)
+			delete(kube.MapAt(tree, "metadata", "labels"), label)
 		} else {
 			model.Set(tree, original, "metadata", "labels", label)
 		}
@@ -309,7 +310,7 @@ func (s *simulation) stripLabels(random *rand.Rand) bool {
 		w.excused = "it lost its labels before its UID was recorded"
 	}
 	w.stripped = true
-	return s.user(site).Edit(object, func(tree map[string]any) { delete(model.Map(tree, "metadata"), "labels") }) == nil
+	return s.user(site).Edit(object, func(tree map[string]any) { delete(kube.MapAt(tree, "metadata"), "labels") }) == nil
 }
 
 func (s *simulation) addStranger(site *site, key model.Key, like *model.Object, metadata map[string]any) *model.Object {
@@ -333,7 +334,7 @@ func (s *simulation) copyLabels(random *rand.Rand) bool {
 	}
 	key := object.Key
 	key.Name = fmt.Sprintf("copy-%d", len(s.strangers))
-	return s.addStranger(site, key, object, map[string]any{"labels": model.Value(object.Tree, "metadata", "labels")}) != nil
+	return s.addStranger(site, key, object, map[string]any{"labels": kube.ValueAt(object.Tree, "metadata", "labels")}) != nil
 }
 
 // copyable picks a child whose copy would do nothing by itself.
@@ -366,7 +367,7 @@ func (s *simulation) restoreChild(random *rand.Rand) bool {
 		s.user(s.hub).Remove(instance, metav1.DeletePropagationBackground)
 	}
 	s.after(random, func() {
-		if restored := s.addStranger(site, object.Key, object, map[string]any{"labels": model.Value(object.Tree, "metadata", "labels")}); restored != nil {
+		if restored := s.addStranger(site, object.Key, object, map[string]any{"labels": kube.ValueAt(object.Tree, "metadata", "labels")}); restored != nil {
 			// With its stamp and no owner, it is just what an orphan is.
 			s.copies[restored.UID], w.life.orphaned = w.life, true
 		}

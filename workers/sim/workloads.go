@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
 
@@ -61,7 +62,7 @@ func (w siteWorkloads) Fails(object *model.Object) bool {
 func (s *simulation) killPods(random *rand.Rand) bool {
 	site, _ := pick(random, s.sites)
 	object, ok := pick(random, slices.DeleteFunc(slices.Clone(site.Objects()), func(object *model.Object) bool {
-		return s.checker.works[object.UID] == nil || model.Value(object.Tree, "status", "readyReplicas") == nil || object.Key.Group != "apps"
+		return s.checker.works[object.UID] == nil || kube.ValueAt(object.Tree, "status", "readyReplicas") == nil || object.Key.Group != "apps"
 	}))
 	if !ok {
 		return false
@@ -77,12 +78,12 @@ func (w siteWorkloads) CannotStart(job *model.Object) bool { return hasBrokenIma
 // lastWords are those of a program that prints its environment as it fails.
 func (w siteWorkloads) lastWords(job *model.Object) string {
 	words := "it went wrong"
-	for _, container := range model.List(job.Tree, "spec", "template", "spec", "containers") {
-		for _, variable := range model.List(container, "env") {
-			from := model.Map(variable, "valueFrom", "secretKeyRef")
-			if secret := w.site.Find(model.Key{Kind: "Secret", Namespace: job.Namespace, Name: model.Text(from, "name")}); secret != nil {
-				value, _ := base64.StdEncoding.DecodeString(model.Text(secret.Tree, "data", model.Text(from, "key"))) // Anything else prints nothing.
-				words += " " + model.Text(variable, "name") + "=" + string(value)
+	for _, container := range kube.ListAt(job.Tree, "spec", "template", "spec", "containers") {
+		for _, variable := range kube.ListAt(container, "env") {
+			from := kube.MapAt(variable, "valueFrom", "secretKeyRef")
+			if secret := w.site.Find(model.Key{Kind: "Secret", Namespace: job.Namespace, Name: kube.TextAt(from, "name")}); secret != nil {
+				value, _ := base64.StdEncoding.DecodeString(kube.TextAt(secret.Tree, "data", kube.TextAt(from, "key"))) // Anything else prints nothing.
+				words += " " + kube.TextAt(variable, "name") + "=" + string(value)
 			}
 		}
 	}
@@ -93,7 +94,7 @@ func (w siteWorkloads) Output(job *model.Object) string {
 	if w.failing[job.UID] {
 		return w.lastWords(job)
 	}
-	if message := model.Text(job.Tree, "spec", "template", "metadata", "annotations", messageAnnotation); message != "" {
+	if message := kube.TextAt(job.Tree, "spec", "template", "metadata", "annotations", messageAnnotation); message != "" {
 		return message
 	}
 	if made := w.checker.works[job.UID]; made != nil {
@@ -105,7 +106,7 @@ func (w siteWorkloads) Output(job *model.Object) string {
 // outputOf gives the JSON that a plan/step puts out, or nothing if no expression reads it.
 func (s *simulation) outputOf(step string) string {
 	plan, name, _ := strings.Cut(step, "/")
-	switch output := model.Value(s.suite.outputs, plan, name).(type) {
+	switch output := kube.ValueAt(s.suite.outputs, plan, name).(type) {
 	case nil:
 		return ""
 	case guessed:
@@ -132,7 +133,7 @@ func (w siteWorkloads) Status(object *model.Object) map[string]any {
 	if made == nil {
 		// The server drops the status of a new object, so a controller has to give it the one in the files.
 		if g := w.givenAs[object.UID]; g != nil && !w.suite.defines(object.Key) {
-			return model.Map(g.manifest, "status")
+			return kube.MapAt(g.manifest, "status")
 		}
 		return nil
 	}
@@ -170,7 +171,7 @@ func (s *simulation) noteStatus(key model.Key, status map[string]any) {
 }
 
 func (s *Suite) declaresConditions(key model.Key) bool {
-	return model.Map(s.kinds.Schema(key.Request().Kind), "properties", "status", "properties", "conditions") != nil
+	return kube.MapAt(s.kinds.Schema(key.Request().Kind), "properties", "status", "properties", "conditions") != nil
 }
 
 // defines reports whether an object's status is Reckon's to write.

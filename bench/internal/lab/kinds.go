@@ -9,6 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/yaml"
+
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 var (
@@ -73,7 +75,7 @@ func (l *Lab) DefineByWorkflow(ctx context.Context, kind Kind, manifest string) 
 			if !isReady(object) {
 				return fmt.Errorf("its status is %v", object.Object["status"])
 			}
-			revision = text(object, "status", "revision")
+			revision = kube.TextAt(object.Object, "status", "revision")
 			return nil
 		})
 	})

@@ -3,7 +3,6 @@ package lab
 import (
 	"context"
 	"fmt"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -13,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 	watchtools "k8s.io/client-go/tools/watch"
+
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 // outcome reports whether a change is the one that was waited for.
@@ -23,30 +24,20 @@ func gone(change watch.EventType, _ *unstructured.Unstructured) bool { return ch
 // readyWith is Ready, with a text at a path.
 func readyWith(want string, path ...string) outcome {
 	return func(_ watch.EventType, object *unstructured.Unstructured) bool {
-		return text(object, path...) == want && isReady(object)
+		return kube.TextAt(object.Object, path...) == want && isReady(object)
 	}
 }
 
 // readyPast is Ready, after a run of another revision.
 func readyPast(revision string) outcome {
 	return func(_ watch.EventType, object *unstructured.Unstructured) bool {
-		ran := text(object, "status", "checkpoint", "revision")
+		ran := kube.TextAt(object.Object, "status", "checkpoint", "revision")
 		return ran != "" && ran != revision && isReady(object)
 	}
 }
 
-func text(object *unstructured.Unstructured, path ...string) string {
-	value, _, _ := unstructured.NestedString(object.Object, path...)
-	return value
-}
-
 func isReady(object *unstructured.Unstructured) bool {
-	status, _ := object.Object["status"].(map[string]any)
-	conditions, _ := status["conditions"].([]any)
-	return status["observedGeneration"] == object.GetGeneration() && slices.ContainsFunc(conditions, func(item any) bool {
-		condition, _ := item.(map[string]any)
-		return condition["type"] == "Ready" && condition["status"] == "True"
-	})
+	return kube.ValueAt(object.Object, "status", "observedGeneration") == object.GetGeneration() && kube.Holds(object.Object, "Ready")
 }
 
 // Expectation is an outcome that some instances have yet to reach.

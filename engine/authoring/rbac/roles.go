@@ -9,7 +9,6 @@ import (
 	"github.com/gobuffalo/flect"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/reckon-dev/reckon/engine"
@@ -31,20 +30,13 @@ type Plurals map[schema.GroupKind]string
 
 // Learn notes the plural that a CRD declares.
 func (p Plurals) Learn(crd map[string]any) {
-	text := func(path ...string) string {
-		value, _, _ := unstructured.NestedString(crd, path...)
-		return value
-	}
-	p[schema.GroupKind{Group: text("spec", "group"), Kind: text("spec", "names", "kind")}] = text("spec", "names", "plural")
+	kind := schema.GroupKind{Group: kube.TextAt(crd, "spec", "group"), Kind: kube.TextAt(crd, "spec", "names", "kind")}
+	p[kind] = kube.TextAt(crd, "spec", "names", "plural")
 }
 
+// of guesses as kubebuilder does, which names most CRDs.
 func (p Plurals) of(kind kube.Kind) string {
-	return cmp.Or(p[schema.GroupKind{Group: kind.Group, Kind: kind.Kind}], guessPlural(strings.ToLower(kind.Kind)))
-}
-
-// guessPlural follows kubebuilder, which names most CRDs.
-func guessPlural(kind string) string {
-	return flect.Pluralize(kind)
+	return cmp.Or(p[schema.GroupKind{Group: kind.Group, Kind: kind.Kind}], flect.Pluralize(strings.ToLower(kind.Kind)))
 }
 
 type ruleKey struct{ group, resource, name string }

@@ -116,8 +116,7 @@ func (d *document) inline(node any, within []string) {
 	if schema == nil {
 		return
 	}
-	properties, _ := schema["properties"].(map[string]any)
-	for _, property := range properties {
+	for _, property := range kube.MapAt(schema, "properties") {
 		d.inline(property, within)
 	}
 	d.inline(schema["items"], within)
@@ -130,12 +129,10 @@ func (d *document) inline(node any, within []string) {
 		}
 	}
 
-	reference, _ := schema["$ref"].(string)
-	if all, _ := schema["allOf"].([]any); len(all) == 1 {
-		if only, _ := all[0].(map[string]any); only["$ref"] != nil {
-			reference, _ = only["$ref"].(string)
-			delete(schema, "allOf")
-		}
+	reference := kube.TextAt(schema, "$ref")
+	if all := kube.ListAt(schema, "allOf"); len(all) == 1 && kube.ValueAt(all[0], "$ref") != nil {
+		reference = kube.TextAt(all[0], "$ref")
+		delete(schema, "allOf")
 	}
 	if reference == "" {
 		return

@@ -129,11 +129,9 @@ func withEarlierVersions(wanted, live map[string]any) map[string]any {
 	if converted {
 		spec["conversion"] = conversion
 	}
-	versions, _ := wanted["versions"].([]any)
-	current, _ := versions[0].(map[string]any)
-	liveVersions, _ := live["versions"].([]any)
-	versions = slices.Clone(versions)
-	for _, version := range liveVersions {
+	versions := slices.Clone(kube.ListAt(wanted, "versions"))
+	current := kube.MapAt(versions[0])
+	for _, version := range kube.ListAt(live, "versions") {
 		earlier, _ := version.(map[string]any)
 		if earlier["name"] == current["name"] {
 			continue

@@ -174,10 +174,10 @@ func (t *try) applied(outcome events.Outcome, before kube.Object) (Report, error
 
 // content strips an object, in place, of what changes with every command.
 func content(object map[string]any) map[string]any {
-	metadata := mapAt(object, "metadata")
+	metadata := kube.MapAt(object, "metadata")
 	delete(metadata, "resourceVersion")
 	delete(metadata, "managedFields")
-	labels := mapAt(metadata, "labels")
+	labels := kube.MapAt(metadata, "labels")
 	delete(labels, events.LabelCommand)
 	delete(labels, events.LabelCommandID)
 	return object

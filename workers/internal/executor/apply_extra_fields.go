@@ -59,7 +59,7 @@ func (t *try) applyWithoutExtraFields(ctx context.Context, refusal error) error 
 	if _, answered := statusOf(err); answered {
 		// Give the fields back to their managers, or a later apply would remove them. If that fails too, the refusal is still the error to report.
 		original, _ := kube.Object{Raw: before}.Fields()
-		_ = t.patch(ctx, map[string]any{"managedFields": listAt(original, "metadata", "managedFields")}, nil)
+		_ = t.patch(ctx, map[string]any{"managedFields": kube.ListAt(original, "metadata", "managedFields")}, nil)
 	}
 	return err
 }
@@ -135,10 +135,10 @@ func extraFieldsIn(wanted, live map[string]any, ignored paths, at owners, parent
 		case wanted[name] == nil && len(rest) == 0 && (len(below.ours) == 0 || len(below.others) > 0):
 			place.add = setter(wanted, name, live[name])
 			found = append(found, place)
-		case mapAt(wanted, name) != nil:
-			found = append(found, extraFieldsIn(mapAt(wanted, name), mapAt(live, name), rest, below, place)...)
-		case listAt(wanted, name) != nil:
-			found = append(found, extraItems(wanted, listAt(live, name), rest, below, place)...)
+		case kube.MapAt(wanted, name) != nil:
+			found = append(found, extraFieldsIn(kube.MapAt(wanted, name), kube.MapAt(live, name), rest, below, place)...)
+		case kube.ListAt(wanted, name) != nil:
+			found = append(found, extraItems(wanted, kube.ListAt(live, name), rest, below, place)...)
 		}
 	}
 	return found
@@ -147,7 +147,7 @@ func extraFieldsIn(wanted, live map[string]any, ignored paths, at owners, parent
 // extraItems looks into a list of the parent, if that is merged by key.
 func extraItems(parent map[string]any, live []any, ignored paths, at owners, list extraField) (found []extraField) {
 	name := list.path[len(list.path)-1]
-	wanted := listAt(parent, name)
+	wanted := kube.ListAt(parent, name)
 	for i, item := range live {
 		element, key := at.keyOf(item)
 		rest, below := ignored.item(i, item), at.item(item)
@@ -157,10 +157,10 @@ func extraItems(parent map[string]any, live []any, ignored paths, at owners, lis
 		place := extraField{path: list.path, elements: append(slices.Clip(list.elements), element)}
 		same := slices.IndexFunc(wanted, func(other any) bool {
 			// The manifest may leave part of a key, such as a port's protocol, to its default.
-			return !slices.ContainsFunc(slices.Collect(maps.Keys(key)), func(field string) bool { return !contains(key[field], valueAt(other, field)) })
+			return !slices.ContainsFunc(slices.Collect(maps.Keys(key)), func(field string) bool { return !contains(key[field], kube.ValueAt(other, field)) })
 		})
-		if same >= 0 && mapAt(wanted[same]) != nil {
-			found = append(found, extraFieldsIn(mapAt(wanted[same]), mapAt(item), rest, below, place)...)
+		if same >= 0 && kube.MapAt(wanted[same]) != nil {
+			found = append(found, extraFieldsIn(kube.MapAt(wanted[same]), kube.MapAt(item), rest, below, place)...)
 		} else if len(below.others) > 0 {
 			place.add = setter(parent, name, append(slices.Clip(wanted), withoutNodePort(item)))
 			found = append(found, place)
@@ -196,7 +196,7 @@ func (o owners) keyOf(item any) (element string, key map[string]any) {
 
 // withOwnership changes an object's managed fields so that Reckon's applies alone own the extra fields, and returns them.
 func withOwnership(live map[string]any, extras []extraField) []any {
-	entries := listAt(live, "metadata", "managedFields")
+	entries := kube.ListAt(live, "metadata", "managedFields")
 	if !slices.ContainsFunc(entries, isOurApply) { // it is being adopted
 		entries = append(entries, map[string]any{
 			"manager": kube.FieldManager, "operation": string(metav1.ManagedFieldsOperationApply), "apiVersion": live["apiVersion"], "fieldsType": "FieldsV1",
@@ -205,10 +205,10 @@ func withOwnership(live map[string]any, extras []extraField) []any {
 	for _, entry := range entries {
 		for _, l := range extras {
 			if !isOurApply(entry) {
-				disown(mapAt(entry, "fieldsV1"), l.elements)
+				disown(kube.MapAt(entry, "fieldsV1"), l.elements)
 				continue
 			}
-			node := ensureMap(mapAt(entry), "fieldsV1")
+			node := ensureMap(kube.MapAt(entry), "fieldsV1")
 			for _, element := range l.elements {
 				node = ensureMap(node, element)
 			}
@@ -220,7 +220,7 @@ func withOwnership(live map[string]any, extras []extraField) []any {
 
 // disown also removes the nodes that it leaves empty, which would mean that their places are owned.
 func disown(node map[string]any, elements []string) {
-	child := mapAt(node, elements[0])
+	child := kube.MapAt(node, elements[0])
 	if len(elements) > 1 {
 		if len(child) == 0 {
 			return
@@ -251,14 +251,14 @@ func (t *try) dryRunManifest(ctx context.Context) (map[string]any, error) {
 	if err != nil || t.kind != serviceKind {
 		return manifest, err
 	}
-	spec := mapAt(manifest, "spec")
+	spec := kube.MapAt(manifest, "spec")
 	delete(spec, "healthCheckNodePort")
-	if spec["clusterIP"] != "None" && textAt(spec, "type") != "ExternalName" {
+	if spec["clusterIP"] != "None" && kube.TextAt(spec, "type") != "ExternalName" {
 		delete(spec, "clusterIP")
 		delete(spec, "clusterIPs")
 	}
-	if serviceType := textAt(spec, "type"); serviceType == "NodePort" || serviceType == "LoadBalancer" {
-		ports := listAt(spec, "ports")
+	if serviceType := kube.TextAt(spec, "type"); serviceType == "NodePort" || serviceType == "LoadBalancer" {
+		ports := kube.ListAt(spec, "ports")
 		for i := range ports {
 			ports[i] = withoutNodePort(ports[i])
 		}
@@ -267,10 +267,10 @@ func (t *try) dryRunManifest(ctx context.Context) (map[string]any, error) {
 }
 
 func withoutNodePort(item any) any {
-	if valueAt(item, "nodePort") == nil {
+	if kube.ValueAt(item, "nodePort") == nil {
 		return item
 	}
-	port := maps.Clone(mapAt(item))
+	port := maps.Clone(kube.MapAt(item))
 	delete(port, "nodePort")
 	return port
 }

@@ -183,7 +183,7 @@ func (t *try) keepsClaims(body []byte) error {
 		return err
 	}
 	policy := []string{"spec", "persistentVolumeClaimRetentionPolicy", "whenScaled"}
-	deletes := cmp.Or(textAt(wanted, policy...), textAt(live, policy...)) == "Delete" && len(listAt(live, "spec", "volumeClaimTemplates")) > 0
+	deletes := cmp.Or(kube.TextAt(wanted, policy...), kube.TextAt(live, policy...)) == "Delete" && len(kube.ListAt(live, "spec", "volumeClaimTemplates")) > 0
 	from, _ := numberAt(live, "spec", "replicas")
 	to, set := numberAt(wanted, "spec", "replicas")
 	if deletes && set && to < from {

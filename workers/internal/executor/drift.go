@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 // namedFields bounds the fields that one drift names.
@@ -111,10 +112,10 @@ func (c *comparer) compare(wanted, live any, ignored paths, at owners, path []st
 		}
 	case isMap:
 		for _, name := range slices.Sorted(maps.Keys(fields)) {
-			c.compare(fields[name], valueAt(live, name), ignored.below(name), at.field(name), append(path, name))
+			c.compare(fields[name], kube.ValueAt(live, name), ignored.below(name), at.field(name), append(path, name))
 		}
 	case isList:
-		c.compareItems(items, listAt(live), ignored, at, path)
+		c.compareItems(items, kube.ListAt(live), ignored, at, path)
 	case c.hashed && len(path) == 2 && path[0] == "data":
 		if len(at.ours) == 0 {
 			c.note(at, path, false)
@@ -135,7 +136,7 @@ func (c *comparer) compareItems(wanted, live []any, ignored paths, at owners, pa
 	}
 	matched, byName := counterparts(wanted, live)
 	for i, item := range wanted {
-		label := textAt(item, "name")
+		label := kube.TextAt(item, "name")
 		if !byName {
 			label = strconv.Itoa(i)
 			// Another's item may have been put before it.
@@ -168,7 +169,7 @@ func contains(live, wanted any) bool {
 		return wanted == nil || reflect.DeepEqual(live, wanted)
 	}
 	for name, value := range fields {
-		if !contains(valueAt(live, name), value) {
+		if !contains(kube.ValueAt(live, name), value) {
 			return false
 		}
 	}
@@ -183,14 +184,14 @@ func equalButIgnored(wanted, live any, ignored paths) bool {
 	items, isList := wanted.([]any)
 	switch {
 	case isMap:
-		for _, name := range slices.Concat(slices.Collect(maps.Keys(fields)), slices.Collect(maps.Keys(mapAt(live)))) {
-			if !equalButIgnored(fields[name], valueAt(live, name), ignored.below(name)) {
+		for _, name := range slices.Concat(slices.Collect(maps.Keys(fields)), slices.Collect(maps.Keys(kube.MapAt(live)))) {
+			if !equalButIgnored(fields[name], kube.ValueAt(live, name), ignored.below(name)) {
 				return false
 			}
 		}
 		return true
 	case isList:
-		others := listAt(live)
+		others := kube.ListAt(live)
 		if len(others) < len(items) || len(others) > len(items) && !ignored.below().here() {
 			return false
 		}

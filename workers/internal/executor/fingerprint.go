@@ -23,14 +23,14 @@ func Fingerprint(desired *events.Desired, object map[string]any) string {
 	// Anyone may add a finalizer, so only the loss of the manifest's own is drift.
 	var finalizers []string
 	if !ignored.below("metadata").below("finalizers").here() {
-		for _, finalizer := range listAt(manifest, "metadata", "finalizers") {
+		for _, finalizer := range kube.ListAt(manifest, "metadata", "finalizers") {
 			name, _ := finalizer.(string)
-			if name != events.JobFinalizer && slices.Contains(listAt(object, "metadata", "finalizers"), any(name)) {
+			if name != events.JobFinalizer && slices.Contains(kube.ListAt(object, "metadata", "finalizers"), any(name)) {
 				finalizers = append(finalizers, name)
 			}
 		}
 	}
-	delete(mapAt(manifest, "metadata"), "finalizers")
+	delete(kube.MapAt(manifest, "metadata"), "finalizers")
 
 	managers := ownersOf(object)
 	encoded := kube.Encode([]any{project(manifest, object, ignored, append(managers.ours, managers.theirs()...)), finalizers})
@@ -44,8 +44,8 @@ func comparedPart(desired *events.Desired) (map[string]any, groupKind) {
 	if err != nil || manifest == nil {
 		return nil, groupKind{}
 	}
-	kind := groupKind{kind: textAt(manifest, "kind")}
-	if group, _, grouped := strings.Cut(textAt(manifest, "apiVersion"), "/"); grouped {
+	kind := groupKind{kind: kube.TextAt(manifest, "kind")}
+	if group, _, grouped := strings.Cut(kube.TextAt(manifest, "apiVersion"), "/"); grouped {
 		kind.group = group
 	}
 	delete(manifest, "apiVersion")
@@ -53,7 +53,7 @@ func comparedPart(desired *events.Desired) (map[string]any, groupKind) {
 	switch kind {
 	case secretKind:
 		data := ensureMap(manifest, "data")
-		for key, value := range mapAt(manifest, "stringData") {
+		for key, value := range kube.MapAt(manifest, "stringData") {
 			data[key] = value
 		}
 		for _, field := range desired.Secrets {
@@ -61,8 +61,8 @@ func comparedPart(desired *events.Desired) (map[string]any, groupKind) {
 		}
 		delete(manifest, "stringData")
 	case jobKind:
-		delete(mapAt(manifest, "spec"), "suspend")
-		delete(mapAt(manifest, "spec"), "ttlSecondsAfterFinished")
+		delete(kube.MapAt(manifest, "spec"), "suspend")
+		delete(kube.MapAt(manifest, "spec"), "ttlSecondsAfterFinished")
 	}
 	return manifest, kind
 }
@@ -76,11 +76,11 @@ func project(wanted, live any, ignored paths, owners fieldSets) any {
 	case map[string]any:
 		fields := make(map[string]any, len(wanted))
 		for name, value := range wanted {
-			fields[name] = project(value, valueAt(live, name), ignored.below(name), owners.field(name))
+			fields[name] = project(value, kube.ValueAt(live, name), ignored.below(name), owners.field(name))
 		}
 		return fields
 	case []any:
-		return projectList(wanted, listAt(live), ignored, owners)
+		return projectList(wanted, kube.ListAt(live), ignored, owners)
 	}
 	return live
 }
@@ -105,7 +105,7 @@ func projectList(wanted, live []any, ignored paths, owners fieldSets) any {
 
 // holdsList spares the search for an item's owners where nothing would depend on them.
 func holdsList(item any) bool {
-	for _, value := range mapAt(item) {
+	for _, value := range kube.MapAt(item) {
 		if _, isList := value.([]any); isList || holdsList(value) {
 			return true
 		}

@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 // paths are what is left of the ignored paths at some place in an object.
@@ -47,7 +48,7 @@ func (p paths) item(index int, item any) paths {
 	if len(p) == 0 {
 		return nil
 	}
-	return p.below(strconv.Itoa(index), textAt(item, "name"))
+	return p.below(strconv.Itoa(index), kube.TextAt(item, "name"))
 }
 
 // keepIgnored changes a manifest so that applying it leaves the ignored paths as they are.
@@ -94,7 +95,7 @@ func keep(wanted, live any, ignored paths, ours, theirs fieldSets) any {
 		}
 	}
 	if isMap && unsetOr[map[string]any](wanted) {
-		kept := mapAt(wanted)
+		kept := kube.MapAt(wanted)
 		if kept == nil {
 			kept = map[string]any{}
 		}
@@ -104,8 +105,8 @@ func keep(wanted, live any, ignored paths, ours, theirs fieldSets) any {
 		}
 		return kept
 	}
-	items := listAt(wanted)
-	matched, _ := counterparts(items, listAt(live))
+	items := kube.ListAt(wanted)
+	matched, _ := counterparts(items, kube.ListAt(live))
 	for i, item := range matched {
 		rest := ignored.item(i, items[i])
 		switch {

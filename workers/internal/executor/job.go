@@ -20,13 +20,13 @@ func guardJob(manifest map[string]any, live kube.Object) error {
 		return err
 	}
 	spec := ensureMap(manifest, "spec")
-	spec["suspend"] = !live.Exists() || valueAt(existing, "spec", "suspend") == true
-	runOnce(spec, mapAt(existing, "spec"))
-	keepLogTails(mapAt(spec, "template", "spec"), mapAt(existing, "spec", "template", "spec"))
+	spec["suspend"] = !live.Exists() || kube.ValueAt(existing, "spec", "suspend") == true
+	runOnce(spec, kube.MapAt(existing, "spec"))
+	keepLogTails(kube.MapAt(spec, "template", "spec"), kube.MapAt(existing, "spec", "template", "spec"))
 	delete(spec, "ttlSecondsAfterFinished")
 	if !live.Exists() || live.HasFinalizer(events.JobFinalizer) {
 		metadata := ensureMap(manifest, "metadata")
-		if finalizers := listAt(metadata, "finalizers"); !slices.Contains(finalizers, any(events.JobFinalizer)) {
+		if finalizers := kube.ListAt(metadata, "finalizers"); !slices.Contains(finalizers, any(events.JobFinalizer)) {
 			metadata["finalizers"] = append(finalizers, events.JobFinalizer)
 		}
 	}
@@ -38,8 +38,8 @@ func runOnce(spec, existing map[string]any) {
 	if spec["backoffLimit"] == nil && spec["backoffLimitPerIndex"] == nil {
 		spec["backoffLimit"], _ = numberAt(existing, "backoffLimit")
 	}
-	if pod := mapAt(spec, "template", "spec"); pod != nil && pod["restartPolicy"] == nil {
-		pod["restartPolicy"] = cmp.Or(textAt(existing, "template", "spec", "restartPolicy"), "Never")
+	if pod := kube.MapAt(spec, "template", "spec"); pod != nil && pod["restartPolicy"] == nil {
+		pod["restartPolicy"] = cmp.Or(kube.TextAt(existing, "template", "spec", "restartPolicy"), "Never")
 	}
 }
 
@@ -48,10 +48,10 @@ func runOnce(spec, existing map[string]any) {
 func keepLogTails(pod, existing map[string]any) {
 	const field, policy = "terminationMessagePolicy", "FallbackToLogsOnError"
 	for _, list := range []string{"initContainers", "containers"} {
-		for _, item := range listAt(pod, list) {
-			container := mapAt(item)
-			madeWith := slices.ContainsFunc(listAt(existing, list), func(made any) bool {
-				return textAt(made, "name") == textAt(container, "name") && textAt(made, field) == policy
+		for _, item := range kube.ListAt(pod, list) {
+			container := kube.MapAt(item)
+			madeWith := slices.ContainsFunc(kube.ListAt(existing, list), func(made any) bool {
+				return kube.TextAt(made, "name") == kube.TextAt(container, "name") && kube.TextAt(made, field) == policy
 			})
 			if container != nil && container[field] == nil && (existing == nil || madeWith) {
 				container[field] = policy

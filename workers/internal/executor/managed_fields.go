@@ -30,12 +30,12 @@ type otherOwner struct {
 }
 
 func ownersOf(object map[string]any) (all owners) {
-	for _, entry := range listAt(object, "metadata", "managedFields") {
-		fields := mapAt(entry, "fieldsV1")
+	for _, entry := range kube.ListAt(object, "metadata", "managedFields") {
+		fields := kube.MapAt(entry, "fieldsV1")
 		if isOurApply(entry) {
 			all.ours = append(all.ours, fields)
 		} else {
-			all.others = append(all.others, otherOwner{textAt(entry, "manager"), textAt(entry, "time"), fieldSets{fields}})
+			all.others = append(all.others, otherOwner{kube.TextAt(entry, "manager"), kube.TextAt(entry, "time"), fieldSets{fields}})
 		}
 	}
 	return all
@@ -50,7 +50,7 @@ func (o owners) theirs() (sets fieldSets) {
 }
 
 func isOurApply(entry any) bool {
-	return textAt(entry, "manager") == kube.FieldManager && textAt(entry, "operation") == "Apply"
+	return kube.TextAt(entry, "manager") == kube.FieldManager && kube.TextAt(entry, "operation") == "Apply"
 }
 
 func (o owners) field(name string) owners {
@@ -91,10 +91,10 @@ func (o owners) lastWriter() string {
 // to an object's metadata or spec. It is empty if there is none.
 func LastManager(object map[string]any) string {
 	var found, latest string
-	for _, entry := range listAt(object, "metadata", "managedFields") {
-		manager, at := textAt(entry, "manager"), textAt(entry, "time")
+	for _, entry := range kube.ListAt(object, "metadata", "managedFields") {
+		manager, at := kube.TextAt(entry, "manager"), kube.TextAt(entry, "time")
 		// The times are all RFC 3339 in UTC, so they sort as text.
-		if manager != kube.FieldManager && !isKubernetes(manager) && textAt(entry, "subresource") != "status" && at >= latest {
+		if manager != kube.FieldManager && !isKubernetes(manager) && kube.TextAt(entry, "subresource") != "status" && at >= latest {
 			found, latest = manager, at
 		}
 	}
@@ -107,7 +107,7 @@ type fieldSets []map[string]any
 func (c fieldSets) field(name string) fieldSets {
 	var below fieldSets
 	for _, node := range c {
-		if child := mapAt(node, "f:"+name); child != nil {
+		if child := kube.MapAt(node, "f:"+name); child != nil {
 			below = append(below, child)
 		}
 	}
@@ -120,7 +120,7 @@ func (c fieldSets) item(item any) fieldSets {
 	for _, node := range c {
 		for element := range node {
 			if key, ok := strings.CutPrefix(element, "k:"); ok && hasKey(item, key) {
-				below = append(below, mapAt(node, element))
+				below = append(below, kube.MapAt(node, element))
 			}
 		}
 	}
@@ -133,7 +133,7 @@ func hasKey(item any, key string) bool {
 		return false
 	}
 	for name, value := range fields {
-		if !reflect.DeepEqual(valueAt(item, name), value) {
+		if !reflect.DeepEqual(kube.ValueAt(item, name), value) {
 			return false
 		}
 	}

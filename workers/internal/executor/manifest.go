@@ -29,11 +29,11 @@ func settable(desired *events.Desired) (map[string]any, error) {
 		return nil, err
 	}
 	delete(manifest, "status")
-	metadata := mapAt(manifest, "metadata")
+	metadata := kube.MapAt(manifest, "metadata")
 	for _, field := range notSettable {
 		delete(metadata, field)
 	}
-	labels := mapAt(metadata, "labels")
+	labels := kube.MapAt(metadata, "labels")
 	for _, label := range stampLabels {
 		delete(labels, label)
 	}
@@ -76,7 +76,7 @@ func (t *try) body(ctx context.Context, earlier, live kube.Object, resourceVersi
 
 // checkShape refuses a manifest that has something else where the executor has to add to a map or list.
 func (t *try) checkShape(manifest map[string]any) error {
-	metadata := mapAt(manifest, "metadata")
+	metadata := kube.MapAt(manifest, "metadata")
 	switch {
 	case !unsetOr[map[string]any](manifest["metadata"]):
 		return t.invalid("metadata must be a map")
@@ -111,11 +111,11 @@ func (t *try) identify(metadata map[string]any, uid, resourceVersion string) {
 		return
 	}
 	instance := t.order.Instance
-	owners := slices.DeleteFunc(listAt(metadata, "ownerReferences"), func(owner any) bool {
-		return textAt(owner, "uid") == instance.UID
+	owners := slices.DeleteFunc(kube.ListAt(metadata, "ownerReferences"), func(owner any) bool {
+		return kube.TextAt(owner, "uid") == instance.UID
 	})
 	// An object has one controller at most, and the manifest may have named its own.
-	controlled := slices.ContainsFunc(owners, func(owner any) bool { return mapAt(owner)["controller"] == true })
+	controlled := slices.ContainsFunc(owners, func(owner any) bool { return kube.MapAt(owner)["controller"] == true })
 	metadata["ownerReferences"] = append(owners, map[string]any{
 		"apiVersion":         schema.GroupVersion{Group: instance.Group, Version: instance.Version}.String(),
 		"kind":               instance.Kind,

@@ -42,7 +42,7 @@ func typed[T any](tree any) (*T, error) {
 
 // podsOf lists a workload's or a Job's pods, the oldest first.
 func (r *podReader) podsOf(ctx context.Context, owner map[string]any) ([]*corev1.Pod, error) {
-	if text := textAt(owner, "metadata", "annotations", annotationOptionalSecrets); text != "" {
+	if text := kube.TextAt(owner, "metadata", "annotations", annotationOptionalSecrets); text != "" {
 		_ = json.Unmarshal([]byte(text), &r.optionalSecrets) // another's text names no Secret
 	}
 	selector, err := selectorOf(owner)
@@ -70,10 +70,10 @@ func (r *podReader) podsOf(ctx context.Context, owner map[string]any) ([]*corev1
 }
 
 func selectorOf(owner map[string]any) (string, error) {
-	if mapAt(owner, "spec", "selector") == nil {
-		return "batch.kubernetes.io/controller-uid=" + textAt(owner, "metadata", "uid"), nil
+	if kube.MapAt(owner, "spec", "selector") == nil {
+		return "batch.kubernetes.io/controller-uid=" + kube.TextAt(owner, "metadata", "uid"), nil
 	}
-	fields, err := typed[metav1.LabelSelector](mapAt(owner, "spec", "selector"))
+	fields, err := typed[metav1.LabelSelector](kube.MapAt(owner, "spec", "selector"))
 	if err != nil {
 		return "", err
 	}
@@ -90,10 +90,10 @@ func belongsTo(pod *corev1.Pod, owner map[string]any) bool {
 	switch {
 	case controller == nil:
 		return !terminating(owner) || podFinished(pod) // otherwise it was orphaned on purpose
-	case textAt(owner, "kind") == deploymentKind.kind:
-		return controller.Name == textAt(owner, "metadata", "name")+"-"+pod.Labels["pod-template-hash"]
+	case kube.TextAt(owner, "kind") == deploymentKind.kind:
+		return controller.Name == kube.TextAt(owner, "metadata", "name")+"-"+pod.Labels["pod-template-hash"]
 	}
-	return string(controller.UID) == textAt(owner, "metadata", "uid")
+	return string(controller.UID) == kube.TextAt(owner, "metadata", "uid")
 }
 
 // warning gives the message of an object's newest Warning event with the first of the reasons that has one.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/scrub"
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 // podProblem is what keeps a pod from running well. The zero value is nothing.
@@ -123,7 +124,7 @@ func describeExit(end *corev1.ContainerStateTerminated) string {
 
 // whyNoPods says why a controller cannot make pods, as under a quota or a Pod Security level. Only its Events tell.
 func (r *podReader) whyNoPods(ctx context.Context, owner map[string]any) (podProblem, error) {
-	reason, message, err := r.warning(ctx, textAt(owner, "metadata", "uid"), string(causeFailedCreate))
+	reason, message, err := r.warning(ctx, kube.TextAt(owner, "metadata", "uid"), string(causeFailedCreate))
 	if reason == "" {
 		return podProblem{}, err
 	}

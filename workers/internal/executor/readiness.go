@@ -45,7 +45,7 @@ func (e *Executor) judgeStatus(ctx context.Context, ref events.Ref, object map[s
 }
 
 func terminating(object map[string]any) bool {
-	return textAt(object, "metadata", "deletionTimestamp") != ""
+	return kube.TextAt(object, "metadata", "deletionTimestamp") != ""
 }
 
 // outdated reports whether the status describes an earlier generation. Kinds that are
@@ -59,7 +59,7 @@ func outdated(object map[string]any, reports bool) bool {
 		return true
 	}
 	for _, name := range []string{"Ready", "Stalled"} {
-		found := condition(object, name)
+		found := kube.Condition(object, name)
 		observed, ok := numberAt(found, "observedGeneration")
 		if ok && observed != generation && (name == "Ready" || isTrue(found)) {
 			return true
@@ -72,16 +72,16 @@ func outdated(object map[string]any, reports bool) bool {
 // earlier ReplicaSet, the controller reports the new generation first and clears the condition later.
 func judgeDeployment(object map[string]any) (events.Verdict, error) {
 	verdict, err := judgeStandard(object)
-	if !verdict.Ready && valueAt(object, "spec", "paused") == true {
+	if !verdict.Ready && kube.ValueAt(object, "spec", "paused") == true {
 		verdict.Message += fmt.Sprintf("; it is paused, and unless its template says so: kubectl rollout resume deployment/%s -n %s",
-			textAt(object, "metadata", "name"), textAt(object, "metadata", "namespace"))
+			kube.TextAt(object, "metadata", "name"), kube.TextAt(object, "metadata", "namespace"))
 	}
-	missed, undated := time.Parse(time.RFC3339, textAt(condition(object, "Progressing"), "lastUpdateTime"))
+	missed, undated := time.Parse(time.RFC3339, kube.TextAt(kube.Condition(object, "Progressing"), "lastUpdateTime"))
 	if !verdict.Failed || undated != nil {
 		return verdict, err
 	}
-	for _, entry := range listAt(object, "metadata", "managedFields") {
-		applied, undated := time.Parse(time.RFC3339, textAt(entry, "time"))
+	for _, entry := range kube.ListAt(object, "metadata", "managedFields") {
+		applied, undated := time.Parse(time.RFC3339, kube.TextAt(entry, "time"))
 		if isOurApply(entry) && undated == nil && !missed.After(applied) {
 			return events.Verdict{Message: "it missed its progress deadline before the latest change, and has not yet moved on"}, nil
 		}
@@ -93,7 +93,7 @@ func judgeDeployment(object map[string]any) (events.Verdict, error) {
 // kstatus calls such a StatefulSet ready at once, and waits without end for such a DaemonSet.
 func judgeSet(kind groupKind, set map[string]any) (events.Verdict, error) {
 	switch {
-	case textAt(set, "spec", "updateStrategy", "type") != "OnDelete":
+	case kube.TextAt(set, "spec", "updateStrategy", "type") != "OnDelete":
 		return judgeStandard(set)
 	case kind == statefulSetKind:
 		return judgeReplicas(set), nil
@@ -133,16 +133,16 @@ func judgeStandard(object map[string]any) (events.Verdict, error) {
 	}
 	verdict := events.Verdict{Failed: result.Status == kstatus.FailedStatus, Message: clip(result.Message)}
 	// Its message names the pod that was refused, which differs each time.
-	if refused := condition(object, "ReplicaFailure"); isTrue(refused) {
-		verdict.Message += " (" + textAt(refused, "reason") + ")"
+	if refused := kube.Condition(object, "ReplicaFailure"); isTrue(refused) {
+		verdict.Message += " (" + kube.TextAt(refused, "reason") + ")"
 	}
 	return verdict, nil
 }
 
 // judgeConditions takes an object that follows no convention to be ready, unless its kind is Reckon's own.
 func judgeConditions(object map[string]any, needsReady bool) events.Verdict {
-	ready := condition(object, "Ready")
-	switch stalled, reconciling := condition(object, "Stalled"), condition(object, "Reconciling"); {
+	ready := kube.Condition(object, "Ready")
+	switch stalled, reconciling := kube.Condition(object, "Stalled"), kube.Condition(object, "Reconciling"); {
 	case isTrue(stalled):
 		return events.Verdict{Failed: true, Message: describeCondition(stalled)}
 	case needsReady && isTrue(ready):
@@ -161,15 +161,15 @@ func judgeConditions(object map[string]any, needsReady bool) events.Verdict {
 }
 
 func (e *Executor) judgeClaim(ctx context.Context, claim map[string]any) (events.Verdict, error) {
-	switch textAt(claim, "status", "phase") {
+	switch kube.TextAt(claim, "status", "phase") {
 	case "Bound":
 		return events.Verdict{Ready: true}, nil
 	case "Lost":
 		return events.Verdict{Failed: true, Message: "its volume is lost"}, nil
 	}
 	unbound := events.Verdict{Message: "it is not bound to a volume"}
-	className := textAt(claim, "spec", "storageClassName")
-	if className == "" || textAt(claim, "spec", "volumeName") != "" {
+	className := kube.TextAt(claim, "spec", "storageClassName")
+	if className == "" || kube.TextAt(claim, "spec", "volumeName") != "" {
 		return unbound, nil
 	}
 	// An account that is confined to a namespace cannot read storage classes, so none is impersonated.
@@ -184,27 +184,18 @@ func (e *Executor) judgeClaim(ctx context.Context, claim map[string]any) (events
 		return events.Verdict{}, err
 	}
 	fields, err := class.Fields()
-	if textAt(fields, "volumeBindingMode") == "WaitForFirstConsumer" {
+	if kube.TextAt(fields, "volumeBindingMode") == "WaitForFirstConsumer" {
 		return events.Verdict{Ready: true}, nil
 	}
 	return unbound, err
 }
 
-func condition(object map[string]any, name string) map[string]any {
-	for _, item := range listAt(object, "status", "conditions") {
-		if textAt(item, "type") == name {
-			return mapAt(item)
-		}
-	}
-	return nil
-}
-
-func isTrue(condition map[string]any) bool { return textAt(condition, "status") == "True" }
+func isTrue(condition map[string]any) bool { return kube.TextAt(condition, "status") == "True" }
 
 func describeCondition(condition map[string]any) string {
 	return clip(cmp.Or(
-		textAt(condition, "message"),
-		textAt(condition, "reason"),
-		textAt(condition, "type")+" is "+textAt(condition, "status"),
+		kube.TextAt(condition, "message"),
+		kube.TextAt(condition, "reason"),
+		kube.TextAt(condition, "type")+" is "+kube.TextAt(condition, "status"),
 	))
 }

@@ -31,7 +31,7 @@ func (k groupKind) mayBeCustom() bool {
 
 // lacksConditions is true of a custom object that has no conditions.
 func lacksConditions(ref events.Ref, object map[string]any) bool {
-	return kindOf(ref).mayBeCustom() && len(listAt(object, "status", "conditions")) == 0
+	return kindOf(ref).mayBeCustom() && len(kube.ListAt(object, "status", "conditions")) == 0
 }
 
 // conditionKinds remembers which custom kinds declare status.conditions. The zero value is empty.
@@ -51,7 +51,7 @@ func (e *Executor) judgeCustom(ctx context.Context, ref events.Ref, object map[s
 	if !verdict.Ready || !lacksConditions(ref, object) || e.Cluster == nil {
 		return verdict, nil
 	}
-	_, version, _ := strings.Cut(textAt(object, "apiVersion"), "/")
+	_, version, _ := strings.Cut(kube.TextAt(object, "apiVersion"), "/")
 	declares, err := e.declaresConditions(ctx, kube.Kind{Group: ref.Group, Version: version, Kind: ref.Kind})
 	if err != nil {
 		return events.Verdict{}, fmt.Errorf("reading its CRD: %w", err)
@@ -74,7 +74,7 @@ func (e *Executor) declaresConditions(ctx context.Context, kind kube.Kind) (bool
 	if err != nil {
 		return false, err
 	}
-	known = conditionKind{declares: valueAt(schema, "properties", "status", "properties", "conditions") != nil, read: time.Now()}
+	known = conditionKind{declares: kube.ValueAt(schema, "properties", "status", "properties", "conditions") != nil, read: time.Now()}
 	cache.mu.Lock()
 	defer cache.mu.Unlock()
 	if cache.known == nil {
@@ -110,9 +110,9 @@ func (e *Executor) schemaOf(ctx context.Context, kind kube.Kind) (map[string]any
 		return nil, err
 	}
 	fields, err := crd.Fields()
-	for _, version := range listAt(fields, "spec", "versions") {
-		if textAt(version, "name") == resource.Version {
-			return mapAt(version, "schema", "openAPIV3Schema"), nil
+	for _, version := range kube.ListAt(fields, "spec", "versions") {
+		if kube.TextAt(version, "name") == resource.Version {
+			return kube.MapAt(version, "schema", "openAPIV3Schema"), nil
 		}
 	}
 	return nil, err
@@ -128,7 +128,7 @@ var (
 func judgeOtherConditions(object map[string]any) events.Verdict {
 	generation, _ := numberAt(object, "metadata", "generation")
 	for _, name := range goodConditions {
-		found := condition(object, name)
+		found := kube.Condition(object, name)
 		observed, dated := numberAt(found, "observedGeneration")
 		switch {
 		case found != nil && !isTrue(found):
@@ -138,7 +138,7 @@ func judgeOtherConditions(object map[string]any) events.Verdict {
 		}
 	}
 	for _, name := range badConditions {
-		if found := condition(object, name); isTrue(found) {
+		if found := kube.Condition(object, name); isTrue(found) {
 			return events.Verdict{Message: describeCondition(found)}
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 // A kubelet keeps the end of each termination message, and then the start of that if the pod's are too long together.
@@ -23,7 +24,7 @@ const (
 // jobEnd gives the condition which says how a Job has ended or, since its pods are being stopped, is about to.
 func jobEnd(job map[string]any) map[string]any {
 	for _, name := range []string{"Failed", "Complete", "FailureTarget"} {
-		if found := condition(job, name); isTrue(found) {
+		if found := kube.Condition(job, name); isTrue(found) {
 			return found
 		}
 	}
@@ -32,13 +33,13 @@ func jobEnd(job map[string]any) map[string]any {
 
 func judgeJobStatus(job map[string]any) events.Verdict {
 	switch end := jobEnd(job); {
-	case textAt(end, "type") == "Failed":
+	case kube.TextAt(end, "type") == "Failed":
 		return events.Verdict{Failed: true, Message: describeCondition(end)}
-	case textAt(end, "type") == "Complete":
+	case kube.TextAt(end, "type") == "Complete":
 		return events.Verdict{Ready: true}
 	case terminating(job):
 		return events.Verdict{Failed: true, Message: "it was deleted before it finished"}
-	case valueAt(job, "spec", "suspend") == true:
+	case kube.ValueAt(job, "spec", "suspend") == true:
 		return events.Verdict{Message: "it has not been started"}
 	}
 	return events.Verdict{Running: true, Message: "it is running"}
@@ -120,7 +121,7 @@ func hasStarted(container corev1.ContainerStatus) bool {
 // whyFailed asks the newest pod that failed by itself, and then those that were deleted.
 func (r *podReader) whyFailed(ctx context.Context, job map[string]any, pods []*corev1.Pod) (cause events.Reason, message, log string) {
 	end := jobEnd(job)
-	reason := cmp.Or(textAt(end, "reason"), "Failed")
+	reason := cmp.Or(kube.TextAt(end, "reason"), "Failed")
 	for _, deleted := range []bool{false, true} {
 		for _, pod := range slices.Backward(pods) {
 			if podDeleted(pod) != deleted || pod.Status.Phase == corev1.PodSucceeded {
@@ -135,7 +136,7 @@ func (r *podReader) whyFailed(ctx context.Context, job map[string]any, pods []*c
 	switch {
 	case reason != "BackoffLimitExceeded":
 		message = describeCondition(end)
-	case textAt(job, "spec", "template", "spec", "restartPolicy") == string(corev1.RestartPolicyOnFailure):
+	case kube.TextAt(job, "spec", "template", "spec", "restartPolicy") == string(corev1.RestartPolicyOnFailure):
 		message = "its pod was deleted, by someone or for restarting too often"
 	default:
 		message = "its pod was deleted"

@@ -44,7 +44,7 @@ func JudgingReads(ref events.Ref, object map[string]any) bool {
 	case jobKind:
 		return awaited || jobEnd(object) != nil || terminating(object)
 	case podKind:
-		return awaited || !terminating(object) && textAt(object, "status", "phase") == string(corev1.PodFailed)
+		return awaited || !terminating(object) && kube.TextAt(object, "status", "phase") == string(corev1.PodFailed)
 	}
 	return awaited || lacksConditions(ref, object)
 }
@@ -106,8 +106,8 @@ func ofNewestRevision(pods []*corev1.Pod) []*corev1.Pod {
 
 // whyTooFew passes over an Event that is left from before the pods were let in.
 func (r *podReader) whyTooFew(ctx context.Context, kind groupKind, workload map[string]any, pods []*corev1.Pod) (podProblem, error) {
-	if failure := condition(workload, "ReplicaFailure"); isTrue(failure) && textAt(failure, "reason") == string(causeFailedCreate) {
-		return refused(textAt(failure, "message")), nil
+	if failure := kube.Condition(workload, "ReplicaFailure"); isTrue(failure) && kube.TextAt(failure, "reason") == string(causeFailedCreate) {
+		return refused(kube.TextAt(failure, "message")), nil
 	}
 	var wanted int64
 	switch kind {
@@ -124,11 +124,11 @@ func (r *podReader) whyTooFew(ctx context.Context, kind groupKind, workload map[
 
 // judgePodStatus fails only a pod that cannot recover. One that crashes or cannot be scheduled is waited for.
 func judgePodStatus(pod map[string]any) events.Verdict {
-	phase := textAt(pod, "status", "phase")
+	phase := kube.TextAt(pod, "status", "phase")
 	switch {
 	case phase == "Failed":
 		return events.Verdict{Failed: true, Message: "it failed"}
-	case phase == "Succeeded", isTrue(condition(pod, "Ready")):
+	case phase == "Succeeded", kube.Holds(pod, "Ready"):
 		return events.Verdict{Ready: true}
 	}
 	return events.Verdict{Message: "it is " + strings.ToLower(cmp.Or(phase, "Pending")) + " and not ready"}

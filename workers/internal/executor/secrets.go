@@ -78,7 +78,7 @@ func (f *secretFiller) takeLiterals(manifest map[string]any, section string) err
 	if !unsetOr[map[string]any](manifest[section]) {
 		return f.invalid(section + " must be a map")
 	}
-	literals := mapAt(manifest, section)
+	literals := kube.MapAt(manifest, section)
 	for _, key := range slices.Sorted(maps.Keys(literals)) {
 		if literals[key] == nil {
 			continue

@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 const revisionLabel = "controller-revision-hash"
@@ -21,7 +22,7 @@ const revisionLabel = "controller-revision-hash"
 // The pod is replaceable if it cannot run as it is, so that deleting it interrupts nothing. It must
 // also be the next that the StatefulSet would update, or be of an update that was itself superseded.
 func (r *podReader) blocker(ctx context.Context, set map[string]any, pods []*corev1.Pod) (blocker *corev1.Pod, replaceable bool) {
-	update, current := textAt(set, "status", "updateRevision"), textAt(set, "status", "currentRevision")
+	update, current := kube.TextAt(set, "status", "updateRevision"), kube.TextAt(set, "status", "currentRevision")
 	first, _ := numberAt(set, "spec", "ordinals", "start")
 	partition, _ := numberAt(set, "spec", "updateStrategy", "rollingUpdate", "partition")
 	pods = slices.Clone(pods)
@@ -37,7 +38,7 @@ func (r *podReader) blocker(ctx context.Context, set map[string]any, pods []*cor
 		case podReady(pod):
 			next = false
 		default:
-			rolls := textAt(set, "spec", "updateStrategy", "type") != "OnDelete"
+			rolls := kube.TextAt(set, "spec", "updateStrategy", "type") != "OnDelete"
 			broken := r.problemOf(ctx, pod).cause != "" && !slices.ContainsFunc(containersOf(pod), func(container corev1.ContainerStatus) bool {
 				return container.State.Running != nil && crashOf(pod, container) != nil // it may be recovering this time
 			})

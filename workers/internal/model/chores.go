@@ -4,6 +4,8 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 // The actors that a cluster brings along.
@@ -46,7 +48,7 @@ func (c *Cluster) collect(object *Object) func() {
 		return func() {
 			// Taking an item out of these lists is always valid.
 			_ = collector.Edit(object, func(tree map[string]any) {
-				Set(tree, slices.DeleteFunc(List(tree, "metadata", list), unwanted), "metadata", list)
+				Set(tree, slices.DeleteFunc(kube.ListAt(tree, "metadata", list), unwanted), "metadata", list)
 			})
 		}
 	}
@@ -65,7 +67,7 @@ func (c *Cluster) collect(object *Object) func() {
 		case owner == nil, owner.Namespace != "" && owner.Namespace != object.Namespace:
 			lost = append(lost, uid)
 		case owner.Terminating() && owner.HasFinalizer(metav1.FinalizerOrphanDependents):
-			return drop("ownerReferences", func(item any) bool { return Text(item, "uid") == uid })
+			return drop("ownerReferences", func(item any) bool { return kube.TextAt(item, "uid") == uid })
 		case owner.Terminating() && owner.HasFinalizer(metav1.FinalizerDeleteDependents):
 			lost, awaited = append(lost, uid), true
 		default:
@@ -76,7 +78,7 @@ func (c *Cluster) collect(object *Object) func() {
 	case len(lost) == 0, object.Terminating():
 		return nil
 	case solid:
-		return drop("ownerReferences", func(item any) bool { return slices.Contains(lost, Text(item, "uid")) })
+		return drop("ownerReferences", func(item any) bool { return slices.Contains(lost, kube.TextAt(item, "uid")) })
 	case awaited && c.hasDependents(object, false):
 		return func() { collector.Remove(object, metav1.DeletePropagationForeground) }
 	}

@@ -117,7 +117,7 @@ func (c Client) Apply(_ context.Context, name kube.Name, body []byte) (kube.Obje
 		return kube.Object{}, err
 	}
 	old := c.Cluster.Find(key)
-	if old == nil && Text(config, "metadata", "uid") != "" {
+	if old == nil && kube.TextAt(config, "metadata", "uid") != "" {
 		return kube.Object{}, c.Cluster.conflict(key)
 	}
 	tree, managers := applied(old, c.manager("Apply"), config)
@@ -134,7 +134,7 @@ func (c Client) Patch(_ context.Context, name kube.Name, patch kube.Patch) (kube
 		return kube.Object{}, err
 	}
 	tree, err := patched(Clone(old.Tree), patch)
-	switch version := Text(tree, "metadata", "resourceVersion"); {
+	switch version := kube.TextAt(tree, "metadata", "resourceVersion"); {
 	case err != nil:
 		return kube.Object{}, err
 	case version != "" && version != old.ResourceVersion:

@@ -197,7 +197,7 @@ func (c *Cluster) insert(actor string, key Key, tree map[string]any, managers []
 	c.uids++
 	delete(tree, "status")
 	c.Default(key, tree)
-	metadata := Map(tree, "metadata")
+	metadata := kube.MapAt(tree, "metadata")
 	delete(metadata, "deletionTimestamp")
 	delete(metadata, "generation")
 	metadata["uid"] = fmt.Sprintf("00000000-0000-4000-8000-%012x", c.uids)
@@ -209,7 +209,7 @@ func (c *Cluster) insert(actor string, key Key, tree map[string]any, managers []
 		tree["status"] = map[string]any{"phase": "Active"}
 	case kind == claimKind, kind == podKind:
 		tree["status"] = map[string]any{"phase": "Pending"}
-	case kind == serviceKind && Text(tree, "spec", "clusterIP") == "":
+	case kind == serviceKind && kube.TextAt(tree, "spec", "clusterIP") == "":
 		Set(tree, fmt.Sprintf("10.0.%d.%d", c.uids>>8&0xff, c.uids&0xff), "spec", "clusterIP")
 	}
 	if key.groupKind().countsGenerations() {
@@ -223,25 +223,25 @@ func (c *Cluster) Default(key Key, tree map[string]any) {
 	kind := c.kinds[key.groupKind()]
 	tree["apiVersion"], tree["kind"] = kind.APIVersion(), key.Kind
 	Set(tree, key.Name, "metadata", "name")
-	metadata := Map(tree, "metadata")
+	metadata := kube.MapAt(tree, "metadata")
 	delete(metadata, "namespace")
 	if key.Namespace != "" {
 		metadata["namespace"] = key.Namespace
 	}
 	delete(metadata, "managedFields")
 	for _, name := range []string{"labels", "annotations", "finalizers", "ownerReferences"} {
-		if len(Map(metadata, name))+len(List(metadata, name)) == 0 {
+		if len(kube.MapAt(metadata, name))+len(kube.ListAt(metadata, name)) == 0 {
 			delete(metadata, name)
 		}
 	}
 	applyDefaults(tree, kind.schema)
 	switch kind := key.groupKind(); {
 	case kind == secretKind:
-		for name, value := range Map(tree, "stringData") {
-			Set(tree, base64.StdEncoding.EncodeToString([]byte(Text(value))), "data", name)
+		for name, value := range kube.MapAt(tree, "stringData") {
+			Set(tree, base64.StdEncoding.EncodeToString([]byte(kube.TextAt(value))), "data", name)
 		}
 		delete(tree, "stringData")
-	case kind.replicated() && kind.kind != "DaemonSet" && Value(tree, "spec", "replicas") == nil:
+	case kind.replicated() && kind.kind != "DaemonSet" && kube.ValueAt(tree, "spec", "replicas") == nil:
 		Set(tree, int64(1), "spec", "replicas")
 	}
 }
@@ -249,17 +249,17 @@ func (c *Cluster) Default(key Key, tree map[string]any) {
 // replace stores a new state of an object, other than its status. It
 // gives the object as the answer shows it, even if the write let it go.
 func (c *Cluster) replace(actor string, old *Object, tree map[string]any, managers []manager) (*Object, error) {
-	key, metadata := old.Key, Map(tree, "metadata")
-	if version := Text(metadata, "resourceVersion"); version != "" && version != old.ResourceVersion {
+	key, metadata := old.Key, kube.MapAt(tree, "metadata")
+	if version := kube.TextAt(metadata, "resourceVersion"); version != "" && version != old.ResourceVersion {
 		return nil, c.conflict(key)
 	}
-	if uid := Text(metadata, "uid"); uid != "" && uid != old.UID {
+	if uid := kube.TextAt(metadata, "uid"); uid != "" && uid != old.UID {
 		return nil, invalid(key, field.Invalid(field.NewPath("metadata", "uid"), uid, "field is immutable"))
 	}
 	c.Default(key, tree)
-	metadata = Map(tree, "metadata")
+	metadata = kube.MapAt(tree, "metadata")
 	for _, name := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp"} {
-		carryOver(metadata, Map(old.Tree, "metadata"), name)
+		carryOver(metadata, kube.MapAt(old.Tree, "metadata"), name)
 	}
 	carryOver(tree, old.Tree, "status")
 	if err := cmp.Or(validate(key, tree), validateChange(old, tree)); err != nil {
@@ -275,7 +275,7 @@ func (c *Cluster) replace(actor string, old *Object, tree map[string]any, manage
 	if old.Generation > 0 && !sameSpec(tree, old.Tree) {
 		metadata["generation"] = old.Generation + 1
 	}
-	if old.Terminating() && len(List(metadata, "finalizers")) == 0 && key.groupKind() != namespaceKind {
+	if old.Terminating() && len(kube.ListAt(metadata, "finalizers")) == 0 && key.groupKind() != namespaceKind {
 		c.commit(actor, key, nil, nil)
 		return &Object{Key: key, Tree: tree, Metadata: metadataOf(tree)}, nil
 	}
@@ -287,7 +287,7 @@ func (c *Cluster) replaceStatus(actor string, old *Object, status any) *Object {
 		return old
 	}
 	tree := maps.Clone(old.Tree)
-	tree["metadata"] = maps.Clone(Map(old.Tree, "metadata"))
+	tree["metadata"] = maps.Clone(kube.MapAt(old.Tree, "metadata"))
 	tree["status"] = status
 	if status == nil {
 		delete(tree, "status")
@@ -297,7 +297,7 @@ func (c *Cluster) replaceStatus(actor string, old *Object, status any) *Object {
 
 // remove deletes an object, or marks it terminating. The finalizer, if any, stands for a propagation policy.
 func (c *Cluster) remove(actor string, old *Object, finalizer string) *Object {
-	finalizers := slices.DeleteFunc(slices.Clone(List(old.Tree, "metadata", "finalizers")), func(name any) bool {
+	finalizers := slices.DeleteFunc(slices.Clone(kube.ListAt(old.Tree, "metadata", "finalizers")), func(name any) bool {
 		return name != finalizer && (name == metav1.FinalizerDeleteDependents || name == metav1.FinalizerOrphanDependents)
 	})
 	if finalizer != "" && !old.HasFinalizer(finalizer) {
@@ -308,7 +308,7 @@ func (c *Cluster) remove(actor string, old *Object, finalizer string) *Object {
 		return c.commit(actor, old.Key, nil, nil)
 	}
 	tree := Clone(old.Tree)
-	metadata := Map(tree, "metadata")
+	metadata := kube.MapAt(tree, "metadata")
 	delete(metadata, "finalizers")
 	if len(finalizers) > 0 {
 		metadata["finalizers"] = finalizers

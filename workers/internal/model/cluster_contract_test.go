@@ -164,7 +164,7 @@ func (s *subject) tree(object kube.Object) map[string]any {
 
 func (s *subject) want(object kube.Object, path, want string) {
 	s.Helper()
-	if got := fmt.Sprint(model.Value(s.tree(object), strings.Split(path, ".")...)); got != want {
+	if got := fmt.Sprint(kube.ValueAt(s.tree(object), strings.Split(path, ".")...)); got != want {
 		s.Errorf("%s: got %s, want %s", path, got, want)
 	}
 }
@@ -254,8 +254,8 @@ func TestAnApplyRemovesOnlyWhatNobodyElseOwns(t *testing.T) {
 		after := s.must(s.apply(name, "", `data: {forced: c}`))
 		s.want(after, "data", "map[added:b forced:c taken:b]")
 		s.want(after, "metadata.finalizers", "[x.com/theirs]")
-		for _, entry := range model.List(s.tree(after), "metadata", "managedFields") {
-			if owns := model.Value(entry, "fieldsV1", "f:data", "f:forced") != nil; owns != (model.Text(entry, "operation") == "Apply") {
+		for _, entry := range kube.ListAt(s.tree(after), "metadata", "managedFields") {
+			if owns := kube.ValueAt(entry, "fieldsV1", "f:data", "f:forced") != nil; owns != (kube.TextAt(entry, "operation") == "Apply") {
 				s.Errorf("ownership: %v", entry)
 			}
 		}
@@ -383,14 +383,14 @@ func TestWorkloadsRunToTheirEnd(t *testing.T) {
 		s.must(s.apply(job, "", `spec: {suspend: true, template: {spec: {restartPolicy: Never, `+containers+`}}}`))
 		s.want(s.must(s.apply(deployment, "", `spec: {selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}}, spec: {`+containers+`}}}`)), "spec.replicas", "1")
 		s.await("the Deployment is ready", func() bool {
-			status := model.Map(s.tree(s.must(s.Get(s.ctx, deployment))), "status")
+			status := kube.MapAt(s.tree(s.must(s.Get(s.ctx, deployment))), "status")
 			return status["observedGeneration"] == int64(1) && status["readyReplicas"] == int64(1)
 		})
 		s.want(s.must(s.Get(s.ctx, job)), "status.startTime", "<nil>")
 		s.refused(422)(s.patch(job, `{spec: {template: {spec: {restartPolicy: OnFailure}}}}`))
 
 		started := s.must(s.patch(job, `{spec: {suspend: false}}`))
-		s.await("the Job completes", func() bool { return model.Holds(s.tree(s.must(s.Get(s.ctx, job))), "Complete") })
+		s.await("the Job completes", func() bool { return kube.Holds(s.tree(s.must(s.Get(s.ctx, job))), "Complete") })
 		pods, err := s.List(s.ctx, kube.Query{Kind: kinds["Pod"], Namespace: s.namespace, LabelSelector: "batch.kubernetes.io/controller-uid=" + started.UID})
 		if err != nil || len(pods.Items) != 1 {
 			s.Fatalf("pods: %v, %v", pods, err)

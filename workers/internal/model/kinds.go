@@ -100,34 +100,34 @@ func immutableFields(old *Object) [][]string {
 func applyDefaults(value any, schema map[string]any) {
 	switch value := value.(type) {
 	case map[string]any:
-		for name, property := range Map(schema, "properties") {
-			if fallback := Value(property, "default"); fallback != nil && value[name] == nil {
+		for name, property := range kube.MapAt(schema, "properties") {
+			if fallback := kube.ValueAt(property, "default"); fallback != nil && value[name] == nil {
 				value[name] = Clone(map[string]any{"": fallback})[""]
 			}
-			applyDefaults(value[name], Map(property))
+			applyDefaults(value[name], kube.MapAt(property))
 		}
-		if additional := Map(schema, "additionalProperties"); additional != nil {
+		if additional := kube.MapAt(schema, "additionalProperties"); additional != nil {
 			for _, field := range value {
 				applyDefaults(field, additional)
 			}
 		}
 	case []any:
 		for _, item := range value {
-			applyDefaults(item, Map(schema, "items"))
+			applyDefaults(item, kube.MapAt(schema, "items"))
 		}
 	}
 }
 
 // definedKind reads a CRD.
 func definedKind(crd map[string]any) served {
-	spec := Map(crd, "spec")
+	spec := kube.MapAt(crd, "spec")
 	var version any
-	if versions := List(spec, "versions"); len(versions) > 0 {
+	if versions := kube.ListAt(spec, "versions"); len(versions) > 0 {
 		version = versions[0]
 	}
-	kind := kube.Kind{Group: Text(spec, "group"), Version: Text(version, "name"), Kind: Text(spec, "names", "kind")}
+	kind := kube.Kind{Group: kube.TextAt(spec, "group"), Version: kube.TextAt(version, "name"), Kind: kube.TextAt(spec, "names", "kind")}
 	return served{
-		Resource: kube.Resource{Kind: kind, Plural: Text(spec, "names", "plural"), Namespaced: Text(spec, "scope") != "Cluster"},
-		schema:   Map(version, "schema", "openAPIV3Schema"),
+		Resource: kube.Resource{Kind: kind, Plural: kube.TextAt(spec, "names", "plural"), Namespaced: kube.TextAt(spec, "scope") != "Cluster"},
+		schema:   kube.MapAt(version, "schema", "openAPIV3Schema"),
 	}
 }

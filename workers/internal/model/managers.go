@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 // manager is an entry of managedFields.
@@ -32,7 +34,7 @@ func itemElement(item any) string {
 	if text, ok := item.(string); ok {
 		return `v:"` + text + `"`
 	}
-	return `k:{"uid":"` + Text(item, "uid") + `"}`
+	return `k:{"uid":"` + kube.TextAt(item, "uid") + `"}`
 }
 
 // owned reports whether a field of the value at an element can have an owner.
@@ -58,14 +60,14 @@ func written(element string, before, after any) (set fieldSet, some bool) {
 	}
 	set = fieldSet{}
 	for name, child := range fields {
-		if earlier := Value(before, name); owned(element, name) && !Equal(earlier, child) {
+		if earlier := kube.ValueAt(before, name); owned(element, name) && !Equal(earlier, child) {
 			if below, some := written("f:"+name, earlier, child); some {
 				set["f:"+name] = below
 			}
 		}
 	}
 	for _, item := range items {
-		if !slices.ContainsFunc(List(before), func(earlier any) bool { return Equal(earlier, item) }) {
+		if !slices.ContainsFunc(kube.ListAt(before), func(earlier any) bool { return Equal(earlier, item) }) {
 			set[itemElement(item)] = leaf
 		}
 	}
@@ -106,10 +108,10 @@ func prune(tree map[string]any, set fieldSet) {
 		case len(below) == 0:
 			delete(tree, name)
 		case mergesByItem(element):
-			tree[name] = slices.DeleteFunc(List(tree, name), func(item any) bool { return below[itemElement(item)] != nil })
+			tree[name] = slices.DeleteFunc(kube.ListAt(tree, name), func(item any) bool { return below[itemElement(item)] != nil })
 		default:
-			prune(Map(tree, name), below)
-			if len(Map(tree, name)) == 0 {
+			prune(kube.MapAt(tree, name), below)
+			if len(kube.MapAt(tree, name)) == 0 {
 				delete(tree, name)
 			}
 		}
@@ -119,16 +121,16 @@ func prune(tree map[string]any, set fieldSet) {
 // overlay merges an applied configuration into a tree.
 func overlay(tree, config map[string]any) {
 	for name, value := range config {
-		switch fields := Map(value); {
+		switch fields := kube.MapAt(value); {
 		case value == nil:
 		case fields != nil:
-			if Map(tree, name) == nil {
+			if kube.MapAt(tree, name) == nil {
 				tree[name] = map[string]any{}
 			}
-			overlay(Map(tree, name), fields)
+			overlay(kube.MapAt(tree, name), fields)
 		case mergesByItem("f:" + name):
-			items := List(tree, name)
-			for _, item := range List(value) {
+			items := kube.ListAt(tree, name)
+			for _, item := range kube.ListAt(value) {
 				if i := slices.IndexFunc(items, func(other any) bool { return itemElement(other) == itemElement(item) }); i >= 0 {
 					items[i] = item
 				} else {

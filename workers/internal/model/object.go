@@ -41,8 +41,8 @@ func (o *Object) Raw() []byte {
 		tree := o.Tree
 		if len(o.managers) > 1 {
 			tree = maps.Clone(tree)
-			tree["metadata"] = maps.Clone(Map(tree, "metadata"))
-			Map(tree, "metadata")["managedFields"] = managedFields(o.managers)
+			tree["metadata"] = maps.Clone(kube.MapAt(tree, "metadata"))
+			kube.MapAt(tree, "metadata")["managedFields"] = managedFields(o.managers)
 		}
 		o.raw = marshal(tree)
 	}
@@ -67,29 +67,29 @@ func (o *Object) answer(metadataOnly bool) kube.Object {
 }
 
 func metadataOf(tree map[string]any) kube.Metadata {
-	fields := Map(tree, "metadata")
+	fields := kube.MapAt(tree, "metadata")
 	metadata := kube.Metadata{
-		Namespace: Text(fields, "namespace"), Name: Text(fields, "name"),
-		UID: Text(fields, "uid"), ResourceVersion: Text(fields, "resourceVersion"),
+		Namespace: kube.TextAt(fields, "namespace"), Name: kube.TextAt(fields, "name"),
+		UID: kube.TextAt(fields, "uid"), ResourceVersion: kube.TextAt(fields, "resourceVersion"),
 		Labels: textMap(fields["labels"]), Annotations: textMap(fields["annotations"]),
 	}
 	metadata.Generation, _ = fields["generation"].(int64)
-	metadata.CreationTimestamp.Time, _ = time.Parse(time.RFC3339, Text(fields, "creationTimestamp"))
-	if text := Text(fields, "deletionTimestamp"); text != "" {
+	metadata.CreationTimestamp.Time, _ = time.Parse(time.RFC3339, kube.TextAt(fields, "creationTimestamp"))
+	if text := kube.TextAt(fields, "deletionTimestamp"); text != "" {
 		deleted, _ := time.Parse(time.RFC3339, text)
 		metadata.DeletionTimestamp = &metav1.Time{Time: deleted}
 	}
-	for _, finalizer := range List(fields, "finalizers") {
-		metadata.Finalizers = append(metadata.Finalizers, Text(finalizer))
+	for _, finalizer := range kube.ListAt(fields, "finalizers") {
+		metadata.Finalizers = append(metadata.Finalizers, kube.TextAt(finalizer))
 	}
-	for _, item := range List(fields, "ownerReferences") {
+	for _, item := range kube.ListAt(fields, "ownerReferences") {
 		owner := metav1.OwnerReference{
-			APIVersion: Text(item, "apiVersion"), Kind: Text(item, "kind"), Name: Text(item, "name"), UID: types.UID(Text(item, "uid")),
+			APIVersion: kube.TextAt(item, "apiVersion"), Kind: kube.TextAt(item, "kind"), Name: kube.TextAt(item, "name"), UID: types.UID(kube.TextAt(item, "uid")),
 		}
-		if controller, ok := Value(item, "controller").(bool); ok {
+		if controller, ok := kube.ValueAt(item, "controller").(bool); ok {
 			owner.Controller = &controller
 		}
-		if blocks, ok := Value(item, "blockOwnerDeletion").(bool); ok {
+		if blocks, ok := kube.ValueAt(item, "blockOwnerDeletion").(bool); ok {
 			owner.BlockOwnerDeletion = &blocks
 		}
 		metadata.OwnerReferences = append(metadata.OwnerReferences, owner)
@@ -98,51 +98,24 @@ func metadataOf(tree map[string]any) kube.Metadata {
 }
 
 func textMap(value any) map[string]string {
-	fields := Map(value)
+	fields := kube.MapAt(value)
 	if len(fields) == 0 {
 		return nil
 	}
 	texts := make(map[string]string, len(fields))
 	for key, value := range fields {
-		texts[key] = Text(value)
+		texts[key] = kube.TextAt(value)
 	}
 	return texts
-}
-
-// Value follows map keys through a JSON tree, and gives nil where they lead nowhere.
-func Value(tree any, keys ...string) any {
-	for _, key := range keys {
-		fields, _ := tree.(map[string]any)
-		tree = fields[key]
-	}
-	return tree
-}
-
-// Map is [Value] for a map.
-func Map(tree any, keys ...string) map[string]any {
-	fields, _ := Value(tree, keys...).(map[string]any)
-	return fields
-}
-
-// List is [Value] for a list.
-func List(tree any, keys ...string) []any {
-	items, _ := Value(tree, keys...).([]any)
-	return items
-}
-
-// Text is [Value] for a string.
-func Text(tree any, keys ...string) string {
-	text, _ := Value(tree, keys...).(string)
-	return text
 }
 
 // Set puts a value in a tree, making maps on the way.
 func Set(tree map[string]any, value any, keys ...string) {
 	for _, key := range keys[:len(keys)-1] {
-		if Map(tree, key) == nil {
+		if kube.MapAt(tree, key) == nil {
 			tree[key] = map[string]any{}
 		}
-		tree = Map(tree, key)
+		tree = kube.MapAt(tree, key)
 	}
 	tree[keys[len(keys)-1]] = value
 }
@@ -174,21 +147,6 @@ func Equal(a, b any) bool {
 		return b == nil
 	}
 	return reflect.DeepEqual(a, b)
-}
-
-// Condition finds a condition in an object's status, or gives nil.
-func Condition(tree map[string]any, name string) map[string]any {
-	for _, condition := range List(tree, "status", "conditions") {
-		if Text(condition, "type") == name {
-			return Map(condition)
-		}
-	}
-	return nil
-}
-
-// Holds reports whether an object has a condition that is true.
-func Holds(tree map[string]any, condition string) bool {
-	return Text(Condition(tree, condition), "status") == "True"
 }
 
 func formatVersion(version uint64) string { return strconv.FormatUint(version, 10) }

@@ -24,11 +24,11 @@ func patched(tree map[string]any, patch kube.Patch) (map[string]any, error) {
 		return nil, apierrors.NewBadRequest(err.Error())
 	}
 	if patch.Merge {
-		return Map(merged(tree, body)), nil
+		return kube.MapAt(merged(tree, body)), nil
 	}
-	for _, operation := range List(body) {
-		path := strings.Split(Text(operation, "path"), "/")[1:]
-		if _, ok := operate(tree, path, Text(operation, "op"), Value(operation, "value")); !ok {
+	for _, operation := range kube.ListAt(body) {
+		path := strings.Split(kube.TextAt(operation, "path"), "/")[1:]
+		if _, ok := operate(tree, path, kube.TextAt(operation, "op"), kube.ValueAt(operation, "value")); !ok {
 			return nil, errPatchRejected
 		}
 	}
@@ -40,7 +40,7 @@ func merged(value, patch any) any {
 	if !ok {
 		return patch
 	}
-	fields := Map(value)
+	fields := kube.MapAt(value)
 	if fields == nil {
 		fields = map[string]any{}
 	}

@@ -4,6 +4,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 const (
@@ -20,14 +22,14 @@ func validate(key Key, tree map[string]any) error {
 	if key.Name == "" || len(key.Name) > longest {
 		return invalid(key, field.Invalid(metadata.Child("name"), key.Name, "is empty or too long"))
 	}
-	for _, value := range Map(tree, "metadata", "labels") {
+	for _, value := range kube.MapAt(tree, "metadata", "labels") {
 		if text, ok := value.(string); !ok || len(text) > longestLabel {
 			return invalid(key, field.Invalid(metadata.Child("labels"), "", "each must be a string of at most 63 characters"))
 		}
 	}
 	controllers := 0
-	for _, owner := range List(tree, "metadata", "ownerReferences") {
-		if Value(owner, "controller") == true {
+	for _, owner := range kube.ListAt(tree, "metadata", "ownerReferences") {
+		if kube.ValueAt(owner, "controller") == true {
 			controllers++
 		}
 	}
@@ -35,7 +37,7 @@ func validate(key Key, tree map[string]any) error {
 		return invalid(key, field.Invalid(metadata.Child("ownerReferences"), "", "only one can be the controller"))
 	}
 	if key.groupKind() == configMapKind {
-		for _, value := range Map(tree, "data") {
+		for _, value := range kube.MapAt(tree, "data") {
 			if _, ok := value.(string); !ok {
 				return invalid(key, field.Invalid(field.NewPath("data"), "", "each value must be a string"))
 			}
@@ -45,13 +47,13 @@ func validate(key Key, tree map[string]any) error {
 }
 
 func validateChange(old *Object, tree map[string]any) error {
-	for _, finalizer := range List(tree, "metadata", "finalizers") {
-		if old.Terminating() && !old.HasFinalizer(Text(finalizer)) {
+	for _, finalizer := range kube.ListAt(tree, "metadata", "finalizers") {
+		if old.Terminating() && !old.HasFinalizer(kube.TextAt(finalizer)) {
 			return invalid(old.Key, field.Forbidden(field.NewPath("metadata", "finalizers"), "none can be added to an object that is being deleted"))
 		}
 	}
 	for _, path := range immutableFields(old) {
-		if !Equal(Value(old.Tree, path...), Value(tree, path...)) {
+		if !Equal(kube.ValueAt(old.Tree, path...), kube.ValueAt(tree, path...)) {
 			return invalid(old.Key, field.Forbidden(field.NewPath(path[0], path[1:]...), "field is immutable"))
 		}
 	}

@@ -106,7 +106,7 @@ func (w *Watcher) Next(context.Context) (kube.Event, error) {
 	case !w.selection.has(change.After):
 		// It comes as it last matched, with the version at which it stopped.
 		last := &Object{Tree: maps.Clone(change.Before.Tree), Metadata: change.Before.Metadata}
-		last.Tree["metadata"] = maps.Clone(Map(last.Tree, "metadata"))
+		last.Tree["metadata"] = maps.Clone(kube.MapAt(last.Tree, "metadata"))
 		Set(last.Tree, formatVersion(change.Version), "metadata", "resourceVersion")
 		last.ResourceVersion = formatVersion(change.Version)
 		return kube.Event{Type: kube.Deleted, Object: last.answer(w.selection.MetadataOnly)}, nil

@@ -3,6 +3,8 @@ package model
 import (
 	"cmp"
 	"maps"
+
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 // Workloads decides how what runs in a cluster turns out. Its answers must not
@@ -37,11 +39,11 @@ func (c *Cluster) runWorkload(object *Object) func() {
 		return c.runJob(object, workloads)
 	case kind.replicated():
 		// A rollout is first seen and then finished, so that there is a time when it is current but not ready.
-		seen := Value(object.Tree, "status", "observedGeneration") == any(object.Generation)
+		seen := kube.ValueAt(object.Tree, "status", "observedGeneration") == any(object.Generation)
 		switch {
-		case seen && Holds(object.Tree, "Available"):
+		case seen && kube.Holds(object.Tree, "Available"):
 			return nil
-		case !seen || Value(object.Tree, "spec", "replicas") != any(int64(0)) && workloads.Fails(object):
+		case !seen || kube.ValueAt(object.Tree, "spec", "replicas") != any(int64(0)) && workloads.Fails(object):
 			return c.setStatus(object, rolloutStatus(object, false))
 		}
 		status = rolloutStatus(object, true)
@@ -54,9 +56,9 @@ func (c *Cluster) runWorkload(object *Object) func() {
 	}
 	if extra := workloads.Status(object); extra != nil {
 		if status == nil {
-			status = maps.Clone(Map(object.Tree, "status"))
+			status = maps.Clone(kube.MapAt(object.Tree, "status"))
 		}
-		status = Map(merged(Clone(status), Clone(extra)))
+		status = kube.MapAt(merged(Clone(status), Clone(extra)))
 	}
 	if status == nil {
 		return nil
@@ -72,7 +74,7 @@ func (c *Cluster) setStatus(object *Object, status map[string]any) func() {
 }
 
 func rolloutStatus(object *Object, finished bool) map[string]any {
-	replicas, counted := Value(object.Tree, "spec", "replicas").(int64)
+	replicas, counted := kube.ValueAt(object.Tree, "spec", "replicas").(int64)
 	if !counted {
 		replicas = 1
 	}
@@ -97,9 +99,9 @@ func rolloutStatus(object *Object, finished bool) map[string]any {
 
 // runJob takes a Job through its start, the end of its pod, and its own end.
 func (c *Cluster) runJob(job *Object, workloads Workloads) func() {
-	started := Text(job.Tree, "status", "startTime")
+	started := kube.TextAt(job.Tree, "status", "startTime")
 	switch {
-	case Value(job.Tree, "spec", "suspend") == true, Holds(job.Tree, "Complete"), Holds(job.Tree, "Failed"):
+	case kube.ValueAt(job.Tree, "spec", "suspend") == true, kube.Holds(job.Tree, "Complete"), kube.Holds(job.Tree, "Failed"):
 		return nil
 	case started == "":
 		return func() {
@@ -135,10 +137,10 @@ func podOf(job *Object) Key {
 
 // addPod gives a Job its one pod, unless the namespace is going.
 func (c *Cluster) addPod(job *Object, phase, state string, details map[string]any) {
-	spec := Clone(Map(job.Tree, "spec", "template", "spec"))
+	spec := Clone(kube.MapAt(job.Tree, "spec", "template", "spec"))
 	// The model lets in quantities that a server refuses, and with which a pod could not be read.
-	for _, container := range List(spec, "containers") {
-		delete(Map(container), "resources")
+	for _, container := range kube.ListAt(spec, "containers") {
+		delete(kube.MapAt(container), "resources")
 	}
 	pod, err := c.insert(WorkloadController, podOf(job), map[string]any{
 		"metadata": map[string]any{

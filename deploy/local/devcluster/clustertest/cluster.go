@@ -26,6 +26,7 @@ import (
 	"k8s.io/client-go/restmapper"
 
 	"github.com/reckon-dev/reckon/deploy/local/devcluster"
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 // fieldManager owns the fields that [Cluster.Apply] sets.
@@ -213,13 +214,10 @@ func (c *Cluster) AwaitGone(t testing.TB, apiVersion, kind, namespace, name stri
 // Condition is a check for [Cluster.Await]: that a condition has a status.
 func Condition(kind, status string) func(*unstructured.Unstructured) error {
 	return func(object *unstructured.Unstructured) error {
-		conditions, _, _ := unstructured.NestedSlice(object.Object, "status", "conditions")
-		for _, condition := range conditions {
-			if fields, _ := condition.(map[string]any); fields["type"] == kind && fields["status"] == status {
-				return nil
-			}
+		if kube.Condition(object.Object, kind)["status"] == status {
+			return nil
 		}
-		return fmt.Errorf("%s is not %s in %v", kind, status, conditions)
+		return fmt.Errorf("%s is not %s in %v", kind, status, kube.ListAt(object.Object, "status", "conditions"))
 	}
 }
 
