@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
@@ -86,7 +84,7 @@ func (g *gatherer) readOwnerReferences(ctx context.Context, state *engine.State)
 func (g *gatherer) ownership(ref events.Ref, object kube.Object) events.Ownership {
 	seen := events.Ownership{Object: ref, UID: object.UID}
 	seen.Stamp, _ = g.ownStamp(ref, object.Metadata)
-	seen.Owned = slices.ContainsFunc(object.OwnerReferences, func(owner metav1.OwnerReference) bool { return string(owner.UID) == g.instance().UID })
+	seen.Owned = object.OwnedBy(g.instance().UID)
 	return seen
 }
 

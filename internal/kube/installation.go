@@ -3,7 +3,6 @@ package kube
 import (
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -57,13 +56,11 @@ func LoadRedactor(ctx context.Context, cluster Cluster, namespace string) (Redac
 	if err != nil {
 		return Redactor{}, fmt.Errorf("loading the redaction key from Secret %s/%s: %w", namespace, name.Name, err)
 	}
-	var stored struct {
-		Data map[string][]byte `json:"data"`
-	}
-	if json.Unmarshal(secret.Raw, &stored) != nil || len(stored.Data["key"]) < redactionKeySize {
+	key := SecretData(secret)["key"]
+	if len(key) < redactionKeySize {
 		return Redactor{}, fmt.Errorf("the Secret %s/%s needs %d bytes or more under \"key\"; delete it to have a new one made", namespace, name.Name, redactionKeySize)
 	}
-	return Redactor{Key: stored.Data["key"]}, nil
+	return Redactor{Key: key}, nil
 }
 
 func createRedactionSecret(ctx context.Context, cluster Cluster, name Name) (Object, error) {

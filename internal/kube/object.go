@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
@@ -72,3 +73,19 @@ func (m Metadata) Terminating() bool { return m.DeletionTimestamp != nil }
 
 // HasFinalizer reports whether the object carries a finalizer.
 func (m Metadata) HasFinalizer(name string) bool { return slices.Contains(m.Finalizers, name) }
+
+// OwnedBy reports whether the object has an owner reference to a UID.
+func (m Metadata) OwnedBy(uid string) bool {
+	return slices.ContainsFunc(m.OwnerReferences, func(owner metav1.OwnerReference) bool { return string(owner.UID) == uid })
+}
+
+// SecretData decodes a Secret's values, and gives nil if they cannot be read.
+func SecretData(secret Object) map[string][]byte {
+	var fields struct {
+		Data map[string][]byte `json:"data"`
+	}
+	if json.Unmarshal(secret.Raw, &fields) != nil {
+		return nil
+	}
+	return fields.Data
+}

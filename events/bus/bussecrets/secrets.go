@@ -2,7 +2,6 @@ package bussecrets
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -124,13 +123,7 @@ func nameOf(namespace string, user bus.User) kube.Name {
 	return kube.Name{Kind: secretKind, Namespace: namespace, Name: "reckon-nats-" + string(user)}
 }
 
-func passwordIn(secret kube.Object) string {
-	var fields struct {
-		Data map[string][]byte `json:"data"`
-	}
-	_ = json.Unmarshal(secret.Raw, &fields) // No password is the answer then.
-	return string(fields.Data["password"])
-}
+func passwordIn(secret kube.Object) string { return string(kube.SecretData(secret)["password"]) }
 
 // mostCandidates bounds the logins that a command tries.
 const mostCandidates = 8

@@ -113,7 +113,7 @@ func (t *try) update(ctx context.Context, relation relation) (Report, error) {
 // with --cascade=orphan removes the reference, and leaves no other sign that the children are to be kept.
 func (t *try) respectOrphaning(ctx context.Context) error {
 	t.unowned = false
-	if !t.command.Desired.Owned || t.ownedByInstance() {
+	if !t.command.Desired.Owned || t.live.OwnedBy(t.order.Instance.UID) {
 		return nil
 	}
 	instance := t.order.Instance

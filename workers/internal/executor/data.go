@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/reckon-dev/reckon/events"
@@ -145,7 +144,7 @@ func (t *try) ownedClaim(ctx context.Context) (string, error) {
 
 // descends reports whether the command's object is among another's owners, however indirectly.
 func (t *try) descends(ctx context.Context, object kube.Metadata, visited map[string]bool, depth int) (bool, error) {
-	if slices.ContainsFunc(object.OwnerReferences, func(owner metav1.OwnerReference) bool { return string(owner.UID) == t.live.UID }) {
+	if object.OwnedBy(t.live.UID) {
 		return true, nil
 	}
 	for _, reference := range object.OwnerReferences {

@@ -2,9 +2,6 @@ package executor
 
 import (
 	"context"
-	"slices"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
@@ -52,13 +49,7 @@ func (t *try) remove(ctx context.Context) error {
 // orphaned tells the garbage collector's work from a kubectl replace, which strips the stamp too.
 func (t *try) orphaned() bool {
 	_, stamped := t.liveStamp()
-	return stamped && !t.live.Terminating() && !t.ownedByInstance()
-}
-
-func (t *try) ownedByInstance() bool {
-	return slices.ContainsFunc(t.live.OwnerReferences, func(owner metav1.OwnerReference) bool {
-		return string(owner.UID) == t.order.Instance.UID
-	})
+	return stamped && !t.live.Terminating() && !t.live.OwnedBy(t.order.Instance.UID)
 }
 
 func (t *try) gone() Report {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/base64"
-	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
@@ -172,16 +171,11 @@ func (f *secretFiller) missingKey(secret, key string) error {
 
 // valuesOf decodes a Secret that came from the server, and notes its values as secret.
 func (t *try) valuesOf(secret kube.Object) map[string][]byte {
-	var fields struct {
-		Data map[string][]byte `json:"data"`
-	}
-	if json.Unmarshal(secret.Raw, &fields) != nil {
-		return nil
-	}
-	for _, value := range fields.Data {
+	values := kube.SecretData(secret)
+	for _, value := range values {
 		t.secrets = append(t.secrets, string(value))
 	}
-	return fields.Data
+	return values
 }
 
 func randomText(source io.Reader, length int) ([]byte, error) {

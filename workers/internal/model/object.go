@@ -49,11 +49,6 @@ func (o *Object) Raw() []byte {
 	return o.raw
 }
 
-// OwnedBy reports whether the object has an owner reference to a UID.
-func (o *Object) OwnedBy(uid string) bool {
-	return slices.ContainsFunc(o.OwnerReferences, func(owner metav1.OwnerReference) bool { return string(owner.UID) == uid })
-}
-
 // answer gives the caller metadata of its own, which it is free to change.
 func (o *Object) answer(metadataOnly bool) kube.Object {
 	metadata := o.Metadata
