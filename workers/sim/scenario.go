@@ -60,6 +60,11 @@ func RunScenario(ctx context.Context, documents []document.Document, written *sc
 		report.Failure = plain.explain(prepared.play(runners[0], 0, nil, true))
 		return report, nil
 	}
+	if !slices.ContainsFunc(written.Steps, touchesWorkflow) {
+		// Most seeds can then do without the Workflow controller, which costs more than all the rest.
+		prepared.template.seen = plain.suite.seen
+		prepared.template.divideBuckets()
+	}
 	playSeed := func(r *runner, seed uint64) *played {
 		p := prepared.play(r, seed, plain.drawFaults(seed), false)
 		return &played{counts: p.counts, failure: p.failure}
@@ -79,6 +84,11 @@ func RunScenario(ctx context.Context, documents []document.Document, written *sc
 		}
 	}
 	return report, nil
+}
+
+func touchesWorkflow(step scenario.Step) bool {
+	return slices.ContainsFunc(step.Apply, func(object scenario.Object) bool { return object.Revision != nil }) ||
+		step.Request != nil && step.Request.Workflow != "" || step.Delete != nil && step.Delete.Kind == events.WorkflowKind.Kind
 }
 
 // preparedScenario is a scenario with a suite of its own. It is safe for concurrent use.

@@ -87,6 +87,9 @@ func (p *scenarioPlay) listen() {
 		site.Changed = func(change model.Change) {
 			changed(change)
 			p.noteWorkload(change)
+			if key := change.Object().Key; key.Group != reckonGroup {
+				p.suite.seen[bucketOf(key)] = true
+			}
 			if site == p.hub && change.Object().Key == p.instanceKey {
 				p.lastInstance = change.Object().Tree
 			}
