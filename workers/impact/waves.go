@@ -29,23 +29,30 @@ func (t turns) keepsOut(object kube.Object) string {
 
 // place gives an instance its wave, or says why it needs none. The state is nil for one with no history.
 func (t turns) place(instance *Instance, state *engine.State, object kube.Object, isAffected bool) {
-	isSuspended := state != nil && state.Suspended
+	id := events.ShortID(object.UID)
 	switch {
 	case t.accepted.Revision == "": // a first revision is stable at once
 	case !isAffected:
 		instance.AtOnce = "the revision needs no run"
 	case object.Annotations[events.AnnotationRevision] != "":
 		instance.AtOnce = "it is pinned to " + object.Annotations[events.AnnotationRevision]
-	case t.goesBack(events.ShortID(object.UID)):
+	case t.accepted.Admissions.Allows(t.revision, id):
 		instance.AtOnce = "it goes back to a revision that it has had"
-	case state != nil && !isSuspended && !t.accepted.Checkpoint.Suspended && projections.StandingOf(state).State == projections.Stalled:
-		instance.AtOnce = "it is stalled, and the revision may be the fix"
+	case t.needsFix(state, id):
+		instance.AtOnce = "it is not well, and the revision may be the fix"
 	default:
 		instance.Wave = t.waveOf(object.Labels) + 1
 	}
 }
 
-func (t turns) goesBack(id string) bool { return t.accepted.Admissions.Allows(t.revision, id) }
+// needsFix is true of one that is stalled, or that the rollout under way has left degraded.
+func (t turns) needsFix(state *engine.State, id string) bool {
+	if state == nil || state.Suspended || t.accepted.Checkpoint.Suspended {
+		return false
+	}
+	standing := projections.StandingOf(state).State
+	return standing == projections.Stalled || standing == projections.Degraded && t.accepted.Admissions.HasMoved(id)
+}
 
 func pinnedInstance(instance events.Instance, pin string) Instance {
 	return Instance{Instance: instance, Pin: pin, Cause: fmt.Sprintf("it is pinned to revision %.64s", pin)}
