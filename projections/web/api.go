@@ -38,6 +38,8 @@ func (s *Site) routes(mux *http.ServeMux) {
 	const history = "GET /api/histories/{key}/{incarnation}"
 	mux.Handle("GET /api/status", answer(s.status))
 	mux.Handle("GET /api/instances", answer(s.instances))
+	mux.Handle("GET /api/rollouts", answer(s.rollouts))
+	mux.Handle("GET /api/rollouts/{workflow}", answer(s.rollout))
 	mux.Handle("GET /api/histories/{key}", answer(s.incarnations))
 	mux.Handle(history+"/moment", answer(s.moment))
 	mux.Handle(history+"/why", answer(s.why))

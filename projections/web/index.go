@@ -30,6 +30,7 @@ type row struct {
 	Plan      string            `json:"plan"`
 	Phase     engine.Phase      `json:"phase,omitempty"`
 	Percent   int               `json:"percent"`
+	Revision  string            `json:"revision,omitempty"`
 	Position  int64             `json:"position"`
 	Born      time.Time         `json:"born"`
 	Changed   time.Time         `json:"changed"`
@@ -62,12 +63,16 @@ func (e *entry) brief() *row {
 	if e.Damage != nil {
 		standing.State, standing.Message = projections.Stalled, "the history cannot be read: "+e.Damage.Error()
 	}
+	var revision string
+	if e.State.Desired != nil {
+		revision = e.State.Desired.Revision
+	}
 	e.row = &row{
 		ID: e.ID, Instance: instance, State: standing.State, Attention: standing.Attention, Suspended: standing.Suspended, Message: standing.Message,
-		Plan: summary.Plan, Phase: summary.Phase, Percent: summary.Percent,
+		Plan: summary.Plan, Phase: summary.Phase, Percent: summary.Percent, Revision: revision,
 		Position: e.State.Position, Born: e.State.Created, Changed: e.State.Time,
 		searched: strings.ToLower(strings.Join([]string{
-			instance.String(), instance.Namespace, instance.Workflow, instance.UID, summary.Plan, standing.Brief(), standing.Message,
+			instance.String(), instance.Namespace, instance.Workflow, instance.UID, revision, summary.Plan, standing.Brief(), standing.Message,
 		}, "\n")),
 	}
 	return e.row
@@ -75,8 +80,9 @@ func (e *entry) brief() *row {
 
 // index holds the fold of every history.
 type index struct {
-	mu      sync.Mutex
-	entries map[events.HistoryID]*entry
+	mu       sync.Mutex
+	entries  map[events.HistoryID]*entry
+	rollouts map[events.HistoryID]*rolloutEntry
 	// version counts changes, so that a page can tell when to ask again.
 	version int64
 	// sorted has each instance's present incarnation, and is nil after a change.
@@ -87,7 +93,7 @@ func (x *index) change(do func()) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if x.entries == nil {
-		x.entries = map[events.HistoryID]*entry{}
+		x.entries, x.rollouts = map[events.HistoryID]*entry{}, map[events.HistoryID]*rolloutEntry{}
 	}
 	do()
 	x.version++

@@ -91,9 +91,11 @@ func (l *live) followOnce(ctx context.Context) error {
 	defer disconnect()
 	l.update(func() { l.sources, l.shown = sources, status{Loading: true} })
 	l.index.forget(l.index.known())
+	l.index.change(func() { clear(l.index.rollouts) })
 
 	reader := history.FromStore(sources.Store)
 	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return l.followRollouts(ctx, reader) })
 	group.Go(func() error {
 		fold := func(stored events.Stored) error {
 			l.index.fold(stored)

@@ -57,6 +57,9 @@ func FromFile(version, name string, file *history.File, damage error) *Site {
 			e.shown.Now = h.State.Time
 		}
 	}
+	for _, h := range file.Rollouts {
+		x.change(func() { x.rollouts[h.ID] = &rolloutEntry{history: *h} })
+	}
 	return &Site{version: version, index: x, source: e}
 }
 

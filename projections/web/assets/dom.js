@@ -77,8 +77,8 @@ export function reveal(pane, key) {
 }
 
 const tones = {
-  Ready: 'good', Succeeded: 'good', Deployed: 'good',
-  Reconciling: 'busy', Running: 'busy',
+  Ready: 'good', Succeeded: 'good', Deployed: 'good', Updated: 'good',
+  Reconciling: 'busy', Running: 'busy', Updating: 'busy',
   Deleting: 'pending', Suspended: 'pending', Parked: 'pending', Unreachable: 'pending',
   Stalled: 'bad', Degraded: 'bad', Failed: 'bad',
   Approval: 'pending', 'Needs approval': 'pending', Attention: 'bad',

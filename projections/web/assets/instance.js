@@ -6,6 +6,7 @@ import { date, h, nameOf, pageOf, reveal, showChanged, standingBadges } from './
 import { eventList } from './events.js';
 import { planGraph } from './graph.js';
 import { incarnationList, objectList, targetGrid, whyTree } from './panels.js';
+import { rolloutPageOf } from './rollout.js';
 import { currentRun, currentStep, runCaption, runsOf, timeline } from './runs.js';
 
 // What an instance waits for can change with no new record of its own.
@@ -180,7 +181,8 @@ function heading(instance, { standing, summary, objects = [] }, download) {
   // In a teardown the total is what has yet to go.
   const tally = (part, done, word) => part?.total > 0 && (summary.plan === 'delete' ? `${part.total} left` : `${done} of ${part.total} ${word}`);
   const facts = {
-    Namespace: instance.namespace, Workflow: instance.workflow, UID: instance.uid,
+    Namespace: instance.namespace, UID: instance.uid,
+    Workflow: h('a', { href: rolloutPageOf(instance.workflow), 'data-key': 'workflow' }, instance.workflow),
     // The summary counts an object only once the change has reached it, however well it is.
     Resources: tally(resources, objects.filter(({ ready }) => ready).length, 'ready'),
     Targets: tally(targets, targets?.done, 'up to date'),

@@ -7,6 +7,7 @@ import { h, show, tick } from './dom.js';
 import { instanceView } from './instance.js';
 import { listView } from './list.js';
 import { released } from './press.js';
+import { rolloutView } from './rollout.js';
 
 const pollEvery = 1000;
 // An answer that takes longer is still waited for, but the page no longer calls itself live.
@@ -64,6 +65,8 @@ async function poll() {
 }
 
 function viewOf(hash, refresh) {
+  const [, workflow] = hash.match(/^#\/workflow\/([a-z0-9][a-z0-9.-]*)\/?$/) ?? [];
+  if (workflow) return rolloutView(workflow);
   const [known, key, incarnation, query] = hash.match(/^#?\/?(?:([0-9a-f]+)(?:\/([^/?]+))?\/?)?(?:\?(.*))?$/) ?? [];
   const settings = new URLSearchParams(query);
   const mistaken = ['at', 'run', 'page'].find((name) => !/^\d{0,9}$/.test(settings.get(name) ?? ''));
