@@ -118,9 +118,9 @@ func verbComparisons(file *ast.File) (found []ast.Expr) {
 		left, right := types.ExprString(a), types.ExprString(b)
 		name := strings.Trim(right, `"`)
 		isName := name != right && (slices.Contains(workflow.Verbs(), workflow.Verb(name)) || slices.Contains(events.Verbs(), events.Verb(name)))
-		// A command's field that is named after a verb is set for that verb alone.
+		// A command's field that is named after a verb is set for that verb alone. A scenario's step has such fields too, for what its user does.
 		field := left[strings.LastIndex(left, ".")+1:]
-		isOwnField := field != left && field != strings.ToLower(field) && slices.Contains(events.Verbs(), events.Verb(strings.ToLower(field)))
+		isOwnField := field != left && left != "step."+field && field != strings.ToLower(field) && slices.Contains(events.Verbs(), events.Verb(strings.ToLower(field)))
 		if isName && verbValue.MatchString(left) || isOwnField && right == "nil" {
 			found = append(found, a)
 		}

@@ -36,7 +36,7 @@ func (c *checker) appended(id events.HistoryID, record events.Record) {
 			}
 			for _, w := range c.worksAt(l, e.Object) {
 				w.tornDown = e.Traits().Deletes && e.Step == "(teardown)"
-				w.givenUp = w.givenUp || e.Verb == events.VerbDelete && e.Step == "(prune)" && l.lost[w.place] == w
+				w.givenUp = w.givenUp || e.Traits().Deletes && e.Step == "(prune)" && l.lost[w.place] == w
 			}
 		case events.CommandDoubted:
 			c.doubted[c.commands[issued{l, e.Number}]] = true
