@@ -129,16 +129,27 @@ func (o office) ask(user, name string, request events.Request) (engine.Answer, e
 	}
 	query := inspect.Query{Namespace: o.NS}
 	query.Kind, query.Name, _ = strings.Cut(name, "/")
-	found, err := in.Find(ctx, query)
-	if err != nil {
-		return engine.Answer{}, err
-	}
-	asked, err := in.Ask(ctx, found, request)
+	asked, err := o.put(in, query, request)
 	if err != nil {
 		return engine.Answer{}, err
 	}
 	err = asked.Await(ctx)
 	return asked.Answer, err
+}
+
+func (o office) put(in *inspect.Installation, query inspect.Query, request events.Request) (*inspect.Asked, error) {
+	if query.Kind == "workflow" {
+		found, err := in.FindWorkflow(o.t.Context(), query)
+		if err != nil {
+			return nil, err
+		}
+		return in.AskWorkflow(o.t.Context(), found, request)
+	}
+	found, err := in.Find(o.t.Context(), query)
+	if err != nil {
+		return nil, err
+	}
+	return in.Ask(o.t.Context(), found, request)
 }
 
 func (o office) mustAsk(user, name string, request events.Request) engine.Answer {
@@ -267,18 +278,11 @@ spec:
 	o.Apply(strings.Replace(stalls, "edition: one", "edition: two", 1))
 	guarded.AwaitRollout(rollout.ReasonApproval, "")
 
-	approve := func(user string) error {
-		request := fmt.Sprintf(`request.reckon.dev/wave={"action":"approve","uid":%q,"by":%q}`, guarded.Get().GetUID(), user)
-		output, err := o.TryKubectl("", "--as", user, "annotate", "workflows.reckon.dev", guarded.Name, request)
-		if err != nil {
-			return fmt.Errorf("%w: %s", err, output)
-		}
-		return nil
-	}
-	if err := approve(editor); err == nil || !strings.Contains(err.Error(), `needs the verb "approve" on workflows`) {
+	request := fmt.Sprintf(`request.reckon.dev/wave={"action":"approve","uid":%q,"by":%q}`, guarded.Get().GetUID(), editor)
+	if _, err := o.TryKubectl("", "--as", editor, "annotate", "workflows.reckon.dev", guarded.Name, request); err == nil || !strings.Contains(err.Error(), `needs the verb "approve" on workflows`) {
 		o.t.Fatalf("an editor's approval gives %v", err)
 	}
-	o.Eventually("the approver's role to hold", func() error { return approve(approver) })
+	o.mustAsk(approver, "workflow/"+guarded.Name, events.Request{Action: events.ActionApprove})
 	guarded.AwaitStatus(func(status projections.Status) error {
 		if len(status.Requests) != 1 || !status.Requests[0].Accepted || status.Requests[0].By != approver || status.Requests[0].Unverified {
 			return fmt.Errorf("the answers are %+v", status.Requests)

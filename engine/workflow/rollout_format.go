@@ -53,11 +53,10 @@ func withoutRollout(canonical any) any {
 
 // RolloutOf gives the policy of a Workflow that compiles.
 func RolloutOf(doc document.Document) Rollout {
-	c := compiler{Report: &document.Report{}, revision: &Revision{}}
-	if c.envelope(doc) {
-		return c.rollout()
-	}
-	return Rollout{Waves: []Wave{{}}}
+	root := doc.Root()
+	spec, _ := document.Canonical(map[string]any{fieldRollout: root.Get("spec").Get(fieldRollout).Value}) // it compiles
+	c := compiler{Report: &document.Report{}, revision: &Revision{}, spec: root.WithValue(spec)}
+	return c.rollout()
 }
 
 func (c *compiler) rollout() Rollout {

@@ -62,7 +62,13 @@ func (m managedKind) String() string {
 
 // RevisionOf gives the hash of the revision that a Workflow's instances should
 // run, or nothing if it has never had a good one.
-func RevisionOf(workflow kube.Object) string { return workflowStatusOf(workflow).Revision }
+func RevisionOf(workflow kube.Object) string {
+	var status struct {
+		Revision string `json:"revision"`
+	}
+	_ = json.Unmarshal(workflow.Member("status"), &status)
+	return status.Revision
+}
 
 // workflowStatusOf passes over a field that it cannot read, which the next write of the status replaces.
 func workflowStatusOf(workflow kube.Object) workflowStatus {
