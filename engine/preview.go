@@ -18,6 +18,8 @@ type Forecast struct {
 	Unknown []Unknown
 	// Losses are what the run would ask about before its first effect.
 	Losses []Loss
+	// Risk is that of a revision which starts no run: see [State.Risk].
+	Risk string
 }
 
 // Effect is what would become of one object. Before is nil for one that would be
@@ -88,7 +90,9 @@ func Preview(state *State, revision *workflow.Revision, inputs *events.Inputs, e
 		return earlier(hash)
 	}
 	if unaffected(state, revisions, inputs) {
-		return forecast.withNoRun("the revision changes neither its objects nor its plan")
+		forecast = forecast.withNoRun("the revision changes neither its objects nor its plan")
+		forecast.Risk = state.Risk(revisions, inputs)
+		return forecast
 	}
 	if state.takesBack(revision, inputs) {
 		return forecast.withNoRun("that takes back a change which has had no effect")

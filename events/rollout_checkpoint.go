@@ -15,11 +15,13 @@ type RolloutCheckpoint struct {
 	Revision string    `json:"revision,omitempty"`
 	Started  time.Time `json:"started,omitzero"`
 	Admissions
+	// Back means that it is going back to the stable revision, and has yet to complete.
+	Back      bool `json:"back,omitempty"`
 	Surveyed  bool `json:"surveyed,omitempty"`
 	Completed bool `json:"completed,omitempty"`
 	Suspended bool `json:"suspended,omitempty"`
 
-	// Excused instances neither block nor halt the rollout. Skipped ones had not reported, and are not waited for.
+	// Excused instances neither block nor halt the rollout. Skipped ones are not waited for, either to report or to be the first that is Ready.
 	Excused InstanceSet `json:"excused,omitempty"`
 	Skipped InstanceSet `json:"skipped,omitempty"`
 	Failed  InstanceSet `json:"failed,omitempty"`
@@ -35,7 +37,7 @@ type Admissions struct {
 	Stable string `json:"stable"`
 	// Moved holds those that later rollouts have admitted, the latest last.
 	Moved []RevisionInstances `json:"moved,omitempty"`
-	// Behind holds those that the stable revision's rollout completed without.
+	// Behind holds those that the stable revision's rollout completed without, the pinned ones too.
 	Behind []RevisionInstances `json:"behind,omitempty"`
 }
 

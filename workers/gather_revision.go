@@ -181,12 +181,12 @@ func (g *gatherer) awaitRevision() error {
 		g.choice.missing, events.AnnotationRevision, events.LatestRevision)
 }
 
-// judgeTrial lets a round on the newest revision go on only if the engine will move the instance there with no run.
+// judgeTrial lets a round on the newest revision go on only if the engine will move the instance there with no run, and at no risk.
 func (g *gatherer) judgeTrial(_ context.Context, turn *engine.Turn) error {
 	if !g.choice.isTrial {
 		return nil
 	}
-	if !turn.Advances(g.loadedRevision) {
+	if !turn.Advances(g.loadedRevision) || turn.Risk(g.loadedRevision, turn.Desired) != "" {
 		g.inc.affected = g.nextTrial()
 		return resumeAt(loading)
 	}

@@ -13,6 +13,8 @@ import (
 // turnOf says when an instance would take the revision, if there is a rollout.
 func turnOf(instance impact.Instance) string {
 	switch {
+	case instance.Wave > 0 && instance.Risk != "":
+		return fmt.Sprintf("in wave %d, since %s", instance.Wave, instance.Risk)
 	case instance.Wave > 0:
 		return fmt.Sprint("in wave ", instance.Wave)
 	case instance.AtOnce != "" && len(instance.Plans) > 0:

@@ -52,16 +52,19 @@ func (s *State) fleet() fleet {
 	for id, instance := range s.Instances {
 		m := member{Instance: instance, wave: waveOf(instance.Labels) + 1, admitted: admitted.Has(id)}
 		m.wasMoved = !m.admitted && instance.Revision != s.Stable && s.HasMoved(id)
-		if m.admitted || m.wasMoved {
+		switch {
+		case m.admitted:
 			m.counts = !s.Excused.Has(id)
-		} else {
+		case m.wasMoved: // an excuse from the replaced rollout lasts only until the instance is Ready
+			m.counts = !s.Excused.Has(id) || instance.State == events.InstanceReady && !instance.Blocked
+		default:
 			m.counts = !instance.isUnwell() && !instance.Blocked
 		}
 		m.phase = s.phaseOf(m)
 		members = append(members, m)
 		all = append(all, &members[len(members)-1])
 	}
-	all.deferUnwell()
+	s.deferUnwell(all)
 	return all
 }
 
@@ -92,11 +95,8 @@ func (s *State) phaseOf(m member) Phase {
 
 // deferUnwell keeps an untried revision from reaching a whole fleet that is unwell. Such instances cannot
 // halt the rollout, so until some instance is Ready on the revision they try it one batch at a time.
-func (f fleet) deferUnwell() {
-	isTrying := func(m *member) bool {
-		return m.admitted && !m.counts && m.State != events.InstanceStalled && (m.phase == Updating || m.phase == Updated)
-	}
-	if slices.ContainsFunc(f, (*member).isProof) || !slices.ContainsFunc(f, isTrying) {
+func (s *State) deferUnwell(f fleet) {
+	if slices.ContainsFunc(f, (*member).isProof) || !slices.ContainsFunc(f, s.isTrying) {
 		return
 	}
 	for _, m := range f {
@@ -104,6 +104,16 @@ func (f fleet) deferUnwell() {
 			m.phase = Deferred
 		}
 	}
+}
+
+// isTrying is true of an unwell instance that has been given the revision, and may yet become Ready on it.
+func (s *State) isTrying(m *member) bool {
+	return m.admitted && !m.counts && m.State != events.InstanceStalled && (m.phase == Updating || m.phase == Updated) && !s.Skipped.Has(m.ID)
+}
+
+// awaitingProof gives the instances that deferUnwell holds back.
+func (s *State) awaitingProof(all fleet) fleet {
+	return all.in(Deferred).where(func(m *member) bool { return !m.Suspended && m.Latest == s.Revision })
 }
 
 func (f fleet) where(match func(*member) bool) fleet {

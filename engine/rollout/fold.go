@@ -20,6 +20,8 @@ const (
 	keptFailures = 10
 	// keptReplaced is how many replaced revisions that nothing runs can still be gone back to at once.
 	keptReplaced = 4
+	// keptAdmissions is how many are kept in all, before each instance keeps only its last. They are in the status, which must fit in etcd.
+	keptAdmissions = 20_000
 )
 
 // Fold advances a state, in place, by the next record of its history. After an error the state is of no use.
@@ -214,7 +216,7 @@ func (f *folder) started(e events.RolloutStarted) {
 	exists := func(id string) bool { return f.Instances[id] != nil || f.Listed != e.Revision }
 	next := events.RolloutCheckpoint{
 		Record: f.Record, Number: e.Number, Revision: e.Revision, Started: f.Time.Truncate(time.Second),
-		Admissions: events.Admissions{Stable: f.Stable, Behind: f.Behind}, Suspended: f.Suspended, Answered: f.Answered,
+		Admissions: events.Admissions{Stable: f.Stable, Behind: f.Behind}, Back: e.Back, Suspended: f.Suspended, Answered: f.Answered,
 	}
 	if !f.Completed {
 		next.Excused = f.Excused.Where(exists)
@@ -268,9 +270,26 @@ func (f *folder) admitted(e events.InstancesAdmitted) {
 	for i, moved := range f.Moved {
 		f.Moved[i].Instances = moved.Instances.With(events.NewInstanceSet(byRevision[moved.Revision]...))
 	}
-	f.Excused, f.Completed = f.Excused.Without(e.Instances).With(e.Excused), false
+	f.boundAdmissions()
+	f.Excused, f.Skipped, f.Completed = f.Excused.Without(e.Instances).With(e.Excused), f.Skipped.Without(e.Excused), false
 	if e.Wave > 0 && e.Excused != e.Instances {
 		f.editWave(e.Wave, func(wave *events.WaveProgress) { wave.PausedAt = time.Time{} })
+	}
+}
+
+// boundAdmissions changes Moved in place. An instance that loses an earlier admission returns to that revision in its turn.
+func (f *folder) boundAdmissions() {
+	total := 0
+	for _, moved := range f.Moved {
+		total += moved.Instances.Len()
+	}
+	if total <= keptAdmissions {
+		return
+	}
+	var later events.InstanceSet
+	for i, moved := range slices.Backward(f.Moved) {
+		f.Moved[i].Instances = moved.Instances.Without(later)
+		later = later.With(moved.Instances)
 	}
 }
 
@@ -293,7 +312,7 @@ func (f *folder) excused(instances events.InstanceSet) {
 	if f.isHalted() {
 		f.restartPauses()
 	}
-	f.Skipped = f.Skipped.With(unseen)
+	f.Skipped = f.Skipped.With(unseen).With(instances.Where(f.Excused.Has))
 	f.Excused = f.Excused.With(instances.Where(func(id string) bool { return !unseen.Has(id) || f.Failed.Has(id) }))
 	f.Failures = slices.DeleteFunc(slices.Clone(f.Failures), func(failure events.InstanceFailure) bool { return instances.Has(failure.ID) })
 }
@@ -317,7 +336,7 @@ func (f *folder) completed(e events.RolloutCompleted) {
 	f.Admissions = events.Admissions{Stable: f.Revision, Behind: e.Behind}
 	f.Failed = f.Failed.Where(unwell)
 	f.Excused = f.Excused.Where(unwell).With(f.Failed)
-	f.Completed, f.Failures, f.Retry = true, nil, events.RolloutRetried{}
+	f.Completed, f.Back, f.Failures, f.Retry = true, false, nil, events.RolloutRetried{}
 	for _, instance := range f.Instances {
 		f.put(*instance)
 	}

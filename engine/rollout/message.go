@@ -45,12 +45,14 @@ func (s *State) describe(all fleet, next step, counts Counts) string {
 	deferred := all.in(Deferred)
 	note(deferred.where(func(m *member) bool { return m.Suspended }), "is suspended, and takes its turn when resumed", "are suspended, and take their turn when resumed")
 	note(deferred.where(func(m *member) bool { return m.Latest != s.Revision }), "was skipped", "were skipped")
-	note(deferred.where(func(m *member) bool { return !m.Suspended && m.Latest == s.Revision }),
+	note(s.awaitingProof(all),
 		"is not well, and waits until another instance is Ready on the revision", "are not well, and wait until another instance is Ready on the revision")
 	excused := all.in(Waiting, Updating, Updated).where(func(m *member) bool {
-		return s.Excused.Has(m.ID) && !m.Done || m.phase == Waiting && !m.counts
+		return s.Excused.Has(m.ID) && !m.Done && (m.admitted || m.State != events.InstanceReady) || m.phase == Waiting && !m.counts
 	})
 	note(excused, "is not Ready, and does not count", "are not Ready, and do not count")
+	harmed := all.in(Pinned).where(func(m *member) bool { return m.Revision == s.Revision && m.isUnwell() })
+	note(harmed, "is pinned to the revision and is not well, which halts nothing", "are pinned to the revision and are not well, which halts nothing")
 	note(all.where(func(m *member) bool { return m.PinUnknown }), "is pinned to an unknown revision", "are pinned to an unknown revision")
 	return strings.Join(parts, "; ")
 }
@@ -66,6 +68,9 @@ func (s *State) describeWait(all fleet, next step) string {
 		}
 		return fmt.Sprintf("revision %s is rolled out", s.Revision)
 	case ReasonHalted:
+		if s.Back {
+			return fmt.Sprintf("going back has failed: %s; mend that, then %s, or %s", s.describeFailures(), command(events.ActionRetry), command(events.ActionSkip))
+		}
 		return fmt.Sprintf("halted: %s; apply a fix or the old file, or %s, or %s", s.describeFailures(), command(events.ActionRetry), command(events.ActionSkip))
 	case ReasonRejected:
 		return fmt.Sprintf("wave %d was %s; apply a fix or the old file, or %s", next.wave, s.progressOf(next.wave).Verdict, command(events.ActionRetry))
@@ -90,7 +95,7 @@ func (s *State) describeProgress(all fleet, next step) string {
 	case len(next.awaited) > 0:
 		first := next.awaited.sortedByName()[0]
 		text := fmt.Sprintf("wave %d waits for %s", next.wave, names(next.awaited))
-		if s.Revision == s.Stable && len(s.Behind) == 0 {
+		if s.Back {
 			text = "going back, which waits for " + names(next.awaited)
 		}
 		if first.Message != "" && first.Revision == s.Revision {
@@ -101,6 +106,8 @@ func (s *State) describeProgress(all fleet, next step) string {
 		return "listing the instances"
 	case len(all.in(Updating)) > 0:
 		return "waiting for " + names(all.in(Updating))
+	case len(s.awaitingProof(all)) > 0:
+		return fmt.Sprintf("no instance is Ready on the revision yet; `reckon skip workflow/%s` tries it on more", s.Workflow.Name)
 	}
 	return "no instance is Ready on the revision yet"
 }

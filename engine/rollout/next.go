@@ -141,8 +141,7 @@ func (s *State) nextIn(wave int, all fleet) (next step, unfinished bool) {
 	if len(members.in(Waiting)) > 0 {
 		return s.nextBatch(wave, all), true
 	}
-	// The stable revision has had its pauses.
-	if policy.Pause.Duration == 0 || progress.Passed || s.Revision == s.Stable {
+	if policy.Pause.Duration == 0 || progress.Passed || s.Back {
 		return step{}, false
 	}
 	if progress.PausedAt.IsZero() {
@@ -170,22 +169,24 @@ func (s *State) nextBatch(wave int, all fleet) step {
 	switch isTried := slices.ContainsFunc(all, (*member).isProof); {
 	case isTried && !waiting[0].counts: // only unwell instances are left, which no batch would wait for
 		size = len(waiting)
-	case !isTried && wave > 1 && s.Revision != s.Stable: // its size was chosen on the assumption that an earlier wave had tried the revision
+	case !isTried && wave > 1: // its size was chosen on the assumption that an earlier wave had tried the revision
 		size = 1
 	}
 	return step{decision: admit(wave, waiting[:min(size, len(waiting))])}
 }
 
 // completion does not make a revision the stable one while it has reached no instance that is well, and could still reach some.
+// It leaves pinned instances behind too, so that one which loses its pin still passes the approvals and the window.
 func (s *State) completion(all fleet) step {
-	byRevision := map[string]fleet{}
-	for _, m := range all.in(Deferred) {
+	byRevision, isOwed := map[string]fleet{}, false
+	for _, m := range all.in(Deferred, Pinned) {
 		revision := m.Revision
 		if m.Latest != s.Revision {
 			revision = s.RevisionOf(m.ID)
 		}
 		if revision != s.Revision {
 			byRevision[revision] = append(byRevision[revision], m)
+			isOwed = isOwed || m.phase == Deferred
 		}
 	}
 	var behind []events.RevisionInstances
@@ -194,7 +195,7 @@ func (s *State) completion(all fleet) step {
 	}
 	isTried := s.Revision == s.Stable || slices.ContainsFunc(all, func(m *member) bool { return m.Done })
 	switch {
-	case behind != nil && !isTried:
+	case isOwed && !isTried:
 		return step{reason: ReasonProgressing}
 	case !s.Completed || !reflect.DeepEqual(behind, s.Behind):
 		return step{decision: events.RolloutCompleted{Behind: behind}}

@@ -110,6 +110,10 @@ func (t *Turn) requestSkip() (string, error) {
 		return "", fmt.Errorf("wave %d needs an approval, not a skip; retry if it was rejected, then approve", next.wave)
 	case next.reason == ReasonSuspended:
 		return "", errors.New("the rollout is suspended; resume it first")
+	case len(t.awaitingProof(all)) > 0:
+		trying := all.where(t.isTrying)
+		t.emit(events.InstancesExcused{Instances: trying.set()})
+		return "the rollout goes on without " + names(trying), nil
 	}
 	return "", errors.New("there is nothing to skip")
 }

@@ -13,6 +13,8 @@ type Summary struct {
 	Revision string    `json:"revision"`
 	Stable   string    `json:"stable"`
 	Started  time.Time `json:"started,omitzero"`
+	// Back means that it is going back to the stable revision.
+	Back bool `json:"back,omitempty"`
 	// RolledOut, Reason and Message are the Workflow's condition.
 	RolledOut bool          `json:"rolledOut"`
 	Reason    events.Reason `json:"reason"`
@@ -38,7 +40,7 @@ func Summarize(s *State) Summary {
 	all := s.fleet()
 	next := s.next(all)
 	summary := Summary{
-		Number: s.Number, Revision: s.Revision, Stable: s.Stable, Started: s.Started,
+		Number: s.Number, Revision: s.Revision, Stable: s.Stable, Started: s.Started, Back: s.Back,
 		RolledOut: next.reason == ReasonRolledOut, Reason: next.reason, Wave: next.wave, Until: next.until,
 		Counts: s.counts(all), Failures: s.Failures,
 	}

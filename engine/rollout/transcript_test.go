@@ -227,10 +227,11 @@ func (s *stage) turn() bool {
 		turn.Learn(s.workflow)
 	}
 	var unknown, reports []events.InstanceReport
-	gone := events.NewInstanceSet(slices.Collect(maps.Keys(turn.Instances))...)
+	missing := maps.Clone(turn.Instances)
 	for _, name := range slices.Sorted(maps.Keys(s.instances)) {
 		report := *s.instances[name]
-		report.Latest, gone = s.workflow.Revision, gone.Without(events.NewInstanceSet(report.ID))
+		report.Latest = s.workflow.Revision
+		delete(missing, report.ID)
 		if turn.Instances[report.ID] == nil {
 			unknown = append(unknown, events.InstanceReport{ID: report.ID, Name: name})
 		}
@@ -238,6 +239,7 @@ func (s *stage) turn() bool {
 			reports = append(reports, news)
 		}
 	}
+	gone := events.NewInstanceSet(slices.Collect(maps.Keys(missing))...)
 	if turn.Listed != s.workflow.Revision {
 		turn.Learn(events.InstancesListed{Revision: s.workflow.Revision, Unknown: unknown, Gone: gone})
 	} else if reports != nil || gone != "" {

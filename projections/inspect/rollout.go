@@ -106,7 +106,7 @@ func (f FoundWorkflow) fromStatus() RolloutReport {
 		report.Counts = rollout.Counts{Total: report.Counts.Total}
 		return report
 	}
-	report.Number, report.Started, report.Failures = checkpoint.Number, checkpoint.Started, checkpoint.Failures
+	report.Number, report.Started, report.Back, report.Failures = checkpoint.Number, checkpoint.Started, checkpoint.Back, checkpoint.Failures
 	for i, wave := range status.Policy.Waves {
 		summary := rollout.WaveSummary{Number: i + 1, Wave: wave, Instances: []rollout.InstanceSummary{}}
 		if at := slices.IndexFunc(checkpoint.Waves, func(progress events.WaveProgress) bool { return progress.Selector == wave.Selector }); at >= 0 {
@@ -177,18 +177,21 @@ func (r RolloutReport) command(action events.Action, arguments ...string) string
 
 // next says what moves the rollout on, if it waits for a person or for a time.
 func (r RolloutReport) next() (advice string, commands []string) {
-	const goBack = "apply a fix or the old file"
+	remedy := "apply a fix or the old file"
+	if r.Back {
+		remedy = "mend what keeps it from going back"
+	}
 	switch r.Reason {
 	case rollout.ReasonApproval:
 		wave := strconv.Itoa(r.Wave)
 		return "", []string{r.command(events.ActionApprove, wave), r.command(events.ActionReject, wave)}
 	case rollout.ReasonRejected:
-		return goBack, []string{r.command(events.ActionRetry)}
+		return remedy, []string{r.command(events.ActionRetry)}
 	case rollout.ReasonHalted:
 		if r.hasDegraded() { // it has no failed run, so a retry would be refused
-			return goBack, []string{r.command(events.ActionSkip)}
+			return remedy, []string{r.command(events.ActionSkip)}
 		}
-		return goBack, []string{r.command(events.ActionRetry), r.command(events.ActionSkip)}
+		return remedy, []string{r.command(events.ActionRetry), r.command(events.ActionSkip)}
 	case rollout.ReasonPaused, rollout.ReasonWindow:
 		return "wait", []string{r.command(events.ActionSkip)}
 	case rollout.ReasonSuspended:

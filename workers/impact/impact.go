@@ -56,6 +56,8 @@ type Instance struct {
 	Instance events.Instance `json:"instance"`
 	Plans    []string        `json:"plans,omitempty"`
 	Cause    string          `json:"cause,omitempty"`
+	// Risk says why it would wait its turn, although it would run no plan.
+	Risk string `json:"risk,omitempty"`
 	// Notes say what would hold the plans up, and what cannot be known beforehand.
 	Notes   []string `json:"notes,omitempty"`
 	Objects []Object `json:"objects,omitempty"`
@@ -134,7 +136,7 @@ func compare(ctx context.Context, cluster kube.Cluster, revision *workflow.Revis
 				instance.Notes = append(instance.Notes, "its history is lost or damaged, so it is shown as new, and what would be changed or deleted is not known")
 			}
 			// With neither a plan nor a cause, its inputs could not be gathered.
-			turns.place(&instance, state, object, len(instance.Plans) > 0 || instance.Cause == "")
+			turns.place(&instance, state, object, len(instance.Plans) > 0 || instance.Cause == "" || instance.Risk != "")
 			impact.Instances = append(impact.Instances, instance)
 		}
 	}
@@ -169,7 +171,7 @@ func preview(ctx context.Context, previewer *workers.Previewer, revision *workfl
 		return impact, err
 	}
 	impact.Plans, impact.Cause, impact.Objects = forecast.Plans, forecast.Cause, objectsOf(forecast)
-	impact.Destructive = impact.isDestructive(forecast)
+	impact.Destructive, impact.Risk = impact.isDestructive(forecast), forecast.Risk
 	if awaited.Reason != "" {
 		impact.Notes = append(impact.Notes, "no plan would start, and what it would do cannot be known yet: "+awaited.Message)
 	}
