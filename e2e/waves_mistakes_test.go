@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/reckon-dev/reckon/engine/rollout"
+	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/workers/server/servertest"
 )
 
@@ -32,4 +33,29 @@ func TestARevisionThatNeedsNoRunButDoesHarmStopsAtOneInstance(t *testing.T) {
 	k.Apply(strings.Replace(k.manifest("one"), failWhen, "readyWhen: ${sign.data.value == 'one'}", 1))
 	k.workflow.AwaitRollout(rollout.ReasonRolledOut, "")
 	k.wantRuns("a", 1)
+}
+
+func TestDeletingAWorkflowAndApplyingItAgainIsNoWayRoundTheRollout(t *testing.T) {
+	t.Parallel()
+	k := &kiosks{Rig: servertest.Shared(t), t: t, kind: definesKiosk}
+	k.apply("one")
+	k.create("one", "a", "b", "c")
+
+	t.Log("its deletion waits for the instances, and an edit meanwhile goes in waves")
+	k.workflow.Delete()
+	k.workflow.AwaitCondition("Reconciling", "deletion waits")
+	k.Cluster.Apply(t, "", k.Expand(k.manifest("bad")))
+	k.workflow.AwaitRollout(rollout.ReasonHalted, "/a became Stalled")
+	k.stay("a=bad b=one c=one")
+
+	t.Log("so does the first revision of one that takes its place, and has no status")
+	k.workflow.Patch(`{"metadata": {"finalizers": null}}`)
+	k.workflow.AwaitGone()
+	k.policy = "waves: [{approve: {}}]"
+	k.apply("two")
+	k.workflow.AwaitRollout(rollout.ReasonApproval, "")
+	k.await("a=two")
+	k.stay("b=one c=one")
+	k.ask(events.ActionApprove)
+	k.await("a=two b=two c=two")
 }

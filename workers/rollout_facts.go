@@ -65,7 +65,9 @@ func (t *rolloutTurn) learnList(ctx context.Context, turn *rollout.Turn, isOwner
 	}
 	listed, found := events.InstancesListed{Revision: latest.Hash}, map[string]bool{}
 	for _, object := range list.Items {
-		if !t.definition.wantsAlive(object.Metadata) {
+		// The instances of a defined kind live on while their Workflow waits to be deleted, and its edits still reach them.
+		livesOn := !latest.Attached && t.definition.hasFinalizerOn(object) && !object.Terminating()
+		if !livesOn && !t.definition.wantsAlive(object.Metadata) {
 			continue
 		}
 		id := events.ShortID(object.UID)

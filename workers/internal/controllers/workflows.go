@@ -203,6 +203,12 @@ func (w *Workflows) promote(ctx context.Context, object kube.Object, revision *w
 			return err
 		}
 	}
+	if status.Revision == "" {
+		status.Checkpoint, err = w.checkpointFromInstances(ctx, revision)
+		if err != nil {
+			return err
+		}
+	}
 	if !kind.attached() {
 		if err := w.installCRD(ctx, object, kind, crd); err != nil {
 			return err
