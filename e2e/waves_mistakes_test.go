@@ -11,28 +11,30 @@ import (
 
 func TestARevisionThatNeedsNoRunButDoesHarmStopsAtOneInstance(t *testing.T) {
 	t.Parallel()
-	k := &kiosks{Rig: servertest.Shared(t), t: t, kind: definesKiosk}
-	first := k.apply("one")
-	k.create("one", "a", "b", "c")
 	const failWhen = "failWhen: ${sign.data.edition == 'bad'}"
-	for _, mistake := range [][2]string{
-		{failWhen, "readyWhen: ${sign.data.value == 'won'}"},
-		{failWhen, "failWhen: ${sign.data.edition != 'bad'}"},
-		{"  resources:", "  serviceAccount: {name: misspelt, namespace: $NS}\n  resources:"},
+	for name, mistake := range map[string][2]string{
+		"readyWhen":      {failWhen, "readyWhen: ${sign.data.value == 'won'}"},
+		"failWhen":       {failWhen, "failWhen: ${sign.data.edition != 'bad'}"},
+		"serviceAccount": {"  resources:", "  serviceAccount: {name: misspelt, namespace: $NS}\n  resources:"},
 	} {
-		t.Log(mistake[1])
-		k.Apply(strings.Replace(k.manifest("one"), mistake[0], mistake[1], 1))
-		k.workflow.AwaitRollout(rollout.ReasonHalted, "/a became")
-		k.workflow.AwaitCounts(rollout.Counts{Total: 3, Failed: 1})
-		k.instance("c").AwaitField("status.checkpoint.revision", first)
-		k.workflow.AwaitRollout(rollout.ReasonRolledOut, k.apply("one"))
-	}
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			k := &kiosks{Rig: servertest.Shared(t), t: t, kind: definesKiosk}
+			first := k.apply("one")
+			k.create("one", "a", "b")
+			k.Apply(strings.Replace(k.manifest("one"), mistake[0], mistake[1], 1))
+			k.workflow.AwaitRollout(rollout.ReasonHalted, "/a became")
+			k.workflow.AwaitCounts(rollout.Counts{Total: 2, Failed: 1})
+			k.instance("b").AwaitField("status.checkpoint.revision", first)
+			k.workflow.AwaitRollout(rollout.ReasonRolledOut, k.apply("one"))
 
-	t.Log("a condition that the objects meet does no harm, and so needs no approval")
-	k.policy = "waves: [{approve: {}}]"
-	k.Apply(strings.Replace(k.manifest("one"), failWhen, "readyWhen: ${sign.data.value == 'one'}", 1))
-	k.workflow.AwaitRollout(rollout.ReasonRolledOut, "")
-	k.wantRuns("a", 1)
+			t.Log("a condition that the objects meet does no harm, and so needs no approval")
+			k.policy = "waves: [{approve: {}}]"
+			k.Apply(strings.Replace(k.manifest("one"), failWhen, "readyWhen: ${sign.data.value == 'one'}", 1))
+			k.workflow.AwaitRollout(rollout.ReasonRolledOut, "")
+			k.wantRuns("a", 1)
+		})
+	}
 }
 
 func TestDeletingAWorkflowAndApplyingItAgainIsNoWayRoundTheRollout(t *testing.T) {

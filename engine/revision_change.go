@@ -202,8 +202,17 @@ func (t *Turn) applyPolicies(c revisionChange) {
 
 func (t *Turn) applyPolicy(was, is item, user string) {
 	entry := t.Objects.Get(is.ref)
-	if entry == nil || entry.Resource != is.resource.ID || entry.Applied == nil || entry.Pending != 0 || entry.Gone || entry.Deleting ||
-		!t.Reachable(is.ref.Target) || was.desired.Base == is.desired.Base && entry.As == user {
+	if entry == nil || entry.Resource != is.resource.ID || !t.Reachable(is.ref.Target) {
+		return
+	}
+	// An apply that the last revision's user is forbidden to make would wait for ever.
+	if pending := t.Pending[entry.Pending]; pending != nil && pending.Run == 0 && pending.Traits().Applies && pending.As != user {
+		command := pending.Command
+		command.As = user
+		t.issue(events.CommandIssued{Command: command})
+		return
+	}
+	if entry.Applied == nil || entry.Pending != 0 || entry.Gone || entry.Deleting || was.desired.Base == is.desired.Base && entry.As == user {
 		return
 	}
 	desired, applied := *is.desired, entry.Applied

@@ -84,6 +84,8 @@ type InstanceReport struct {
 	Suspended bool              `json:"suspended,omitempty"`
 	// Blocked means that it waits for an approval, or for something that it uses.
 	Blocked bool `json:"blocked,omitempty"`
+	// Recovering means that it is Degraded only until an object that is ready again has stayed so for a while.
+	Recovering bool `json:"recovering,omitempty"`
 	// Retried is the id of the rollout's last retry, once the instance has answered it.
 	Retried string `json:"retried,omitempty"`
 }

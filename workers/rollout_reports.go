@@ -27,10 +27,10 @@ type report struct {
 
 // instanceHealth is the part of a report that depends only on the history. It is kept, since most looks record nothing.
 type instanceHealth struct {
-	of      *engine.State
-	state   events.InstanceState
-	message string
-	blocked bool
+	of                  *engine.State
+	state               events.InstanceState
+	message             string
+	blocked, recovering bool
 }
 
 func healthOf(state *engine.State) instanceHealth {
@@ -50,7 +50,9 @@ func healthOf(state *engine.State) instanceHealth {
 	case standing.State == projections.Stalled:
 		health.state = events.InstanceStalled
 	case standing.State == projections.Degraded:
+		entry := state.Objects.Get(standing.Object)
 		health.state = events.InstanceDegraded
+		health.recovering = entry != nil && entry.Health.Ready && !entry.Gone && state.Outage(entry) != nil
 	}
 	return health
 }
@@ -80,7 +82,8 @@ func (g *gatherer) reportToRollout() {
 	next := &report{key: inc.id.Key, gone: isOver && !g.isCandidate(), InstanceReport: events.InstanceReport{
 		ID: events.ShortID(instance.UID), Namespace: instance.Namespace, Name: instance.Name,
 		Revision: g.choice.revision.Hash, Latest: g.definition.latest.Hash, Pin: g.choice.pin, PinUnknown: g.choice.pinUnknown,
-		Labels: maps.Clone(g.object.Labels), State: inc.health.state, Message: inc.health.message, Suspended: state.Suspended, Blocked: inc.health.blocked,
+		Labels: maps.Clone(g.object.Labels), State: inc.health.state, Message: inc.health.message,
+		Suspended: state.Suspended, Blocked: inc.health.blocked, Recovering: inc.health.recovering,
 	}}
 	maps.DeleteFunc(next.Labels, func(name, _ string) bool { return engine.IsBookkeeping(name) })
 	if g.choice.missing != "" && !g.choice.pinUnknown {

@@ -77,7 +77,9 @@ func (s *State) newFailures(all fleet) []events.InstanceFailure {
 	var failures []events.InstanceFailure
 	for _, m := range all.where(func(m *member) bool {
 		awaitsRetry := s.Retry.Instances.Has(m.ID) && m.Retried != s.Retry.Request
-		return m.admitted && m.counts && m.isUnwell() && m.Revision == s.Revision && (m.phase == Updating || m.phase == Updated) && !awaitsRetry
+		// Until it has been Ready on this revision, what it recovers from is the last one.
+		isHarmed := m.isUnwell() && (m.Done || !m.Recovering)
+		return m.admitted && m.counts && isHarmed && m.Revision == s.Revision && (m.phase == Updating || m.phase == Updated) && !awaitsRetry
 	}).sortedByName() {
 		failures = append(failures, events.InstanceFailure{ID: m.ID, Namespace: m.Namespace, Name: m.Name, State: m.State, Message: m.Message})
 	}

@@ -103,7 +103,7 @@ func (s *stage) play(input string) []string {
 //	apply REVISION [POLICY]        the Workflow is edited
 //	create NAME... [LABEL=VALUE]   instances appear, Ready on the stable revision
 //	take NAME... [STATE]           they run the latest revision, and are Ready unless a state is given
-//	set NAME... WORD...            a state, pin=REVISION, LABEL=VALUE, or [un]suspended, [un]blocked, [un]silent, retried
+//	set NAME... WORD...            a state, pin=REVISION, LABEL=VALUE, or [un]suspended, [un]blocked, [un]silent, retried, recovering
 //	delete NAME...
 //	request ACTION [run=N] [step=N]
 //	sleep DURATION
@@ -191,9 +191,11 @@ func (s *stage) set(instance *events.InstanceReport, word string) {
 		}
 		instance.Retried = retry.Request
 	case word == "Ready":
-		instance.State, instance.Message = events.InstanceReady, ""
+		instance.State, instance.Message, instance.Recovering = events.InstanceReady, "", false
+	case word == "recovering":
+		instance.State, instance.Message, instance.Recovering = events.InstanceDegraded, "it is ready again", true
 	default:
-		instance.State, instance.Message = events.InstanceState(word), "why"
+		instance.State, instance.Message, instance.Recovering = events.InstanceState(word), "why", false
 	}
 }
 
