@@ -65,10 +65,14 @@ func sharedWidgets(t *testing.T, body string) widgets {
 
 func (k widgets) define(body string) servertest.Object {
 	k.t.Helper()
+	return k.Apply(widgetHead + expandMacros(body))
+}
+
+func expandMacros(text string) string {
 	for _, macro := range widgetMacros {
-		body = macro.pattern.ReplaceAllString(body, macro.text)
+		text = macro.pattern.ReplaceAllString(text, macro.text)
 	}
-	return k.Apply(widgetHead + body)
+	return text
 }
 
 func (k widgets) create(name, spec string) widget {

@@ -6,13 +6,12 @@ import (
 	"strings"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
-	"github.com/reckon-dev/reckon/engine/workflow/expr"
 	"github.com/reckon-dev/reckon/events"
 )
 
 // bypassedApproval says how a plan would apply a change that a later plan asks approval for, or is empty if it would not.
 // Every plan applies the whole of the new inputs, so the earlier plan must then ask as well.
-func (r *renderer) bypassedApproval(plan *workflow.Plan, then []string) string {
+func (r *renderer) bypassedApproval(plan *workflow.Plan, then []string, earlier Revisions) string {
 	if plan == nil || r.state.Succeeded == nil {
 		return ""
 	}
@@ -21,8 +20,8 @@ func (r *renderer) bypassedApproval(plan *workflow.Plan, then []string) string {
 		if guard == nil || !slices.ContainsFunc(guard.Steps, func(step *workflow.Step) bool { return r.asks(guard, step) }) {
 			continue
 		}
-		change := changeTo(r.state, r.inputs)
-		paths := change.paths(guard)
+		change := changeTo(r.state, r.revision, r.inputs, earlier)
+		paths, resources := change.paths(guard), change.resources(guard)
 		approved := map[string]bool{}
 		for _, step := range plan.Steps {
 			approved[step.Name] = r.asks(plan, step) || slices.ContainsFunc(step.After, func(name string) bool { return approved[name] })
@@ -31,8 +30,7 @@ func (r *renderer) bypassedApproval(plan *workflow.Plan, then []string) string {
 			}
 			for _, id := range step.Resources {
 				resource := r.revision.Resource(id)
-				templates := []*expr.Template{resource.Template, resource.When, resource.ForEach, step.With}
-				if change.revises(guard) || slices.ContainsFunc(templates, func(template *expr.Template) bool { return template.ReadsAny(paths) }) {
+				if change.revises(guard) || slices.Contains(resources, id) || readsAny(resource, paths) || step.With.ReadsAny(paths) {
 					return fmt.Sprintf("step %s applies %s with a change that plan %s asks approval for", step.Name, id, guard.Name)
 				}
 			}
@@ -65,7 +63,7 @@ func afterApproval(steps []events.PlannedStep) []events.PlannedStep {
 }
 
 func (s stepRunner) approveAhead() progress {
-	return s.confirm(s.renderer.bypassedApproval(s.plan(s.run), s.run.Then))
+	return s.confirm(s.renderer.bypassedApproval(s.plan(s.run), s.run.Then, s.revision))
 }
 
 // question is what the approver of a waiting step is asked, or else why its run began.

@@ -60,7 +60,16 @@ func (run DryRun) Plans() ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	plans, _ := choosePlans(d.state, d.revision, d.inputs)
+	change := changeTo(d.state, d.revision, d.inputs, nil)
+	if run.Previous != nil {
+		run.Self, run.Previous = run.Previous, nil
+		before, err := newDryRunner(run, nil)
+		if err != nil {
+			return nil, err
+		}
+		change.renderers = map[*events.Inputs]*renderer{change.from: before.renderer, change.to: d.renderer}
+	}
+	plans, _ := change.plans()
 	return plans, nil
 }
 
@@ -137,7 +146,7 @@ func (run DryRun) inputsOf(instance map[string]any, revision *workflow.Revision)
 			inputs.Uses[use.ID] = encode(values[use.ID])
 		}
 	}
-	return inputs, nil
+	return new(inputs.Hashed()), nil
 }
 
 func (d *dryRunner) resource(resource *workflow.Resource) (RenderedResource, error) {

@@ -147,5 +147,12 @@ func Unseen(state *State, revision *workflow.Revision, object kube.Object) bool 
 	if !revision.Attached && self["spec"] == nil {
 		self["spec"] = map[string]any{}
 	}
-	return !sameReads(selfPaths(revision), decode(state.Desired.Self), asInput(Readable(self), revision, revision.InputReads("self")))
+	recorded, _ := decode(state.Desired.Self).(map[string]any)
+	self["apiVersion"] = revision.Kind.APIVersion()
+	revision.Conform(self)
+	// A worker has taken in this spec, and may have given it fields that only an earlier revision has.
+	if observed, _ := (document.Path{"status", "observedGeneration"}).Get(self); !revision.Attached && observed == object.Generation {
+		self["spec"] = recorded["spec"]
+	}
+	return !sameReads(selfPaths(revision), recorded, asInput(Readable(self), revision, revision.InputReads("self")))
 }

@@ -21,19 +21,28 @@ const (
 )
 
 // choosePlans returns the plans that take a state to new inputs, in order, and what changed.
-func choosePlans(state *State, revision *workflow.Revision, inputs *events.Inputs) (plans []string, cause string) {
-	last := state.Succeeded
+// Earlier finds the revision of the last successful inputs.
+func choosePlans(state *State, revision *workflow.Revision, inputs *events.Inputs, earlier Revisions) (plans []string, cause string) {
+	change := changeTo(state, revision, inputs, earlier)
+	return change.plans()
+}
+
+func (c *inputChange) plans() (plans []string, cause string) {
+	last, inputs, revision := c.from, c.to, c.revision
 	if last == nil {
 		return []string{planDeploy}, "not yet deployed"
 	}
-	change := changeTo(state, inputs)
 	var causes []string
 	for _, plan := range revision.Plans {
-		paths := change.paths(plan)
+		paths := c.paths(plan)
 		for _, path := range paths {
 			causes = append(causes, strings.TrimPrefix(path.String(), "self."))
 		}
-		if len(paths) > 0 || change.revises(plan) {
+		resources := c.resources(plan)
+		for _, id := range resources {
+			causes = append(causes, "resource "+id)
+		}
+		if len(paths)+len(resources) > 0 || c.revises(plan) {
 			plans = append(plans, plan.Name)
 		}
 	}
@@ -59,15 +68,22 @@ func choosePlans(state *State, revision *workflow.Revision, inputs *events.Input
 
 // inputChange compares the last successful inputs with others.
 type inputChange struct {
+	state    *State
 	from, to *events.Inputs
+	// revision is that of to, and revisions finds that of from.
+	revision  *workflow.Revision
+	revisions Revisions
 	// partial means that a checkpoint did not keep all of from. What it lacks counts as changed, so that no approval is missed.
 	partial bool
 	// before and after are decoded when they are first needed.
 	before, after map[string]any
+	renderers     map[*events.Inputs]*renderer
+	// compared holds the differences of resources, by id.
+	compared map[string]document.Paths
 }
 
-func changeTo(state *State, inputs *events.Inputs) inputChange {
-	return inputChange{from: state.Succeeded, to: inputs, partial: state.SucceededPartial}
+func changeTo(state *State, revision *workflow.Revision, inputs *events.Inputs, earlier Revisions) inputChange {
+	return inputChange{state: state, from: state.Succeeded, to: inputs, revision: revision, revisions: earlier, partial: state.SucceededPartial}
 }
 
 func (c *inputChange) revises(plan *workflow.Plan) bool {
@@ -79,6 +95,7 @@ func (c *inputChange) paths(plan *workflow.Plan) (changed document.Paths) {
 	for _, path := range plan.OnChange {
 		if c.before == nil {
 			c.before, c.after = inputTree(c.from), inputTree(c.to)
+			c.revision.RenameFields(c.before["self"])
 		}
 		was, _ := path.Get(c.before)
 		is, _ := path.Get(c.after)
@@ -121,7 +138,7 @@ func (t *Turn) start(started events.RunStarted, inputs *events.Inputs) {
 		if len(started.Then) == 0 {
 			started.Steps = append(started.Steps, events.PlannedStep{Name: stepConverge}, events.PlannedStep{Name: stepPrune})
 		}
-		if r.bypassedApproval(revision.Plan(started.Plan), started.Then) != "" || t.losesData(r, started) {
+		if r.bypassedApproval(revision.Plan(started.Plan), started.Then, t.revision) != "" || t.losesData(r, started) {
 			started.Steps = afterApproval(started.Steps)
 		}
 		if !started.Continues {
@@ -159,7 +176,7 @@ func (t *Turn) plan(run *Run) *workflow.Plan {
 }
 
 func (t *Turn) startChange(cause string) {
-	plans, changed := choosePlans(t.State, t.revision(t.Desired.Revision), t.Desired)
+	plans, changed := choosePlans(t.State, t.revision(t.Desired.Revision), t.Desired, t.revision)
 	for _, run := range t.Runs {
 		if (run.Converges() || run.Purpose == events.Repair) && run.Phase == Parked {
 			t.supersede(run)

@@ -48,7 +48,7 @@ type Unknown struct {
 // Expressions see live objects as they are now. Earlier finds the revisions that the state has in play.
 func Preview(state *State, revision *workflow.Revision, inputs *events.Inputs, earlier Revisions) Forecast {
 	var forecast Forecast
-	forecast.Plans, forecast.Cause = choosePlans(state, revision, inputs)
+	forecast.Plans, forecast.Cause = choosePlans(state, revision, inputs, earlier)
 	r := newRenderer(state, revision, inputs, &Run{Number: state.LastRun + len(forecast.Plans), Plan: forecast.Plans[len(forecast.Plans)-1]}, nil)
 	applied, deletedBy := r.namedBy(forecast.Plans)
 	declared, unknown := map[events.Ref]bool{}, map[valueKey]bool{}

@@ -24,8 +24,10 @@ func (t *Turn) repair() {
 	r := t.rendererFor(t.Succeeded, nil)
 	resources := slices.DeleteFunc(t.Excluded.convergeable(r.revision), readsItsRun)
 	resources = slices.DeleteFunc(resources, t.keepsOverlay)
+	moved := t.movedResources()
+	resources = slices.DeleteFunc(resources, func(resource *workflow.Resource) bool { return slices.Contains(moved, resource.ID) })
 	results := (&applier{Turn: t, renderer: r, resources: resources, includes: t.Excluded.includes}).run()
-	if len(results) == 0 && !slices.ContainsFunc(r.revision.Resources, readsItsRun) {
+	if len(results) == 0 && moved == nil && !slices.ContainsFunc(r.revision.Resources, readsItsRun) {
 		t.prune(r, events.StepID{}, t.Excluded)
 	}
 	t.catchUp(r, results)
@@ -47,7 +49,7 @@ func (t *Turn) catchUp(r *renderer, results map[string]progress) {
 
 // readsItsRun is true of a resource that renders differently once its run is over.
 func readsItsRun(resource *workflow.Resource) bool {
-	return slices.ContainsFunc([]*expr.Template{resource.Template, resource.When, resource.ForEach}, func(template *expr.Template) bool {
+	return slices.ContainsFunc(templatesOf(resource), func(template *expr.Template) bool {
 		return template != nil && (slices.Contains(template.Mentions(), "run") || slices.Contains(template.Mentions(), "previous"))
 	})
 }

@@ -33,8 +33,9 @@ func newRevisionChange(state *State, revisions Revisions, from, to *events.Input
 		before: newRenderer(state, revisions(from.Revision), from, nil, nil),
 		after:  newRenderer(state, revisions(to.Revision), to, nil, nil),
 	}
-	spec := document.Path{"spec"}
-	was, _ := spec.Get(decode(from.Self))
+	spec, self := document.Path{"spec"}, decode(from.Self)
+	change.after.revision.RenameFields(self)
+	was, _ := spec.Get(self)
 	is, _ := spec.Get(decode(to.Self))
 	for _, root := range []string{"self", "previous"} {
 		change.schemaChanges = append(change.schemaChanges, document.Differences(document.Path{root, "spec"}, was, is)...)
@@ -75,8 +76,8 @@ func unaffected(state *State, revisions Revisions, inputs *events.Inputs) bool {
 	if state.Succeeded != nil && revisions(state.Succeeded.Revision) != nil {
 		moved.Succeeded = underNewRevision(revisions, state.Succeeded, inputs)
 	}
-	were, _ := choosePlans(state, earlier, attempted)
-	plans, _ := choosePlans(&moved, later, inputs)
+	were, _ := choosePlans(state, earlier, attempted, revisions)
+	plans, _ := choosePlans(&moved, later, inputs, revisions)
 	change := newRevisionChange(state, revisions, attempted, inputs)
 	return slices.Equal(were, plans) && !slices.ContainsFunc(plans, change.altersPlan) &&
 		!change.mayFixRun() && !change.altersObjects(plans)
@@ -118,14 +119,22 @@ func (c revisionChange) altersObjects(plans []string) bool {
 func (c revisionChange) edited(resource *workflow.Resource) bool {
 	earlier, later := c.before.revision, c.after.revision
 	return earlier.OtherNamespaces != later.OtherNamespaces ||
-		slices.ContainsFunc(later.ResourceEdits(earlier, resource.ID), isRenderedField) ||
-		resource.Template.ReadsAny(c.schemaChanges) || resource.When.ReadsAny(c.schemaChanges) || resource.ForEach.ReadsAny(c.schemaChanges)
+		slices.ContainsFunc(later.ResourceEdits(earlier, resource.ID), isRenderedField) || readsAny(resource, c.schemaChanges)
 }
 
 // objectsOf gives the objects of a resource that converging by some plans would leave, if they can be known.
 func (r *renderer) objectsOf(id string, plans []string) (items []item, known bool) {
 	resource := r.revision.Resource(id)
 	if resource == nil || resource.Manual && !r.names(plans, id) && !r.state.hasObject(id, func(*Entry) bool { return true }) {
+		return nil, true
+	}
+	return r.allObjectsOf(id)
+}
+
+// allObjectsOf gives the objects that a resource asks for in all its targets, if they can be known.
+func (r *renderer) allObjectsOf(id string) (items []item, known bool) {
+	resource := r.revision.Resource(id)
+	if resource == nil {
 		return nil, true
 	}
 	for _, target := range r.targetsOf(resource) {

@@ -52,6 +52,8 @@ func (t *Turn) nextRun() func() {
 		return func() { t.startChange("") }
 	case len(t.Queue) > 0 && (t.Succeeded != nil || t.Change() != nil && t.Change().Phase == Failed):
 		return t.startQueued
+	case t.Active() == nil && t.followsMovedResources():
+		return func() { t.startChange("") }
 	}
 	return nil
 }

@@ -108,7 +108,9 @@ func (r *renderer) lookUp(name, target string) (any, bool) {
 		if r.state.Succeeded == nil {
 			return nil, true
 		}
-		return decode(r.state.Succeeded.Self), true
+		previous := decode(r.state.Succeeded.Self)
+		r.revision.RenameFields(previous)
+		return previous, true
 	case "outputs":
 		return outputTree(r.state.Outputs), true
 	case "run":

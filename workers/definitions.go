@@ -26,10 +26,14 @@ type definition struct {
 	// latest is the Workflow's newest good revision. An instance runs it only when the rollout allows.
 	latest *workflow.Revision
 	// admissions say which revision each instance has been given, and given holds those of them that are stored.
-	admissions  events.Admissions
-	given       map[string]*workflow.Revision
-	uid         string
-	terminating bool
+	admissions events.Admissions
+	given      map[string]*workflow.Revision
+	// name is the Workflow's present one. Its instances know it by its original one, which is that of its revisions.
+	name, uid string
+	// A Workflow that is terminating takes no new instances. It lets go of those that it has only once it is withdrawn.
+	terminating, withdrawn bool
+	// handingOver means that another Workflow is taking over from it.
+	handingOver bool
 	// version is the Workflow's resource version.
 	version uint64
 }
@@ -87,7 +91,9 @@ func (d definition) hasFinalizerOn(object kube.Object) bool {
 func (g *gatherer) isSelected() bool {
 	// A selector that is lost with its revision must not be taken to have let go of the object.
 	isUnknown := g.choice.missing != "" && (g.inc.state.Position > 0 || g.definition.hasFinalizerOn(g.object))
-	return g.definition.exists() && !g.definition.terminating && (isUnknown || g.revision().Selector.Matches(labels.Set(g.object.Labels)))
+	isInUse := g.inc.state.Deletion == nil && (g.inc.state.Position > 0 || g.definition.hasFinalizerOn(g.object))
+	isLetGo := g.definition.withdrawn || g.definition.terminating && !isInUse
+	return g.definition.exists() && !isLetGo && (isUnknown || g.revision().Selector.Matches(labels.Set(g.object.Labels)))
 }
 
 // instanceOf identifies an object as an instance of this Workflow. The version is the one that its CRD serves now.
@@ -192,7 +198,10 @@ func (w *Worker) busy(ctx context.Context, workflowName string) (bool, error) {
 // readDefinition loads the revisions that a Workflow's status names.
 func (c *cache) readDefinition(ctx context.Context, object kube.Object) (d definition, err error) {
 	accepted := controllers.AcceptedBy(object)
-	d = definition{admissions: accepted.Admissions, uid: object.UID, terminating: object.Terminating(), version: object.Version()}
+	d = definition{
+		admissions: accepted.Admissions, name: object.Name, uid: object.UID, version: object.Version(),
+		terminating: object.Terminating(), withdrawn: accepted.IsWithdrawn, handingOver: accepted.IsHandingOver,
+	}
 	if accepted.Revision == "" {
 		return d, nil
 	}
@@ -224,7 +233,7 @@ func (c *cache) define(ctx context.Context, name string, object kube.Object) (de
 		if next.latest == nil {
 			delete(c.definitions, name)
 		}
-		if last.latest == next.latest && last.terminating == next.terminating {
+		if last.latest == next.latest && last.terminating == next.terminating && last.withdrawn == next.withdrawn && last.handingOver == next.handingOver {
 			if next.exists() && !reflect.DeepEqual(last.admissions, next.admissions) {
 				c.wakeReported(name, func(known *report) bool {
 					return known.awaitsTurn() && next.admissions.Allows(next.latest.Hash, known.ID)
@@ -256,6 +265,47 @@ func (c *cache) rereadDefinition(ctx context.Context, name string) (definition, 
 		c.locked(func() { c.workflowsRead[name] = true })
 	}
 	return d, err
+}
+
+// definitionOf finds a Workflow by its original name. During a rename two have that name, and the new one is meant. It needs the lock.
+func (c *cache) definitionOf(originalName string) (found definition) {
+	if d := c.definitions[originalName]; d.exists() && d.latest.Name == originalName && !d.handingOver {
+		return d
+	}
+	for _, d := range c.definitions {
+		isBetter := !found.exists() || found.handingOver && !d.handingOver || found.handingOver == d.handingOver && d.version > found.version
+		if d.latest.Name == originalName && isBetter {
+			found = d
+		}
+	}
+	return found
+}
+
+// rereadOriginal is [cache.rereadDefinition] for an original name. A Workflow that seems to be gone may have been renamed, unknown to the world.
+func (c *cache) rereadOriginal(ctx context.Context, originalName string) (definition, error) {
+	var known definition
+	c.locked(func() { known = c.definitionOf(originalName) })
+	d, err := c.rereadDefinition(ctx, cmp.Or(known.name, originalName))
+	if err != nil || d.exists() && d.latest.Name == originalName && !d.handingOver {
+		return d, err
+	}
+	list, err := c.cluster.List(ctx, kube.Query{Kind: events.WorkflowKind})
+	if err != nil && !kube.Absent(err) {
+		return definition{}, err
+	}
+	var found definition
+	for _, object := range list.Items {
+		if controllers.OriginalName(object) != originalName || controllers.RevisionOf(object) == "" || found.exists() && !found.handingOver {
+			continue
+		}
+		if found, err = c.rereadDefinition(ctx, object.Name); err != nil {
+			return found, err
+		}
+		if !found.exists() {
+			return found, fmt.Errorf("the Workflow %s changed while it was read", object.Name)
+		}
+	}
+	return found, nil
 }
 
 // governing lists the Workflows of an object's kind, by name. It needs the lock.
@@ -290,14 +340,14 @@ func (c *cache) evictRevisions() {
 	c.unusedRevisions = unused
 }
 
-// nestedWorkflows finds the workflows that manage what a revision makes, however indirectly.
+// nestedWorkflows gives the original names of the workflows that manage what a revision makes, however indirectly.
 func (c *cache) nestedWorkflows(revision *workflow.Revision) map[string]bool {
 	reached := map[string]bool{}
 	c.locked(func() {
 		for next := []*workflow.Revision{revision}; len(next) > 0; next = next[1:] {
 			for resource, kind := range next[0].ResourceKinds() {
-				for name, d := range c.definitions {
-					if resource.Targets == nil && !reached[name] && d.governs(events.Ref{Group: kind.Group, Kind: kind.Kind}) {
+				for _, d := range c.definitions {
+					if name := d.latest.Name; resource.Targets == nil && !reached[name] && d.governs(events.Ref{Group: kind.Group, Kind: kind.Kind}) {
 						reached[name], next = true, append(next, d.latest)
 					}
 				}
@@ -332,8 +382,8 @@ func (c *cache) OwnsData(ref events.Ref, object kube.Metadata) bool {
 		revisions, nested := []*workflow.Revision{revision, d.latest}, c.nestedWorkflows(revision)
 		maps.Copy(nested, c.nestedWorkflows(d.latest))
 		c.locked(func() {
-			for name, other := range c.definitions {
-				if nested[name] && other.latest.Selector.Empty() {
+			for _, other := range c.definitions {
+				if nested[other.latest.Name] && other.latest.Selector.Empty() {
 					revisions = append(revisions, other.latest)
 				}
 			}
@@ -359,7 +409,7 @@ func (c *cache) definerOf(ref events.Ref) (name string) {
 // revisionOfOther gives the revision that another instance is to run, from its state alone. It is nil if its Workflow is gone.
 func (c *cache) revisionOfOther(state *engine.State) *workflow.Revision {
 	var d definition
-	c.locked(func() { d = c.definitions[state.Instance.Workflow] })
+	c.locked(func() { d = c.definitionOf(state.Instance.Workflow) })
 	if !d.exists() {
 		return nil
 	}

@@ -88,7 +88,7 @@ func (g *gatherer) gatherSelf(ctx context.Context, revision *workflow.Revision) 
 	if g.self.revision == revision && bytes.Equal(g.self.raw, g.object.Raw) {
 		return nil
 	}
-	self, err := g.object.Fields()
+	self, err := g.readInVersionOf(ctx, revision)
 	if err != nil {
 		return err
 	}
@@ -102,10 +102,43 @@ func (g *gatherer) gatherSelf(ctx context.Context, revision *workflow.Revision) 
 	if !revision.Attached && self["spec"] == nil {
 		self["spec"] = map[string]any{}
 	}
+	if latest, last := g.definition.latest, g.inc.state.Desired; latest != nil && latest != revision {
+		var recorded any
+		if last != nil && last.Revision == revision.Hash {
+			recorded = decode(last.Self)
+		}
+		revision.Recall(latest, self, recorded)
+	}
 	// The CRD changes a moment before or after the revision. Defaults from the wrong one must not look like an edit.
 	revision.Conform(self)
 	g.self = selfInput{g.object.Raw, revision, self, engine.ReadOfSelf(self, revision, revision.InputReads("self"))}
 	return nil
+}
+
+// readInVersionOf gives the instance in a revision's API version. The versions of a defined kind
+// share one schema. Those of an attached kind may differ in shape, which only the API server can convert.
+func (g *gatherer) readInVersionOf(ctx context.Context, revision *workflow.Revision) (map[string]any, error) {
+	self, err := g.object.Fields()
+	wanted := revision.Kind.APIVersion()
+	if err != nil || self["apiVersion"] == wanted {
+		return self, err
+	}
+	if !revision.Attached {
+		self["apiVersion"] = wanted
+		return self, nil
+	}
+	name := g.instance().Ref.KubeName(revision.Kind.Version)
+	object, err := g.cluster.Get(ctx, name)
+	if err == nil {
+		object, err = g.redactor.Redact(name.Kind, object)
+	}
+	if err != nil && !kube.Absent(err) {
+		return nil, fmt.Errorf("reading it in %s: %w", wanted, err)
+	}
+	if object.UID != g.object.UID {
+		return nil, resumeAt(readingInstance)
+	}
+	return object.Fields()
 }
 
 // gatherInputs gives the inputs without their holds, and the objects that the instance should hold.

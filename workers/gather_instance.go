@@ -2,6 +2,7 @@ package workers
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 
@@ -17,7 +18,8 @@ func (g *gatherer) locate(ctx context.Context) error {
 	state, instance := g.inc.state, g.instance()
 	if g.from.workflow == fromMemory {
 		g.locked(func() {
-			g.definition, g.isWorkflowRead = g.definitions[instance.Workflow], g.workflowsRead[instance.Workflow]
+			g.definition = g.definitionOf(instance.Workflow)
+			g.isWorkflowRead = g.workflowsRead[g.workflowName()]
 		})
 	}
 	if g.definition.exists() && !g.definition.governs(instance.Ref) {
@@ -84,8 +86,11 @@ func (g *gatherer) rereadInstance(ctx context.Context) error {
 	return nil
 }
 
+// workflowName is the present name of the instance's Workflow.
+func (g *gatherer) workflowName() string { return cmp.Or(g.definition.name, g.instance().Workflow) }
+
 func (g *gatherer) rereadWorkflow(ctx context.Context) (err error) {
-	g.definition, err = g.rereadDefinition(ctx, g.instance().Workflow)
+	g.definition, err = g.rereadOriginal(ctx, g.instance().Workflow)
 	g.from.workflow = fromServer
 	return err
 }

@@ -72,6 +72,9 @@ func (g *gatherer) readRequest(id, text string) (events.RequestSeen, bool) {
 	own, named := g.instance().Workflow, seen.Request.Workflow
 	var managers []string
 	g.locked(func() {
+		if d := g.definitions[named]; d.exists() {
+			named = d.latest.Name
+		}
 		for _, inc := range g.incarnationsOf(g.inc.id.Key) {
 			if instance := inc.state.Instance; inc != g.inc && instance.UID == g.object.UID && !inc.state.Ended {
 				managers = append(managers, instance.Workflow)

@@ -63,6 +63,8 @@ type incarnation struct {
 	checkpointConfigMap *checkpointConfigMap
 	dependent           dependentState
 	progress            progress
+	// ownersVersion is the API version to which its objects' owner references were last brought, if any.
+	ownersVersion string
 	// revisionMissed is when a revision that the history rests on was first found not to be stored.
 	revisionMissed time.Time
 	// forgetAt is when an ended incarnation may leave memory.

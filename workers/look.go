@@ -279,7 +279,10 @@ func (l *look) report(ctx context.Context) error {
 		}
 	}
 	l.mayForget = l.inc.state.Ended
-	return l.sweep(ctx)
+	if err := l.sweep(ctx); err != nil {
+		return err
+	}
+	return l.updateOwnerReferences(ctx)
 }
 
 // forgetIfDone drops from memory an incarnation that has nothing left to do, or asks for a look when it can be dropped.

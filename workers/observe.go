@@ -3,6 +3,7 @@ package workers
 import (
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/projections"
+	"github.com/reckon-dev/reckon/workers/internal/controllers"
 )
 
 // Observe puts an observation in the world, and queues the tasks that it calls for.
@@ -39,6 +40,9 @@ func (w *Worker) changed(change projections.Change, level priority) {
 		before, after := metadataOf(change.Before), metadataOf(change.After)
 		if isWorkflow(object) {
 			w.push(Task{kind: loadWorkflow, object: object.Ref}, urgent)
+			for _, name := range controllers.Relatives(parse(object)) {
+				w.push(Task{kind: loadWorkflow, object: events.WorkflowRef(name)}, urgent)
+			}
 		}
 		w.rereadFor(object.Ref, before, after)
 		if object.Role == events.RoleReference && object.Ref.Target == events.Local {

@@ -103,7 +103,7 @@ func (w *Worker) tendRollout(ctx context.Context, name string) (time.Time, error
 	w.locked(func() {
 		t.rolloutCache, t.definition = w.rolloutOf(name), w.definitions[name]
 		switch {
-		case !t.definition.exists():
+		case !t.definition.exists() || t.definition.handingOver:
 			delete(w.rollouts, name)
 		case !w.takeover.done:
 		case !t.isUrgent && w.now().Before(t.nextTurn):

@@ -34,7 +34,7 @@ func (t *rolloutTurn) learnWorkflow(ctx context.Context, turn *rollout.Turn) (is
 		t.object, t.rereads = parse(w.cachedCopy(events.RoleShared, ref)), false
 		accepted = controllers.AcceptedBy(t.object)
 	}
-	if !t.definition.exists() || t.definition.latest.Hash != accepted.Revision || t.object.UID != t.id.Incarnation {
+	if !t.definition.exists() || accepted.IsHandingOver || t.definition.latest.Hash != accepted.Revision || t.object.UID != t.id.Incarnation {
 		t.wakeAt(w.now().Add(pollPeriod))
 		return false, nil
 	}

@@ -92,7 +92,7 @@ func (g *gatherer) reportToRollout() {
 	if retry, asked := g.rolloutRetry(); asked && state.Answered(retryPrefix+retry.Request) {
 		next.Retried = retry.Request
 	}
-	g.locked(func() { g.noteReport(instance.Workflow, next) })
+	g.locked(func() { g.noteReport(g.workflowName(), next) })
 }
 
 // noteReport needs the lock.
@@ -132,7 +132,7 @@ func (c *cache) wakeReported(workflow string, match func(*report) bool) {
 func (g *gatherer) rolloutRetry() (retry events.RolloutRetried, asked bool) {
 	instance := g.instance()
 	g.locked(func() {
-		if r := g.rollouts[instance.Workflow]; r != nil && r.state.Retry.Instances != "" {
+		if r := g.rollouts[g.workflowName()]; r != nil && r.state.Retry.Instances != "" {
 			retry, asked = r.state.RetryFor(events.ShortID(instance.UID))
 		}
 	})

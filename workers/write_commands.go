@@ -29,6 +29,8 @@ type retryState struct {
 	backOff backoff.BackOff
 	// blocker is the world's copy of the object at the last try. If it changes, the command is due at once.
 	blocker *projections.Copy
+	// refused is when the wait for its CRD began, if it has.
+	refused time.Time
 }
 
 // markOwn notes the commands that this worker is about to record, so that it does not take them for another's.
@@ -89,6 +91,7 @@ func (l *look) tryCommands(ctx context.Context) (bool, error) {
 			l.wakeIn(0)
 			continue
 		}
+		tried.Result = l.allowForSchemaLag(due[i], tried.Result)
 		inc.results = append(inc.results, tried)
 		if tried.Outcome == events.Delayed {
 			l.postpone(due[i], tried.Reason, pauses[i])

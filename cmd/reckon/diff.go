@@ -90,6 +90,12 @@ func printImpact(w io.Writer, workflow impact.Workflow, summary bool) {
 	case impact.Create:
 		fmt.Fprintln(w, palette.Paint(output.Strong, fmt.Sprintf("Workflow/%s would be created", workflow.Name)))
 	default:
+		if workflow.Formerly != "" {
+			fmt.Fprintln(w, palette.Paint(output.Strong, fmt.Sprintf("Workflow/%s would take over the instances of Workflow/%s", workflow.Name, workflow.Formerly)))
+			if workflow.Current == workflow.Revision && !workflow.PolicyChanged {
+				return
+			}
+		}
 		if workflow.Current == workflow.Revision && workflow.PolicyChanged {
 			fmt.Fprintln(w, palette.Paint(output.Strong, fmt.Sprintf("Workflow/%s would keep revision %s, and change only how it is rolled out", workflow.Name, workflow.Revision)))
 			return

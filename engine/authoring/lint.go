@@ -10,7 +10,6 @@ import (
 
 	"github.com/reckon-dev/reckon/engine/authoring/admission"
 	"github.com/reckon-dev/reckon/engine/authoring/scenario"
-	"github.com/reckon-dev/reckon/engine/authoring/schemas"
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/internal/kube"
@@ -99,7 +98,7 @@ func Lint(documents []document.Document, known workflow.Schemas) *Bundle {
 }
 
 func (b *Bundle) addCRD(crd map[string]any) {
-	maps.Copy(b.schemas, schemas.FromCRD(crd))
+	maps.Copy(b.schemas, workflow.SchemasOfCRD(crd))
 	b.custom.Add(crd)
 }
 

@@ -15,6 +15,7 @@ func (r *Revision) Admit(instance document.Document) (map[string]any, document.P
 	case err != nil:
 		report.Errorf(root, "%v", err)
 	case r.defines != nil:
+		r.RenameFields(value)
 		r.defines.schema.FillDefaults(value)
 		r.defines.schema.Validate(&report, root)
 	}
@@ -56,9 +57,11 @@ func (p *Plan) Args(given map[string]string) (map[string]any, error) {
 }
 
 // Conform prunes and defaults an instance's spec, in place, as the API server does under this revision's CRD.
+// It also gives renamed fields their present names.
 func (r *Revision) Conform(instance map[string]any) {
 	if r.defines != nil {
 		s := r.defines.schema.Properties["spec"]
+		r.RenameFields(instance)
 		s.Prune(instance["spec"])
 		s.FillDefaults(instance["spec"])
 	}

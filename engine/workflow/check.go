@@ -1,6 +1,7 @@
 package workflow
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -18,7 +19,8 @@ type Schemas map[kube.Kind]*schema.Schema
 // checker compares a compiled workflow with schemas. Nothing that it learns changes how the revision runs.
 type checker struct {
 	*compiler
-	schemas Schemas
+	// schemas are those given, and held those of the CRDs that the workflow makes.
+	schemas, held Schemas
 	// results holds what each forEach gives, as far as that is known.
 	results map[*expr.Template]*schema.Schema
 	outputs *schema.Schema
@@ -34,7 +36,7 @@ func Kinds(doc document.Document) []kube.Kind {
 }
 
 func (c *compiler) check(schemas Schemas) {
-	k := checker{compiler: c, schemas: schemas, results: map[*expr.Template]*schema.Schema{}, outputs: outputsSchema(c.revision.Plans)}
+	k := checker{compiler: c, schemas: schemas, held: c.heldSchemas(), results: map[*expr.Template]*schema.Schema{}, outputs: outputsSchema(c.revision.Plans)}
 	for _, t := range c.revision.templates {
 		variable := func(name string) *schema.Schema { return k.variableSchema(name, t.site) }
 		for _, want := range k.wanted(t.site) {
@@ -50,7 +52,7 @@ func (c *compiler) check(schemas Schemas) {
 
 // schemaOf gives nil for a kind that is not known.
 func (k *checker) schemaOf(kind kube.Kind) *schema.Schema {
-	s := k.schemas[kind]
+	s := cmp.Or(k.held[kind], k.schemas[kind])
 	if d := k.revision.defines; d != nil && d.kind == kind {
 		own := *d.schema
 		own.ClusterScoped, s = d.clusterScoped, &own

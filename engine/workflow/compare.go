@@ -2,7 +2,6 @@ package workflow
 
 import (
 	"maps"
-	"reflect"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime"
@@ -30,14 +29,16 @@ func (r *Revision) ResourceEdits(earlier *Revision, id string) []string {
 }
 
 // SamePlan reports whether a run of a plan would take the same steps under an earlier revision. What starts
-// the plan does not count, nor do descriptions. Two implicit plans are the same, since they only follow the resources.
+// the plan does not count, nor do descriptions or the renaming of a field.
+// Two implicit plans are the same, since they only follow the resources.
 func (r *Revision) SamePlan(earlier *Revision, name string) bool {
 	was, is := earlier.Plan(name), r.Plan(name)
 	if was == nil || is == nil {
 		return false
 	}
-	return was.Implicit == is.Implicit && was.args.Equivalent(is.args) &&
-		reflect.DeepEqual(withoutTriggers(earlier.planSources[name]), withoutTriggers(r.planSources[name]))
+	before, _ := document.EncodeJSON(withoutTriggers(earlier.planSources[name])) // both were read as JSON
+	after, _ := document.EncodeJSON(withoutTriggers(r.planSources[name]))
+	return was.Implicit == is.Implicit && was.args.Equivalent(is.args) && r.withPresentNames(string(before)) == string(after)
 }
 
 func withoutTriggers(plan map[string]any) map[string]any {

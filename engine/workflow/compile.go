@@ -101,6 +101,7 @@ func compile(doc document.Document) *compiler {
 	c.resources()
 	c.plans()
 	c.formerly()
+	c.checkFormerNames()
 	c.status()
 	c.rollout()
 	c.collectReads()
@@ -139,7 +140,7 @@ func (c *compiler) envelope(doc document.Document) bool {
 	})
 	var data []byte
 	if err == nil {
-		data, err = document.EncodeJSON(withoutRollout(stored))
+		data, err = document.EncodeJSON(revisionPart(stored))
 	}
 	if err == nil && len(data) > maxDefinitionBytes {
 		err = fmt.Errorf("takes %d bytes as JSON, over the limit of %d MiB; split it into several workflows", len(data), maxDefinitionBytes>>20)
@@ -153,6 +154,15 @@ func (c *compiler) envelope(doc document.Document) bool {
 	c.spec = root.WithValue(stored).Get("spec")
 	c.spec.Field = "" // a problem names its field from the spec down
 	return true
+}
+
+// revisionPart leaves out of a Workflow the fields that may change with no new revision.
+func revisionPart(canonical any) any {
+	object, _ := canonical.(map[string]any)
+	spec, _ := object["spec"].(map[string]any)
+	object = without(object)
+	object["spec"] = without(spec, fieldRollout, fieldFormerly)
+	return object
 }
 
 // tooMany reports whether a list is over its limit, which validate has already said.

@@ -19,6 +19,7 @@ type definition struct {
 	metadata               map[string]any
 	columns                []column
 	schema                 *schema.Schema
+	hasRenames             bool
 }
 
 type column struct {
@@ -74,7 +75,7 @@ func (d *definition) crd() map[string]any {
 				"name": d.kind.Version, "served": true, "storage": true,
 				"subresources":             map[string]any{"status": map[string]any{}},
 				"additionalPrinterColumns": d.columns,
-				"schema":                   map[string]any{"openAPIV3Schema": d.schema},
+				"schema":                   map[string]any{"openAPIV3Schema": d.schema.Served()},
 			}},
 		},
 	})

@@ -70,6 +70,7 @@ func (c *compiler) define(n document.Node) {
 		spec.Default = map[string]any{} // so that has(self.spec.x) works on an instance with no spec
 	}
 	spec.ForbidRemovingImmutables()
+	d.hasRenames = spec.HasRenames()
 	d.schema = kindSchema(spec, c.statusSchema(n.Get("status"))).Describe(n.Get("description").Text())
 	if spec.Default == nil {
 		d.schema.Require("spec")

@@ -30,10 +30,11 @@ var format = sync.OnceValue(func() *schema.Schema {
 			"name":      textField("The service account's name."),
 			"namespace": textField("The service account's namespace."),
 		}).Require("name", "namespace").Describe("The service account that Reckon impersonates for this workflow."),
-		fieldRollout: rolloutFormat(),
-		"uses":       boundedList(useFormat(), maxUses, "Objects that the workflow reads but does not own. A run waits for them."),
-		"resources":  boundedList(resourceFormat(), maxResources, "The objects that should exist for each instance."),
-		"plans":      boundedList(planFormat(), maxPlans, "In which order things happen, and what else. With no deploy plan, resources are applied in dependency order."),
+		fieldRollout:  rolloutFormat(),
+		fieldFormerly: boundedList(schema.String(), maxFormerNames, "The Workflow's former names. It takes over the instances of the Workflow that has one of them."),
+		"uses":        boundedList(useFormat(), maxUses, "Objects that the workflow reads but does not own. A run waits for them."),
+		"resources":   boundedList(resourceFormat(), maxResources, "The objects that should exist for each instance."),
+		"plans":       boundedList(planFormat(), maxPlans, "In which order things happen, and what else. With no deploy plan, resources are applied in dependency order."),
 	}).Describe("A kind, the resources that each of its instances should have, and the plans that make and change them.")
 })
 
@@ -140,7 +141,7 @@ func planFormat() *schema.Schema {
 		"name":          textField("The plan's name. deploy, update and delete run by themselves."),
 		"description":   textField("What the plan is for."),
 		"steps":         boundedList(stepFormat(), maxSteps, "The steps, which run in order unless after says otherwise."),
-		"onChange":      textList("Runs the plan when one of these changes: a path such as spec.image or USE.data, or revision."),
+		"onChange":      textList("Runs the plan when one of these changes: a path such as spec.image or USE.data, a resource's id, or revision."),
 		"interruptible": flagField("If false, a newer input waits for the plan once it has had an effect. True by default."),
 		"onFailure":     textList("Plans to run if this one fails. rollback converges on the last successful inputs."),
 		"schedule":      textField("A cron schedule such as \"0 3 * * *\", or an expression that gives one. Empty means off."),

@@ -84,6 +84,9 @@ func (c *compiler) plan(n document.Node, plans []string) *Plan {
 	if p.args.Contains(func(s *schema.Schema) bool { return len(s.Rules) > 0 }) {
 		c.KeyErrorf(n.Get("args"), "the validation and immutable markers do not apply to arguments")
 	}
+	if p.args.HasRenames() {
+		c.KeyErrorf(n.Get("args"), "the marker formerly does not apply to arguments")
+	}
 	c.onChange(n.Get("onChange"), p)
 	c.schedule(n, p)
 
@@ -120,7 +123,10 @@ func (c *compiler) onChange(list document.Node, p *Plan) {
 		// spec and metadata are the instance's even if a resource has that id.
 		if !object.isUse && path[0] != expr.VarSelf {
 			if isID && path[0] != "spec" && path[0] != "metadata" {
-				c.Errorf(item, "%s is a resource; a plan can start only on a change to the instance or to what it uses", path[0])
+				if len(path) > 1 {
+					c.Errorf(item, "%s is a resource; write its id alone, or the path of the input that it is made from", path[0])
+				}
+				p.OnResources = append(p.OnResources, path[0])
 				continue
 			}
 			path = append(document.Path{expr.VarSelf}, path...)
@@ -157,7 +163,7 @@ func (c *compiler) checkTriggers(n document.Node, p *Plan) {
 	if i := slices.Index(p.OnFailure, planDelete); i >= 0 {
 		c.Errorf(n.Get("onFailure"), "the delete plan runs only when the instance is deleted")
 	}
-	startsItself := p.Name == planDeploy || p.Name == planUpdate || p.Name == planDelete || p.Schedule != nil || p.OnChange != nil || p.OnRevision ||
+	startsItself := p.Name == planDeploy || p.Name == planUpdate || p.Name == planDelete || p.Schedule != nil || p.HasOnChange() ||
 		slices.ContainsFunc(c.revision.Plans, func(other *Plan) bool { return slices.Contains(other.OnFailure, p.Name) })
 	for _, name := range p.args.Required {
 		if startsItself && p.args.Properties[name].Default == nil {

@@ -14,7 +14,7 @@ import (
 
 // Revision is one version of a workflow, ready to run. It must not be changed.
 type Revision struct {
-	// Name is the workflow's name.
+	// Name is the workflow's name. In a cluster it is the original one, which a rename does not change.
 	Name string
 	// Hash is 16 hex digits that depend on the name and the spec, and not on how they were written.
 	Hash string
@@ -149,12 +149,17 @@ type Plan struct {
 	// OnChange paths start with an input: "self" or a use's id.
 	OnChange   document.Paths
 	OnRevision bool
+	// OnResources holds the ids of the resources in onChange.
+	OnResources []string
 	// Schedule gives cron text; its Text is "" when the schedule is off.
 	Schedule *expr.Template
 	TimeZone string
 
 	args *schema.Schema
 }
+
+// HasOnChange reports whether the plan says which changes start it.
+func (p *Plan) HasOnChange() bool { return p.OnChange != nil || p.OnResources != nil || p.OnRevision }
 
 // Step is one action in a plan. Its name never holds parentheses.
 type Step struct {

@@ -1,7 +1,6 @@
 package workflow
 
 import (
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -39,16 +38,6 @@ func rolloutFormat() *schema.Schema {
 			"timeZone": textField("The schedule's time zone, such as Europe/Paris; UTC by default."),
 		}).Require("schedule", "duration").Describe("When instances may be given the new revision."),
 	}).Describe("How a new revision reaches the instances. It is no part of the revision. By default one instance goes first, then twice as many each time, until one fails.")
-}
-
-// withoutRollout gives what a revision holds of a Workflow in its canonical form, so that a new policy is no new revision.
-func withoutRollout(canonical any) any {
-	object, _ := canonical.(map[string]any)
-	spec, _ := object["spec"].(map[string]any)
-	object, spec = maps.Clone(object), maps.Clone(spec)
-	delete(spec, fieldRollout)
-	object["spec"] = spec
-	return object
 }
 
 // RolloutOf gives the policy of a Workflow that compiles.

@@ -136,11 +136,11 @@ func (k *checker) warnLateApproval(n document.Node) {
 		return
 	}
 	for _, earlier := range k.revision.Plans[:slices.Index(k.revision.Plans, guard)] {
-		if earlier.OnChange == nil && !earlier.OnRevision || asks(earlier) {
+		if !earlier.HasOnChange() || asks(earlier) {
 			continue
 		}
 		for _, resource := range k.revision.Resources {
-			if firstApply(earlier, resource.ID) >= 0 && resource.Template.ReadsAny(guard.OnChange) {
+			if firstApply(earlier, resource.ID) >= 0 && (resource.Template.ReadsAny(guard.OnChange) || slices.Contains(guard.OnResources, resource.ID)) {
 				k.Warnf(n.Get("onChange"), "if one edit also starts plan %s, that applies %s with the new value, so it will need an approval too; put %s first",
 					earlier.Name, resource.ID, guard.Name)
 				return

@@ -47,7 +47,7 @@ func placeInRollout(ctx context.Context, in *inspect.Installation, found inspect
 	if place == nil {
 		return nil
 	}
-	cause := projections.Cause{Text: place.Message, Reason: events.Reason(place.Phase), Object: events.WorkflowRef(found.Instance.Workflow)}
+	cause := projections.Cause{Text: place.Message, Reason: events.Reason(place.Phase), Object: events.WorkflowRef(in.PresentName(found.Instance.Workflow))}
 	if place.Phase == rollout.Waiting {
 		cause.Next = []string{projections.WhyOptions{}.Command("reckon why", cause.Object)}
 	}

@@ -30,7 +30,7 @@ func Why(ctx context.Context, in *inspect.Installation, found inspect.Found, nam
 			answer.Causes = append(answer.Causes, p.finalizers(ctx, found.Instance.Ref, found.Object)...)
 		}
 		if answer.State != projections.Ended {
-			answer.Causes = append(answer.Causes, p.workflow(ctx, found.Instance.Workflow)...)
+			answer.Causes = append(answer.Causes, p.workflow(ctx, in.PresentName(found.Instance.Workflow))...)
 		}
 	}
 	answer.Causes = append(answer.Causes, placeInRollout(ctx, in, found)...)

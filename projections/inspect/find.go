@@ -85,7 +85,7 @@ func (in *Installation) Find(ctx context.Context, query Query) (Found, error) {
 	}
 	var choices []string
 	for _, found := range candidates {
-		choices = append(choices, "--workflow "+found.Instance.Workflow)
+		choices = append(choices, "--workflow "+in.PresentName(found.Instance.Workflow))
 	}
 	slices.Sort(choices)
 	return Found{}, ambiguous(fmt.Sprintf("several workflows are attached to %s; which is meant?", newest.Instance.Ref), choices)
@@ -149,6 +149,7 @@ func (in *Installation) candidates(ctx context.Context, query Query) ([]Found, e
 	case len(holders) > 1:
 		return nil, ambiguous(fmt.Sprintf("several namespaces have a %s; which is meant?", ref), holders)
 	case len(holders) == 1:
+		query.Workflow = in.originalName(query.Workflow)
 		return narrow(candidates, query)
 	case query.Namespace != "" && slices.Contains(namespaces, query.Namespace):
 		return nil, fmt.Errorf("instance %s %w in namespace %s", ref, errNotFound, query.Namespace)
@@ -252,7 +253,7 @@ func oneName(ref events.Ref) store.Filter {
 
 func (in *Installation) attached(instance events.Instance) bool {
 	i := slices.IndexFunc(in.definitions, func(d definition) bool {
-		return d.name == instance.Workflow && sameKind(d.kind, kube.Kind{Group: instance.Group, Kind: instance.Kind})
+		return d.original == instance.Workflow && !in.isIdle(d) && sameKind(d.kind, kube.Kind{Group: instance.Group, Kind: instance.Kind})
 	})
 	return i >= 0 && in.definitions[i].attached
 }
@@ -270,8 +271,8 @@ func (in *Installation) instancesOf(kind kube.Kind, object kube.Object) []Found 
 	}
 	var all []Found
 	for _, d := range in.definitions {
-		if d.uid != "" && sameKind(d.kind, kind) && d.selector.Matches(labels.Set(object.Labels)) {
-			instance.Workflow = d.name
+		if d.uid != "" && sameKind(d.kind, kind) && d.selector.Matches(labels.Set(object.Labels)) && !in.isIdle(d) {
+			instance.Workflow = d.original
 			all = append(all, Found{Instance: instance, Object: object, Attached: d.attached})
 		}
 	}

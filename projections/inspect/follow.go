@@ -106,7 +106,7 @@ func (in *Installation) Follow(ctx context.Context, found Found, each func(Found
 			})
 		})
 	}
-	in.keepUp(feeding, feeds, found.Instance.Workflow)
+	in.keepUp(feeding, feeds, in.PresentName(found.Instance.Workflow))
 	var after uint64
 	if history := found.anyHistory(); history != nil {
 		after = history.Head

@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -19,7 +20,10 @@ import (
 // definition is what a Workflow or a stored revision says about its kind. It
 // is read without compiling, so that a broken Workflow still names one.
 type definition struct {
-	name string
+	// name is the Workflow's, and original the one that it had before any rename.
+	name, original string
+	// isAccepted means that it has a revision, and isHandingOver that another Workflow is taking over from it.
+	isAccepted, isHandingOver bool
 	// uid is empty for a stored revision, whose Workflow may be gone.
 	uid      string
 	kind     kube.Kind
@@ -43,7 +47,8 @@ func readDefinition(data []byte, uid string) definition {
 			}
 		}
 		Status struct {
-			Manages *struct{ Group, Kind, CRD string }
+			Revision, OriginalName, RenamedTo string
+			Manages                           *struct{ Group, Kind, CRD string }
 		}
 	}
 	_ = json.Unmarshal(data, &object) // a field of the wrong type is passed over
@@ -53,6 +58,7 @@ func readDefinition(data []byte, uid string) definition {
 		kind:    kube.Kind{Group: defines.Group, Version: defines.Version, Kind: defines.Kind},
 		aliases: append(defines.ShortNames, defines.Plural),
 	}
+	d.original, d.isAccepted, d.isHandingOver = cmp.Or(object.Status.OriginalName, d.name), object.Status.Revision != "", object.Status.RenamedTo != ""
 	if to := object.Spec.AttachesTo; to != nil {
 		d.attached, d.kind = true, kube.Kind(schema.FromAPIVersionAndKind(to.APIVersion, to.Kind))
 		if selector, err := metav1.LabelSelectorAsSelector(to.Selector); err == nil && to.Selector != nil {

@@ -57,8 +57,9 @@ type listed struct {
 
 // List reads statuses where they will do, since that is quicker, and otherwise histories.
 func (in *Installation) List(ctx context.Context, selection Selection) (*Listing, error) {
+	selection.Workflow = in.originalName(selection.Workflow)
 	l := &Listing{in: in, selection: selection, byUID: map[string]*listed{}, histories: map[events.HistoryID]*history.History{}}
-	chosen := func(d definition) bool { return selection.Workflow == "" || d.name == selection.Workflow }
+	chosen := func(d definition) bool { return selection.Workflow == "" || d.original == selection.Workflow }
 	l.kinds = kindsOf(in.definitions, chosen)
 	switch {
 	case selection.Kind != "":
@@ -197,6 +198,7 @@ func (l *Listing) reports(uid string) []Report {
 			continue
 		}
 		report := brief(found)
+		report.Instance.Workflow = l.in.PresentName(name)
 		l.in.addRevision(&report, found)
 		if found.Attached && found.Object.Exists() && l.in.Store == nil {
 			report.Standing = standing(Unknown, "NoHistory", "its history is in NATS")

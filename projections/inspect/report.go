@@ -80,6 +80,7 @@ type Step struct {
 // Report tells in full how an incarnation stands.
 func (in *Installation) Report(ctx context.Context, found Found) Report {
 	report := brief(found)
+	report.Instance.Workflow = in.PresentName(found.Instance.Workflow)
 	in.addRevision(&report, found)
 	if found.History == nil {
 		if found.hasStatus() {

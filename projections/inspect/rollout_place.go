@@ -35,7 +35,7 @@ func (in *Installation) addRevision(report *Report, found Found) {
 	if checkpoint := statusOf(found.Object).Checkpoint; checkpoint != nil {
 		report.Revision = checkpoint.Revision
 	}
-	workflow, id := in.workflows[found.Instance.Workflow].status, events.ShortID(found.Instance.UID)
+	workflow, id := in.workflows[in.PresentName(found.Instance.Workflow)].status, events.ShortID(found.Instance.UID)
 	switch given := workflow.Checkpoint; {
 	case given == nil || report.State == projections.Ready || report.State == projections.Deleting || report.Reason == reasonUnseen:
 	case report.Pin == events.LatestRevision || report.Pin == workflow.Revision:
@@ -50,7 +50,7 @@ func (in *Installation) addRevision(report *Report, found Found) {
 
 // WithPlace adds to a report that the instance waits its turn or is pinned, if the Workflow can be read.
 func (in *Installation) WithPlace(ctx context.Context, found Found, report Report) Report {
-	workflow := in.workflows[found.Instance.Workflow]
+	workflow := in.workflows[in.PresentName(found.Instance.Workflow)]
 	status := workflow.status
 	if status.Checkpoint == nil || status.Policy == nil || len(status.Policy.Waves) == 0 || report.Revision == "" || report.State == projections.Deleting || report.State == projections.Ended {
 		return report
@@ -108,7 +108,7 @@ func (in *Installation) InstanceOf(ctx context.Context, workflow, id, namespace,
 		// An answer is only poorer without it.
 		all, _ := in.named(ctx, events.Ref{Target: events.Local, Group: kind.Group, Kind: kind.Kind, Namespace: namespace, Name: name}, kind)
 		for _, found := range all {
-			if events.ShortID(found.Instance.UID) == id && cmp.Or(found.Instance.Workflow, workflow) == workflow {
+			if events.ShortID(found.Instance.UID) == id && in.PresentName(cmp.Or(found.Instance.Workflow, workflow)) == workflow {
 				return found, true
 			}
 		}

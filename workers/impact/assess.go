@@ -12,6 +12,7 @@ import (
 	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/projections/history"
+	"github.com/reckon-dev/reckon/workers/internal/controllers"
 )
 
 // Assess compares each of a bundle's workflows with the one in force in the cluster.
@@ -34,8 +35,12 @@ func Assess(ctx context.Context, cluster kube.Cluster, reader *history.Reader, b
 	}
 	impacts := make([]Workflow, len(bundle.Revisions))
 	for i, revision := range bundle.Revisions {
+		placement, err := controllers.Place(ctx, cluster, bundle.Sources[i], revision)
+		if err != nil {
+			return nil, fmt.Errorf("reading Workflow %s: %w", revision.Name, err)
+		}
 		policy := workflow.RolloutOf(bundle.Sources[i])
-		impacts[i], err = compare(ctx, cluster, revision, policy, usable, func(hash string) *workflow.Revision { return earlier[hash] }, scope)
+		impacts[i], err = compare(ctx, cluster, revision.Name, placement, policy, usable, func(hash string) *workflow.Revision { return earlier[hash] }, scope)
 		if err != nil {
 			return nil, err
 		}

@@ -18,11 +18,16 @@ func Breaking(ctx context.Context, cluster kube.Cluster, bundle *authoring.Bundl
 	var problems document.Problems
 	for i, revision := range bundle.Revisions {
 		doc := bundle.Sources[i]
+		placement, err := controllers.Place(ctx, cluster, doc, revision)
 		allowed, _ := document.Path{"metadata", "annotations", events.AnnotationAllowBreaking}.Get(doc.Object)
-		if allowed == revision.Hash {
-			continue
+		var breaks []controllers.Break
+		switch {
+		case err != nil:
+		case placement.Refusal != "":
+			problems = append(problems, doc.Problem(document.Path{"metadata", "name"}, placement.Refusal))
+		case allowed != placement.Revision.Hash:
+			breaks, err = controllers.Breaks(ctx, cluster, placement)
 		}
-		breaks, err := controllers.Breaks(ctx, cluster, revision)
 		if apierrors.IsForbidden(err) {
 			problem := doc.Problem(document.Path{"spec"}, fmt.Sprintf("it is not checked against the live instances: %v", err))
 			problem.Warning = true
@@ -32,7 +37,7 @@ func Breaking(ctx context.Context, cluster kube.Cluster, bundle *authoring.Bundl
 		}
 		for j, found := range breaks {
 			if j == len(breaks)-1 {
-				found.Message += "; " + controllers.HowToAllow(revision)
+				found.Message += "; " + controllers.HowToAllow(revision.Name, placement.Revision)
 			}
 			problems = append(problems, doc.Problem(found.Path, found.Message))
 		}

@@ -40,6 +40,8 @@ type Workflow struct {
 	Name     string `json:"name"`
 	Action   Action `json:"action"`
 	Revision string `json:"revision"`
+	// Formerly names the Workflow that it would take over from, if it is being renamed.
+	Formerly string `json:"formerly,omitempty"`
 	// Current is the revision in the cluster.
 	Current   string     `json:"current,omitempty"`
 	Instances []Instance `json:"instances"`
@@ -82,24 +84,25 @@ type Object struct {
 type Scope struct{ Namespace, Selector string }
 
 // compare takes the states of the installation's histories, and earlier to find their revisions.
-func compare(ctx context.Context, cluster kube.Cluster, revision *workflow.Revision, policy workflow.Rollout,
+func compare(ctx context.Context, cluster kube.Cluster, name string, placement controllers.Placement, policy workflow.Rollout,
 	states []*engine.State, earlier engine.Revisions, scope Scope,
 ) (Workflow, error) {
-	impact := Workflow{Name: revision.Name, Action: Create, Revision: revision.Hash, Instances: []Instance{}, Rollout: policy}
+	current, revision := placement.Current, placement.Revision
+	impact := Workflow{Name: name, Action: Create, Revision: revision.Hash, Instances: []Instance{}, Rollout: policy}
 	turns := turns{revision: revision.Hash, waveOf: policy.WaveFinder()}
-	switch current, err := cluster.Get(ctx, kube.Name{Kind: events.WorkflowKind, Name: revision.Name}); {
-	case err == nil:
+	if current.Exists() {
+		if current.Name != name {
+			impact.Formerly = current.Name
+		}
 		turns.accepted = controllers.AcceptedBy(current)
 		impact.Action, impact.Current, impact.Suspended = Change, turns.accepted.Revision, turns.accepted.Checkpoint.Suspended
 		impact.PolicyChanged = impact.Current != "" && !samePolicy(policy, turns.accepted.Policy)
 		if impact.Current == revision.Hash {
-			if asks(current, revision) && !impact.PolicyChanged {
+			if impact.Formerly == "" && asks(current, revision) && !impact.PolicyChanged {
 				impact.Action = None
 			}
 			return impact, nil
 		}
-	case !kube.Absent(err):
-		return impact, fmt.Errorf("reading Workflow %s: %w", revision.Name, err)
 	}
 	living := map[string]*engine.State{}
 	for _, state := range states {
@@ -146,11 +149,7 @@ func compare(ctx context.Context, cluster kube.Cluster, revision *workflow.Revis
 
 // asks reports whether a Workflow's spec is a revision. Its status keeps the last good one while the spec is broken or unseen.
 func asks(current kube.Object, revision *workflow.Revision) bool {
-	fields, err := current.Fields()
-	if err != nil {
-		return false
-	}
-	asked, _ := workflow.Compile(document.Document{Object: fields}, nil)
+	asked := controllers.AskedBy(current)
 	return asked != nil && asked.Hash == revision.Hash
 }
 

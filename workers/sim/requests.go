@@ -72,7 +72,7 @@ func requestable(revision *workflow.Revision) []*workflow.Plan {
 	for _, plan := range revision.Plans {
 		switch {
 		case plan.Name == "delete":
-		case plan.Name == "deploy" || plan.Name == "update" || len(plan.OnChange) > 0 || plan.OnRevision:
+		case plan.Name == "deploy" || plan.Name == "update" || plan.HasOnChange():
 			plans = append(plans, plan)
 		default:
 			plans = append(plans, plan, plan, plan)

@@ -85,8 +85,8 @@ var builtin = sync.OnceValue(func() workflow.Schemas {
 			schemas[kube.Kind(kind)] = &schema
 		}
 	}
-	maps.Copy(schemas, FromCRD(workflow.WorkflowCRD()))
-	maps.Copy(schemas, FromCRD(workflow.TargetCRD()))
+	maps.Copy(schemas, workflow.SchemasOfCRD(workflow.WorkflowCRD()))
+	maps.Copy(schemas, workflow.SchemasOfCRD(workflow.TargetCRD()))
 	return schemas
 })
 

@@ -16,7 +16,7 @@ import (
 
 // markerTypes lists the markers, each with the types that it applies to; none means all.
 var markerTypes = map[string][]string{
-	"required": nil, "default": nil, "description": nil, "immutable": nil, "validation": nil,
+	"required": nil, "default": nil, "description": nil, "immutable": nil, "validation": nil, "formerly": nil,
 	"enum":    {document.TypeString, document.TypeInteger},
 	"minimum": {document.TypeInteger, document.TypeNumber}, "maximum": {document.TypeInteger, document.TypeNumber},
 	"pattern": {document.TypeString}, "minLength": {document.TypeString}, "maxLength": {document.TypeString},
@@ -52,6 +52,12 @@ func (x *Expander) applyMarkers(n document.Node, schema *Schema, text string, re
 	}
 	if err := checkListType(schema); err != nil {
 		x.report.Errorf(n, "%v", err)
+	}
+	if fields := *schema; len(fields.Rules) > 0 {
+		fields.Formerly = ""
+		if fields.HasRenames() {
+			x.report.Errorf(n, "a rule cannot see a field inside this one under its former name; leave out validation and immutable here until formerly is removed")
+		}
 	}
 	if schema.Default != nil {
 		value := runtime.DeepCopyJSONValue(schema.Default)
@@ -107,6 +113,11 @@ func applyMarker(s *Schema, name, value string) (err error) {
 	switch name {
 	case "description":
 		s.Description = value
+	case "formerly":
+		s.Formerly = value
+		if value == "" || strings.ContainsAny(value, ".,[") {
+			err = fmt.Errorf("%q must be the one name that the field had, in the same object", value)
+		}
 	case "default":
 		s.Default, err = s.Parse(value)
 	case "enum":

@@ -34,6 +34,8 @@ type Schema struct {
 	Rules                 []Rule             `json:"x-kubernetes-validations,omitempty"`
 	// ClusterScoped is set on the schema of a whole kind whose objects have no namespace.
 	ClusterScoped bool `json:"-"`
+	// Formerly is the name that the field had before. See [Schema.Served].
+	Formerly string `json:"-"`
 }
 
 // Rule is a CEL condition that the API server enforces.

@@ -49,6 +49,9 @@ func (x *Expander) object(n document.Node, depth int) *Schema {
 		}
 		hasDefault = hasDefault || property.Default != nil
 	}
+	for _, name := range n.Keys() {
+		x.checkFormerName(n.Get(name), object, name)
+	}
 	if hasDefault && !slices.ContainsFunc(object.Required, func(name string) bool { return object.Properties[name].Default == nil }) {
 		// The API server validates a default as it stands, so the required fields must be in it.
 		value := map[string]any{}

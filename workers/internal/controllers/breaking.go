@@ -43,20 +43,15 @@ type assessment struct {
 
 // Breaks lists what would keep a revision from being accepted, were it applied now. It only reads.
 // It is empty if the cluster's Workflow already allows that revision.
-func Breaks(ctx context.Context, cluster kube.Cluster, revision *workflow.Revision) ([]Break, error) {
-	object, err := cluster.Get(ctx, workflowNamed(revision.Name))
-	if err != nil && !kube.Absent(err) {
-		return nil, err
-	}
+func Breaks(ctx context.Context, cluster kube.Cluster, placement Placement) ([]Break, error) {
+	object, revision := placement.Current, placement.Revision
 	status := workflowStatusOf(object)
 	if status.Revision == revision.Hash || object.Annotations[events.AnnotationAllowBreaking] == revision.Hash {
 		return nil, nil
 	}
 	current, _ := workflow.Load(status.kept(status.Revision)) // a large Workflow has no room for it
-	if fields, err := object.Fields(); current == nil && err == nil {
-		if asked, _ := workflow.Compile(document.Document{Object: fields}, nil); asked != nil && asked.Hash == status.Revision {
-			current = asked
-		}
+	if asked := AskedBy(object); current == nil && asked != nil && asked.Hash == status.Revision {
+		current = asked
 	}
 	crd, err := liveCRD(ctx, cluster, revision)
 	if err != nil {
@@ -67,9 +62,9 @@ func Breaks(ctx context.Context, cluster kube.Cluster, revision *workflow.Revisi
 }
 
 // HowToAllow gives the words that end a refusal.
-func HowToAllow(revision *workflow.Revision) string {
+func HowToAllow(workflowName string, revision *workflow.Revision) string {
 	return fmt.Sprintf("to accept that, give the Workflow the annotation %s: %q, as by: kubectl annotate --overwrite workflows.%s %s %[1]s=%[2]s",
-		events.AnnotationAllowBreaking, revision.Hash, events.WorkflowKind.Group, revision.Name)
+		events.AnnotationAllowBreaking, revision.Hash, events.WorkflowKind.Group, workflowName)
 }
 
 // liveCRD gives the zero Object for an attached kind, and for one that is not installed.
@@ -145,20 +140,20 @@ func (w *Workflows) protectInstances(ctx context.Context, object kube.Object, re
 	case err != nil:
 		return err
 	case len(found.breaks) > 0 && !allowed:
-		return refuse(revision, found.breaks, status)
+		return refuse(object.Name, revision, found.breaks, status)
 	}
 	for _, name := range found.defaulted {
 		// The API server fills defaults in as it reads, and stores them only with the next write, however empty.
 		_, err := w.Cluster.Patch(ctx, name, kube.Patch{Merge: true, Body: []byte("{}")})
 		if err != nil && !kube.Absent(err) && !allowed {
 			return workflowStalled("Breaking", "a changed default may change %s, since its present values could not be stored: %.*s; %s",
-				name.Name, longestBreak, err.Error(), HowToAllow(revision))
+				name.Name, longestBreak, err.Error(), HowToAllow(object.Name, revision))
 		}
 	}
 	return nil
 }
 
-func refuse(revision *workflow.Revision, breaks []Break, status *workflowStatus) workflowState {
+func refuse(workflowName string, revision *workflow.Revision, breaks []Break, status *workflowStatus) workflowState {
 	first := fmt.Sprintf("%.*s", longestBreak, breaks[0].Message)
 	if len(breaks) > 1 {
 		first += fmt.Sprintf(", and %d more in status.problems", len(breaks)-1)
@@ -166,5 +161,5 @@ func refuse(revision *workflow.Revision, breaks []Break, status *workflowStatus)
 	for _, other := range breaks[1:] {
 		status.addProblem(other.Message)
 	}
-	return workflowStalled("Breaking", "%s; %s", first, HowToAllow(revision))
+	return workflowStalled("Breaking", "%s; %s", first, HowToAllow(workflowName, revision))
 }

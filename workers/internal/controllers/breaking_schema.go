@@ -20,6 +20,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/engine/workflow/customresource"
 	"github.com/reckon-dev/reckon/engine/workflow/document"
+	workflowschema "github.com/reckon-dev/reckon/engine/workflow/schema"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
@@ -84,7 +85,7 @@ func (c *schemaChange) breakages(ctx context.Context, instance kube.Object) (bre
 	values.compare(nil, was, is, c.before.Structural, c.after.Structural)
 	for _, path := range values.lost {
 		breakages = append(breakages, breakage{definitionPath(path.String()), fmt.Sprintf(
-			"%s is gone from the schema, so its value would be lost; keep the field until no instance sets it", path)})
+			"%s is gone from the schema, so its value would be lost; keep the field until no instance sets it, or if it is renamed, give the new one the marker formerly=%s", path, path[len(path)-1])})
 	}
 	faults := c.after.Validate(ctx, is, nil)
 	if len(faults) > 0 {
@@ -139,7 +140,7 @@ func (c *valueComparison) compare(at document.Path, was, is any, before, after *
 			path, earlier := append(slices.Clip(at), name), fieldSchema(before, name)
 			if value, kept := fields[name]; kept {
 				c.compare(path, was[name], value, earlier, fieldSchema(after, name))
-			} else if was[name] != nil && (!isDefault(was[name], earlier) || mayBeReplaced(was[name], was, fields)) {
+			} else if was[name] != nil && !isSuperseded(was[name], earlier, was, fields) && (!isDefault(was[name], earlier) || mayBeReplaced(was[name], was, fields)) {
 				c.lost = append(c.lost, path)
 			}
 		}
@@ -154,6 +155,15 @@ func isDefault(value any, s *schema.Structural) bool {
 	filled := runtime.DeepCopyJSONValue(s.Default.Object)
 	defaulting.Default(filled, s)
 	return reflect.DeepEqual(value, filled)
+}
+
+// isSuperseded is true of a value under a field's former name, if the present name has a value of its own, or will get the same by default.
+func isSuperseded(value any, s *schema.Structural, was, is map[string]any) bool {
+	if s == nil {
+		return false
+	}
+	name, isRenamed := workflowschema.RenamedTo(s.Description)
+	return isRenamed && (was[name] != nil || reflect.DeepEqual(is[name], value))
 }
 
 // mayBeReplaced is true if an object gains fields of a value's type, none with that value, as when a field is renamed and given another default.

@@ -21,7 +21,9 @@ func (r *workflowRig) breaks(spec string) string {
 	if revision == nil {
 		r.Fatal(problems)
 	}
-	breaks, err := controllers.Breaks(r.Context(), r.Cluster, revision)
+	placement, err := controllers.Place(r.Context(), r.Cluster, documents[0], revision)
+	r.check(err)
+	breaks, err := controllers.Breaks(r.Context(), r.Cluster, placement)
 	r.check(err)
 	var lines []string
 	for _, found := range breaks {
@@ -45,7 +47,7 @@ func TestEveryWayToLoseOrRefuseALiveValueIsFound(t *testing.T) {
 	r.apply(`{apiVersion: GROUP/v1, kind: Thing, metadata: {name: full}, spec: {shards: 5, tier: gold, extra: {any: 1}, tags: [a, a],
 		ports: [{name: web, number: 80}, {name: web, number: 81}], named: {admin: {name: admin, number: 82}}, backup: {keep: 3}}}`)
 	for _, edit := range []struct{ from, to, want string }{
-		{"shards:", "shardCount:", "spec.shards is gone from the schema, so its value would be lost; keep the field until no instance sets it (default/full)"},
+		{"shards:", "shardCount:", "spec.shards is gone from the schema, so its value would be lost; keep the field until no instance sets it, or if it is renamed, give the new one the marker formerly=shards (default/full)"},
 		{"keep:", "retain:", "spec.backup.keep is gone"},
 		{"number:", "port:", "spec.ports[*].number is gone"},
 		{"number:", "port:", "spec.named.admin.number is gone"},

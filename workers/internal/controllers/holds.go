@@ -184,13 +184,13 @@ func (h Holds) Users(ctx context.Context, heldKind kube.Kind, held kube.Metadata
 		if err != nil {
 			return nil, err
 		}
-		if held.Labels[nonceLabel(object.Name)] == "" && !slices.ContainsFunc(revision.Needs().Held, func(kind kube.Kind) bool {
+		if held.Labels[nonceLabel(revision.Name)] == "" && !slices.ContainsFunc(revision.Needs().Held, func(kind kube.Kind) bool {
 			return kind.Group == heldKind.Group && kind.Kind == heldKind.Kind
 		}) {
 			continue
 		}
 		kind := revision.Kind
-		list, err := h.Cluster.List(ctx, kube.Query{Kind: kind, LabelSelector: HoldLabel(held.UID, object.Name), MetadataOnly: true})
+		list, err := h.Cluster.List(ctx, kube.Query{Kind: kind, LabelSelector: HoldLabel(held.UID, revision.Name), MetadataOnly: true})
 		if err != nil && !errors.Is(err, kube.ErrNoKind) {
 			return nil, err
 		}

@@ -1,6 +1,7 @@
 package controllers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,6 +25,8 @@ const (
 	workflowStalledRecheck = 15 * time.Second
 	workflowReadyRecheck   = 5 * time.Minute
 )
+
+const reasonWaitingForInstances = "WaitingForInstances"
 
 var errWorkflowChanged = errors.New("the Workflow has changed since it was observed")
 
@@ -60,7 +63,7 @@ type Workflows struct {
 func (w *Workflows) Reconcile(ctx context.Context, object kube.Object) (retryAfter time.Duration, err error) {
 	retryAfter, err = w.reconcile(ctx, object)
 	switch {
-	case errors.Is(err, errWorkflowChanged) || apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err):
+	case errors.Is(err, errWorkflowChanged) || errors.Is(err, errTookOver) || apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err):
 		return workflowSoonest, nil
 	case apierrors.IsNotFound(err):
 		// The Workflow has gone, or its CRD went between a read and a write.
@@ -77,14 +80,21 @@ func (w *Workflows) reconcile(ctx context.Context, object kube.Object) (retryAft
 	switch held := object.HasFinalizer(events.WorkflowFinalizer); {
 	case !object.Exists() || (object.Terminating() && !held):
 		return 0, nil
+	case status.Revision != "" && status.RenamedTo != "":
+		return time.Second, w.handOver(ctx, party{object, status})
 	case object.Terminating():
-		if err := w.instancesGone(ctx, object.Name, status.Manages); err == nil {
+		if err := w.instancesGone(ctx, cmp.Or(status.OriginalName, object.Name), status.Manages); err == nil {
 			others := slices.DeleteFunc(slices.Clone(object.Finalizers), func(name string) bool { return name == events.WorkflowFinalizer })
 			_, err = w.setFinalizers(ctx, object, others)
 			return 0, err
 		} else if !errors.As(err, &deleting) {
 			return 0, err
 		}
+		err := w.awaitSuccessor(ctx, party{object, status})
+		if err != nil && !errors.As(err, &deleting) {
+			return 0, err
+		}
+		status.Withdrawn = status.Withdrawn || err == nil
 	case !held:
 		if object, err = w.setFinalizers(ctx, object, append(slices.Clone(object.Finalizers), events.WorkflowFinalizer)); err != nil {
 			return 0, err
@@ -124,7 +134,10 @@ func (w *Workflows) advance(ctx context.Context, object kube.Object, status *wor
 	var obstacle workflowState
 	revision, policy, err := w.compile(ctx, object, status)
 	if err == nil {
-		err = w.promote(ctx, object, revision, policy, status)
+		revision, err = w.underOriginalName(ctx, object, revision, status)
+		if err == nil {
+			err = w.promote(ctx, object, revision, policy, status)
+		}
 		if errors.As(err, &obstacle) && obstacle.condition == "Stalled" {
 			status.addProblem(obstacle.message)
 		}
@@ -184,7 +197,7 @@ func (w *Workflows) load(data []byte) (*workflow.Revision, error) {
 
 // promote makes a revision the one that is rolled out.
 func (w *Workflows) promote(ctx context.Context, object kube.Object, revision *workflow.Revision, policy workflow.Rollout, status *workflowStatus) error {
-	kind, crd, err := kindManagedBy(revision)
+	kind, _, err := kindManagedBy(revision)
 	if err != nil {
 		return err
 	}
@@ -210,7 +223,7 @@ func (w *Workflows) promote(ctx context.Context, object kube.Object, revision *w
 		}
 	}
 	if !kind.attached() {
-		if err := w.installCRD(ctx, object, kind, crd); err != nil {
+		if err := w.installCRD(ctx, object, revision, status); err != nil {
 			return err
 		}
 	}
@@ -252,11 +265,10 @@ func (w *Workflows) keepLastGoodRevision(ctx context.Context, object kube.Object
 	if err != nil {
 		return fmt.Errorf("loading revision %s: %w", status.Revision, err)
 	}
-	kind, crd, err := kindManagedBy(revision)
-	if err != nil || kind.attached() {
-		return err
+	if revision.Attached {
+		return nil
 	}
-	if err := w.installCRD(ctx, object, kind, crd); !errors.As(err, new(workflowState)) {
+	if err := w.installCRD(ctx, object, revision, status); !errors.As(err, new(workflowState)) {
 		return err
 	}
 	return nil
@@ -315,7 +327,7 @@ func (w *Workflows) instancesGone(ctx context.Context, name string, kind *manage
 	remain := slices.ContainsFunc(instances.Items, func(instance kube.Object) bool { return instance.HasFinalizer(finalizer) })
 	if !kind.attached() {
 		if remain {
-			return workflowWaiting("WaitingForInstances", "deletion waits until its instances have been deleted; see them with: kubectl get %s -A", kind.CRD)
+			return workflowWaiting(reasonWaitingForInstances, "deletion waits until its instances have been deleted; see them with: kubectl get %s -A", kind.CRD)
 		}
 		return nil
 	}
@@ -325,7 +337,7 @@ func (w *Workflows) instancesGone(ctx context.Context, name string, kind *manage
 			return err
 		}
 	}
-	return workflowWaiting("WaitingForInstances", "deletion waits until what it made for each %s has been torn down", kind.name())
+	return workflowWaiting(reasonWaitingForInstances, "deletion waits until what it made for each %s has been torn down", kind.name())
 }
 
 func (w *Workflows) setFinalizers(ctx context.Context, object kube.Object, finalizers []string) (kube.Object, error) {

@@ -12,7 +12,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/version"
 
+	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
@@ -20,6 +22,8 @@ import (
 const (
 	// annotationDefinedBy names the Workflow that a CRD was generated from.
 	annotationDefinedBy = "reckon.dev/defined-by"
+	// annotationOriginalName is that Workflow's first name, if it has been renamed.
+	annotationOriginalName = "reckon.dev/original-name"
 	// annotationSpecHash shows a field's removal, which comparing with the live CRD would not.
 	annotationSpecHash = "reckon.dev/spec-hash"
 	// annotationAdoptCRD on a Workflow lets it take over a CRD that Reckon did not make.
@@ -53,7 +57,8 @@ type crdWrite struct {
 	cluster kube.Cluster
 	wanted  crdFields
 	// definedBy is the Workflow's name, and empty for Reckon's own CRDs.
-	definedBy string
+	definedBy    string
+	originalName string
 	// permit is asked before a write, with the zero Object if the CRD is absent.
 	permit func(live kube.Object) error
 }
@@ -91,6 +96,10 @@ func (i crdWrite) write(ctx context.Context, object kube.Object) (kube.Object, e
 	annotations[annotationSpecHash] = fmt.Sprintf("%.8x", sha256.Sum256(encoded))
 	if i.definedBy != "" {
 		annotations[annotationDefinedBy] = i.definedBy
+	}
+	delete(annotations, annotationOriginalName)
+	if i.originalName != "" {
+		annotations[annotationOriginalName] = i.originalName
 	}
 	if !object.Exists() {
 		if err := i.permit(object); err != nil {
@@ -131,8 +140,8 @@ func withEarlierVersions(wanted, live map[string]any) map[string]any {
 	}
 	versions := slices.Clone(kube.ListAt(wanted, "versions"))
 	current := kube.MapAt(versions[0])
-	for _, version := range kube.ListAt(live, "versions") {
-		earlier, _ := version.(map[string]any)
+	for _, listed := range kube.ListAt(live, "versions") {
+		earlier := kube.MapAt(listed)
 		if earlier["name"] == current["name"] {
 			continue
 		}
@@ -141,6 +150,10 @@ func withEarlierVersions(wanted, live map[string]any) map[string]any {
 			kept = maps.Clone(earlier)
 		}
 		kept["name"], kept["served"], kept["storage"] = earlier["name"], earlier["served"], false
+		// Going back from v1 to v1alpha1 deprecates nothing. The server words the warning, and names the version to use.
+		if name, _ := earlier["name"].(string); version.CompareKubeAwareVersionStrings(fmt.Sprint(current["name"]), name) > 0 {
+			kept["deprecated"] = true
+		}
 		versions = append(versions, kept)
 	}
 	spec["versions"] = versions
@@ -168,8 +181,13 @@ func isStoredAs(wanted, live any) bool {
 }
 
 // installCRD installs the CRD of a Workflow's defined kind.
-func (w *Workflows) installCRD(ctx context.Context, object kube.Object, kind managedKind, wanted crdFields) error {
-	err := crdWrite{cluster: w.Cluster, wanted: wanted, definedBy: object.Name, permit: func(live kube.Object) error {
+func (w *Workflows) installCRD(ctx context.Context, object kube.Object, revision *workflow.Revision, status *workflowStatus) error {
+	kind, wanted, err := kindManagedBy(revision)
+	if err != nil {
+		return err
+	}
+	w.keepStatusFields(wanted, revision.Hash, status)
+	err = crdWrite{cluster: w.Cluster, wanted: wanted, definedBy: object.Name, originalName: status.OriginalName, permit: func(live kube.Object) error {
 		if err := w.mayDefine(ctx, object, kind, live); err != nil {
 			return err
 		}
@@ -187,6 +205,31 @@ func (w *Workflows) installCRD(ctx context.Context, object kube.Object, kind man
 		return workflowStalled("Forbidden", "spec.defines: %v", err)
 	}
 	return err
+}
+
+// keepStatusFields adds to a CRD those of the revisions that instances still run. The API server would otherwise prune them.
+func (w *Workflows) keepStatusFields(crd crdFields, ownHash string, status *workflowStatus) {
+	fields := crd.statusFields()
+	for _, hash := range slices.Sorted(maps.Keys(status.KeptRevisions)) {
+		if hash == ownHash {
+			continue
+		}
+		revision, _ := w.load(status.kept(hash))
+		if revision == nil || revision.Attached {
+			continue
+		}
+		earlier, _ := definitionOf(revision.CRD()) // it has been installed
+		for name, field := range earlier.statusFields() {
+			if fields[name] == nil {
+				fields[name] = field
+			}
+		}
+	}
+}
+
+// statusFields is for a generated CRD, which has one version.
+func (d crdFields) statusFields() map[string]any {
+	return kube.MapAt(kube.ListAt(d.Spec, "versions")[0], "schema", "openAPIV3Schema", "properties", "status", "properties")
 }
 
 func (w *Workflows) mayDefine(ctx context.Context, object kube.Object, kind managedKind, live kube.Object) error {
@@ -213,10 +256,10 @@ func (w *Workflows) mayDefine(ctx context.Context, object kube.Object, kind mana
 		if err != nil {
 			return err
 		}
-		if theirs := workflowStatusOf(other).Manages; theirs != nil && theirs.CRD != kind.CRD {
+		if theirs := workflowStatusOf(other); theirs.RenamedTo != "" || theirs.Manages != nil && theirs.Manages.CRD != kind.CRD {
 			return nil
 		}
-		return workflowStalled("CRDConflict", "spec.defines: the Workflow %q already defines %s; delete that one, or choose another kind or group", owner, kind.CRD)
+		return definedByOther(owner, kind)
 	case object.Annotations[annotationAdoptCRD] != "true":
 		return workflowStalled("CRDConflict", "spec.defines: the CRD %s exists and is not Reckon's; use attachesTo, or stop its controller and take it over with: kubectl annotate workflows.%s %s %s=true",
 			kind.CRD, events.WorkflowKind.Group, object.Name, annotationAdoptCRD)

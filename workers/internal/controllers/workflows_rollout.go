@@ -30,6 +30,10 @@ type Accepted struct {
 	Admissions events.Admissions
 	// Kept lists the revisions of which the status has a copy.
 	Kept []string
+	// IsHandingOver means that another Workflow is taking over, so the rollout stands still.
+	IsHandingOver bool
+	// IsWithdrawn means that the Workflow is being deleted, and not merely renamed.
+	IsWithdrawn bool
 }
 
 // AcceptedBy reads a Workflow's status.
@@ -43,7 +47,11 @@ func AcceptedBy(object kube.Object) Accepted {
 	if status.FoundNoInstances {
 		admissions = events.Admissions{Stable: status.Revision}
 	}
-	return Accepted{status.Revision, *status.Policy, *status.Checkpoint, admissions, slices.Sorted(maps.Keys(status.KeptRevisions))}
+	return Accepted{
+		Revision: status.Revision, Policy: *status.Policy, Checkpoint: *status.Checkpoint, Admissions: admissions,
+		Kept: slices.Sorted(maps.Keys(status.KeptRevisions)), IsHandingOver: status.RenamedTo != "",
+		IsWithdrawn: object.Terminating() && (status.Withdrawn || !object.HasFinalizer(events.WorkflowFinalizer)),
+	}
 }
 
 // beginRollouts makes a Workflow's first revision the stable one, and likewise the one that it had before there were rollouts.

@@ -35,6 +35,11 @@ type workflowStatus struct {
 	KeptRevisions map[string][]byte `json:"keptRevisions,omitempty"`
 	// Manages is set along with the first revision.
 	Manages *managedKind `json:"manages,omitempty"`
+	// OriginalName is the Workflow's first name, if it has been renamed. RenamedTo names the one that takes over from it, or has.
+	OriginalName string `json:"originalName,omitempty"`
+	RenamedTo    string `json:"renamedTo,omitempty"`
+	// Withdrawn means that it is being deleted, and was found to have no successor.
+	Withdrawn bool `json:"withdrawn,omitempty"`
 
 	// isAccepted means that this reconcile has found the revision and the policy to be the spec's.
 	isAccepted bool
