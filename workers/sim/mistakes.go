@@ -27,7 +27,7 @@ func (s *simulation) correctMistakes() {
 // mendWorkflows takes back an edit that was refused, and creates again a Workflow that was deleted.
 func (s *simulation) mendWorkflows() (helped bool) {
 	for i, revision := range s.suite.revisions {
-		object := s.hub.Find(workflowKey(revision.Name))
+		object := s.findWorkflow(revision.Name)
 		inForce := s.inForce(revision)
 		switch {
 		case object == nil:

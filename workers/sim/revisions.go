@@ -116,21 +116,24 @@ func (s *Suite) load(data []byte) (*workflow.Revision, error) {
 }
 
 func (s *Suite) compile(doc document.Document, schemas workflow.Schemas) (*workflow.Revision, document.Problems) {
-	if e := s.editionIn(doc.Object); e != nil {
+	if e := s.editionIn(doc.Object); e != nil && e.workflow == kube.TextAt(doc.Object, "metadata", "name") {
 		return e.revision, e.problems
 	}
 	return workflow.Compile(doc, schemas)
 }
 
 func (s *Suite) editionIn(object map[string]any) *edition {
-	return s.edition(func(e *edition) bool {
-		return e.workflow == kube.TextAt(object, "metadata", "name") && model.Equal(e.spec, object["spec"])
-	})
+	name, spec := kube.TextAt(object, "metadata", "name"), kube.MapAt(object, "spec")
+	if s.fleet != nil && spec["formerly"] != nil {
+		name, spec = s.revisions[0].Name, model.Clone(spec)
+		delete(spec, "formerly")
+	}
+	return s.edition(func(e *edition) bool { return e.workflow == name && model.Equal(e.spec, spec) })
 }
 
 // inForce is the revision that a Workflow's status now names.
 func (s *simulation) inForce(revision *workflow.Revision) *workflow.Revision {
-	if object := s.hub.Find(workflowKey(revision.Name)); object != nil {
+	if object := s.findWorkflow(revision.Name); object != nil {
 		return cmp.Or(s.suite.revision(kube.TextAt(object.Tree, "status", "revision")), revision)
 	}
 	return revision
@@ -138,7 +141,7 @@ func (s *simulation) inForce(revision *workflow.Revision) *workflow.Revision {
 
 // written is the text that a Workflow now has, or nil if it is gone.
 func (s *simulation) written(name string) *edition {
-	if object := s.hub.Find(workflowKey(name)); object != nil {
+	if object := s.findWorkflow(name); object != nil {
 		return s.suite.editionIn(object.Tree)
 	}
 	return nil
@@ -149,7 +152,7 @@ func (s *simulation) withdrawn(revision *workflow.Revision) bool {
 	if !revision.Attached {
 		return false
 	}
-	object := s.hub.Find(workflowKey(revision.Name))
+	object := s.findWorkflow(revision.Name)
 	return object == nil || object.Terminating()
 }
 
@@ -171,7 +174,13 @@ func (s *simulation) rewrite(e *edition) bool {
 	s.checker.drafted[e] = true
 	s.checker.livesAtEdit = len(s.checker.lives)
 	s.tell(userActor, "edits Workflow/%s so that %s", e.workflow, cmp.Or(e.words, "it is as at first"))
-	return s.user(s.hub).Edit(s.hub.Find(workflowKey(e.workflow)), func(tree map[string]any) { tree["spec"] = model.Clone(e.spec) }) == nil
+	return s.user(s.hub).Edit(s.findWorkflow(e.workflow), func(tree map[string]any) {
+		spec := model.Clone(e.spec)
+		if formerly := kube.ListAt(tree, "spec", "formerly"); formerly != nil && s.suite.fleet != nil {
+			spec["formerly"] = formerly
+		}
+		tree["spec"] = spec
+	}) == nil
 }
 
 // deleteWorkflow leaves alone one that defines a kind, which would only wait for its instances.
@@ -186,7 +195,7 @@ func (s *simulation) deleteWorkflow(random *rand.Rand) bool {
 	for _, l := range s.checker.lives {
 		l.unselected = l.unselected || l.revision == revision
 	}
-	s.user(s.hub).Remove(s.hub.Find(workflowKey(revision.Name)), metav1.DeletePropagationBackground)
+	s.user(s.hub).Remove(s.findWorkflow(revision.Name), metav1.DeletePropagationBackground)
 	return true
 }
 

@@ -77,7 +77,7 @@ func wayOn(workflow *model.Object) events.Action {
 
 func (s *simulation) helpRollouts() (helped bool) {
 	for _, revision := range s.suite.revisions {
-		object := s.hub.Find(workflowKey(revision.Name))
+		object := s.findWorkflow(revision.Name)
 		if s.controlled && object != nil && wayOn(object) != "" && s.rolloutHelp < maxRolloutHelp {
 			s.rolloutHelp++
 			s.checker.noteRequest(wayOn(object))
@@ -90,7 +90,7 @@ func (s *simulation) helpRollouts() (helped bool) {
 // notRolledOut names a Workflow whose revision has yet to reach an instance, or whose status miscounts them.
 func (s *simulation) notRolledOut() string {
 	for _, revision := range s.suite.revisions {
-		object := s.hub.Find(workflowKey(revision.Name))
+		object := s.findWorkflow(revision.Name)
 		if !s.controlled || object == nil {
 			continue
 		}

@@ -46,6 +46,8 @@ type fleetDesign struct {
 	size               any
 	maxFailures        int
 	workers            int
+	// upgrades gives it a plan that runs when its server changes.
+	upgrades bool
 }
 
 func newFleetDesign(number uint64) *fleetDesign {
@@ -55,6 +57,7 @@ func newFleetDesign(number uint64) *fleetDesign {
 		maxFailures: random.IntN(4) / 3, workers: 1 + random.IntN(3),
 	}
 	d.size, _ = pick(random, []any{nil, nil, nil, int64(1), int64(2), "25%"})
+	d.upgrades = random.IntN(3) == 0
 	return d
 }
 
@@ -114,6 +117,10 @@ func (d *fleetDesign) workflow(edition, description string) tree {
 			}},
 		},
 		"plans": list{tree{"name": "restart", "description": description, "steps": list{tree{"name": "again", "apply": list{"server"}}}}},
+	}
+	if d.upgrades {
+		steps := list{tree{"name": "set", "apply": list{"settings"}}, tree{"name": "roll", "apply": list{"server"}}}
+		spec["plans"] = append(kube.ListAt(spec, "plans"), tree{"name": "upgrade", "onChange": list{"server"}, "steps": steps})
 	}
 	if d.attached {
 		spec["attachesTo"] = tree{"apiVersion": "v1", "kind": "ConfigMap", "selector": tree{"matchLabels": tree{"shop": "true"}}}

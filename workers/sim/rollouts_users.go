@@ -3,6 +3,7 @@ package sim
 import (
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,6 +24,7 @@ var (
 		{"delete", 1, (*simulation).deleteShop},
 		{"suspend or resume", 2, (*simulation).suspendShop},
 		{"pin or unpin", 2, (*simulation).pinShop},
+		{"rename the Workflow", 2, (*simulation).renameFleet},
 	}
 	// Only a revision makes a fleet's workloads fail.
 	fleetFaults = slices.Concat(
@@ -35,7 +37,38 @@ var (
 )
 
 func (s *simulation) fleetWorkflow() *model.Object {
-	return s.hub.Find(workflowKey(s.suite.revisions[0].Name))
+	return s.findWorkflow(s.suite.revisions[0].Name)
+}
+
+// renameSuffix follows a Workflow's first name in its later ones.
+const renameSuffix = "-renamed"
+
+// findWorkflow gives the Workflow that first had a name. Of two that share it during a rename, that is the new one.
+func (s *simulation) findWorkflow(name string) *model.Object {
+	for renames := s.renames; renames > 0; renames-- {
+		if object := s.hub.Find(workflowKey(name + renameSuffix + strconv.Itoa(renames))); object != nil {
+			return object
+		}
+	}
+	return s.hub.Find(workflowKey(name))
+}
+
+// renameFleet applies the Workflow under a new name and prunes the old, as one command would.
+func (s *simulation) renameFleet(*rand.Rand) bool {
+	old := s.fleetWorkflow()
+	if kube.TextAt(old.Tree, "status", "revision") == "" || old.Terminating() {
+		return false
+	}
+	s.renames++
+	name, spec := s.suite.revisions[0].Name+renameSuffix+strconv.Itoa(s.renames), model.Clone(kube.MapAt(old.Tree, "spec"))
+	spec["formerly"] = list{old.Name}
+	s.tell(userActor, "renames Workflow/%s to %s", old.Name, name)
+	manifest := tree{"apiVersion": old.Tree["apiVersion"], "kind": old.Tree["kind"], "metadata": tree{"name": name}, "spec": spec}
+	if _, err := s.user(s.hub).Insert(workflowKey(name), manifest); err != nil {
+		return false
+	}
+	s.user(s.hub).Remove(old, metav1.DeletePropagationBackground)
+	return true
 }
 
 // raiseFleet comes before the script, so that every edit meets instances that are well.

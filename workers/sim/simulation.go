@@ -94,6 +94,8 @@ type simulation struct {
 	failure *Failure
 	// story is nil unless the seed is played again to be told.
 	story *story
+	// renames counts those of a fleet's Workflow.
+	renames int
 }
 
 func (r *runner) newSimulation(schedule uint64, narrate bool) *simulation {
