@@ -16,7 +16,7 @@ import (
 // probePause keeps the lone instances a small part of the load.
 const probePause = 500 * time.Millisecond
 
-// upgrade gives the Trios a revision that changes all their children, and makes one new Trio after another until that is done.
+// upgrade gives all the Trios at once a revision that changes all their children, and makes one new Trio after another until that is done.
 func (p *population) upgrade(ctx context.Context, reckon *lab.Reckon) error {
 	p.Logf("upgrading %d instances", p.bulk)
 	old, err := p.DefineByWorkflow(ctx, trio, trioWorkflow(trio, ""))
@@ -27,7 +27,7 @@ func (p *population) upgrade(ctx context.Context, reckon *lab.Reckon) error {
 	var latencies []float64
 	err = reckon.Profile(ctx, "bulk", func() error {
 		upgrades, began := p.trios.ExpectUpgrade(p.names[:p.bulk], old), time.Now()
-		if _, err := p.DefineByWorkflow(ctx, trio, trioWorkflow(trio, "-upgraded")); err != nil {
+		if _, err := p.DefineByWorkflow(ctx, trio, trioWorkflow(trio, "-upgraded")+allAtOnce); err != nil {
 			return err
 		}
 		group, ctx := errgroup.WithContext(ctx)

@@ -11,9 +11,11 @@
 //	history     the cost of a run as an instance's history grows
 //	foreach     the cost of an item as a forEach grows
 //	workers     three workers on three NATS nodes
+//	harmless    the writes that a revision causes if it changes no child
+//	rollout     a revision under the default policy, beside all at once
 //	scale       the cost of an instance as their number grows, and the cost at rest
 //	restart     a restart with that population
-//	bulk        a lone instance while part of that population is upgraded
+//	bulk        a lone instance while part of that population is upgraded, all at once
 //
 // The usual workload is the Trio: an instance that owns three ConfigMaps, made in
 // order and deleted in reverse behind a finalizer.

@@ -35,6 +35,7 @@ var stages = []stage{
 	{[]string{"history"}, (*bench).history, true},
 	{[]string{"foreach"}, (*bench).forEach, true},
 	{[]string{"workers"}, (*bench).workers, true},
+	{[]string{"harmless", "rollout"}, (*bench).rollouts, true},
 	{[]string{"scale", "restart", "bulk"}, (*bench).populate, true},
 }
 

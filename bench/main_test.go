@@ -24,7 +24,7 @@ func TestEveryMeasureRunsAtATinySize(t *testing.T) {
 	}
 	dir := t.TempDir()
 	args := append(strings.Fields(`-o json -rounds 1 -max-rounds 1 -instances 8 -samples 2 -engine-runs 20 -history-runs 2,4 -history-instances 2
-		-items 3,6 -workers-instances 12 -population 4,12 -bulk 8 -settle 0 -rest 100ms`), "-dir", dir)
+		-items 3,6 -workers-instances 12 -rollout-instances 4 -population 4,12 -bulk 8 -settle 0 -rest 100ms`), "-dir", dir)
 	var stdout bytes.Buffer
 	if err := run(t.Context(), args, &stdout, t.Output()); err != nil {
 		t.Fatal(err)
@@ -51,6 +51,9 @@ func TestEveryMeasureRunsAtATinySize(t *testing.T) {
 		if writes := sections["throughput"].Samples(lifeWrites, contender); len(writes) != 1 || writes[0] < 11 {
 			t.Errorf("%s made %v writes a life, too few to have done the work", contender, writes)
 		}
+	}
+	if check := sections["harmless"].Checks[0]; check.Verdict != report.Met {
+		t.Errorf("a harmless revision: %+v", check)
 	}
 	sizes := sections["engine"].Table
 	if ratio := sizes.Samples(recordSize, ofAppends)[0] / sizes.Samples(recordSize, ofRuns)[0]; math.Abs(ratio-1) > 0.2 {

@@ -18,10 +18,10 @@ type settings struct {
 	format   string
 	measures []string
 
-	rounds, maxRounds, instances, samples int
-	engineRuns, bulk, histories, shared   int
-	population, historyRuns, forEachItems span
-	settle, rest                          time.Duration
+	rounds, maxRounds, instances, samples      int
+	engineRuns, bulk, histories, shared, fleet int
+	population, historyRuns, forEachItems      span
+	settle, rest                               time.Duration
 }
 
 func (s *settings) wants(measure string) bool { return slices.Contains(s.measures, measure) }
@@ -90,9 +90,10 @@ func (s *settings) declare(flags *flag.FlagSet) {
 	number(&s.histories, "history-instances", 40, "history: `number` of instances")
 	sizes(&s.forEachItems, "items", span{100, 1000}, "foreach: `small,large` numbers of items")
 	number(&s.shared, "workers-instances", 900, "workers: `number` of instances")
+	number(&s.fleet, "rollout-instances", 5000, "harmless, rollout: `number` of instances")
 	sizes(&s.population, "population", span{1000, 10000}, "scale, restart: `small,large` numbers of instances")
 	number(&s.bulk, "bulk", 5000, "bulk: `number` of instances that are upgraded")
-	flags.DurationVar(&s.settle, "settle", 11*time.Second, "pause before memory is read; NATS keeps its buffers for 10s")
+	flags.DurationVar(&s.settle, "settle", 11*time.Second, "pause before memory is read, and before harmless counts writes; NATS keeps its buffers for 10s")
 	flags.DurationVar(&s.rest, "rest", time.Minute, "scale: how long the processor is watched at rest")
 }
 
