@@ -293,9 +293,16 @@ spec:
   defines: {group: $GROUP, version: v1, kind: Client, status: {metadata: "${login.metadata}"}}
   uses: [{id: login, hold: true, ref: {apiVersion: v1, kind: Secret, name: login}}]
   resources:
-    - {id: copy, template: {apiVersion: v1, kind: ConfigMap, metadata: {name: copy}, data: "${login.metadata.annotations}"}}
-    # An annotation that is not named anywhere would be a hash.
-    - {id: named, template: {apiVersion: v1, kind: ConfigMap, metadata: {name: named}, data: {round: "${login.metadata.annotations.round}", note: "${login.metadata.annotations.note}"}}}
+    - id: copy
+      template:
+        apiVersion: v1
+        kind: ConfigMap
+        metadata: {name: copy}
+        # A hash is written only without its prefix.
+        data:
+          round: ${login.metadata.annotations.round}
+          note: ${login.metadata.annotations.note.replace("redacted:", "")}
+          all: ${json.marshal(login.metadata.annotations).replace("redacted:", "")}
 ---
 {apiVersion: $GROUP/v1, kind: Client, metadata: {name: client}}`)
 	values := []string{"first-password-" + rig.NS, "second-password-" + rig.NS}
