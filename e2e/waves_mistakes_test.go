@@ -61,3 +61,32 @@ func TestDeletingAWorkflowAndApplyingItAgainIsNoWayRoundTheRollout(t *testing.T)
 	k.ask(events.ActionApprove)
 	k.await("a=two b=two c=two")
 }
+
+func TestADefaultForAnOptionalFieldGoesInWavesAndCanBeTakenBack(t *testing.T) {
+	t.Parallel()
+	k := &kiosks{Rig: servertest.Shared(t), t: t, kind: definesKiosk, policy: "waves: [{selector: {matchLabels: {name: a}}}, {approve: {}}]"}
+	applyWith := func(field string) {
+		manifest := k.manifest(`"${self.spec.?tier.orValue('none')}"`)
+		k.workflow = k.Apply(strings.Replace(manifest, "spec: {value: string}", "spec: {value: string, tier: "+field+"}", 1))
+	}
+	applyWith("string")
+	k.create("none", "a", "b")
+
+	applyWith("string | default=gold")
+	k.workflow.AwaitRollout(rollout.ReasonApproval, "1 of 2")
+	k.instance("b").Patch(`{"spec": {"value": "two"}}`)
+	k.ConfigMap("b-sign").AwaitField("data.value", "two")
+	k.await("a=gold b=none")
+
+	applyWith("string")
+	k.workflow.AwaitRollout(rollout.ReasonRolledOut, "")
+	k.await("a=none b=none")
+
+	t.Log("once every instance has the revision, the API server fills the default in")
+	applyWith("string | default=gold")
+	k.workflow.AwaitRollout(rollout.ReasonApproval, "")
+	k.ask(events.ActionApprove)
+	k.await("a=gold b=gold")
+	k.instance("b").AwaitField("spec.tier", "gold")
+	k.wantRuns("b", 3)
+}

@@ -97,7 +97,9 @@ func WorkflowCRD() map[string]any {
 		columns: []column{
 			{Name: "Defines", Type: document.TypeString, JSONPath: ".spec.defines.kind"},
 			{Name: "Attaches-To", Type: document.TypeString, JSONPath: ".spec.attachesTo.kind"},
-			readyColumn, reasonColumn, ageColumn, detailColumn,
+			readyColumn, reasonColumn,
+			{Name: "Rollout", Type: document.TypeString, JSONPath: `.status.conditions[?(@.type=="RolledOut")].reason`},
+			ageColumn, detailColumn,
 		},
 		schema: kindSchema(lenient(format()), openStatus("Whether the workflow's kind is served and watched, and any errors in the workflow.")).
 			Describe("A Workflow says what should exist for each object of a kind, and how that is deployed, changed and torn down."),

@@ -124,6 +124,8 @@ func compare(ctx context.Context, cluster kube.Cluster, name string, placement c
 		case object.Terminating() || !selected && (state == nil || state.Deletion != nil):
 		case state != nil && turns.keepsOut(object) != "":
 			impact.Instances = append(impact.Instances, pinnedInstance(state.Instance, turns.keepsOut(object)))
+		case selected && state != nil && state.Desired != nil && state.Desired.Revision == revision.Hash:
+			impact.Instances = append(impact.Instances, Instance{Instance: state.Instance, Cause: "it has this revision already"})
 		case !selected:
 			forecast := engine.PreviewDetachment(state, earlier)
 			instance := Instance{Instance: state.Instance, Plans: forecast.Plans, Cause: "the selector no longer matches it", Objects: objectsOf(forecast)}

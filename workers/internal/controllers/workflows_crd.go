@@ -186,7 +186,7 @@ func (w *Workflows) installCRD(ctx context.Context, object kube.Object, revision
 	if err != nil {
 		return err
 	}
-	w.keepStatusFields(wanted, revision.Hash, status)
+	w.suitEarlierRevisions(wanted, revision.Hash, status)
 	err = crdWrite{cluster: w.Cluster, wanted: wanted, definedBy: object.Name, originalName: status.OriginalName, permit: func(live kube.Object) error {
 		if err := w.mayDefine(ctx, object, kind, live); err != nil {
 			return err
@@ -205,31 +205,6 @@ func (w *Workflows) installCRD(ctx context.Context, object kube.Object, revision
 		return workflowStalled("Forbidden", "spec.defines: %v", err)
 	}
 	return err
-}
-
-// keepStatusFields adds to a CRD those of the revisions that instances still run. The API server would otherwise prune them.
-func (w *Workflows) keepStatusFields(crd crdFields, ownHash string, status *workflowStatus) {
-	fields := crd.statusFields()
-	for _, hash := range slices.Sorted(maps.Keys(status.KeptRevisions)) {
-		if hash == ownHash {
-			continue
-		}
-		revision, _ := w.load(status.kept(hash))
-		if revision == nil || revision.Attached {
-			continue
-		}
-		earlier, _ := definitionOf(revision.CRD()) // it has been installed
-		for name, field := range earlier.statusFields() {
-			if fields[name] == nil {
-				fields[name] = field
-			}
-		}
-	}
-}
-
-// statusFields is for a generated CRD, which has one version.
-func (d crdFields) statusFields() map[string]any {
-	return kube.MapAt(kube.ListAt(d.Spec, "versions")[0], "schema", "openAPIV3Schema", "properties", "status", "properties")
 }
 
 func (w *Workflows) mayDefine(ctx context.Context, object kube.Object, kind managedKind, live kube.Object) error {
