@@ -36,6 +36,8 @@ type definition struct {
 	handingOver bool
 	// version is the Workflow's resource version.
 	version uint64
+	// revised is when this worker last saw the Workflow's newest revision change, or zero.
+	revised time.Time
 }
 
 // knownInstance is what the choice of an instance's revision may rest on.
@@ -228,6 +230,10 @@ func (c *cache) define(ctx context.Context, name string, object kube.Object) (de
 		last := c.definitions[name]
 		if cached := c.world.Get(events.RoleShared, events.WorkflowRef(name)); cached != nil && cached.Version >= last.version && last.version > next.version {
 			return // another task has noted a newer version meanwhile
+		}
+		next.revised = last.revised
+		if last.exists() && next.exists() && last.latest.Hash != next.latest.Hash {
+			next.revised = c.now()
 		}
 		c.definitions[name] = next
 		if next.latest == nil {

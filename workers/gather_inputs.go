@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/engine/workflow"
@@ -18,6 +19,9 @@ import (
 
 // maxUsesBytes bounds what is read of all the uses, since each run keeps a copy.
 const maxUsesBytes = 8 << 20
+
+// oldSchemaLasts is how long after a revision the world may hold copies that were decoded by the CRD before it.
+const oldSchemaLasts = time.Minute
 
 // awaited is why the inputs cannot be gathered yet. It is an error only on its way up to learnInputs.
 type awaited events.Problem
@@ -66,8 +70,10 @@ func (g *gatherer) learnInputs(ctx context.Context, turn *engine.Turn) error {
 	if behind && g.from.workflow == fromMemory {
 		return resumeAt(readingWorkflow)
 	}
-	// A new schema may give the instance new defaults, which no watch reports.
-	if last != nil && last.Revision != revision.Hash && g.from.instance == fromMemory && !g.choice.isTrial {
+	// A new schema may give the instance new defaults, which no watch reports. And for a moment a watch
+	// goes on decoding by the old schema, so that a value which has moved to a new field would look unset.
+	isRevised := last != nil && last.Revision != revision.Hash || !revision.Attached && g.now().Sub(g.definition.revised) < oldSchemaLasts
+	if isRevised && g.from.instance == fromMemory && !g.choice.isTrial {
 		return resumeAt(readingInstance)
 	}
 	turn.Learn(events.InputsChanged{
