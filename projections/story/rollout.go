@@ -16,7 +16,7 @@ func (s scene) rollout(event events.Event) Line {
 		if e.Checkpoint.Record == "" {
 			return detail("the stable revision is %s", e.Checkpoint.Stable)
 		}
-		return say(Bad, "part of the history was lost; going on from the Workflow's status")
+		return say(Pending, "going on from the Workflow's status, since it was renamed or part of its history was lost")
 	case events.InstancesListed:
 		return detail("the instances are listed: %d new, %d gone", len(e.Unknown), e.Gone.Len())
 	case events.InstancesSeen:

@@ -122,7 +122,7 @@ func TestAChangedDefaultChangesNoLiveValue(t *testing.T) {
 			return nil
 		})
 	}
-	serves("size: integer", "")
+	serves("other: integer", "")
 	r.apply(`{apiVersion: GROUP/v1, kind: Thing, metadata: {name: old}}`)
 	serves(`size: "integer | default=1"`, "1") // the old one shows it, and has not stored it
 	serves(`size: "integer | default=2"`, "2")
