@@ -177,13 +177,18 @@ func TestAnObjectThatIsSelectedAgainDuringItsTeardownIsTakenOnAtItsEnd(t *testin
 	d := designOf(volume)
 	d.attached, d.plans = true, []planDesign{planOf("delete", anApproval)}
 	directDesign(t, d, func(s scene) {
-		s.awaitCommand()
-		s.crashWorker()
-		s.await("a claim", s.made)
 		for range 2 {
 			s.settle()
 			s.toggleSelector(s.random)
 		}
+		s.settle()
+		s.answer()
+		s.await("its return", func(*model.Object) bool {
+			if len(s.instance().Finalizers) == 0 {
+				s.t.Fatal("the object is let go although it is selected")
+			}
+			return s.state().Deletion == nil
+		})
 	})
 }
 

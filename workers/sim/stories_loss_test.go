@@ -134,10 +134,10 @@ func TestAnAdoptedJobThatARestoreGivesBackIsNotReleasedWithoutEnd(t *testing.T) 
 	task := resourceDesign{sort: aJob, id: "task", name: "task", adopt: true}
 	directDesign(t, designOf(task), func(s scene) {
 		s.settle()
-		restore := s.backUp()
 		s.orphan()
 		s.settle()
 		s.create(s.suite.instances[0], nil, nil)
+		restore := s.backUp()
 		s.settle()
 		restore()
 	})
@@ -199,9 +199,15 @@ func TestATeardownAfterDamageWaitsToKnowItsWorkflow(t *testing.T) {
 		damaged := s.log.Backup()
 		damaged.Damage(s.records()[0].Sequence)
 		s.rollBack(&damaged)
-		for range 3 {
+		s.await("a history that starts again", func(*model.Object) bool {
+			return slices.ContainsFunc(s.records(), func(stored events.Stored) bool { return stored.Record.Lost != "" })
+		})
+		s.killWorker()
+		s.startWorker()
+		for range 6 {
 			s.traps = append(s.traps, trap{fault: faultRefused, mishap: refuse, classes: reads, only: "read a revision"})
 		}
+		s.runFor(time.Minute)
 	})
 }
 
