@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/engine/workflow/schema"
@@ -20,6 +21,10 @@ type definition struct {
 	columns                []column
 	schema                 *schema.Schema
 	hasRenames             bool
+
+	// encoded is its CRD as JSON, once that has been asked for.
+	encoded  []byte
+	encoding sync.Once
 }
 
 type column struct {
@@ -87,6 +92,16 @@ func (r *Revision) CRD() map[string]any {
 		return nil
 	}
 	return r.defines.crd()
+}
+
+// EncodedCRD is [Revision.CRD] as JSON, which must not be changed.
+func (r *Revision) EncodedCRD() []byte {
+	d := r.defines
+	if d == nil {
+		return nil
+	}
+	d.encoding.Do(func() { d.encoded = kube.Encode(d.crd()) })
+	return d.encoded
 }
 
 // WorkflowCRD gives the CustomResourceDefinition of Workflow. It describes every field and enforces none, so that

@@ -69,11 +69,14 @@ func HowToAllow(workflowName string, revision *workflow.Revision) string {
 
 // liveCRD gives the zero Object for an attached kind, and for one that is not installed.
 func liveCRD(ctx context.Context, cluster kube.Cluster, revision *workflow.Revision) (kube.Object, error) {
-	kind, wanted, err := kindManagedBy(revision)
-	if err != nil || kind.attached() {
+	if revision.Attached {
+		return kube.Object{}, nil
+	}
+	wanted, err := kube.Parse(revision.EncodedCRD())
+	if err != nil {
 		return kube.Object{}, err
 	}
-	crd, err := cluster.Get(ctx, wanted.name())
+	crd, err := cluster.Get(ctx, kube.Name{Kind: crdKind, Name: wanted.Name})
 	if apierrors.IsNotFound(err) {
 		return kube.Object{}, nil
 	}

@@ -34,8 +34,7 @@ type schemaChange struct {
 // newSchemaChange gives nil if no instance can be harmed, or if the API server will refuse the schema.
 func newSchemaChange(revision *workflow.Revision, crd kube.Object) *schemaChange {
 	var live, wanted extensionsv1.CustomResourceDefinition
-	manifest, err := json.Marshal(revision.CRD())
-	if err != nil || !crd.Exists() || json.Unmarshal(crd.Raw, &live) != nil || json.Unmarshal(manifest, &wanted) != nil {
+	if !crd.Exists() || json.Unmarshal(crd.Raw, &live) != nil || json.Unmarshal(revision.EncodedCRD(), &wanted) != nil {
 		return nil
 	}
 	versions := live.Spec.Versions

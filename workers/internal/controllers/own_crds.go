@@ -39,7 +39,7 @@ func InstallCRDs(ctx context.Context, cluster kube.Cluster) error {
 func installOwnCRDs(ctx context.Context, cluster kube.Cluster) error {
 	var waiting error
 	for _, manifest := range []map[string]any{workflow.WorkflowCRD(), workflow.TargetCRD()} {
-		wanted, err := definitionOf(manifest)
+		wanted, err := parseDefinition(kube.Encode(manifest))
 		if err != nil {
 			return err
 		}

@@ -244,7 +244,7 @@ func kindManagedBy(revision *workflow.Revision) (managedKind, crdFields, error) 
 	if revision.Attached {
 		return kind, crdFields{}, nil
 	}
-	crd, err := definitionOf(revision.CRD())
+	crd, err := parseDefinition(revision.EncodedCRD())
 	kind.CRD = crd.Metadata.Name
 	kind.Scope, _ = crd.Spec["scope"].(string)
 	return kind, crd, err

@@ -36,13 +36,6 @@ var crdKind = kube.Kind{Group: "apiextensions.k8s.io", Version: "v1", Kind: "Cus
 type crdFields struct {
 	Metadata kube.Metadata  `json:"metadata"`
 	Spec     map[string]any `json:"spec"`
-	Status   struct {
-		Conditions []metav1.Condition `json:"conditions"`
-	} `json:"status"`
-}
-
-func definitionOf(manifest map[string]any) (crdFields, error) {
-	return parseDefinition(kube.Encode(manifest))
 }
 
 func parseDefinition(raw []byte) (crd crdFields, err error) {
@@ -75,14 +68,14 @@ func (i crdWrite) attempt(ctx context.Context) error {
 	if object, err = i.write(ctx, object); err != nil {
 		return err
 	}
-	live, err := parseDefinition(object.Raw)
-	if err != nil {
-		return err
+	var status struct {
+		Conditions []metav1.Condition `json:"conditions"`
 	}
-	if names := meta.FindStatusCondition(live.Status.Conditions, "NamesAccepted"); names != nil && names.Status == metav1.ConditionFalse {
+	_ = kube.Unmarshal(object.Member("status"), &status) // without one, it is not established
+	if names := meta.FindStatusCondition(status.Conditions, "NamesAccepted"); names != nil && names.Status == metav1.ConditionFalse {
 		return workflowStalled("CRDConflict", "spec.defines: the names of the CRD %s are taken: %s", object.Name, names.Message)
 	}
-	if !meta.IsStatusConditionTrue(live.Status.Conditions, "Established") {
+	if !meta.IsStatusConditionTrue(status.Conditions, "Established") {
 		return workflowWaiting("InstallingCRD", "waiting for the CRD %s to be established", object.Name)
 	}
 	return nil

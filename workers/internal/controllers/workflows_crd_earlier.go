@@ -18,7 +18,7 @@ func (w *Workflows) suitEarlierRevisions(crd crdFields, ownHash string, status *
 		if revision == nil || revision.Attached {
 			continue
 		}
-		earlier, _ := definitionOf(revision.CRD()) // it has been installed
+		earlier, _ := parseDefinition(revision.EncodedCRD()) // it has been installed
 		keepFields(crd.schemaOf("status"), earlier.schemaOf("status"))
 		withholdDefaults(crd.schemaOf("spec"), earlier.schemaOf("spec"), "")
 	}

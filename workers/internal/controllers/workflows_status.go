@@ -82,7 +82,10 @@ func workflowStatusOf(workflow kube.Object) workflowStatus {
 		// Format 1 kept only the last good revision, and only while the spec was another.
 		KeptRevision []byte `json:"keptRevision"`
 	}
-	_ = json.Unmarshal(workflow.Member("status"), &stored)
+	// The faster decoder stops at such a field.
+	if raw := workflow.Member("status"); kube.Unmarshal(raw, &stored) != nil {
+		_ = json.Unmarshal(raw, &stored)
+	}
 	if stored.KeptRevision != nil {
 		stored.keep(stored.Revision, stored.KeptRevision)
 	}

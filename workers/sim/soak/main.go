@@ -15,7 +15,7 @@ import (
 	"github.com/reckon-dev/reckon/workers/sim"
 )
 
-// gcPercent spends about 250 MB on fewer collections, which is more than `reckon test` may.
+// gcPercent spends about 600 MB on fewer collections, which is more than `reckon test` may.
 const gcPercent = 2500
 
 func main() {
