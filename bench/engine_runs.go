@@ -22,6 +22,7 @@ import (
 	"github.com/reckon-dev/reckon/bridge"
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers"
@@ -69,7 +70,7 @@ func (b *bench) timeRuns(ctx context.Context, conn *nats.Conn, table *report.Tab
 
 func (r *instantReckon) start(ctx context.Context, group *errgroup.Group, logger *slog.Logger) {
 	watches := bridge.New(bridge.Config{Cluster: r.cluster, Log: r.store, Logger: logger})
-	watches.Set([]events.Source{events.LocalSource(events.RoleShared, events.WorkflowKind), events.LocalSource(events.RoleInstance, trioKind), events.LocalSource(events.RoleChild, configMapKind)})
+	watches.Set([]events.Source{kubenames.LocalSource(events.RoleShared, kubenames.WorkflowKind), kubenames.LocalSource(events.RoleInstance, trioKind), kubenames.LocalSource(events.RoleChild, configMapKind)})
 	worker := server.NewLoneWorker(workers.Config{
 		Log: r.store, Cluster: r.cluster, Logger: logger,
 		Hooks: workers.Hooks{Recorded: func(context.Context, events.Record, *engine.State, *engine.State) { r.records.Add(1) }},
@@ -102,10 +103,10 @@ func (r *instantReckon) define(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if _, err := r.cluster.Create(ctx, kube.Name{Kind: events.WorkflowKind, Name: "trio"}, manifest, false); err != nil {
+	if _, err := r.cluster.Create(ctx, kube.Name{Kind: kubenames.WorkflowKind, Name: "trio"}, manifest, false); err != nil {
 		return err
 	}
-	return r.awaitReady(ctx, events.WorkflowKind, 1)
+	return r.awaitReady(ctx, kubenames.WorkflowKind, 1)
 }
 
 func (r *instantReckon) measure(ctx context.Context, table *report.Table, count int) error {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/reckon-dev/reckon/engine/workflow/expr"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 )
 
 // overlay returns the item with a step's `with` laid over its manifest.
@@ -15,7 +16,7 @@ func (r *renderer) overlay(base item, fields *expr.Template, variables map[strin
 		return base, r.explain(err, base.ref.Target)
 	}
 	manifest, _ := merge(decode(base.desired.Manifest), patch).(map[string]any)
-	ref, result := r.place(base.ref.KubeName(base.version).Kind, base.ref.Target, manifest, "with")
+	ref, result := r.place(kubenames.Of(base.ref, base.version).Kind, base.ref.Target, manifest, "with")
 	if !result.done() || ref != base.ref {
 		return base, fail(events.ReasonInvalid, "with: it may not rename or move %s", base.ref)
 	}

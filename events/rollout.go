@@ -10,7 +10,7 @@ const LatestRevision = "latest"
 
 // WorkflowRef names a Workflow.
 func WorkflowRef(name string) Ref {
-	return Ref{Target: Local, Group: WorkflowKind.Group, Kind: WorkflowKind.Kind, Name: name}
+	return Ref{Target: Local, Group: Group, Kind: "Workflow", Name: name}
 }
 
 // RolloutHistory names the log of a Workflow's rollouts.

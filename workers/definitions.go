@@ -15,6 +15,7 @@ import (
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/projections"
@@ -259,7 +260,7 @@ func (c *cache) define(ctx context.Context, name string, object kube.Object) (de
 // rereadDefinition asks the cluster, for a conclusion that must not rest on a lagging world.
 func (c *cache) rereadDefinition(ctx context.Context, name string) (definition, error) {
 	lookup := c.lookUp(events.RoleShared, events.WorkflowRef(name))
-	object, err := c.cluster.Get(ctx, kube.Name{Kind: events.WorkflowKind, Name: name})
+	object, err := c.cluster.Get(ctx, kube.Name{Kind: kubenames.WorkflowKind, Name: name})
 	if err != nil && !kube.Absent(err) {
 		return definition{}, err
 	}
@@ -295,7 +296,7 @@ func (c *cache) rereadOriginal(ctx context.Context, originalName string) (defini
 	if err != nil || d.exists() && d.latest.Name == originalName && !d.handingOver {
 		return d, err
 	}
-	list, err := c.cluster.List(ctx, kube.Query{Kind: events.WorkflowKind})
+	list, err := c.cluster.List(ctx, kube.Query{Kind: kubenames.WorkflowKind})
 	if err != nil && !kube.Absent(err) {
 		return definition{}, err
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/controllers"
 )
@@ -44,7 +45,7 @@ func (c *cache) ancestors(ctx context.Context, ref events.Ref, object kube.Metad
 		if err != nil || state == nil || state.Ended || indexOf(chain, state.Instance.UID) >= 0 {
 			return chain, err
 		}
-		parent, err := c.cluster.Get(ctx, state.Instance.Ref.KubeName(state.Instance.Version))
+		parent, err := c.cluster.Get(ctx, kubenames.Of(state.Instance.Ref, state.Instance.Version))
 		if kube.Absent(err) || err == nil && parent.UID != state.Instance.UID {
 			break
 		} else if err != nil {

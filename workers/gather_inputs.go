@@ -14,6 +14,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
@@ -133,7 +134,7 @@ func (g *gatherer) readInVersionOf(ctx context.Context, revision *workflow.Revis
 		self["apiVersion"] = wanted
 		return self, nil
 	}
-	name := g.instance().Ref.KubeName(revision.Kind.Version)
+	name := kubenames.Of(g.instance().Ref, revision.Kind.Version)
 	object, err := g.cluster.Get(ctx, name)
 	if err == nil {
 		object, err = g.redactor.Redact(name.Kind, object)

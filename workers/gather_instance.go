@@ -10,6 +10,7 @@ import (
 
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
@@ -61,7 +62,7 @@ func (g *gatherer) instanceName() kube.Name {
 	if g.definition.exists() {
 		instance = g.definition.instanceOf(instance.Ref, instance.UID)
 	}
-	return instance.Ref.KubeName(instance.Version)
+	return kubenames.Of(instance.Ref, instance.Version)
 }
 
 func (g *gatherer) rereadInstance(ctx context.Context) error {

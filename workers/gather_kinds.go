@@ -12,6 +12,7 @@ import (
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
@@ -109,7 +110,7 @@ func (c *cache) defineUnobserved(ctx context.Context) error {
 	if listed {
 		return nil
 	}
-	list, err := c.cluster.List(ctx, kube.Query{Kind: events.WorkflowKind, MetadataOnly: true})
+	list, err := c.cluster.List(ctx, kube.Query{Kind: kubenames.WorkflowKind, MetadataOnly: true})
 	if err != nil {
 		return fmt.Errorf("listing the Workflows: %w", err)
 	}

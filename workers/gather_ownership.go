@@ -9,6 +9,7 @@ import (
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
@@ -90,7 +91,7 @@ func (g *gatherer) ownership(ref events.Ref, object kube.Object) events.Ownershi
 
 // learnRetention reads the Workflow's spec itself, since one that was edited just before the deletion may not yet be a revision.
 func (g *gatherer) learnRetention(ctx context.Context, turn *engine.Turn) error {
-	object, err := g.cluster.Get(ctx, kube.Name{Kind: events.WorkflowKind, Name: g.workflowName()})
+	object, err := g.cluster.Get(ctx, kube.Name{Kind: kubenames.WorkflowKind, Name: g.workflowName()})
 	if kube.Absent(err) {
 		return nil
 	} else if err != nil {

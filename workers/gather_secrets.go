@@ -14,6 +14,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
@@ -43,7 +44,7 @@ func withAnnotations(fields map[string]any, texts map[string]string, names []str
 
 // readAnnotations asks the cluster for the named annotations of a Secret, where the world has only their hashes.
 func (g *gatherer) readAnnotations(ctx context.Context, ref events.Ref, seen kube.Metadata, fields map[string]any, names []string) (map[string]any, error) {
-	name := ref.KubeName("v1")
+	name := kubenames.Of(ref, "v1")
 	hashed := func(annotation string) bool { return kube.IsRedacted(seen.Annotations[annotation]) }
 	if !name.IsSecret() || ref.Target != events.Local || !slices.ContainsFunc(names, hashed) {
 		return fields, nil

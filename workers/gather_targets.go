@@ -12,12 +12,13 @@ import (
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/projections"
 )
 
 // targetsQuery reads Targets from the cluster, not the world, since one that seemed missing would be pruned.
-var targetsQuery = query{kind: events.TargetKind}
+var targetsQuery = query{kind: kubenames.TargetKind}
 
 // targetsCache saves going through every target again while no Target has changed.
 type targetsCache struct {

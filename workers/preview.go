@@ -10,6 +10,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/executor"
 )
@@ -83,7 +84,7 @@ func (p *Previewer) rereadChildren(ctx context.Context, turn *engine.Turn) error
 		if paths == nil || entry.Object.Target != events.Local || entry.Resource == "" {
 			continue
 		}
-		child, err := p.cache.cluster.Get(ctx, entry.Object.KubeName(version))
+		child, err := p.cache.cluster.Get(ctx, kubenames.Of(entry.Object, version))
 		if kube.Absent(err) {
 			continue
 		} else if err != nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/engine/rollout"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/controllers"
 )
@@ -190,5 +191,5 @@ func (t *rolloutTurn) learnRequests(ctx context.Context, turn *rollout.Turn) {
 }
 
 func (t *rolloutTurn) workflowName() kube.Name {
-	return kube.Name{Kind: events.WorkflowKind, Name: t.name}
+	return kube.Name{Kind: kubenames.WorkflowKind, Name: t.name}
 }

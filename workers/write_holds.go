@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/workers/internal/controllers"
 )
 
@@ -35,7 +36,7 @@ func (l *look) takeHolds(ctx context.Context, missing missingHolds) error {
 	}
 	var changed []query
 	for _, want := range missing.holds {
-		err := l.worker.holdController(revision.User).Acquire(ctx, want.Object.KubeName(want.query.kind.Version), want.seen, revision.Name, l.newID())
+		err := l.worker.holdController(revision.User).Acquire(ctx, kubenames.Of(want.Object, want.query.kind.Version), want.seen, revision.Name, l.newID())
 		switch {
 		case errors.Is(err, controllers.ErrNotHoldable) && want.recorded: // only the label had to be put back
 		case errors.Is(err, controllers.ErrNotHoldable):
@@ -68,7 +69,7 @@ func (w *Worker) releaseHold(ctx context.Context, ref events.Ref) error {
 	if !worthTrying {
 		return nil
 	}
-	if err := w.holdController("").Release(ctx, ref.KubeName("")); err != nil {
+	if err := w.holdController("").Release(ctx, kubenames.Of(ref, "")); err != nil {
 		return fmt.Errorf("releasing %s: %w", ref, err)
 	}
 	return nil

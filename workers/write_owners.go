@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
@@ -29,7 +30,7 @@ func (l *look) updateOwnerReferences(ctx context.Context) error {
 		if entry.Object.Target != events.Local || entry.UID == "" || entry.Gone {
 			continue
 		}
-		name, cluster := entry.Object.KubeName(entry.Version), l.config.Cluster.As(entry.As)
+		name, cluster := kubenames.Of(entry.Object, entry.Version), l.config.Cluster.As(entry.As)
 		errs = errors.Join(errs, l.updateOwnerReference(ctx, cluster, name, parse(l.cachedCopy(events.RoleChild, entry.Object))))
 	}
 	if state.HasDependent {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/projections"
 )
@@ -97,7 +98,7 @@ func (w *Worker) releaseDeletedJobs(ctx context.Context, key events.Key, incarna
 		others := slices.DeleteFunc(job.Finalizers, func(name string) bool { return name == events.JobFinalizer })
 		body := kube.Encode(map[string]metadataEdit{"metadata": {UID: job.UID, ResourceVersion: job.ResourceVersion, Finalizers: &others}})
 		// After a conflict, the observation of what changed brings another look.
-		if _, err := w.config.Cluster.Patch(ctx, ref.KubeName(""), kube.Patch{Merge: true, Body: body}); err != nil && !kube.Absent(err) && !apierrors.IsConflict(err) {
+		if _, err := w.config.Cluster.Patch(ctx, kubenames.Of(ref, ""), kube.Patch{Merge: true, Body: body}); err != nil && !kube.Absent(err) && !apierrors.IsConflict(err) {
 			return fmt.Errorf("letting %s go: %w", ref, err)
 		}
 	}

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 )
 
 type agentFlags struct {
@@ -45,7 +45,7 @@ replaced or doubled at any moment.`,
 }
 
 func (f *agentFlags) check() error {
-	switch problem := events.CheckTargetName(f.target); {
+	switch problem := kubenames.CheckTargetName(f.target); {
 	case f.target == "":
 		return errors.New("say which Target this cluster is: --target NAME")
 	case problem != nil:

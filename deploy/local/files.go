@@ -18,7 +18,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/authoring/schemas"
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/engine/workflow/document"
-	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 	"github.com/reckon-dev/reckon/internal/output"
@@ -138,7 +138,7 @@ func (e *Environment) awaitWorkflow(ctx context.Context, name string) error {
 	}
 	why := "it has no status"
 	err = wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, kindPatience, true, func(ctx context.Context) (bool, error) {
-		object, err := cluster.Get(ctx, kube.Name{Kind: events.WorkflowKind, Name: name})
+		object, err := cluster.Get(ctx, kube.Name{Kind: kubenames.WorkflowKind, Name: name})
 		var fields struct {
 			Status struct{ Conditions []metav1.Condition }
 		}

@@ -11,8 +11,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/reckon-dev/reckon/deploy/local/devcluster"
-	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/bus"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 	"github.com/reckon-dev/reckon/workers/server"
@@ -50,8 +50,8 @@ func (e *Environment) AddTarget(ctx context.Context, group *errgroup.Group, name
 	if err != nil {
 		return nil, err
 	}
-	target := fmt.Appendf(nil, `{"apiVersion": %q, "kind": "Target", "metadata": {"name": %q}}`, events.TargetKind.APIVersion(), name)
-	_, err = hub.Create(ctx, kube.Name{Kind: events.TargetKind, Name: name}, target, false)
+	target := fmt.Appendf(nil, `{"apiVersion": %q, "kind": "Target", "metadata": {"name": %q}}`, kubenames.TargetKind.APIVersion(), name)
+	_, err = hub.Create(ctx, kube.Name{Kind: kubenames.TargetKind, Name: name}, target, false)
 	if err != nil && !apierrors.IsAlreadyExists(err) {
 		return nil, err
 	}

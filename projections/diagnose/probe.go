@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/projections"
 )
@@ -78,7 +79,7 @@ func (p *probe) deepen(ctx context.Context, cause *projections.Cause) {
 		return
 	}
 	p.probed++
-	live, err := p.cluster.Get(ctx, ref.KubeName(""))
+	live, err := p.cluster.Get(ctx, kubenames.Of(ref, ""))
 	switch {
 	case err != nil:
 	case live.Terminating():

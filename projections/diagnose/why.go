@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/projections"
 	"github.com/reckon-dev/reckon/projections/inspect"
@@ -86,7 +87,7 @@ func fromStatus(in *inspect.Installation, found inspect.Found) projections.Cause
 }
 
 func (p *probe) workflow(ctx context.Context, name string) []projections.Cause {
-	object, err := p.cluster.Get(ctx, kube.Name{Kind: events.WorkflowKind, Name: name})
+	object, err := p.cluster.Get(ctx, kube.Name{Kind: kubenames.WorkflowKind, Name: name})
 	ready := read(object).condition(string(projections.Ready))
 	if err != nil || ready.Status != "False" {
 		return nil

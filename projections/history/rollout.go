@@ -8,6 +8,7 @@ import (
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/engine/rollout"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/projections/story"
 )
@@ -45,7 +46,7 @@ func (r *Rollout) Workflow() events.Instance {
 
 // WorkflowOf names a Workflow in the way that an instance is named.
 func WorkflowOf(name, uid string) events.Instance {
-	return events.Instance{Ref: events.WorkflowRef(name), Version: events.WorkflowKind.Version, UID: uid, Workflow: name}
+	return events.Instance{Ref: events.WorkflowRef(name), Version: kubenames.WorkflowKind.Version, UID: uid, Workflow: name}
 }
 
 // RolloutFilter selects the rollout histories of the Workflows that have had a name or, with "", of all.

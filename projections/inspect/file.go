@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/projections/history"
 )
 
@@ -37,7 +38,7 @@ func OneNameInFile(file *history.File, query Query) ([]*history.History, error) 
 }
 
 func (q Query) allows(instance events.Instance) bool {
-	named := q.Name == "" || instance.Name == q.Name && definition{kind: instance.KubeName(instance.Version).Kind}.called(q.Kind)
+	named := q.Name == "" || instance.Name == q.Name && definition{kind: kubenames.Of(instance.Ref, instance.Version).Kind}.called(q.Kind)
 	inNamespace := q.Namespace == "" || instance.Namespace == "" || instance.Namespace == q.Namespace
 	return named && inNamespace && strings.HasPrefix(instance.UID, q.UID) && (q.Workflow == "" || instance.Workflow == q.Workflow)
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/projections/history"
@@ -65,7 +66,7 @@ type Found struct {
 func (f Found) hasStatus() bool { return f.Object.Exists() && !f.Attached }
 
 // Name locates the instance in its cluster.
-func (f Found) Name() kube.Name { return f.Instance.Ref.KubeName(f.Instance.Version) }
+func (f Found) Name() kube.Name { return kubenames.Of(f.Instance.Ref, f.Instance.Version) }
 
 // Find returns the incarnation that a query means: the live one, or else the newest.
 func (in *Installation) Find(ctx context.Context, query Query) (Found, error) {
@@ -204,7 +205,7 @@ func (in *Installation) named(ctx context.Context, ref events.Ref, kind kube.Kin
 	var object kube.Object
 	var err error
 	if in.Cluster != nil {
-		object, err = in.Cluster.Get(ctx, ref.KubeName(kind.Version))
+		object, err = in.Cluster.Get(ctx, kubenames.Of(ref, kind.Version))
 		optional := apierrors.IsForbidden(err) && in.Store != nil && !in.NeedCluster
 		if err != nil && !optional && !kube.Absent(err) {
 			return nil, fmt.Errorf("reading %s: %w", ref, err)

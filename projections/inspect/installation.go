@@ -15,6 +15,7 @@ import (
 
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
@@ -105,7 +106,7 @@ func (in *Installation) readCluster(ctx context.Context) error {
 		ctx, cancel = context.WithTimeout(ctx, optionalClusterTimeout)
 		defer cancel()
 	}
-	list, err := in.Cluster.List(ctx, kube.Query{Kind: events.WorkflowKind})
+	list, err := in.Cluster.List(ctx, kube.Query{Kind: kubenames.WorkflowKind})
 	switch {
 	case apierrors.IsForbidden(err):
 		in.unlisted = true
@@ -164,7 +165,7 @@ func (in *Installation) confirmStore(ctx context.Context, ref events.Ref, uid st
 }
 
 func observedWorkflows(ctx context.Context, streams *store.Store) ([]definition, error) {
-	watch := events.LocalSource(events.RoleShared, events.WorkflowKind).Watch
+	watch := kubenames.LocalSource(events.RoleShared, kubenames.WorkflowKind).Watch
 	byName := map[string]definition{}
 	err := streams.LastObservations(ctx, watch, func(observation events.Observation) error {
 		delete(byName, observation.Name)

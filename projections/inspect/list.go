@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/projections"
@@ -136,7 +137,7 @@ func (l *Listing) readObjects(ctx context.Context) error {
 			if l.selection.Labels == nil {
 				continue
 			}
-			if err := l.in.Store.LastObservations(ctx, events.LocalSource(events.RoleInstance, kind).Watch, l.observe); err != nil {
+			if err := l.in.Store.LastObservations(ctx, kubenames.LocalSource(events.RoleInstance, kind).Watch, l.observe); err != nil {
 				return fmt.Errorf("reading the instances' labels: %w", err)
 			}
 			continue

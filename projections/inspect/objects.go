@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 )
@@ -56,6 +57,6 @@ func (choices Objects) Has(ref events.Ref) bool {
 	return len(choices) == 0 || slices.ContainsFunc(choices, func(choice objectChoice) bool {
 		kind := choice.resource.Kind
 		return (choice.name == "" || choice.name == ref.Name) &&
-			(kind.Kind == ref.Kind && kind.Group == ref.Group || kind.Kind == "" && definition{kind: ref.KubeName("").Kind}.called(choice.typed))
+			(kind.Kind == ref.Kind && kind.Group == ref.Group || kind.Kind == "" && definition{kind: kubenames.Of(ref, "").Kind}.called(choice.typed))
 	})
 }

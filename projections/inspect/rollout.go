@@ -9,6 +9,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/rollout"
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/projections"
 	"github.com/reckon-dev/reckon/projections/history"
 )
@@ -197,7 +198,7 @@ func (r RolloutReport) next() (advice string, commands []string) {
 	case rollout.ReasonSuspended:
 		return "", []string{projections.WhyOptions{}.Command("reckon resume", r.Ref())}
 	case rollout.ReasonNotAccepted:
-		return "", []string{projections.WhyOptions{}.Command("kubectl describe", events.Ref{Kind: kindName(events.WorkflowKind), Name: r.Workflow})}
+		return "", []string{projections.WhyOptions{}.Command("kubectl describe", events.Ref{Kind: kindName(kubenames.WorkflowKind), Name: r.Workflow})}
 	}
 	return "", nil
 }

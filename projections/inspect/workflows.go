@@ -13,6 +13,7 @@ import (
 
 	"github.com/reckon-dev/reckon/engine/rollout"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/projections"
@@ -59,14 +60,14 @@ type FoundWorkflow struct {
 }
 
 // NamesWorkflows reports whether a kind, as typed, is Reckon's own Workflow.
-func NamesWorkflows(kind string) bool { return definition{kind: events.WorkflowKind}.called(kind) }
+func NamesWorkflows(kind string) bool { return definition{kind: kubenames.WorkflowKind}.called(kind) }
 
 // MeansWorkflow reports whether a query is for a Workflow, and not for an instance. A managed kind may be called Workflow too.
 func (in *Installation) MeansWorkflow(ctx context.Context, query Query) (bool, error) {
 	if !NamesWorkflows(query.Kind) {
 		return false, nil
 	}
-	namesakes := kindsOf(in.definitions, func(d definition) bool { return d.called(query.Kind) && !sameKind(d.kind, events.WorkflowKind) })
+	namesakes := kindsOf(in.definitions, func(d definition) bool { return d.called(query.Kind) && !sameKind(d.kind, kubenames.WorkflowKind) })
 	if len(namesakes) == 0 {
 		return true, nil
 	}
@@ -77,7 +78,7 @@ func (in *Installation) MeansWorkflow(ctx context.Context, query Query) (bool, e
 		return true, nil
 	}
 	return false, ambiguous(fmt.Sprintf("%s/%s names both a Workflow and an instance; which is meant?", query.Kind, query.Name),
-		[]string{kindName(events.WorkflowKind) + "/" + query.Name, kindName(namesakes[0]) + "/" + query.Name})
+		[]string{kindName(kubenames.WorkflowKind) + "/" + query.Name, kindName(namesakes[0]) + "/" + query.Name})
 }
 
 // FindWorkflows returns those that have had a query's name, oldest first, so that the live one is last. There is at least one.
@@ -152,7 +153,7 @@ func (in *Installation) liveWorkflow(ctx context.Context, name string) (live wor
 	if in.Cluster == nil || !in.unlisted {
 		return in.workflows[name], in.Cluster != nil || len(in.workflows) > 0, nil
 	}
-	object, err := in.Cluster.Get(ctx, kube.Name{Kind: events.WorkflowKind, Name: name})
+	object, err := in.Cluster.Get(ctx, kube.Name{Kind: kubenames.WorkflowKind, Name: name})
 	switch {
 	case apierrors.IsForbidden(err) && in.Store != nil && !in.NeedCluster:
 		return in.workflows[name], len(in.workflows) > 0, nil
@@ -260,7 +261,7 @@ func (in *Installation) FollowWorkflow(ctx context.Context, found FoundWorkflow,
 func (in *Installation) watchWorkflow(ctx context.Context, known kube.Object, each func(kube.Object)) error {
 	name, uid := known.Name, known.UID
 	if in.Cluster != nil {
-		err := watchObject(ctx, in.Cluster, kube.Name{Kind: events.WorkflowKind, Name: name}, uid, each)
+		err := watchObject(ctx, in.Cluster, kube.Name{Kind: kubenames.WorkflowKind, Name: name}, uid, each)
 		if !refused(err) || in.Store == nil {
 			return err
 		}

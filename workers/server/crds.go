@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/controllers"
 )
@@ -36,8 +37,8 @@ func (s *session) restoreCRDs(ctx context.Context) error {
 func (s *session) checkOwnKinds() error {
 	var failing []error
 	problems := s.bridge.Problems()
-	for _, kind := range []kube.Kind{events.WorkflowKind, events.TargetKind} {
-		if problem := problems[events.LocalSource(events.RoleShared, kind).Watch]; problem != nil {
+	for _, kind := range []kube.Kind{kubenames.WorkflowKind, kubenames.TargetKind} {
+		if problem := problems[kubenames.LocalSource(events.RoleShared, kind).Watch]; problem != nil {
 			failing = append(failing, fmt.Errorf("watching %ss: %w", kind.Kind, problem))
 		}
 	}

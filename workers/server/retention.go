@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/controllers"
@@ -112,7 +113,7 @@ func (c *collector) collectRollouts(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	workflows, err := c.sameCluster().List(ctx, kube.Query{Kind: events.WorkflowKind, MetadataOnly: true})
+	workflows, err := c.sameCluster().List(ctx, kube.Query{Kind: kubenames.WorkflowKind, MetadataOnly: true})
 	if err != nil {
 		return fmt.Errorf("listing the Workflows: %w", err)
 	}
@@ -133,7 +134,7 @@ func (c *collector) collectRevisions(ctx context.Context, histories []*store.Out
 	if err != nil {
 		return err
 	}
-	workflows, err := c.sameCluster().List(ctx, kube.Query{Kind: events.WorkflowKind})
+	workflows, err := c.sameCluster().List(ctx, kube.Query{Kind: kubenames.WorkflowKind})
 	if err != nil {
 		return fmt.Errorf("listing the Workflows: %w", err)
 	}
@@ -181,7 +182,7 @@ func (c *collector) collectObservations(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	targets, err := c.cluster.List(ctx, kube.Query{Kind: events.TargetKind, MetadataOnly: true})
+	targets, err := c.cluster.List(ctx, kube.Query{Kind: kubenames.TargetKind, MetadataOnly: true})
 	if err != nil {
 		return fmt.Errorf("listing the Targets: %w", err)
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/reckon-dev/reckon/bridge"
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/workers/internal/controllers"
 	"github.com/reckon-dev/reckon/workers/internal/membership"
@@ -60,7 +61,7 @@ func (s *sources) change(do func()) {
 
 // wanted needs the lock.
 func (s *sources) wanted() []events.Source {
-	wanted := []events.Source{events.LocalSource(events.RoleShared, events.WorkflowKind), events.LocalSource(events.RoleShared, events.TargetKind)}
+	wanted := []events.Source{kubenames.LocalSource(events.RoleShared, kubenames.WorkflowKind), kubenames.LocalSource(events.RoleShared, kubenames.TargetKind)}
 	for _, hash := range s.order {
 		wanted = append(wanted, s.byRevision[hash]...)
 	}

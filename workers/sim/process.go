@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers"
 	"github.com/reckon-dev/reckon/workers/internal/controllers"
@@ -107,7 +108,7 @@ func (s *Suite) sources(target string) []events.Source {
 	for _, revision := range slices.Concat(s.revisions, s.applied) {
 		for _, kind := range revision.Needs().RemoteChildren {
 			if target == events.Local {
-				add(events.RoleShared, events.TargetKind)
+				add(events.RoleShared, kubenames.TargetKind)
 			} else {
 				add(events.RoleChild, kind)
 			}
@@ -116,7 +117,7 @@ func (s *Suite) sources(target string) []events.Source {
 			add(fleet.SecretSources(target).Role, kube.Kind{Version: "v1", Kind: "Secret"})
 		}
 		if target == events.Local {
-			add(events.RoleShared, events.WorkflowKind)
+			add(events.RoleShared, kubenames.WorkflowKind)
 			for _, source := range controllers.Sources(revision) {
 				add(source.Role, kube.Kind{Group: source.Group, Version: source.Version, Kind: source.Kind})
 			}
@@ -324,7 +325,7 @@ func (s *Suite) install(r *runner) error {
 	}
 	problem := first.until(func() string {
 		for _, object := range first.hub.Objects() {
-			if object.Key.Group == reckonGroup && object.Key.Kind == events.WorkflowKind.Kind && !kube.Holds(object.Tree, "Ready") {
+			if object.Key.Group == reckonGroup && object.Key.Kind == kubenames.WorkflowKind.Kind && !kube.Holds(object.Tree, "Ready") {
 				return fmt.Sprintf("%s is not ready: %s", object.Key, kube.TextAt(kube.Condition(object.Tree, "Ready"), "message"))
 			}
 		}

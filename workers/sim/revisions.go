@@ -12,6 +12,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
@@ -44,7 +45,7 @@ func (e *edition) policies(id string) []string {
 }
 
 func workflowKey(name string) model.Key {
-	return model.Key{Group: reckonGroup, Kind: events.WorkflowKind.Kind, Name: name}
+	return model.Key{Group: reckonGroup, Kind: kubenames.WorkflowKind.Kind, Name: name}
 }
 
 // secondEdition gives nil if no resource has a place for the annotation.

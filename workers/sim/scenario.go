@@ -9,7 +9,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/authoring/scenario"
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/engine/workflow/document"
-	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
@@ -88,7 +88,7 @@ func RunScenario(ctx context.Context, documents []document.Document, written *sc
 
 func touchesWorkflow(step scenario.Step) bool {
 	return slices.ContainsFunc(step.Apply, func(object scenario.Object) bool { return object.Revision != nil }) ||
-		step.Request != nil && step.Request.Workflow != "" || step.Delete != nil && step.Delete.Kind == events.WorkflowKind.Kind
+		step.Request != nil && step.Request.Workflow != "" || step.Delete != nil && step.Delete.Kind == kubenames.WorkflowKind.Kind
 }
 
 // preparedScenario is a scenario with a suite of its own. It is safe for concurrent use.
@@ -138,7 +138,7 @@ func newWorkflows(documents []document.Document, written *scenario.Scenario) (ad
 func (p *preparedScenario) prepareFor(object scenario.Object) {
 	s, kind := p.template, nameOf(object.Object).Kind
 	s.kinds.Serve(kind, true)
-	if kind == events.TargetKind {
+	if kind == kubenames.TargetKind {
 		if target := s.add(object.Object); target != nil {
 			p.lateTargets = append(p.lateTargets, target)
 		}

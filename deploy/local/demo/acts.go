@@ -11,6 +11,7 @@ import (
 
 	"github.com/reckon-dev/reckon/deploy/local/devcluster"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/internal/output"
 	"github.com/reckon-dev/reckon/projections/history"
@@ -44,7 +45,7 @@ func (d *demo) define(ctx context.Context) error {
 		return err
 	}
 	err := d.eventually(ctx, func() error {
-		_, err := d.cluster.List(ctx, kube.Query{Kind: events.WorkflowKind})
+		_, err := d.cluster.List(ctx, kube.Query{Kind: kubenames.WorkflowKind})
 		return err
 	})
 	if err == nil {

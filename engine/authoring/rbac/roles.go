@@ -13,7 +13,7 @@ import (
 
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/engine/workflow"
-	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
@@ -126,7 +126,7 @@ func Approver(revision *workflow.Revision, plurals Plurals) rbacv1.ClusterRole {
 // RolloutApprover returns the ClusterRole to bind to those who may approve the waves of a workflow's
 // rollouts. It is apart from [Approver] because a request is an annotation, so it lets them edit the Workflow.
 func RolloutApprover(name string) rbacv1.ClusterRole {
-	approver := grants{verbs: map[ruleKey][]string{{events.WorkflowKind.Group, "workflows", name}: strings.Fields(watching + " patch approve")}}
+	approver := grants{verbs: map[ruleKey][]string{{kubenames.WorkflowKind.Group, "workflows", name}: strings.Fields(watching + " patch approve")}}
 	return approver.unaggregated("reckon:rollout-approver:" + name)
 }
 

@@ -13,7 +13,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/engine/workflow/expr"
 	"github.com/reckon-dev/reckon/engine/workflow/schema"
-	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
@@ -131,7 +131,7 @@ func (c *compiler) admit(n document.Node, old map[string]any, definer *workflow.
 
 // kinds lists those that are in play.
 func (c *compiler) kinds() []kube.Kind {
-	kinds := []kube.Kind{events.WorkflowKind, events.TargetKind, {Version: "v1", Kind: "Namespace"}, {Version: "v1", Kind: "Secret"}}
+	kinds := []kube.Kind{kubenames.WorkflowKind, kubenames.TargetKind, {Version: "v1", Kind: "Namespace"}, {Version: "v1", Kind: "Secret"}}
 	for _, revision := range c.revisions {
 		needs := revision.Needs()
 		kinds = slices.Concat(kinds, []kube.Kind{revision.Kind}, needs.Used, needs.Children, needs.RemoteChildren)

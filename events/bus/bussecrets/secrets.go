@@ -12,8 +12,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/bus"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
@@ -87,7 +87,7 @@ func (p Publisher) publish(ctx context.Context, user bus.User) error {
 
 // followTargets returns only with an error.
 func (p Publisher) followTargets(ctx context.Context) error {
-	query, published := kube.Query{Kind: events.TargetKind, MetadataOnly: true}, map[string]bool{}
+	query, published := kube.Query{Kind: kubenames.TargetKind, MetadataOnly: true}, map[string]bool{}
 	publish := func(target kube.Object) error {
 		user := bus.Agent(target.Name)
 		if published[target.UID] || target.Terminating() {

@@ -12,6 +12,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
@@ -64,7 +65,7 @@ func Breaks(ctx context.Context, cluster kube.Cluster, placement Placement) ([]B
 // HowToAllow gives the words that end a refusal.
 func HowToAllow(workflowName string, revision *workflow.Revision) string {
 	return fmt.Sprintf("to accept that, give the Workflow the annotation %s: %q, as by: kubectl annotate --overwrite workflows.%s %s %[1]s=%[2]s",
-		events.AnnotationAllowBreaking, revision.Hash, events.WorkflowKind.Group, workflowName)
+		events.AnnotationAllowBreaking, revision.Hash, kubenames.WorkflowKind.Group, workflowName)
 }
 
 // liveCRD gives the zero Object for an attached kind, and for one that is not installed.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
@@ -170,7 +171,7 @@ type User struct {
 // Users asks the cluster who holds an object. It lists the Workflows too, since this worker may not have heard of the newest.
 // Only the kinds that have held the object, or whose workflow now holds such objects, are listed.
 func (h Holds) Users(ctx context.Context, heldKind kube.Kind, held kube.Metadata) ([]User, error) {
-	workflows, err := h.Cluster.List(ctx, kube.Query{Kind: events.WorkflowKind})
+	workflows, err := h.Cluster.List(ctx, kube.Query{Kind: kubenames.WorkflowKind})
 	if err != nil {
 		return nil, err
 	}

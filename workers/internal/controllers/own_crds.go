@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
-	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
@@ -50,7 +50,7 @@ func installOwnCRDs(ctx context.Context, cluster kube.Cluster) error {
 			return err
 		}
 	}
-	for _, kind := range []kube.Kind{events.WorkflowKind, events.TargetKind} {
+	for _, kind := range []kube.Kind{kubenames.WorkflowKind, kubenames.TargetKind} {
 		if waiting == nil {
 			_, waiting = cluster.Resolve(ctx, kind)
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
@@ -283,7 +284,7 @@ func (w *Workflows) readiness(ctx context.Context, revision *workflow.Revision, 
 	if err != nil {
 		return workflowState{}, err
 	}
-	watch := events.LocalSource(events.RoleInstance, revision.Kind).Watch
+	watch := kubenames.LocalSource(events.RoleInstance, revision.Kind).Watch
 	if refused := w.refusedWatches(revision); len(refused) > 0 {
 		for _, problem := range refused {
 			status.addProblem(problem)
@@ -344,4 +345,4 @@ func (w *Workflows) setFinalizers(ctx context.Context, object kube.Object, final
 	return patchAsRead(ctx, w.Cluster, workflowNamed(object.Name), object, false, kube.Set("/metadata/finalizers", finalizers))
 }
 
-func workflowNamed(name string) kube.Name { return kube.Name{Kind: events.WorkflowKind, Name: name} }
+func workflowNamed(name string) kube.Name { return kube.Name{Kind: kubenames.WorkflowKind, Name: name} }

@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/version"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
-	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
@@ -214,7 +214,7 @@ func (w *Workflows) mayDefine(ctx context.Context, object kube.Object, kind mana
 	switch owner := live.Annotations[annotationDefinedBy]; {
 	case owner == object.Name:
 		return nil
-	case kind.CRD == "workflows."+events.WorkflowKind.Group || kind.CRD == "targets."+events.TargetKind.Group:
+	case kind.CRD == "workflows."+kubenames.WorkflowKind.Group || kind.CRD == "targets."+kubenames.TargetKind.Group:
 		return workflowStalled("CRDConflict", "spec.defines: the CRD %s is Reckon's own; choose another kind or group", kind.CRD)
 	case owner != "":
 		other, err := w.Cluster.Get(ctx, workflowNamed(owner))
@@ -230,7 +230,7 @@ func (w *Workflows) mayDefine(ctx context.Context, object kube.Object, kind mana
 		return definedByOther(owner, kind)
 	case object.Annotations[annotationAdoptCRD] != "true":
 		return workflowStalled("CRDConflict", "spec.defines: the CRD %s exists and is not Reckon's; use attachesTo, or stop its controller and take it over with: kubectl annotate workflows.%s %s %s=true",
-			kind.CRD, events.WorkflowKind.Group, object.Name, annotationAdoptCRD)
+			kind.CRD, kubenames.WorkflowKind.Group, object.Name, annotationAdoptCRD)
 	}
 	return nil
 }

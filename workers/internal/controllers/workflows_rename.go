@@ -11,7 +11,7 @@ import (
 
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/engine/workflow/document"
-	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
@@ -85,7 +85,7 @@ func Relatives(object kube.Object) []string {
 }
 
 func listParties(ctx context.Context, cluster kube.Cluster) ([]party, error) {
-	list, err := cluster.List(ctx, kube.Query{Kind: events.WorkflowKind})
+	list, err := cluster.List(ctx, kube.Query{Kind: kubenames.WorkflowKind})
 	parties := make([]party, len(list.Items))
 	for i, object := range list.Items {
 		parties[i] = partyOf(object)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
@@ -35,7 +36,7 @@ func instanceFinalizer(workflowName string, attached bool) string {
 func Sources(revision *workflow.Revision) []events.Source {
 	var sources []events.Source
 	add := func(role events.Role, kind kube.Kind) {
-		source := events.LocalSource(role, kind)
+		source := kubenames.LocalSource(role, kind)
 		if !slices.ContainsFunc(sources, func(s events.Source) bool { return s.Watch == source.Watch }) {
 			sources = append(sources, source)
 		}

@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/reckon-dev/reckon/engine/rollout"
-	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
@@ -153,7 +153,7 @@ func (w *Workflows) writeStatusThatFits(ctx context.Context, object kube.Object,
 		written, err = w.writeStatus(ctx, object, status)
 	}
 	if err != nil {
-		kube.ReportRefusedStatus(ctx, w.Cluster, events.WorkflowKind, object.Metadata, err, w.Now())
+		kube.ReportRefusedStatus(ctx, w.Cluster, kubenames.WorkflowKind, object.Metadata, err, w.Now())
 	}
 	return written, err
 }

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
@@ -117,7 +118,7 @@ func (t *try) respectOrphaning(ctx context.Context) error {
 		return nil
 	}
 	instance := t.order.Instance
-	owner, err := t.Cluster.Get(ctx, instance.Ref.KubeName(instance.Version))
+	owner, err := t.Cluster.Get(ctx, kubenames.Of(instance.Ref, instance.Version))
 	if err != nil && !kube.Absent(err) {
 		return &requestError{verb: "get the owner of", err: err}
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
@@ -62,7 +63,7 @@ func (e *Executor) Execute(ctx context.Context, order Order, confirm Confirm) Re
 
 // Read gives an object as it is now, redacted. It gives nil if the object or its kind is absent.
 func (e *Executor) Read(ctx context.Context, ref events.Ref, version, as string) (json.RawMessage, error) {
-	name := ref.KubeName(version)
+	name := kubenames.Of(ref, version)
 	object, err := e.Cluster.As(as).Get(ctx, name)
 	if kube.Absent(err) {
 		return nil, nil

@@ -7,6 +7,7 @@ import (
 	"maps"
 
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
@@ -46,7 +47,7 @@ func (e *Executor) begin(order Order, confirm Confirm) *try {
 		order:       order,
 		command:     order.Command,
 		confirm:     confirm,
-		name:        order.Command.Object.KubeName(order.Command.Version),
+		name:        kubenames.Of(order.Command.Object, order.Command.Version),
 		kind:        kindOf(order.Command.Object),
 		incarnation: order.Instance.Incarnation(),
 	}

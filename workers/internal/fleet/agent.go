@@ -18,7 +18,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/reckon-dev/reckon/bridge"
-	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
@@ -74,7 +74,7 @@ type Agent struct {
 
 // NewAgent contacts nothing.
 func NewAgent(config AgentConfig) (*Agent, error) {
-	if err := events.CheckTargetName(config.Target); err != nil {
+	if err := kubenames.CheckTargetName(config.Target); err != nil {
 		return nil, err
 	}
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler)).With("target", config.Target)

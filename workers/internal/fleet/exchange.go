@@ -10,7 +10,7 @@ import (
 	"github.com/google/uuid"
 	"github.com/nats-io/nats.go"
 
-	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/workers/internal/executor"
 )
 
@@ -32,7 +32,7 @@ type natsLink struct {
 
 func (n natsLink) Exchange(ctx context.Context, target string, request Request, confirm executor.Confirm) (Reply, error) {
 	cluster, id, at := cmp.Or(request.Cluster, n.clusterOf(target)), uuid.NewString(), subjects{n.prefix, target}
-	if events.CheckTargetName(target) != nil || !validID(cluster) {
+	if kubenames.CheckTargetName(target) != nil || !validID(cluster) {
 		return Reply{}, ErrNoAgent
 	}
 	l, err := openChannel(n.conn, at.toHub(id), at.toAgent(id))

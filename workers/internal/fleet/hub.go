@@ -16,6 +16,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/projections"
@@ -117,7 +118,7 @@ func every(ctx context.Context, period time.Duration, sooner <-chan struct{}, do
 	}
 }
 
-var targetWatch = events.LocalSource(events.RoleShared, events.TargetKind).Watch
+var targetWatch = kubenames.LocalSource(events.RoleShared, kubenames.TargetKind).Watch
 
 func (h *Hub) followTargets(ctx context.Context) error {
 	for {
@@ -161,7 +162,7 @@ func (h *Hub) agentsOf(name string) *agentSet {
 func (h *Hub) hear(msg *nats.Msg) {
 	var beat heartbeat
 	name := heartbeatTarget(msg.Subject)
-	if events.CheckTargetName(name) != nil || json.Unmarshal(msg.Data, &beat) != nil || !validID(beat.Agent) {
+	if kubenames.CheckTargetName(name) != nil || json.Unmarshal(msg.Data, &beat) != nil || !validID(beat.Agent) {
 		return
 	}
 	h.locked(func() {
@@ -211,7 +212,7 @@ func (h *Hub) wanted(name string) (status targetStatus, due bool) {
 		return status, false
 	}
 	verdict, known := h.agentsOf(name).judge(t.status.Cluster)
-	if err := events.CheckTargetName(name); err != nil {
+	if err := kubenames.CheckTargetName(name); err != nil {
 		verdict, known = liveness{reason: "ReservedName", message: err.Error()}, true
 	}
 	status, changed := t.statusFor(verdict)
@@ -261,7 +262,7 @@ func (h *Hub) writeStatus(ctx context.Context, name string) error {
 	if err == nil {
 		h.config.Logger.InfoContext(ctx, "a target's status has changed", "target", name, "reason", status.Conditions[0].Reason)
 	} else if apierrors.IsConflict(err) {
-		object, err = h.config.Cluster.Get(ctx, kube.Name{Kind: events.TargetKind, Name: name})
+		object, err = h.config.Cluster.Get(ctx, kube.Name{Kind: kubenames.TargetKind, Name: name})
 	}
 	if apierrors.IsNotFound(err) {
 		return nil

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 )
 
 func TestLivenessIsCountedInTicks(t *testing.T) {
@@ -52,12 +52,12 @@ func TestLivenessIsCountedInTicks(t *testing.T) {
 
 func TestOnlyNamesThatAreSafeInASubjectAreTargets(t *testing.T) {
 	for _, name := range []string{"", "local", "*", "a.>", "a b", "a~b", "a..b", "Edge", strings.Repeat("a", 254)} {
-		if events.CheckTargetName(name) == nil {
+		if kubenames.CheckTargetName(name) == nil {
 			t.Errorf("%q is accepted", name)
 		}
 	}
 	const dotted = "edge-1.example.com"
-	if got := heartbeatTarget(subjects{target: dotted}.heartbeat()); events.CheckTargetName(dotted) != nil || got != dotted {
-		t.Errorf("%q comes back as %q: %v", dotted, got, events.CheckTargetName(dotted))
+	if got := heartbeatTarget(subjects{target: dotted}.heartbeat()); kubenames.CheckTargetName(dotted) != nil || got != dotted {
+		t.Errorf("%q comes back as %q: %v", dotted, got, kubenames.CheckTargetName(dotted))
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/projections"
 	"github.com/reckon-dev/reckon/workers"
@@ -84,8 +85,8 @@ func simulateWorkflow(t testing.TB, text string, targets int) *simulatedFleet {
 	f := &simulatedFleet{t: t, now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), members: map[string]*simulatedCluster{}}
 	ctx := t.Context()
 	f.hub = f.newCluster(0)
-	f.hub.Cluster.Serve(events.WorkflowKind, false)
-	f.hub.Cluster.Serve(events.TargetKind, false)
+	f.hub.Cluster.Serve(kubenames.WorkflowKind, false)
+	f.hub.Cluster.Serve(kubenames.TargetKind, false)
 	f.worker = workers.New(workers.Config{
 		Log: &f.log, Cluster: f.hub, Now: f.clock,
 		Executor: func(target string) workers.Executor {
@@ -107,14 +108,14 @@ func simulateWorkflow(t testing.TB, text string, targets int) *simulatedFleet {
 		t.Fatal(problems)
 	}
 	for i := range targets {
-		name := kube.Name{Kind: events.TargetKind, Name: fmt.Sprintf("edge-%04d", i)}
+		name := kube.Name{Kind: kubenames.TargetKind, Name: fmt.Sprintf("edge-%04d", i)}
 		f.members[name.Name] = f.newCluster(uint16(i + 1))
 		f.watch(f.members[name.Name], fleet.Sources(name.Name, revision.Needs().RemoteChildren)...)
 		target := must(f.hub.Insert(must(f.hub.Cluster.KeyOf(name)), map[string]any{}))
 		f.hub.SetStatus(target, map[string]any{"cluster": name.Name, "conditions": []any{map[string]any{"type": "Ready", "status": "True"}}})
 	}
-	must(f.hub.Apply(ctx, kube.Name{Kind: events.WorkflowKind, Name: "app"}, must(clustertest.Objects(t, text)[0].MarshalJSON())))
-	for _, kind := range []kube.Kind{events.WorkflowKind, events.TargetKind} {
+	must(f.hub.Apply(ctx, kube.Name{Kind: kubenames.WorkflowKind, Name: "app"}, must(clustertest.Objects(t, text)[0].MarshalJSON())))
+	for _, kind := range []kube.Kind{kubenames.WorkflowKind, kubenames.TargetKind} {
 		f.watch(f.hub, events.Source{Watch: events.Watch{Target: events.Local, Role: events.RoleShared, Group: kind.Group, Kind: kind.Kind}})
 	}
 	f.settle()

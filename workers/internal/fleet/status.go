@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
@@ -66,9 +66,9 @@ func (t *target) statusFor(verdict liveness) (status targetStatus, changed bool)
 // write changes only the version that the status was worked out from.
 func (t *target) write(ctx context.Context, cluster kube.Cluster, status targetStatus) (kube.Object, error) {
 	body := kube.Encode([]kube.Operation{kube.Set("/metadata/resourceVersion", t.ResourceVersion), kube.Set("/status", status)})
-	object, err := cluster.Patch(ctx, kube.Name{Kind: events.TargetKind, Name: t.Name}, kube.Patch{Status: true, Body: body})
+	object, err := cluster.Patch(ctx, kube.Name{Kind: kubenames.TargetKind, Name: t.Name}, kube.Patch{Status: true, Body: body})
 	if err != nil {
-		kube.ReportRefusedStatus(ctx, cluster, events.TargetKind, t.Metadata, err, time.Now())
+		kube.ReportRefusedStatus(ctx, cluster, kubenames.TargetKind, t.Metadata, err, time.Now())
 	}
 	return object, err
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/projections"
 )
 
@@ -32,7 +33,7 @@ func (r *Rig) Apply(manifests string) (last Object) {
 		r.must(err)
 		applied := r.Cluster.Apply(r.t, r.NS, string(text))
 		last = Object{r, applied.GetAPIVersion(), applied.GetKind(), applied.GetNamespace(), applied.GetName()}
-		if last.Kind == events.WorkflowKind.Kind {
+		if last.Kind == kubenames.WorkflowKind.Kind {
 			r.workflows = append(r.workflows, last.Name)
 			last.AwaitCondition("Ready", "")
 		}
