@@ -33,7 +33,37 @@ var fleetTests = map[string]func(*testing.T, *fleetRig){
 	"an agent in another cluster does nothing":        misdirectedAgent,
 	"secrets stay and large objects travel":           remoteSecretsAndLargeObjects,
 	"pods that fail say why, without their Secrets":   remotePodsThatFail,
+	"a namespace is kept for what is retained in it":  remoteNamespaceWithRetained,
 	"the example is staged and halts on a bad canary": fleetExample,
+}
+
+func remoteNamespaceWithRetained(t *testing.T, f *fleetRig) {
+	f.a.join()
+	f.Apply(`
+apiVersion: reckon.dev/v1alpha1
+kind: Workflow
+metadata: {name: space-$NS}
+spec:
+  defines: {group: $GROUP, version: v1, kind: Space}
+  otherNamespaces: true
+  resources:
+    - id: space
+      when: ${self.metadata.name == "host"}
+      targets: {selector: {matchLabels: {fleet: $NS}}}
+      template: {apiVersion: v1, kind: Namespace, metadata: {name: $NS-space}}
+    - id: notes
+      when: ${self.metadata.name == "guest"}
+      deletion: Retain
+      targets: {selector: {matchLabels: {fleet: $NS}}}
+      template: {apiVersion: v1, kind: ConfigMap, metadata: {name: notes, namespace: $NS-space}}`)
+	host := f.Apply(`{apiVersion: $GROUP/v1, kind: Space, metadata: {name: host}}`)
+	host.AwaitReady()
+	f.Apply(`{apiVersion: $GROUP/v1, kind: Space, metadata: {name: guest}}`).AwaitReady()
+	host.Delete()
+	host.AwaitGone()
+	if f.a.Get(t, "v1", "Namespace", "", f.NS+"-space").GetDeletionTimestamp() != nil {
+		t.Error("the namespace is being deleted, and another instance's retained ConfigMap with it")
+	}
 }
 
 func recreatedRemotely(t *testing.T, f *fleetRig, restart bool) {

@@ -139,6 +139,16 @@ func (a *Agent) refusal() error {
 	return nil
 }
 
+// assignedKinds lists the kinds that the hub's workflows make in targets.
+func (a *Agent) assignedKinds() []kube.Kind {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.assigned == nil {
+		return nil
+	}
+	return a.assigned.Kinds
+}
+
 // change keeps the bridge to what is assigned, and has the hub told of news.
 func (a *Agent) change(do func()) {
 	a.mu.Lock()
@@ -266,7 +276,8 @@ func (a *Agent) serve(ctx context.Context) error {
 	group.Go(func() error { return watches.Run(ctx) })
 	group.Go(func() error { return a.keepChecking(ctx, identity, streams) })
 	group.Go(func() error {
-		return a.takeOffers(ctx, offers, Responder{Cluster: identity, Executor: &executor.Executor{Cluster: a.cluster, Redactor: redactor}, Trying: a.config.Trying})
+		local := &executor.Executor{Cluster: a.cluster, Redactor: redactor, ChildKinds: a.assignedKinds}
+		return a.takeOffers(ctx, offers, Responder{Cluster: identity, Executor: local, Trying: a.config.Trying})
 	})
 	return group.Wait()
 }
