@@ -137,6 +137,20 @@ func TestAFailedJobRunsOnceAndItsLastLinesAreKeptWithoutThePassword(t *testing.T
 	}
 }
 
+func TestWhyWithholdsWhatAJobSaidOnceItsOptionalSecretIsGone(t *testing.T) {
+	k := sharedWidgets(t, seedWith("", "", "", `env: [{name: P, valueFrom: {secretKeyRef: {name: login, key: password, optional: true}}}]`))
+	const password = "Jx4mQ9tLw2Vb7Rk5"
+	login := k.Apply(`{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {password: ` + password + `}}`)
+	k.pods("w-", devcluster.Behavior{ExitCode: 3, Message: "cannot log in with " + password})
+	w := k.create("w", "")
+	w.AwaitCondition("Stalled", "cannot log in with "+events.Redacted)
+	login.Delete()
+
+	if answer := fmt.Sprint(k.why(w)); strings.Contains(answer, password) || !strings.Contains(answer, "Secret login is gone") {
+		t.Errorf("why says %s", answer)
+	}
+}
+
 func TestAJobThatLosesItsPodGivesTheRealCause(t *testing.T) {
 	k := sharedWidgets(t, seedWith("", "", `restartPolicy: "${self.spec.value}"`, ""))
 	k.pods("restarted-", devcluster.Behavior{ExitCode: 7})

@@ -19,11 +19,10 @@ import (
 
 // Scrubber cleans the text of one pod. It reads the pod's Secrets once, and only if there is text to clean.
 type Scrubber struct {
-	// Existed has the UIDs, by name, of Secrets that were there before the pod was made. It may be nil.
-	Existed map[string]string
-
 	cluster kube.Cluster
 	pod     *corev1.Pod
+	// existed has the UIDs, by name, of optional Secrets that were there before the pod was made.
+	existed map[string]string
 
 	loaded bool
 	values values
@@ -32,9 +31,16 @@ type Scrubber struct {
 	err     error
 }
 
+// AnnotationOptionalSecrets on a Job has the UID of each optional Secret that existed at its start, by name.
+// Nothing else would tell one that has gone, whose values its pod may quote, from one that never was.
+const AnnotationOptionalSecrets = "reckon.dev/optional-secrets"
+
 // For returns a pod's scrubber, which reads Secrets as the cluster's user.
-func For(cluster kube.Cluster, pod *corev1.Pod) *Scrubber {
-	return &Scrubber{cluster: cluster, pod: pod}
+// OptionalSecrets is the [AnnotationOptionalSecrets] of the pod's Job, or empty.
+func For(cluster kube.Cluster, pod *corev1.Pod, optionalSecrets string) *Scrubber {
+	s := &Scrubber{cluster: cluster, pod: pod}
+	_ = json.Unmarshal([]byte(optionalSecrets), &s.existed) // any other text names no Secret
+	return s
 }
 
 // Err is the passing trouble for which text was withheld, if asking again may help.
@@ -111,7 +117,7 @@ func (s *Scrubber) load(ctx context.Context) {
 			return
 		case secret != nil:
 			s.take(secret, use.Keys)
-		case (!use.Optional || s.Existed[use.Name] != "") && s.hasRun():
+		case (!use.Optional || s.existed[use.Name] != "") && s.hasRun():
 			s.unknown = "Secret " + use.Name + " is gone"
 			return
 		}
@@ -146,7 +152,7 @@ func (s *Scrubber) take(secret *corev1.Secret, keys []string) {
 		}
 	}
 	// Times are in whole seconds, so only the UID shows a Secret that was replaced in the second of the start.
-	earlier := s.Existed[secret.Name]
+	earlier := s.existed[secret.Name]
 	replaced := earlier != "" && earlier != string(secret.UID) && !secret.CreationTimestamp.Time.Before(s.started())
 	if s.hasRun() && (replaced || lastChange(secret).After(s.started())) {
 		s.unknown = "Secret " + secret.Name + " has changed since the container started"

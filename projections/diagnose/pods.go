@@ -16,7 +16,10 @@ import (
 	"github.com/reckon-dev/reckon/projections"
 )
 
-var podKind = kube.Kind{Version: "v1", Kind: "Pod"}
+var (
+	podKind = kube.Kind{Version: "v1", Kind: "Pod"}
+	jobKind = kube.Kind{Group: "batch", Version: "v1", Kind: "Job"}
+)
 
 func podRef(pod kube.Object) events.Ref {
 	return events.Ref{Target: events.Local, Kind: podKind.Kind, Namespace: pod.Namespace, Name: pod.Name}
@@ -169,7 +172,11 @@ func (p *probe) scrubber(ctx context.Context, pod kube.Object) func(string) stri
 	if p.secrets.reads == nil {
 		p.secrets = secretCache{p.cluster, map[kube.Name]secretRead{}}
 	}
-	scrubber := scrub.For(p.secrets, &fields)
+	var job kube.Object
+	if owner := metav1.GetControllerOf(&fields); owner != nil && owner.Kind == jobKind.Kind {
+		job, _ = p.secrets.Get(ctx, kube.Name{Kind: jobKind, Namespace: pod.Namespace, Name: owner.Name}) // Without it, only the pod's spec is known.
+	}
+	scrubber := scrub.For(p.secrets, &fields, job.Annotations[scrub.AnnotationOptionalSecrets])
 	return func(text string) string { return scrubber.Text(ctx, text) }
 }
 

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/scrub"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
@@ -75,17 +76,13 @@ func (t *try) start(ctx context.Context) (Report, error) {
 	if secrets, err := t.optionalSecrets(ctx); err != nil {
 		return Report{}, err
 	} else if len(secrets) > 0 {
-		metadata["annotations"] = map[string]any{annotationOptionalSecrets: string(kube.Encode(secrets))}
+		metadata["annotations"] = map[string]any{scrub.AnnotationOptionalSecrets: string(kube.Encode(secrets))}
 	}
 	if err := t.patch(ctx, metadata, map[string]any{"suspend": false}); err != nil {
 		return Report{}, err
 	}
 	return t.finishWithoutWrite(t.done(events.Configured))
 }
-
-// annotationOptionalSecrets on a Job has the UID of each optional Secret that existed at its start, by name.
-// Nothing else would tell one that has gone, whose values its pod may quote, from one that never was.
-const annotationOptionalSecrets = "reckon.dev/optional-secrets"
 
 // optionalSecrets gives the UIDs of those that the Job in view names, and that exist.
 func (t *try) optionalSecrets(ctx context.Context) (map[string]string, error) {

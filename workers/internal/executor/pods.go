@@ -22,8 +22,8 @@ type podReader struct {
 	cluster   kube.Cluster
 	namespace string
 	scrubbers map[*corev1.Pod]*scrub.Scrubber
-	// optionalSecrets is as in [annotationOptionalSecrets].
-	optionalSecrets map[string]string
+	// optionalSecrets is the object's [scrub.AnnotationOptionalSecrets].
+	optionalSecrets string
 }
 
 func newPodReader(cluster kube.Cluster, namespace string) *podReader {
@@ -42,9 +42,7 @@ func typed[T any](tree any) (*T, error) {
 
 // podsOf lists a workload's or a Job's pods, the oldest first.
 func (r *podReader) podsOf(ctx context.Context, owner map[string]any) ([]*corev1.Pod, error) {
-	if text := kube.TextAt(owner, "metadata", "annotations", annotationOptionalSecrets); text != "" {
-		_ = json.Unmarshal([]byte(text), &r.optionalSecrets) // another's text names no Secret
-	}
+	r.optionalSecrets = kube.TextAt(owner, "metadata", "annotations", scrub.AnnotationOptionalSecrets)
 	selector, err := selectorOf(owner)
 	if err != nil {
 		return nil, err
@@ -119,8 +117,7 @@ func (r *podReader) warning(ctx context.Context, uid string, reasons ...string) 
 
 func (r *podReader) scrubber(pod *corev1.Pod) *scrub.Scrubber {
 	if r.scrubbers[pod] == nil {
-		r.scrubbers[pod] = scrub.For(r.cluster, pod)
-		r.scrubbers[pod].Existed = r.optionalSecrets
+		r.scrubbers[pod] = scrub.For(r.cluster, pod, r.optionalSecrets)
 	}
 	return r.scrubbers[pod]
 }
