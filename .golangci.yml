@@ -102,6 +102,7 @@ linters:
           allow:
             - github.com/reckon-dev/reckon/engine
             - github.com/reckon-dev/reckon/events$
+            - github.com/reckon-dev/reckon/events/kubenames$
             - github.com/reckon-dev/reckon/internal
           deny: *ours
         workflow:
@@ -135,13 +136,15 @@ linters:
         # These do no I/O, so they import nothing of ours that does.
         pure:
           list-mode: lax
-          files: ["${config-path}/engine/*.go", "${config-path}/engine/rollout/**", "${config-path}/projections/*.go", "${config-path}/projections/story/**", "${config-path}/events/*.go", "${config-path}/internal/kube/*.go", "!$test"]
+          files: ["${config-path}/engine/*.go", "${config-path}/engine/rollout/**", "${config-path}/projections/*.go", "${config-path}/projections/story/**", "${config-path}/events/kubenames/**", "${config-path}/internal/kube/*.go", "!$test"]
           allow:
             - github.com/reckon-dev/reckon/projections$
             - github.com/reckon-dev/reckon/projections/story$
             - github.com/reckon-dev/reckon/engine$
+            - github.com/reckon-dev/reckon/engine/rollout$
             - github.com/reckon-dev/reckon/engine/workflow
             - github.com/reckon-dev/reckon/events$
+            - github.com/reckon-dev/reckon/events/kubenames$
             - github.com/reckon-dev/reckon/internal/kube$
           deny: *ours
         # The simulator runs these, so they reach a cluster only through kube.Cluster.
@@ -154,15 +157,17 @@ linters:
             - github.com/reckon-dev/reckon/workers/internal/executor$
             - github.com/reckon-dev/reckon/projections$
             - github.com/reckon-dev/reckon/engine$
+            - github.com/reckon-dev/reckon/engine/rollout$
             - github.com/reckon-dev/reckon/engine/workflow
             - github.com/reckon-dev/reckon/events$
+            - github.com/reckon-dev/reckon/events/kubenames$
             - github.com/reckon-dev/reckon/events/scrub$
             - github.com/reckon-dev/reckon/events/store$
             - github.com/reckon-dev/reckon/internal/kube$
           deny: *ours
-        handler:
+        light:
           list-mode: lax
-          files: ["${config-path}/workers/handler/*.go", "!$test"]
+          files: ["${config-path}/workers/handler/*.go", "${config-path}/events/*.go", "!$test"]
           deny:
             - pkg: github.com/reckon-dev/reckon
               desc: users import this package, so it stays light

@@ -199,8 +199,8 @@ func (f *folder) editWave(number int, edit func(*events.WaveProgress)) {
 	after := before
 	edit(&after)
 	if after != before {
-		others := slices.DeleteFunc(slices.Clone(f.Waves), func(other events.WaveProgress) bool { return other.Selector == after.Selector })
-		f.Waves = append(others, after)
+		f.Waves = slices.DeleteFunc(slices.Clone(f.Waves), func(other events.WaveProgress) bool { return other.Selector == after.Selector })
+		f.Waves = append(f.Waves, after)
 	}
 }
 

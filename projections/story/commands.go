@@ -68,18 +68,18 @@ func issued(e events.CommandIssued) Line {
 func (s scene) tried(pending *engine.Pending, result events.Result) Line {
 	what := subject(pending.Command)
 	problem := events.Problem{Reason: result.Reason, Message: result.Message}
-	switch {
-	case result.Outcome == events.Delayed:
+	switch result.Outcome {
+	case events.Delayed:
 		repeated := pending.Delay != nil && pending.Delay.Reason == result.Reason
 		return say(Pending, "%s has to wait", strings.TrimSpace(string(pending.Verb)+" "+what)).because(problem).
 			detailIf(repeated || result.Reason == events.ReasonHandlerBusy)
-	case result.Outcome == events.Failed:
+	case events.Failed:
 		return say(Bad, "%s failed", strings.TrimSpace(string(pending.Verb)+" "+what)).because(problem)
-	case result.Outcome == events.Stale:
+	case events.Stale:
 		return say(Plain, "%s was overtaken and did nothing", describe(pending.Command))
-	case result.Outcome == events.Returned:
+	case events.Returned:
 		return say(Plain, "%s returned", what).with(" ", quote(result.Output))
-	case result.Outcome == events.Orphaned:
+	case events.Orphaned:
 		return say(Plain, "%s is kept: it was orphaned", what)
 	}
 	if tell := ownWords[pending.Verb]; tell != nil {

@@ -116,10 +116,11 @@ func (c *checker) checkReach(l *life, change model.Change) {
 			harmed++
 		}
 	}
+	isCanary := c.suite.fleet.canaries && slices.Contains(canaryShops, l.key.Name)
 	switch most := (e.chances + restores) * c.suite.fleet.mostPerChance(); {
 	case isBad(name) && isProtected && harmed > most:
 		c.fail(rollouts, "the bad edition %s has reached %d instances that were well, %s the last, where the policy allows %d", name, harmed, l.key, most)
-	case isProtected && c.suite.fleet.approval && !e.approved && !(c.suite.fleet.canaries && slices.Contains(canaryShops, l.key.Name)):
+	case isProtected && c.suite.fleet.approval && !e.approved && !isCanary:
 		c.fail(rollouts, "the edition %s has reached %s, whose wave nobody has approved", name, l.key)
 	case was != "" && !shop.wasPinned && restores == 0 && e.lastEdit < c.fleet.editions[was].firstEdit:
 		c.fail(rollouts, "%s has gone back from the edition %s to %s, which nobody asked for", l.key, was, name)

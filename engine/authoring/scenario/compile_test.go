@@ -81,7 +81,7 @@ func TestMistakesInAStep(t *testing.T) {
 		`expect: {notRun: []}`:                                         "is empty",
 		`expect: {notRun: }`:                                           "is empty",
 		`expect: {notRun: [upgrade/rol]}`:                              `s.yaml:7:25: steps[0].expect.notRun[0]: plan upgrade has no step "rol"; did you mean upgrade/roll?`,
-		`expect: {notRun: [upgarde/roll]}`:                             `has no plan "upgarde"; did you mean upgrade?`,
+		`expect: {notRun: [upgrabe/roll]}`:                             `has no plan "upgrabe"; did you mean upgrade?`,
 		`expect: {notRun: [upgrade.roll]}`:                             `has no plan "upgrade.roll"`,
 		`expect: {notRun: [upgrade/]}`:                                 `has no step ""`,
 		`expect: {notRun: [roll]}`:                                     "write upgrade/roll",

@@ -88,7 +88,7 @@ func (c *Compiler) checkRequired(t *term, want *schema.Schema) {
 	}
 	for _, name := range want.Required {
 		property, _ := want.Field(name)
-		if !t.Get(name).Present() && (property == nil || property.Default == nil) && document.Nearest(name, t.Node.Keys()) == "" {
+		if !t.Get(name).Present() && (property == nil || property.Default == nil) && document.Nearest(name, t.Keys()) == "" {
 			c.report.Warnf(t.Get(name), "is required")
 		}
 	}

@@ -120,7 +120,7 @@ func simulateWorkflow(t testing.TB, text string, targets int) *simulatedFleet {
 	}
 	f.settle()
 	for _, source := range controllers.Sources(revision) {
-		f.watch(f.hub, events.Source(source))
+		f.watch(f.hub, source)
 	}
 	f.settle()
 	return f
