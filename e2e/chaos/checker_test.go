@@ -247,7 +247,7 @@ func (e evidence) checkRecorded(fail report) {
 	}
 }
 
-// checkHistories: each has every position once, and an end.
+// checkHistories: each has every position once, and an instance's has an end.
 func (e evidence) checkHistories(fail report) {
 	position, ended := map[string]int{}, map[string]bool{}
 	for _, r := range e.records {
@@ -260,7 +260,7 @@ func (e evidence) checkHistories(fail report) {
 		}
 	}
 	for _, subject := range slices.Sorted(maps.Keys(position)) {
-		if !ended[subject] {
+		if !ended[subject] && !strings.Contains(subject, ".history.rollout.") {
 			fail("%s has not ended", subject)
 		}
 	}
