@@ -24,6 +24,15 @@ func (t *Turn) Reclaim(object events.Ownership) { t.reclaim(object, false) }
 // ReclaimKnown is for an object that the history accounts for, and so was not created late even if its command was in doubt.
 func (t *Turn) ReclaimKnown(object events.Ownership) { t.reclaim(object, true) }
 
+// ReclaimSuccessor takes another object of an entry's name in its place, if a lost record made that one. Having an
+// entry, it is no stray, so no search would find it. It returns the entry as it is afterwards.
+func (t *Turn) ReclaimSuccessor(entry *Entry, object events.Ownership) *Entry {
+	if entry.Resource != "" && object.Stamp.Command > entry.Stamp && t.ShowsLoss(object) {
+		t.Reclaim(object)
+	}
+	return t.Objects.Get(entry.Object)
+}
+
 func (t *Turn) reclaim(object events.Ownership, known bool) {
 	found := events.ObjectFound{Object: object.Object, UID: object.UID, Stamp: object.Stamp, Owned: object.Owned, Known: known}
 	if object.Stamped() && t.reclaims(found) {

@@ -142,6 +142,9 @@ func (g *gatherer) examine(ctx context.Context, turn *engine.Turn, entry *engine
 			return finding{}, err
 		}
 		if object.UID != entry.UID {
+			entry = turn.ReclaimSuccessor(entry, g.ownership(ref, object))
+		}
+		if object.UID != entry.UID {
 			if !entry.Gone {
 				turn.Learn(events.ObjectMissed{Object: ref})
 			}

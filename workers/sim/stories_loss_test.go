@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
@@ -252,5 +254,21 @@ func TestAChildThatARestoreBringsBackIsNotSweptForHavingBeenInDoubt(t *testing.T
 		s.remove(s.instance())
 		s.settle()
 		restore()
+	})
+}
+
+func TestATeardownRemovesARemoteObjectThatALostRecordMadeAgain(t *testing.T) {
+	remote := settings
+	remote.remote = true
+	directDesign(t, designOf(remote), func(s scene) {
+		s.settle()
+		saved := s.log.Backup()
+		for _, edge := range s.sites[1:] {
+			s.user(edge).Remove(edge.Find(model.Key{Kind: "ConfigMap", Namespace: defaultNamespace, Name: "a-settings"}), metav1.DeletePropagationBackground)
+		}
+		s.settle()
+		s.stopAll()
+		s.remove(s.instance())
+		s.rollBack(&saved)
 	})
 }
