@@ -63,10 +63,15 @@ func (g *gatherer) gatherHolds(ctx context.Context, turn *engine.Turn, revision 
 // holding reports whether the history has a hold. During a recovery it goes by the label and the finalizer, which are all that is left.
 func (g *gatherer) holding(state *engine.State, hold events.Hold, held kube.Metadata) bool {
 	name := state.Instance.Workflow
-	if state.FoundCheckpoint != nil && g.object.Labels[controllers.HoldLabel(hold.UID, name)] == g.object.UID && controllers.HeldFor(held, name) {
+	if holdsUnknown(state) && g.object.Labels[controllers.HoldLabel(hold.UID, name)] == g.object.UID && controllers.HeldFor(held, name) {
 		return true
 	}
 	return slices.ContainsFunc(state.InPlay(), func(inputs *events.Inputs) bool { return slices.Contains(inputs.Holds, hold) })
+}
+
+// holdsUnknown is true while a history recovers, or has been reopened after its teardown and has no inputs yet.
+func holdsUnknown(state *engine.State) bool {
+	return state.FoundCheckpoint != nil || state.HistoryLost && state.Desired == nil
 }
 
 const abandonOne = "; end it with `reckon abandon` on one of them"

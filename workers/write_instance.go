@@ -123,7 +123,7 @@ func (l *look) cleanUpMetadata(ctx context.Context) error {
 		}
 	}
 	needed := l.holdLabels(state)
-	recovering := state.FoundCheckpoint != nil && !state.Ended // so the history does not know yet what it holds
+	recovering := holdsUnknown(state) && !state.Ended
 	for name := range l.object.Labels {
 		_, answered := edit.Annotations[name]
 		_, asked := l.object.Annotations[name]

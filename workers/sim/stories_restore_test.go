@@ -180,6 +180,24 @@ func TestAHoldOnADeletedObjectOutlastsAWipe(t *testing.T) {
 	})
 }
 
+func TestAnInstanceThatARestoreBringsBackStillHoldsADeletedObject(t *testing.T) {
+	direct(t, "tenancy", func(s scene) {
+		tenancy := func() *model.Object { return s.hub.Find(s.suite.instances[1].key) }
+		s.create(s.suite.instances[1], nil, nil)
+		s.settle()
+		s.remove(s.instance())
+		s.settle()
+		restore := s.backUp()
+		s.remove(tenancy())
+		s.await("the Tenancy's end", func(*model.Object) bool { return tenancy() == nil })
+		restore()
+		s.settle()
+		if s.instance() == nil || !kube.Holds(tenancy().Tree, "Ready") {
+			s.t.Fatalf("the Tenancy has lost its Pool: %v", kube.Condition(tenancy().Tree, "Ready"))
+		}
+	})
+}
+
 func TestACopyThatTakesThePlaceOfARestoredChildIsNotSwept(t *testing.T) {
 	direct(t, "trio", func(s scene) {
 		s.settle()
