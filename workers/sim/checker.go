@@ -48,6 +48,8 @@ type life struct {
 	unselected bool
 	// lostRecords means that the log has lost some of its history, and unheard that nothing has been recorded of it since.
 	lostRecords, unheard bool
+	// droppedInputs means that its history has ended once, which leaves no inputs for an instance that comes back.
+	droppedInputs bool
 	// recovering means that the cluster or the log has gone back in time, and things have not come to rest since.
 	recovering bool
 	// idle means that nothing calls for a run.

@@ -34,11 +34,14 @@ func (c *checker) noteHeld(l *life, instance *model.Object) {
 // that was made with it remains, and its user is there to hold it.
 func (c *checker) checkHolds(change model.Change) {
 	how := "went"
+	// A release takes away an object that has no other finalizer left.
+	released := c.acting != nil && change.Before != nil && change.Before.HasFinalizer(events.HoldFinalizer) &&
+		(change.After == nil || !change.After.HasFinalizer(events.HoldFinalizer))
 	switch {
 	case change.Before == nil, change.Actor == userActor && change.Before.Terminating():
 		return
 	case change.After == nil:
-	case c.acting != nil && change.Before.HasFinalizer(events.HoldFinalizer) && !change.After.HasFinalizer(events.HoldFinalizer):
+	case released:
 		how = "lost its hold"
 	default:
 		return
@@ -48,7 +51,7 @@ func (c *checker) checkHolds(change model.Change) {
 		if instance == nil || l.recovering || l.abandoned || !slices.Contains(slices.Collect(maps.Values(l.held)), change.Before.UID) {
 			continue
 		}
-		if own := c.works[instance.UID]; change.After != nil && (own != nil && own.stripped || instance.Labels[controllers.HoldLabel(change.Before.UID, l.revision.Name)] == "") {
+		if own := c.works[instance.UID]; released && (own != nil && own.stripped || instance.Labels[controllers.HoldLabel(change.Before.UID, l.revision.Name)] == "") {
 			continue // Only its label could have told the release of it.
 		}
 		for _, object := range c.hub.Objects() {

@@ -71,6 +71,8 @@ func (c *checker) noteEvent(l *life, event events.Event) {
 		if e.Reason == events.ReasonCancelled || e.Reason == events.ReasonTimeout {
 			c.giveUpJobs(l)
 		}
+	case events.Ended:
+		l.droppedInputs = true
 	case events.ReturnSeen:
 		if l.unselected { // It starts afresh.
 			clear(l.once)

@@ -144,7 +144,7 @@ func (s *simulation) answer() (helped bool) {
 		switch {
 		case state.Suspended && state.Deletion == nil:
 			helped = s.helpWith(l, events.ActionResume, "") || helped
-		case l.lostRecords && starvedStep(state) != "":
+		case (l.lostRecords || l.droppedInputs) && starvedStep(state) != "":
 			l.skipped = true
 			helped = s.helpWith(l, events.ActionSkip, starvedStep(state)) || helped
 		case approval(state).Action != "":

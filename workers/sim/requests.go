@@ -128,7 +128,7 @@ func failedRun(state *engine.State) *engine.Run {
 }
 
 // starvedStep names a step of a teardown that waits for a value of something that is used.
-// If the history had that value and was lost, only a user can say whether to go on without the step.
+// If the history had that value and has lost or dropped it, only a user can say whether to go on without the step.
 func starvedStep(state *engine.State) string {
 	if run := state.Teardown(); run != nil {
 		for _, step := range run.Steps {
