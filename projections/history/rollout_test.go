@@ -2,6 +2,7 @@ package history_test
 
 import (
 	"bytes"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -61,5 +62,25 @@ func TestAReplayFindsARolloutThatAdmittedTooMany(t *testing.T) {
 	misfiled := strings.Replace(exported.String(), `"incarnation":"u"`, `"incarnation":"v"`, 1)
 	if _, err := history.Read("export", strings.NewReader(misfiled)); err == nil || !strings.Contains(err.Error(), "export:2: the line is damaged") {
 		t.Errorf("a record under another UID gave %v", err)
+	}
+}
+
+// The sample is an export of a real Workflow's rollouts: waves, a pause, an approval, a pin, a halt, a retry and a way back.
+func TestARolloutOfFormat2Opens(t *testing.T) {
+	data, err := os.ReadFile("testdata/format-2/rollout.jsonl")
+	if err != nil {
+		t.Fatal(err)
+	}
+	file, err := history.Read("sample", bytes.NewReader(data))
+	if err != nil {
+		t.Fatal(err)
+	}
+	result, state, err := new(history.Replayer).ReplayRollout(file.Rollouts[0])
+	if err != nil || result.Difference != nil {
+		t.Fatalf("the replay gave %+v and %v", result.Difference, err)
+	}
+	got := rollout.Summarize(state)
+	if !got.RolledOut || got.Number != 4 || got.Stable != "bac5302aa0dadd65" || got.Counts.Updated != 4 || got.Counts.Pinned != 1 {
+		t.Errorf("it ends as %+v", got)
 	}
 }
