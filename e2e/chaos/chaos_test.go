@@ -8,11 +8,14 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
 )
@@ -167,9 +170,30 @@ func (in *installation) settle() {
 				in.t.Logf("%s lost its Job to a restore, and is changed", shop.GetName())
 				must(in.t, in.setValue(in.t.Context(), shop.GetName(), "again"))
 			}
+			if err := in.deleteKeptSecret(&shop); err != nil {
+				return err
+			}
 		}
 		return in.converged(in.t.Context())
 	})
+}
+
+// deleteKeptSecret does as an instance's status says, if a restore has left its predecessor's generated Secret with nobody
+// asking for it to be destroyed. Reckon keeps such data.
+func (in *installation) deleteKeptSecret(shop *unstructured.Unstructured) error {
+	if !strings.Contains(text(shop, "status", "activePlan", "message"), "Secret/"+shop.GetName()+": it was left by an earlier instance") {
+		return nil
+	}
+	secrets := in.Dynamic.Resource(secretResource).Namespace(shop.GetNamespace())
+	secret, err := secrets.Get(in.t.Context(), shop.GetName(), metav1.GetOptions{})
+	if apierrors.IsNotFound(err) || err == nil && secret.GetLabels()["owner"] == string(shop.GetUID()) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	in.t.Logf("%s meets a Secret that was kept, which is deleted", shop.GetName())
+	return secrets.Delete(in.t.Context(), shop.GetName(), *metav1.NewPreconditionDeleteOptions(string(secret.GetUID())))
 }
 
 // activity changes with each write by Reckon and each record.
