@@ -3,6 +3,7 @@ package chaos
 import (
 	"cmp"
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"maps"
@@ -13,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/uuid"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -170,7 +172,7 @@ func (in *installation) settle() {
 				in.t.Logf("%s lost its Job to a restore, and is changed", shop.GetName())
 				must(in.t, in.setValue(in.t.Context(), shop.GetName(), "again"))
 			}
-			if err := in.deleteKeptSecret(&shop); err != nil {
+			if err := errors.Join(in.deleteKeptSecret(&shop), in.approveNewSecret(&shop)); err != nil {
 				return err
 			}
 		}
@@ -194,6 +196,18 @@ func (in *installation) deleteKeptSecret(shop *unstructured.Unstructured) error 
 	}
 	in.t.Logf("%s meets a Secret that was kept, which is deleted", shop.GetName())
 	return secrets.Delete(in.t.Context(), shop.GetName(), *metav1.NewPreconditionDeleteOptions(string(secret.GetUID())))
+}
+
+// approveNewSecret agrees to a new password where a restore has taken away the Secret with the old one.
+func (in *installation) approveNewSecret(shop *unstructured.Unstructured) error {
+	asked := strings.Contains(text(shop, "status", "activePlan", "message"), "waiting for approval: Secret/"+shop.GetName()+" was deleted")
+	if !asked || len(shop.GetAnnotations()) > 0 {
+		return nil
+	}
+	in.t.Logf("%s lost its Secret to a restore, and may have a new one", shop.GetName())
+	request := fmt.Sprintf(`{"action": "approve", "uid": %q, "at": %q}`, shop.GetUID(), time.Now().Format(time.RFC3339Nano))
+	annotations := map[string]any{"request.reckon.dev/" + uuid.NewString(): request}
+	return in.patchShop(in.t.Context(), shop.GetName(), map[string]any{"metadata": map[string]any{"annotations": annotations}})
 }
 
 // activity changes with each write by Reckon and each record.
