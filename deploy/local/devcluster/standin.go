@@ -17,6 +17,8 @@ import (
 // pods as running, ready or finished, though no container runs.
 type StandIn struct {
 	bindAll bool
+	// exposed has an address for each podPort.
+	exposed sync.Map
 
 	mu      sync.Mutex
 	rules   []*Rule
@@ -122,6 +124,10 @@ func (s *StandIn) start(ctx context.Context, client dynamic.Interface) (stop fun
 	if err := n.register(ctx); err != nil {
 		return nil, fmt.Errorf("register the stand-in node: %w", err)
 	}
+	stopKubelet, err := n.serveKubelet(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("start the stand-in's kubelet endpoint: %w", err)
+	}
 	s.changeRules(func() {
 		s.revisit = func() { n.enqueuePods("") }
 		if s.pods == nil {
@@ -132,6 +138,7 @@ func (s *StandIn) start(ctx context.Context, client dynamic.Interface) (stop fun
 	var done sync.WaitGroup
 	done.Go(func() { n.run(running) })
 	return func() {
+		stopKubelet()
 		cancel()
 		done.Wait()
 	}, nil

@@ -39,6 +39,8 @@ const contentJSON = "application/json"
 // It takes only credentials and connections from client-go, whose own requests cost twice the processor
 // time. It never retries, waits on no rate limit, and drops the server's warnings, which can quote a Secret.
 type Client struct {
+	// config is for the requests that upgrade a connection, each of which needs a transport of its own.
+	config    *rest.Config
 	http      *http.Client
 	server    string
 	timeout   time.Duration
@@ -64,6 +66,7 @@ func New(config *rest.Config) (*Client, error) {
 		return nil, fmt.Errorf("the credentials for %s: %w", server.Redacted(), err)
 	}
 	return &Client{
+		config: config,
 		http: &http.Client{
 			Transport: transport,
 			// The transport would hand the credentials to wherever a redirect leads.

@@ -1,0 +1,186 @@
+package kubeclient
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/portforward"
+	"k8s.io/streaming/pkg/httpstream"
+	"k8s.io/streaming/pkg/httpstream/spdy"
+)
+
+const (
+	// longestNodeFailure bounds what is read of a node's reason for ending a port-forward, and nodeFailurePatience the wait for it.
+	longestNodeFailure  = 4 << 10
+	nodeFailurePatience = time.Second
+)
+
+// Forward connects to a port on a pod's loopback address, through the API server. It opens no local port.
+// The context bounds the opening alone. If nothing listens in the pod, it is the first read that says so.
+func (c *Client) Forward(ctx context.Context, namespace, pod string, port int) (net.Conn, error) {
+	if !isSegment(namespace) || !isSegment(pod) {
+		return nil, apierrors.NewBadRequest(fmt.Sprintf("%q in namespace %q cannot be the name of a pod", pod, namespace))
+	}
+	address, err := url.Parse(c.server + "/api/v1/namespaces/" + url.PathEscape(namespace) + "/pods/" + url.PathEscape(pod) + "/portforward")
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	type outcome struct {
+		conn net.Conn
+		err  error
+	}
+	// client-go's dialers do not all heed a context.
+	opened := make(chan outcome)
+	go func() {
+		conn, err := c.forward(ctx, address, port)
+		select {
+		case opened <- outcome{conn, err}:
+		case <-ctx.Done():
+			if err == nil {
+				conn.Close()
+			}
+		}
+	}()
+	select {
+	case result := <-opened:
+		return result.conn, result.err
+	case <-ctx.Done():
+		return nil, fmt.Errorf("no answer from the API server at %s: %w", address.Host, ctx.Err())
+	}
+}
+
+func (c *Client) forward(ctx context.Context, address *url.URL, port int) (net.Conn, error) {
+	tunnel, err := c.openTunnel(ctx, address)
+	if err != nil {
+		return nil, err
+	}
+	openStream := func(kind string) (httpstream.Stream, error) {
+		headers := http.Header{}
+		headers.Set(corev1.StreamType, kind)
+		headers.Set(corev1.PortHeader, strconv.Itoa(port))
+		headers.Set(corev1.PortForwardRequestIDHeader, "0")
+		return tunnel.CreateStream(headers)
+	}
+	var data httpstream.Stream
+	failures, err := openStream(corev1.StreamTypeError)
+	if err == nil {
+		failures.Close() // It is only read.
+		data, err = openStream(corev1.StreamTypeData)
+	}
+	if err != nil {
+		tunnel.Close()
+		return nil, fmt.Errorf("opening a stream to port %d: %w", port, err)
+	}
+	return newForwarded(tunnel, data, failures), nil
+}
+
+// openTunnel tries a WebSocket, which proxies pass on, and then SPDY, which every API server takes.
+func (c *Client) openTunnel(ctx context.Context, address *url.URL) (httpstream.Connection, error) {
+	config := rest.CopyConfig(c.config)
+	if c.user != "" {
+		config.Impersonate = rest.ImpersonationConfig{UserName: c.user}
+	}
+	dialer, err := portforward.NewSPDYOverWebsocketDialerForStreaming(address, config)
+	if err != nil {
+		return nil, err
+	}
+	tunnel, _, err := dialer.Dial(portforward.PortForwardProtocolV1Name)
+	if httpstream.IsUpgradeFailure(err) || httpstream.IsHTTPSProxyError(err) {
+		return openSPDYTunnel(ctx, config, address)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("no answer from the API server at %s: %w", address.Host, err)
+	}
+	return tunnel, nil
+}
+
+// openSPDYTunnel makes the request itself, since client-go's dialer turns a refusal into mere text.
+func openSPDYTunnel(ctx context.Context, config *rest.Config, address *url.URL) (httpstream.Connection, error) {
+	security, err := rest.TLSConfigFor(config)
+	if err != nil {
+		return nil, err
+	}
+	settings := spdy.RoundTripperConfig{TLS: security, Proxier: http.ProxyFromEnvironment, PingPeriod: portforward.PingPeriod}
+	if config.Proxy != nil {
+		settings.Proxier = config.Proxy
+	}
+	upgrader, err := spdy.NewRoundTripperWithConfig(settings)
+	if err != nil {
+		return nil, err
+	}
+	transport, err := rest.HTTPWrappersForConfig(config, upgrader)
+	if err != nil {
+		return nil, err
+	}
+	sent, err := http.NewRequestWithContext(ctx, http.MethodPost, address.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+	sent.Header.Set(httpstream.HeaderProtocolVersion, portforward.PortForwardProtocolV1Name)
+	answer, err := transport.RoundTrip(sent)
+	if err != nil {
+		return nil, fmt.Errorf("no answer from the API server at %s: %w", address.Host, err)
+	}
+	defer answer.Body.Close()
+	if answer.StatusCode != http.StatusSwitchingProtocols {
+		return nil, refusal(http.MethodPost, answer)
+	}
+	return upgrader.NewConnection(answer)
+}
+
+// forwarded is one end of a pipe, which has the deadlines that a tunnel's streams lack.
+type forwarded struct {
+	net.Conn
+	// failure is set before the pipe's other end is closed.
+	failure error
+}
+
+func newForwarded(tunnel httpstream.Connection, data, failures httpstream.Stream) *forwarded {
+	near, far := net.Pipe()
+	conn := &forwarded{Conn: near}
+	told := make(chan []byte, 1)
+	go func() {
+		text, _ := io.ReadAll(io.LimitReader(failures, longestNodeFailure))
+		told <- text
+	}()
+	go func() {
+		defer tunnel.Close()
+		_, err := io.Copy(data, far)
+		if err != nil {
+			_, _ = io.Copy(io.Discard, far) // The reader learns why, and a writer must not block meanwhile.
+		}
+	}()
+	go func() {
+		defer far.Close()
+		_, _ = io.Copy(far, data)
+		select {
+		case text := <-told:
+			if len(text) > 0 {
+				conn.failure = errors.New(string(text))
+			}
+		case <-time.After(nodeFailurePatience):
+		}
+	}()
+	return conn
+}
+
+func (f *forwarded) Read(p []byte) (int, error) {
+	n, err := f.Conn.Read(p)
+	if errors.Is(err, io.EOF) {
+		err = cmp.Or(f.failure, err)
+	}
+	return n, err
+}
