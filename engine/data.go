@@ -24,7 +24,7 @@ func MayHoldData(resource *workflow.Resource) bool {
 	}
 	holdsData := func(kind kube.Kind) bool {
 		ref := events.Ref{Group: kind.Group, Kind: kind.Kind}
-		return ref.HoldsData() || isStatefulSet(ref) && strings.Contains(resource.Template.Source(), "volumeClaimTemplates")
+		return ref.HoldsData() || isStatefulSet(ref) && strings.Contains(resource.Template.FullSource(), "volumeClaimTemplates")
 	}
 	return resource.Deletion == workflow.DeletionConfirm || resource.Kinds == nil ||
 		slices.ContainsFunc(resource.Kinds, holdsData) || resource.Template.GeneratesSecret()

@@ -37,6 +37,7 @@ func Kinds(doc document.Document) []kube.Kind {
 
 func (c *compiler) check(schemas Schemas) {
 	k := checker{compiler: c, schemas: schemas, held: c.heldSchemas(), results: map[*expr.Template]*schema.Schema{}, outputs: outputsSchema(c.revision.Plans)}
+	k.checkLets()
 	for _, t := range c.revision.templates {
 		variable := func(name string) *schema.Schema { return k.variableSchema(name, t.site) }
 		for _, want := range k.wanted(t.site) {

@@ -119,11 +119,11 @@ func (k *checker) checkDuplicates() {
 	byIdentity := map[string][]*Resource{}
 	for _, resource := range k.revision.Resources {
 		n := k.objects[resource.ID].Node
-		name := n.Get("template").Get("metadata").Get("name")
+		name := k.throughLet(n.Get("template").Get("metadata").Get("name"))
 		if name.Text() == "" || k.kindOf(resource.ID) == (kube.Kind{}) {
 			continue
 		}
-		namespace := n.Get("template").Get("metadata").Get("namespace")
+		namespace := k.throughLet(n.Get("template").Get("metadata").Get("namespace"))
 		if isOwnNamespace(namespace) {
 			namespace.Value = nil
 		}

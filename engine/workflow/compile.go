@@ -63,6 +63,8 @@ type compiler struct {
 	types       *schema.Expander
 	// objects holds the uses and resources by id.
 	objects map[string]declared
+	// lets holds the let values that have valid names.
+	lets    map[string]document.Node
 	watched []watchedPath
 	// floats holds the schemas of the variables that have float fields.
 	floats schema.Fields
@@ -97,6 +99,7 @@ func compile(doc document.Document) *compiler {
 	c.declare()
 	c.kind()
 	c.access()
+	c.compileLets()
 	c.uses()
 	c.resources()
 	c.plans()
@@ -106,6 +109,7 @@ func compile(doc document.Document) *compiler {
 	c.rollout()
 	c.collectReads()
 	c.keepSources()
+	c.keepDefinitions()
 	c.revision.needs = c.revision.collectNeeds()
 	return c
 }
@@ -184,7 +188,8 @@ func (c *compiler) declare() {
 		source, body := sourceOf(n)
 		c.declareID(declared{Node: n, kind: source.kind(c, body), many: n.Get("forEach").Present(), hasTarget: n.Get("targets").Present()})
 	}
-	c.expressions = expr.NewCompiler(c.Report, document.SortedKeys(c.objects))
+	lets := c.declareLets()
+	c.expressions = expr.NewCompiler(c.Report, append(document.SortedKeys(c.objects), lets...))
 }
 
 func (c *compiler) declareID(d declared) {

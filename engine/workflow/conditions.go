@@ -15,7 +15,9 @@ type ConditionCompiler struct{ checker checker }
 func NewConditionCompiler(r *Revision, schemas Schemas) *ConditionCompiler {
 	value, _ := document.DecodeJSON(r.data) // it was encoded from JSON
 	c := compile(document.Node{Value: value}.Document())
-	return &ConditionCompiler{checker{compiler: c, schemas: schemas, outputs: outputsSchema(c.revision.Plans)}}
+	k := checker{compiler: c, schemas: schemas, outputs: outputsSchema(c.revision.Plans)}
+	k.checkLets()
+	return &ConditionCompiler{k}
 }
 
 // Compile gives nil if the condition has an error.

@@ -30,6 +30,8 @@ var format = sync.OnceValue(func() *schema.Schema {
 			"name":      textField("The service account's name."),
 			"namespace": textField("The service account's namespace."),
 		}).Require("name", "namespace").Describe("The service account that Reckon impersonates for this workflow."),
+		fieldLet:      schema.AnyObject().Describe("Named values that every expression may read. They may hold expressions, and read each other."),
+		fieldFiles:    schema.MapOf(schema.String()).Describe("Texts in which nothing is evaluated, such as scripts. An expression reads one as files[\"NAME\"]."),
 		fieldRollout:  rolloutFormat(),
 		fieldFormerly: boundedList(schema.String(), maxFormerNames, "The Workflow's former names. It takes over the instances of the Workflow that has one of them."),
 		"uses":        boundedList(useFormat(), maxUses, "Objects that the workflow reads but does not own. A run waits for them."),

@@ -98,6 +98,7 @@ func (c *compiler) resource(id string, n document.Node, ids []string) *Resource 
 	r.FailWhen = c.condition(n.Get("failWhen"), at)
 
 	r.Refers = slices.DeleteFunc(mentions(r.Template, r.When, r.ForEach), func(name string) bool { return !slices.Contains(ids, name) })
+	c.refuseReadingItself(n, r)
 	r.After = slices.Concat(c.references(n.Get("after"), "resource", ids), r.Refers)
 	slices.Sort(r.After)
 	r.After = slices.Compact(r.After)

@@ -147,6 +147,8 @@ func (c *compiler) forbidden(id string, path document.Path, in area) string {
 type sitedTemplate struct {
 	*expr.Template
 	site site
+	// field is like "resources[server].template".
+	field string
 }
 
 // template gives nil for an absent field.
@@ -154,16 +156,20 @@ func (c *compiler) template(n document.Node, at site) *expr.Template {
 	if !n.Present() {
 		return nil
 	}
-	t := c.expressions.Compile(n, expr.Options{
+	t := c.expressions.Compile(n, c.options(at))
+	c.revision.templates = append(c.revision.templates, sitedTemplate{t, at, n.Field})
+	return t
+}
+
+func (c *compiler) options(at site) expr.Options {
+	return expr.Options{
 		Variable:   func(name string) expr.Variable { return c.variable(name, at) },
 		Refuse:     func(read expr.Read) string { return c.refuse(read, at) },
 		Floats:     c.floatsAt(at),
 		IsForEach:  at.isForEach,
 		IsSecret:   at.makesSecret(),
 		MayBeEmpty: at.mayBeEmpty,
-	})
-	c.revision.templates = append(c.revision.templates, sitedTemplate{t, at})
-	return t
+	}
 }
 
 func (c *compiler) floatsAt(at site) schema.Fields {

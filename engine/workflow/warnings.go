@@ -170,10 +170,10 @@ func (k *checker) warnUseScope(ref document.Node, use *Use) {
 	if instance == nil || instance.ClusterScoped || k.revision.OtherNamespaces {
 		return
 	}
-	namespace := ref.Get("namespace")
+	namespace := k.throughLet(ref.Get("namespace"))
 	switch {
 	case used != nil && used.ClusterScoped:
-		ownNamespace := use.Kind.Group == "" && use.Kind.Kind == "Namespace" && isOwnNamespace(ref.Get("name")) && !use.Hold
+		ownNamespace := use.Kind.Group == "" && use.Kind.Kind == "Namespace" && isOwnNamespace(k.throughLet(ref.Get("name"))) && !use.Hold
 		if !ownNamespace {
 			k.Warnf(ref.Get("kind"), "a %s has no namespace, so using one needs otherNamespaces: true", use.Kind.Kind)
 		}

@@ -9,7 +9,7 @@ import (
 
 // warnAutoscaled finds a workload whose replicas both its template and an autoscaler set, so that each undoes the other.
 func (k *checker) warnAutoscaled(workload *Resource) {
-	replicas := k.objects[workload.ID].Get("template").Get("spec").Get("replicas")
+	replicas := k.throughLet(k.objects[workload.ID].Get("template").Get("spec").Get("replicas"))
 	mayBeOmitted := strings.Contains(replicas.Text(), "omit(") || strings.Contains(replicas.Text(), "optional.none(")
 	if !replicas.Present() || mayBeOmitted || slices.ContainsFunc(workload.Ignore, document.Path{"spec", "replicas"}.HasPrefix) {
 		return
@@ -30,9 +30,9 @@ func (k *checker) scales(autoscaler, workload *Resource) bool {
 	}
 	target := scaler.Get("template").Get("spec").Get("scaleTargetRef")
 	names := func(n document.Node, literal, path string) bool {
-		text := strings.ReplaceAll(n.Text(), " ", "")
+		text := strings.ReplaceAll(k.throughLet(n).Text(), " ", "")
 		return text == strings.ReplaceAll(literal, " ", "") || text == "${"+workload.ID+"."+path+"}"
 	}
 	sameKind := names(target.Get("kind"), scaled.kind.Kind, "kind") || !target.Get("kind").Present() && scaled.kind.Kind == "Deployment"
-	return sameKind && names(target.Get("name"), scaled.Get("template").Get("metadata").Get("name").Text(), "metadata.name")
+	return sameKind && names(target.Get("name"), k.throughLet(scaled.Get("template").Get("metadata").Get("name")).Text(), "metadata.name")
 }

@@ -29,7 +29,7 @@ var (
 func guessFields(object map[string]any, paths document.Paths, condition *expr.Template, holds func() bool) {
 	var literals []any
 	if condition != nil {
-		for _, match := range quotedText.FindAllStringSubmatch(condition.Source(), -1) {
+		for _, match := range quotedText.FindAllStringSubmatch(condition.FullSource(), -1) {
 			literals = append(literals, match[1]+match[2])
 		}
 	}

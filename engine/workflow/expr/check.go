@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/google/cel-go/common/ast"
 	"github.com/google/cel-go/common/operators"
@@ -129,7 +128,7 @@ func (c *Compiler) checkSecretValue(key string, value *term) {
 			if e.program == nil {
 				return // its error has been reported
 			}
-			seeded = seeded || strings.Contains(e.source, seededStringFunction)
+			seeded = seeded || e.contains(seededStringFunction)
 			reads = reads || len(e.reads) > 0
 		}
 	}

@@ -72,13 +72,17 @@ func (c *Compiler) checkExpression(e *expression, at Types, want *schema.Schema,
 	}
 	t.tree = checked.NativeRep()
 	result := t.schemaAt(t.tree.Expr())
+	e.result, e.resultType = result, checked.OutputType()
 	if inText {
 		c.warnOfShellVariable(e)
 	}
 	if inText && result != nil && (result.Type == document.TypeArray || result.Type == document.TypeObject) {
 		c.expressionErrorf(e, 0, "${%s} gives %s, which cannot be part of text; use json.marshal, or make it the whole field (with |- for a block)", e.source, result.Expected())
 	}
-	t.checkResult(t.tree.Expr(), want, "")
+	checkedInPlace := c.checkInPlace(e, at, want)
+	if !checkedInPlace {
+		t.checkResult(t.tree.Expr(), want, "")
+	}
 	return result
 }
 
@@ -94,7 +98,7 @@ func (t *typeChecker) walk(e ast.Expr, locals map[string]typed) typed {
 		var isLocal bool
 		result, isLocal = locals[e.AsIdent()]
 		if !isLocal {
-			result.schema = t.at.Variable(e.AsIdent())
+			result = t.variable(e.AsIdent())
 		}
 		result.text = e.AsIdent()
 	case ast.SelectKind:
@@ -184,7 +188,7 @@ func (t *typeChecker) cast(e ast.Expr, value typed, locals map[string]typed) {
 	}
 	// An id may be the first part of a function's name, as in hash.sha256, and @result is a loop's own. Neither may be wrapped.
 	if name := e.AsIdent(); name != "" {
-		if slices.Contains(t.ids, name) && locals[name].schema == nil || name[0] == '@' {
+		if t.mayStartFunctionName(name) && locals[name].schema == nil || name[0] == '@' {
 			return
 		}
 	}

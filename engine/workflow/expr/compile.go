@@ -15,13 +15,14 @@ type Compiler struct {
 	report *document.Report
 	env    *cel.Env
 	ids    []string
+	lets   lets
 	// expressions and operations count what has been parsed.
 	expressions, operations int
 }
 
 // NewCompiler makes a compiler whose expressions may name the built-in variables and these ids.
 func NewCompiler(report *document.Report, ids []string) *Compiler {
-	return &Compiler{report: report, env: environment(slices.Concat(builtInVariables, ids)), ids: ids}
+	return &Compiler{report: report, env: environment(slices.Concat(builtInVariables, ids)), ids: ids, lets: newLets()}
 }
 
 // Variable is what a name stands for in one template.

@@ -85,6 +85,7 @@ var callCosts = map[string]func(args []ref.Val) int{
 	"matches":         matchCost,
 	"find":            matchCost,
 	"findAll":         findAllCost,
+	"yaml.marshal":    yamlCost,
 
 	"getFullYear": timeZoneCost, "getMonth": timeZoneCost, "getDate": timeZoneCost, "getDayOfYear": timeZoneCost, "getDayOfMonth": timeZoneCost,
 	"getDayOfWeek": timeZoneCost, "getHours": timeZoneCost, "getMinutes": timeZoneCost, "getSeconds": timeZoneCost, "getMilliseconds": timeZoneCost,

@@ -18,6 +18,7 @@ type expression struct {
 	document.Node
 	source string
 	analysis
+	letReads
 	givesSecret bool
 	// fieldPath is set if the expression is only a.b.c, which is evaluated without the interpreter.
 	fieldPath *read
@@ -25,6 +26,9 @@ type expression struct {
 	program  func() (cel.Program, error)
 	chargers []charger
 	floats   schema.Fields
+	// result and resultType are what checking has found. Only the checks of a let value's readers use them.
+	result     *schema.Schema
+	resultType *cel.Type
 }
 
 func (c *Compiler) expression(source string, n document.Node, at Options) *expression {
@@ -40,11 +44,12 @@ func (c *Compiler) expression(source string, n document.Node, at Options) *expre
 		}
 		return e
 	}
-	e.analysis = c.findReads(checked.NativeRep(), at)
+	e.analysis = c.findReads(checked.NativeRep(), c.hidingLets(at))
+	c.resolveLets(e, onlyFields(checked.NativeRep().Expr()), at)
 	e.givesSecret = checked.OutputType().IsExactType(secretType) || checked.OutputType().IsExactType(cel.DynType) && choosesSecret(checked.NativeRep().Expr())
 	allowed := true
 	for _, read := range e.reads {
-		if reason := at.Refuse(read.Read); reason != "" {
+		if reason := c.refusal(read, at); reason != "" {
 			c.expressionErrorf(e, read.offset, "%s", reason)
 			allowed = false
 		}
@@ -55,7 +60,7 @@ func (c *Compiler) expression(source string, n document.Node, at Options) *expre
 	e.chargers = instrument(checked.NativeRep())
 	env := c.env
 	e.program = sync.OnceValues(func() (cel.Program, error) { return env.Program(checked, cel.EvalOptions(cel.OptOptimize)) })
-	if onlyFields(checked.NativeRep().Expr()) && len(e.reads) == 1 && !e.mayWiden(e.reads[0]) {
+	if onlyFields(checked.NativeRep().Expr()) && len(e.reads) == 1 && e.lets == nil && !e.mayWiden(e.reads[0]) {
 		e.fieldPath = &e.reads[0]
 	}
 	return e
@@ -85,7 +90,7 @@ func (c *Compiler) parse(e *expression) *cel.Ast {
 	case size > maxOperations:
 		c.expressionErrorf(e, 0, "the expression has more than %d operations", maxOperations)
 	case c.overBudget():
-		c.report.Errorf(e.Node, "the workflow has more than %d expressions, or %d operations in them, where long ones count extra; split it into several", maxExpressions, maxTotalOperations)
+		c.reportOverBudget(e)
 	default:
 		untypeKeys(parsed.NativeRep())
 		return parsed
@@ -95,6 +100,10 @@ func (c *Compiler) parse(e *expression) *cel.Ast {
 
 func (c *Compiler) overBudget() bool {
 	return c.expressions > maxExpressions || c.operations > maxTotalOperations
+}
+
+func (c *Compiler) reportOverBudget(e *expression) {
+	c.report.Errorf(e.Node, "the workflow has more than %d expressions, or %d operations in them, where long ones count extra; split it into several", maxExpressions, maxTotalOperations)
 }
 
 // untypeKeys wraps each computed map key in dyn(). Otherwise every {x: x} would double the size of a type.

@@ -9,6 +9,8 @@ import (
 	"github.com/google/cel-go/common/types"
 	"github.com/google/cel-go/common/types/ref"
 	"github.com/google/cel-go/interpreter"
+
+	"github.com/reckon-dev/reckon/engine/workflow/schema"
 )
 
 // eval gives a fresh JSON tree, omitted, or a secretReference.
@@ -31,15 +33,20 @@ func (e *expression) eval(scope Scope, size *sizeCounter) (any, error) {
 }
 
 // run calls the interpreter.
-func (e *expression) run(scope Scope) (ref.Val, error) {
-	program, err := e.program()
+func (e *expression) run(scope Scope) (ref.Val, error) { return e.activate(scope).run() }
+
+func (e *expression) activate(scope Scope) *activation {
+	return &activation{scope: scope, expression: e, floats: e.floats, meter: meter{opaque: opaque{meterType}, chargers: e.chargers, scope: scope}}
+}
+
+func (a *activation) run() (ref.Val, error) {
+	program, err := a.expression.program()
 	if err != nil {
 		return nil, ownError{err}
 	}
-	variables := &activation{scope, e, meter{opaque: opaque{meterType}, chargers: e.chargers, scope: scope}}
-	result, _, err := program.Eval(variables)
+	result, _, err := program.Eval(a)
 	if _, cancelled := errors.AsType[interpreter.EvalCancelledError](err); cancelled {
-		return nil, ownError{variables.meter.tooCostly()}
+		return nil, ownError{a.meter.tooCostly()}
 	}
 	return result, err
 }
@@ -69,7 +76,10 @@ func (e *expression) evalFieldPath(scope Scope) (value any, handled bool, err er
 type activation struct {
 	scope      Scope
 	expression *expression
+	floats     schema.Fields
 	meter      meter
+	// lets is nil until a let value is read.
+	lets *letResults
 }
 
 func (a *activation) Parent() interpreter.Activation { return nil }
@@ -77,6 +87,9 @@ func (a *activation) Parent() interpreter.Activation { return nil }
 func (a *activation) ResolveName(name string) (any, bool) {
 	if name == meterVariable {
 		return &a.meter, true
+	}
+	if part := a.expression.lets[name]; part != nil {
+		return a.letValue(part), true
 	}
 	i := slices.IndexFunc(a.expression.reads, func(r read) bool { return r.Variable == name })
 	if i < 0 {
@@ -89,7 +102,7 @@ func (a *activation) ResolveName(name string) (any, bool) {
 	if object, ok := value.(map[string]any); ok && object == nil {
 		return types.NullValue, true
 	}
-	return a.expression.floats[name].WidenFloats(value), true
+	return a.floats[name].WidenFloats(value), true
 }
 
 var absentKey = regexp.MustCompile(`(?s)^(?:no such key: (.*)|index out of bounds: (.*)|index '(.*)' out of range.*)$`)

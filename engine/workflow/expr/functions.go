@@ -27,6 +27,7 @@ func functions() []cel.EnvOption {
 		function("json.marshal", cel.StringType, marshalJSON, cel.DynType),
 		function("json.encode", cel.StringType, marshalJSON, cel.DynType),
 		function("json.unmarshal", cel.DynType, unmarshalJSON, cel.StringType),
+		function("yaml.marshal", cel.StringType, marshalYAML, cel.DynType),
 		function("hash.sha256", cel.BytesType, digest(sha256.New), cel.StringType),
 		function("hash.md5", cel.BytesType, digest(md5.New), cel.StringType),
 		function("hash.fnv64a", cel.BytesType, digest(func() hash.Hash { return fnv.New64a() }), cel.StringType),

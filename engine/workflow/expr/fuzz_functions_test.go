@@ -127,6 +127,7 @@ func FuzzFunctions(f *testing.F) {
 	f.Add("matches", true, "a", uint32(1), `\pL{1000}`, uint32(3), int64(1))
 	f.Add("getHours", true, "a", uint32(1), "America/New_York", uint32(1), int64(1))
 	f.Add("json", false, "[", uint32(1<<20), "", uint32(0), int64(0))
+	f.Add("yaml", true, "a\n", uint32(300), "", uint32(0), int64(0))
 	f.Add("format(", false, "%.100f", uint32(3000), "x", uint32(3000), int64(1<<62))
 	f.Add("", true, "a", uint32(60), "ab", uint32(20), int64(1000))
 	calls, templates := everyCall(f), map[string]*Template{}

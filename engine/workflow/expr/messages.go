@@ -65,6 +65,9 @@ func (c *Compiler) unknownName(name, rest string) string {
 		if name == "schema" {
 			return "schema is not defined; the instance is self"
 		}
+		if name == VarFiles {
+			return "files is not defined; the Workflow has no spec.files"
+		}
 		return name + " is not defined" + document.Suggest(name, slices.Concat([]string{VarSelf}, c.ids, builtInVariables[1:]))
 	}
 	return unknownFunction(name)

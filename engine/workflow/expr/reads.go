@@ -34,6 +34,8 @@ type read struct {
 	Read
 	text   string
 	offset int
+	// through is the let value that makes the read, if the expression does not itself.
+	through string
 }
 
 // lookup is a place where a key or index may turn out to be absent.

@@ -22,6 +22,8 @@ func (c *Compiler) mayBeShellVariable(e *expression) bool {
 	}
 	name, alone := match[1], match[1] == e.source
 	switch {
+	case c.isLet(name):
+		return false
 	case isDigits(name):
 		return alone
 	case slices.Contains(builtInVariables, name) || slices.Contains(c.ids, name):

@@ -70,11 +70,13 @@ func (t *Template) ReadsAny(paths document.Paths) bool {
 }
 
 // Source gives the template as it was written, or as JSON if it is not a string.
-func (t *Template) Source() string {
-	if text, ok := t.root.Value.(string); ok {
+func (t *Template) Source() string { return sourceOf(t.root.Value) }
+
+func sourceOf(value any) string {
+	if text, ok := value.(string); ok {
 		return text
 	}
-	data, _ := document.EncodeJSON(t.root.Value) // it was read as JSON
+	data, _ := document.EncodeJSON(value) // it was read as JSON
 	return string(data)
 }
 

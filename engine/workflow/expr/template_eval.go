@@ -16,6 +16,8 @@ type evaluation struct {
 	scope   Scope
 	secrets []events.SecretField
 	size    sizeCounter
+	// reader is set, in place of Template and scope, while a let value is evaluated for it.
+	reader *activation
 }
 
 // value gives omitted for a field that is to be left out.
@@ -49,6 +51,9 @@ func (ev *evaluation) value(t *term) (any, error) {
 }
 
 func (ev *evaluation) expression(e *expression) (any, error) {
+	if ev.reader != nil {
+		return ev.withinLet(e)
+	}
 	if ev.dryRun {
 		return ev.asFarAsKnown(e)
 	}

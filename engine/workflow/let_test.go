@@ -1,0 +1,157 @@
+package workflow
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/reckon-dev/reckon/engine/workflow/document"
+	"github.com/reckon-dev/reckon/engine/workflow/expr"
+)
+
+const someLets = `  let:
+    host: ${self.metadata.name}.${self.metadata.namespace}.svc
+    url: http://${host}:${port}
+    port: 80
+    twice: ${self.spec.ratio * 2.0}
+    size: ${quantity("1Gi")}
+    hash: ${hash.sha256(host)}
+    class: ${self.spec.?name}
+    me: ${self}
+    about: ${me.metadata}
+    status: ${server.status}
+    both: {name: "${self.metadata.name}", ready: "${server.status.readyReplicas}", class: "${class}"}
+    memory: ${profile.data.memory}
+    escaped: $${HOME}
+  files:
+    start.sh: exec server --id "${HOSTNAME##*-}" $${x} ${
+    other: text
+`
+
+const letWorld = `{self: {metadata: {name: a, namespace: b}, spec: {ratio: 2}}, server: {status: {}}}`
+
+func readingLets(t *testing.T, text string) (*expr.Template, *Revision) {
+	t.Helper()
+	revision := compiled(t, workflowWithInput(text)+someLets)
+	return revision.Plan("go").Steps[0].Body, revision
+}
+
+func TestALetValueIsAsIfWrittenInPlace(t *testing.T) {
+	for text, want := range map[string]string{
+		"${url}/health":                          `"http://a.b.svc:80/health"`,
+		"${port + 1}":                            `81`,
+		"${twice / 8.0}":                         `0.5`,
+		"${size.isLessThan(quantity('2Gi'))}":    `true`,
+		"${hex.encode(hash).size()}":             `64`,
+		"${class.orValue('standard')}":           `"standard"`,
+		"${[class]}":                             `[]`,
+		"${about.name}":                          `"a"`,
+		"${both.name}":                           `"a"`,
+		"${has(both.class)}":                     `false`,
+		"${port == 80 || memory == ''}":          `true`,
+		"${[1].map(self, host + string(self))}":  `["a.b.svc1"]`,
+		"${[1].map(port, port)}":                 `[1]`,
+		"${escaped}":                             `"${HOME}"`,
+		`${files["start.sh"]}`:                   `"exec server --id \"${HOSTNAME##*-}\" $${x} ${"`,
+		"${files.map(name, name)}":               `["other","start.sh"]`,
+		"${yaml.marshal({'a': [host], 'b': 1})}": `"a:\n  - a.b.svc\nb: 1\n"`,
+	} {
+		input, _ := readingLets(t, text)
+		value, err := input.Eval(scopeOf(tree(t, letWorld)))
+		if got, _ := document.EncodeJSON(value); err != nil || string(got) != want {
+			t.Errorf("%s gives %s, %v; want %s", text, got, err, want)
+		}
+	}
+}
+
+func TestWhatALetValueReadsIsReadByItsReader(t *testing.T) {
+	for text, want := range map[string]string{
+		"${url}":                      "self.metadata.name self.metadata.namespace",
+		"${port}":                     "",
+		`${files["start.sh"]}`:        "",
+		"${about.labels.team}":        "self.metadata.labels.team",
+		"${both.name}":                "self.metadata.name",
+		"${both}":                     "self.metadata.name self.spec.name server.status.readyReplicas",
+		"${both == null} ${memory}":   "profile.data.memory self.metadata.name self.spec.name server.status.readyReplicas",
+		"${status.readyReplicas > 0}": "server.status.readyReplicas",
+	} {
+		_, revision := readingLets(t, text)
+		var reads []string
+		for _, id := range []string{"profile", "self", "server"} {
+			for _, path := range revision.Reads(id) {
+				reads = append(reads, id+"."+path.String())
+			}
+		}
+		if got := strings.Join(reads, " "); got != want {
+			t.Errorf("%s reads %q, want %q", text, got, want)
+		}
+		if needs := slices.Contains(revision.Plan("go").Steps[0].Refers, "server"); needs != strings.Contains(want, "server") {
+			t.Errorf("%s needs server: %v", text, needs)
+		}
+	}
+}
+
+func TestAValueThatALetLacksIsBlamedOnItsSource(t *testing.T) {
+	for text, root := range map[string]string{"${both.ready}": "server", "${status.readyReplicas}": "server", "${memory}": "profile", "${about.uid}": "self", "${files[host]}": "files"} {
+		input, _ := readingLets(t, text)
+		_, err := input.Eval(scopeOf(tree(t, letWorld)))
+		if missing, ok := errors.AsType[*expr.MissingError](err); !ok || missing.Root != root {
+			t.Errorf("%s gives %v, want a value of %s to be missing", text, err, root)
+		}
+	}
+}
+
+func TestADryRunSeesThroughALet(t *testing.T) {
+	for text, want := range map[string]string{"${both.name}": "a", "${both.ready}": "(at run time: both.ready)", "${status.replicas + 1}": "(at run time: status.replicas + 1)"} {
+		input, _ := readingLets(t, text)
+		input.DryRun()
+		world := tree(t, letWorld)
+		world["server"] = map[string]any{"status": map[string]any{expr.Unknown: expr.Unknown}}
+		if got, err := input.Eval(scopeOf(world)); got != want || err != nil {
+			t.Errorf("%s gives %v, %v; want %s", text, got, err, want)
+		}
+	}
+}
+
+func TestLetValuesThatDoubleStayWithinTheLimits(t *testing.T) {
+	for form, want := range map[string]string{
+		`"${v%[1]d > 0 ? v%[1]d : v%[1]d}"`: "",
+		`"${v%[1]d}${v%[1]d}"`:              "limit",
+		`["${v%[1]d}", "${v%[1]d}"]`:        "limit",
+		`"${[v%[1]d, v%[1]d]}"`:             "limit",
+	} {
+		text := workflowWithInput("${v60}") + "  let:\n    v0: 1\n"
+		for i := range 60 {
+			text += fmt.Sprintf("    v%d: %s\n", i+1, fmt.Sprintf(form, i))
+		}
+		_, err := compiled(t, text).Plan("go").Steps[0].Body.Eval(scopeOf(nil))
+		if want != "" {
+			wantError(t, err, want)
+		} else if err != nil {
+			t.Error(err)
+		}
+	}
+}
+
+func TestAnEditOfALetOrAFileEditsWhatReadsIt(t *testing.T) {
+	const text = header + definesApp + `  let: {outer: "${inner}", inner: one, names: {a: two, b: three}, unread: four, ready: "${5 > 0}"}
+  files: {a.sh: six, b.sh: seven}
+  resources:
+    - {id: first, readyWhen: "${ready}", template: {apiVersion: v1, kind: ConfigMap, metadata: {name: "${names.a}"}, data: {a: "${files['a.sh']}"}}}
+    - {id: second, template: {apiVersion: v1, kind: ConfigMap, metadata: {name: "${outer}"}}}
+  plans:
+    - {name: go, steps: [{name: call, call: {handler: h, input: ["${files['b.sh']}", "${inner}"]}}]}
+`
+	earlier := compiled(t, text)
+	for old, want := range map[string]string{
+		"one": "[] [template] false", "two": "[template] [] true", "three": "[] [] true", "four": "[] [] true",
+		"5 >": "[readyWhen] [] true", "six": "[template] [] true", "seven": "[] [] false",
+	} {
+		later := compiled(t, strings.Replace(text, old, "1"+old, 1))
+		if got := fmt.Sprint(later.ResourceEdits(earlier, "first"), later.ResourceEdits(earlier, "second"), later.SamePlan(earlier, "go")); got != want {
+			t.Errorf("editing %q gives %s, want %s", old, got, want)
+		}
+	}
+}
