@@ -28,6 +28,8 @@ spec:
         - {name: write, apply: [page]}
         - {name: greet, call: {handler: greet, input: "${self.spec.text}"}, when: "${self.spec.text == 'call'}"}
         - {name: print, job: {template: {spec: {restartPolicy: Never, containers: [{name: main, image: busybox}]}}}}
+    - name: gated
+      steps: [{name: gate, wait: "${'open' in page.metadata.annotations}"}]
 `
 
 // TestTheChartFromInstallingToUninstalling gives Reckon no more than the chart and `reckon rbac` grant.
@@ -39,6 +41,7 @@ func TestTheChartFromInstallingToUninstalling(t *testing.T) {
 	in := install(t)
 	in.showMissingPermissions()
 	in.refuseForgedRequests()
+	in.beOnCall()
 	in.restoreTheEmbeddedServer()
 	in.moveToExternalJetStream()
 	in.runTheExamples()
@@ -105,7 +108,7 @@ func (in *installation) restoreTheEmbeddedServer() {
 
 	in.writeNote("restored")
 	in.awaitNote()
-	in.wantRestoredHistory("--nats", url)
+	in.wantRestoredHistory()
 }
 
 // wantRestoredHistory looks for what only the backup had, and for the recovery of what it lacked.

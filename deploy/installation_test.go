@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -18,6 +20,7 @@ import (
 	"github.com/reckon-dev/reckon/deploy/local/devcluster"
 	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/events/bus/bustest"
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 // installation is the chart on a real API server. No container runs there, so the test runs the pod's command itself.
@@ -32,8 +35,12 @@ type installation struct {
 }
 
 func install(t *testing.T) *installation {
-	in := &installation{Cluster: clustertest.Isolated(t, devcluster.Options{}), t: t, dir: t.TempDir(), embedded: bustest.FreeAddress(t)}
-	run(t, "go", "build", "-o", filepath.Join(in.dir, "reckon"), "../cmd/reckon")
+	in := &installation{Cluster: clustertest.Isolated(t, devcluster.Options{BindPods: true}), t: t, dir: t.TempDir(), embedded: bustest.FreeAddress(t)}
+	_, port, _ := net.SplitHostPort(in.embedded)
+	number, _ := strconv.Atoi(port)
+	in.StandIn().Expose(namespace, "reckon-0", number, in.embedded)
+	// With no default address, the program reaches only what the test has started.
+	run(t, "go", "build", "-ldflags=-X main.defaultNATS=", "-o", filepath.Join(in.dir, "reckon"), "../cmd/reckon")
 	in.helm("install", "reckon", "charts/reckon", "--create-namespace")
 	t.Cleanup(func() {
 		if in.pod.Kill(); t.Failed() {
@@ -70,6 +77,12 @@ func (in *installation) startPod(kind string, env ...string) {
 	local := strings.NewReplacer("/var/lib/reckon", filepath.Join(in.dir, "volume"), "=:8080", "=127.0.0.1:0", "127.0.0.1:4222", in.embedded)
 	for i := range args {
 		args[i] = local.Replace(args[i])
+	}
+	variables, _, _ := unstructured.NestedSlice(container, "env")
+	for _, variable := range variables {
+		if kube.TextAt(variable, "valueFrom", "fieldRef", "fieldPath") == "metadata.name" {
+			env = append(env, kube.TextAt(variable, "name")+"=reckon-0")
+		}
 	}
 	config, err := clientcmd.LoadFromFile(in.Kubeconfig())
 	in.must(err)

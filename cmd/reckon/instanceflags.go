@@ -81,26 +81,16 @@ func (f *instanceFlags) completeInstance(cmd *cobra.Command, args []string, _ st
 
 // open reaches the cluster, NATS or both, until disconnect is called.
 func (f *instanceFlags) open(ctx context.Context) (in *inspect.Installation, disconnect func(), err error) {
-	sources := inspect.Sources{DefaultServer: f.nats.bus.URL == "", NeedCluster: f.needCluster}
+	sources := inspect.Sources{NeedCluster: f.needCluster, Warn: func(err error) { f.warn("%v", err) }}
 	sources.Cluster, err = f.kube.client()
 	sources.NoCluster = err
 	if err != nil && (f.kube.kubeconfig != "" || f.kube.context != "") {
 		return nil, nil, err
 	}
 
-	server := *f.nats
-	server.bus.Login = f.kube.login(bus.Reader, "")
-	if sources.DefaultServer {
-		server.bus.URL, server.store.Timeout, server.store.Patience = defaultNATS, guessPatience, guessPatience
-	}
-	sources.Store, disconnect, err = server.readStore(ctx)
-	switch {
-	case err != nil && !sources.DefaultServer:
+	disconnect, err = f.openStore(ctx, &sources)
+	if err != nil {
 		return nil, nil, err
-	case errors.Is(err, bus.ErrNoCredentials):
-		disconnect, sources.NoStore = func() {}, err
-	case err != nil:
-		disconnect, sources.NoStore = func() {}, errors.New("no NATS server is configured: pass --nats or set NATS_URL")
 	}
 	if in, err = inspect.Open(ctx, sources); err != nil {
 		disconnect()
@@ -110,6 +100,35 @@ func (f *instanceFlags) open(ctx context.Context) (in *inspect.Installation, dis
 		f.warn("%v", in.Mismatch)
 	}
 	return in, disconnect, nil
+}
+
+// openStore takes the server that the user names, or else the cluster's own, or else one at the default address.
+// Only the first must be there.
+func (f *instanceFlags) openStore(ctx context.Context, sources *inspect.Sources) (disconnect func(), err error) {
+	server := *f.nats
+	server.bus.Login = f.kube.login(bus.Reader, "")
+	server.tellOutages(f.cmd.ErrOrStderr())
+	if server.bus.URL != "" {
+		sources.Store, disconnect, err = server.readStore(ctx)
+		return disconnect, err
+	}
+	sources.DefaultServer = true
+	sources.Store, disconnect, sources.NotInCluster = server.readInPod(ctx, sources.Cluster, (*natsFlags).readStore)
+	if sources.NotInCluster == nil {
+		sources.InCluster = true
+		return disconnect, nil
+	}
+	server.bus.URL, server.store.Timeout, server.store.Patience = defaultNATS, guessPatience, guessPatience
+	sources.Store, disconnect, err = server.readStore(ctx)
+	switch {
+	case err == nil:
+		return disconnect, nil
+	case errors.Is(err, bus.ErrNoCredentials) && errors.Is(sources.NotInCluster, errNoNATS):
+		sources.NoStore = err
+	default:
+		sources.NoStore = sources.NotInCluster
+	}
+	return func() {}, nil
 }
 
 func (f *instanceFlags) warn(format string, args ...any) {

@@ -1,11 +1,9 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"time"
 
@@ -16,7 +14,6 @@ import (
 	"github.com/reckon-dev/reckon/events/bus"
 	"github.com/reckon-dev/reckon/events/bus/bussecrets"
 	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
-	"github.com/reckon-dev/reckon/workers/server"
 )
 
 // kubeFlags choose a cluster and a namespace, as in kubectl.
@@ -104,6 +101,9 @@ func (f *kubeFlags) login(user bus.User, namespace string) bus.Login {
 		}
 		ctx, cancel := context.WithTimeout(ctx, loginPatience)
 		defer cancel()
-		return bussecrets.Find(ctx, cluster, cmp.Or(namespace, os.Getenv("RECKON_SYSTEM_NAMESPACE"), server.DefaultNamespace), user)
+		if namespace != "" {
+			return bussecrets.Find(ctx, cluster, namespace, user)
+		}
+		return bussecrets.Find(ctx, cluster, systemNamespace(ctx, cluster), user)
 	}}
 }

@@ -3,6 +3,9 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io"
+	"os"
 
 	"github.com/nats-io/nats.go"
 	"github.com/spf13/cobra"
@@ -15,6 +18,9 @@ import (
 type natsFlags struct {
 	bus   bus.Options
 	store store.Options
+	// prefixGiven reports whether the user has chosen the prefix. installed is the one that the cluster names, if it is known.
+	prefixGiven func() bool
+	installed   string
 }
 
 // addNATSFlags adds --nats, the credentials, TLS, the JetStream domain and the prefix.
@@ -43,13 +49,25 @@ func addNATSFlags(cmd *cobra.Command) *natsFlags {
 	fromEnvironment(cmd, "tlsfirst", "NATS_TLS_FIRST")
 	cmd.Flags().StringVar(&f.store.Prefix, "prefix", store.DefaultPrefix, "`name` that starts the installation's subjects and streams")
 	fromEnvironment(cmd, "prefix", "RECKON_PREFIX")
+	f.prefixGiven = func() bool { return cmd.Flags().Changed("prefix") || os.Getenv("RECKON_PREFIX") != "" }
 	return f
+}
+
+// tellOutages has a command say when it has lost NATS, so that it does not seem to hang.
+func (f *natsFlags) tellOutages(w io.Writer) {
+	f.bus.OnChange = func(connected bool) {
+		if connected {
+			fmt.Fprintln(w, "reckon: connected to NATS again")
+		} else {
+			fmt.Fprintln(w, "reckon: warning: lost the connection to NATS; will keep trying")
+		}
+	}
 }
 
 // connect tries the servers once.
 func (f *natsFlags) connect(ctx context.Context) (*nats.Conn, error) {
-	if f.bus.URL == "" {
-		return nil, errors.New("no NATS server is configured: pass --nats or set NATS_URL")
+	if f.bus.URL == "" && f.bus.Tunnel == nil {
+		return nil, errors.New("no NATS server is configured: " + nameAServer)
 	}
 	return bus.Connect(ctx, f.bus)
 }

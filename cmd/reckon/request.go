@@ -95,6 +95,8 @@ type requester struct {
 	timeout *timeoutFlag
 	wait    bool
 	request events.Request
+	// quiet is set while a run is followed.
+	quiet *silence
 }
 
 func (k requestKind) command() *cobra.Command {
@@ -190,7 +192,10 @@ func (r *requester) conclude(ctx context.Context, in *inspect.Installation, of e
 		err = failed(fmt.Errorf("%s refused: %s", name, asked.Answer.Message))
 	case r.wait:
 		fmt.Fprintln(r.cmd.ErrOrStderr(), output.Line(name+": "+asked.Answer.Message))
+		var stop func()
+		r.quiet, stop = r.watchSilence(ctx, in.Sources)
 		result, err = follow(ctx)
+		stop()
 	case r.request.Action == events.ActionRun && asked.Answer.Run != 0:
 		result = fmt.Sprintf("plan %s has started, as run %d", r.request.Plan, asked.Answer.Run)
 	}
@@ -209,7 +214,7 @@ func (r *requester) awaitAnswer(ctx context.Context, in *inspect.Installation, i
 	if streams := in.Store; streams != nil {
 		defer time.AfterFunc(usualAnswer, func() {
 			if leases, err := streams.Leases(ctx); err == nil && len(leases) == 0 {
-				r.warn(noWorker)
+				r.warn("%v", inspect.ErrNoWorker)
 			}
 		}).Stop()
 	}
@@ -240,9 +245,11 @@ func (r *requester) awaitRun(ctx context.Context, asked *inspect.Asked) error {
 	progress := inspect.Progress{Palette: output.PaletteFor(r.cmd.ErrOrStderr())}
 	return r.waitLimit().wait(ctx, "the run to end; it goes on", func(ctx context.Context) error {
 		return asked.AwaitRun(ctx, func(report inspect.Report) {
-			for _, line := range progress.Lines(report, asked.Answer.Run) {
+			lines := progress.Lines(report, asked.Answer.Run)
+			for _, line := range lines {
 				fmt.Fprintln(r.cmd.ErrOrStderr(), line)
 			}
+			r.quiet.note(report.Activity(), len(lines) > 0)
 		})
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"os"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -61,6 +62,7 @@ Traces are exported as the standard OTEL_* variables say.`,
 			return err
 		}
 		process.NATS.Login = f.kube.login(bus.Admin, process.Namespace)
+		f.Pod = os.Getenv("RECKON_POD_NAME")
 		return process.Serve(cmd.Context(), f.ServeOptions)
 	}
 	return cmd

@@ -78,11 +78,9 @@ func (f *instanceFlags) warnIfNoWorker(ctx context.Context, in *inspect.Installa
 		return
 	}
 	if leases, err := in.Store.Leases(ctx); err == nil && len(leases) == 0 {
-		f.warn(noWorker)
+		f.warn("%v", inspect.ErrNoWorker)
 	}
 }
-
-const noWorker = "no worker is running, so nothing will move until `reckon serve` is started"
 
 // A statusReport is about an instance or a Workflow.
 type statusReport interface {

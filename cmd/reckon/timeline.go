@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/bus"
 	"github.com/reckon-dev/reckon/events/store"
+	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 	"github.com/reckon-dev/reckon/internal/output"
 	"github.com/reckon-dev/reckon/projections/inspect"
 	"github.com/reckon-dev/reckon/projections/story/timeline"
@@ -55,7 +57,7 @@ few versions that an installation keeps. --prefix chooses outright.`,
 		if err != nil {
 			return err
 		}
-		streams, disconnect, err := readObservations(ctx, server)
+		streams, disconnect, err := openRecording(cmd, server, client)
 		if err != nil {
 			return err
 		}
@@ -93,16 +95,24 @@ few versions that an installation keeps. --prefix chooses outright.`,
 	return cmd
 }
 
-func readObservations(ctx context.Context, server *natsFlags) (*store.Store, func(), error) {
-	server.store.ObservationsOnly = true
-	if server.store.Prefix == "" {
-		server.store.Prefix = recorder.DefaultPrefix
-		if streams, disconnect, err := server.readStore(ctx); !errors.Is(err, store.ErrNoStreams) && !errors.Is(err, store.ErrNotPermitted) {
+func openRecording(cmd *cobra.Command, server *natsFlags, cluster *kubeclient.Client) (*store.Store, func(), error) {
+	server.tellOutages(cmd.ErrOrStderr())
+	if server.bus.URL == "" {
+		return server.readInPod(cmd.Context(), cluster, (*natsFlags).readObservations)
+	}
+	return server.readObservations(cmd.Context())
+}
+
+func (f *natsFlags) readObservations(ctx context.Context) (*store.Store, func(), error) {
+	f.store.ObservationsOnly = true
+	if f.store.Prefix == "" {
+		f.store.Prefix = recorder.DefaultPrefix
+		if streams, disconnect, err := f.readStore(ctx); !errors.Is(err, store.ErrNoStreams) && !errors.Is(err, store.ErrNotPermitted) {
 			return streams, disconnect, err
 		}
-		server.store.Prefix = store.DefaultPrefix
+		f.store.Prefix = cmp.Or(f.installed, store.DefaultPrefix)
 	}
-	return server.readStore(ctx)
+	return f.readStore(ctx)
 }
 
 func printVersion(w io.Writer, clock string, entry timeline.Entry, withNamespace, diff bool) error {

@@ -60,6 +60,9 @@ the time runs out.`,
 		}
 		defer disconnect()
 		w := waiter{cmd: cmd, in: in, goal: goal, format: *format, encoder: output.NewEncoder(cmd.OutOrStdout(), *format)}
+		var stop func()
+		w.quiet, stop = f.watchSilence(cmd.Context(), in.Sources)
+		defer stop()
 		awaited := cmp.Or(goal, inspect.GoalReady)
 		if goal == "" && inspect.NamesWorkflows(queries[0].Kind) {
 			awaited = inspect.GoalRolledOut
@@ -104,6 +107,7 @@ type waiter struct {
 	encoder *output.Encoder
 	// standing says how what is waited for last stood.
 	standing string
+	quiet    *silence
 }
 
 // wait tells each standing that is not the one waited for as progress.
@@ -137,5 +141,6 @@ func (w *waiter) tell(standing string, over bool) {
 	if standing != w.standing && !over {
 		fmt.Fprintln(w.cmd.ErrOrStderr(), output.Line(standing))
 	}
+	w.quiet.note(standing, standing != w.standing)
 	w.standing = standing
 }

@@ -48,7 +48,7 @@ func (r *requester) askWorkflow(ctx context.Context, in *inspect.Installation, f
 		return err
 	}
 	return r.conclude(ctx, in, found.Workflow, asked, func(ctx context.Context) (string, error) {
-		w := waiter{cmd: r.cmd, in: in}
+		w := waiter{cmd: r.cmd, in: in, quiet: r.quiet}
 		query := inspect.Query{Name: found.Workflow.Name, UID: found.Workflow.UID}
 		var report inspect.RolloutReport
 		err := r.waitLimit().wait(ctx, "the rollout to end; it goes on", func(ctx context.Context) (err error) {

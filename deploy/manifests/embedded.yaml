@@ -35,6 +35,19 @@ rules:
   - {apiGroups: [""], resources: [events], verbs: [create]}
 ---
 # Source: reckon/templates/rbac.yaml
+# Bind this to those on call. It shows Workflows, their rollouts and Targets, and the Lease says in which namespace Reckon is.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "reckon-reader"
+  labels:
+    app.kubernetes.io/name: reckon
+    app.kubernetes.io/instance: "reckon"
+rules:
+  - {apiGroups: [reckon.dev], resources: [workflows, targets], verbs: [get, list, watch]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [reckon-installation], verbs: [get]}
+---
+# Source: reckon/templates/rbac.yaml
 # `reckon rbac FILE` prints a role with this label for each workflow.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -77,7 +90,7 @@ rules:
   - {apiGroups: [""], resources: [secrets], resourceNames: [reckon-nats-admin, reckon-nats-reader, reckon-nats-handler], verbs: [get, patch]}
 ---
 # Source: reckon/templates/rbac.yaml
-# Bind this to those who may read histories with the reckon command.
+# Bind this to those who may read the histories of every namespace. The reckon command reaches them by a port-forward.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -174,7 +187,7 @@ spec:
             - "--prefix=reckon"
             - --system-namespace=reckon-system
             - --listen=:8080
-          env: [{"name":"GOMEMLIMIT","valueFrom":{"resourceFieldRef":{"resource":"limits.memory"}}}]
+          env: [{"name":"GOMEMLIMIT","valueFrom":{"resourceFieldRef":{"resource":"limits.memory"}}},{"name":"RECKON_POD_NAME","valueFrom":{"fieldRef":{"fieldPath":"metadata.name"}}}]
           ports:
             - {name: http, containerPort: 8080}
           livenessProbe:

@@ -54,6 +54,19 @@ rules:
   - {apiGroups: [""], resources: [events], verbs: [create]}
 ---
 # Source: reckon/templates/rbac.yaml
+# Bind this to those on call. It shows Workflows, their rollouts and Targets, and the Lease says in which namespace Reckon is.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: "reckon-reader"
+  labels:
+    app.kubernetes.io/name: reckon
+    app.kubernetes.io/instance: "reckon"
+rules:
+  - {apiGroups: [reckon.dev], resources: [workflows, targets], verbs: [get, list, watch]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [reckon-installation], verbs: [get]}
+---
+# Source: reckon/templates/rbac.yaml
 # `reckon rbac FILE` prints a role with this label for each workflow.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

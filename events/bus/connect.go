@@ -23,6 +23,8 @@ const connectTimeout = 5 * time.Second
 type Options struct {
 	// URL is one server, or several with commas between them.
 	URL string
+	// Tunnel, if set, takes the place of the URL, the credentials and TLS.
+	Tunnel *Tunnel
 	// Name identifies the connection in the server's monitoring.
 	Name string
 
@@ -43,11 +45,16 @@ type Options struct {
 	// Wait retries an unreachable server until the context ends. Refused credentials fail at once all the same.
 	Wait   bool
 	Logger *slog.Logger
+	// OnChange, if set, hears in place of the log that the connection is lost, and that it is back.
+	OnChange func(connected bool)
 }
 
 // Connect returns a connection that reconnects for ever. While it is down,
 // publishing fails at once instead of queueing messages that would arrive stale.
 func Connect(ctx context.Context, options Options) (*nats.Conn, error) {
+	if options.Tunnel != nil {
+		return options.Tunnel.connect(ctx, options.settings(slog.New(slog.DiscardHandler)))
+	}
 	servers, err := serverNames(options.URL)
 	if err != nil {
 		return nil, err
@@ -57,7 +64,7 @@ func Connect(ctx context.Context, options Options) (*nats.Conn, error) {
 	if err != nil {
 		return nil, fmt.Errorf("NATS at %s: %w", servers, err)
 	}
-	settings := append(connectionSettings(options.Name, logger), security...)
+	settings := append(options.settings(logger), security...)
 	if options.InboxPrefix != "" {
 		settings = append(settings, nats.CustomInboxPrefix(options.InboxPrefix))
 	}
@@ -86,6 +93,16 @@ func unreachable(err error) bool {
 	// TLS reports a peer's alert, such as a refused certificate, as a "remote error".
 	return errors.As(err, &network) && network.Op != "remote error" ||
 		errors.Is(err, nats.ErrNoServers) || errors.Is(err, nats.ErrTimeout) || errors.Is(err, io.EOF)
+}
+
+func (o Options) settings(logger *slog.Logger) []nats.Option {
+	settings := connectionSettings(o.Name, logger)
+	if o.OnChange == nil {
+		return settings
+	}
+	return append(settings,
+		nats.DisconnectErrHandler(func(*nats.Conn, error) { o.OnChange(false) }),
+		nats.ReconnectHandler(func(*nats.Conn) { o.OnChange(true) }))
 }
 
 func connectionSettings(name string, logger *slog.Logger) []nats.Option {

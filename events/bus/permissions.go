@@ -46,7 +46,7 @@ func permissionsOf(user User, prefix string) (permissions *server.Permissions, k
 	case Reader:
 		// A recorder may keep its stream beside the installation's, under any prefix.
 		return &server.Permissions{
-			Publish: allow("*.lease.list", "$JS.API.STREAM.INFO.*", "$JS.API.STREAM.MSG.GET.*",
+			Publish: allow("*.lease.list", "*.hub.*.diagnose", "$JS.API.STREAM.INFO.*", "$JS.API.STREAM.MSG.GET.*",
 				"$JS.API.CONSUMER.CREATE.*.>", "$JS.API.CONSUMER.MSG.NEXT.*.*"),
 			Subscribe: allow(readerInbox+".>", "*.observed.>", "*.history.>"),
 		}, true

@@ -16,6 +16,12 @@ var (
 	TargetKind   = kube.Kind{Group: events.Group, Version: "v1alpha1", Kind: "Target"}
 )
 
+// InstallationLease is the same for every installation, whatever its own namespace. Some managed clusters forbid writes to kube-system.
+var InstallationLease = kube.Name{Kind: kube.Kind{Group: "coordination.k8s.io", Version: "v1", Kind: "Lease"}, Namespace: "default", Name: "reckon-installation"}
+
+// AnnotationSystemNamespace on the [InstallationLease] tells commands where its holder keeps its Secrets.
+const AnnotationSystemNamespace = "reckon.dev/system-namespace"
+
 // Of locates an object in its cluster. The API version may be empty.
 func Of(r events.Ref, version string) kube.Name {
 	return kube.Name{Kind: kube.Kind{Group: r.Group, Version: version, Kind: r.Kind}, Namespace: r.Namespace, Name: r.Name}

@@ -58,6 +58,8 @@ type Found struct {
 	observed kube.Object
 	// damaged is set in place of History if records of that are missing or unreadable.
 	damaged *history.History
+	// outdated is set in place of History while that cannot be followed.
+	outdated *history.History
 	// isWorkflow means that it stands for a Workflow, to which a request is made.
 	isWorkflow bool
 }

@@ -71,9 +71,13 @@ func (f *feeds) run(ctx context.Context, look func() (done bool, err error)) err
 
 // Follow calls each with an incarnation as it is, and again whenever its
 // object, history or Workflow changes, until each is done. Later calls' histories
-// have no records.
+// have no records. While the history is out of reach, an instance that has a status goes by that.
 func (in *Installation) Follow(ctx context.Context, found Found, each func(Found) (done bool, err error)) error {
-	uid, ref := found.Instance.UID, found.Instance.Ref
+	uid, ref, hasStatus := found.Instance.UID, found.Instance.Ref, found.hasStatus()
+	connected, abandoned, catchingUp := true, false, found.outdated != nil
+	if catchingUp {
+		found = found.withHistory(found.outdated)
+	}
 	observe := func(observation events.Observation) error {
 		if observation.Role != events.RoleInstance || observation.UID != uid || observation.ResourceVersion <= found.observed.Version() {
 			return nil
@@ -113,8 +117,11 @@ func (in *Installation) Follow(ctx context.Context, found Found, each func(Found
 	}
 	if id := found.Instance.History(); in.Store != nil && !found.isWorkflow {
 		reader := in.Reader()
+		if hasStatus {
+			in.followConnection(feeding, feeds, func(is bool) { connected, catchingUp = is, true })
+		}
 		feeds.group.Go(func() error {
-			return reader.Follow(feeding, oneName(ref), after, func(stored events.Stored) error {
+			err := reader.Follow(feeding, oneName(ref), after, func(stored events.Stored) error {
 				if stored.History == id {
 					feeds.send(func() error {
 						found = found.withHistory(found.anyHistory().Next(stored))
@@ -123,9 +130,24 @@ func (in *Installation) Follow(ctx context.Context, found Found, each func(Found
 				}
 				return nil
 			})
+			if !hasStatus || feeding.Err() != nil {
+				return err
+			}
+			feeds.send(func() error {
+				in.goOnByStatus(err)
+				abandoned = true
+				return nil
+			})
+			return nil
 		})
 	}
-	return feeds.run(ctx, func() (bool, error) { return each(found) })
+	return feeds.run(ctx, func() (bool, error) {
+		catchingUp = catchingUp && (!connected || found.historyIsBehind())
+		if catchingUp || abandoned {
+			return each(found.byStatus())
+		}
+		return each(found)
+	})
 }
 
 // watchObject gives each version of one object, and the zero Object when it is gone.

@@ -35,8 +35,13 @@ type Sources struct {
 	// DefaultServer means that the user did not name the NATS server, so it is
 	// believed only on proof that it serves the cluster.
 	DefaultServer bool
+	// InCluster is that proof: the store was reached through the cluster. NotInCluster is why it was not, if that was tried.
+	InCluster    bool
+	NotInCluster error
 	// NeedCluster keeps the cluster, and not the store, if the two do not belong together.
 	NeedCluster bool
+	// Warn, if set, hears of trouble that a command goes on in spite of.
+	Warn func(error)
 }
 
 // Installation is the sources that belong together. At least one is there.
@@ -74,7 +79,7 @@ func Open(ctx context.Context, sources Sources) (*Installation, error) {
 			return nil, err
 		}
 	}
-	if in.Cluster != nil && in.Store != nil {
+	if in.Cluster != nil && in.Store != nil && !in.InCluster {
 		in.compare(ctx, observed)
 	}
 	switch {
@@ -142,7 +147,7 @@ func (in *Installation) compare(ctx context.Context, observed []definition) {
 		if !known {
 			in.unconfirmed = in.Store
 		}
-		in.Store, in.NoStore = nil, errors.New("the NATS server at the default address is not known to serve this cluster: pass --nats or set NATS_URL")
+		in.Store, in.NoStore = nil, cmp.Or(in.NotInCluster, errors.New("the NATS server at the default address is not known to serve this cluster"))
 	case !known:
 	case in.NeedCluster:
 		in.Mismatch = errors.New("the NATS server holds another cluster's histories, so it is not used")

@@ -1,8 +1,10 @@
 package inspect
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"time"
 
@@ -206,7 +208,7 @@ const ReasonDamaged events.Reason = "HistoryDamaged"
 
 // withHistory keeps a damaged history apart, so that nothing takes its state for the present one.
 func (f Found) withHistory(h *history.History) Found {
-	f.History, f.damaged = h, nil
+	f.History, f.damaged, f.outdated = h, nil, nil
 	if h.Damage != nil {
 		f.History, f.damaged = nil, h
 	}
@@ -215,10 +217,7 @@ func (f Found) withHistory(h *history.History) Found {
 
 // anyHistory is the incarnation's history, whole or not, or nil.
 func (f Found) anyHistory() *history.History {
-	if f.damaged != nil {
-		return f.damaged
-	}
-	return f.History
+	return cmp.Or(f.damaged, f.outdated, f.History)
 }
 
 // Damage says how an incarnation stands if its history is damaged, which its status cannot know.
@@ -234,4 +233,16 @@ func (f Found) Damage() (projections.Standing, bool) {
 		state = projections.Deleting
 	}
 	return standing(state, ReasonDamaged, damage+"; a running worker mends it by itself"), true
+}
+
+// Activity says in one line what the instance is doing, or else how it stands.
+func (r Report) Activity() string {
+	active := r.ActivePlan
+	switch {
+	case r.Suspended:
+		return r.Instance.String() + " is suspended"
+	case active == nil || active.Message == "":
+		return fmt.Sprintf("%s is %s: %s", r.Instance, r.State, r.Message)
+	}
+	return fmt.Sprintf("%s is in plan %s (run %d), step %s: %s", r.Instance, active.Name, active.Run, active.Step, active.Message)
 }

@@ -184,7 +184,7 @@ func (a *Asked) Await(ctx context.Context) error {
 			return true, nil
 		case found.isWorkflow:
 			return true, hopeless{fmt.Errorf("the request is no longer on %s, and has no answer: it was withdrawn, or the Workflow was deleted", found.Instance.Ref)}
-		case a.in.Store == nil && !found.Object.Exists() && a.mayEndTeardown():
+		case (a.in.Store == nil || found.outdated != nil) && !found.Object.Exists() && a.mayEndTeardown():
 			// No status is written once a teardown is over.
 			a.Answer = engine.Answer{ID: a.ID, Action: a.action, Accepted: true, Message: "the instance is gone"}
 			return true, nil

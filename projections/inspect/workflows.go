@@ -221,6 +221,7 @@ func WorkflowsInFile(file *history.File, query Query) ([]FoundWorkflow, error) {
 func (in *Installation) FollowWorkflow(ctx context.Context, found FoundWorkflow, each func(FoundWorkflow) (done bool, err error)) error {
 	feeds, feeding := newFeeds(ctx)
 	name, uid := found.Workflow.Name, found.Workflow.UID
+	hasStatus, connected, abandoned := in.Cluster != nil && found.object.Exists(), true, false
 	if known := found.object.Object; known.Exists() {
 		feeds.group.Go(func() error {
 			return in.watchWorkflow(feeding, known, func(object kube.Object) {
@@ -237,6 +238,9 @@ func (in *Installation) FollowWorkflow(ctx context.Context, found FoundWorkflow,
 			followed = &history.Rollout{}
 		}
 		after, isOptional := followed.Head, found.object.Exists()
+		if hasStatus {
+			in.followConnection(feeding, feeds, func(is bool) { connected = is })
+		}
 		feeds.group.Go(func() error {
 			err := reader.Follow(feeding, history.RolloutFilter(name), after, func(stored events.Stored) error {
 				if stored.History.Incarnation == uid {
@@ -251,10 +255,24 @@ func (in *Installation) FollowWorkflow(ctx context.Context, found FoundWorkflow,
 			if isOptional && errors.Is(err, store.ErrNotPermitted) {
 				return nil
 			}
-			return err
+			if !hasStatus || feeding.Err() != nil {
+				return err
+			}
+			feeds.send(func() error {
+				in.goOnByStatus(err)
+				abandoned = true
+				return nil
+			})
+			return nil
 		})
 	}
-	return feeds.run(ctx, func() (bool, error) { return each(found) })
+	return feeds.run(ctx, func() (bool, error) {
+		shown := found
+		if !connected || abandoned {
+			shown.History = nil
+		}
+		return each(shown)
+	})
 }
 
 // watchWorkflow gives each version of a Workflow from the known one on, and the zero Object when it is gone.

@@ -68,6 +68,8 @@ func (p *Process) run(ctx context.Context, metrics prometheus.Gatherer, work fun
 type ServeOptions struct {
 	// Embedded starts a NATS server in the process, if it has a data directory.
 	Embedded bus.EmbedOptions
+	// Pod is the name of the one that the process runs in, by which commands reach that server.
+	Pod string
 	// NATSOnly runs that server and no workflows, so that a backup can be restored to it.
 	NATSOnly    bool
 	Retention   Retention
@@ -85,11 +87,11 @@ func (p *Process) Serve(ctx context.Context, options ServeOptions) error {
 		}
 		defer link.Close()
 		if options.NATSOnly {
-			return p.awaitRestore(ctx, link.Credentials)
+			return p.awaitRestore(ctx, link.Credentials, options.Pod)
 		}
 		server, err := New(Config{
 			Cluster: p.Cluster, NATS: link.Conn, Store: p.Store, Namespace: p.Namespace, Version: p.Version, Logger: p.Logger,
-			DataDir: options.Embedded.DataDir, Credentials: link.Credentials, Retention: options.Retention,
+			DataDir: options.Embedded.DataDir, Credentials: link.Credentials, Pod: options.Pod, Retention: options.Retention,
 			Metrics: metrics, Tracing: p.tracing, Worker: workers.Config{Concurrency: options.Concurrency},
 		})
 		if err != nil {
@@ -101,7 +103,7 @@ func (p *Process) Serve(ctx context.Context, options ServeOptions) error {
 }
 
 // awaitRestore takes the cluster's passwords, since a backup is often restored to an empty data directory.
-func (p *Process) awaitRestore(ctx context.Context, credentials *bus.Credentials) error {
+func (p *Process) awaitRestore(ctx context.Context, credentials *bus.Credentials, pod string) error {
 	const why = "no workflows run, because of --nats-only"
 	p.Logger.WarnContext(ctx, why)
 	p.endpoints.Watch(telemetry.Idle(why))
@@ -109,7 +111,9 @@ func (p *Process) awaitRestore(ctx context.Context, credentials *bus.Credentials
 	if err != nil {
 		return err
 	}
-	bussecrets.Publisher{Cluster: cluster, Namespace: p.Namespace, Credentials: credentials, Logger: p.Logger}.RunWithoutAgents(ctx)
+	bussecrets.Publisher{
+		Cluster: cluster, Namespace: p.Namespace, Credentials: credentials, Pod: pod, Prefix: p.Store.Prefix, Logger: p.Logger,
+	}.RunWithoutAgents(ctx)
 	<-ctx.Done()
 	return nil
 }

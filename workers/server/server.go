@@ -43,10 +43,12 @@ type Config struct {
 	DataDir string
 	// Credentials are those of the embedded server, if it listens. They are published in Namespace.
 	Credentials *bus.Credentials
-	Retention   Retention
-	Namespace   string
-	Version     string
-	Logger      *slog.Logger
+	// Pod is the one that runs the embedded server, if any does.
+	Pod       string
+	Retention Retention
+	Namespace string
+	Version   string
+	Logger    *slog.Logger
 	// Metrics, if set, take the place of the bridge's and the worker's hooks. Tracing needs them.
 	Metrics *telemetry.Metrics
 	Tracing *telemetry.Tracing
@@ -101,7 +103,7 @@ func New(config Config) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	lease := clusterlease.New(clusterlease.Config{Cluster: unfenced, NATS: config.NATS, DataDir: config.DataDir, Logger: config.Logger})
+	lease := clusterlease.New(clusterlease.Config{Cluster: unfenced, NATS: config.NATS, DataDir: config.DataDir, Namespace: config.Namespace, Logger: config.Logger})
 	fenced := rest.CopyConfig(config.Cluster)
 	fenced.Wrap(func(next http.RoundTripper) http.RoundTripper { return fencedTransport{next, lease} })
 	cluster, err := kubeclient.New(fenced)
@@ -178,7 +180,10 @@ func (s *Server) serve(ctx context.Context) error {
 	group.Go(func() error { return current.work(ctx, views) })
 	if s.config.Credentials != nil {
 		group.Go(func() error {
-			bussecrets.Publisher{Cluster: s.cluster, Namespace: s.config.Namespace, Credentials: s.config.Credentials, Logger: s.config.Logger}.Run(ctx)
+			bussecrets.Publisher{
+				Cluster: s.cluster, Namespace: s.config.Namespace, Credentials: s.config.Credentials,
+				Pod: s.config.Pod, Prefix: s.config.Store.Prefix, Logger: s.config.Logger,
+			}.Run(ctx)
 			return nil
 		})
 	}

@@ -13,7 +13,7 @@ nats:
 
 embedded:
   # Lets handlers and agents connect through the Service, with the passwords in the Secrets reckon-nats-*.
-  # Otherwise the server listens on loopback, which kubectl port-forward reaches.
+  # Otherwise the server listens on loopback, which the reckon command reaches through the API server.
   expose: false
   storage: 20Gi
   storageClassName: ""

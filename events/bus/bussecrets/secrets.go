@@ -1,6 +1,7 @@
 package bussecrets
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/reckon-dev/reckon/events/bus"
 	"github.com/reckon-dev/reckon/events/kubenames"
+	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
@@ -25,6 +27,8 @@ type Publisher struct {
 	Cluster     kube.Cluster
 	Namespace   string
 	Credentials *bus.Credentials
+	// Pod is the one in Namespace that runs the server, if any does. Prefix is the installation's.
+	Pod, Prefix string
 	Logger      *slog.Logger
 }
 
@@ -66,15 +70,19 @@ func (p Publisher) publishUsers(ctx context.Context) error {
 
 // publish writes nothing if it can see that the Secret is right. The chart lets Reckon only create an agent's.
 func (p Publisher) publish(ctx context.Context, user bus.User) error {
-	name, password := nameOf(p.Namespace, user), p.Credentials.Password(user)
+	name := nameOf(p.Namespace, user)
+	data := map[string]string{"user": string(user), "password": p.Credentials.Password(user)}
+	if user == bus.Reader {
+		data[keyPod], data[keyPrefix] = p.podURL(), cmp.Or(p.Prefix, store.DefaultPrefix)
+	}
 	body := kube.Encode(map[string]any{
 		"apiVersion": "v1", "kind": "Secret",
 		"metadata":   kube.Metadata{Name: name.Name, Labels: map[string]string{label: "true"}},
-		"stringData": map[string]string{"user": string(user), "password": password},
+		"stringData": data,
 	})
 	secret, err := p.Cluster.Get(ctx, name)
 	switch {
-	case err == nil && passwordIn(secret) != password:
+	case err == nil && !holds(secret, data):
 		_, err = p.Cluster.Patch(ctx, name, kube.Patch{Merge: true, Body: body})
 	case apierrors.IsNotFound(err), apierrors.IsForbidden(err):
 		_, err = p.Cluster.Create(ctx, name, body, false)
@@ -83,6 +91,16 @@ func (p Publisher) publish(ctx context.Context, user bus.User) error {
 		return fmt.Errorf("writing Secret %s/%s: %w", name.Namespace, name.Name, err)
 	}
 	return nil
+}
+
+func holds(secret kube.Object, data map[string]string) bool {
+	stored := kube.SecretData(secret)
+	for key, value := range data {
+		if string(stored[key]) != value {
+			return false
+		}
+	}
+	return true
 }
 
 // followTargets returns only with an error.
@@ -131,21 +149,26 @@ const mostCandidates = 8
 // Find gives a user's password from a namespace. If that has none, it gives
 // those in any other, since Reckon may have been installed elsewhere.
 func Find(ctx context.Context, cluster kube.Cluster, namespace string, user bus.User) ([]string, error) {
+	secrets, err := findSecrets(ctx, cluster, namespace, user)
+	var passwords []string
+	for _, secret := range secrets {
+		passwords = append(passwords, passwordIn(secret))
+	}
+	return passwords, err
+}
+
+func findSecrets(ctx context.Context, cluster kube.Cluster, namespace string, user bus.User) ([]kube.Object, error) {
 	name := nameOf(namespace, user)
 	secret, err := cluster.Get(ctx, name)
 	if err == nil {
-		return []string{passwordIn(secret)}, nil
+		return []kube.Object{secret}, nil
 	}
-	var passwords []string
 	if apierrors.IsNotFound(err) {
 		// Few may list Secrets everywhere, so the error worth showing is the first.
 		list, _ := cluster.List(ctx, kube.Query{Kind: secretKind, LabelSelector: label, FieldSelector: "metadata.name=" + name.Name})
-		for _, secret := range list.Items[:min(len(list.Items), mostCandidates)] {
-			passwords = append(passwords, passwordIn(secret))
+		if len(list.Items) > 0 {
+			return list.Items[:min(len(list.Items), mostCandidates)], nil
 		}
 	}
-	if len(passwords) == 0 {
-		return nil, fmt.Errorf("reading Secret %s/%s: %w (set RECKON_SYSTEM_NAMESPACE if Reckon is in another namespace)", namespace, name.Name, err)
-	}
-	return passwords, nil
+	return nil, fmt.Errorf("reading Secret %s/%s: %w (set RECKON_SYSTEM_NAMESPACE if Reckon is in another namespace)", namespace, name.Name, err)
 }

@@ -35,7 +35,9 @@ type Config struct {
 	NATS    *nats.Conn
 	// DataDir is that of the embedded server, if NATS is one.
 	DataDir string
-	Logger  *slog.Logger
+	// Namespace is the installation's own.
+	Namespace string
+	Logger    *slog.Logger
 }
 
 // Holder is one process's side of the Lease. Its methods are safe for concurrent use.
@@ -137,6 +139,7 @@ func (h *Holder) keep(ctx context.Context, current lease, readAt time.Time) erro
 func (h *Holder) renew(ctx context.Context, current lease) error {
 	host, _ := os.Hostname()
 	current.process, current.location = fmt.Sprintf("process %d on %s", os.Getpid(), host), h.location()
+	current.namespace = h.config.Namespace
 	current.renewed, current.challenge = new(metav1.NowMicro()), ""
 	return current.write(ctx, h.config.Cluster)
 }

@@ -9,14 +9,12 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
-// Name is the same for every installation, whatever its own namespace. Some managed clusters forbid writes to kube-system.
-var Name = kube.Name{
-	Kind:      kube.Kind{Group: coordinationv1.GroupName, Version: "v1", Kind: "Lease"},
-	Namespace: metav1.NamespaceDefault, Name: "reckon-installation",
-}
+// Name locates the Lease.
+var Name = kubenames.InstallationLease
 
 const (
 	annotationProcess   = "reckon.dev/process"
@@ -36,6 +34,8 @@ type lease struct {
 	renewed *metav1.MicroTime
 	// process is the one that last renewed it, and location where that keeps its histories.
 	process, location string
+	// namespace is that process's own.
+	namespace string
 	// streams is the identity of the holder's streams, and challenge that of a challenger's.
 	streams, challenge string
 }
@@ -56,6 +56,7 @@ func read(ctx context.Context, cluster kube.Cluster) (lease, error) {
 		version: stored.ResourceVersion, renewed: stored.Spec.RenewTime,
 		process: stored.Annotations[annotationProcess], location: stored.Annotations[annotationLocation],
 		streams: stored.Annotations[annotationStreams], challenge: stored.Annotations[annotationChallenge],
+		namespace: stored.Annotations[kubenames.AnnotationSystemNamespace],
 	}
 	if stored.Spec.HolderIdentity != nil {
 		found.holder = *stored.Spec.HolderIdentity
@@ -71,6 +72,7 @@ func (l lease) write(ctx context.Context, cluster kube.Cluster) error {
 			Namespace: Name.Namespace, Name: Name.Name, ResourceVersion: l.version,
 			Annotations: map[string]string{
 				annotationProcess: l.process, annotationLocation: l.location, annotationStreams: l.streams, annotationChallenge: l.challenge,
+				kubenames.AnnotationSystemNamespace: l.namespace,
 			},
 		},
 		Spec: coordinationv1.LeaseSpec{HolderIdentity: &l.holder, RenewTime: l.renewed},

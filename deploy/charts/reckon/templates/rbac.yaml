@@ -13,7 +13,7 @@ rules:
   # The embedded server's passwords.
   - {apiGroups: [""], resources: [secrets], resourceNames: [reckon-nats-admin, reckon-nats-reader, reckon-nats-handler], verbs: [get, patch]}
 ---
-# Bind this to those who may read histories with the reckon command.
+# Bind this to those who may read the histories of every namespace. The reckon command reaches them by a port-forward.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 {{ include "reckon.metadata" (list . "-reader" true) }}
@@ -45,6 +45,14 @@ rules:
   # The Lease, in the namespace default, that keeps a second installation off the cluster.
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [reckon-installation], verbs: [get, list, watch, create, patch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
+---
+# Bind this to those on call. It shows Workflows, their rollouts and Targets, and the Lease says in which namespace Reckon is.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "reckon.metadata" (list . "-reader" false) }}
+rules:
+  - {apiGroups: [reckon.dev], resources: [workflows, targets], verbs: [get, list, watch]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [reckon-installation], verbs: [get]}
 ---
 # `reckon rbac FILE` prints a role with this label for each workflow.
 apiVersion: rbac.authorization.k8s.io/v1

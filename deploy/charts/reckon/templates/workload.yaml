@@ -9,6 +9,9 @@
 {{- range $own := .Values.env }}
   {{- if eq $own.name "GOMEMLIMIT" }}{{ $env = list }}{{ end }}
 {{- end }}
+{{- if $embedded }}
+  {{- $env = append $env (dict "name" "RECKON_POD_NAME" "valueFrom" (dict "fieldRef" (dict "fieldPath" "metadata.name"))) }}
+{{- end }}
 {{- $env = concat $env .Values.env }}
 {{- range $what, $key := $nats.secret.keys }}
   {{- if $key }}

@@ -1,0 +1,78 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/reckon-dev/reckon/internal/output"
+	"github.com/reckon-dev/reckon/projections/inspect"
+)
+
+// After troublePeriod with nothing to show, a wait looks for a reason. After reminderPeriod it says how things stand.
+const (
+	troublePeriod  = 5 * time.Second
+	reminderPeriod = 30 * time.Second
+)
+
+// silence keeps a wait with no limit from looking like a hang.
+type silence struct {
+	mu       sync.Mutex
+	standing string
+	// broken is when the user was last told something.
+	broken time.Time
+}
+
+// note takes how things stand now, and whether the user has just been told something.
+func (s *silence) note(standing string, told bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.standing = standing
+	if told {
+		s.broken = time.Now()
+	}
+}
+
+func (s *silence) sofar() (length time.Duration, standing string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return time.Since(s.broken), s.standing
+}
+
+// watchSilence speaks up whenever nothing has been shown for a while, until stop is called.
+func (f *instanceFlags) watchSilence(ctx context.Context, sources inspect.Sources) (quiet *silence, stop func()) {
+	began := time.Now()
+	quiet = &silence{broken: began}
+	ctx, cancel := context.WithCancel(ctx)
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		told := ""
+		for ticks := time.Tick(troublePeriod); ; {
+			select {
+			case <-ctx.Done():
+				return
+			case <-ticks:
+			}
+			length, standing := quiet.sofar()
+			if length >= reminderPeriod {
+				fmt.Fprintf(f.cmd.ErrOrStderr(), "Still waiting after %s: %s\n", time.Since(began).Round(time.Second), output.Line(standing))
+				quiet.note(standing, true)
+			}
+			if length < troublePeriod {
+				continue
+			}
+			switch trouble := sources.Trouble(ctx); {
+			case trouble == nil:
+				told = ""
+			case trouble.Error() != told && ctx.Err() == nil:
+				told = trouble.Error()
+				f.warn("%s", told)
+			}
+		}
+	})
+	return quiet, func() {
+		cancel()
+		watching.Wait()
+	}
+}
