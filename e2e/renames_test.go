@@ -142,7 +142,11 @@ func TestARenamedFieldStartsNoRun(t *testing.T) {
 	held.Patch(fmt.Sprintf(`{"metadata": {"annotations": {%q: %q}}}`, events.AnnotationRevision, k.value(workflow, "status.revision")))
 	workflow.AwaitCounts(rollout.Counts{Total: 3, Updated: 2, Pinned: 1})
 
-	k.revise(strings.Replace(after, "default=small", "default=small formerly=size", 1), set, unset)
+	marked := strings.Replace(after, "default=small", "default=small formerly=size", 1)
+	k.revise(marked, set, unset)
+	t.Log("going back is no change either")
+	k.revise(before, set, unset)
+	k.revise(marked, set, unset)
 	k.Cluster.Apply(t, k.NS, k.Expand(widgetHead+expandMacros(after)))
 	workflow.AwaitCondition("Stalled", fmt.Sprintf("(%[1]s/held, %[1]s/set)", k.NS))
 
@@ -150,7 +154,11 @@ func TestARenamedFieldStartsNoRun(t *testing.T) {
 		w.set(`"size": null, "storage": "large"`)
 		w.AwaitReady()
 	}
+	t.Log("the marker must stay for an instance that has yet to take it")
+	k.Cluster.Apply(t, k.NS, k.Expand(widgetHead+expandMacros("\n      other: string"+after)))
+	workflow.AwaitCondition("Stalled", fmt.Sprintf("until the rollout has reached every instance (%s/held)", k.NS))
 	held.Patch(fmt.Sprintf(`{"metadata": {"annotations": {%q: null}}}`, events.AnnotationRevision))
+	held.AwaitField("status.checkpoint.revision", k.value(workflow, "status.revision"))
 	k.revise("\n      more: string"+after, set, unset, held)
 	for w, want := range map[widget]string{set: "large", unset: "small", held: "large"} {
 		w.AwaitReady()

@@ -35,6 +35,10 @@ spec:
 	w.set(`"value": "two"`)
 	w.configMap("config").AwaitField("data.text", k.Expand("$GROUP/v1alpha1 two dark"))
 	w.AwaitField("status.alpha", "two")
+	w.set(`"tone": "light"`)
+	w.configMap("config").AwaitField("data.text", k.Expand("$GROUP/v1alpha1 two light"))
+	t.Log("the loss of that field is accepted only once")
+	k.Apply(strings.Replace(stable, "{value: string", "{other: string, value: string", 1))
 
 	w.Patch(fmt.Sprintf(`{"metadata": {"annotations": {%q: null}}}`, events.AnnotationRevision))
 	w.configMap("config").AwaitField("data.text", k.Expand("$GROUP/v1 two"))
@@ -45,6 +49,9 @@ spec:
 	t.Log("the old version stays retired through a later edit")
 	crd := k.Object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "widgets.$GROUP").In("")
 	k.wantValue(crd, "spec.versions.1.deprecated", "true")
+	k.Eventually("the field to leave the CRD", func() error {
+		return servertest.Equal("its type", k.value(crd, "spec.versions.0.schema.openAPIV3Schema.properties.spec.properties.tone"), "<nil>")
+	})
 	k.Kubectl(t, "patch", "crd", crd.Name, "--type=json", "-p",
 		`[{"op": "test", "path": "/spec/versions/1/name", "value": "v1alpha1"}, {"op": "replace", "path": "/spec/versions/1/served", "value": false}]`)
 	k.Apply(strings.Replace(stable, "{value: string", "{more: string, value: string", 1))

@@ -60,7 +60,7 @@ func (run DryRun) Plans() ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	change := changeTo(d.state, d.revision, d.inputs, nil)
+	change := changeTo(d.state, d.revision, d.inputs, d.revisions)
 	if run.Previous != nil {
 		run.Self, run.Previous = run.Previous, nil
 		before, err := newDryRunner(run, nil)
@@ -124,7 +124,7 @@ func newDryRunner(dry DryRun, run *Run) (*dryRunner, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &dryRunner{DryRun: dry, renderer: newRenderer(state, revision, inputs, run, nil)}
+	d := &dryRunner{DryRun: dry, renderer: newRenderer(state, revision, func(string) *workflow.Revision { return revision }, inputs, run, nil)}
 	d.dryRun = d
 	return d, nil
 }

@@ -95,7 +95,7 @@ func (c *inputChange) paths(plan *workflow.Plan) (changed document.Paths) {
 	for _, path := range plan.OnChange {
 		if c.before == nil {
 			c.before, c.after = inputTree(c.from), inputTree(c.to)
-			c.revision.RenameFields(c.before["self"])
+			c.revision.RenameFieldsFrom(c.revisions(c.from.Revision), c.before["self"])
 		}
 		was, _ := path.Get(c.before)
 		is, _ := path.Get(c.after)
@@ -134,7 +134,7 @@ func (t *Turn) start(started events.RunStarted, inputs *events.Inputs) {
 	case events.Teardown:
 		started.Steps = append(started.Steps, events.PlannedStep{Name: stepUndo}, events.PlannedStep{Name: stepTeardown})
 	case events.Converge, events.Rollback:
-		r := newRenderer(t.State, revision, inputs, &Run{Number: started.Run, Plan: started.Plan, Args: started.Args}, t.cache)
+		r := newRenderer(t.State, revision, t.revision, inputs, &Run{Number: started.Run, Plan: started.Plan, Args: started.Args}, t.cache)
 		if len(started.Then) == 0 {
 			started.Steps = append(started.Steps, events.PlannedStep{Name: stepConverge}, events.PlannedStep{Name: stepPrune})
 		}

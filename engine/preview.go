@@ -49,7 +49,7 @@ type Unknown struct {
 func Preview(state *State, revision *workflow.Revision, inputs *events.Inputs, earlier Revisions) Forecast {
 	var forecast Forecast
 	forecast.Plans, forecast.Cause = choosePlans(state, revision, inputs, earlier)
-	r := newRenderer(state, revision, inputs, &Run{Number: state.LastRun + len(forecast.Plans), Plan: forecast.Plans[len(forecast.Plans)-1]}, nil)
+	r := newRenderer(state, revision, earlier, inputs, &Run{Number: state.LastRun + len(forecast.Plans), Plan: forecast.Plans[len(forecast.Plans)-1]}, nil)
 	applied, deletedBy := r.namedBy(forecast.Plans)
 	declared, unknown := map[events.Ref]bool{}, map[valueKey]bool{}
 	for _, resource := range revision.Resources {

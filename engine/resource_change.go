@@ -28,7 +28,7 @@ func (c *inputChange) renderer(inputs *events.Inputs) *renderer {
 		if revision == nil {
 			return nil
 		}
-		put(&c.renderers, inputs, newRenderer(c.state, revision, inputs, nil, nil))
+		put(&c.renderers, inputs, newRenderer(c.state, revision, c.revisions, inputs, nil, nil))
 	}
 	return c.renderers[inputs]
 }

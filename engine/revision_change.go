@@ -30,11 +30,11 @@ type revisionChange struct {
 func newRevisionChange(state *State, revisions Revisions, from, to *events.Inputs) revisionChange {
 	change := revisionChange{
 		state:  state,
-		before: newRenderer(state, revisions(from.Revision), from, nil, nil),
-		after:  newRenderer(state, revisions(to.Revision), to, nil, nil),
+		before: newRenderer(state, revisions(from.Revision), revisions, from, nil, nil),
+		after:  newRenderer(state, revisions(to.Revision), revisions, to, nil, nil),
 	}
 	spec, self := document.Path{"spec"}, decode(from.Self)
-	change.after.revision.RenameFields(self)
+	change.after.revision.RenameFieldsFrom(change.before.revision, self)
 	was, _ := spec.Get(self)
 	is, _ := spec.Get(decode(to.Self))
 	for _, root := range []string{"self", "previous"} {

@@ -18,6 +18,8 @@ type renderer struct {
 	state    *State
 	revision *workflow.Revision
 	inputs   *events.Inputs
+	// revisions finds the others that the state has in play.
+	revisions Revisions
 	// run is nil outside a run.
 	run *Run
 	// dryRun is nil in a real run.
@@ -37,8 +39,8 @@ type renderer struct {
 type valueKey struct{ name, target string }
 
 // newRenderer makes a renderer. With a nil cache it keeps nothing for others.
-func newRenderer(state *State, revision *workflow.Revision, inputs *events.Inputs, run *Run, cache *Cache) *renderer {
-	r := &renderer{state: state, revision: revision, inputs: inputs, run: run}
+func newRenderer(state *State, revision *workflow.Revision, revisions Revisions, inputs *events.Inputs, run *Run, cache *Cache) *renderer {
+	r := &renderer{state: state, revision: revision, revisions: revisions, inputs: inputs, run: run}
 	r.renders = cache.renderCacheFor(r)
 	return r
 }
@@ -49,7 +51,7 @@ func (t *Turn) rendererFor(inputs *events.Inputs, run *Run) *renderer {
 			return r
 		}
 	}
-	r := newRenderer(t.State, t.revision(inputs.Revision), inputs, run, t.cache)
+	r := newRenderer(t.State, t.revision(inputs.Revision), t.revision, inputs, run, t.cache)
 	t.renderers = append(t.renderers, r)
 	return r
 }
@@ -109,7 +111,7 @@ func (r *renderer) lookUp(name, target string) (any, bool) {
 			return nil, true
 		}
 		previous := decode(r.state.Succeeded.Self)
-		r.revision.RenameFields(previous)
+		r.revision.RenameFieldsFrom(r.revisions(r.state.Succeeded.Revision), previous)
 		return previous, true
 	case "outputs":
 		return outputTree(r.state.Outputs), true
@@ -225,7 +227,7 @@ func StatusFields(state *State, revisions Revisions, live map[string]any, child 
 	if inputs == nil || revisions(inputs.Revision) == nil {
 		return nil, ""
 	}
-	r := newRenderer(state, revisions(inputs.Revision), inputs, nil, nil)
+	r := newRenderer(state, revisions(inputs.Revision), revisions, inputs, nil, nil)
 	base := r.scope(events.Local)
 	fields, err := r.revision.Status(with(func(name string) (any, bool) {
 		if resource := r.revision.Resource(name); resource != nil {

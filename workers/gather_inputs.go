@@ -58,9 +58,6 @@ func (g *gatherer) learnInputs(ctx context.Context, turn *engine.Turn) error {
 	}
 	last := turn.Desired
 	if last != nil && (engine.SameInputs(revision, *last, inputs) || g.sameButForHashes(revision, *last, inputs)) {
-		if g.inc.spec.generation != g.object.Generation {
-			g.inc.spec = recordedSpec{generation: g.object.Generation}
-		}
 		if slices.Equal(last.Holds, holds) {
 			if turn.Awaited.Reason != "" {
 				turn.Learn(events.InputsAwaited{})
@@ -118,45 +115,11 @@ func (g *gatherer) gatherSelf(ctx context.Context, revision *workflow.Revision) 
 			recorded = decode(last.Self)
 		}
 		revision.Recall(latest, self, recorded)
-	} else if last != nil && last.Revision == revision.Hash && !revision.Attached {
-		revision.Conform(self) // a default that the CRD has yet to get is not a pruned field
-		g.restorePruned(self, last)
 	}
 	// The CRD changes a moment before or after the revision. Defaults from the wrong one must not look like an edit.
 	revision.Conform(self)
 	g.self = selfInput{g.object.Raw, revision, self, engine.ReadOfSelf(self, revision, revision.InputReads("self"))}
 	return nil
-}
-
-// recordedSpec is the generation at which an instance was last seen to have its recorded inputs.
-type recordedSpec struct {
-	generation int64
-	// pruned is when a field was first found missing at that generation.
-	pruned time.Time
-}
-
-// longestPromotion is far above the time from the write of a CRD to that of its Workflow's status.
-const longestPromotion = time.Minute
-
-// restorePruned puts back the spec's fields that have gone with no edit. A newer revision's CRD prunes them a moment before
-// the Workflow's status names that revision. A restore of etcd can give an edit the same generation, so this does not last.
-func (g *gatherer) restorePruned(self map[string]any, last *events.Inputs) {
-	known, spec := &g.inc.spec, kube.MapAt(self, "spec")
-	if known.generation != g.object.Generation || spec == nil {
-		return
-	}
-	for name, value := range kube.MapAt(decode(last.Self), "spec") {
-		if _, present := spec[name]; present {
-			continue
-		}
-		if known.pruned.IsZero() {
-			known.pruned = g.now()
-		}
-		if left := longestPromotion - g.now().Sub(known.pruned); left > 0 {
-			spec[name] = value
-			g.wakeIn(left)
-		}
-	}
 }
 
 // readInVersionOf gives the instance in a revision's API version. The versions of a defined kind

@@ -65,7 +65,6 @@ type incarnation struct {
 	progress            progress
 	// ownersVersion is the API version to which its objects' owner references were last brought, if any.
 	ownersVersion string
-	spec          recordedSpec
 	// revisionMissed is when a revision that the history rests on was first found not to be stored.
 	revisionMissed time.Time
 	// forgetAt is when an ended incarnation may leave memory.

@@ -38,7 +38,8 @@ func (r *Revision) SamePlan(earlier *Revision, name string) bool {
 	}
 	before, _ := document.EncodeJSON(withoutTriggers(earlier.planSources[name])) // both were read as JSON
 	after, _ := document.EncodeJSON(withoutTriggers(r.planSources[name]))
-	return was.Implicit == is.Implicit && was.args.Equivalent(is.args) && r.withPresentNames(string(before)) == string(after)
+	isSame := r.withPresentNames(string(before)) == string(after) || earlier.withPresentNames(string(after)) == string(before)
+	return was.Implicit == is.Implicit && was.args.Equivalent(is.args) && isSame
 }
 
 func withoutTriggers(plan map[string]any) map[string]any {
@@ -94,6 +95,7 @@ func (r *Revision) Carry(earlier *Revision, id string, was, now any) any {
 	if id == expr.VarSelf && r.defines != nil {
 		object = maps.Clone(object)
 		object["spec"] = runtime.DeepCopyJSONValue(object["spec"])
+		r.RenameFieldsFrom(earlier, object)
 		r.Conform(object)
 	}
 	return object

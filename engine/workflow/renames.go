@@ -90,6 +90,35 @@ func (r *Revision) RenameFields(instance any) {
 	}
 }
 
+// RenameFieldsFrom is [Revision.RenameFields] for an instance that was recorded under another revision, or an unknown one if that is nil.
+// If the other has renamed a field and this one has not, as when going back, the value returns to its old name.
+func (r *Revision) RenameFieldsFrom(other *Revision, instance any) {
+	if fields, ok := instance.(map[string]any); ok && other != nil && other.defines != nil && other.defines.hasRenames {
+		r.Recall(other, fields, nil)
+	}
+	r.RenameFields(instance)
+}
+
+// FieldRenames lists the fields of the spec that have a former name.
+func (r *Revision) FieldRenames() []schema.Rename {
+	if r.defines == nil {
+		return nil
+	}
+	return r.defines.schema.Properties["spec"].Renames(document.Path{"spec"})
+}
+
+// UsesFormerName reports whether this revision has a field of its own under the name that another has given up.
+func (r *Revision) UsesFormerName(rename schema.Rename) bool {
+	if r.defines == nil {
+		return false
+	}
+	object := r.defines.schema
+	for _, name := range rename.Parent {
+		object = object.Below(name)
+	}
+	return object != nil && object.Properties[rename.Former] != nil
+}
+
 // Recall gives an instance that was read under the newest revision's CRD, in place, the fields that only this revision
 // has. Recorded is the instance as this revision last saw it, or nil. See [schema.Schema.Recall].
 func (r *Revision) Recall(newest *Revision, instance map[string]any, recorded any) {

@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"reflect"
@@ -25,6 +26,38 @@ func RenamedTo(description string) (string, bool) {
 // HasRenames reports whether any field in s has a former name.
 func (s *Schema) HasRenames() bool {
 	return s.Contains(func(s *Schema) bool { return s.Formerly != "" })
+}
+
+// Rename is a field that has a former name.
+type Rename struct {
+	// Parent leads to the object that has the field. It has * for the items of a list or map.
+	Parent          document.Path
+	Former, Present string
+}
+
+// Renames lists those in s, which is at a path.
+func (s *Schema) Renames(at document.Path) (renames []Rename) {
+	if s == nil {
+		return nil
+	}
+	for _, name := range document.SortedKeys(s.Properties) {
+		if former := s.Properties[name].Formerly; former != "" {
+			renames = append(renames, Rename{at, former, name})
+		}
+		renames = append(renames, s.Properties[name].Renames(append(slices.Clip(at), name))...)
+	}
+	return append(renames, s.Below("*").Renames(append(slices.Clip(at), "*"))...)
+}
+
+// Below gives the schema of a field, or with * that of the items of a list or map. It is nil if there is none.
+func (s *Schema) Below(name string) *Schema {
+	switch {
+	case s == nil:
+		return nil
+	case name == "*":
+		return cmp.Or(s.Items, s.AdditionalProperties)
+	}
+	return s.Properties[name]
 }
 
 // checkFormerName refuses a rename that the API server could not enforce under both names.
@@ -129,6 +162,9 @@ func (s *Schema) Recall(newer *Schema, value, lastKnown any) {
 				later, isKept = property, true
 				if value[renamed] != nil {
 					value[name] = value[renamed]
+				}
+				if s.Properties[renamed] == nil {
+					delete(value, renamed)
 				}
 			}
 			if !isKept && value[name] == nil && known[name] != nil {

@@ -58,7 +58,7 @@ func Breaks(ctx context.Context, cluster kube.Cluster, placement Placement) ([]B
 	if err != nil {
 		return nil, err
 	}
-	found, err := assess(ctx, cluster, revision, current, crd)
+	found, err := assess(ctx, cluster, revision, current, crd, &status)
 	return found.breaks, err
 }
 
@@ -85,10 +85,10 @@ func liveCRD(ctx context.Context, cluster kube.Cluster, revision *workflow.Revis
 }
 
 // assess lists the instances only if the revision changes the schema or drops a once step. The current revision is nil if it is not known.
-func assess(ctx context.Context, cluster kube.Cluster, revision, current *workflow.Revision, crd kube.Object) (assessment, error) {
+func assess(ctx context.Context, cluster kube.Cluster, revision, current *workflow.Revision, crd kube.Object, status *workflowStatus) (assessment, error) {
 	var found assessment
-	schema, once := newSchemaChange(revision, crd), newOnceChange(revision, current)
-	if schema == nil && once == nil || !revision.Attached && !crd.Exists() {
+	schema, once, rename := newSchemaChange(revision, crd), newOnceChange(revision, current), newRenameChange(revision, current, status)
+	if schema == nil && once == nil && rename == nil || !revision.Attached && !crd.Exists() {
 		return found, nil
 	}
 	query := kube.Query{Kind: revision.Kind, MetadataOnly: revision.Attached}
@@ -99,7 +99,7 @@ func assess(ctx context.Context, cluster kube.Cluster, revision, current *workfl
 	query.Each = func(instance kube.Object) {
 		own, defaulted := schema.breakages(ctx, instance)
 		name := strings.TrimPrefix(instance.Namespace+"/"+instance.Name, "/")
-		for _, h := range append(own, once.breakages(instance)...) {
+		for _, h := range slices.Concat(own, once.breakages(instance), rename.breakages(instance)) {
 			if named := instances[h.message]; len(named) == 0 || named[len(named)-1] != name {
 				breakages[h.message], instances[h.message] = h, append(named, name)
 			}
@@ -135,7 +135,7 @@ func (w *Workflows) protectInstances(ctx context.Context, object kube.Object, re
 	current, _ := w.load(status.kept(status.Revision)) // nil if there is none, or it is lost
 	var found assessment
 	if err == nil {
-		found, err = assess(ctx, w.Cluster, revision, current, crd)
+		found, err = assess(ctx, w.Cluster, revision, current, crd, status)
 	}
 	allowed := object.Annotations[events.AnnotationAllowBreaking] == revision.Hash
 	switch {

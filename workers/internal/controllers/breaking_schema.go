@@ -139,12 +139,15 @@ func (c *valueComparison) compare(at document.Path, was, is any, before, after *
 			path, earlier := append(slices.Clip(at), name), fieldSchema(before, name)
 			if value, kept := fields[name]; kept {
 				c.compare(path, was[name], value, earlier, fieldSchema(after, name))
-			} else if was[name] != nil && !isSuperseded(was[name], earlier, was, fields) && (!isDefault(was[name], earlier) || mayBeReplaced(was[name], was, fields)) {
+			} else if was[name] != nil && !isRemoved(earlier) && !isSuperseded(was[name], earlier, was, fields) && (!isDefault(was[name], earlier) || mayBeReplaced(was[name], was, fields)) {
 				c.lost = append(c.lost, path)
 			}
 		}
 	}
 }
+
+// isRemoved is true of a field whose loss was accepted with an earlier revision.
+func isRemoved(s *schema.Structural) bool { return s != nil && s.Description == removedDescription }
 
 // isDefault is true of a value that putting its field back would restore.
 func isDefault(value any, s *schema.Structural) bool {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	workflowschema "github.com/reckon-dev/reckon/engine/workflow/schema"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
@@ -20,6 +21,7 @@ func (w *Workflows) suitEarlierRevisions(crd crdFields, ownHash string, status *
 		}
 		earlier, _ := parseDefinition(revision.EncodedCRD()) // it has been installed
 		keepFields(crd.schemaOf("status"), earlier.schemaOf("status"))
+		keepFields(crd.schemaOf("spec"), earlier.schemaOf("spec"))
 		withholdDefaults(crd.schemaOf("spec"), earlier.schemaOf("spec"), "")
 	}
 }
@@ -29,13 +31,29 @@ func (d crdFields) schemaOf(field string) map[string]any {
 	return kube.MapAt(kube.ListAt(d.Spec, "versions")[0], "schema", "openAPIV3Schema", "properties", field)
 }
 
-// keepFields adds those of an earlier schema, which the API server would otherwise prune.
+// removedDescription marks a field that is in a CRD only for the sake of an earlier revision.
+const removedDescription = "Removed. Only instances on an earlier revision of the Workflow have it."
+
+// keepFields adds those of an earlier schema, which the API server would otherwise prune. No revision reads a former name.
 func keepFields(schema, earlier map[string]any) {
-	fields := kube.MapAt(schema, "properties")
-	for name, field := range kube.MapAt(earlier, "properties") {
-		if fields[name] == nil {
-			fields[name] = field
+	if schema == nil || earlier == nil {
+		return
+	}
+	keepFields(kube.MapAt(schema, "items"), kube.MapAt(earlier, "items"))
+	keepFields(kube.MapAt(schema, "additionalProperties"), kube.MapAt(earlier, "additionalProperties"))
+	prunes := schema["type"] == "object" && schema["additionalProperties"] == nil && schema["x-kubernetes-preserve-unknown-fields"] != true
+	for name := range kube.MapAt(earlier, "properties") {
+		is, was := kube.MapAt(schema, "properties", name), kube.MapAt(earlier, "properties", name)
+		_, isFormerName := workflowschema.RenamedTo(kube.TextAt(was, "description"))
+		keepFields(is, was)
+		if is != nil || isFormerName || !prunes {
+			continue
 		}
+		if schema["properties"] == nil {
+			schema["properties"] = map[string]any{}
+		}
+		was["description"] = removedDescription
+		kube.MapAt(schema, "properties")[name] = was
 	}
 }
 

@@ -198,8 +198,8 @@ func TestABrokenEditKeepsTheLastGoodRevisionThroughAWipe(t *testing.T) {
 	if report := r.settle("a", "Ready"); report.Revision == good || len(report.Problems) > 0 {
 		t.Errorf("got %+v", report)
 	}
-	if schema := r.crd("{.spec.versions[0].schema}"); strings.Contains(schema, "loud") {
-		t.Errorf("a removed field remains in %s", schema)
+	if field := r.crd("{.spec.versions[0].schema.openAPIV3Schema.properties.spec.properties.loud}"); !strings.Contains(field, "Removed") {
+		t.Errorf("a removed field, which the earlier revision still reads, is %q", field)
 	}
 }
 
