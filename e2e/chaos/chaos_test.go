@@ -14,7 +14,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/uuid"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -40,10 +39,9 @@ func TestChaos(t *testing.T) {
 	in.addStranger()
 	users := newUsers(in, seed)
 
-	var restores []restore
 	lanes := []lane{
 		in.workerFaults(rand.New(rand.NewPCG(seed, 1))),
-		in.serverFaults(rand.New(rand.NewPCG(seed, 2)), &restores),
+		in.serverFaults(rand.New(rand.NewPCG(seed, 2))),
 		in.agentFaults(rand.New(rand.NewPCG(seed, 3))),
 	}
 	faults, lasted := map[string]int{}, time.Duration(0)
@@ -79,7 +77,7 @@ func TestChaos(t *testing.T) {
 	in.awaitSilence()
 
 	found := in.gather()
-	found.restores, found.deleted = restores, users.deleted
+	found.restores, found.deleted = in.restores, users.deleted
 	for _, guarantee := range slices.Sorted(maps.Keys(guarantees)) {
 		for _, violation := range found.violations(guarantee) {
 			t.Errorf("%s: %s", guarantee, violation)
@@ -172,6 +170,9 @@ func (in *installation) settle() {
 				in.t.Logf("%s lost its Job to a restore, and is changed", shop.GetName())
 				must(in.t, in.setValue(in.t.Context(), shop.GetName(), "again"))
 			}
+			if len(in.restores) == 0 {
+				continue
+			}
 			if err := errors.Join(in.deleteKeptSecret(&shop), in.approveNewSecret(&shop)); err != nil {
 				return err
 			}
@@ -205,9 +206,7 @@ func (in *installation) approveNewSecret(shop *unstructured.Unstructured) error 
 		return nil
 	}
 	in.t.Logf("%s lost its Secret to a restore, and may have a new one", shop.GetName())
-	request := fmt.Sprintf(`{"action": "approve", "uid": %q, "at": %q}`, shop.GetUID(), time.Now().Format(time.RFC3339Nano))
-	annotations := map[string]any{"request.reckon.dev/" + uuid.NewString(): request}
-	return in.patchShop(in.t.Context(), shop.GetName(), map[string]any{"metadata": map[string]any{"annotations": annotations}})
+	return in.request(in.t.Context(), shop, `"action": "approve"`)
 }
 
 // activity changes with each write by Reckon and each record.

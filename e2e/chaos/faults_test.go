@@ -54,7 +54,7 @@ func (in *installation) workerFaults(random *rand.Rand) lane {
 	}}
 }
 
-func (in *installation) serverFaults(random *rand.Rand, restores *[]restore) lane {
+func (in *installation) serverFaults(random *rand.Rand) lane {
 	return lane{random: random, faults: []fault{
 		{"kill a NATS server", func() func() { return killed(&pick(random, in.nodes).process) }},
 		{"stop a NATS server", func() func() { return terminated(&pick(random, in.nodes).process) }},
@@ -79,7 +79,7 @@ func (in *installation) serverFaults(random *rand.Rand, restores *[]restore) lan
 		}},
 		{"restore etcd", func() func() {
 			restore := in.backUpEtcd()
-			return func() { *restores = append(*restores, restore()) }
+			return func() { in.restores = append(in.restores, restore()) }
 		}},
 	}}
 }

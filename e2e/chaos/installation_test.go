@@ -52,6 +52,8 @@ type installation struct {
 	conn     *nats.Conn
 	js       jetstream.JetStream
 	registry *registry
+	// restores are those of etcd. Only the servers' lane of faults adds to them.
+	restores []restore
 }
 
 // node is one NATS server.

@@ -107,9 +107,7 @@ func (u *users) change(ctx context.Context, name string) (what string, err error
 	case roll < 70:
 		return "update and delete", errors.Join(u.patchShop(ctx, name, map[string]any{"spec": spec}), u.delete(ctx, shop))
 	case roll < 78:
-		request := fmt.Sprintf(`{"action": "run", "plan": "backup", "uid": %q, "at": %q}`, shop.GetUID(), time.Now().Format(time.RFC3339Nano))
-		annotations := map[string]any{"request.reckon.dev/" + uuid.NewString(): request}
-		return "request a backup", u.patchShop(ctx, name, map[string]any{"metadata": map[string]any{"annotations": annotations}})
+		return "request a backup", u.request(ctx, shop, `"action": "run", "plan": "backup"`)
 	case roll < 82:
 		return "delete a remote child", configMaps.Namespace(elsewhere).Delete(ctx, name+"-west", metav1.DeleteOptions{})
 	case roll < 89:
@@ -162,4 +160,11 @@ func (r *registry) uids() []string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return slices.Sorted(maps.Keys(r.registered))
+}
+
+// request annotates an instance with one, whose fields are given as members of a JSON object.
+func (in *installation) request(ctx context.Context, shop *unstructured.Unstructured, members string) error {
+	request := fmt.Sprintf(`{%s, "uid": %q, "at": %q}`, members, shop.GetUID(), time.Now().Format(time.RFC3339Nano))
+	annotations := map[string]any{"request.reckon.dev/" + uuid.NewString(): request}
+	return in.patchShop(ctx, shop.GetName(), map[string]any{"metadata": map[string]any{"annotations": annotations}})
 }
