@@ -129,16 +129,6 @@ func (c *cache) loadedRevision(hash string) (revision *workflow.Revision) {
 	return revision
 }
 
-// Defines reports whether some Workflow defines a kind.
-func (c *cache) Defines(group, kind string) (defined bool) {
-	c.locked(func() {
-		for _, revision := range c.revisions {
-			defined = defined || !revision.Attached && revision.Kind.Group == group && revision.Kind.Kind == kind
-		}
-	})
-	return defined
-}
-
 // loadWorkflow follows a Workflow. Every worker does, and the one whose bucket it is in also reconciles it.
 func (w *Worker) loadWorkflow(ctx context.Context, name string) (wake time.Time, err error) {
 	ref := events.WorkflowRef(name)
@@ -345,72 +335,6 @@ func (c *cache) evictRevisions() {
 	}
 	maps.DeleteFunc(c.revisions, func(hash string, _ *workflow.Revision) bool { return unused[hash] && c.unusedRevisions[hash] })
 	c.unusedRevisions = unused
-}
-
-// nestedWorkflows gives the original names of the workflows that manage what a revision makes, however indirectly.
-func (c *cache) nestedWorkflows(revision *workflow.Revision) map[string]bool {
-	reached := map[string]bool{}
-	c.locked(func() {
-		for next := []*workflow.Revision{revision}; len(next) > 0; next = next[1:] {
-			for resource, kind := range next[0].ResourceKinds() {
-				for _, d := range c.definitions {
-					if name := d.latest.Name; resource.Targets == nil && !reached[name] && d.governs(events.Ref{Group: kind.Group, Kind: kind.Kind}) {
-						reached[name], next = true, append(next, d.latest)
-					}
-				}
-			}
-		}
-	})
-	return reached
-}
-
-// ChildKinds lists the kinds that the loaded revisions make on the hub. It may have repeats.
-func (c *cache) ChildKinds() (kinds []kube.Kind) {
-	c.locked(func() {
-		for _, hash := range slices.Sorted(maps.Keys(c.revisions)) {
-			kinds = append(kinds, c.revisions[hash].Needs().Children...)
-		}
-	})
-	return kinds
-}
-
-// OwnsData reports whether an object is an instance of a workflow that makes objects which hold data, however indirectly.
-func (c *cache) OwnsData(ref events.Ref, object kube.Metadata) bool {
-	var definitions []definition
-	if ref.Target == events.Local {
-		c.locked(func() { definitions = c.governing(ref) })
-	}
-	return slices.ContainsFunc(definitions, func(d definition) bool {
-		// It may have either revision, or be on its way from one to the other.
-		revision := d.revisionFor(knownInstance{metadata: object})
-		if !revision.Selector.Matches(labels.Set(object.Labels)) && !d.latest.Selector.Matches(labels.Set(object.Labels)) {
-			return false
-		}
-		revisions, nested := []*workflow.Revision{revision, d.latest}, c.nestedWorkflows(revision)
-		maps.Copy(nested, c.nestedWorkflows(d.latest))
-		c.locked(func() {
-			for _, other := range c.definitions {
-				if nested[other.latest.Name] && other.latest.Selector.Empty() {
-					revisions = append(revisions, other.latest)
-				}
-			}
-		})
-		return slices.ContainsFunc(revisions, func(revision *workflow.Revision) bool {
-			return slices.ContainsFunc(revision.Resources, engine.MayHoldData)
-		})
-	})
-}
-
-// definerOf names the Workflow that defines an object's kind, and so writes its status. It is empty if there is none.
-func (c *cache) definerOf(ref events.Ref) (name string) {
-	c.locked(func() {
-		for _, d := range c.governing(ref) {
-			if !d.latest.Attached {
-				name = d.latest.Name
-			}
-		}
-	})
-	return name
 }
 
 // revisionOfOther gives the revision that another instance is to run, from its state alone. It is nil if its Workflow is gone.
