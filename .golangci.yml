@@ -111,6 +111,7 @@ linters:
           allow:
             - github.com/reckon-dev/reckon/engine/workflow
             - github.com/reckon-dev/reckon/events$
+            - github.com/reckon-dev/reckon/internal/charts$
             - github.com/reckon-dev/reckon/internal/kube$
           deny: *ours
         events:
@@ -145,6 +146,7 @@ linters:
             - github.com/reckon-dev/reckon/engine/workflow
             - github.com/reckon-dev/reckon/events$
             - github.com/reckon-dev/reckon/events/kubenames$
+            - github.com/reckon-dev/reckon/internal/charts$
             - github.com/reckon-dev/reckon/internal/kube$
           deny: *ours
         # The simulator runs these, so they reach a cluster only through kube.Cluster.
@@ -163,6 +165,7 @@ linters:
             - github.com/reckon-dev/reckon/events/kubenames$
             - github.com/reckon-dev/reckon/events/scrub$
             - github.com/reckon-dev/reckon/events/store$
+            - github.com/reckon-dev/reckon/internal/charts$
             - github.com/reckon-dev/reckon/internal/kube$
           deny: *ours
         light:

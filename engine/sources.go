@@ -23,6 +23,7 @@ type source func(state *State, resource *workflow.Resource, scope expr.Scope) ([
 // sources has a row for each source of a workflow. Each is in its own source_NAME.go.
 var sources = map[workflow.Source]source{
 	workflow.SourceTemplate: templateObjects,
+	workflow.SourceChart:    nil, // its steps fail, as for any source that this release cannot carry out
 }
 
 // renderItems asks a resource's source for its objects, and makes an item of each.

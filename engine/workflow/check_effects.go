@@ -20,6 +20,9 @@ func (k *checker) checkEffects() {
 			k.Errorf(n.Get("timeout"), "has no effect; to wait without limit, put timeout: 0s on the step that applies %s", resource.ID)
 		}
 		k.checkManifestEffects(n.Get("template"), k.kindOf(resource.ID))
+		if resource.isChart() {
+			k.checkChart(n.Get(string(SourceChart)), resource)
+		}
 	}
 	for _, n := range k.spec.Get("plans").Items() {
 		plan := k.revision.Plan(n.Get("name").Text())

@@ -186,7 +186,7 @@ func (c *compiler) declare() {
 	}
 	for _, n := range c.spec.Get("resources").Items() {
 		source, body := sourceOf(n)
-		c.declareID(declared{Node: n, kind: source.kind(c, body), many: n.Get("forEach").Present(), hasTarget: n.Get("targets").Present()})
+		c.declareID(declared{Node: n, kind: source.kind(c, body), many: source.many || n.Get("forEach").Present(), hasTarget: n.Get("targets").Present()})
 	}
 	lets := c.declareLets()
 	c.expressions = expr.NewCompiler(c.Report, append(document.SortedKeys(c.objects), lets...))

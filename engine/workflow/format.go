@@ -120,7 +120,7 @@ func resourceFormat() *schema.Schema {
 		"id":        textField("The name by which expressions and steps refer to the resource."),
 		"after":     textList("Resources that must be ready first, beyond those that the expressions refer to."),
 		"when":      schema.AnyValue().Describe("An expression. If false, the resource and what refers to it are left out."),
-		"forEach":   schema.AnyValue().Describe("An expression that gives a list. One object is made for each item."),
+		"forEach":   schema.AnyValue().Describe("An expression that gives a list. One object, or one release of a chart, is made for each item."),
 		"readyWhen": schema.AnyValue().Describe("An expression that says when the object is ready, in place of the built-in rule."),
 		"failWhen":  schema.AnyValue().Describe("An expression that says when the object has failed."),
 		"timeout":   textField("How long the object may take to become ready, such as 90s; 10m by default."),
@@ -135,7 +135,7 @@ func resourceFormat() *schema.Schema {
 	for _, source := range sources {
 		fields[string(source.name)] = source.body
 	}
-	return schema.ObjectOf(fields).Require("id", string(SourceTemplate))
+	return schema.ObjectOf(fields).Require("id")
 }
 
 func planFormat() *schema.Schema {

@@ -17,7 +17,12 @@ type Needs struct {
 	LocalSecrets, RemoteSecrets bool
 	// Checkpoint means that losing a history could repeat a step, pass an approval, or undo what a plan has left in place.
 	Checkpoint bool
+	// LocalCharts and RemoteCharts mean that a chart goes there, so there are children of kinds that only rendering tells.
+	LocalCharts, RemoteCharts bool
 }
+
+// Charts reports whether any resource is a chart.
+func (n Needs) Charts() bool { return n.LocalCharts || n.RemoteCharts }
 
 // Needs gives what the revision needs. Its lists must not be changed.
 func (r *Revision) Needs() Needs { return r.needs }
@@ -27,10 +32,13 @@ func (r *Revision) collectNeeds() Needs {
 	for _, resource := range r.Resources {
 		if resource.Targets == nil {
 			needs.Children = appendNew(needs.Children, resource.Kinds...)
+			needs.LocalCharts = needs.LocalCharts || resource.isChart()
 		} else {
 			needs.RemoteChildren = appendNew(needs.RemoteChildren, resource.Kinds...)
+			needs.RemoteCharts = needs.RemoteCharts || resource.isChart()
 		}
 	}
+	needs.Checkpoint = needs.Charts()
 	for _, use := range r.Uses {
 		needs.Used = appendNew(needs.Used, use.Kind)
 		if use.Hold {
@@ -50,8 +58,8 @@ func (r *Revision) collectNeeds() Needs {
 		}
 	}
 	if r.CopiesSecrets() {
-		needs.LocalSecrets = slices.ContainsFunc(needs.Children, kube.Kind.IsSecret)
-		needs.RemoteSecrets = slices.ContainsFunc(needs.RemoteChildren, kube.Kind.IsSecret)
+		needs.LocalSecrets = needs.LocalCharts || slices.ContainsFunc(needs.Children, kube.Kind.IsSecret)
+		needs.RemoteSecrets = needs.RemoteCharts || slices.ContainsFunc(needs.RemoteChildren, kube.Kind.IsSecret)
 	}
 	return needs
 }

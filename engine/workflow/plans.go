@@ -57,6 +57,9 @@ func (c *compiler) plans() {
 	if r.Plan(planDeploy) == nil {
 		r.Plans = append(r.Plans, implicitDeploy(r))
 	}
+	if test := implicitTest(r); test != nil {
+		r.Plans = append(r.Plans, test)
+	}
 }
 
 func implicitDeploy(r *Revision) *Plan {

@@ -73,6 +73,7 @@ func (c *compiler) resources() {
 }
 
 func (c *compiler) resource(id string, n document.Node, ids []string) *Resource {
+	c.checkSource(n)
 	source, body := sourceOf(n)
 	r := &Resource{
 		ID: id, Source: source.name,

@@ -29,7 +29,7 @@ type Revision struct {
 	// Uses and Resources are in dependency order, and otherwise as declared.
 	Uses      []*Use
 	Resources []*Resource
-	// Plans are as declared, followed by an implicit deploy plan if none was.
+	// Plans are as declared, followed by the implicit ones.
 	Plans []*Plan
 
 	data    []byte
@@ -116,6 +116,8 @@ type Resource struct {
 	Source Source
 	// Kinds are those of its objects. It is nil if only rendering tells them.
 	Kinds []kube.Kind
+	// Chart is nil unless the source is a chart.
+	Chart *Chart
 	// Template is the value under the source's name.
 	Template, When, ForEach, ReadyWhen, FailWhen *expr.Template
 	// After holds the resources that this one directly depends on: those it names, and Refers.
@@ -139,7 +141,7 @@ type Resource struct {
 type Plan struct {
 	Name string
 	// Implicit marks the deploy plan of a workflow that declares none. It applies each resource that is not manual,
-	// in a step named by the resource's id.
+	// in a step named by the resource's id. It also marks a [PlanTest] that has no steps.
 	Implicit bool
 	// Steps are in dependency order.
 	Steps         []*Step

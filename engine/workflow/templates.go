@@ -43,6 +43,8 @@ type site struct {
 	isJob bool
 	// isOverlay marks a with, which need not be a whole object.
 	isOverlay bool
+	// isChart marks the whole of a chart.
+	isChart bool
 }
 
 func (s site) wanting(want *schema.Schema) site {
@@ -168,6 +170,7 @@ func (c *compiler) options(at site) expr.Options {
 		Floats:     c.floatsAt(at),
 		IsForEach:  at.isForEach,
 		IsSecret:   at.makesSecret(),
+		IsChart:    at.isChart,
 		MayBeEmpty: at.mayBeEmpty,
 	}
 }

@@ -17,7 +17,7 @@ var applyVerb = &verbSpec{
 	traits: Traits{Applies: true},
 	body:   textList("Applies these resources and waits until they are ready."),
 	options: schema.Fields{
-		"with":    schema.AnyObject().Describe("Fields that apply lays over the resources' templates."),
+		"with":    schema.AnyObject().Describe("Fields that apply lays over the resources' templates. For a chart, its kind and metadata.name pick the objects."),
 		"targets": stepTargetsFormat,
 		"batch": schema.ObjectOf(schema.Fields{
 			"size":        countField(1, "How many targets, or items, go at a time."),
@@ -42,7 +42,13 @@ func compileApply(c *compiler, n document.Node, s *Step, at site) {
 		s.Batch = &Batch{Size: batch.Get("size").Int(), MaxFailures: batch.Get("maxFailures").Int(), Pause: c.duration(batch.Get("pause"))}
 	}
 	with := n.Get("with")
-	for _, identity := range []document.Node{with.Get("apiVersion"), with.Get("kind"), with.Get("metadata").Get("name"), with.Get("metadata").Get("namespace")} {
+	fixed := []document.Node{with.Get("apiVersion"), with.Get("metadata").Get("namespace")}
+	if slices.ContainsFunc(resources, (*Resource).isChart) {
+		c.compileChartOverlay(with, resources)
+	} else {
+		fixed = append(fixed, with.Get("kind"), with.Get("metadata").Get("name"))
+	}
+	for _, identity := range fixed {
 		if identity.Present() {
 			c.KeyErrorf(identity, "with cannot change which object is applied")
 		}
@@ -59,9 +65,11 @@ func checkApply(k *checker, n document.Node, s *Step) {
 		return
 	}
 	if s.Batch != nil && !slices.ContainsFunc(s.Resources, k.hasCopies) {
-		k.KeyErrorf(n.Get("batch"), "has no effect: none of the step's resources has targets or forEach")
+		k.KeyErrorf(n.Get("batch"), "has no effect: none of the step's resources has targets, or is a template with forEach")
 	}
 	k.checkManifestEffects(n.Get("with"), k.objects[s.Resources[0]].kind)
 }
 
-func (k *checker) hasCopies(id string) bool { return k.objects[id].many || k.objects[id].hasTarget }
+func (k *checker) hasCopies(id string) bool {
+	return k.objects[id].many && !k.revision.Resource(id).isChart() || k.objects[id].hasTarget
+}

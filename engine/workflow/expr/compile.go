@@ -44,6 +44,8 @@ type Options struct {
 	IsForEach bool
 	// IsSecret marks the manifest of a Secret, where secretValue and randomSecret are allowed.
 	IsSecret bool
+	// IsChart marks a resource's chart, in whose values secretValue is allowed.
+	IsChart bool
 	// MayBeEmpty lets [Template.Text] give "" when there is no value.
 	MayBeEmpty bool
 }

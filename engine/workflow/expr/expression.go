@@ -20,6 +20,8 @@ type expression struct {
 	analysis
 	letReads
 	givesSecret bool
+	// choosesLiteral means that whatever it reads only picks among values that the author wrote.
+	choosesLiteral bool
 	// fieldPath is set if the expression is only a.b.c, which is evaluated without the interpreter.
 	fieldPath *read
 	// program is nil if the expression has an error.
@@ -47,6 +49,7 @@ func (c *Compiler) expression(source string, n document.Node, at Options) *expre
 	e.analysis = c.findReads(checked.NativeRep(), c.hidingLets(at))
 	c.resolveLets(e, onlyFields(checked.NativeRep().Expr()), at)
 	e.givesSecret = checked.OutputType().IsExactType(secretType) || checked.OutputType().IsExactType(cel.DynType) && choosesSecret(checked.NativeRep().Expr())
+	e.choosesLiteral = at.IsChart && choosesLiteral(checked.NativeRep().Expr())
 	allowed := true
 	for _, read := range e.reads {
 		if reason := c.refusal(read, at); reason != "" {

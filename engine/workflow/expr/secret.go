@@ -56,6 +56,8 @@ func secretFunctions() []cel.EnvOption {
 func (c *Compiler) checkSecretPlacement(e *expression, at Options, path document.Path, alone bool) {
 	switch {
 	case !e.callsSecret:
+	case at.IsChart:
+		c.checkSecretInChart(e, path)
 	case !at.IsSecret || len(path) != 2 || path[0] != "data" && path[0] != "stringData" || !e.givesSecret:
 		c.expressionErrorf(e, 0, "%v", errSecretMisplaced)
 	case !alone && e.callsRandom:
