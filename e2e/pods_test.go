@@ -309,6 +309,18 @@ spec:
         template: {spec: {containers: [{name: main, image: task, envFrom: [{secretRef: {name: login}}]}]}}}}`)
 	remote := f.Apply(`{apiVersion: $GROUP/v1, kind: Remote, metadata: {name: r}, spec: {image: "app:stuck"}}`)
 	remote.AwaitCondition("Reconciling", "cannot pull image app:stuck")
+	f.awaitWhy(remote, "Pod/server-0 on "+f.a.name+": container main cannot pull image app:stuck")
 	remote.Patch(`{"spec": {"image": "app:1"}}`)
 	remote.AwaitCondition("Stalled", "bad password "+events.Redacted)
+	if answer := f.awaitWhy(remote, "-c main --context "+f.a.name+" -n "+f.NS); strings.Contains(answer, password) {
+		t.Errorf("why gives the password away: %s", answer)
+	}
+
+	// A reader learns nothing of an object that is not Reckon's.
+	f.a.Apply(`{apiVersion: v1, kind: ConfigMap, metadata: {name: foreign, finalizers: [example.com/keep]}}`)
+	f.a.Kubectl(t, "delete", "-n", f.NS, "configmap/foreign", "--wait=false")
+	answer, err := f.Store().Diagnose(t.Context(), events.Ref{Target: f.a.name, Kind: "ConfigMap", Namespace: f.NS, Name: "foreign"})
+	if err != nil || string(answer) != "{}" {
+		t.Errorf("the agent said %s, %v of another's object", answer, err)
+	}
 }

@@ -34,6 +34,8 @@ type Cause struct {
 	// Advice is what to do, in words. Next lists commands, any one of which moves things on.
 	Advice string   `json:"advice,omitempty"`
 	Next   []string `json:"next,omitempty"`
+	// Forbidden, on a whole answer, lists the rights that the reader lacked for it, such as "list pods".
+	Forbidden []string `json:"forbidden,omitempty"`
 }
 
 // WhyOptions give [Why] what one history does not say.

@@ -22,8 +22,9 @@ func newWhyCommand() *cobra.Command {
 		Long: `Follow what an instance waits for through the objects that it uses, the instances
 that hold it, its children and its targets, down to the root cause.
 
-The chain comes from the histories in NATS. With a kubeconfig it goes on into
-the cluster: to a pod that cannot start, or a finalizer that nobody removes.
+The chain comes from the histories in NATS or, without them, from the status. It
+goes on into the cluster and the targets: to a pod that cannot start, or a
+finalizer that nobody removes. It says once what it was not allowed to read.
 
 With workflow/NAME, say what has halted its rollout, or what that waits for.`,
 		Example: `  reckon why database/shop
@@ -67,17 +68,30 @@ With workflow/NAME, say what has halted its rollout, or what that waits for.`,
 			if err != nil {
 				return err
 			}
-			if err := in.NeedStore("following the cause any further"); err != nil && answer.State != projections.Ready {
-				defer f.warn("%v", err)
-			}
+			defer f.warnOfLimits(in, answer)
 			return show(answer, time.Now())
 		}, func(in *inspect.Installation, found inspect.FoundWorkflow) error {
 			answer, err := diagnose.WhyRollout(cmd.Context(), in, found.Report(), usual)
 			if err != nil {
 				return err
 			}
+			defer f.warnOfLimits(in, answer)
 			return show(answer, time.Now())
 		})
 	}
 	return cmd
+}
+
+// warnOfLimits says, in one warning, what more an answer could have and what that needs.
+func (f *instanceFlags) warnOfLimits(in *inspect.Installation, answer projections.Cause) {
+	var limits []string
+	if err := in.NeedStore("seeing every step, object and target, and what happened before,"); err != nil {
+		limits = append(limits, err.Error())
+	}
+	if len(answer.Forbidden) > 0 {
+		limits = append(limits, "looking further in the cluster needs the rights to "+strings.Join(answer.Forbidden, ", "))
+	}
+	if len(limits) > 0 && (answer.State != projections.Ready || len(answer.Causes) > 0) {
+		f.warn("%s", strings.Join(limits, "\n  and "))
+	}
 }

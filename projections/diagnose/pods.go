@@ -17,12 +17,14 @@ import (
 )
 
 var (
-	podKind = kube.Kind{Version: "v1", Kind: "Pod"}
-	jobKind = kube.Kind{Group: "batch", Version: "v1", Kind: "Job"}
+	podKind   = kube.Kind{Version: "v1", Kind: "Pod"}
+	jobKind   = kube.Kind{Group: "batch", Version: "v1", Kind: "Job"}
+	claimKind = kube.Kind{Version: "v1", Kind: "PersistentVolumeClaim"}
+	eventKind = kube.Kind{Version: "v1", Kind: "Event"}
 )
 
-func podRef(pod kube.Object) events.Ref {
-	return events.Ref{Target: events.Local, Kind: podKind.Kind, Namespace: pod.Namespace, Name: pod.Name}
+func (p *probe) podRef(pod kube.Object) events.Ref {
+	return events.Ref{Target: p.target, Kind: podKind.Kind, Namespace: pod.Namespace, Name: pod.Name}
 }
 
 // pods says what is wrong with a workload's pods, once for each reason, the newest first.
@@ -36,6 +38,25 @@ func (p *probe) pods(ctx context.Context, ref events.Ref, workload kube.Object) 
 		list, _ := p.cluster.List(ctx, kube.Query{Kind: podKind, Namespace: ref.Namespace, LabelSelector: selector.String()})
 		pods = list.Items
 	}
+	return p.troubles(ctx, workload, pods)
+}
+
+// ownedPods is [probe.pods] for a user who may not read the workload, and so its selector.
+func (p *probe) ownedPods(ctx context.Context, ref events.Ref) []projections.Cause {
+	if ref.Group != "apps" && ref.Group != "batch" {
+		return nil
+	}
+	list, _ := p.cluster.List(ctx, kube.Query{Kind: podKind, Namespace: ref.Namespace})
+	return p.troubles(ctx, kube.Object{}, slices.DeleteFunc(list.Items, func(pod kube.Object) bool {
+		kind, name := ref.Kind, ref.Name
+		if kind == "Deployment" {
+			kind, name = "ReplicaSet", name+"-"+pod.Labels["pod-template-hash"]
+		}
+		return !slices.ContainsFunc(pod.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.Kind == kind && owner.Name == name })
+	}))
+}
+
+func (p *probe) troubles(ctx context.Context, workload kube.Object, pods []kube.Object) []projections.Cause {
 	slices.SortStableFunc(pods, func(a, b kube.Object) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
 	var causes []projections.Cause
 	count := map[events.Reason]int{}
@@ -45,7 +66,7 @@ func (p *probe) pods(ctx context.Context, ref events.Ref, workload kube.Object) 
 		if cause.Reason == "" || count[cause.Reason] > 1 || len(causes) == maxShown {
 			continue
 		}
-		cause.Object, cause.Text = podRef(pod), podRef(pod).String()+cause.Text
+		cause.Object, cause.Text = p.podRef(pod), p.podRef(pod).String()+cause.Text
 		switch cause.Reason {
 		case events.ReasonTerminating:
 			cause.Causes = p.finalizersOfPod(ctx, pod)
@@ -53,7 +74,7 @@ func (p *probe) pods(ctx context.Context, ref events.Ref, workload kube.Object) 
 			cause.Causes = p.warnings(ctx, cause.Object, pod)
 		}
 		if blocksRoll(workload, pod) {
-			cause.Advice, cause.Next = "", []string{p.kubectl("delete", podRef(pod))}
+			cause.Advice, cause.Next = "", []string{p.kubectl("delete", p.podRef(pod))}
 			cause.Text += "; it has an earlier spec, and blocks the roll"
 		}
 		causes = append(causes, cause)
@@ -77,7 +98,7 @@ func (p *probe) finalizersOfPod(ctx context.Context, pod kube.Object) []projecti
 	if pod.HasFinalizer(metav1.FinalizerDeleteDependents) {
 		return nil
 	}
-	return p.finalizers(ctx, podRef(pod), pod)
+	return p.finalizers(ctx, p.podRef(pod), pod)
 }
 
 // trouble has no reason for a pod that is well. Its text follows the pod's name.
@@ -89,12 +110,12 @@ func (p *probe) trouble(ctx context.Context, pod kube.Object) projections.Cause 
 	if scheduled := fields.condition("PodScheduled"); scheduled.Status == "False" {
 		return projections.Cause{
 			Text: " cannot be scheduled: " + scheduled.Message, Reason: "Unschedulable",
-			Next: []string{p.kubectl("describe", podRef(pod))},
+			Next: []string{p.kubectl("describe", p.podRef(pod))},
 		}
 	}
 	clean := p.scrubber(ctx, pod)
 	for _, c := range slices.Concat(fields.Status.InitContainerStatuses, fields.Status.ContainerStatuses) {
-		if cause := p.containerTrouble(podRef(pod), c, clean); cause.Reason != "" {
+		if cause := p.containerTrouble(p.podRef(pod), c, clean); cause.Reason != "" {
 			cause.Text = fmt.Sprintf(": container %s %s", c.Name, cause.Text)
 			return cause
 		}
@@ -156,7 +177,7 @@ func (p *probe) mounting(ctx context.Context, claim events.Ref) []projections.Ca
 		mounts := slices.ContainsFunc(read(pod).Spec.Volumes, func(v volume) bool { return v.PersistentVolumeClaim.ClaimName == claim.Name })
 		if mounts && len(causes) < maxShown {
 			causes = append(causes, projections.Cause{
-				Text: podRef(pod).String() + " mounts it", Reason: events.ReasonHeld, Object: podRef(pod), Next: []string{p.kubectl("delete", podRef(pod))},
+				Text: p.podRef(pod).String() + " mounts it", Reason: events.ReasonHeld, Object: p.podRef(pod), Next: []string{p.kubectl("delete", p.podRef(pod))},
 			})
 		}
 	}

@@ -9,10 +9,12 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/kubenames"
+	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/projections"
 )
@@ -25,10 +27,17 @@ const (
 
 // probe asks the cluster about the objects at the ends of an answer.
 type probe struct {
-	cluster   kube.Cluster
+	// cluster is that of target, and nil if the user has none. store is nil without NATS.
+	cluster kube.Cluster
+	target  string
+	store   *store.Store
+	// namespace is the one that the user's commands default to.
 	namespace string
 	probed    int
 	secrets   secretCache
+	// unexamined are the targets that could not be looked into, and unexaminedWhy has the reason for each.
+	unexamined    []string
+	unexaminedWhy []projections.Cause
 }
 
 // object is the fields of any kind that say why it is stuck.
@@ -36,12 +45,14 @@ type object struct {
 	Spec struct {
 		Selector *metav1.LabelSelector
 		Volumes  []volume
+		Replicas int
 	}
 	Status struct {
-		UpdateRevision                           string
-		Phase                                    string
-		Conditions                               []condition
-		InitContainerStatuses, ContainerStatuses []corev1.ContainerStatus
+		UpdateRevision                                        string
+		Phase                                                 string
+		ReadyReplicas, UnavailableReplicas, NumberUnavailable int
+		Conditions                                            []condition
+		InitContainerStatuses, ContainerStatuses              []corev1.ContainerStatus
 	}
 }
 
@@ -74,21 +85,15 @@ func (p *probe) deepen(ctx context.Context, cause *projections.Cause) {
 		p.deepen(ctx, &cause.Causes[i])
 	}
 	ref := cause.Object
-	if len(cause.Causes) > 0 || cause.State != "" || ref.Target != events.Local || ref.Name == "" ||
+	if len(cause.Causes) > 0 || cause.State != "" || ref.Target == "" || ref.Name == "" ||
 		!slices.Contains(aboutTheObject, cause.Reason) || p.probed == maxProbed {
 		return
 	}
 	p.probed++
-	live, err := p.cluster.Get(ctx, kubenames.Of(ref, ""))
-	switch {
-	case err != nil:
-	case live.Terminating():
-		cause.Causes = p.finalizers(ctx, ref, live)
-	default:
-		cause.Causes = p.pods(ctx, ref, live)
-		if len(cause.Causes) == 0 && ref.Kind != "Secret" {
-			cause.Causes = p.warnings(ctx, ref, live)
-		}
+	if ref.Target == p.target {
+		cause.Causes = p.local(ctx, ref)
+	} else {
+		cause.Causes = p.remote(ctx, ref)
 	}
 	for i := range cause.Causes {
 		if cause.Lines != nil { // the history has given them
@@ -98,6 +103,32 @@ func (p *probe) deepen(ctx context.Context, cause *projections.Cause) {
 	if len(cause.Causes) > 0 && cause.Reason == events.ReasonTerminating {
 		cause.Advice, cause.Next = "", nil // giving up is a last resort, and there is now a better one
 	}
+}
+
+func (p *probe) local(ctx context.Context, ref events.Ref) []projections.Cause {
+	if p.cluster == nil {
+		return nil
+	}
+	live, err := p.cluster.Get(ctx, kubenames.Of(ref, ""))
+	switch {
+	case apierrors.IsForbidden(err):
+		return p.ownedPods(ctx, ref)
+	case err != nil:
+		return nil
+	}
+	return p.object(ctx, ref, live)
+}
+
+// object says what keeps one from being ready, or from going.
+func (p *probe) object(ctx context.Context, ref events.Ref, live kube.Object) []projections.Cause {
+	if live.Terminating() {
+		return p.finalizers(ctx, ref, live)
+	}
+	causes := p.pods(ctx, ref, live)
+	if len(causes) == 0 && ref.Kind != "Secret" {
+		return p.warnings(ctx, ref, live)
+	}
+	return causes
 }
 
 // finalizers says what keeps a terminating object.
@@ -135,7 +166,7 @@ func (p *probe) finalizers(ctx context.Context, ref events.Ref, live kube.Object
 // warnings gives the newest Warning event of each reason.
 func (p *probe) warnings(ctx context.Context, ref events.Ref, live kube.Object) []projections.Cause {
 	list, _ := p.cluster.List(ctx, kube.Query{
-		Kind: kube.Kind{Version: "v1", Kind: "Event"}, Namespace: ref.Namespace, FieldSelector: "type=Warning,involvedObject.uid=" + live.UID,
+		Kind: eventKind, Namespace: ref.Namespace, FieldSelector: "type=Warning,involvedObject.uid=" + live.UID,
 	})
 	slices.SortStableFunc(list.Items, func(a, b kube.Object) int { return cmp.Compare(b.Version(), a.Version()) })
 	clean := strings.TrimSpace
@@ -156,6 +187,10 @@ func (p *probe) warnings(ctx context.Context, ref events.Ref, live kube.Object) 
 	return causes
 }
 
+// kubectl names a context for a target, so that a command which is pasted cannot reach an object of that name on the hub.
 func (p *probe) kubectl(verb string, ref events.Ref, arguments ...string) string {
+	if p.target != events.Local {
+		arguments = append(arguments, "--context", p.target)
+	}
 	return projections.WhyOptions{Namespace: p.namespace}.Command("kubectl "+verb, ref, arguments...)
 }

@@ -13,17 +13,20 @@ import (
 
 // WhyRollout is [Why] for a Workflow. It goes on into the instances that halted the rollout, or that it waits for.
 func WhyRollout(ctx context.Context, in *inspect.Installation, report inspect.RolloutReport, namespace string) (projections.Cause, error) {
+	var forbidden []string
 	answer := report.Why(func(id, instanceNamespace, name string) (projections.Cause, bool) {
 		found, known := in.InstanceOf(ctx, report.Workflow, id, instanceNamespace, name)
-		if !known || in.Readable(found) != nil {
+		if !known {
 			return projections.Cause{}, false
 		}
 		cause, err := Why(ctx, in, found, namespace)
+		forbidden, cause.Forbidden = withRights(forbidden, cause.Forbidden...), nil
 		cause.Causes = slices.DeleteFunc(cause.Causes, func(inner projections.Cause) bool {
 			return inner.Reason == ReasonNoWorker || inner.Object == report.Ref()
 		})
 		return cause, err == nil
 	})
+	answer.Forbidden = forbidden
 	addNoWorker(ctx, in, &answer)
 	return answer, ctx.Err()
 }

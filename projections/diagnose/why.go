@@ -18,22 +18,43 @@ import (
 const ReasonNoWorker events.Reason = "NoWorker"
 
 // Why explains an incarnation. Commands get -n for any namespace but the one given.
-// What the user may not read in the cluster is left out of the answer.
-func Why(ctx context.Context, in *inspect.Installation, found inspect.Found, namespace string) (projections.Cause, error) {
-	answer, err := recorded(ctx, in, found, namespace)
-	if err != nil {
-		return answer, err
+// What the user may not read in the cluster is left out of the answer, which names the rights.
+func Why(ctx context.Context, in *inspect.Installation, found inspect.Found, namespace string) (answer projections.Cause, err error) {
+	p := &probe{target: events.Local, store: in.Store, namespace: namespace}
+	refused := &refusals{Cluster: in.Cluster}
+	if in.Cluster != nil {
+		p.cluster = refused
+	}
+	damage, damaged := found.Damage()
+	switch ref := found.Instance.Ref; {
+	case found.History != nil:
+		answer, err = in.Reader().Why(ctx, found.History.State, namespace)
+		if err != nil {
+			return answer, err
+		}
+		p.deepen(ctx, &answer)
+		answer.Causes = append(answer.Causes, p.unexaminedWhy...)
+	case damaged:
+		answer = projections.Cause{
+			Text: ref.String() + " is " + strings.ToLower(string(damage.State)), Object: ref, UID: found.Instance.UID, State: damage.State,
+			Causes: []projections.Cause{{Text: damage.Message, Reason: damage.Reason}},
+		}
+	case in.Store != nil:
+		answer = projections.Cause{Text: ref.String() + " has no history: no worker has seen it", Object: ref, UID: found.Instance.UID}
+	default:
+		byStatus := &statusProbe{probe: p, findKinds: in.Cluster.Find, seen: map[events.Ref]bool{}}
+		answer = byStatus.instance(ctx, ref, found.Object, !found.Attached)
 	}
 	if in.Cluster != nil {
-		p := &probe{cluster: in.Cluster, namespace: namespace}
-		p.deepen(ctx, &answer)
 		if answer.State == projections.Ended && found.Object.Terminating() {
 			answer.Causes = append(answer.Causes, p.finalizers(ctx, found.Instance.Ref, found.Object)...)
 		}
 		if answer.State != projections.Ended {
+			answer.Causes = append(answer.Causes, p.agents(ctx, answer)...)
 			answer.Causes = append(answer.Causes, p.workflow(ctx, in.PresentName(found.Instance.Workflow))...)
 		}
 	}
+	answer.Forbidden = refused.rights
 	answer.Causes = append(answer.Causes, placeInRollout(ctx, in, found)...)
 	addNoWorker(ctx, in, &answer)
 	return answer, ctx.Err()
@@ -52,41 +73,10 @@ func addNoWorker(ctx context.Context, in *inspect.Installation, answer *projecti
 	}
 }
 
-func recorded(ctx context.Context, in *inspect.Installation, found inspect.Found, namespace string) (projections.Cause, error) {
-	if found.History == nil {
-		return fromStatus(in, found), nil
-	}
-	return in.Reader().Why(ctx, found.History.State, namespace)
-}
-
-// fromStatus is all that can be said without a history.
-func fromStatus(in *inspect.Installation, found inspect.Found) projections.Cause {
-	ref, object := found.Instance.Ref, read(found.Object)
-	answer := projections.Cause{Object: ref, UID: found.Instance.UID}
-	ready := object.condition(string(projections.Ready))
-	damage, damaged := found.Damage()
-	switch {
-	case damaged:
-		answer.State, answer.Text = damage.State, ref.String()+" is "+strings.ToLower(string(damage.State))
-		answer.Causes = []projections.Cause{{Text: damage.Message, Reason: damage.Reason}}
-		return answer
-	case in.Store != nil:
-		answer.Text = ref.String() + " has no history: no worker has seen it"
-		return answer
-	case found.Attached || ready.Type == "":
-		answer.Text = ref.String() + " has no status of Reckon's"
-		return answer
-	}
-	standing := inspect.StatusStanding(found.Object)
-	answer.State, answer.Attention = standing.State, standing.Attention
-	answer.Text = ref.String() + " is " + strings.ToLower(string(answer.State))
-	if answer.State != projections.Ready || len(answer.Attention) > 0 {
-		answer.Causes = []projections.Cause{{Text: standing.Message, Reason: standing.Reason}}
-	}
-	return answer
-}
-
 func (p *probe) workflow(ctx context.Context, name string) []projections.Cause {
+	if name == "" { // the user may not list Workflows
+		return nil
+	}
 	object, err := p.cluster.Get(ctx, kube.Name{Kind: kubenames.WorkflowKind, Name: name})
 	ready := read(object).condition(string(projections.Ready))
 	if err != nil || ready.Status != "False" {

@@ -180,6 +180,9 @@ func statusOf(object kube.Object) projections.Status {
 	return fields.Status
 }
 
+// StatusOf reads the part of an instance's status that is Reckon's.
+func StatusOf(object kube.Object) projections.Status { return statusOf(object) }
+
 // StatusStanding is how an instance stands by its status alone.
 func StatusStanding(object kube.Object) projections.Standing {
 	return statusStanding(object, statusOf(object))

@@ -101,6 +101,7 @@ func (h *Hub) Run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return h.followTargets(ctx) })
 	group.Go(func() error { return h.followRevisions(ctx) })
+	group.Go(func() error { return h.relayDiagnoses(ctx) })
 	group.Go(func() error { return every(ctx, h.config.Period, nil, h.tick) })
 	group.Go(func() error { return every(ctx, h.config.Period, h.statusDue, h.writeStatuses) })
 	return group.Wait()
@@ -161,7 +162,7 @@ func (h *Hub) agentsOf(name string) *agentSet {
 
 func (h *Hub) hear(msg *nats.Msg) {
 	var beat heartbeat
-	name := heartbeatTarget(msg.Subject)
+	name := subjectTarget(msg.Subject)
 	if kubenames.CheckTargetName(name) != nil || json.Unmarshal(msg.Data, &beat) != nil || !validID(beat.Agent) {
 		return
 	}

@@ -12,6 +12,8 @@ import (
 
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/projections"
+	"github.com/reckon-dev/reckon/projections/diagnose"
 	"github.com/reckon-dev/reckon/workers/internal/executor"
 )
 
@@ -21,11 +23,12 @@ type Request struct {
 	// Cluster is the identity that the agent's cluster must have, if one is known.
 	Cluster string `json:"cluster,omitempty"`
 
-	Order   *executor.Order `json:"order,omitempty"`
-	Read    *Subject        `json:"read,omitempty"`
-	Judge   *Subject        `json:"judge,omitempty"`
-	List    *Subject        `json:"list,omitempty"`
-	Resolve *Subject        `json:"resolve,omitempty"`
+	Order    *executor.Order `json:"order,omitempty"`
+	Read     *Subject        `json:"read,omitempty"`
+	Judge    *Subject        `json:"judge,omitempty"`
+	List     *Subject        `json:"list,omitempty"`
+	Resolve  *Subject        `json:"resolve,omitempty"`
+	Diagnose *Subject        `json:"diagnose,omitempty"`
 }
 
 // Subject is the object or kind that a question is about.
@@ -42,12 +45,13 @@ func (s *Subject) kind() kube.Kind {
 
 // Reply holds the field that answers the request, or a failure, which means that nothing was changed.
 type Reply struct {
-	Report     executor.Report   `json:"report,omitzero"`
-	Object     json.RawMessage   `json:"object,omitempty"`
-	Objects    []json.RawMessage `json:"objects,omitempty"`
-	Verdict    events.Verdict    `json:"verdict,omitzero"`
-	Namespaced bool              `json:"namespaced,omitempty"`
-	Failure    *Failure          `json:"failure,omitempty"`
+	Report     executor.Report     `json:"report,omitzero"`
+	Object     json.RawMessage     `json:"object,omitempty"`
+	Objects    []json.RawMessage   `json:"objects,omitempty"`
+	Verdict    events.Verdict      `json:"verdict,omitzero"`
+	Namespaced bool                `json:"namespaced,omitempty"`
+	Causes     []projections.Cause `json:"causes,omitempty"`
+	Failure    *Failure            `json:"failure,omitempty"`
 }
 
 // Failure is an error, with the distinctions that a worker draws.
@@ -110,6 +114,8 @@ func (r Responder) respond(ctx context.Context, request Request, confirm executo
 		}
 	case request.Resolve != nil:
 		reply.Namespaced, err = r.Executor.Namespaced(ctx, request.Resolve.kind())
+	case request.Diagnose != nil:
+		reply.Causes, err = diagnose.Child(ctx, r.Executor.Cluster, request.Diagnose.Ref)
 	case request.List != nil:
 		var objects []kube.Object
 		objects, err = r.Executor.Stamped(ctx, request.List.kind(), request.List.Incarnation)

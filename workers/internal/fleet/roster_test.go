@@ -57,7 +57,7 @@ func TestOnlyNamesThatAreSafeInASubjectAreTargets(t *testing.T) {
 		}
 	}
 	const dotted = "edge-1.example.com"
-	if got := heartbeatTarget(subjects{target: dotted}.heartbeat()); kubenames.CheckTargetName(dotted) != nil || got != dotted {
+	if got := subjectTarget(subjects{target: dotted}.heartbeat()); kubenames.CheckTargetName(dotted) != nil || got != dotted {
 		t.Errorf("%q comes back as %q: %v", dotted, got, kubenames.CheckTargetName(dotted))
 	}
 }

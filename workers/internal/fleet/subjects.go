@@ -23,6 +23,7 @@ func (s subjects) under(side string, tokens ...string) string {
 
 func (s subjects) heartbeat() string  { return s.under("hub", "heartbeat") }
 func (s subjects) assignment() string { return s.under("agent", "assignment") }
+func (s subjects) diagnose() string   { return s.under("hub", "diagnose") }
 
 // offer names the cluster, so that an agent in another one takes no share of the requests.
 func (s subjects) offer(cluster string) string { return s.under("agent", "offer", cluster) }
@@ -30,8 +31,8 @@ func (s subjects) offer(cluster string) string { return s.under("agent", "offer"
 func (s subjects) toHub(exchange string) string   { return s.under("hub", "exchange", exchange) }
 func (s subjects) toAgent(exchange string) string { return s.under("agent", "exchange", exchange) }
 
-// heartbeatTarget is taken from the subject, which NATS has authorized, and never from the message.
-func heartbeatTarget(subject string) string {
+// subjectTarget is taken from the subject, which NATS has authorized, and never from the message.
+func subjectTarget(subject string) string {
 	return strings.ReplaceAll(strings.Split(subject, ".")[2], "~", ".")
 }
 
