@@ -44,6 +44,9 @@ type Request struct {
 	Lookup func(ctx context.Context, name kube.Name) ([]byte, error)
 	// StandIns puts fixed text in place of random values, keys and the time, for a render that is only looked at.
 	StandIns bool
+	// Replay gives texts for some of the render's [Rendering.Draws], by index, in place of new ones.
+	// One is not used if the chart asks there for another length.
+	Replay map[int]string
 }
 
 // Capabilities are what a chart may ask about a cluster.

@@ -7,7 +7,7 @@ import (
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
-// Rendering is a chart's objects. The manifests of its Secrets hold their values, and nothing else in it does.
+// Rendering is a chart's objects. The data of its Secrets, Draws and Keys are secret, and nothing else in it is.
 type Rendering struct {
 	Chart Metadata
 	// CRDs are the objects of the crds/ folders, which come before all others and are never deleted.
@@ -16,6 +16,10 @@ type Rendering struct {
 	Objects []Object
 	// Hooks are in the order in which they run. One may have the name of an object, or of a hook of other events.
 	Hooks []Hook
+	// Draws are what the functions for random text gave, such as randAlphaNum and uuidv4, in the order of their calls.
+	Draws []string
+	// Keys are the private keys, certificates and password hashes that the chart made.
+	Keys []string
 }
 
 // Metadata is the part of Chart.yaml that tells charts apart.

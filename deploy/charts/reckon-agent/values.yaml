@@ -49,7 +49,8 @@ log:
 
 resources:
   requests: {cpu: 20m, memory: 64Mi}
-  limits: {memory: 512Mi}
+  # Each of up to six processes that render charts may use 192 MiB.
+  limits: {memory: 2Gi}
 podAnnotations: {}
 podLabels: {}
 nodeSelector: {}
