@@ -25,6 +25,7 @@ func (r *renderer) bypassedApproval(plan *workflow.Plan, then []string, earlier 
 		approved := map[string]bool{}
 		for _, step := range plan.Steps {
 			approved[step.Name] = r.asks(plan, step) || slices.ContainsFunc(step.After, func(name string) bool { return approved[name] })
+			approved[step.Name] = approved[step.Name] || step.Group != nil && approved[step.Group.Name]
 			if approved[step.Name] || !step.Verb.Traits().Applies || !r.mayRun(plan, step) {
 				continue
 			}
@@ -45,7 +46,7 @@ func (r *renderer) asks(plan *workflow.Plan, step *workflow.Step) bool {
 
 // mayRun is true unless a step is known not to run.
 func (r *renderer) mayRun(plan *workflow.Plan, step *workflow.Step) bool {
-	if step.Once && r.state.Once[plan.Name+"/"+step.Name] {
+	if step.Once && r.state.Once[plan.Name+"/"+step.Name] || step.Group != nil && !r.mayRun(plan, step.Group) {
 		return false
 	}
 	wanted, result := r.wanted(step.When, events.Local)
@@ -81,7 +82,7 @@ func (t *Turn) teardownAwaitsApprover() bool {
 	}
 	if run := t.Teardown(); run != nil {
 		return run.anyStep(func(step *Step) bool {
-			return step.Traits().AsksApproval && !step.Done() && !step.Approved
+			return step.Traits().AsksApproval && !step.Done() && !step.Approved || t.willAsk(run, step)
 		}) != nil
 	}
 	return slices.ContainsFunc(t.revisions, func(known hashedRevision) bool {

@@ -93,6 +93,9 @@ func (f *folder) restoreSteps(run *Run) {
 		if step.Name == run.FailedStep {
 			step.Problem = run.Failure
 		}
+		if step.Phase == Waiting {
+			step.Since = f.Time
+		}
 		if step.Phase != Running {
 			continue
 		}

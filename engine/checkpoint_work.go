@@ -23,7 +23,7 @@ func (s *State) worthSaving(run *Run) bool {
 		return true
 	}
 	return run.HasIssued && run.anyStep(func(step *Step) bool {
-		return step.Traits().HasSideEffects || step.Traits().Deletes
+		return step.Traits().HasSideEffects || step.Traits().Deletes || step.Traits().IsGroup
 	}) != nil
 }
 
@@ -42,7 +42,7 @@ func (s *State) saved(run *Run) *Run {
 	saved.Inputs, saved.Trace = nil, ""
 	for i := range saved.Steps {
 		step := &saved.Steps[i]
-		work := StepWork{Items: step.work().Items, Outputs: step.work().Outputs, Job: s.startedJob(step)}
+		work := StepWork{Items: step.work().Items, Outputs: step.work().Outputs, Job: s.startedJob(step), Group: step.work().Group}
 		step.Started, step.Ended, step.Since, step.Position, step.Work = time.Time{}, time.Time{}, time.Time{}, 0, nil
 		step.Confirming = nil // what was agreed to is not saved, so it is asked again
 		if step.Phase == Running && (work.Items != nil || work.Job != events.Ref{}) || step.Phase == Failed && work.Items != nil {
@@ -163,7 +163,7 @@ func (t *Turn) progressed() bool {
 		switch e := decision.(type) {
 		case events.CommandIssued:
 			return e.Run != 0 && (e.Desired == nil || e.Desired.Resource != "")
-		case events.PlanQueued:
+		case events.PlanQueued, events.ItemStarted:
 			return true
 		case events.PlanDequeued, events.RunStarted, events.RunResumed, events.RunSuperseded:
 			return t.SavedWorkHash != ""

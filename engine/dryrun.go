@@ -214,6 +214,13 @@ func (d *dryRunner) duplicateOf(item item) *workflow.Resource {
 }
 
 func (d *dryRunner) step(step *workflow.Step) (RenderedStep, error) {
+	if step.Group != nil {
+		return d.stepOfGroup(step)
+	}
+	return d.stepIn(step, d.scope(events.Local))
+}
+
+func (d *dryRunner) stepIn(step *workflow.Step, scope expr.Scope) (RenderedStep, error) {
 	rendered := RenderedStep{Name: step.Name, Verb: step.Verb, After: step.After, Resources: step.Resources, Handler: step.Handler}
 	included := func(id string) bool { return !d.leavesOut([]string{id}, anyTarget) }
 	if len(step.Resources) > 0 && !slices.ContainsFunc(step.Resources, included) {
@@ -224,7 +231,7 @@ func (d *dryRunner) step(step *workflow.Step) (RenderedStep, error) {
 		rendered.Notes = d.whyLeftOut(step.When, step.Refers, events.Local)
 		return rendered, nil
 	}
-	wanted, items, result := stepRunner{definition: step, renderer: d.renderer}.evaluateGuards()
+	wanted, items, result := d.evaluateGuards(step, scope)
 	switch {
 	case !result.done():
 		return rendered, errors.New(result.problem.Message)
@@ -232,10 +239,14 @@ func (d *dryRunner) step(step *workflow.Step) (RenderedStep, error) {
 		rendered.Notes = d.whyLeftOut(step.When, nil, events.Local)
 		return rendered, nil
 	}
-	scope := d.scope(events.Local)
 	rendered.Notes = noteIfUnknown("only if ", step.When, scope)
 	if step.Once {
 		rendered.Notes = append(rendered.Notes, "once")
+	}
+	if step.Verb.Traits().IsGroup {
+		notes, err := d.groupNotes(step, items)
+		rendered.Notes = append(rendered.Notes, notes...)
+		return rendered, err
 	}
 	body := cmp.Or(step.With, step.Body)
 	if body == nil {
@@ -247,7 +258,11 @@ func (d *dryRunner) step(step *workflow.Step) (RenderedStep, error) {
 	}
 	size := 0
 	for i, item := range items {
-		value, err := body.Eval(with(scope, expr.ItemVariables(decode(item), i, len(items))))
+		ofItem := scope
+		if step.ForEach != nil {
+			ofItem = with(scope, expr.ItemVariables(decode(item), i, len(items)))
+		}
+		value, err := body.Eval(ofItem)
 		if err != nil {
 			return rendered, err
 		}

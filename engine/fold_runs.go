@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/reckon-dev/reckon/events"
 )
@@ -127,7 +128,10 @@ func (f *folder) resumeRun(number int) {
 	}
 	run.Resumed, run.OverlaysNoted = f.Time, false
 	for i := range run.Steps {
-		if step := &run.Steps[i]; step.Phase == Failed || step.Phase == Running {
+		switch step := &run.Steps[i]; {
+		case step.Attempt == 0 && !step.Done() && !f.format1: // its when and forEach have yet to give a result
+			step.Phase, step.Problem, step.Since, step.Ended, step.Work = Waiting, events.Problem{}, f.Time, time.Time{}, nil
+		case step.Phase == Failed || step.Phase == Running:
 			f.doubtAnswered(events.StepID{Run: number, Step: step.Name}, false)
 			work := step.editWork()
 			step.Retries, work.Batch, work.Batched, work.Tolerated, work.ItemBatches = 0, nil, nil, nil, itemBatches{}
@@ -155,7 +159,8 @@ func (f *folder) foldStep(event events.Event) {
 		step := f.step(e.StepID)
 		step.Started = f.Time
 		if e.Items != nil {
-			step.editWork().Items = e.Items
+			work := step.editWork()
+			work.Items, work.Group.Parallel = e.Items, e.Parallel
 		}
 		f.beginAttempt(step, 1)
 		if e.Once {
@@ -170,7 +175,13 @@ func (f *folder) foldStep(event events.Event) {
 		step := f.step(e.StepID)
 		f.beginAttempt(step, step.Attempt+1)
 		step.Retries, step.Since, step.Problem = step.Retries+1, e.At, e.Problem
+	case events.ItemStarted:
+		f.itemStarted(e)
 	case events.ItemFinished:
+		if e.Item != "" {
+			f.groupItemFinished(e)
+			return
+		}
 		step := f.step(e.StepID)
 		work := step.editWork()
 		work.Outputs = append(slices.Clip(work.Outputs), e.Output)
@@ -242,7 +253,9 @@ func (f *folder) stepSucceeded(e events.StepSucceeded) {
 	if _, once := f.Once[key]; once {
 		f.Once[key] = true
 	}
-	if e.Output != nil {
+	if step.InGroup() {
+		step.Output = e.Output
+	} else if e.Output != nil {
 		put(&f.Outputs, key, e.Output)
 	}
 }

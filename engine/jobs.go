@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
@@ -92,13 +93,13 @@ func (t *Turn) reconcileJobs() {
 	jobs := t.Objects.jobsWhere(func(entry *Entry) bool { return t.Reachable(entry.Object.Target) })
 	recent := map[string][]int{}
 	for _, entry := range jobs {
-		if runs := recent[entry.Job.Step]; !slices.Contains(runs, entry.Run) {
-			recent[entry.Job.Step] = append(runs, entry.Run)
+		if step := entry.Job.declaredStep(); !slices.Contains(recent[step], entry.Run) {
+			recent[step] = append(recent[step], entry.Run)
 		}
 	}
 	for _, entry := range jobs {
 		newer := 0
-		for _, run := range recent[entry.Job.Step] {
+		for _, run := range recent[entry.Job.declaredStep()] {
 			if run > entry.Run {
 				newer++
 			}
@@ -120,6 +121,12 @@ func (t *Turn) reconcileJobs() {
 			t.issueOn(events.VerbStart, entry, t.stepOf(entry))
 		}
 	}
+}
+
+// declaredStep is the same for all the items of a group, whose names may differ from run to run.
+func (j Job) declaredStep() string {
+	plan, step, _ := strings.Cut(j.Step, "/")
+	return plan + "/" + workflow.DeclaredName(step)
 }
 
 func (t *Turn) mayStart(entry *Entry) bool {

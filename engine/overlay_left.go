@@ -27,12 +27,21 @@ func (t *Turn) overlaidBy(run *Run) []string {
 	if plan == nil {
 		return nil
 	}
+	without := func(ids, others []string) []string {
+		return slices.DeleteFunc(ids, func(id string) bool { return slices.Contains(others, id) })
+	}
 	var resources []string
-	for _, definition := range plan.Steps {
-		if step := run.Step(definition.Name); step == nil || step.Attempt == 0 {
+	for i := range run.Steps {
+		definition := plan.Step(run.Steps[i].Name)
+		if definition == nil || run.Steps[i].Attempt == 0 {
 			continue
 		}
-		resources = slices.DeleteFunc(resources, func(id string) bool { return slices.Contains(definition.Resources, id) })
+		for _, inner := range definition.Steps { // for the items that are done, whose steps have left the run
+			if inner.With != nil {
+				resources = append(without(resources, inner.Resources), inner.Resources...)
+			}
+		}
+		resources = without(resources, definition.Resources)
 		if definition.With != nil {
 			resources = append(resources, definition.Resources...)
 		}

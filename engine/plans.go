@@ -127,7 +127,9 @@ func (t *Turn) start(started events.RunStarted, inputs *events.Inputs) {
 			started.Args, _ = planArguments(revision, plan.Name, nil) // a plan that starts by itself has defaults for all
 		}
 		for _, step := range plan.Steps {
-			started.Steps = append(started.Steps, events.PlannedStep{Name: step.Name, Verb: string(step.Verb), After: step.After})
+			if step.Group == nil {
+				started.Steps = append(started.Steps, events.PlannedStep{Name: step.Name, Verb: string(step.Verb), After: step.After})
+			}
 		}
 	}
 	switch started.Purpose {

@@ -109,7 +109,14 @@ func (r *renderer) wanted(when *expr.Template, target string) (bool, progress) {
 	if when == nil {
 		return true, progress{}
 	}
-	wanted, err := when.Bool(r.scope(target))
+	return r.wantedIn(when, r.scope(target), target)
+}
+
+func (r *renderer) wantedIn(when *expr.Template, scope expr.Scope, target string) (bool, progress) {
+	if when == nil {
+		return true, progress{}
+	}
+	wanted, err := when.Bool(scope)
 	if err != nil {
 		return false, r.explain(err, target)
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/reckon-dev/reckon/events"
 )
@@ -173,55 +172,6 @@ func (t *Turn) requestRetry(request events.Request) (acceptance, error) {
 		return acceptance{fmt.Sprintf("run %d (%s) goes on", run.Number, run.Plan), run.Number}, nil
 	}
 	return acceptance{fmt.Sprintf("run %d starts over", t.LastRun), t.LastRun}, nil
-}
-
-func (t *Turn) requestSkip(request events.Request) (acceptance, error) {
-	skippable := func(step *Step) bool {
-		if request.Step != "" {
-			return step.isNamed(request.Step) && !step.Done()
-		}
-		return step.Phase == Failed || step.Phase == Running
-	}
-	has := func(run *Run) bool { return run.anyStep(skippable) != nil }
-	run := cmp.Or(t.runMeantBy(request, func(run *Run) bool { return run.Unfinished() && has(run) }), t.failedRun(request, has))
-	if run == nil {
-		return acceptance{}, nothingTo(strings.TrimSpace("skip "+request.Step), request)
-	}
-	step := run.anyStep(skippable)
-	if request.Step == "" && run.Step(run.FailedStep) != nil {
-		step = run.Step(run.FailedStep)
-	}
-	switch {
-	case step.Name == stepTeardown:
-		return acceptance{}, errors.New("the teardown itself cannot be skipped; abandon it instead")
-	case step.Traits().AsksApproval || step.Problem.Reason == events.ReasonApproval || step.Problem.Reason == events.ReasonRejected:
-		return acceptance{}, fmt.Errorf("step %s needs an approval, not a skip; retry the run if it has failed, then approve", StepName(step.Name))
-	case run.Handled:
-		return acceptance{}, fmt.Errorf("the onFailure plans of run %d have run, so it can only be retried from its start", run.Number)
-	case run.Phase == Failed:
-		if err := t.mayResume(run); err != nil {
-			return acceptance{}, err
-		}
-	}
-	t.skipByRequest(run, step, problem(events.ReasonRequested, "%s", attributed("skipped", request)))
-	if run.Phase == Failed {
-		t.emit(events.RunResumed{Run: run.Number})
-	}
-	return acceptance{fmt.Sprintf("step %s of run %d (%s) is skipped", StepName(step.Name), run.Number, run.Plan), run.Number}, nil
-}
-
-func (t *Turn) skipByRequest(run *Run, step *Step, why events.Problem) {
-	s := t.newStepRunner(run, step)
-	s.withdrawStep()
-	skipped := events.StepSkipped{StepID: s.id, Problem: why}
-	if run.Converges() && s.definition != nil {
-		if !s.outOfReach() { // the other targets still get the change, and these when they return
-			skipped.Resources = s.definition.Resources
-		}
-	} else if entry := t.Objects.Get(step.Problem.Object); run.Converges() && entry != nil {
-		skipped.Resources = []string{entry.Resource}
-	}
-	t.emit(skipped)
 }
 
 func (t *Turn) requestCancel(request events.Request) (acceptance, error) {

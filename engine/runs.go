@@ -4,6 +4,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
 )
 
@@ -78,7 +79,7 @@ func (t *Turn) advanceActive(run *Run) bool {
 		t.stopStuckJobs(run)
 	}
 	onlyAwaitsApproval := run.anyStep((*Step).awaitsApproval) != nil &&
-		run.anyStep(func(step *Step) bool { return step.Phase == Running && !step.awaitsApproval() }) == nil
+		run.anyStep(func(step *Step) bool { return step.Phase == Running && !step.awaitsApproval() && !step.HasItemsOpen() }) == nil
 	if onlyAwaitsApproval && !run.HasIssued && run.Purpose != events.Recover && t.nextRun() != nil {
 		t.emit(events.RunParked{Run: run.Number})
 		return true
@@ -130,16 +131,17 @@ func (t *Turn) withdrawRun(run *Run) {
 
 // advanceSteps moves each step that may move, and reports whether the run ended.
 func (t *Turn) advanceSteps(run *Run) bool {
-	failed := func(step *Step) bool { return step.Phase == Failed }
-	for i := range run.Steps {
-		if run.anyStep(failed) != nil {
-			break
-		}
-		if step := &run.Steps[i]; step.Phase == Running || step.Phase == Waiting && mayBegin(run, i) {
+	// A group adds and removes the steps of its items on the way.
+	for i := 0; i < len(run.Steps) && run.anyStep((*Step).failed) == nil; i++ {
+		switch step := &run.Steps[i]; {
+		case step.InGroup(), step.Phase != Running && (step.Phase != Waiting || !mayBegin(run, i)):
+		case step.Traits().IsGroup:
+			t.advanceGroup(run, i)
+		default:
 			t.advanceStep(run, step, false)
 		}
 	}
-	if step := run.anyStep(failed); step != nil {
+	if step := run.anyStep((*Step).failed); step != nil {
 		draining := t.drain(run)
 		if !draining {
 			t.failRun(run, step.Name, step.Problem)
@@ -186,11 +188,19 @@ func (t *Turn) supersedeOutlived() {
 		if !mayGoOn || t.Succeeded == nil || run.Inputs == nil || run.Inputs.Revision == t.Succeeded.Revision {
 			continue
 		}
-		applies := run.anyStep(func(step *Step) bool { return step.Traits().Applies && !step.Done() }) != nil
+		applies := t.hasApplyLeft(run)
 		if applies || !reflect.DeepEqual(inputTree(run.Inputs), inputTree(t.Succeeded)) {
 			t.supersede(run)
 		}
 	}
+}
+
+func (t *Turn) hasApplyLeft(run *Run) bool {
+	applies := func(step *workflow.Step) bool { return step.Verb.Traits().Applies }
+	return run.anyStep(func(step *Step) bool {
+		definition := t.plan(run).Step(step.Name)
+		return !step.Done() && (step.Traits().Applies || definition != nil && slices.ContainsFunc(definition.Steps, applies))
+	}) != nil
 }
 
 func (t *Turn) failRun(run *Run, step string, cause events.Problem) {

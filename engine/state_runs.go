@@ -76,6 +76,7 @@ type Step struct {
 	Problem events.Problem `json:"problem,omitzero"`
 
 	// Attempt counts from 1 for each item. Since and Position are where the present attempt began.
+	// Before the first, Since is the earliest that its turn can have come.
 	Attempt  int       `json:"attempt,omitempty"`
 	Retries  int       `json:"retries,omitempty"`
 	Since    time.Time `json:"since,omitzero"`
@@ -84,6 +85,8 @@ type Step struct {
 	Approved bool `json:"approved,omitempty"`
 	// Confirming lists the objects whose data an approval would give up.
 	Confirming []events.Ref `json:"confirming,omitempty"`
+	// Output is set for a step of a group. Those of other steps outlast their runs, in [State.Outputs].
+	Output json.RawMessage `json:"output,omitempty"`
 	// Work is nil for most steps, and for all that have succeeded.
 	Work *StepWork `json:"work,omitempty"`
 }
@@ -104,6 +107,8 @@ type StepWork struct {
 	Tolerated map[string]events.Problem `json:"tolerated,omitempty"`
 
 	ItemBatches itemBatches `json:"itemBatches,omitzero"`
+
+	Group groupWork `json:"group,omitzero"`
 }
 
 var noWork StepWork
@@ -125,8 +130,9 @@ func StepName(name string) string { return strings.Trim(name, "()") }
 // Done reports whether later steps may go ahead.
 func (s *Step) Done() bool { return s.Phase == Succeeded || s.Phase == Skipped }
 
-// isNamed also matches the engine's own steps without their parentheses, since that is how they are shown.
-func (s *Step) isNamed(name string) bool { return s.Name == name || s.Name == "("+name+")" }
+func (s *Step) failed() bool { return s.Phase == Failed }
+
+func (s *Step) isNamed(name string) bool { return StepIsMeant(s.Name, name) }
 
 func (s *Step) awaitsApproval() bool {
 	return s.Phase == Running && s.Problem.Reason == events.ReasonApproval && !s.Approved

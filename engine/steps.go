@@ -3,6 +3,7 @@ package engine
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"time"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
@@ -79,7 +80,16 @@ func (s stepRunner) begin() {
 		s.skip(why)
 		return
 	}
-	wanted, items, result := s.evaluateGuards()
+	scope := with(s.renderer.scope(events.Local), s.groupVariables())
+	wanted, items, result := s.renderer.evaluateGuards(definition, scope)
+	started := events.StepStarted{StepID: s.id, Once: definition.Once, Items: items}
+	if wanted && definition.Verb.Traits().IsGroup {
+		var err error
+		started.Parallel, err = definition.ParallelIn(scope)
+		if err != nil {
+			result = s.renderer.explain(err, events.Local)
+		}
+	}
 	impossible, mayWait := s.impossible(result), false
 	if result.status == waiting && impossible == "" {
 		mayWait = !s.awaitDeadline(s.readySince().Add(defaultTimeout))
@@ -94,7 +104,7 @@ func (s stepRunner) begin() {
 	case !wanted:
 		s.skip(problem(events.ReasonLeftOut, "its condition does not hold"))
 	default:
-		s.emit(events.StepStarted{StepID: s.id, Once: definition.Once, Items: items})
+		s.emit(started)
 		s.checkpointDue = s.checkpointDue || definition.Once
 		s.settleDoubt()
 	}
@@ -117,16 +127,19 @@ func (s stepRunner) reasonToSkip() events.Problem {
 	return events.Problem{}
 }
 
-func (s stepRunner) evaluateGuards() (wanted bool, items []json.RawMessage, result progress) {
-	wanted, result = s.renderer.wanted(s.definition.When, events.Local)
-	if !wanted || s.definition.ForEach == nil {
+func (r *renderer) evaluateGuards(step *workflow.Step, scope expr.Scope) (wanted bool, items []json.RawMessage, result progress) {
+	wanted, result = r.wantedIn(step.When, scope, events.Local)
+	if !wanted || step.ForEach == nil {
 		return wanted, nil, result
 	}
-	list, err := s.definition.ForEach.List(s.renderer.scope(events.Local))
+	list, err := step.ForEach.List(scope)
 	if err != nil {
-		return false, nil, s.renderer.explain(err, events.Local)
+		return false, nil, r.explain(err, events.Local)
 	}
 	for _, value := range list {
+		if object, isObject := value.(map[string]any); isObject && step.ItemReads != nil && r.dryRun == nil {
+			value = step.ItemReads.Project(object)
+		}
 		items = append(items, encode(value))
 	}
 	return true, items, progress{}
@@ -135,6 +148,9 @@ func (s stepRunner) evaluateGuards() (wanted bool, items []json.RawMessage, resu
 // readySince is when the step's turn came.
 func (s stepRunner) readySince() time.Time {
 	since := s.run.Started
+	if s.step.Since.After(since) {
+		since = s.step.Since
+	}
 	for _, name := range s.step.After {
 		if earlier := s.run.Step(name); earlier != nil && earlier.Ended.After(since) {
 			since = earlier.Ended
@@ -183,16 +199,26 @@ func (s stepRunner) applies() bool {
 	return s.step.Name == stepConverge || s.step.Traits().Applies
 }
 
-func (s stepRunner) iterates() bool { return s.definition != nil && s.definition.ForEach != nil }
+// iterates is true of a step that does its own work for each item, as a group does not.
+func (s stepRunner) iterates() bool {
+	return s.definition != nil && s.definition.ForEach != nil && !s.definition.Verb.Traits().IsGroup
+}
+
 func (s stepRunner) outOfItems() bool {
 	return s.iterates() && len(s.step.work().Outputs) >= len(s.step.work().Items)
 }
 
 func (s stepRunner) variables(index int) map[string]any {
-	if index >= len(s.step.work().Items) {
-		return nil
+	variables, items := s.groupVariables(), s.step.work().Items
+	if index >= len(items) {
+		return variables
 	}
-	return expr.ItemVariables(decode(s.step.work().Items[index]), index, len(s.step.work().Items))
+	own := expr.ItemVariables(decode(items[index]), index, len(items))
+	if variables == nil {
+		return own
+	}
+	maps.Copy(variables, own)
+	return variables
 }
 
 func (s stepRunner) scope() expr.Scope {
@@ -281,7 +307,7 @@ func (s stepRunner) finishItem(output json.RawMessage) {
 		output = encode(append([]json.RawMessage{}, s.step.work().Outputs...))
 	}
 	succeeded := events.StepSucceeded{StepID: s.id}
-	if s.definition != nil && s.definition.Verb.Traits().HasOutput {
+	if s.definition != nil && keepsOutput(s.definition) {
 		succeeded.Output = orNull(output)
 		s.renderers = nil
 	}

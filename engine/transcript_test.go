@@ -138,7 +138,7 @@ func describe(decision events.Event) string {
 	var fields map[string]any
 	text, _ := json.Marshal(decision)
 	_ = json.Unmarshal(text, &fields)
-	for _, key := range []string{"number", "run", "plan", "step", "target", "targets", "then", "accepted", "patient", "failed", "output", "kept", "reason"} {
+	for _, key := range []string{"number", "run", "plan", "step", "item", "target", "targets", "then", "accepted", "patient", "failed", "output", "kept", "reason"} {
 		if value, ok := fields[key]; ok {
 			name += fmt.Sprintf(" %s=%v", key, value)
 		}

@@ -130,7 +130,7 @@ func (s stepRunner) takeOutput(entry *Entry) progress {
 
 // outputReads lists the parts of the step's output that resources and steps read.
 func (s stepRunner) outputReads() document.Paths {
-	own := document.Path{s.run.Plan, s.step.Name}
+	own := s.definition.OutputPath(s.run.Plan)
 	var reads document.Paths
 	for _, path := range s.renderer.revision.Reads("outputs") {
 		shared := min(len(path), len(own))

@@ -21,6 +21,7 @@ var stepVerbs = map[workflow.Verb]stepVerb{
 	workflow.VerbWait:    {advance: stepRunner.waitUntil},
 	workflow.VerbSleep:   {advance: stepRunner.sleep},
 	workflow.VerbApprove: {advance: stepRunner.approve},
+	workflow.VerbSteps:   {advance: stepRunner.group},
 	workflow.VerbCall:    {advance: stepRunner.call, runsWithNoItems: true},
 }
 

@@ -16,8 +16,9 @@ type StepStarted struct {
 	event
 	StepID
 	Once bool `json:"once,omitempty"`
-	// Items is the step's forEach list, which is taken one item at a time.
-	Items []json.RawMessage `json:"items,omitempty"`
+	// Items is the step's forEach list, which is taken one item at a time, or by a group Parallel at a time.
+	Items    []json.RawMessage `json:"items,omitempty"`
+	Parallel int               `json:"parallel,omitempty"`
 }
 
 // StepWaited says what a step now waits for. With no problem, it is only waiting for its commands.
@@ -41,10 +42,22 @@ type StepRetried struct {
 	At time.Time `json:"at"`
 }
 
+// ItemStarted begins an item of a group, and adds its steps to the run.
+type ItemStarted struct {
+	event
+	StepID
+	Index int `json:"index"`
+	// Item is what it is called in its steps' names, which are GROUP/ITEM/STEP.
+	Item  string        `json:"item"`
+	Steps []PlannedStep `json:"steps"`
+}
+
 // ItemFinished moves a step on to its next item.
 type ItemFinished struct {
 	event
 	StepID
+	// Item is set if the step is a group.
+	Item   string          `json:"item,omitempty"`
 	Output json.RawMessage `json:"output,omitempty"`
 }
 

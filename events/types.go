@@ -43,6 +43,7 @@ var eventsByName = map[string]Event{
 	"DriftReported":     DriftReported{},
 	"Ended":             Ended{},
 	"ItemFinished":      ItemFinished{},
+	"ItemStarted":       ItemStarted{},
 	"JobExpired":        JobExpired{},
 	"JobFinished":       JobFinished{},
 	"JobRecovered":      JobRecovered{},

@@ -43,7 +43,7 @@ func currentStep(run *engine.Run) *engine.Step {
 	var current *engine.Step
 	rank := func(step *engine.Step) int {
 		switch {
-		case step == nil || step.Done():
+		case step == nil || step.Done() || step.HasItemsOpen():
 			return 0
 		case step.Phase == engine.Failed || needsAPerson(step.Problem.Reason):
 			return 4

@@ -133,9 +133,27 @@ func deletionStanding(state *engine.State) Standing {
 func placeIn(run *engine.Run, step *engine.Step) string {
 	where := fmt.Sprintf("plan %s (run %d)", run.Plan, run.Number)
 	if step != nil {
-		where += ", step " + engine.StepName(step.Name)
+		where += ", step " + engine.StepName(step.Name) + placeInGroup(run, step)
 	}
 	return where
+}
+
+// placeInGroup is like " (item 2 of 3)", or empty for a step that is in no group.
+func placeInGroup(run *engine.Run, step *engine.Step) string {
+	group, item := run.ItemOf(step)
+	if group == nil {
+		return ""
+	}
+	_, total := group.ItemsDone()
+	return fmt.Sprintf(" (item %d of %d)", item.Index+1, total)
+}
+
+// MessageOf says what a step waits for or why it ended or, of a group, how many of its items are done.
+func MessageOf(step *engine.Step) string {
+	if done, total := step.ItemsDone(); total > 0 && step.Problem.Message == "" {
+		return fmt.Sprintf("%d of %d items done", done, total)
+	}
+	return step.Problem.Message
 }
 
 func runStanding(run *engine.Run, underWay State, reason events.Reason) Standing {

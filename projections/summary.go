@@ -86,7 +86,7 @@ func countSteps(run *engine.Run) Count {
 	var count Count
 	for i := range run.Steps {
 		step := &run.Steps[i]
-		if step.BuiltIn() {
+		if step.BuiltIn() || step.InGroup() {
 			continue
 		}
 		count.Total++
@@ -108,6 +108,8 @@ func percent(state *engine.State, run *engine.Run, summary Summary) int {
 		count = Count{count.Done + len(state.Removed), count.Total + len(state.Removed) + state.Objects.Len()}
 	case count.Total == 0:
 		count = summary.Resources
+	case run != nil:
+		count = withItems(run, count)
 	}
 	switch {
 	case finished:
@@ -116,6 +118,17 @@ func percent(state *engine.State, run *engine.Run, summary Summary) int {
 		return 0
 	}
 	return min(99, 100*count.Done/count.Total)
+}
+
+// withItems counts a run's steps in hundredths, so that a group which is under way counts by its share of items.
+func withItems(run *engine.Run, steps Count) Count {
+	steps = Count{100 * steps.Done, 100 * steps.Total}
+	for i := range run.Steps {
+		if done, total := run.Steps[i].ItemsDone(); total > 0 && !run.Steps[i].Done() {
+			steps.Done += 100 * done / total
+		}
+	}
+	return steps
 }
 
 func failuresOf(state *engine.State) []Failure {

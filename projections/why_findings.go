@@ -70,7 +70,7 @@ func runFindings(state *engine.State, run *engine.Run) []finding {
 		step := &run.Steps[i]
 		failed := step.Phase == engine.Failed && (run.Phase == engine.Failed || run.Unfinished())
 		waits := run.Unfinished() && !step.Done() && (step.Phase == engine.Running || step.Problem.Reason != "")
-		if failed || waits {
+		if (failed || waits) && !step.HasItemsOpen() {
 			found := finding{problem: step.Problem, run: run, step: step}
 			if found.problem.Reason == "" {
 				found.problem = untried(state, run, step)
@@ -99,7 +99,7 @@ func untried(state *engine.State, run *engine.Run, step *engine.Step) events.Pro
 }
 
 func stepText(run *engine.Run, step *engine.Step, message string) string {
-	subject := fmt.Sprintf("step %q", step.Name)
+	subject := fmt.Sprintf("step %q", step.Name) + placeInGroup(run, step)
 	if step.BuiltIn() {
 		subject = "the " + engine.StepName(step.Name) + " step"
 	}

@@ -139,11 +139,16 @@ func (p *historyPrinter) add(id events.HistoryID, record events.Record) error {
 	return p.addLines(p.narrators[incarnation].State().Instance, lines)
 }
 
+// isOfStep also takes a group, or GROUP/ITEM, for all the steps in it.
+func isOfStep(line story.Line, step string) bool {
+	return engine.StepIsMeant(line.Step, engine.StepName(step)) || strings.HasPrefix(line.Step, step+"/")
+}
+
 func (p *historyPrinter) addLines(instance events.Instance, lines []story.Line) (err error) {
 	for _, line := range lines {
 		entry := historyEntry{instance.UID, instance.Workflow, line, line.Event}
 		switch {
-		case p.run != 0 && line.Run != p.run, p.step != "" && engine.StepName(line.Step) != engine.StepName(p.step):
+		case p.run != 0 && line.Run != p.run, p.step != "" && !isOfStep(line, p.step):
 			continue
 		case *p.format == output.JSONLines || *p.format != output.Human && p.streaming:
 			err = p.encoder.Encode(entry)

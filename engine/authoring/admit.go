@@ -33,7 +33,7 @@ func (b *Bundle) admitWorkflow(doc document.Document, revision *workflow.Revisio
 		b.checker(&report, admission.Template, mayBePartial(resource)).Object(n.Get("template"), kindAt(n.Get("template")))
 	}
 	for _, plan := range spec.Get("plans").Items() {
-		for _, step := range plan.Get("steps").Items() {
+		for _, step := range workflow.StepNodes(plan) {
 			b.checker(&report, admission.Template, false).JobSpec(step.Get("job"))
 			for _, id := range step.Get("apply").Items() {
 				b.checker(&report, admission.Template, true).Object(step.Get("with"), kindAt(templates[id.Text()]))

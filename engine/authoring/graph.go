@@ -68,8 +68,11 @@ func (g graph) plan(revision *workflow.Revision, plan *workflow.Plan) {
 		does := strings.TrimSpace(string(step.Verb) + " " + cmp.Or(step.Handler, strings.Join(step.Resources, ", ")))
 		g.line(`  %ss%d["%s<br>%s%s"]`, g.id, i, step.Name, does, qualifiers(step.When, step.ForEach))
 		for j, earlier := range plan.Steps {
-			if slices.Contains(step.After, earlier.Name) {
+			switch {
+			case slices.Contains(step.After, earlier.Name):
 				g.line("  %ss%d --> %[1]ss%[3]d", g.id, j, i)
+			case step.Group == earlier && len(step.After) == 0:
+				g.line("  %ss%d -. each item .-> %[1]ss%[3]d", g.id, j, i)
 			}
 		}
 	}

@@ -24,6 +24,8 @@ type checker struct {
 	// results holds what each forEach gives, as far as that is known.
 	results map[*expr.Template]*schema.Schema
 	outputs *schema.Schema
+	// groupOutputs holds what outputs is within each group.
+	groupOutputs map[*Step]*schema.Schema
 }
 
 // Kinds gives the kinds whose schemas Compile could use for this Workflow.
@@ -38,6 +40,7 @@ func Kinds(doc document.Document) []kube.Kind {
 func (c *compiler) check(schemas Schemas) {
 	k := checker{compiler: c, schemas: schemas, held: c.heldSchemas(), results: map[*expr.Template]*schema.Schema{}, outputs: outputsSchema(c.revision.Plans)}
 	k.checkLets()
+	k.groupOutputs = map[*Step]*schema.Schema{}
 	for _, t := range c.revision.templates {
 		variable := func(name string) *schema.Schema { return k.variableSchema(name, t.site) }
 		for _, want := range k.wanted(t.site) {
@@ -109,7 +112,11 @@ func outputsSchema(plans []*Plan) *schema.Schema {
 	for _, plan := range plans {
 		steps := schema.ObjectOf(schema.Fields{})
 		for _, step := range plan.Steps {
-			if step.Verb.Traits().HasOutput || step.Verb == "" {
+			switch traits := step.Verb.Traits(); {
+			case step.Group != nil:
+			case traits.IsGroup:
+				steps.Properties[step.Name] = schema.ListOf(itemOutputsSchema(step))
+			case traits.HasOutput || step.Verb == "":
 				steps.Properties[step.Name] = nil
 			}
 		}
@@ -126,7 +133,7 @@ func (k *checker) variableSchema(name string, at site) *schema.Schema {
 	case expr.VarEach:
 		return k.objectSchema(k.objects[at.each].kind)
 	case expr.VarOutputs:
-		return k.outputs
+		return k.outputsAt(at)
 	case expr.VarItem:
 		return k.results[at.items].Element()
 	case expr.VarIndex:

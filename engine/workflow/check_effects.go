@@ -30,9 +30,12 @@ func (k *checker) checkEffects() {
 			continue
 		}
 		k.checkPlanEffects(n, plan)
-		for _, item := range n.Get("steps").Items() {
-			if step := plan.Step(item.Get("name").Text()); step != nil {
-				k.checkStepEffects(item, step)
+		for _, step := range plan.Steps {
+			if step.node.Present() {
+				k.checkStepEffects(step.node, step)
+			}
+			if step.Group != nil {
+				k.checkItemOutputs(plan, step)
 			}
 		}
 	}

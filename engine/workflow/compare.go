@@ -44,14 +44,21 @@ func (r *Revision) SamePlan(earlier *Revision, name string) bool {
 
 func withoutTriggers(plan map[string]any) map[string]any {
 	effects := without(plan, "description", "onChange", "schedule", "timeZone", "args")
-	declared, _ := plan["steps"].([]any)
-	var steps []any
+	effects["steps"] = withoutDescriptions(plan["steps"])
+	return effects
+}
+
+func withoutDescriptions(list any) (steps []any) {
+	declared, _ := list.([]any)
 	for _, step := range declared {
 		fields, _ := step.(map[string]any)
-		steps = append(steps, without(fields, "description", "formerly"))
+		effects := without(fields, "description", "formerly")
+		if inner, isGroup := effects["steps"]; isGroup {
+			effects["steps"] = withoutDescriptions(inner)
+		}
+		steps = append(steps, effects)
 	}
-	effects["steps"] = steps
-	return effects
+	return steps
 }
 
 func without(object map[string]any, keys ...string) map[string]any {

@@ -108,6 +108,7 @@ func compile(doc document.Document) *compiler {
 	c.status()
 	c.rollout()
 	c.collectReads()
+	c.revision.collectGroupReads()
 	c.keepSources()
 	c.keepDefinitions()
 	c.revision.needs = c.revision.collectNeeds()

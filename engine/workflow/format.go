@@ -152,9 +152,17 @@ func planFormat() *schema.Schema {
 	}).Require("name")
 }
 
+// stepFormat spells out the steps of a group, which a CRD cannot do by recursion.
 func stepFormat() *schema.Schema {
+	step, steps := flatStepFormat(), *stepsVerb.body
+	steps.Items = flatStepFormat()
+	step.Properties["steps"] = &steps
+	return step
+}
+
+func flatStepFormat() *schema.Schema {
 	fields := schema.Fields{
-		"name":        textField("The step's name, unique in its plan."),
+		"name":        textField("The step's name, unique in its plan or group."),
 		"description": textField("What the step is for."),
 		"after":       textList("The steps to wait for, in place of the one before. An empty list starts the step at once."),
 		"when":        schema.AnyValue().Describe("An expression. If false, the step is skipped."),

@@ -52,7 +52,7 @@ func (r *Revision) collectNeeds() Needs {
 			if traits.RunsJob {
 				needs.Children = appendNew(needs.Children, jobKind)
 			}
-			if traits.HasSideEffects || traits.AsksApproval || step.Once || step.With != nil {
+			if traits.HasSideEffects || traits.AsksApproval || traits.IsGroup || step.Once || step.With != nil {
 				needs.Checkpoint = true
 			}
 		}

@@ -82,6 +82,7 @@ func (c *compiler) plan(n document.Node, plans []string) *Plan {
 		Name:          n.Get("name").Text(),
 		Interruptible: n.Get("interruptible").Value != false,
 		OnFailure:     c.references(n.Get("onFailure"), "plan", plans),
+		node:          n,
 		args:          c.types.Object(n.Get("args")),
 	}
 	if p.args.Contains(func(s *schema.Schema) bool { return len(s.Rules) > 0 }) {
@@ -93,22 +94,7 @@ func (c *compiler) plan(n document.Node, plans []string) *Plan {
 	c.onChange(n.Get("onChange"), p)
 	c.schedule(n, p)
 
-	list := n.Get("steps").Items()
-	names, declarations := c.names(list, "step")
-	var steps []*Step
-	for i, item := range list {
-		step := c.step(item, site{area: inRun, plan: p})
-		if after := item.Get("after"); after.Present() {
-			step.After = c.references(after, "step of this plan", names)
-		} else if i > 0 && steps[i-1].Name != step.Name {
-			step.After = []string{steps[i-1].Name}
-		}
-		steps = append(steps, step)
-	}
-	p.Steps = steps
-	if len(names) == len(steps) { // with a bad or repeated name, the order means nothing
-		p.Steps = inOrder(c.Report, steps, declarations, func(s *Step) (string, []string) { return s.Name, s.After })
-	}
+	p.Steps = withGroupSteps(c.steps(n.Get("steps").Items(), site{area: inRun, plan: p}, "step of this plan"))
 	return p
 }
 

@@ -62,11 +62,12 @@ func (r *Revision) Plan(name string) *Plan {
 	return find(r.Plans, func(plan *Plan) bool { return plan.Name == name })
 }
 
-// Step finds a step by its name, or gives nil. A nil Plan has none.
+// Step finds a step by its name in the plan or in a run, or gives nil. A nil Plan has none.
 func (p *Plan) Step(name string) *Step {
 	if p == nil {
 		return nil
 	}
+	name = DeclaredName(name)
 	return find(p.Steps, func(step *Step) bool { return step.Name == name })
 }
 
@@ -143,7 +144,7 @@ type Plan struct {
 	// Implicit marks the deploy plan of a workflow that declares none. It applies each resource that is not manual,
 	// in a step named by the resource's id. It also marks a [PlanTest] that has no steps.
 	Implicit bool
-	// Steps are in dependency order.
+	// Steps are in dependency order, and each group is followed by its own.
 	Steps         []*Step
 	Interruptible bool
 	// OnFailure holds names of plans, or "rollback".
@@ -158,12 +159,13 @@ type Plan struct {
 	TimeZone string
 
 	args *schema.Schema
+	node document.Node
 }
 
 // HasOnChange reports whether the plan says which changes start it.
 func (p *Plan) HasOnChange() bool { return p.OnChange != nil || p.OnResources != nil || p.OnRevision }
 
-// Step is one action in a plan. Its name never holds parentheses.
+// Step is one action in a plan. Its name never holds parentheses, and in a group is GROUP/STEP.
 type Step struct {
 	Name string
 	Verb Verb
@@ -176,6 +178,19 @@ type Step struct {
 	Once    bool
 	// Formerly holds its former names, each as plan/step.
 	Formerly []string
+
+	// Group is the one that the step is in, if any. Steps, Parallel and ItemReads are a group's.
+	Group    *Step
+	Steps    []*Step
+	Parallel *expr.Template
+	// ItemReads is all that its steps read of an item.
+	ItemReads document.Paths
+	// OutputIsRead is set only for a group and its steps. For the group, only what is outside it counts.
+	OutputIsRead bool
+
+	node document.Node
+	// reads is all that its own templates read.
+	reads []expr.Read
 
 	// Resources are those to apply or delete, in dependency order.
 	Resources []string

@@ -1,6 +1,7 @@
 package workflow
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -8,18 +9,45 @@ import (
 	"github.com/reckon-dev/reckon/engine/workflow/expr"
 )
 
+// steps compiles those of a plan or a group, and puts them in dependency order.
+func (c *compiler) steps(list []document.Node, at site, what string) []*Step {
+	names, declarations := c.names(list, "step")
+	var steps []*Step
+	for i, item := range list {
+		step := c.step(item, at)
+		if after := item.Get("after"); after.Present() {
+			step.After = c.references(after, what, names)
+		} else if i > 0 && steps[i-1].Name != step.Name {
+			step.After = []string{steps[i-1].Name}
+		}
+		if step.Verb.Traits().IsGroup {
+			c.group(item, step, at)
+		}
+		steps = append(steps, step)
+	}
+	if len(names) != len(steps) { // with a bad or repeated name, the order means nothing
+		return steps
+	}
+	return inOrder(c.Report, steps, declarations, func(s *Step) (string, []string) { return s.Name, s.After })
+}
+
 func (c *compiler) step(n document.Node, at site) *Step {
 	s := &Step{Name: n.Get("name").Text(), Verb: c.verb(n), Retries: n.Get("retries").Int(), Once: n.Get("once").Bool()}
+	s.node = n
+	compiled := len(c.revision.templates)
 	s.When = c.condition(n.Get("when"), at)
 	s.ForEach = c.list(n.Get("forEach"), at)
 	s.Refers = mentions(s.ForEach)
-	at.items = s.ForEach
+	at.items = cmp.Or(s.ForEach, at.items)
 	if verb := s.Verb.spec(); verb != nil {
 		verb.compile(c, n, s, at)
 		c.refuseOtherOptions(n, verb)
 	}
 	if timeout := n.Get("timeout"); timeout.Present() {
 		s.Timeout = c.duration(timeout)
+	}
+	for _, t := range c.revision.templates[compiled:] {
+		s.reads = append(s.reads, t.Reads()...)
 	}
 	return s
 }

@@ -25,6 +25,8 @@ type site struct {
 	area area
 	// plan is nil outside steps.
 	plan *Plan
+	// group is nil outside the steps of one.
+	group *Step
 	// items is the forEach that the template is under.
 	items *expr.Template
 	// isForEach marks the expression that is the whole of a forEach.
@@ -88,6 +90,9 @@ func (c *compiler) variable(name string, at site) expr.Variable {
 // refuse says why something cannot be read here, or gives "".
 func (c *compiler) refuse(read expr.Read, at site) string {
 	reason := c.outOfScope(read.Variable, at)
+	if reason == "" && read.Variable == expr.VarOutputs {
+		return c.misplacedOutput(read.Path, at)
+	}
 	if id := at.objectOf(read.Variable); reason == "" && id != "" {
 		return c.forbidden(id, read.Path, at.area)
 	}
@@ -99,7 +104,7 @@ func (c *compiler) outOfScope(variable string, at site) string {
 	switch variable {
 	case expr.VarSelf:
 	case expr.VarItem, expr.VarIndex:
-		if at.items == nil {
+		if at.items == nil && at.group == nil {
 			return variable + " exists only under forEach, and not in its when"
 		}
 	case expr.VarEach:

@@ -9,7 +9,7 @@ import (
 type Verb string
 
 // verbs is in the order in which messages list them. Each is specified in its own verb_NAME.go.
-var verbs = []*verbSpec{applyVerb, deleteVerb, jobVerb, waitVerb, sleepVerb, approveVerb, callVerb}
+var verbs = []*verbSpec{applyVerb, deleteVerb, jobVerb, waitVerb, sleepVerb, approveVerb, callVerb, stepsVerb}
 
 // Traits are all that code outside a verb's own files may ask about it.
 type Traits struct {
@@ -17,6 +17,8 @@ type Traits struct {
 	Applies, Deletes bool
 	// RunsJob means that it runs a Job whose spec is the step's Body.
 	RunsJob bool
+	// IsGroup means that it runs the step's own Steps for each item.
+	IsGroup bool
 	// AsksApproval means that only a person can let it finish.
 	AsksApproval bool
 	// OnlyWaits means that it has no effect, and fails only by timing out.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/reckon-dev/reckon/engine"
+	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/projections"
@@ -126,8 +127,9 @@ func (in *Installation) run(ctx context.Context, run *engine.Run) Run {
 		step := &run.Steps[i]
 		told.Steps[i] = Step{
 			Name: engine.StepName(step.Name), Verb: step.Verb, Phase: step.Phase, Started: step.Started,
-			Attempt: step.Attempt, Problem: step.Problem, Resources: resources[step.Name],
+			Attempt: step.Attempt, Problem: step.Problem, Resources: resources[workflow.DeclaredName(step.Name)],
 		}
+		told.Steps[i].Message = projections.MessageOf(step)
 		if step.Phase != engine.Running {
 			told.Steps[i].Ended = step.Ended
 		}

@@ -14,6 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/reckon-dev/reckon/engine"
+	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
@@ -117,13 +118,16 @@ func (a *Asked) Annotation() string { return events.RequestPrefix + a.ID }
 func confine(request *events.Request, report Report) error {
 	all := approvals(report)
 	waiting := slices.DeleteFunc(slices.Clone(all), func(a approval) bool {
-		return request.Run != 0 && a.run != request.Run || request.Step != "" && a.step != "" && a.step != engine.StepName(request.Step)
+		return request.Run != 0 && a.run != request.Run || request.Step != "" && a.step != "" && !engine.StepIsMeant(a.step, engine.StepName(request.Step))
 	})
 	switch {
 	case len(waiting) > 1:
 		return ambiguous("several steps wait for approval; which is meant?", choicesOf(waiting))
 	case len(waiting) == 1:
 		request.Run, request.Step = waiting[0].run, cmp.Or(request.Step, waiting[0].step)
+		if workflow.DeclaredName(waiting[0].step) != waiting[0].step { // nor may it reach a group's next item
+			request.Step = waiting[0].step
+		}
 	case len(all) > 0 && request.Run == 0:
 		return hopeless{ambiguous(fmt.Sprintf("no step %q waits for approval; what waits is", request.Step), choicesOf(all))}
 	default:

@@ -199,7 +199,7 @@ func (p *page) steps(run Run, objects, all []projections.Result) (steps []branch
 		if step.Phase == engine.Running && !run.Ended.IsZero() {
 			b.mark, ended = markPassed, run.Ended
 		}
-		if step.Attempt > 1 {
+		if step.Attempt > 1 && !workflow.Verb(step.Verb).Traits().IsGroup {
 			b.note = strings.TrimSuffix(fmt.Sprintf("attempt %d: %s", step.Attempt, b.note), ": ")
 		}
 		if slices.ContainsFunc(held[i], func(object projections.Result) bool {
@@ -212,7 +212,11 @@ func (p *page) steps(run Run, objects, all []projections.Result) (steps []branch
 			!slices.ContainsFunc(all, func(object projections.Result) bool { return slices.Contains(step.Resources, object.Resource) }) {
 			b.mark, b.note = markPassed, "nothing to apply"
 		}
-		steps = append(steps, b)
+		if group, _, _ := workflow.SplitStepName(step.Name); group != "" && len(steps) > 0 {
+			steps[len(steps)-1].branches = append(steps[len(steps)-1].branches, b)
+		} else {
+			steps = append(steps, b)
+		}
 	}
 	return steps, rest
 }

@@ -88,7 +88,12 @@ func (s scene) step(event events.Event) Line {
 		return ofStep(e.StepID, Good, "is approved")
 	case events.StepRetried:
 		return ofStep(e.StepID, Bad, "pauses for "+Duration(e.At.Sub(s.record.Time))).because(e.Problem)
+	case events.ItemStarted:
+		return ofStep(e.StepID, Plain, fmt.Sprintf("takes item %d: %s", e.Index+1, e.Item))
 	case events.ItemFinished:
+		if e.Item != "" {
+			return ofStep(e.StepID, Good, "finished item "+e.Item)
+		}
 		return ofStep(e.StepID, Plain, "finished an item").with(": ", quote(e.Output)).detailIf(true)
 	case events.StepSucceeded:
 		return ofStep(e.StepID, Good, "succeeded").with(" in ", s.since(s.stepBefore(e.StepID).Started)).

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/reckon-dev/reckon/engine"
+	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/projections"
 )
@@ -43,6 +44,8 @@ type step struct {
 	Message string       `json:"message"`
 	// Asks means that the step waits for an approval.
 	Asks bool `json:"asks,omitempty"`
+	// Items is set for a group that is under way.
+	Items projections.Count `json:"items,omitzero"`
 }
 
 // foldUpTo gives the state after the record at a position, or after the first if that is later.
@@ -102,9 +105,28 @@ func runOf(r *engine.Run) run {
 		if s.BuiltIn() {
 			s.After = slices.Clone(earlier)
 		}
+		s.After = afterGroups(r, s)
 		earlier = append(earlier, s.Name)
 		asks := s.Problem.Reason == events.ReasonApproval && !s.Approved
-		shown.Steps = append(shown.Steps, step{s.PlannedStep, s.Phase, s.Started, s.Ended, s.Attempt, s.Problem.Message, asks})
+		var items projections.Count
+		if !s.Done() {
+			items.Done, items.Total = s.ItemsDone()
+		}
+		shown.Steps = append(shown.Steps, step{s.PlannedStep, s.Phase, s.Started, s.Ended, s.Attempt, projections.MessageOf(&s), asks, items})
 	}
 	return shown
+}
+
+// afterGroups gives what a step waits for, such that the steps of a group's items are drawn between the group and what follows it.
+func afterGroups(r *engine.Run, s engine.Step) []string {
+	after := slices.Clone(s.After)
+	if group, _, _ := workflow.SplitStepName(s.Name); group != "" {
+		return append(after, group)
+	}
+	for _, other := range r.Steps {
+		if group, _, _ := workflow.SplitStepName(other.Name); slices.Contains(s.After, group) {
+			after = append(after, other.Name)
+		}
+	}
+	return after
 }

@@ -162,7 +162,7 @@ func (c *checker) deleteStepNames(w *work) bool {
 		return false
 	}
 	return c.anyStep(w.life, func(_ *workflow.Plan, step *workflow.Step) bool {
-		return step.Name == c.acting.order.Command.Step && step.Verb.Traits().Deletes && slices.Contains(step.Resources, w.resource)
+		return step.Name == workflow.DeclaredName(c.acting.order.Command.Step) && step.Verb.Traits().Deletes && slices.Contains(step.Resources, w.resource)
 	})
 }
 
@@ -186,7 +186,7 @@ func (c *checker) stepNotRun(l *life) (name string) {
 func (c *checker) owes(l *life, plan *workflow.Plan, step *workflow.Step) bool {
 	name := plan.Name + "/" + step.Name
 	acts := step.Verb.Traits().HasSideEffects
-	return acts && step.When == nil && step.ForEach == nil && !l.succeeded[name] && !l.leftOut[name]
+	return acts && step.When == nil && step.ForEach == nil && step.Group == nil && !l.succeeded[name] && !l.leftOut[name]
 }
 
 // noteApproval takes an approval to cover the objects that its question named.

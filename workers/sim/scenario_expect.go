@@ -57,7 +57,7 @@ func (p *scenarioPlay) compare(e *scenario.Expectation) (mismatches []Mismatch) 
 // ran takes a plan, or PLAN/STEP.
 func (p *scenarioPlay) ran(name string) bool {
 	plan, step := splitStep(name)
-	return slices.ContainsFunc(p.activity, func(a activity) bool { return a.plan == plan && (step == "" || a.step == step) })
+	return slices.ContainsFunc(p.activity, func(a activity) bool { return a.plan == plan && (step == "" || namesStep(name, plan+"/"+a.step)) })
 }
 
 func (p *scenarioPlay) describeStanding() string {

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/reckon-dev/reckon/engine/authoring/scenario"
+	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/executor"
@@ -31,6 +32,15 @@ func splitStep(name string) (plan, step string) {
 	return plan, step
 }
 
+// declaredStep gives PLAN/GROUP/STEP for PLAN/GROUP/ITEM/STEP, and any other name as it is.
+func declaredStep(name string) string {
+	plan, step := splitStep(name)
+	return plan + "/" + workflow.DeclaredName(step)
+}
+
+// namesStep reports whether what a scenario wrote means a run's step. One of a group can be named for one item or for all.
+func namesStep(written, step string) bool { return written == step || written == declaredStep(step) }
+
 func (p *scenarioPlay) scriptResults(step scenario.Step) {
 	for _, name := range step.Fail {
 		p.tell(scenarioActor, "%s fails from now on", name)
@@ -38,14 +48,16 @@ func (p *scenarioPlay) scriptResults(step scenario.Step) {
 	}
 	for _, name := range sortedKeys(step.Outputs) {
 		p.tell(scenarioActor, "%s succeeds from now on, with %s", name, compact(step.Outputs[name]))
+		endsFailure := func(result *scriptedResult) bool { return namesStep(name, result.step) && p.fails(result.step) }
 		// One that only ends a failure needs no run to be of use.
-		p.results = append(p.results, &scriptedResult{step: name, by: p.present, used: p.fails(name)})
+		p.results = append(p.results, &scriptedResult{step: name, by: p.present, used: p.fails(name) || slices.ContainsFunc(p.results, endsFailure)})
 		plan, short := splitStep(name)
 		outputs := maps.Collect(maps.All(kube.MapAt(p.suite.outputs, plan))) // Other plays share the original.
+		maps.DeleteFunc(outputs, func(other string, _ any) bool { return namesStep(name, plan+"/"+other) })
 		outputs[short] = step.Outputs[name]
 		p.suite.outputs[plan] = outputs
 		for uid, culprit := range p.stuck {
-			if culprit == name {
+			if namesStep(name, culprit) {
 				delete(p.failing, uid)
 			}
 		}
@@ -58,7 +70,7 @@ func (p *scenarioPlay) scriptResults(step scenario.Step) {
 // resultOf gives the result that is in force for a step, or nil.
 func (p *scenarioPlay) resultOf(step string) *scriptedResult {
 	for _, result := range slices.Backward(p.results) {
-		if result.step == step {
+		if namesStep(result.step, step) {
 			return result
 		}
 	}

@@ -128,12 +128,7 @@ func (p *scenarioPlay) definitionOf(run *engine.Run, step *engine.Step) *workflo
 	if run.Inputs == nil || step.BuiltIn() {
 		return nil
 	}
-	for _, definition := range p.suite.revision(run.Inputs.Revision).Plan(run.Plan).Steps {
-		if definition.Name == step.Name {
-			return definition
-		}
-	}
-	return nil
+	return p.suite.revision(run.Inputs.Revision).Plan(run.Plan).Step(step.Name)
 }
 
 // rolloutResumes is when a pause ends or a window opens for a new revision, or zero if no rollout waits for that.

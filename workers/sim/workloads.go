@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
@@ -106,7 +107,7 @@ func (w siteWorkloads) Output(job *model.Object) string {
 // outputOf gives the JSON that a plan/step puts out, or nothing if no expression reads it.
 func (s *simulation) outputOf(step string) string {
 	plan, name, _ := strings.Cut(step, "/")
-	switch output := kube.ValueAt(s.suite.outputs, plan, name).(type) {
+	switch output := outputAmong(kube.MapAt(s.suite.outputs, plan), name).(type) {
 	case nil:
 		return ""
 	case guessed:
@@ -115,6 +116,20 @@ func (s *simulation) outputOf(step string) string {
 	default:
 		return compact(output)
 	}
+}
+
+// outputAmong finds a step's output among its plan's. That of a step of a group may be given for its item, for all items, or within the group's.
+func outputAmong(outputs map[string]any, name string) any {
+	for _, key := range []string{name, workflow.DeclaredName(name)} {
+		if output := outputs[key]; output != nil {
+			return output
+		}
+	}
+	group, _, short := workflow.SplitStepName(name)
+	if whole, isGuessed := outputs[group].(guessed); isGuessed && kube.ValueAt(whole.value, short) != nil {
+		return guessed{kube.ValueAt(whole.value, short)}
+	}
+	return kube.ValueAt(outputs, group, short)
 }
 
 func (w siteWorkloads) Status(object *model.Object) map[string]any {

@@ -53,6 +53,11 @@ func (c *compiler) isPlan(n document.Node, name string) bool {
 	return false
 }
 
+func (c *compiler) isGroup(name string) bool {
+	steps := c.steps()
+	return slices.ContainsFunc(c.stepsNamed(name), func(full string) bool { return steps[full].Verb.Traits().IsGroup })
+}
+
 func (c *compiler) stepsNamed(name string) (found []string) {
 	for _, full := range document.SortedKeys(c.steps()) {
 		if strings.HasSuffix(full, "/"+name) {
@@ -62,16 +67,17 @@ func (c *compiler) stepsNamed(name string) (found []string) {
 	return found
 }
 
-// findStep gives the step that PLAN/STEP names, or nil after reporting that there is none.
+// findStep gives the step that PLAN/STEP, PLAN/GROUP/STEP or PLAN/GROUP/ITEM/STEP names, or nil after reporting that there is none.
 func (c *compiler) findStep(n document.Node, name string) *workflow.Step {
 	steps := c.steps()
-	if step := steps[name]; step != nil {
+	plan, short, isPath := strings.Cut(name, "/")
+	if step := steps[plan+"/"+workflow.DeclaredName(short)]; step != nil {
 		return step
 	}
-	plan, short, isPath := strings.Cut(name, "/")
+	isOfPlan := func(full string) bool { return strings.HasPrefix(full, plan+"/") }
 	var known []string
 	for _, full := range document.SortedKeys(steps) {
-		if strings.HasPrefix(full, plan+"/") {
+		if isOfPlan(full) {
 			known = append(known, full)
 		}
 	}
@@ -79,6 +85,8 @@ func (c *compiler) findStep(n document.Node, name string) *workflow.Step {
 	case !isPath:
 		c.Errorf(n, "name a step as PLAN/STEP%s", document.Suggest("", append(c.stepsNamed(name), known...)))
 	case !c.isPlan(n, plan):
+	case slices.ContainsFunc(c.stepsNamed(short), isOfPlan):
+		c.Errorf(n, "%s is in a group; write %s", short, document.OrList(slices.DeleteFunc(c.stepsNamed(short), func(full string) bool { return !isOfPlan(full) })))
 	case len(known) == 0:
 		c.Errorf(n, "plan %s has no steps to name", plan)
 	default:

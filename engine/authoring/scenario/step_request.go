@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/engine/workflow/schema"
 	"github.com/reckon-dev/reckon/events"
@@ -79,14 +80,16 @@ func (c *compiler) rolloutRequest(n document.Node) *events.Request {
 // requestStep takes a step's name with or without its plan.
 func (c *compiler) requestStep(n document.Node, request *events.Request) {
 	request.Step = n.Text()
-	if plan, step, isPath := strings.Cut(n.Text(), "/"); isPath {
+	if plan, step, isPath := strings.Cut(n.Text(), "/"); isPath && (slices.Contains(c.planNames(), plan) || !c.isGroup(plan)) {
 		request.Plan, request.Step = plan, step
 	}
+	group, rest, _ := strings.Cut(request.Step, "/")
 	switch {
+	case request.Action == events.ActionSkip && c.isGroup(group) && !strings.Contains(rest, "/"): // it may name an item
 	case slices.Contains(builtInSteps, request.Step) && (request.Plan == "" || slices.Contains(c.planNames(), request.Plan)):
 	case request.Plan != "":
 		c.findStep(n, request.Plan+"/"+request.Step)
-	case c.stepsNamed(request.Step) == nil:
+	case c.stepsNamed(workflow.DeclaredName(request.Step)) == nil:
 		var names []string
 		for _, step := range c.steps() {
 			names = append(names, step.Name)

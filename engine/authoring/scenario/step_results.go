@@ -15,6 +15,8 @@ func (c *compiler) fail(list document.Node) (names []string) {
 			continue
 		}
 		switch traits := step.Verb.Traits(); {
+		case traits.IsGroup:
+			c.Errorf(n, "a group fails only by one of its steps; name that, as in %s/%s", n.Text(), step.Steps[0].ShortName())
 		case traits.AsksApproval:
 			c.Errorf(n, "only a person can fail an approval; write request: reject")
 		case !traits.Applies && !traits.HasSideEffects:
@@ -36,6 +38,8 @@ func (c *compiler) output(n document.Node) map[string]any {
 		step := c.findStep(value.AtKey(), name)
 		isEmpty := !value.Present() || value.IsObject() && len(value.Keys()) == 0
 		switch {
+		case step != nil && step.Verb.Traits().IsGroup:
+			c.KeyErrorf(value, "a group's output is made of its steps'; name one, as in %s/%s", name, step.Steps[0].ShortName())
 		case step == nil || step.Verb.Traits().HasOutput:
 		case !c.failing[name]:
 			c.KeyErrorf(value, "has no effect: this %s step has no output, and no fail is in force for it", step.Verb)

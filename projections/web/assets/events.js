@@ -22,7 +22,7 @@ export function eventList(path, chosen, choose) {
   function draw() {
     const words = chosen.q.toLowerCase().split(/\s+/);
     const matched = lines.filter((line) => line.position <= position && (chosen.all || !line.detail)
-      && (!chosen.run || line.run === chosen.run) && (!chosen.step || line.step === chosen.step)
+      && (!chosen.run || line.run === chosen.run) && (!chosen.step || line.step === chosen.step || line.step?.startsWith(`${chosen.step}/`))
       && words.every((word) => `${line.text} ${line.type}`.toLowerCase().includes(word)));
     const shown = matched.slice(-limit).reverse();
     const more = () => {

@@ -3,7 +3,7 @@
 import { h, svg, tone } from './dom.js';
 import { stepButton } from './runs.js';
 
-// In pixels. A name is broken at a hyphen once it is wider than a line.
+// In pixels. A name is broken at a hyphen or a slash once it is wider than a line.
 const box = { width: 132, height: 52, line: 170, lineHeight: 20, around: 42, across: 30, down: 14 };
 const marks = { Succeeded: '✓', Failed: '✕', Running: '●', 'Needs approval': '?', Skipped: '–', Parked: '‖', Interrupted: '–' };
 
@@ -17,7 +17,7 @@ function widthOf(text) {
 
 function linesOf(name) {
   const lines = [];
-  for (const word of name.split(/(?<=-)/)) {
+  for (const word of name.split(/(?<=[-/])/)) {
     if (lines.length > 0 && widthOf(lines.at(-1) + word) <= box.line) lines[lines.length - 1] += word;
     else lines.push(word);
   }
@@ -67,6 +67,12 @@ function edge(from, to) {
   return svg('path', { class: tone(from.step.phase), d: `M${x1} ${y1}H${x2 - box.across}C${bend} ${y1} ${bend - 6} ${y2} ${x2 - 2} ${y2}m-5 -4l5 4l-5 4` });
 }
 
+function captionOf(step) {
+  if (step.phase === 'Succeeded' || step.phase === 'Pending') return [step.verb || 'built in', step.attempt > 1 && ` · try ${step.attempt}`];
+  if (step.items) return `${step.items.done} of ${step.items.total} done`;
+  return [step.phase.toLowerCase(), step.attempt > 1 && ` · try ${step.attempt}`];
+}
+
 export function planGraph(run, chosen, choose) {
   const { nodes, width, height } = layOut(run.steps);
   const size = (across, down) => ({ width: `${across}px`, height: `${down}px` });
@@ -76,5 +82,5 @@ export function planGraph(run, chosen, choose) {
       { ...stepButton(run, step, chosen, choose), style: { left: `${x}px`, top: `${y}px`, ...size(node.width, node.height) } },
       h('i', { 'aria-hidden': 'true' }, marks[step.phase] ?? '○'),
       lines.map((line) => h('b', {}, line)),
-      h('span', {}, step.phase === 'Succeeded' || step.phase === 'Pending' ? step.verb || 'built in' : step.phase.toLowerCase(), step.attempt > 1 && ` · try ${step.attempt}`))));
+      h('span', {}, captionOf(step)))));
 }

@@ -171,7 +171,7 @@ function missingRecord(at, { position }) {
 function missingRun({ run: number, step }, runs, past) {
   if (!number) return '';
   const run = runs.find((one) => one.number === number);
-  if (run) return !step || run.steps.some(({ name }) => name === step) ? '' : `Run ${number} has no step ${step}.`;
+  if (run) return !step || run.steps.some(({ name }) => name === step || step.startsWith(`${name}/`)) ? '' : `Run ${number} has no step ${step}.`;
   if (number < runs.at(-1)?.number) return `Run ${number} is no longer kept, because the history has been trimmed.`;
   return past ? `Run ${number} had not started at this record.` : `This history has no run ${number}.`;
 }

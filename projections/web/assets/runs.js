@@ -32,11 +32,11 @@ export function currentRun(runs, summary) {
 }
 
 export function currentStep({ steps }) {
-  return ['Failed', 'Needs approval', 'Running', 'Parked', 'Interrupted'].map((phase) => steps.find((step) => step.phase === phase)).find(Boolean);
+  return ['Failed', 'Needs approval', 'Running', 'Parked', 'Interrupted'].map((phase) => steps.find((step) => step.phase === phase && !step.items)).find(Boolean);
 }
 
 export function runCaption(run) {
-  const steps = run.steps.filter(({ name }) => !name.startsWith('('));
+  const steps = run.steps.filter(({ name }) => !name.startsWith('(') && !name.includes('/'));
   const done = steps.filter(({ phase }) => phase === 'Succeeded' || phase === 'Skipped');
   return [
     h('span', {}, h('b', {}, run.plan),

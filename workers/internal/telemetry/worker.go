@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/reckon-dev/reckon/engine"
+	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/workers"
 )
@@ -31,7 +32,7 @@ func Instrument(config *workers.Config, m *Metrics, tracing *Tracing, logger *sl
 				took := record.Time.Sub(e.began())
 				if e.step != nil {
 					if e.outcome == engine.Succeeded || e.outcome == engine.Failed {
-						m.stepTime.WithLabelValues(instance.Workflow, e.run.Plan, e.step.Name).Observe(took.Seconds())
+						m.stepTime.WithLabelValues(instance.Workflow, e.run.Plan, workflow.DeclaredName(e.step.Name)).Observe(took.Seconds())
 					}
 					continue
 				}
