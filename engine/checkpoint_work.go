@@ -19,7 +19,7 @@ func (s *State) worthSaving(run *Run) bool {
 	case run.Purpose == events.Repair || !run.Unfinished() && run.Phase != Failed:
 		return false
 	case run.Purpose == events.Teardown:
-	case run.Purpose != events.Converge || run.Phase == Failed || run.Number != s.Converging:
+	case run.Purpose != events.Converge || run.Phase == Failed || run.Number != s.Converging || run.Window != nil:
 		return true
 	}
 	return run.HasIssued && run.anyStep(func(step *Step) bool {
@@ -151,7 +151,7 @@ func (f *folder) cut(work *events.OpenWork) {
 		if len(queued.Args) > 0 {
 			name(&Run{Plan: queued.Plan, Purpose: queued.Purpose, Phase: Waiting})
 		} else {
-			work.Queue = append(work.Queue, events.Queued{Plan: queued.Plan, Purpose: queued.Purpose, Request: queued.Request})
+			work.Queue = append(work.Queue, events.Queued{Plan: queued.Plan, Purpose: queued.Purpose, Request: queued.Request, Failure: queued.Failure})
 		}
 	}
 }
@@ -163,7 +163,7 @@ func (t *Turn) progressed() bool {
 		switch e := decision.(type) {
 		case events.CommandIssued:
 			return e.Run != 0 && (e.Desired == nil || e.Desired.Resource != "")
-		case events.PlanQueued, events.ItemStarted:
+		case events.WindowPassed, events.PlanQueued, events.ItemStarted:
 			return true
 		case events.PlanDequeued, events.RunStarted, events.RunResumed, events.RunSuperseded:
 			return t.SavedWorkHash != ""

@@ -239,6 +239,9 @@ func (d *dryRunner) stepIn(step *workflow.Step, scope expr.Scope) (RenderedStep,
 		rendered.Notes = d.whyLeftOut(step.When, nil, events.Local)
 		return rendered, nil
 	}
+	if err := d.checkLimits(step, scope, items); err != nil {
+		return rendered, err
+	}
 	rendered.Notes = noteIfUnknown("only if ", step.When, scope)
 	if step.Once {
 		rendered.Notes = append(rendered.Notes, "once")

@@ -22,7 +22,7 @@ func (d *dryRunner) variable(name string) (any, bool) {
 		return expr.Unknown, d.Previous == nil && d.run.Plan != planDeploy
 	case expr.VarRun:
 		run := runValue(d.run)
-		run["number"] = expr.Unknown
+		run["number"], run["failure"] = expr.Unknown, expr.Unknown
 		return run, true
 	}
 	if resource := d.revision.Resource(name); resource != nil {

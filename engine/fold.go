@@ -82,6 +82,8 @@ type folder struct {
 	format1 bool
 	// requests are those that this record brings. Each is answered in the same record.
 	requests []events.RequestSeen
+	// dequeued is the plan that this record last took off the queue.
+	dequeued events.Queued
 	// ownsTargets means that Targets, which clones share, has been copied for this record.
 	ownsTargets bool
 }
@@ -93,6 +95,7 @@ func (f *folder) fold(event events.Event) {
 	f.foldCommand(event)
 	f.foldRun(event)
 	f.foldStep(event)
+	f.foldWindow(event)
 	f.foldData(event)
 }
 

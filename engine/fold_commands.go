@@ -28,6 +28,7 @@ func (f *folder) issued(e events.CommandIssued) {
 	put(&f.Pending, e.Number, &Pending{Command: e.Command})
 	if run := f.Run(e.Run); run != nil {
 		f.countRun(run)
+		f.extendReach(run, e.Command)
 		run.HasIssued = true
 		f.Converged = f.Converged && !run.Converges()
 	}

@@ -15,8 +15,10 @@ type Health struct {
 	// Outages holds each object's latest, in the inventory's order.
 	Outages []events.Outage `json:"outages,omitempty"`
 	// FailingPlans says why each scheduled plan last failed, until it succeeds.
-	FailingPlans map[string]string     `json:"failingPlans,omitempty"`
-	Status       events.StatusProblems `json:"status,omitzero"`
+	FailingPlans map[string]string `json:"failingPlans,omitempty"`
+	// InvalidWindows says what is wrong with each plan's window, under the newest inputs.
+	InvalidWindows map[string]string     `json:"invalidWindows,omitempty"`
+	Status         events.StatusProblems `json:"status,omitzero"`
 }
 
 var goodHealth Health

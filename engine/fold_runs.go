@@ -33,13 +33,41 @@ func (f *folder) foldRun(event events.Event) {
 	}
 }
 
-func (f *folder) startRun(e events.RunStarted) {
+// plannedRun gives a run as it starts, less what the record and the state say of it.
+func plannedRun(e events.RunStarted) *Run {
 	run := &Run{
 		Number: e.Run, Plan: e.Plan, Purpose: e.Purpose, Cause: e.Cause, Phase: Running,
-		Started: f.Time, Trace: f.trace, Args: e.Args, Then: e.Then, Steps: make([]Step, len(e.Steps)),
+		Args: e.Args, Then: e.Then, Steps: make([]Step, len(e.Steps)),
 	}
 	for i, planned := range e.Steps {
 		run.Steps[i] = Step{PlannedStep: planned, Phase: Waiting}
+	}
+	return run
+}
+
+// failureHandledBy finds the failure that an onFailure plan is for, also if that plan is started over.
+func (f *folder) failureHandledBy(plan string) *events.Failure {
+	if f.dequeued.Plan == plan {
+		return f.dequeued.Failure
+	}
+	if earlier := f.lastRun(func(run *Run) bool { return run.Plan == plan && run.Handles != nil }); earlier != nil {
+		return earlier.Handles
+	}
+	return nil
+}
+
+func (f *folder) startRun(e events.RunStarted) {
+	run := plannedRun(e)
+	run.Started, run.Trace = f.Time, f.trace
+	if e.Purpose == events.Recover {
+		run.Handles = f.failureHandledBy(e.Plan)
+	}
+	isPostponed := e.Windowed && e.Purpose == events.Converge && !e.Continues
+	if e.Windowed {
+		run.Window = &RunWindow{}
+	}
+	if isPostponed {
+		run.Window.Postponed = &postponedChange{Expected: e.Expected}
 	}
 	inPlay := f.InPlay()
 	if i := slices.IndexFunc(inPlay, func(inputs *events.Inputs) bool { return inputs.Hash == e.Inputs }); i >= 0 {
@@ -47,18 +75,21 @@ func (f *folder) startRun(e events.RunStarted) {
 	}
 	fresh := e.Purpose == events.Converge || e.Purpose == events.Teardown
 	f.Runs = append(slices.DeleteFunc(f.Runs, func(old *Run) bool {
-		stillFailing := old.Phase == Failed && !fresh && (old.Plan != e.Plan || old.Purpose == events.Converge || (old.Purpose == events.Repair) != (e.Purpose == events.Repair))
+		isCleared := fresh && (!isPostponed || old.Converges())
+		stillFailing := old.Phase == Failed && !isCleared && (old.Plan != e.Plan || old.Purpose == events.Converge || (old.Purpose == events.Repair) != (e.Purpose == events.Repair))
 		return !old.Unfinished() && !stillFailing
 	}), run)
 	f.LastRun = e.Run
-	if run.Converges() {
+	if run.Converges() && !isPostponed {
 		f.convergingStarted(run)
 	}
 	if e.Purpose == events.Converge {
 		f.Attempted = run.Inputs
 	}
 	if (run.Converges() || fresh) && !e.Continues {
-		f.Converging, f.Expected, f.Removed, f.Excluded = e.Run, e.Expected, nil, exclusions{}
+		if !isPostponed {
+			f.Converging, f.Expected, f.Removed, f.Excluded = e.Run, e.Expected, nil, exclusions{}
+		}
 		f.forgetConfirmations()
 	}
 	for i := range f.Answers {
@@ -107,6 +138,8 @@ func (f *folder) runFailed(run *Run, e events.RunFailed) {
 		handlers[i] = events.Queued{Plan: plan, Purpose: events.Recover, Cause: fmt.Sprintf("run %d failed", e.Run)}
 		if plan == planRollback {
 			handlers[i].Purpose = events.Rollback
+		} else {
+			handlers[i].Failure = &events.Failure{Plan: run.Plan, Step: StepName(e.Step), Reason: e.Reason, Message: e.Message}
 		}
 	}
 	f.Queue = slices.Concat(handlers, f.Queue)
@@ -150,7 +183,7 @@ func (f *folder) dequeue(refused string) {
 			answer.Accepted, answer.Message = false, refused
 		}
 	}
-	f.Queue = f.Queue[1:]
+	f.dequeued, f.Queue = f.Queue[0], f.Queue[1:]
 }
 
 func (f *folder) foldStep(event events.Event) {
@@ -192,7 +225,7 @@ func (f *folder) foldStep(event events.Event) {
 	case events.StepSkipped:
 		f.doubtAnswered(e.StepID, true)
 		f.endStep(e.StepID, Skipped, e.Problem)
-		f.Excluded.Resources = slices.Concat(f.Excluded.Resources, e.Resources)
+		f.exclude(e)
 	case events.StepFailed:
 		f.endStep(e.StepID, Failed, e.Problem)
 	case events.StepRenamed:

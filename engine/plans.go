@@ -57,13 +57,18 @@ func (c *inputChange) plans() (plans []string, cause string) {
 	default:
 		cause = "an input changed"
 	}
-	switch {
-	case len(plans) > 0:
-		return plans, cause
-	case revision.Plan(planUpdate) != nil:
-		return []string{planUpdate}, cause
+	if len(plans) == 0 {
+		plans = []string{fallbackPlan(revision)}
 	}
-	return []string{planDeploy}, cause
+	return plans, cause
+}
+
+// fallbackPlan is the one for a change that no onChange matches.
+func fallbackPlan(revision *workflow.Revision) string {
+	if revision.Plan(planUpdate) != nil {
+		return planUpdate
+	}
+	return planDeploy
 }
 
 // inputChange compares the last successful inputs with others.
@@ -148,7 +153,7 @@ func (t *Turn) start(started events.RunStarted, inputs *events.Inputs) {
 		}
 	case events.Operate, events.Recover, events.Repair:
 	}
-	t.emit(started)
+	t.emitStart(started, inputs)
 }
 
 // takesBack reports whether inputs return to the last successful ones from a change that had no effect, as when a typo is

@@ -94,7 +94,7 @@ func Preview(state *State, revision *workflow.Revision, inputs *events.Inputs, e
 		forecast.Risk = state.Risk(revisions, inputs)
 		return forecast
 	}
-	if state.takesBack(revision, inputs) {
+	if state.takesBack(revision, inputs) || state.withdraws(inputs) {
 		return forecast.withNoRun("that takes back a change which has had no effect")
 	}
 	return forecast

@@ -138,6 +138,9 @@ func (r *renderer) renderAfresh(resource *workflow.Resource, target string) rend
 	if wanted, result := r.wanted(resource.When, target); !wanted {
 		return rendering{progress: result, leftOut: result.done()}
 	}
+	if _, err := resource.TimeoutIn(r.scope(target)); err != nil {
+		return rendering{progress: r.explain(err, target)}
+	}
 	for _, kind := range resource.Kinds {
 		if name := KindName(kind); slices.Contains(r.state.MissingKinds, name) {
 			return rendering{progress: wait(events.ReasonMissingKind, "resources[%s]: waiting for the cluster to serve %s; install its CRD", resource.ID, name)}

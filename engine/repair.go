@@ -57,7 +57,7 @@ func readsItsRun(resource *workflow.Resource) bool {
 // lossesAtRest lists what repair and drift correction would give up.
 func (t *Turn) lossesAtRest() (losses []Loss) {
 	policies := t.deletionPolicies()
-	if t.Converged && !t.SucceededPartial && t.Change() == nil {
+	if change := t.Change(); t.Converged && !t.SucceededPartial && (change == nil || change.AwaitsWindow()) {
 		losses = t.rendererFor(t.Succeeded, nil).lossesOfChange(policies, nil)
 	}
 	for entry := range t.Objects.All() {

@@ -24,7 +24,7 @@ func (t *Turn) answerRequests() {
 		if accepted, err := t.accept(seen); err != nil {
 			answer.Message = problem("", "%v", err).Message
 		} else {
-			answer.Accepted, answer.Message, answer.Run = true, accepted.message, accepted.run
+			answer.Accepted, answer.Message, answer.Run = true, accepted.message+t.windowNote(seen.Request, accepted), accepted.run
 		}
 		t.emit(answer)
 		t.checkpointDue = true

@@ -54,6 +54,8 @@ func (t *Turn) argumentsFor(inputs *events.Inputs, plan string, given map[string
 		why = fmt.Sprintf("run %d (%s) has failed; retry that run, or correct the instance or the Workflow, and ask again once a run has succeeded", change.Number, change.Plan)
 	case change != nil && change.anyStep((*Step).awaitsApproval) != nil:
 		why = fmt.Sprintf("run %d (%s) waits for approval; approve it, and ask again", change.Number, change.Plan)
+	case change != nil && change.AwaitsWindow():
+		why = fmt.Sprintf("run %d (%s) waits for its window; ask again after it, or skip the window", change.Number, change.Plan)
 	case left != nil:
 		why = fmt.Sprintf("run %d (%s) has failed half done; retry that run or run plan rollback, and ask again", left.Run, left.Plan)
 	}
@@ -85,7 +87,7 @@ func (t *Turn) requestRun(id string, request events.Request) (acceptance, error)
 		return acceptance{}, errors.New("the delete plan runs only when the instance is deleted")
 	case inputs == nil || t.Succeeded == nil && change != nil && change.Phase == Failed:
 		return acceptance{}, fmt.Errorf("plan %q cannot run, since no deploy has succeeded yet", request.Plan)
-	case len(t.Queue) >= maxQueued:
+	case t.waitingRuns() >= maxQueued:
 		return acceptance{}, fmt.Errorf("%d runs are already queued; wait for some to finish", maxQueued)
 	}
 	if _, err := t.argumentsFor(inputs, request.Plan, request.Args); err != nil {

@@ -12,6 +12,9 @@ import (
 )
 
 func (t *Turn) requestSkip(request events.Request) (acceptance, error) {
+	if run := t.runToSkipWindowOf(request); run != nil {
+		return t.skipWindow(run, request)
+	}
 	has := func(run *Run) bool { return run.toSkip(request.Step) != nil }
 	run := cmp.Or(t.runMeantBy(request, func(run *Run) bool { return run.Unfinished() && has(run) }), t.failedRun(request, has))
 	if run == nil {

@@ -17,6 +17,8 @@ func (t *Turn) advanceRuns() bool {
 	if t.Suspended || t.FoundCheckpoint != nil {
 		return false
 	}
+	t.withdrawChange()
+	t.watchWindows()
 	if run := t.Active(); run != nil {
 		return t.advanceActive(run)
 	}
@@ -24,7 +26,7 @@ func (t *Turn) advanceRuns() bool {
 		next()
 		return true
 	}
-	if parked := t.lastRun(func(run *Run) bool { return run.Phase == Parked }); parked != nil {
+	if parked := t.lastRun(func(run *Run) bool { return run.Phase == Parked && !run.AwaitsWindow() }); parked != nil {
 		t.emit(events.RunResumed{Run: parked.Number})
 		return true
 	}
@@ -42,15 +44,19 @@ func (t *Turn) changeWanted() bool {
 // nextRun returns what starts the most pressing run, or nil if none waits for its turn.
 func (t *Turn) nextRun() func() {
 	approved := t.lastRun(func(run *Run) bool {
-		return run.Phase == Parked && run.anyStep(func(step *Step) bool { return step.Phase == Running && step.Approved }) != nil
+		return run.Phase == Parked && !run.AwaitsWindow() && run.anyStep(func(step *Step) bool { return step.Phase == Running && step.Approved }) != nil
 	})
-	switch {
+	switch due := t.dueRun(); {
 	case len(t.Queue) > 0 && t.Queue[0].Purpose != events.Operate:
 		return t.startQueued
-	case approved != nil && (!approved.Converges() || !t.changeWanted()):
+	case approved != nil && (!approved.Converges() || !t.changeMayStart()):
 		return func() { t.emit(events.RunResumed{Run: approved.Number}) }
-	case t.changeWanted():
+	case t.changeMayStart():
 		return func() { t.startChange("") }
+	case due != nil:
+		return func() { t.emit(events.RunResumed{Run: due.Number}) }
+	case len(t.Queue) > 0 && t.appliesOutputsOfChange(t.Queue[0]):
+		return nil
 	case len(t.Queue) > 0 && (t.Succeeded != nil || t.Change() != nil && t.Change().Phase == Failed):
 		return t.startQueued
 	case t.Active() == nil && t.followsMovedResources():
@@ -71,6 +77,9 @@ func (t *Turn) advanceActive(run *Run) bool {
 	if throttled {
 		return run.Phase == Failed
 	}
+	if run.AwaitsWindow() {
+		t.passWindow(run)
+	}
 	ended := t.advanceSteps(run)
 	if ended {
 		return true
@@ -78,9 +87,7 @@ func (t *Turn) advanceActive(run *Run) bool {
 	if t.changeWanted() {
 		t.stopStuckJobs(run)
 	}
-	onlyAwaitsApproval := run.anyStep((*Step).awaitsApproval) != nil &&
-		run.anyStep(func(step *Step) bool { return step.Phase == Running && !step.awaitsApproval() && !step.HasItemsOpen() }) == nil
-	if onlyAwaitsApproval && !run.HasIssued && run.Purpose != events.Recover && t.nextRun() != nil {
+	if t.givesWay(run) {
 		t.emit(events.RunParked{Run: run.Number})
 		return true
 	}
@@ -150,6 +157,12 @@ func (t *Turn) advanceSteps(run *Run) bool {
 	}
 	if run.anyStep(func(step *Step) bool { return !step.Done() }) != nil {
 		return false
+	}
+	if len(run.Then) > 0 { // the next plan goes by this one's pass
+		passed := t.passWindow(run)
+		if !passed {
+			return false
+		}
 	}
 	t.succeed(run)
 	return true
@@ -231,6 +244,10 @@ func (t *Turn) failRun(run *Run, step string, cause events.Problem) {
 func (t *Turn) keepTrying(run *Run) bool {
 	step := run.Step(run.FailedStep)
 	if run.Phase != Failed || !run.KeepsTrying || step == nil {
+		return false
+	}
+	mayTry := t.mayKeepTrying(run)
+	if !mayTry {
 		return false
 	}
 	result := t.doWork(run, step)

@@ -182,6 +182,9 @@ func runValue(run *Run) map[string]any {
 		if run.Args != nil {
 			value["args"] = decode(run.Args)
 		}
+		if run.Handles != nil {
+			value["failure"] = decode(encode(run.Handles))
+		}
 	}
 	return value
 }

@@ -54,7 +54,12 @@ type Run struct {
 	Then   []string        `json:"then,omitempty"`
 	Steps  []Step          `json:"steps,omitempty"`
 	// HasIssued means that the run has issued a command.
-	HasIssued bool `json:"effective,omitempty"`
+	HasIssued bool  `json:"effective,omitempty"`
+	Reach     reach `json:"reach,omitempty"`
+	// Window is nil for a run that has none.
+	Window *RunWindow `json:"window,omitempty"`
+	// Handles is the failure that started an onFailure plan.
+	Handles *events.Failure `json:"handles,omitempty"`
 
 	FailedStep string         `json:"failedStep,omitempty"`
 	Failure    events.Problem `json:"failure,omitzero"`

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -40,6 +41,10 @@ func (t *Turn) newStepRunner(run *Run, step *Step) stepRunner {
 // advanceStep takes a step as far as it can go. If the run is draining, no further item or attempt is started.
 func (t *Turn) advanceStep(run *Run, step *Step, draining bool) {
 	s := t.newStepRunner(run, step)
+	isHeld := s.waitsForWindow()
+	if isHeld {
+		return
+	}
 	if step.Phase == Waiting {
 		s.begin()
 	}
@@ -162,6 +167,9 @@ func (s stepRunner) readySince() time.Time {
 // doWork takes a running step's present item as far as it can go.
 func (t *Turn) doWork(run *Run, step *Step) progress {
 	s := t.newStepRunner(run, step)
+	if _, result := s.limits(); !result.done() {
+		return result
+	}
 	if s.applies() {
 		result := t.awaitEarlierJobs()
 		if !result.done() {
@@ -225,21 +233,44 @@ func (s stepRunner) scope() expr.Scope {
 	return with(s.renderer.scope(events.Local), s.variables(len(s.step.work().Outputs)))
 }
 
+// limits gives the step's timeout and retries for its present item. If they have no values, they are the defaults.
+func (s stepRunner) limits() (workflow.Limits, progress) {
+	switch {
+	case s.definition == nil:
+		return workflow.Limits{Timeout: defaultTimeout}, progress{}
+	case s.outOfItems():
+		return workflow.Limits{Timeout: s.definition.Timeout, Retries: s.definition.Retries}, progress{}
+	}
+	// Few steps have an expression here, so the item is decoded only for one that does.
+	limits, err := s.renderer.revision.LimitsOf(s.definition, func(name string) (any, bool) { return s.scope()(name) })
+	if err != nil {
+		return limits, s.renderer.explain(err, events.Local)
+	}
+	return limits, progress{}
+}
+
+// timeoutOf gives 0 for a resource that has none of its own. One whose timeout fails does not render.
+func (r *renderer) timeoutOf(resource *workflow.Resource) time.Duration {
+	timeout, _ := resource.TimeoutIn(r.scope(events.Local))
+	return timeout
+}
+
 func (s stepRunner) timeout() time.Duration {
 	timeout := defaultTimeout
+	limits, _ := s.limits()
 	switch {
 	case s.step.Name == stepTeardown || s.step.Name == stepApprove || s.step.Confirming != nil && s.step.Problem.Reason == events.ReasonApproval:
 		return 0
 	case s.definition == nil:
 	case s.definition.Batch != nil:
 		return 0 // each batch has the timeout to itself
-	case s.definition.Timeout > 0 || !s.cascading():
-		timeout = s.definition.Timeout
+	case limits.Timeout > 0 || !s.cascading():
+		timeout = limits.Timeout
 	}
 	// A resource's own timeout holds while it is the one being waited for.
 	if entry := s.Objects.Get(s.step.Problem.Object); entry != nil && s.applies() {
-		if resource := s.renderer.revision.Resource(entry.Resource); resource != nil && resource.Timeout > 0 {
-			return resource.Timeout
+		if resource := s.renderer.revision.Resource(entry.Resource); resource != nil {
+			return cmp.Or(s.renderer.timeoutOf(resource), timeout)
 		}
 	}
 	return timeout
@@ -317,7 +348,8 @@ func (s stepRunner) finishItem(output json.RawMessage) {
 
 func (s stepRunner) retryOrFail(cause events.Problem) {
 	hopeless := cause.Reason == events.ReasonInvalid || cause.Reason == events.ReasonExpression || cause.Reason == events.ReasonOutputLost
-	if s.definition == nil || hopeless || s.step.Retries >= s.definition.Retries {
+	limits, _ := s.limits()
+	if hopeless || s.step.Retries >= limits.Retries {
 		if s.step.Attempt > 1 && !hopeless {
 			cause.Message = fmt.Sprintf("failed %d times: %s", s.step.Attempt, cause.Message)
 		}

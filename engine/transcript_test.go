@@ -110,7 +110,7 @@ func describe(decision events.Event) string {
 	case events.StepStarted, events.ObjectJudged, events.ObjectConfirmed, events.PlanDequeued:
 		return ""
 	case events.StepWaited:
-		if e.Reason == "" {
+		if e.Reason == "" || e.Reason == events.ReasonWindow {
 			return ""
 		}
 	case events.Checkpointed:
@@ -138,7 +138,7 @@ func describe(decision events.Event) string {
 	var fields map[string]any
 	text, _ := json.Marshal(decision)
 	_ = json.Unmarshal(text, &fields)
-	for _, key := range []string{"number", "run", "plan", "step", "item", "target", "targets", "then", "accepted", "patient", "failed", "output", "kept", "reason"} {
+	for _, key := range []string{"number", "run", "plan", "step", "item", "target", "targets", "then", "accepted", "patient", "withdrawn", "errors", "failed", "output", "kept", "reason"} {
 		if value, ok := fields[key]; ok {
 			name += fmt.Sprintf(" %s=%v", key, value)
 		}

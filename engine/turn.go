@@ -136,6 +136,7 @@ func (t *Turn) decide() error {
 	}
 	t.recordJobOutcomes()
 	t.tickSchedules()
+	t.checkWindows()
 	for changes := 0; !t.Ended; changes++ {
 		moved := t.advanceRuns()
 		if !moved {

@@ -148,7 +148,8 @@ func (s stepRunner) pauseBetweenBatches(done int, unit string) progress {
 }
 
 func (s stepRunner) awaitBatch(result progress) progress {
-	return s.failAfter(s.definition.Timeout, result)
+	limits, _ := s.limits()
+	return s.failAfter(limits.Timeout, result)
 }
 
 // nextBatch picks the next targets, or nil. It passes over unreachable ones, so that each batch really tests the change.

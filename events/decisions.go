@@ -39,6 +39,8 @@ type RunStarted struct {
 	Then []string `json:"then,omitempty"`
 	// Continues marks a run that was in an earlier run's Then.
 	Continues bool `json:"continues,omitempty"`
+	// Windowed means that its steps, approvals aside, wait for a [WindowPassed].
+	Windowed bool `json:"windowed,omitempty"`
 	// Expected estimates the number of objects in each target, for a run that converges.
 	Expected map[string]int `json:"expected,omitempty"`
 }
@@ -72,9 +74,11 @@ type RunFailed struct {
 type RunSuperseded struct {
 	event
 	Run int `json:"run"`
+	// Withdrawn means that the inputs went back before the run had passed its window, so no run follows.
+	Withdrawn bool `json:"withdrawn,omitempty"`
 }
 
-// RunParked sets aside a run that waits for approval, so that another can go.
+// RunParked sets aside a run that waits for approval or for its window, so that others can go.
 type RunParked struct {
 	event
 	Run int `json:"run"`
@@ -168,6 +172,16 @@ type Queued struct {
 	Cause   string            `json:"cause,omitempty"`
 	Args    map[string]string `json:"args,omitempty"`
 	Request string            `json:"request,omitempty"`
+	// Failure is set for an onFailure plan.
+	Failure *Failure `json:"failure,omitempty"`
+}
+
+// Failure is what an onFailure plan is told of the run that failed.
+type Failure struct {
+	Plan    string `json:"plan"`
+	Step    string `json:"step"`
+	Reason  Reason `json:"reason"`
+	Message string `json:"message"`
 }
 
 // PlanDequeued takes the first plan off the queue. Refused says why it will not run, if it will not.

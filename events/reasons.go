@@ -61,6 +61,13 @@ const (
 	ReasonAbandoned  Reason = "Abandoned"
 )
 
+// Why a run has yet to pass its window.
+const (
+	ReasonWindow Reason = "Window"
+	// ReasonInvalidSchedule is also why a scheduled plan never starts.
+	ReasonInvalidSchedule Reason = "InvalidSchedule"
+)
+
 // Why a change cannot be carried out.
 const (
 	// ReasonNoProgress stalls an instance whose writes keep calling for more.

@@ -78,6 +78,9 @@ var eventsByName = map[string]Event{
 	"Suspended":         Suspended{},
 	"TargetCaughtUp":    TargetCaughtUp{},
 	"TargetDeferred":    TargetDeferred{},
+	"WindowAwaited":     WindowAwaited{},
+	"WindowPassed":      WindowPassed{},
+	"WindowsChecked":    WindowsChecked{},
 
 	// A rollout history has these facts, and RequestSeen.
 	"InstancesListed":        InstancesListed{},

@@ -11,15 +11,14 @@ import (
 
 // The reasons that only a [Concern] has.
 const (
-	ReasonRunFailed       events.Reason = "RunFailed"
-	reasonRunBlocked      events.Reason = "RunBlocked"
-	reasonInvalidSchedule events.Reason = "InvalidSchedule"
-	ReasonStatusFailed    events.Reason = "StatusFailed"
+	ReasonRunFailed    events.Reason = "RunFailed"
+	reasonRunBlocked   events.Reason = "RunBlocked"
+	ReasonStatusFailed events.Reason = "StatusFailed"
 )
 
 // ConcernReasons lists every reason that a [Concern] can have.
 func ConcernReasons() []events.Reason {
-	return []events.Reason{events.ReasonNotReady, ReasonRunFailed, reasonRunBlocked, events.ReasonApproval, reasonInvalidSchedule, ReasonStatusFailed}
+	return []events.Reason{events.ReasonNotReady, ReasonRunFailed, reasonRunBlocked, events.ReasonApproval, events.ReasonWindow, events.ReasonInvalidSchedule, ReasonStatusFailed}
 }
 
 // Concern is something that needs a person's attention, and that an instance's state may not show.
@@ -38,7 +37,7 @@ func ConcernsOf(state *engine.State) []Concern {
 	case state.Deletion != nil:
 		return slices.Concat(waitingRuns(state), statusConcerns(state))
 	}
-	return slices.Concat(hiddenOutage(state), failedPlans(state), waitingRuns(state), invalidSchedules(state), statusConcerns(state))
+	return slices.Concat(hiddenOutage(state), failedPlans(state), waitingRuns(state), windowConcerns(state), invalidSchedules(state), invalidWindows(state), statusConcerns(state))
 }
 
 // hiddenOutage reports an outage while the standing is about something else: a change that waits or has failed.
@@ -107,7 +106,7 @@ func invalidSchedules(state *engine.State) []Concern {
 	var concerns []Concern
 	for _, plan := range sortedKeys(state.Schedules) {
 		if message := state.Schedules[plan].Error; message != "" {
-			concerns = append(concerns, Concern{reasonInvalidSchedule, fmt.Sprintf("plan %s cannot be scheduled: %s", plan, message), plan})
+			concerns = append(concerns, Concern{events.ReasonInvalidSchedule, fmt.Sprintf("plan %s cannot be scheduled: %s", plan, message), plan})
 		}
 	}
 	return concerns

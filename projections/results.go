@@ -102,7 +102,7 @@ func outOfTouch(state *engine.State, target string) bool {
 // has been rolled back, since they then catch up outside any run.
 func changing(state *engine.State) bool {
 	change := state.Change()
-	return !state.Converged || change != nil && (change.Phase != engine.Failed || change.Number >= state.Converging)
+	return !state.Converged || change != nil && change != PostponedChange(state) && (change.Phase != engine.Failed || change.Number >= state.Converging)
 }
 
 // TargetPhase is how one cluster stands.

@@ -91,6 +91,9 @@ func mainStanding(state *engine.State) Standing {
 	if result.State == "" {
 		result = standingAtRest(state)
 	}
+	if result.State == Ready && PostponedChange(state) != nil {
+		result.Reason = events.ReasonWindow
+	}
 	if lost := lostData(state); lost.Reason != "" {
 		result = Standing{State: Stalled, Problem: lost}
 	}
@@ -173,9 +176,12 @@ func runStanding(run *engine.Run, underWay State, reason events.Reason) Standing
 }
 
 // changeStanding is that of an instance with a change under way, waiting or failed. It is
-// the zero value if the latest inputs have been carried out.
+// the zero value if the latest inputs have been carried out, or are a [PostponedChange].
 func changeStanding(state *engine.State) Standing {
 	change, active := state.Change(), state.Active()
+	if change == PostponedChange(state) {
+		change = nil
+	}
 	handling := active != nil && (active.Purpose == events.Recover || active.Purpose == events.Rollback)
 	switch {
 	case state.Awaited.Reason == events.ReasonCycle:
@@ -186,6 +192,8 @@ func changeStanding(state *engine.State) Standing {
 		return Standing{State: Stalled, Problem: blockedChange(state)}
 	case handling && (change != nil || active.Converges()):
 		return runStanding(active, Reconciling, reasonRunning)
+	case change != nil && change.AwaitsWindow():
+		return windowStanding(state, change)
 	case change != nil && change.Unfinished():
 		return runStanding(change, Reconciling, reasonRunning)
 	case state.Awaited.Reason != "":

@@ -71,6 +71,9 @@ func SummaryOf(state *engine.State) Summary {
 		summary.Targets = &remote
 	}
 	run := state.Run(summary.Run)
+	if run != nil && run.WasWithdrawn() {
+		run = nil
+	}
 	if run != nil {
 		summary.Plan, summary.Phase, summary.Steps = run.Plan, run.Phase, countSteps(run)
 	}

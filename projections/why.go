@@ -86,7 +86,7 @@ func (x *explainer) instance(state *engine.State) Cause {
 
 func since(state *engine.State, standing Standing) time.Time {
 	switch change := state.Change(); {
-	case state.Ended:
+	case state.Ended || standing.State == Ready:
 		return time.Time{}
 	case state.Deletion != nil:
 		return state.DeletedAt

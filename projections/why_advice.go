@@ -63,6 +63,9 @@ func (x *explainer) advise(cause *Cause, state *engine.State, found finding) {
 			cause.Next = []string{x.reckon("retry", state)}
 		}
 	}
+	if found.run != nil && found.run.AwaitsWindow() && found.step == nil {
+		cause.Next = []string{x.skipWindow(state, found)}
+	}
 	if found.run != nil && found.run.Phase == engine.Failed && (!found.run.KeepsTrying || cause.Next == nil) {
 		cause.Next = x.afterFailure(state, found)
 	}
@@ -71,18 +74,19 @@ func (x *explainer) advise(cause *Cause, state *engine.State, found finding) {
 
 // remedies are for the causes that no command of Reckon's removes.
 var remedies = map[events.Reason]string{
-	events.ReasonForbidden:     "grant that permission",
-	events.ReasonMissingKind:   "install the CRD",
-	events.ReasonMissingSecret: "create the Secret, with that key",
-	events.ReasonJobPending:    "give its pod what it lacks, or correct the instance or the workflow",
-	events.ReasonNoHandler:     "start the program that serves the handler",
-	events.ReasonExpression:    "correct the instance or the workflow",
-	events.ReasonSkipped:       "run a plan that applies it, or change the instance",
-	events.ReasonOverridden:    "run a plan that applies it",
-	ReasonRunFailed:            "wait for the plan's next run, or ask for one",
-	reasonInvalidSchedule:      "correct the instance or the workflow",
-	ReasonStatusFailed:         "correct the workflow's status fields, or what refuses them",
-	events.ReasonInvalid:       "correct the instance or the workflow",
+	events.ReasonForbidden:       "grant that permission",
+	events.ReasonMissingKind:     "install the CRD",
+	events.ReasonMissingSecret:   "create the Secret, with that key",
+	events.ReasonJobPending:      "give its pod what it lacks, or correct the instance or the workflow",
+	events.ReasonNoHandler:       "start the program that serves the handler",
+	events.ReasonExpression:      "correct the instance or the workflow",
+	events.ReasonSkipped:         "run a plan that applies it, or change the instance",
+	events.ReasonWindow:          "wait",
+	events.ReasonOverridden:      "run a plan that applies it",
+	ReasonRunFailed:              "wait for the plan's next run, or ask for one",
+	events.ReasonInvalidSchedule: "correct the instance or the workflow",
+	ReasonStatusFailed:           "correct the workflow's status fields, or what refuses them",
+	events.ReasonInvalid:         "correct the instance or the workflow",
 }
 
 // delayOf gives the latest result of the delayed command that a finding is about. A timeout's own reason would hide it.

@@ -29,7 +29,7 @@ func findingsOf(state *engine.State) []finding {
 	}
 	for _, run := range state.Runs {
 		if state.Deletion == nil || run == state.Teardown() {
-			findings = append(findings, runFindings(state, run)...)
+			findings = append(findings, windowFindings(state, run, runFindings(state, run))...)
 		}
 	}
 	switch {
@@ -57,7 +57,8 @@ func findingsOf(state *engine.State) []finding {
 		forgotten := concern.Reason == ReasonRunFailed && !slices.ContainsFunc(state.Runs, func(run *engine.Run) bool {
 			return run.Plan == concern.Subject && run.Phase == engine.Failed
 		})
-		if forgotten || concern.Reason == reasonInvalidSchedule || concern.Reason == ReasonStatusFailed {
+		isTold := slices.ContainsFunc(findings, func(found finding) bool { return found.problem.Message == concern.Message })
+		if forgotten || concern.Reason == events.ReasonInvalidSchedule && !isTold || concern.Reason == ReasonStatusFailed {
 			add(events.Problem{Reason: concern.Reason, Message: concern.Message})
 		}
 	}

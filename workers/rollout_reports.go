@@ -44,7 +44,9 @@ func healthOf(state *engine.State) instanceHealth {
 	}
 	// A target that is away is brought up to date when it returns, and must not hold up the rollout meanwhile.
 	onlyLacksTargets := standing.State == projections.Reconciling && standing.Reason == events.ReasonUnreachable && state.Change() == nil && !state.Outdated()
-	switch {
+	switch change := projections.PostponedChange(state); {
+	case change != nil && change.Inputs.Revision != state.Succeeded.Revision:
+		// The revision has yet to touch it, so it is neither proof of that nor harmed by it.
 	case standing.State == projections.Ready || onlyLacksTargets:
 		health.state, health.message = events.InstanceReady, ""
 	case standing.State == projections.Stalled:

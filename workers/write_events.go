@@ -109,7 +109,7 @@ func standingEvents(before, after *engine.State, explained bool) []kubeEvent {
 		switch {
 		case reported || concern.Reason == projections.ReasonRunFailed: // each failure of a run has its own Event
 		case concern.Reason == events.ReasonNotReady && was.Degraded:
-		case concern.Reason == events.ReasonApproval:
+		case concern.Reason == events.ReasonApproval || concern.Reason == events.ReasonWindow:
 			list = append(list, kubeEvent{normal, string(concern.Reason), concern.Message})
 		default:
 			list = append(list, kubeEvent{warning, string(concern.Reason), concern.Message})

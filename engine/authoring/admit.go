@@ -113,8 +113,12 @@ func (b *Bundle) LintDeployments() {
 			}
 			// A run's own failure may be down to what the files do not show, such as the namespace.
 			_, refused := errors.AsType[document.Problems](err)
+			prefix := "deploying it would fail: "
+			if _, ofWindows := errors.AsType[invalidWindows](err); ofWindows {
+				prefix = ""
+			}
 			for line := range strings.Lines(err.Error()) {
-				problem := instance.Problem(document.Path{"metadata", "name"}, "deploying it would fail: "+strings.TrimSpace(line))
+				problem := instance.Problem(document.Path{"metadata", "name"}, prefix+strings.TrimSpace(line))
 				problem.Field, problem.Warning = instance.Kind+"/"+instance.Name, !refused
 				b.Problems = append(b.Problems, problem)
 			}

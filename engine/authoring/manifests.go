@@ -17,7 +17,11 @@ func (r Rendering) Manifests() (string, error) {
 		out.WriteString("# " + output.Line(fmt.Sprintf(format, args...)) + "\n")
 	}
 	comment("%s/%s, by workflow %s (revision %s)", r.Instance.Kind, r.Instance.Name, r.Workflow, r.Revision)
-	comment("Plan %s:", r.Plan)
+	if r.Window == "" {
+		comment("Plan %s:", r.Plan)
+	} else {
+		comment("Plan %s, in its window of %s:", r.Plan, r.Window)
+	}
 	for _, step := range r.Steps {
 		notes := step.Notes
 		if len(step.After) > 0 {

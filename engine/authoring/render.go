@@ -33,10 +33,12 @@ type RenderOptions struct {
 
 // Rendering is what one run would do for one instance.
 type Rendering struct {
-	Workflow  string                    `json:"workflow"`
-	Revision  string                    `json:"revision"`
-	Instance  RenderedInstance          `json:"instance"`
-	Plan      string                    `json:"plan"`
+	Workflow string           `json:"workflow"`
+	Revision string           `json:"revision"`
+	Instance RenderedInstance `json:"instance"`
+	Plan     string           `json:"plan"`
+	// Window describes the plan's, if it has one.
+	Window    string                    `json:"window,omitempty"`
 	Steps     []engine.RenderedStep     `json:"steps"`
 	Resources []engine.RenderedResource `json:"resources"`
 }
@@ -111,6 +113,9 @@ func labelsOf(object map[string]any) labels.Set {
 	return (&unstructured.Unstructured{Object: object}).GetLabels()
 }
 
+// invalidWindows is about an instance that could be deployed, but some of whose plans could never start.
+type invalidWindows struct{ error }
+
 // render gives a run of each plan. The error is a [document.Problems] if the API server would refuse something.
 func (b *Bundle) render(revision *workflow.Revision, instance document.Document, options RenderOptions) ([]Rendering, error) {
 	self, problems := revision.Admit(instance)
@@ -132,9 +137,12 @@ func (b *Bundle) render(revision *workflow.Revision, instance document.Document,
 			return nil, report.Problems()
 		}
 	}
+	windows, err := run.Windows()
+	if err != nil {
+		return nil, invalidWindows{err}
+	}
 	plans := []string{options.Plan}
 	if options.Plan == "" {
-		var err error
 		if plans, err = run.Plans(); err != nil {
 			return nil, err
 		}
@@ -146,7 +154,7 @@ func (b *Bundle) render(revision *workflow.Revision, instance document.Document,
 			return nil, err
 		}
 		rendering := Rendering{
-			Workflow: revision.Name, Revision: revision.Hash, Plan: plan, Steps: steps, Resources: resources,
+			Workflow: revision.Name, Revision: revision.Hash, Plan: plan, Window: windows[plan], Steps: steps, Resources: resources,
 			Instance: RenderedInstance{Group: revision.Kind.Group, Version: revision.Kind.Version, Kind: instance.Kind, Namespace: namespace, Name: instance.Name},
 		}
 		if problems := b.admitRendering(revision, rendering); problems != nil {

@@ -15,7 +15,7 @@ const (
 	ReasonProgressing events.Reason = "Progressing"
 	ReasonApproval                  = events.ReasonApproval
 	ReasonPaused      events.Reason = "Paused"
-	ReasonWindow      events.Reason = "Window"
+	ReasonWindow                    = events.ReasonWindow
 	ReasonSuspended   events.Reason = "Suspended"
 	ReasonHalted      events.Reason = "Halted"
 	ReasonRejected                  = events.ReasonRejected

@@ -145,7 +145,7 @@ func (k *checker) variableSchema(name string, at site) *schema.Schema {
 		if at.plan != nil {
 			args = at.plan.args
 		}
-		return schema.ObjectOf(schema.Fields{"number": schema.Integer(), "plan": schema.String(), "args": args})
+		return schema.ObjectOf(schema.Fields{"number": schema.Integer(), "plan": schema.String(), "args": args, "failure": failureSchema})
 	}
 	object, ok := k.objects[name]
 	if !ok {

@@ -55,7 +55,7 @@ func (k *checker) checkPlanEffects(n document.Node, plan *Plan) {
 }
 
 func (k *checker) checkStepEffects(n document.Node, step *Step) {
-	if step.Retries > 0 && step.Timeout == 0 && step.Verb.Traits().OnlyWaits {
+	if (step.Retries > 0 || step.limits.retries != nil) && !step.MayTimeOut() && step.Verb.Traits().OnlyWaits {
 		k.KeyErrorf(n.Get("retries"), "has no effect: %s is tried again only after a timeout, and this step has none", step.Verb)
 	}
 	if verb := step.Verb.spec(); verb != nil && verb.check != nil {

@@ -43,7 +43,7 @@ func (r *Revision) SamePlan(earlier *Revision, name string) bool {
 }
 
 func withoutTriggers(plan map[string]any) map[string]any {
-	effects := without(plan, "description", "onChange", "schedule", "timeZone", "args")
+	effects := without(plan, "description", "onChange", "schedule", "timeZone", fieldWindow, "args")
 	effects["steps"] = withoutDescriptions(plan["steps"])
 	return effects
 }

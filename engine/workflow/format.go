@@ -123,7 +123,7 @@ func resourceFormat() *schema.Schema {
 		"forEach":   schema.AnyValue().Describe("An expression that gives a list. One object, or one release of a chart, is made for each item."),
 		"readyWhen": schema.AnyValue().Describe("An expression that says when the object is ready, in place of the built-in rule."),
 		"failWhen":  schema.AnyValue().Describe("An expression that says when the object has failed."),
-		"timeout":   textField("How long the object may take to become ready, such as 90s; 10m by default."),
+		"timeout":   textField("How long the object may take to become ready, such as 90s; 10m by default. It may hold expressions over self and the uses."),
 		"deletion":  enumOf("Confirm Delete Retain").Describe("What pruning, replacing and teardown do. Confirm, the default for what holds data, asks for approval first, and at teardown deletes only if the delete plan ran in full. Delete is the default for the rest. Retain keeps the object."),
 		"drift":     enumOf("Correct Report").Describe("Whether to Correct changes made by others (the default) or only Report them."),
 		"ignore":    textList("Paths that others own once the object exists, such as spec.replicas."),
@@ -148,6 +148,7 @@ func planFormat() *schema.Schema {
 		"onFailure":     textList("Plans to run if this one fails. rollback converges on the last successful inputs."),
 		"schedule":      textField("A cron schedule such as \"0 3 * * *\", or an expression that gives one. Empty means off."),
 		"timeZone":      textField("The schedule's time zone, such as Europe/Paris; UTC by default."),
+		fieldWindow:     windowFormat("When the plan's steps may start. Its fields may hold expressions, and an empty schedule means any time. A first deployment does not wait."),
 		"args":          schema.AnyObject().Describe("The arguments of reckon run, written like defines.spec and read as run.args."),
 	}).Require("name")
 }
@@ -167,8 +168,8 @@ func flatStepFormat() *schema.Schema {
 		"after":       textList("The steps to wait for, in place of the one before. An empty list starts the step at once."),
 		"when":        schema.AnyValue().Describe("An expression. If false, the step is skipped."),
 		"forEach":     schema.AnyValue().Describe("An expression that gives a list. The step runs for each item."),
-		"timeout":     textField("How long an attempt may take: 10m by default, and unlimited for approve, sleep and job."),
-		"retries":     countField(0, "How many more attempts follow a failure; 0 by default."),
+		"timeout":     textField("How long an attempt may take: 10m by default, and unlimited for approve, sleep and job. It may hold expressions."),
+		"retries":     schema.AnyValue().Describe("How many more attempts follow a failure, as a number or an expression; 0 by default."),
 		"once":        flagField("The step succeeds at most once for an instance, and later runs skip it."),
 		"formerly":    textList("The step's former names, each STEP or PLAN/STEP. It keeps what they had done: a once step, its output and its calls."),
 	}

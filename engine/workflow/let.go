@@ -115,7 +115,7 @@ func (c *compiler) keepDefinitions() {
 			r.planSources[plan.Name] = withDefinitions(r.planSources[plan.Name], definitions)
 		}
 		for _, resource := range r.Resources {
-			rest, isInside := strings.CutPrefix(t.field, c.objects[resource.ID].Field+".")
+			rest, isInside := strings.CutPrefix(t.Field(), c.objects[resource.ID].Field+".")
 			if isInside {
 				field, _, _ := strings.Cut(rest, ".")
 				source := without(r.resourceSources[resource.ID])

@@ -155,3 +155,15 @@ func TestAnEditOfALetOrAFileEditsWhatReadsIt(t *testing.T) {
 		}
 	}
 }
+
+func TestAttachedWorkflowsThatDifferOnlyInALetDoNotResemble(t *testing.T) {
+	named := func(name, suffix string) *Revision {
+		return compiled(t, strings.Replace(header, "app", name, 1)+`  attachesTo: {apiVersion: v1, kind: Service}
+  let: {name: "${self.metadata.name}-`+suffix+`"}
+  resources: [{id: note, template: {apiVersion: v1, kind: ConfigMap, metadata: {name: "${name}"}, data: {by: `+name+`}}}]
+`)
+	}
+	if named("one", "a").Resembles(named("two", "b")) || !named("one", "a").Resembles(named("two", "a")) {
+		t.Error("whether they make the same object must go by the let value")
+	}
+}

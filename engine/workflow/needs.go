@@ -15,7 +15,7 @@ type Needs struct {
 	Verbs      []Verb
 	// LocalSecrets and RemoteSecrets mean that a secretValue may be read there, so Secrets must be watched.
 	LocalSecrets, RemoteSecrets bool
-	// Checkpoint means that losing a history could repeat a step, pass an approval, or undo what a plan has left in place.
+	// Checkpoint means that losing a history could repeat a step, pass an approval, leave a change half done until its next window, or undo what a plan has left in place.
 	Checkpoint bool
 	// LocalCharts and RemoteCharts mean that a chart goes there, so there are children of kinds that only rendering tells.
 	LocalCharts, RemoteCharts bool
@@ -46,6 +46,7 @@ func (r *Revision) collectNeeds() Needs {
 		}
 	}
 	for _, plan := range r.Plans {
+		needs.Checkpoint = needs.Checkpoint || plan.Window != nil
 		for _, step := range plan.Steps {
 			needs.Verbs = appendNew(needs.Verbs, step.Verb)
 			traits := step.Verb.Traits()

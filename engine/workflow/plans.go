@@ -93,6 +93,7 @@ func (c *compiler) plan(n document.Node, plans []string) *Plan {
 	}
 	c.onChange(n.Get("onChange"), p)
 	c.schedule(n, p)
+	p.Window = c.planWindow(n.Get(fieldWindow), p)
 
 	p.Steps = withGroupSteps(c.steps(n.Get("steps").Items(), site{area: inRun, plan: p}, "step of this plan"))
 	return p
@@ -159,4 +160,19 @@ func (c *compiler) checkTriggers(n document.Node, p *Plan) {
 			c.Errorf(n.Get("args").Get(name), "needs a default, because this plan can start without a request")
 		}
 	}
+}
+
+var failureSchema = schema.ObjectOf(schema.Fields{"plan": schema.String(), "step": schema.String(), "reason": schema.String(), "message": schema.String()})
+
+// refuseFailure says why a step cannot read run.failure, or gives "".
+func (c *compiler) refuseFailure(read expr.Read, at site) string {
+	if read.Variable != expr.VarRun || !read.Path.HasPrefix(document.Path{"failure"}) || at.plan == nil {
+		return ""
+	}
+	for _, plan := range c.spec.Get("plans").Items() {
+		if slices.ContainsFunc(plan.Get("onFailure").Items(), func(name document.Node) bool { return name.Text() == at.plan.Name }) {
+			return ""
+		}
+	}
+	return "run.failure exists only in a plan that another names in its onFailure"
 }

@@ -77,7 +77,8 @@ func (r *Revision) certainObjects() []string {
 		n := document.Node{Value: r.resourceSources[resource.ID]}
 		metadata := n.Get("template").Get("metadata")
 		if name := metadata.Get("name").Text(); name != "" && resource.When == nil && resource.Targets == nil && !resource.Manual {
-			objects = append(objects, fmt.Sprintf("%q %q %q %v", n.Get("template").Get("kind").Text(), metadata.Get("namespace").Text(), name, n.Get("forEach").Value))
+			definitions := []any{resource.Template.DefinitionsAt("metadata", "name"), resource.Template.DefinitionsAt("metadata", "namespace")}
+			objects = append(objects, fmt.Sprintf("%q %q %q %v %v", n.Get("template").Get("kind").Text(), metadata.Get("namespace").Text(), name, n.Get("forEach").Value, definitions))
 		}
 	}
 	return objects

@@ -77,7 +77,6 @@ func (c *compiler) resource(id string, n document.Node, ids []string) *Resource 
 	source, body := sourceOf(n)
 	r := &Resource{
 		ID: id, Source: source.name,
-		Timeout:     c.duration(n.Get("timeout")),
 		Deletion:    Deletion(n.Get("deletion").Text()),
 		ReportDrift: n.Get("drift").Text() == "Report",
 		Replace:     n.Get("replace").Bool(),
@@ -88,6 +87,7 @@ func (c *compiler) resource(id string, n document.Node, ids []string) *Resource 
 	if r.Replace && r.Deletion == DeletionRetain {
 		c.Warnf(n.Get("replace"), "a retained object is never replaced, so a change to an immutable field fails; use deletion: Confirm to be asked")
 	}
+	c.resourceTimeout(n.Get("timeout"), r)
 	at := site{area: inRun, hasTarget: r.Targets != nil}
 	r.When = c.condition(n.Get("when"), at)
 	r.ForEach = c.list(n.Get("forEach"), at)

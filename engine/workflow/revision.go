@@ -125,7 +125,7 @@ type Resource struct {
 	After []string
 	// Refers holds the resources that Template, When or ForEach mention.
 	Refers []string
-	// Timeout is 0 if not set.
+	// Timeout is 0 unless it is literal. See [Resource.TimeoutIn].
 	Timeout                      time.Duration
 	ReportDrift, Replace, Manual bool
 	// Deletion is empty if not set. It then depends on whether an object holds data.
@@ -136,6 +136,8 @@ type Resource struct {
 	// Targets is nil for a local resource. In scope, a resource with targets is that target's copy for another
 	// resource with targets, and otherwise the list of all copies.
 	Targets labels.Selector
+
+	timeout *expr.Template
 }
 
 // Plan is a set of steps and what starts them.
@@ -157,6 +159,8 @@ type Plan struct {
 	// Schedule gives cron text; its Text is "" when the schedule is off.
 	Schedule *expr.Template
 	TimeZone string
+	// Window is nil if the plan may start at any time.
+	Window *PlanWindow
 
 	args *schema.Schema
 	node document.Node
@@ -172,9 +176,10 @@ type Step struct {
 	// After holds the steps to wait for: those named, or else the one before.
 	After         []string
 	When, ForEach *expr.Template
-	// Timeout has its default filled in; 0 is none.
+	// Timeout and Retries are the literal values, or else the defaults. See [Revision.LimitsOf].
 	Timeout time.Duration
 	Retries int
+	limits  limitExpressions
 	Once    bool
 	// Formerly holds its former names, each as plan/step.
 	Formerly []string

@@ -1,8 +1,6 @@
 package workflow
 
 import (
-	"time"
-
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 )
@@ -27,13 +25,6 @@ type Wave struct {
 	Approve bool            `json:"approve,omitempty"`
 	// Message is what the approver is asked.
 	Message string `json:"message,omitempty"`
-}
-
-// Window is the time from each tick of a cron schedule.
-type Window struct {
-	Schedule string          `json:"schedule"`
-	Duration metav1.Duration `json:"duration"`
-	TimeZone string          `json:"timeZone,omitempty"`
 }
 
 // WaveFinder returns a function that gives the index of the wave of an instance with some labels.
@@ -65,9 +56,4 @@ func (w Wave) BatchSize(affected, done int) int {
 		return max(1, affected*w.Percent/100)
 	}
 	return done + 1
-}
-
-// Opens gives the start of the window that is open at a time, or else of the next.
-func (w Window) Opens(at time.Time) (time.Time, error) {
-	return NextTick(w.Schedule, w.TimeZone, at.Add(-w.Duration.Duration))
 }

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -32,11 +31,7 @@ func rolloutFormat() *schema.Schema {
 	return schema.ObjectOf(schema.Fields{
 		"waves":       boundedList(waveFormat(), maxWaves, "The groups of instances, in order. A last wave for all that are left is implied."),
 		"maxFailures": countField(0, "How many instances may fail or become degraded before the rollout halts; 0 by default."),
-		"window": schema.ObjectOf(schema.Fields{
-			"schedule": textField("A cron schedule for when the window opens, such as \"0 2 * * SAT\"."),
-			"duration": textField("How long it stays open, such as 3h."),
-			"timeZone": textField("The schedule's time zone, such as Europe/Paris; UTC by default."),
-		}).Require("schedule", "duration").Describe("When instances may be given the new revision."),
+		fieldWindow:   windowFormat("When instances may be given the new revision."),
 	}).Describe("How a new revision reaches the instances. It is no part of the revision. By default one instance goes first, then twice as many each time, until one fails.")
 }
 
@@ -50,7 +45,7 @@ func RolloutOf(doc document.Document) Rollout {
 
 func (c *compiler) rollout() Rollout {
 	n := c.spec.Get(fieldRollout)
-	policy := Rollout{MaxFailures: n.Get("maxFailures").Int(), Window: c.window(n.Get("window"))}
+	policy := Rollout{MaxFailures: n.Get("maxFailures").Int(), Window: c.rolloutWindow(n.Get(fieldWindow))}
 	takesTheRest := false
 	for _, item := range n.Get("waves").Items() {
 		errorsBefore := c.ErrorCount()
@@ -112,28 +107,4 @@ func (c *compiler) waveSize(n document.Node) (size, percent int) {
 		return 0, 0
 	}
 	return 0, percent
-}
-
-func (c *compiler) window(n document.Node) *Window {
-	schedule, duration, zone := n.Get("schedule"), n.Get("duration"), n.Get("timeZone")
-	if !n.IsObject() {
-		return nil
-	}
-	errorsBefore := c.ErrorCount()
-	window := &Window{Schedule: schedule.Text(), Duration: metav1.Duration{Duration: c.duration(duration)}, TimeZone: zone.Text()}
-	if document.TypeOf(duration.Value) == document.TypeString && c.ErrorCount() == errorsBefore && window.Duration.Duration == 0 {
-		c.Errorf(duration, "must be more than 0, or the window would never be open")
-	}
-	if _, err := loadZone(window.TimeZone); err != nil {
-		c.Errorf(zone, "%v", err)
-	}
-	_, err := NextTick(window.Schedule, "", time.Unix(0, 0))
-	switch {
-	case document.TypeOf(schedule.Value) != document.TypeString: // already reported
-	case err != nil:
-		c.Errorf(schedule, "%v", err)
-	case strings.HasPrefix(strings.TrimSpace(window.Schedule), "@every"):
-		c.Errorf(schedule, `must name the times at which the window opens, such as "0 2 * * SAT"`)
-	}
-	return window
 }

@@ -32,7 +32,7 @@ func (c *compiler) steps(list []document.Node, at site, what string) []*Step {
 }
 
 func (c *compiler) step(n document.Node, at site) *Step {
-	s := &Step{Name: n.Get("name").Text(), Verb: c.verb(n), Retries: n.Get("retries").Int(), Once: n.Get("once").Bool()}
+	s := &Step{Name: n.Get("name").Text(), Verb: c.verb(n), Once: n.Get("once").Bool()}
 	s.node = n
 	compiled := len(c.revision.templates)
 	s.When = c.condition(n.Get("when"), at)
@@ -43,9 +43,7 @@ func (c *compiler) step(n document.Node, at site) *Step {
 		verb.compile(c, n, s, at)
 		c.refuseOtherOptions(n, verb)
 	}
-	if timeout := n.Get("timeout"); timeout.Present() {
-		s.Timeout = c.duration(timeout)
-	}
+	c.stepLimits(n, s, at)
 	for _, t := range c.revision.templates[compiled:] {
 		s.reads = append(s.reads, t.Reads()...)
 	}

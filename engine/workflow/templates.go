@@ -1,6 +1,7 @@
 package workflow
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -15,7 +16,7 @@ import (
 type area int
 
 const (
-	inInputs area = iota // uses and schedules, which are evaluated outside any run
+	inInputs area = iota // uses, schedules and windows, which are evaluated outside any run
 	inRun                // resources and steps
 	inStatus
 )
@@ -89,7 +90,7 @@ func (c *compiler) variable(name string, at site) expr.Variable {
 
 // refuse says why something cannot be read here, or gives "".
 func (c *compiler) refuse(read expr.Read, at site) string {
-	reason := c.outOfScope(read.Variable, at)
+	reason := cmp.Or(c.outOfScope(read.Variable, at), c.refuseFailure(read, at))
 	if reason == "" && read.Variable == expr.VarOutputs {
 		return c.misplacedOutput(read.Path, at)
 	}
@@ -121,7 +122,7 @@ func (c *compiler) outOfScope(variable string, at site) string {
 		}
 	default:
 		if at.area == inInputs && !c.objects[variable].isUse {
-			return variable + " cannot be read here: uses and schedules see only self and uses"
+			return variable + " cannot be read here: uses, schedules and windows see only self and uses"
 		}
 	}
 	return ""
@@ -154,8 +155,6 @@ func (c *compiler) forbidden(id string, path document.Path, in area) string {
 type sitedTemplate struct {
 	*expr.Template
 	site site
-	// field is like "resources[server].template".
-	field string
 }
 
 // template gives nil for an absent field.
@@ -164,7 +163,7 @@ func (c *compiler) template(n document.Node, at site) *expr.Template {
 		return nil
 	}
 	t := c.expressions.Compile(n, c.options(at))
-	c.revision.templates = append(c.revision.templates, sitedTemplate{t, at, n.Field})
+	c.revision.templates = append(c.revision.templates, sitedTemplate{t, at})
 	return t
 }
 

@@ -16,7 +16,7 @@ import (
 // Goal is something to wait for.
 type Goal string
 
-// The goals. Idle is Ready with no run active or queued. Only a Workflow is rolled out.
+// The goals. Idle is Ready with no run active, queued or waiting for its window. Only a Workflow is rolled out.
 const (
 	GoalReady     Goal = "ready"
 	GoalIdle      Goal = "idle"
@@ -104,7 +104,7 @@ func judge(found Found, report Report, goal Goal) (reached, stuck bool) {
 	case GoalReady:
 		return report.State == projections.Ready, stalled || ended || deleting
 	case GoalIdle:
-		return report.State == projections.Ready && report.ActivePlan == nil, stalled || ended || deleting
+		return report.State == projections.Ready && report.ActivePlan == nil && !slices.Contains(report.Attention, events.ReasonWindow), stalled || ended || deleting
 	case GoalApproval:
 		return report.Reason != reasonUnseen && len(approvals(report)) > 0, stalled && report.ActivePlan == nil || ended
 	case GoalStalled:

@@ -31,8 +31,14 @@ func (s scene) run(event events.Event) Line {
 		}
 		return line.with("; next comes ", list(e.Then))
 	case events.RunSuperseded:
+		if e.Withdrawn {
+			return s.ofRun(e.Run, Plain, "is withdrawn, since the inputs changed back before its window")
+		}
 		return s.ofRun(e.Run, Plain, "was superseded")
 	case events.RunParked:
+		if _, awaits := find(s.record, func(awaited events.WindowAwaited) bool { return awaited.Run == e.Run }); awaits {
+			return s.ofRun(e.Run, Pending, "gives way until its window").detailIf(true)
+		}
 		return s.ofRun(e.Run, Pending, "gives way while it waits for approval")
 	case events.RunResumed:
 		return s.ofRun(e.Run, Plain, "goes on")
@@ -46,6 +52,18 @@ func (s scene) run(event events.Event) Line {
 		return detail("plan %s leaves the queue", e.Plan)
 	case events.OverlayLeft:
 		return say(Pending, "what plan %s set on %s stays in place", e.Plan, list(e.Resources)).in(e.Run, "")
+	case events.WindowAwaited:
+		return s.ofRun(e.Run, Pending, "is held back").with(": ", e.Message)
+	case events.WindowPassed:
+		if e.Message != "" {
+			return s.ofRun(e.Run, Plain, "need not wait for its window").with(": ", e.Message)
+		}
+		return s.ofRun(e.Run, Plain, "is within its window")
+	case events.WindowsChecked:
+		if len(e.Errors) == 0 {
+			return say(Plain, "every window is valid")
+		}
+		return say(Bad, "%s", strings.Join(slices.Sorted(maps.Values(e.Errors)), "; "))
 	case events.PlanScheduled:
 		return s.schedule(e)
 	}
@@ -148,7 +166,7 @@ func (s scene) waited(e events.StepWaited) Line {
 			line = ofStep(e.StepID, Pending, "is "+e.Message)
 		}
 	}
-	return line.detailIf(delayed || e.Reason == events.ReasonTerminating || was.Reason == e.Reason && was.Object == e.Object)
+	return line.detailIf(delayed || e.Reason == events.ReasonWindow || e.Reason == events.ReasonTerminating || was.Reason == e.Reason && was.Object == e.Object)
 }
 
 func (s scene) stepBefore(id events.StepID) *engine.Step {

@@ -24,7 +24,7 @@ func (t *Template) DryRun() { t.dryRun = true }
 
 // IsUnknown reports whether the template as a whole comes to a placeholder. A nil Template does not.
 func (t *Template) IsUnknown(scope Scope) bool {
-	if t == nil {
+	if t == nil || !t.dryRun {
 		return false
 	}
 	value, _ := t.Eval(scope)

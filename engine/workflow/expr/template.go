@@ -194,6 +194,26 @@ func (t *Template) Duration(scope Scope) (time.Duration, error) {
 	return d, nil
 }
 
+// OptionalDuration is [Template.Duration] for a field that has a default. None is given
+// by a nil Template, by one that comes to no value or to empty text, or by a placeholder.
+func (t *Template) OptionalDuration(scope Scope) (d time.Duration, given bool, err error) {
+	if t == nil {
+		return 0, false, nil
+	}
+	text, err := t.Text(scope)
+	if err != nil || text == "" || t.isPlaceholder(text) {
+		return 0, false, err
+	}
+	d, err = ParseDuration(text)
+	if err != nil {
+		return 0, false, t.errorf("%w", err)
+	}
+	return d, true, nil
+}
+
+// Field names the template in an error, as in "plans[deploy].steps[roll].timeout".
+func (t *Template) Field() string { return t.root.Field }
+
 func (t *Template) errorf(format string, args ...any) error {
 	return fmt.Errorf("%s: %w", t.root.Field, fmt.Errorf(format, args...))
 }

@@ -1,0 +1,54 @@
+package engine
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/expr"
+	"github.com/reckon-dev/reckon/events"
+)
+
+// Windows describes, by plan, the windows that the instance has. The error is about those that are not valid.
+func (run DryRun) Windows() (map[string]string, error) {
+	if !run.Revision.HasWindows() {
+		return nil, nil
+	}
+	d, err := newDryRunner(run, &Run{})
+	if err != nil {
+		return nil, err
+	}
+	windows, scope := map[string]string{}, d.scope(events.Local)
+	for _, plan := range d.revision.Plans {
+		written := plan.Window
+		switch {
+		case written == nil:
+		case written.Schedule.IsUnknown(scope) || written.Duration.IsUnknown(scope) || written.TimeZone.IsUnknown(scope):
+			windows[plan.Name] = fmt.Sprintf("%s from %s", written.Duration.Source(), written.Schedule.Source())
+		default:
+			window, wrong := written.In(scope)
+			if wrong != nil {
+				err = errors.Join(err, errors.New(invalidWindow(plan.Name, wrong).Message))
+			} else if window != nil {
+				windows[plan.Name] = fmt.Sprintf("%s from %q, %s", window.Duration.Duration, window.Schedule, cmp.Or(window.TimeZone, "UTC"))
+			}
+		}
+	}
+	return windows, err
+}
+
+// checkLimits finds a timeout or retries that would fail a step.
+func (d *dryRunner) checkLimits(step *workflow.Step, scope expr.Scope, items []json.RawMessage) error {
+	if step.ForEach == nil {
+		_, err := d.revision.LimitsOf(step, scope)
+		return err
+	}
+	for i, item := range items {
+		if _, err := d.revision.LimitsOf(step, with(scope, expr.ItemVariables(decode(item), i, len(items)))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
