@@ -169,17 +169,29 @@ func (f *instanceFlags) withQuery(ctx context.Context, argument string, onInstan
 func (f *instanceFlags) withFound(ctx context.Context, argument string,
 	onInstance func(*inspect.Installation, inspect.Found) error, onWorkflow func(*inspect.Installation, inspect.FoundWorkflow) error,
 ) error {
-	return f.withQuery(ctx, argument, func(in *inspect.Installation, query inspect.Query) error {
-		found, err := in.Find(ctx, query)
-		if err != nil {
-			return err
-		}
-		return onInstance(in, found)
-	}, func(in *inspect.Installation, query inspect.Query) error {
+	either := func(in *inspect.Installation, query inspect.Query) error {
+		return onFound(ctx, in, query, onInstance, onWorkflow)
+	}
+	return f.withQuery(ctx, argument, either, either)
+}
+
+func onFound(ctx context.Context, in *inspect.Installation, query inspect.Query,
+	onInstance func(*inspect.Installation, inspect.Found) error, onWorkflow func(*inspect.Installation, inspect.FoundWorkflow) error,
+) error {
+	isWorkflow, err := in.MeansWorkflow(ctx, query)
+	if err != nil {
+		return err
+	}
+	if isWorkflow {
 		found, err := in.FindWorkflow(ctx, query)
 		if err != nil {
 			return err
 		}
 		return onWorkflow(in, found)
-	})
+	}
+	found, err := in.Find(ctx, query)
+	if err != nil {
+		return err
+	}
+	return onInstance(in, found)
 }

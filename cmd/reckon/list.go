@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -10,7 +11,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/output"
@@ -26,13 +26,18 @@ func newListCommand() *cobra.Command {
 		Long:    "List the instances of every workflow, or of one kind. Cluster-scoped ones are listed in any namespace.",
 		Example: `  reckon list -A
   reckon list databases -l team=shop -w
+  reckon list -A --by-cause
+  reckon list databases --state Stalled --reason JobFailed -o name
   reckon list --ended -o json`,
 		Args:              arguments("[KIND]"),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	f, format := addInstallationFlags(cmd), addOutputFlag(cmd)
+	f, selectors := addInstallationFlags(cmd), addSelectorFlags(cmd)
 	var selection inspect.Selection
-	selector := cmd.Flags().StringP("selector", "l", "", "label `selector`, such as team=shop,tier!=test")
+	var format listFormat
+	cmd.Flags().VarP(&format, "output", "o", "write json, yaml, jsonl or name")
+	completeFlag(cmd, "output", string(output.JSON), string(output.YAML), string(output.JSONLines), string(formatNames))
+	byCause := cmd.Flags().Bool("by-cause", false, "give one row to the instances that stand alike, the most first")
 	watch := cmd.Flags().BoolP("watch", "w", false, "go on with a line for each change")
 	cmd.Flags().StringVar(&selection.Workflow, "workflow", "", "only the instances of the workflow with this `name`")
 	cmd.Flags().BoolVar(&selection.Ended, "ended", false, "also list deleted instances whose histories are kept")
@@ -41,11 +46,17 @@ func newListCommand() *cobra.Command {
 		if strings.Contains(selection.Kind, "/") {
 			return fmt.Errorf("list takes a kind; for one instance use `reckon status %s`", selection.Kind)
 		}
-		if *selector != "" {
-			if selection.Labels, err = labels.Parse(*selector); err != nil {
-				return fmt.Errorf("--selector: %w", err)
-			}
+		if *byCause && (*watch || format.Format == formatNames) {
+			return errors.New("--by-cause goes with neither --watch nor -o name")
 		}
+		err = selectors.parse()
+		if err == nil && format.Format == formatNames { // names are for another command to act on
+			err = selectors.refuseEmpty()
+		}
+		if err != nil {
+			return err
+		}
+		selection.Ended = selection.Ended || selectors.wantsEnded()
 		if selection.Namespace, err = f.kube.chosenNamespace(); err != nil {
 			return err
 		}
@@ -54,29 +65,38 @@ func newListCommand() *cobra.Command {
 			return err
 		}
 		defer disconnect()
-		listing, err := in.List(cmd.Context(), selection)
+		listing, reports, err := selectors.list(cmd.Context(), in, selection)
 		if err != nil {
 			return err
 		}
 		for _, warning := range listing.Warnings {
 			f.warn("%v", warning)
 		}
-		reports := listing.Reports()
-		switch {
-		case *format != output.Human && !*watch:
-			return output.EncodeList(cmd.OutOrStdout(), *format, reports)
-		case len(reports) == 0 && !*watch && selection.Namespace != "":
-			fmt.Fprintf(cmd.ErrOrStderr(), "No instances in namespace %s.\n", output.Line(selection.Namespace))
+		switch out, encoded := cmd.OutOrStdout(), format.Format != output.Human && format.Format != formatNames; {
+		case *watch:
+		case encoded && *byCause:
+			return output.EncodeList(out, format.Format, inspect.ByCause(reports))
+		case encoded:
+			return output.EncodeList(out, format.Format, reports)
+		case len(reports) == 0 && len(listing.Reports()) > 0:
+			fmt.Fprintf(cmd.ErrOrStderr(), "None of the %s%s stands so.\n", countOf(len(listing.Reports()), "instance"), output.Line(inNamespace(selection.Namespace)))
 			return nil
-		case len(reports) == 0 && !*watch:
-			fmt.Fprintln(cmd.ErrOrStderr(), "No instances.")
+		case len(reports) == 0:
+			fmt.Fprintf(cmd.ErrOrStderr(), "No instances%s.\n", output.Line(inNamespace(selection.Namespace)))
 			return nil
+		case *byCause:
+			return printCauses(out, inspect.ByCause(reports), selection.Namespace == "")
 		}
-		printer := newListPrinter(cmd.OutOrStdout(), *format, selection)
+		printer := newListPrinter(cmd.OutOrStdout(), format.Format, selection)
 		if err := printer.print(reports...); err != nil || !*watch {
 			return err
 		}
-		return listing.Follow(cmd.Context(), func(report inspect.Report) error { return printer.print(report) })
+		return listing.Follow(cmd.Context(), func(report inspect.Report) error {
+			if selectors.filter.Allows(report) {
+				return printer.print(report)
+			}
+			return printer.drop(report)
+		})
 	}
 	return cmd
 }
@@ -88,10 +108,16 @@ type listPrinter struct {
 	encoder          *output.Encoder
 	namespaces, uids bool
 	printed          map[events.HistoryID]string
+	// names has those that were written, and is nil unless only names are.
+	names map[events.Ref]bool
 }
 
 func newListPrinter(w io.Writer, format output.Format, selection inspect.Selection) *listPrinter {
 	p := &listPrinter{namespaces: selection.Namespace == "", uids: selection.Ended, printed: map[events.HistoryID]string{}}
+	if format == formatNames {
+		p.table, p.names = output.NewTable(w), map[events.Ref]bool{}
+		return p
+	}
 	if format != output.Human {
 		p.encoder = output.NewEncoder(w, format)
 		return p
@@ -111,8 +137,25 @@ func listColumns[T any](p *listPrinter, row []T) []T {
 	return row
 }
 
+// drop writes a last row for an instance that the filter no longer allows, so that the one before does not seem to hold.
+func (p *listPrinter) drop(report inspect.Report) error {
+	id := report.Instance.History()
+	if p.printed[id] == "" {
+		return nil
+	}
+	defer delete(p.printed, id)
+	return p.print(report)
+}
+
 func (p *listPrinter) print(reports ...inspect.Report) error {
 	for _, report := range reports {
+		if ref := report.Instance.Ref; p.names != nil {
+			if !p.names[ref] {
+				p.table.Add(typedName(ref))
+			}
+			p.names[ref] = true
+			continue
+		}
 		id, digest := report.Instance.History(), events.Digest(report)
 		if p.encoder == nil {
 			digest = events.Digest(p.row(report, report.Created))

@@ -19,6 +19,9 @@ import (
 // answerPatience is how long a worker may take to answer, unless --timeout says otherwise.
 const answerPatience = 30 * time.Second
 
+const aboutMany = `In place of names, give a KIND with -l, --state, --reason or --all. Each instance
+then gets a line, and the exit code is 0 only if all went well.`
+
 // A requestKind is what sets one request command apart.
 type requestKind struct {
 	action events.Action
@@ -51,6 +54,7 @@ var requestKinds = []requestKind{
 	{
 		action: events.ActionRetry, aboutRun: true, movesRun: true, short: "Take up a failed run again",
 		long:       "Take up a failed run at the step that failed, or from its start if onFailure plans have run.",
+		example:    "  reckon retry database/shop database/blog\n  reckon retry databases -A --reason JobFailed --dry-run",
 		ofWorkflow: "have the instances that halted the rollout retry their runs, and go on if they become Ready.",
 	},
 	{
@@ -88,28 +92,30 @@ func newRequestCommands() []*cobra.Command {
 	return commands
 }
 
-// requester makes one request.
+// requester makes one request, of one instance or of many.
 type requester struct {
 	*instanceFlags
-	format  *output.Format
-	timeout *timeoutFlag
-	wait    bool
-	request events.Request
+	format            *output.Format
+	timeout           *timeoutFlag
+	selectors         *selectorFlags
+	all, wait, dryRun bool
+	request           events.Request
 	// quiet is set while a run is followed.
 	quiet *silence
 }
 
 func (k requestKind) command() *cobra.Command {
-	names := strings.Fields("KIND/NAME " + k.operand)
-	cmd := &cobra.Command{
-		Use: string(k.action) + " " + strings.Join(names, " "), Short: k.short, Long: k.long, Example: k.example, Args: arguments(names...),
-	}
+	usage := strings.TrimSpace(string(k.action) + " KIND/NAME... " + k.operand)
+	cmd := &cobra.Command{Use: usage, Short: k.short, Long: cmp.Or(k.long, k.short+".") + "\n\n" + aboutMany, Example: k.example}
 	if k.ofWorkflow != "" {
-		cmd.Long = cmp.Or(k.long, k.short+".") + "\n\nWith workflow/NAME, " + k.ofWorkflow
+		cmd.Long += "\n\nWith workflow/NAME, " + k.ofWorkflow
 	}
 	r := &requester{instanceFlags: addInstanceFlags(cmd), format: addOutputFlag(cmd), timeout: addTimeoutFlag(cmd, answerPatience)}
 	r.needCluster, r.request.Action = true, k.action
 	flags := cmd.Flags()
+	r.selectors = addSelectorFlags(cmd)
+	flags.BoolVar(&r.all, "all", false, "every instance of the kind, in the namespace or with -A in all")
+	flags.BoolVar(&r.dryRun, "dry-run", false, "show what would be asked of whom, check your rights, and ask nothing")
 	flags.StringVar(&r.request.Note, "note", "", "`text` to keep with the request in the history")
 	flags.Lookup("timeout").Usage = "how long to wait for the answer; 0 is for ever"
 	if k.aboutRun {
@@ -125,12 +131,12 @@ func (k requestKind) command() *cobra.Command {
 	if k.action == events.ActionAbandon {
 		flags.StringVar(&r.request.Target, "target", "", "`name` of the remote cluster to give up on")
 	}
-	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
-		if operand := strings.Join(args[1:], ""); k.action == events.ActionRun {
-			r.request.Plan = operand
-		} else {
-			r.request.Step = operand
-		}
+	var chosen choice
+	cmd.Args = func(_ *cobra.Command, args []string) (err error) {
+		chosen, err = r.parseChoice(args, k.operand)
+		return err
+	}
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		switch {
 		case flags.Changed("target") && r.request.Target == "":
 			return errors.New("--target is empty; name a target, or leave the flag out to abandon the whole teardown")
@@ -142,13 +148,45 @@ func (k requestKind) command() *cobra.Command {
 		if r.request.Args, err = parseArguments(planArguments); err != nil {
 			return err
 		}
-		return judged(r.withFound(cmd.Context(), args[0],
-			func(in *inspect.Installation, found inspect.Found) error { return r.ask(cmd.Context(), in, found) },
-			func(in *inspect.Installation, found inspect.FoundWorkflow) error {
-				return r.askWorkflow(cmd.Context(), in, found)
-			}))
+		return r.send(cmd.Context(), chosen, k.operand == "[STEP]")
 	}
 	return cmd
+}
+
+func (r *requester) send(ctx context.Context, chosen choice, takesStep bool) error {
+	err := r.selectors.parse()
+	if err == nil && !chosen.isOne() {
+		err = r.selectors.refuseEmpty()
+	}
+	if err != nil {
+		return err
+	}
+	in, disconnect, err := r.open(ctx)
+	if err != nil {
+		return err
+	}
+	defer disconnect()
+	if takesStep {
+		chosen = chosen.takeStep(ctx, in)
+		r.request.Step = chosen.operand
+	} else {
+		r.request.Plan = chosen.operand
+	}
+	switch {
+	case !chosen.isOne() && (r.request.Run != 0 || r.uid != ""):
+		return errors.New("--run and --uid are for one instance, since each has its own")
+	case !chosen.isOne() || r.dryRun:
+		return r.askMany(ctx, in, chosen)
+	}
+	query, err := r.query(chosen.names[0])
+	if err != nil {
+		return err
+	}
+	return judged(onFound(ctx, in, query,
+		func(in *inspect.Installation, found inspect.Found) error { return r.ask(ctx, in, found) },
+		func(in *inspect.Installation, found inspect.FoundWorkflow) error {
+			return r.askWorkflow(ctx, in, found)
+		}))
 }
 
 func parseArguments(pairs []string) (map[string]string, error) {
@@ -173,20 +211,19 @@ func (r *requester) ask(ctx context.Context, in *inspect.Installation, found ins
 	}
 	return r.conclude(ctx, in, found.Instance, asked, func(ctx context.Context) (string, error) {
 		err := r.awaitRun(ctx, asked)
-		if asked.Answer.Run != 0 && asked.Answer.Phase == engine.Succeeded {
-			return fmt.Sprintf("run %d succeeded", asked.Answer.Run), err
-		}
-		return asked.Answer.Message, err
+		return ended(asked.Answer), err
 	})
 }
 
 // conclude prints the answer to a request or, with --wait, what follow makes of it.
 func (r *requester) conclude(ctx context.Context, in *inspect.Installation, of events.Instance, asked *inspect.Asked, follow func(context.Context) (string, error)) error {
-	err := r.awaitAnswer(ctx, in, of, asked)
+	answered := r.warnUnlessAnswered(ctx, in)
+	err := r.awaitAnswer(ctx, of, asked)
+	answered()
 	if err != nil {
 		return err
 	}
-	name, result := of.String(), asked.Answer.Message
+	name, result := of.String(), r.accepted(asked.Answer)
 	switch {
 	case !asked.Answer.Accepted:
 		err = failed(fmt.Errorf("%s refused: %s", name, asked.Answer.Message))
@@ -196,8 +233,6 @@ func (r *requester) conclude(ctx context.Context, in *inspect.Installation, of e
 		r.quiet, stop = r.watchSilence(ctx, in.Sources)
 		result, err = follow(ctx)
 		stop()
-	case r.request.Action == events.ActionRun && asked.Answer.Run != 0:
-		result = fmt.Sprintf("plan %s has started, as run %d", r.request.Plan, asked.Answer.Run)
 	}
 	if *r.format != output.Human {
 		return errors.Join(err, output.NewEncoder(r.cmd.OutOrStdout(), *r.format).Encode(asked.Answer))
@@ -209,15 +244,32 @@ func (r *requester) conclude(ctx context.Context, in *inspect.Installation, of e
 	return err
 }
 
-func (r *requester) awaitAnswer(ctx context.Context, in *inspect.Installation, instance events.Instance, asked *inspect.Asked) error {
-	const usualAnswer = 2 * time.Second
-	if streams := in.Store; streams != nil {
-		defer time.AfterFunc(usualAnswer, func() {
-			if leases, err := streams.Leases(ctx); err == nil && len(leases) == 0 {
-				r.warn("%v", inspect.ErrNoWorker)
-			}
-		}).Stop()
+// accepted words an answer whose run is not followed.
+func (r *requester) accepted(answer engine.Answer) string {
+	if r.request.Action == events.ActionRun && answer.Run != 0 {
+		return fmt.Sprintf("plan %s has started, as run %d", r.request.Plan, answer.Run)
 	}
+	return answer.Message
+}
+
+// warnUnlessAnswered looks for a reason if the answer is late.
+func (r *requester) warnUnlessAnswered(ctx context.Context, in *inspect.Installation) (answered func()) {
+	const usualAnswer = 2 * time.Second
+	sources := in.Sources
+	ctx, cancel := context.WithCancel(ctx)
+	late := time.AfterFunc(usualAnswer, func() {
+		trouble := sources.Trouble(ctx)
+		if trouble != nil && ctx.Err() == nil {
+			r.warn("%v", trouble)
+		}
+	})
+	return func() {
+		late.Stop()
+		cancel()
+	}
+}
+
+func (r *requester) awaitAnswer(ctx context.Context, instance events.Instance, asked *inspect.Asked) error {
 	err := r.timeout.wait(ctx, "a worker to answer", asked.Await)
 	switch {
 	case exitCode(err) != exitExpired:
@@ -225,7 +277,7 @@ func (r *requester) awaitAnswer(ctx context.Context, in *inspect.Installation, i
 	case asked.Answer.ID != "":
 		return nil // only its removal from the instance is late
 	}
-	withdraw := strings.TrimSuffix(strings.ToLower(instance.Kind)+"."+instance.Group, ".") + "/" + instance.Name
+	withdraw := typedName(instance.Ref)
 	if instance.Namespace != "" {
 		withdraw += " -n " + instance.Namespace
 	}

@@ -50,6 +50,8 @@ type Installation struct {
 	Sources
 	// Mismatch is set when a source that the user named was set aside.
 	Mismatch error
+	// DryRun has the API server check each request, and keep none.
+	DryRun bool
 
 	definitions []definition
 	// workflows has those that exist, by name.

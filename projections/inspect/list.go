@@ -3,7 +3,6 @@ package inspect
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -70,7 +69,11 @@ func (in *Installation) List(ctx context.Context, selection Selection) (*Listing
 		}
 		l.kinds = []kube.Kind{kind}
 	case in.unlisted && in.Store == nil:
-		return nil, errors.New("you may not list the cluster's Workflows, so name a kind: reckon list KIND")
+		kinds, err := in.kindsIn(ctx, selection.Namespace)
+		if err != nil {
+			return nil, err
+		}
+		l.kinds = kinds
 	}
 	if selection.Workflow != "" && !in.unlisted && !slices.ContainsFunc(in.definitions, chosen) {
 		return nil, fmt.Errorf("there is no workflow %q", selection.Workflow)

@@ -93,6 +93,9 @@ func (a *Asked) write(ctx context.Context, request events.Request) error {
 		metadata.Labels = map[string]string{a.Annotation(): ""}
 	}
 	patch := kube.Encode(map[string]kube.Metadata{"metadata": metadata})
+	if a.in.DryRun {
+		return a.in.Cluster.TryMerge(ctx, a.found.Name(), patch)
+	}
 	object, err := a.in.Cluster.Patch(ctx, a.found.Name(), kube.Patch{Merge: true, Body: patch})
 	if err == nil {
 		a.found.Object = object
