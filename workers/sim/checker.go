@@ -68,7 +68,8 @@ type life struct {
 	// lost has the objects with data that others have deleted.
 	lost map[place]*work
 	// held has, for each use with a hold, the UID of the object that it has always meant, or "" if that is unclear.
-	held map[string]string
+	held    map[string]string
+	windows windowLedger
 }
 
 // work is an object that Reckon made or adopted.

@@ -47,6 +47,9 @@ func (c *checker) untruth() string {
 }
 
 func (c *checker) flaw(l *life, instance *model.Object) (flaw string) {
+	if saysPostponed(instance) {
+		return c.flawWhilePostponed(l)
+	}
 	c.eachDeclared(l, instance, func(resource *workflow.Resource, site *site, manifests []map[string]any) {
 		for _, manifest := range manifests {
 			key := c.keyOf(manifest, l.key.Namespace)

@@ -16,6 +16,7 @@ func (c *checker) appended(id events.HistoryID, record events.Record) {
 	l.unheard = false
 	l.unselected = l.unselected || c.withdrawn(l.revision) // A worker that lags may begin one after its Workflow has gone.
 	c.ledgers.note(id, record)
+	c.checkWindows(l, record)
 	for _, event := range slices.Concat(record.Facts, record.Decisions) {
 		began := 0
 		switch e := event.(type) {

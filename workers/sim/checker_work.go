@@ -76,7 +76,7 @@ func (s *simulation) checkRewording() {
 // isIdle reports whether an instance has taken up its inputs, and has nothing under way.
 func (s *simulation) isIdle(l *life) bool {
 	state := s.reader.state(l.instance)
-	return state.Desired != nil && state.Active() == nil && len(state.Pending)+len(state.Queue) == 0 && !state.Outdated() && state.Awaited.Reason == ""
+	return state.Desired != nil && state.Active() == nil && awaitingWindow(state) == nil && len(state.Pending)+len(state.Queue) == 0 && !state.Outdated() && state.Awaited.Reason == ""
 }
 
 func (c *checker) checkIdle(l *life, plan string) {

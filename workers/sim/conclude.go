@@ -85,7 +85,7 @@ func (s *simulation) unready() string {
 		case object == nil && (state.Position == 0 || state.Ended):
 		case object == nil || object.Terminating():
 			return fmt.Sprintf("%s cannot be deleted: %s", l.key, s.why(l))
-		case !s.ready(l, object) || state.Active() != nil || len(state.Pending) > 0:
+		case !s.ready(l, object) || state.Active() != nil || awaitingWindow(state) != nil || len(state.Pending) > 0:
 			return fmt.Sprintf("%s cannot become ready: %s", l.key, s.why(l))
 		}
 	}
@@ -153,6 +153,8 @@ func (s *simulation) answer() (helped bool) {
 			helped = s.helpWith(l, events.ActionCancel, "") || helped // as the refusal of the retry says
 		case state.Active() == nil && (failedRun(state) != nil || givenUp || s.leftHalfDone(l)):
 			helped = s.helpWith(l, events.ActionRetry, "") || helped
+		case s.awaitsFarWindow(state):
+			helped = s.request(l, skipWindow(state)) || helped
 		}
 	}
 	return helped

@@ -17,6 +17,9 @@ type design struct {
 	plans     []planDesign
 	edits     []editDesign
 
+	// withLets writes some values by way of let and files.
+	withLets bool
+
 	// These are only set by an edit.
 	reworded, annotated, fieldRenamed, misspelt bool
 }
@@ -68,6 +71,7 @@ type planDesign struct {
 	onChange, onFailure string
 	uninterruptible     bool
 	scheduled           bool
+	windowed            bool
 	steps               []stepDesign
 }
 
@@ -126,6 +130,7 @@ func newDesign(number uint64) design {
 	for range 1 + roll.IntN(3) {
 		d.addEdit(roll)
 	}
+	d.addWindowsAndLets(number)
 	return d
 }
 
@@ -241,6 +246,7 @@ func (d *design) simpler() []*design {
 		try(true, func(s *design) { s.edits = slices.Delete(s.edits, i, i+1) })
 	}
 	try(d.use != noUse, func(s *design) { s.use = noUse })
+	try(d.withLets, func(s *design) { s.withLets = false })
 	try(d.attached, func(s *design) { s.attached = false })
 	for i, p := range d.plans {
 		for j, step := range p.steps {
@@ -248,6 +254,7 @@ func (d *design) simpler() []*design {
 			plain := stepDesign{sort: step.sort, name: step.name, identity: step.identity, resource: step.resource}
 			try(step != plain, func(s *design) { s.plans[i].steps[j] = plain })
 		}
+		try(p.windowed, func(s *design) { s.plans[i].windowed = false })
 		try(p.onFailure != "", func(s *design) { s.plans[i].onFailure = "" })
 		try(p.scheduled || p.uninterruptible, func(s *design) { s.plans[i].scheduled, s.plans[i].uninterruptible = false, false })
 	}

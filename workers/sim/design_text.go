@@ -74,6 +74,9 @@ func (d *design) workflow() tree {
 	setIf(d.misspelt, kube.MapAt(resources[0]), "${slef.spec.enabled}", "when")
 	spec["resources"] = resources
 	setIf(plans != nil, spec, plans, "plans")
+	if d.withLets {
+		moveToLets(spec)
+	}
 	return manifestOf(reckonGroup+"/v1alpha1", "Workflow", designName, tree{"spec": spec})
 }
 
@@ -182,6 +185,7 @@ func (d *design) planText(p planDesign) tree {
 	setIf(handled, text, list{p.onFailure}, "onFailure")
 	setIf(p.onChange != "", text, list{p.onChange}, "onChange")
 	setIf(p.uninterruptible, text, false, "interruptible")
+	setIf(p.windowed, text, windowText(), "window")
 	setIf(p.scheduled, text, "@every 4m", "schedule")
 	return text
 }

@@ -20,6 +20,7 @@ func (s *simulation) request(l *life, request events.Request) bool {
 	if request.Action == events.ActionApprove {
 		l.approvals++
 	}
+	l.windows.overridden = l.windows.overridden || isWindowSkip(request)
 	s.requests++
 	request.UID, request.Workflow, request.At = object.UID, l.revision.Name, s.now
 	request.MayApprove = request.Action == events.ActionAbandon
@@ -47,6 +48,8 @@ func (s *simulation) makeRequest(random *rand.Rand) bool {
 		actions = []events.Action{events.ActionApprove, events.ActionApprove, events.ActionApprove, events.ActionReject}
 	case failedRun(state) != nil:
 		actions = []events.Action{events.ActionRetry, events.ActionRetry, events.ActionSkip}
+	case awaitingWindow(state) != nil && random.IntN(4) == 0:
+		return s.request(l, skipWindow(state))
 	case state.Deletion != nil:
 		actions = append(actions, events.ActionAbandon, events.ActionAbandon)
 	}

@@ -174,6 +174,10 @@ func (p *scenarioPlay) noteRecord(entry events.Stored) {
 	for _, event := range entry.Record.Decisions {
 		switch e := event.(type) {
 		case events.RunStarted:
+			if !e.Windowed {
+				note(e.Run, "")
+			}
+		case events.WindowPassed:
 			note(e.Run, "")
 		case events.RunResumed:
 			note(e.Run, "")

@@ -24,7 +24,7 @@ const (
 // limit, where zero is no limit.
 func (p *scenarioPlay) jump(limit, idleSince time.Time) bool {
 	next := p.nextTimer(false)
-	if resumes := p.rolloutResumes(); !resumes.IsZero() && limit.IsZero() && !p.anyRunningStep(p.hasDeadline) {
+	if resumes := p.nextResumption(); !resumes.IsZero() && limit.IsZero() && !p.anyRunningStep(p.hasDeadline) {
 		next = resumes // A window may be days away, with nothing but routine before it.
 	}
 	if p.failure != nil || next.IsZero() || !limit.IsZero() && next.After(limit) {
@@ -62,7 +62,7 @@ func (p *scenarioPlay) awaitExpected(e *scenario.Expectation) {
 	isAboutWait := e.Reason != "" || state == projections.Reconciling || state == projections.Deleting
 	isUnderWay := func() bool {
 		isThere := isAboutWait && !p.isPausing(e.Reason) && holds()
-		return !isThere && (p.anyRunningStep(p.hasDeadline) || !p.rolloutResumes().IsZero())
+		return !isThere && (p.anyRunningStep(p.hasDeadline) || !p.nextResumption().IsZero())
 	}
 	p.awaitQuiet()
 	p.passTime(time.Time{}, isUnderWay)
@@ -116,11 +116,11 @@ func (p *scenarioPlay) hasDeadline(run *engine.Run, step *engine.Step) bool {
 	case isPause(step), step.Phase == engine.Waiting:
 		return true
 	case step.Problem.Reason == events.ReasonApproval:
-		return definition != nil && definition.Verb.Traits().AsksApproval && definition.Timeout > 0
+		return definition != nil && definition.Verb.Traits().AsksApproval && definition.MayTimeOut()
 	case definition == nil:
 		return run.Purpose != events.Teardown
 	}
-	return definition.Timeout > 0
+	return definition.MayTimeOut()
 }
 
 // definitionOf gives nil for one of the engine's own steps.

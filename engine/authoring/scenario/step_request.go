@@ -30,8 +30,8 @@ var requestFields = map[string][]events.Action{
 	"target": {events.ActionAbandon},
 }
 
-// builtInSteps are those of the engine's own that a request may name.
-var builtInSteps = []string{"approve", "converge", "prune", "undo"}
+// builtInSteps are those of the engine's own that a request may name, and the window that it may skip.
+var builtInSteps = []string{"approve", "converge", "prune", "undo", "window"}
 
 func (c *compiler) request(n document.Node) *events.Request {
 	action, format := n.Get("action"), requestFormat()
