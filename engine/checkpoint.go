@@ -30,9 +30,7 @@ func (f *folder) checkpoint(plans bool) {
 			checkpoint.Previous = f.Succeeded.Self
 		}
 	}
-	if len(f.Outputs) > 0 && len(encode(f.Outputs)) <= checkpointExtraBytes {
-		checkpoint.Outputs = maps.Clone(f.Outputs)
-	}
+	checkpoint.Outputs = f.outputsToSave()
 	if len(f.Undo) > 0 && len(encode(f.Undo)) <= checkpointExtraBytes {
 		checkpoint.Undo = slices.Clone(f.Undo)
 	}
@@ -40,6 +38,19 @@ func (f *folder) checkpoint(plans bool) {
 	f.saveWork(checkpoint)
 	f.Checkpoint = checkpoint
 	f.RecentCheckpoints = keepLast(f.RecentCheckpoints, checkpointID{f.Position, f.Record}, keptCheckpoints)
+}
+
+// outputsToSave leaves out the largest until the rest fit, so that one large response does not cost the other steps theirs.
+func (f *folder) outputsToSave() map[string]json.RawMessage {
+	saved, keys := maps.Clone(f.Outputs), sortedKeys(f.Outputs)
+	slices.SortStableFunc(keys, func(a, b string) int { return len(saved[b]) - len(saved[a]) })
+	for _, largest := range keys {
+		if len(encode(saved)) <= checkpointExtraBytes {
+			return saved
+		}
+		delete(saved, largest)
+	}
+	return nil
 }
 
 // checkpointFound moves every counter past the checkpoint, and distrusts what the history says is in the cluster.

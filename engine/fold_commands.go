@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"time"
 
 	"github.com/reckon-dev/reckon/events"
 )
@@ -20,6 +21,8 @@ func (f *folder) foldCommand(event events.Event) {
 		f.drop(e.Number)
 	case events.CommandTried:
 		f.tried(e)
+	case events.ResponseSeen:
+		f.responseSeen(e)
 	}
 }
 
@@ -122,7 +125,13 @@ func (f *folder) tried(e events.CommandTried) {
 	case pending == nil:
 	case e.Outcome == events.Delayed:
 		delayed := *pending
-		delayed.Delay = new(e.Result)
+		delayed.Delay, delayed.NotBefore = new(e.Result), time.Time{}
+		if e.RetryAfter > 0 {
+			delayed.NotBefore = f.Time.Add(time.Duration(e.RetryAfter) * time.Second)
+		}
+		if e.Output != nil {
+			delayed.Response = e.Output
+		}
 		f.Pending[e.Number] = &delayed
 	case pending.Traits().Replies:
 		f.finish(e.Number)

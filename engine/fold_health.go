@@ -19,6 +19,7 @@ type Health struct {
 	// InvalidWindows says what is wrong with each plan's window, under the newest inputs.
 	InvalidWindows map[string]string     `json:"invalidWindows,omitempty"`
 	Status         events.StatusProblems `json:"status,omitzero"`
+	Notices        Notices               `json:"notices,omitzero"`
 }
 
 var goodHealth Health
@@ -34,6 +35,7 @@ func (f *folder) editHealth() *Health {
 
 // foldHealth keeps the [Health] up to date.
 func (f *folder) foldHealth(event events.Event) {
+	f.foldNotices(event)
 	switch e := event.(type) {
 	case events.ResourcesJudged:
 		f.editHealth().Unmet = e.Problem

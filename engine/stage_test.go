@@ -37,6 +37,7 @@ type stage struct {
 	lines      []string
 	// likeAWorker gives ids and hashes their real lengths, and leaves out values that nothing reads.
 	likeAWorker bool
+	notifies    bool
 }
 
 var instance = events.Instance{
@@ -138,6 +139,10 @@ func (s *stage) do(input string) []string {
 		s.lose(rest)
 	case "written": // PROBLEMS with the status
 		s.play(events.StatusTried{StatusProblems: parse[events.StatusProblems](s, rest)})
+	case "respond": // RESPONSE to the command that polls
+		s.respond(rest)
+	case "notify": // WHY the receiver is down, or nothing
+		s.notify(rest)
 	case "status":
 		return describeStatus(s.state)
 	default:
@@ -218,11 +223,12 @@ func (s *stage) play(facts ...events.Event) {
 		facts = slices.Concat(s.unrecorded, facts)
 		outcome := s.decide(facts)
 		if s.wake = outcome.Wake; outcome.Record != nil {
+			notices := s.raiseNotices(outcome)
 			s.state, s.records = outcome.State, append(s.records, *outcome.Record)
 			for _, decision := range outcome.Record.Decisions {
 				s.lines = append(s.lines, describe(decision))
 			}
-			s.lines = slices.DeleteFunc(s.lines, func(line string) bool { return line == "" })
+			s.lines = slices.DeleteFunc(append(s.lines, notices...), func(line string) bool { return line == "" })
 		}
 		if s.unrecorded = facts; outcome.Record != nil {
 			s.unrecorded = nil
@@ -241,9 +247,12 @@ func (s *stage) results() []events.Event {
 		if pending.Call != nil {
 			name = pending.Call.Handler
 		}
+		if pending.HTTP != nil {
+			name = pending.Step
+		}
 		result, scripted := s.scripted(string(pending.Verb) + " " + name)
 		switch {
-		case pending.Call == nil && !s.state.Reachable(pending.Object.Target):
+		case !pending.Traits().Replies && !s.state.Reachable(pending.Object.Target):
 		case !scripted || pending.Adopt != nil:
 			facts = append(facts, s.succeed(pending.Command)...)
 		case result.Outcome != "" && (pending.Delay == nil || pending.Delay.Reason != result.Reason):
@@ -268,6 +277,9 @@ func (s *stage) succeed(command events.Command) []events.Event {
 	switch command.Verb {
 	case events.VerbCall:
 		tried.Outcome, tried.Output = events.Returned, s.encode(map[string]int64{"id": command.Number})
+		return []events.Event{tried}
+	case events.VerbHTTP:
+		tried.Outcome, tried.Output = events.Returned, s.encode(events.Response{Status: 200, Body: map[string]int64{"id": command.Number}})
 		return []events.Event{tried}
 	case events.VerbDelete:
 		tried.Outcome = events.Deleted

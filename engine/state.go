@@ -112,6 +112,10 @@ type Pending struct {
 	InDoubt bool `json:"inDoubt,omitempty"`
 	// Delay is the latest result, if the command has been tried.
 	Delay *events.Result `json:"delay,omitempty"`
+	// NotBefore is the time for which that result asked to be left alone, if it did.
+	NotBefore time.Time `json:"notBefore,omitzero"`
+	// Response is the newest that is known to a command that polls.
+	Response json.RawMessage `json:"response,omitempty"`
 }
 
 // Answer is what became of a request.

@@ -356,8 +356,11 @@ func (s stepRunner) retryOrFail(cause events.Problem) {
 		s.emit(events.StepFailed{StepID: s.id, Problem: cause})
 		return
 	}
-	s.withdrawStep()
 	pause := min(firstRetryPause<<min(s.step.Retries, 10), longestPause)
+	if pending := s.awaitingReply(s.id); pending != nil {
+		pause = max(pause, pending.NotBefore.Sub(s.Time))
+	}
+	s.withdrawStep()
 	again := problem(events.ReasonBackoff, "attempt %d failed, and will be tried again: %s", s.step.Attempt, cause.Message)
 	again.Object = cause.Object
 	s.emit(events.StepRetried{StepID: s.id, Problem: again, At: s.Time.Add(pause)})

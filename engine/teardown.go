@@ -128,6 +128,8 @@ func (s stepRunner) impossible(result progress) string {
 		return "what it needs was never made"
 	case s.Deletion.Gone && (result.failed() || cause.Reason == events.ReasonApproval):
 		return "the instance is already gone"
+	case s.step.Traits().ActsOutside && (cause.Reason == events.ReasonNoEndpoints || cause.Reason == events.ReasonMissingSecret) && s.cascading():
+		return "the children are already being removed"
 	case s.step.Traits().ActsOutside || s.step.Name == stepUndo || !s.cascading():
 		return ""
 	case result.failed() || cause.Reason == events.ReasonCondition || cause.Reason == events.ReasonNotReady || cause.Reason == events.ReasonJobPending:

@@ -152,6 +152,9 @@ func describe(decision events.Event) string {
 }
 
 func describeCommand(command events.Command) string {
+	if request := command.HTTP; request != nil {
+		return strings.TrimSpace(fmt.Sprintf("%s key=%.4s %s", command.Subject(), request.Key, request.Body))
+	}
 	if call := command.Call; call != nil {
 		return strings.TrimSpace(fmt.Sprintf("call %s key=%.4s %s %s", call.Handler, call.Key, call.Input, call.Result))
 	}

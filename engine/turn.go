@@ -68,7 +68,7 @@ func (t *Turn) Learn(fact events.Event) {
 	t.record.Facts = append(t.record.Facts, fact)
 	t.fold(fact)
 	switch fact := fact.(type) {
-	case events.ObjectSeen, events.WaitValuesSeen:
+	case events.ObjectSeen, events.ResponseSeen, events.WaitValuesSeen:
 	case events.TargetSeen:
 		// Workers go by the recorded state of a target when they send commands, sweep, and explain why it is behind.
 		t.mustRecord = t.mustRecord || len(t.Pending) > 0 || len(t.Doubted) > 0 || fact.Moved || t.Behind[fact.Name]

@@ -23,6 +23,7 @@ var stepVerbs = map[workflow.Verb]stepVerb{
 	workflow.VerbApprove: {advance: stepRunner.approve},
 	workflow.VerbSteps:   {advance: stepRunner.group},
 	workflow.VerbCall:    {advance: stepRunner.call, runsWithNoItems: true},
+	workflow.VerbHTTP:    {advance: stepRunner.http},
 }
 
 // commandVerb is what the fold does for the commands of one verb, beyond what it does for all. Any field may be nil.
@@ -44,6 +45,7 @@ var commandVerbs = map[events.Verb]commandVerb{
 	events.VerbRelease: {finished: (*folder).jobReleased},
 	events.VerbUnblock: {finished: (*folder).unblocked},
 	events.VerbCall:    {issued: (*folder).callIssued, dropped: (*folder).callDropped, finished: (*folder).callFinished},
+	events.VerbHTTP:    {},
 }
 
 // advanceVerb does what the step's verb says, for its present item.

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"encoding/json"
 	"maps"
+	"net/http"
 	"slices"
+	"time"
 )
 
 // Verb is the kind of effect that a command has.
@@ -25,6 +27,8 @@ const (
 	VerbRelease Verb = "release"
 	// VerbCall calls a handler.
 	VerbCall Verb = "call"
+	// VerbHTTP sends an HTTP request.
+	VerbHTTP Verb = "http"
 )
 
 // Traits are all that code outside a verb's own files may ask about it.
@@ -41,6 +45,8 @@ type Traits struct {
 	MayBeInvalid bool
 	// Replies means that it is about no object of the inventory, so no stamp fences it. Its result goes to its step.
 	Replies bool
+	// LeastPause is the shortest time between two tries, if there is one.
+	LeastPause time.Duration
 
 	// actsOn is [Command.ActsOn] for a verb that replies.
 	actsOn func(Command) (sort, name string)
@@ -54,6 +60,7 @@ var verbs = map[Verb]Traits{
 	VerbUnblock: {DeletesPods: true},
 	VerbRelease: {Releases: true},
 	VerbCall:    {Replies: true, actsOn: handlerOf},
+	VerbHTTP:    {Replies: true, LeastPause: 500 * time.Millisecond, actsOn: requestOf},
 }
 
 // Verbs lists every verb of a command, by name.
@@ -90,8 +97,9 @@ type Command struct {
 
 	Protection
 
-	Pod  *Pod  `json:"pod,omitempty"`
-	Call *Call `json:"call,omitempty"`
+	Pod  *Pod         `json:"pod,omitempty"`
+	Call *Call        `json:"call,omitempty"`
+	HTTP *HTTPRequest `json:"http,omitempty"`
 }
 
 // Traits are those of the command's verb. An unknown verb has none, and an executor refuses it.
@@ -116,6 +124,11 @@ func (c *Command) Subject() string {
 
 // Undoes reports whether the command reverses an earlier one.
 func (c *Command) Undoes() bool { return c.Call != nil && c.Call.Undoing }
+
+// OnlyAsks is true of a command that has no effect to be in doubt about.
+func (c *Command) OnlyAsks() bool {
+	return c.HTTP != nil && (c.HTTP.Polls || c.HTTP.Method == http.MethodGet || c.HTTP.Method == http.MethodHead)
+}
 
 func handlerOf(command Command) (sort, name string) {
 	return "handler", cmp.Or(command.Call, &Call{}).Handler

@@ -19,6 +19,9 @@ const (
 	ReasonHandlerBusy          Reason = "HandlerBusy"
 	ReasonHandlerRetry         Reason = "HandlerRetry"
 	ReasonHandlerGaveUp        Reason = "HandlerGaveUp"
+	ReasonHTTPRetry            Reason = "HTTPRetry"
+	ReasonHTTPFailed           Reason = "HTTPFailed"
+	ReasonNoEndpoints          Reason = "NoEndpoints"
 	ReasonInvalid              Reason = "Invalid"
 )
 

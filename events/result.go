@@ -16,7 +16,7 @@ const (
 	Deleting Outcome = "deleting"
 	// Orphaned means that the object was kept because it has lost its owner reference.
 	Orphaned Outcome = "orphaned"
-	// Returned means that a handler is done.
+	// Returned means that a handler or a server has replied.
 	Returned Outcome = "returned"
 	// Failed means that trying again cannot help.
 	Failed Outcome = "failed"
@@ -40,6 +40,8 @@ type Result struct {
 	// Copied has a keyed hash of each value that an apply took from another Secret, by NAME/KEY.
 	// The hash is empty where the value was not needed, as for a key that is ignored.
 	Copied map[string]string `json:"copied,omitempty"`
+	// RetryAfter is how many seconds a server asked to be left alone.
+	RetryAfter int `json:"retryAfter,omitempty"`
 	// Fence is the higher command number that made this one stale.
 	Fence    int64           `json:"fence,omitempty"`
 	Occupant *Occupant       `json:"holder,omitempty"`

@@ -14,11 +14,12 @@ const (
 	ReasonRunFailed    events.Reason = "RunFailed"
 	reasonRunBlocked   events.Reason = "RunBlocked"
 	ReasonStatusFailed events.Reason = "StatusFailed"
+	ReasonNotifyFailed events.Reason = "NotifyFailed"
 )
 
 // ConcernReasons lists every reason that a [Concern] can have.
 func ConcernReasons() []events.Reason {
-	return []events.Reason{events.ReasonNotReady, ReasonRunFailed, reasonRunBlocked, events.ReasonApproval, events.ReasonWindow, events.ReasonInvalidSchedule, ReasonStatusFailed}
+	return []events.Reason{events.ReasonNotReady, ReasonRunFailed, reasonRunBlocked, events.ReasonApproval, events.ReasonWindow, events.ReasonInvalidSchedule, ReasonStatusFailed, ReasonNotifyFailed}
 }
 
 // Concern is something that needs a person's attention, and that an instance's state may not show.
@@ -35,9 +36,9 @@ func ConcernsOf(state *engine.State) []Concern {
 	case state.Ended:
 		return nil
 	case state.Deletion != nil:
-		return slices.Concat(waitingRuns(state), statusConcerns(state))
+		return slices.Concat(waitingRuns(state), statusConcerns(state), noticeConcerns(state))
 	}
-	return slices.Concat(hiddenOutage(state), failedPlans(state), waitingRuns(state), windowConcerns(state), invalidSchedules(state), invalidWindows(state), statusConcerns(state))
+	return slices.Concat(hiddenOutage(state), failedPlans(state), waitingRuns(state), windowConcerns(state), invalidSchedules(state), invalidWindows(state), statusConcerns(state), noticeConcerns(state))
 }
 
 // hiddenOutage reports an outage while the standing is about something else: a change that waits or has failed.

@@ -85,6 +85,8 @@ var remedies = map[events.Reason]string{
 	events.ReasonOverridden:      "run a plan that applies it",
 	ReasonRunFailed:              "wait for the plan's next run, or ask for one",
 	events.ReasonInvalidSchedule: "correct the instance or the workflow",
+	ReasonNotifyFailed:           "correct the Workflow's notify, its Secret or its receiver; the notice is then sent",
+	events.ReasonNoEndpoints:     "check the Service, its port and its pods",
 	ReasonStatusFailed:           "correct the workflow's status fields, or what refuses them",
 	events.ReasonInvalid:         "correct the instance or the workflow",
 }

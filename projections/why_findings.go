@@ -58,7 +58,7 @@ func findingsOf(state *engine.State) []finding {
 			return run.Plan == concern.Subject && run.Phase == engine.Failed
 		})
 		isTold := slices.ContainsFunc(findings, func(found finding) bool { return found.problem.Message == concern.Message })
-		if forgotten || concern.Reason == events.ReasonInvalidSchedule && !isTold || concern.Reason == ReasonStatusFailed {
+		if forgotten || concern.Reason == events.ReasonInvalidSchedule && !isTold || concern.Reason == ReasonStatusFailed || concern.Reason == ReasonNotifyFailed {
 			add(events.Problem{Reason: concern.Reason, Message: concern.Message})
 		}
 	}

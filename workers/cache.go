@@ -23,6 +23,7 @@ type cache struct {
 	names       map[events.Key]*name
 	definitions map[string]definition
 	rollouts    map[string]*rolloutCache
+	outboxes    map[string]*outbox
 	// workflowsRead names the Workflows that this worker has read from the cluster, and not only observed.
 	workflowsRead map[string]bool
 	// workflowsListed means that the cluster's Workflows have been listed, and each has a definition.
@@ -39,7 +40,7 @@ type cache struct {
 func newCache(ports readPorts, push func(Task, priority)) *cache {
 	return &cache{
 		readPorts: ports, push: push, world: projections.NewWorld(), names: map[events.Key]*name{}, definitions: map[string]definition{},
-		rollouts: map[string]*rolloutCache{}, workflowsRead: map[string]bool{},
+		rollouts: map[string]*rolloutCache{}, outboxes: map[string]*outbox{}, workflowsRead: map[string]bool{},
 		revisions: map[string]*workflow.Revision{}, scopes: map[kube.Kind]bool{}, queries: newQueries(), holds: newHoldIndex(),
 	}
 }

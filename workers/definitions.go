@@ -29,6 +29,8 @@ type definition struct {
 	// admissions say which revision each instance has been given, and given holds those of them that are stored.
 	admissions events.Admissions
 	given      map[string]*workflow.Revision
+	// notify holds for every instance, whichever revision it runs.
+	notify notify
 	// name is the Workflow's present one. Its instances know it by its original one, which is that of its revisions.
 	name, uid string
 	// A Workflow that is terminating takes no new instances. It lets go of those that it has only once it is withdrawn.
@@ -201,6 +203,7 @@ func (c *cache) readDefinition(ctx context.Context, object kube.Object) (d defin
 	if d.latest, err = c.loadRevision(ctx, accepted.Revision); err != nil {
 		return d, err
 	}
+	d.notify = c.loadNotify(object.Name, accepted.Notify)
 	d.given = map[string]*workflow.Revision{}
 	for _, hash := range d.admissions.Revisions() {
 		d.given[hash], err = c.loadRevision(ctx, hash)
@@ -229,6 +232,9 @@ func (c *cache) define(ctx context.Context, name string, object kube.Object) (de
 		c.definitions[name] = next
 		if next.latest == nil {
 			delete(c.definitions, name)
+		}
+		if next.exists() && string(last.notify.text) != string(next.notify.text) {
+			c.wakeWaiting(next.latest.Name)
 		}
 		if last.latest == next.latest && last.terminating == next.terminating && last.withdrawn == next.withdrawn && last.handingOver == next.handingOver {
 			if next.exists() && !reflect.DeepEqual(last.admissions, next.admissions) {

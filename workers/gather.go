@@ -71,7 +71,7 @@ func (g *gatherer) gather(ctx context.Context, turn *engine.Turn) (missingHolds,
 	g.learnResults(turn)
 	g.learnStatus(turn)
 	for _, learn := range []func(context.Context, *engine.Turn) error{
-		g.loadRevisions, g.learnDeletion, g.learnCheckpoint, g.learnInputs, g.learnWaitValues, g.learnTargets, g.learnKinds,
+		g.loadRevisions, g.learnNotices, g.learnDeletion, g.learnCheckpoint, g.learnInputs, g.learnWaitValues, g.learnTargets, g.learnKinds,
 		g.learnLostResults, g.learnObjects, g.judgeTrial, g.learnOwnership, g.learnRotations,
 	} {
 		if err := learn(ctx, turn); err != nil {

@@ -1,6 +1,7 @@
 package workers
 
 import (
+	"slices"
 	"time"
 
 	"github.com/reckon-dev/reckon/engine"
@@ -19,13 +20,19 @@ type result struct {
 // one that another worker issued, since that worker may only be paused, and may still send it.
 func (g *gatherer) learnResults(turn *engine.Turn) {
 	for _, pending := range turn.Commands() {
-		if !pending.InDoubt && g.inc.retries[pending.ID] == nil {
+		if !pending.InDoubt && !pending.OnlyAsks() && g.inc.retries[pending.ID] == nil {
 			turn.Learn(events.CommandDoubted{Number: pending.Number})
 		}
 	}
 	for _, tried := range g.inc.results {
 		pending := turn.Pending[tried.Number]
-		if pending == nil || pending.ID != tried.id || !g.isNews(pending, turn.JudgeOccupant(pending.Command, tried.Result, tried.occupant)) {
+		if pending == nil || pending.ID != tried.id {
+			continue
+		}
+		if !g.isNews(pending, turn.JudgeOccupant(pending.Command, tried.Result, tried.occupant)) {
+			if tried.Output != nil {
+				turn.Learn(events.ResponseSeen{Number: tried.Number, Output: tried.Output})
+			}
 			continue
 		}
 		turn.Learn(tried.CommandTried)
@@ -41,6 +48,8 @@ func (g *gatherer) isNews(pending *engine.Pending, result events.Result) bool {
 	switch {
 	case result.Outcome != events.Delayed || last == nil || result.InDoubt && !pending.InDoubt:
 		return true
+	case result.Output != nil && pending.Response == nil, time.Duration(result.RetryAfter)*time.Second >= rewordPeriod:
+		return true
 	case (last.Occupant == nil) != (result.Occupant == nil) || last.Occupant != nil && *last.Occupant != *result.Occupant:
 		return true
 	case last.Reason != result.Reason && (!alternates(last.Reason) || !alternates(result.Reason)):
@@ -49,9 +58,11 @@ func (g *gatherer) isNews(pending *engine.Pending, result events.Result) bool {
 	return last.Message != result.Message && g.now().Sub(g.inc.state.Time) > rewordPeriod
 }
 
-// alternates is true of the two reasons between which a slow, failing handler goes back and forth.
+// alternates is true of the reasons between which a slow or failing handler or server goes back and forth.
 func alternates(reason events.Reason) bool {
-	return reason == events.ReasonHandlerBusy || reason == events.ReasonHandlerRetry
+	return slices.Contains([]events.Reason{
+		events.ReasonHandlerBusy, events.ReasonHandlerRetry, events.ReasonHTTPRetry, events.ReasonNoEndpoints, events.ReasonCondition,
+	}, reason)
 }
 
 // rewordPeriod bounds how often a delay is recorded again only because its wording changed.

@@ -184,6 +184,9 @@ func (l *look) do(ctx context.Context, current phase) (phase, error) {
 	case recording:
 		err := l.record(ctx)
 		l.isRecorded = err == nil
+		if l.isRecorded {
+			l.post(l.inc.state)
+		}
 		return acting, err
 	case acting:
 		return l.act(l.inRun(ctx))
@@ -237,6 +240,7 @@ func (l *look) decide(ctx context.Context) error {
 	outcome, err := turn.Decide(l.loadedRevision)
 	l.ready = ready{holds, outcome, endTrace}
 	l.wakeAt(outcome.Wake)
+	l.raiseNotices()
 	return err
 }
 
@@ -288,7 +292,7 @@ func (l *look) report(ctx context.Context) error {
 // forgetIfDone drops from memory an incarnation that has nothing left to do, or asks for a look when it can be dropped.
 func (l *look) forgetIfDone() {
 	inc, now := l.inc, l.now()
-	if !l.mayForget || len(inc.state.Doubted) > 0 || l.isCandidate() {
+	if !l.mayForget || len(inc.state.Doubted) > 0 || len(inc.state.Notices().Unsent) > 0 || l.isCandidate() {
 		inc.forgetAt = time.Time{}
 		return
 	}

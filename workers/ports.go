@@ -85,6 +85,8 @@ type Hooks struct {
 	Recorded func(ctx context.Context, record events.Record, before, after *engine.State)
 	// Conflicted follows an append that another worker's got ahead of.
 	Conflicted func(instance events.Instance)
+	// Notified follows each try of a message that has so many notices.
+	Notified func(workflow string, notices int, sent bool)
 	// Tried follows each try of a command.
 	Tried func(command events.Command, result events.Result)
 }

@@ -14,6 +14,8 @@ type Task struct {
 	key    events.Key
 	object events.Ref
 	query  query
+	// receiver is the id of one of the receivers of the Workflow in object.
+	receiver string
 }
 
 type taskKind int
@@ -24,6 +26,7 @@ const (
 	tendRollout
 	rereadQuery
 	releaseHold
+	sendNotices
 )
 
 // IsRollout reports whether the task is a turn of a Workflow's rollout.

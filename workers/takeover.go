@@ -106,7 +106,7 @@ func (w *Worker) foldStored(stored events.Stored) {
 	if stored.Record.Snapshot != nil && !inc.stale {
 		inc.snapshots = append(inc.snapshots, snapshotAt(stored.Sequence, inc.state))
 	}
-	if !inc.stale && inc.state.Ended && len(inc.state.Doubted) == 0 {
+	if !inc.stale && inc.state.IsFinal() {
 		w.untrack(inc)
 	} else {
 		w.enqueue(stored.History.Key, bulk)

@@ -95,6 +95,8 @@ func (w *Worker) Do(ctx context.Context, task Task) error {
 		wake, err = w.tendRollout(ctx, task.object.Name)
 	case rereadQuery:
 		err = w.reread(ctx, task.query)
+	case sendNotices:
+		wake = w.sendNotices(ctx, task.object.Name, task.receiver)
 	case releaseHold:
 		err = w.releaseHold(ctx, task.object)
 	}

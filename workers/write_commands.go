@@ -118,6 +118,9 @@ func (l *look) awaitTry(command *engine.Pending, now time.Time) bool {
 		return false
 	}
 	last := l.inc.retryOf(command.ID)
+	if last.next.IsZero() {
+		last.next = firstTry(command, now)
+	}
 	if !now.Before(last.next) {
 		return true
 	}
@@ -128,6 +131,18 @@ func (l *look) awaitTry(command *engine.Pending, now time.Time) bool {
 	}
 	l.wakeAt(last.next)
 	return false
+}
+
+// firstTry is when a worker that has taken a command over may try it, or zero for at once.
+// A server's short Retry-After is not recorded each time, so it is waited for anew.
+func firstTry(command *engine.Pending, now time.Time) time.Time {
+	if command.NotBefore.IsZero() {
+		return time.Time{}
+	}
+	if pause := time.Duration(command.Delay.RetryAfter) * time.Second; pause < rewordPeriod {
+		return now.Add(pause)
+	}
+	return command.NotBefore
 }
 
 // postpone sets the time of a delayed command's next try. Pause is what the other side asked for, if anything.
@@ -141,7 +156,7 @@ func (l *look) postpone(command *engine.Pending, reason events.Reason, pause tim
 	} else if pause <= 0 {
 		pause = last.backOff.NextBackOff()
 	}
-	last.next, last.blocker = l.now().Add(max(pause, firstPause)), l.cachedCopy(events.RoleChild, command.Object)
+	last.next, last.blocker = l.now().Add(max(pause, firstPause, command.Traits().LeastPause)), l.cachedCopy(events.RoleChild, command.Object)
 }
 
 // execute tries a command once. It may run beside others of the same look, so it changes none of the look's fields.

@@ -33,6 +33,11 @@ func (l *look) emitEvents(ctx context.Context, record events.Record, before *eng
 			list = append(list, event)
 		}
 	}
+	for _, fact := range record.Facts {
+		if closed, ok := fact.(events.NoticeClosed); ok && closed.Dropped != "" && len(list) < maxEvents {
+			list = append(list, kubeEvent{warning, "NoticeDropped", "notice " + closed.ID + " was not sent: " + closed.Dropped})
+		}
+	}
 	explained := slices.ContainsFunc(list, func(event kubeEvent) bool { return event.severity == warning })
 	changes := standingEvents(before, l.inc.state, explained)
 	for _, event := range append(list, changes[:min(len(changes), maxEvents)]...) {

@@ -38,7 +38,7 @@ func (l *look) record(ctx context.Context) error {
 	}
 	after := l.ready.State
 	settleTrace(record, before)
-	record.Final = after.Ended && len(after.Doubted) == 0
+	record.Final = after.IsFinal()
 	inc.markOwn(record.Decisions)
 	sequence, err := l.append(ctx, inc.sequence, *record)
 	if hook := l.config.Hooks.Conflicted; hook != nil && endsRound(err) {

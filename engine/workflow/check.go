@@ -51,6 +51,7 @@ func (c *compiler) check(schemas Schemas) {
 	k.checkEffects()
 	k.checkDuplicates()
 	k.checkSchedules()
+	k.checkNotify()
 	k.warn()
 }
 
@@ -117,7 +118,7 @@ func outputsSchema(plans []*Plan) *schema.Schema {
 			case traits.IsGroup:
 				steps.Properties[step.Name] = schema.ListOf(itemOutputsSchema(step))
 			case traits.HasOutput || step.Verb == "":
-				steps.Properties[step.Name] = nil
+				steps.Properties[step.Name] = step.outputSchema()
 			}
 		}
 		outputs.Properties[plan.Name] = steps
@@ -146,6 +147,9 @@ func (k *checker) variableSchema(name string, at site) *schema.Schema {
 			args = at.plan.args
 		}
 		return schema.ObjectOf(schema.Fields{"number": schema.Integer(), "plan": schema.String(), "args": args, "failure": failureSchema})
+	}
+	if k.meansResponse(name) {
+		return responseSchema
 	}
 	object, ok := k.objects[name]
 	if !ok {

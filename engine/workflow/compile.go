@@ -166,7 +166,7 @@ func revisionPart(canonical any) any {
 	object, _ := canonical.(map[string]any)
 	spec, _ := object["spec"].(map[string]any)
 	object = without(object)
-	object["spec"] = without(spec, fieldRollout, fieldFormerly)
+	object["spec"] = without(spec, fieldRollout, fieldNotify, fieldFormerly)
 	return object
 }
 
@@ -190,7 +190,7 @@ func (c *compiler) declare() {
 		c.declareID(declared{Node: n, kind: source.kind(c, body), many: source.many || n.Get("forEach").Present(), hasTarget: n.Get("targets").Present()})
 	}
 	lets := c.declareLets()
-	c.expressions = expr.NewCompiler(c.Report, append(document.SortedKeys(c.objects), lets...))
+	c.expressions = expr.NewCompiler(c.Report, appendNew(append(document.SortedKeys(c.objects), lets...), VarResponse))
 }
 
 func (c *compiler) declareID(d declared) {

@@ -33,6 +33,7 @@ var format = sync.OnceValue(func() *schema.Schema {
 		fieldLet:      schema.AnyObject().Describe("Named values that every expression may read. They may hold expressions, and read each other."),
 		fieldFiles:    schema.MapOf(schema.String()).Describe("Texts in which nothing is evaluated, such as scripts. An expression reads one as files[\"NAME\"]."),
 		fieldRollout:  rolloutFormat(),
+		fieldNotify:   notifyFormat(),
 		fieldFormerly: boundedList(schema.String(), maxFormerNames, "The Workflow's former names. It takes over the instances of the Workflow that has one of them."),
 		"uses":        boundedList(useFormat(), maxUses, "Objects that the workflow reads but does not own. A run waits for them."),
 		"resources":   boundedList(resourceFormat(), maxResources, "The objects that should exist for each instance."),

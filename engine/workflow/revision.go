@@ -36,6 +36,8 @@ type Revision struct {
 	defines *definition
 	needs   Needs
 	status  *expr.Template
+	// receivers are no part of the revision, and one that was loaded has none.
+	receivers []*Receiver
 	// templates holds every template, in the order of compiling.
 	templates                    []sitedTemplate
 	resourceSources, planSources map[string]map[string]any
@@ -210,6 +212,8 @@ type Step struct {
 	Refers []string
 	// Namespace is a Job's. If it is nil or its Text is "", the instance's is meant.
 	Namespace *expr.Template
+	// Until is the condition on the response that ends a poll.
+	Until *expr.Template
 	// Handler and Undo are the names of a call's handlers.
 	Handler, Undo string
 }

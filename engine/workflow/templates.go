@@ -36,6 +36,8 @@ type site struct {
 	mayBeEmpty bool
 	// isWait marks the condition of a wait step.
 	isWait bool
+	// isRequest marks an HTTP request, and hasResponse the condition on its response.
+	isRequest, hasResponse bool
 	// each is the id of the object that each stands for.
 	each      string
 	hasTarget bool
@@ -73,7 +75,7 @@ func (s site) objectOf(variable string) string {
 		return s.each
 	case variable == expr.VarItem && s.items != nil:
 		return s.items.ItemsFrom()
-	case expr.IsReserved(variable):
+	case expr.IsReserved(variable), variable == VarResponse && s.hasResponse:
 		return ""
 	}
 	return variable
@@ -102,6 +104,9 @@ func (c *compiler) refuse(read expr.Read, at site) string {
 
 // outOfScope says why a variable cannot be read here, or gives "".
 func (c *compiler) outOfScope(variable string, at site) string {
+	if c.meansResponse(variable) && !at.hasResponse {
+		return "response exists only in the until of an http step; a later step reads it as outputs.PLAN.STEP"
+	}
 	switch variable {
 	case expr.VarSelf:
 	case expr.VarItem, expr.VarIndex:
@@ -176,6 +181,7 @@ func (c *compiler) options(at site) expr.Options {
 		IsSecret:   at.makesSecret(),
 		IsChart:    at.isChart,
 		MayBeEmpty: at.mayBeEmpty,
+		IsRequest:  at.isRequest,
 	}
 }
 

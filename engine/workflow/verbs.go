@@ -9,7 +9,7 @@ import (
 type Verb string
 
 // verbs is in the order in which messages list them. Each is specified in its own verb_NAME.go.
-var verbs = []*verbSpec{applyVerb, deleteVerb, jobVerb, waitVerb, sleepVerb, approveVerb, callVerb, stepsVerb}
+var verbs = []*verbSpec{applyVerb, deleteVerb, jobVerb, waitVerb, sleepVerb, approveVerb, callVerb, httpVerb, stepsVerb}
 
 // Traits are all that code outside a verb's own files may ask about it.
 type Traits struct {
@@ -40,6 +40,8 @@ type verbSpec struct {
 	// body describes the value under the verb's name, and options the other fields of a step that go with it.
 	body    *schema.Schema
 	options schema.Fields
+	// output describes what the step puts out, if that is known.
+	output *schema.Schema
 	// compile fills in the step from its node.
 	compile func(c *compiler, n document.Node, step *Step, at site)
 	// check, which may be nil, reports what would have no effect.
@@ -66,4 +68,20 @@ func (v Verb) Traits() Traits {
 		return spec.traits
 	}
 	return Traits{}
+}
+
+// OutputSchema describes what each item of a step puts out. It is nil if that may be anything.
+func (v Verb) OutputSchema() *schema.Schema {
+	if spec := v.spec(); spec != nil {
+		return spec.output
+	}
+	return nil
+}
+
+func (s *Step) outputSchema() *schema.Schema {
+	each := s.Verb.OutputSchema()
+	if each != nil && s.ForEach != nil {
+		return schema.ListOf(each)
+	}
+	return each
 }

@@ -15,6 +15,9 @@ func (s scene) command(event events.Event) Line {
 	case events.CommandTried:
 		pending := s.pending(e.Number)
 		return s.tried(pending, s.judgedResult(e)).in(pending.Run, pending.Step)
+	case events.ResponseSeen:
+		pending := s.pending(e.Number)
+		return returned(pending.Command, events.Result{Output: e.Output}).in(pending.Run, pending.Step)
 	case events.OccupantSeen:
 		return detail("looked up the owner of the object that is in the way of command #%d", e.Number)
 	case events.OccupantJudged:
@@ -67,9 +70,12 @@ func issued(e events.CommandIssued) Line {
 
 func (s scene) tried(pending *engine.Pending, result events.Result) Line {
 	what := subject(pending.Command)
-	problem := events.Problem{Reason: result.Reason, Message: result.Message}
+	problem := events.Problem{Reason: result.Reason, Message: strings.TrimPrefix(result.Message, what+": ")}
 	switch result.Outcome {
 	case events.Delayed:
+		if result.Output != nil {
+			return returned(pending.Command, result)
+		}
 		repeated := pending.Delay != nil && pending.Delay.Reason == result.Reason
 		return say(Pending, "%s has to wait", strings.TrimSpace(string(pending.Verb)+" "+what)).because(problem).
 			detailIf(repeated || result.Reason == events.ReasonHandlerBusy)
@@ -78,7 +84,7 @@ func (s scene) tried(pending *engine.Pending, result events.Result) Line {
 	case events.Stale:
 		return say(Plain, "%s was overtaken and did nothing", describe(pending.Command))
 	case events.Returned:
-		return say(Plain, "%s returned", what).with(" ", quote(result.Output))
+		return returned(pending.Command, result)
 	case events.Orphaned:
 		return say(Plain, "%s is kept: it was orphaned", what)
 	}
@@ -88,6 +94,14 @@ func (s scene) tried(pending *engine.Pending, result events.Result) Line {
 		}
 	}
 	return s.changed(pending.Command, result.Outcome)
+}
+
+func returned(command events.Command, result events.Result) Line {
+	line := say(Plain, "%s returned", subject(command)).with(" ", quote(result.Output))
+	if result.Outcome == events.Returned {
+		return line.with("; ", result.Message)
+	}
+	return line
 }
 
 func (s scene) changed(command events.Command, outcome events.Outcome) Line {

@@ -14,6 +14,7 @@ import (
 	"github.com/cenkalti/backoff/v4"
 	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 
 	"github.com/reckon-dev/reckon/bridge"
@@ -60,6 +61,8 @@ type Config struct {
 	Membership membership.Options
 	// AgentPeriod is the time between an agent's heartbeats, and must be the same for all members. The default is 5 s.
 	AgentPeriod time.Duration
+	// StandIn is set if the cluster's pods run no container. It gives the body with which one answers an HTTP request, or nothing.
+	StandIn func(*corev1.Pod) string
 	// Feed, if set, stands between the store and the worker.
 	Feed func(workers.Feed) workers.Feed
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/reckon-dev/reckon/workers"
 	"github.com/reckon-dev/reckon/workers/internal/executor"
 	"github.com/reckon-dev/reckon/workers/internal/membership"
+	"github.com/reckon-dev/reckon/workers/internal/network"
 )
 
 // work runs a worker on this member's buckets, and a new one whenever they change.
@@ -81,6 +82,9 @@ func (f successorFeed) FollowObservations(ctx context.Context, buckets []uint8, 
 
 func (s *session) newWorker(buckets []uint8) *workers.Worker {
 	local := &executor.Executor{Cluster: s.cluster, Redactor: s.redactor, Caller: executor.NewCaller(s.config.NATS, s.store.Prefix())}
+	sender := network.New(s.cluster, s.config.Cluster)
+	sender.StandIn = s.config.StandIn
+	local.Sender, local.Namespace = sender, s.config.Namespace
 	config := s.config.Worker
 	config.Log, config.Cluster, config.Redactor = s.store, s.cluster, s.redactor
 	config.Namespace, config.Logger = s.config.Namespace, s.config.Logger

@@ -136,6 +136,7 @@ type checker struct {
 	edits, livesAtEdit int
 	effort             effort
 	fleet              fleetLedger
+	servers            serverLedger
 	// secrets are the values that must not leak.
 	secrets []string
 	// resting means that Reckon has nothing to do, and healed that faults have stopped.
@@ -152,7 +153,7 @@ func newChecker(s *simulation) *checker {
 		simulation: s, byID: map[string]*life{}, works: map[string]*work{}, jobs: map[model.Key]*work{}, tried: map[*edition]bool{}, drafted: map[*edition]bool{},
 		effort: effort{map[place]int{}, map[repeat]int{}},
 		active: map[events.HistoryID]int{}, commands: map[issued]string{}, ledgers: ledgers{}, doubted: map[string]bool{},
-		stepOf: map[string]string{}, marked: map[runOf]bool{}, fleet: newFleetLedger(),
+		stepOf: map[string]string{}, marked: map[runOf]bool{}, fleet: newFleetLedger(), servers: newServerLedger(),
 	}
 }
 

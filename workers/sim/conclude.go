@@ -89,7 +89,7 @@ func (s *simulation) unready() string {
 			return fmt.Sprintf("%s cannot become ready: %s", l.key, s.why(l))
 		}
 	}
-	return cmp.Or(s.undeleted(), s.notRolledOut())
+	return cmp.Or(s.undeleted(), s.notRolledOut(), s.unsent())
 }
 
 // ready goes by the status, as users do. An attached kind has none of Reckon's, so its history has to say.
@@ -264,10 +264,11 @@ func (s *simulation) deleteEverything() {
 			}
 		}
 	}
-	if problem := s.until(func() string { return cmp.Or(s.undeleted(), s.checker.leftover()) }, func() bool { return s.answer() || s.startOver() }); problem != "" {
+	if problem := s.until(func() string { return cmp.Or(s.undeleted(), s.checker.leftover(), s.unsent()) }, func() bool { return s.answer() || s.startOver() }); problem != "" {
 		s.failWith(problem, noOrphans)
 	}
 	s.checkCallsUndone()
+	s.checkFailuresWereTold()
 }
 
 func (s *simulation) undeleted() string {

@@ -10,6 +10,7 @@ import (
 // mistakes every design converges, and so does whatever is left when something is taken out of one.
 type design struct {
 	attached bool
+	notifies bool
 	// twin adds a second instance.
 	twin      bool
 	use       useSort
@@ -101,6 +102,8 @@ type stepDesign struct {
 	// resource is what it acts on. An apply also takes all that are declared before that.
 	resource                             string
 	ifEnabled, forEach, retried, batched bool
+	// withToken makes a request send a Secret's value.
+	withToken bool
 	// ownImage makes a Job run the image in the spec.
 	ownImage bool
 }
@@ -130,6 +133,7 @@ func newDesign(number uint64) design {
 	for range 1 + roll.IntN(3) {
 		d.addEdit(roll)
 	}
+	d.addRequests(number)
 	d.addWindowsAndLets(number)
 	return d
 }
@@ -247,6 +251,7 @@ func (d *design) simpler() []*design {
 	}
 	try(d.use != noUse, func(s *design) { s.use = noUse })
 	try(d.withLets, func(s *design) { s.withLets = false })
+	try(d.notifies, func(s *design) { s.notifies = false })
 	try(d.attached, func(s *design) { s.attached = false })
 	for i, p := range d.plans {
 		for j, step := range p.steps {

@@ -54,6 +54,7 @@ func (d *design) workflow() tree {
 	setIf(d.use == ownChildUse, use, "${self.metadata.name}-echo", "ref", "name")
 	setIf(d.use == optionalUse || d.use == ownChildUse, use, true, "optional")
 	setIf(d.use != noUse, spec, list{use}, "uses")
+	setIf(d.notifies, spec, notifyText(), "notify")
 	setIf(d.has(aNamespace), spec, true, "otherNamespaces")
 
 	var resources, plans list
@@ -207,7 +208,7 @@ func (d *design) stepTexts(step stepDesign) list {
 	setIf(step.ifEnabled, text, "${self.spec.enabled}", "when")
 	setIf(step.forEach, text, "${self.spec.items}", "forEach")
 	setIf(step.formerly != "", text, list{step.formerly}, "formerly")
-	setIf(step.retried && slices.Contains([]stepSort{aJobStep, aOnceJob, aCall, aCallWithUndo}, step.sort), text, int64(1), "retries")
+	setIf(step.retried && slices.Contains([]stepSort{aJobStep, aOnceJob, aCall, aCallWithUndo, aRequest, aPoll}, step.sort), text, int64(1), "retries")
 	switch {
 	case step.sort == aJobStep && step.ownImage:
 		text["job"] = d.jobText("${self.spec.image}")
@@ -221,6 +222,8 @@ func (d *design) stepTexts(step stepDesign) list {
 		text["call"] = tree{"handler": "notify", "input": tree{"value": "${self.spec.value}"}}
 	case step.sort == aCallWithUndo:
 		text["call"] = tree{"handler": "register", "undo": "unregister", "input": tree{"value": "${self.spec.value}"}}
+	case step.sort == aRequest, step.sort == aPoll:
+		text["http"] = requestText(step)
 	case step.sort == aSleep:
 		text["sleep"] = "1s"
 	case step.sort == anApproval:
@@ -250,7 +253,7 @@ func (d *design) manifests() []tree {
 	if d.has(aCustomKind) {
 		all = append(all, widgetCRD())
 	}
-	if d.has(aSecretCopy) {
+	if d.has(aSecretCopy) || d.sendsToken() {
 		all = append(all, manifestOf("v1", "Secret", "source", tree{"data": tree{"token": encoded("first-token")}}))
 	}
 	if d.use != noUse && d.use != ownChildUse {

@@ -192,7 +192,7 @@ func (p *process) executor(target string) workers.Executor {
 		return fleet.Remote{Target: target, Link: agentLink{p}}
 	}
 	return executorPort{&executor.Executor{
-		Cluster: p.cluster(p.hub), Redactor: redactor, Caller: handlerPort{p}, Random: p.entropy,
+		Cluster: p.cluster(p.hub), Redactor: redactor, Caller: handlerPort{p}, Sender: serverPort{p}, Namespace: ownNamespace, Random: p.entropy,
 		OwnKind: p.worker.Defines, OwnsData: p.worker.OwnsData, ChildKinds: p.worker.ChildKinds,
 	}, p}
 }
@@ -200,9 +200,9 @@ func (p *process) executor(target string) workers.Executor {
 func (e executorPort) Execute(ctx context.Context, order executor.Order, confirm executor.Confirm) executor.Report {
 	t := e.process.current
 	t.order = &order
-	report := e.Executor.Execute(ctx, order, confirm)
+	report := e.Executor.Execute(ctx, e.process.withMadeUpSecrets(order), confirm)
 	t.order = nil
-	if reason := report.Result.Reason; reason == events.ReasonMissingNamespace || reason == events.ReasonMissingSecret {
+	if reason := report.Result.Reason; order.Command.Traits().Applies && (reason == events.ReasonMissingNamespace || reason == events.ReasonMissingSecret) {
 		e.process.wanting = append(e.process.wanting, order.Command)
 	}
 	return report

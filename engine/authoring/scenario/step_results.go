@@ -40,7 +40,10 @@ func (c *compiler) output(n document.Node) map[string]any {
 		switch {
 		case step != nil && step.Verb.Traits().IsGroup:
 			c.KeyErrorf(value, "a group's output is made of its steps'; name one, as in %s/%s", name, step.Steps[0].ShortName())
-		case step == nil || step.Verb.Traits().HasOutput:
+		case step == nil:
+		case step.Verb.OutputSchema() != nil && !isEmpty:
+			c.fits(c.canonical(value), step.Verb.OutputSchema())
+		case step.Verb.Traits().HasOutput:
 		case !c.failing[name]:
 			c.KeyErrorf(value, "has no effect: this %s step has no output, and no fail is in force for it", step.Verb)
 		case !isEmpty:

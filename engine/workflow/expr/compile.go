@@ -46,6 +46,8 @@ type Options struct {
 	IsSecret bool
 	// IsChart marks a resource's chart, in whose values secretValue is allowed.
 	IsChart bool
+	// IsRequest marks an HTTP request, where secretValue is allowed.
+	IsRequest bool
 	// MayBeEmpty lets [Template.Text] give "" when there is no value.
 	MayBeEmpty bool
 }

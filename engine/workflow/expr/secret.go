@@ -26,7 +26,7 @@ const (
 // can pass for a reference to a Secret.
 var secretType = cel.OpaqueType("reckon.Secret")
 
-var errSecretMisplaced = errors.New("secretValue and randomSecret work only as the whole of a ${} in a value of a Secret's data or stringData")
+var errSecretMisplaced = errors.New("secretValue and randomSecret work only as the whole of a ${} in a value of a Secret's data or stringData, or, for secretValue, of an HTTP request")
 
 type secretReference struct {
 	opaque
@@ -56,6 +56,8 @@ func secretFunctions() []cel.EnvOption {
 func (c *Compiler) checkSecretPlacement(e *expression, at Options, path document.Path, alone bool) {
 	switch {
 	case !e.callsSecret:
+	case at.IsRequest:
+		c.checkSecretInRequest(e, path)
 	case at.IsChart:
 		c.checkSecretInChart(e, path)
 	case !at.IsSecret || len(path) != 2 || path[0] != "data" && path[0] != "stringData" || !e.givesSecret:

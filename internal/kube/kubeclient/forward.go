@@ -1,7 +1,6 @@
 package kubeclient
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -27,7 +27,7 @@ const (
 )
 
 // Forward connects to a port on a pod's loopback address, through the API server. It opens no local port.
-// The context bounds the opening alone. If nothing listens in the pod, it is the first read that says so.
+// The context bounds the opening alone. If nothing listens in the pod, it is the first read or write that says so.
 func (c *Client) Forward(ctx context.Context, namespace, pod string, port int) (net.Conn, error) {
 	if !isSegment(namespace) || !isSegment(pod) {
 		return nil, apierrors.NewBadRequest(fmt.Sprintf("%q in namespace %q cannot be the name of a pod", pod, namespace))
@@ -145,7 +145,7 @@ func openSPDYTunnel(ctx context.Context, config *rest.Config, address *url.URL) 
 type forwarded struct {
 	net.Conn
 	// failure is set before the pipe's other end is closed.
-	failure error
+	failure atomic.Pointer[error]
 }
 
 func newForwarded(tunnel httpstream.Connection, data, failures httpstream.Stream) *forwarded {
@@ -169,7 +169,7 @@ func newForwarded(tunnel httpstream.Connection, data, failures httpstream.Stream
 		select {
 		case text := <-told:
 			if len(text) > 0 {
-				conn.failure = errors.New(string(text))
+				conn.failure.Store(new(errors.New(string(text))))
 			}
 		case <-time.After(nodeFailurePatience):
 		}
@@ -179,8 +179,18 @@ func newForwarded(tunnel httpstream.Connection, data, failures httpstream.Stream
 
 func (f *forwarded) Read(p []byte) (int, error) {
 	n, err := f.Conn.Read(p)
-	if errors.Is(err, io.EOF) {
-		err = cmp.Or(f.failure, err)
+	return n, f.explain(err)
+}
+
+func (f *forwarded) Write(p []byte) (int, error) {
+	n, err := f.Conn.Write(p)
+	return n, f.explain(err)
+}
+
+// explain gives the node's reason for the end of the connection, if it gave one.
+func (f *forwarded) explain(err error) error {
+	if failure := f.failure.Load(); failure != nil && (errors.Is(err, io.EOF) || errors.Is(err, io.ErrClosedPipe)) {
+		return *failure
 	}
-	return n, err
+	return err
 }

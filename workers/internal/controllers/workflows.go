@@ -182,6 +182,7 @@ func (w *Workflows) compile(ctx context.Context, object kube.Object, status *wor
 	}
 	switch {
 	case revision != nil:
+		status.Notify = workflow.NotifyOf(doc)
 		return revision, workflow.RolloutOf(doc), nil
 	case len(mistakes) == 1:
 		return nil, workflow.Rollout{}, workflowStalled("Invalid", "%v", mistakes[0])

@@ -3,6 +3,7 @@ package controllers
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"maps"
 	"slices"
 	"time"
@@ -28,6 +29,8 @@ type Accepted struct {
 	Checkpoint events.RolloutCheckpoint
 	// Admissions are the checkpoint's, unless the revision found no instance to wait for.
 	Admissions events.Admissions
+	// Notify is for [workflow.LoadReceivers].
+	Notify json.RawMessage
 	// Kept lists the revisions of which the status has a copy.
 	Kept []string
 	// IsHandingOver means that another Workflow is taking over, so the rollout stands still.
@@ -48,7 +51,7 @@ func AcceptedBy(object kube.Object) Accepted {
 		admissions = events.Admissions{Stable: status.Revision}
 	}
 	return Accepted{
-		Revision: status.Revision, Policy: *status.Policy, Checkpoint: *status.Checkpoint, Admissions: admissions,
+		Revision: status.Revision, Policy: *status.Policy, Checkpoint: *status.Checkpoint, Admissions: admissions, Notify: status.Notify,
 		Kept: slices.Sorted(maps.Keys(status.KeptRevisions)), IsHandingOver: status.RenamedTo != "",
 		IsWithdrawn: object.Terminating() && (status.Withdrawn || !object.HasFinalizer(events.WorkflowFinalizer)),
 	}

@@ -29,6 +29,8 @@ type workflowStatus struct {
 	// Revision is the hash of the last good revision whose CRD is in place.
 	Revision string `json:"revision,omitempty"`
 	rollout.Status
+	// Notify is that of the last spec that compiled.
+	Notify json.RawMessage `json:"notify,omitempty"`
 	// FoundNoInstances means that there were none when that revision was accepted. It lasts until the rollout has completed.
 	FoundNoInstances bool `json:"foundNoInstances,omitempty"`
 	// KeptRevisions has, by hash and compressed, that revision and those that instances still run.

@@ -9,5 +9,5 @@
 // [Fingerprint] and [NoteDrift] describe drift, and [Executor.Judge] gives the
 // built-in opinion of an object's readiness.
 //
-// A Secret's values are resolved here and go nowhere but to the API server.
+// A Secret's values are resolved here and go nowhere but to the API server, or to the server of an HTTP request.
 package executor

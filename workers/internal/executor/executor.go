@@ -39,6 +39,10 @@ type Executor struct {
 	Redactor kube.Redactor
 	// Caller may be nil, and then no handler is served.
 	Caller Caller
+	// Sender may be nil, and then no HTTP request is sent.
+	Sender Sender
+	// Namespace is Reckon's own, whose Secrets a request may use.
+	Namespace string
 	// Random is the source of random Secret values. If it is nil, crypto/rand is.
 	Random io.Reader
 	// OwnKind reports whether a workflow defines a kind. It may be nil.

@@ -19,7 +19,7 @@ type Metrics struct {
 
 	measure atomic.Pointer[func(context.Context) Readings]
 
-	runs, commands            *prometheus.CounterVec
+	runs, commands, notices   *prometheus.CounterVec
 	records, conflicts, stale prometheus.Counter
 	runTime, stepTime         *prometheus.HistogramVec
 }
@@ -33,6 +33,7 @@ func NewMetrics(version string) *Metrics {
 	m.runTime = m.histogram("reckon_run_duration_seconds", "How long runs took.", long, "workflow", "plan")
 	m.stepTime = m.histogram("reckon_step_duration_seconds", "How long steps took.", long, "workflow", "plan", "step")
 	m.commands = m.counter("reckon_command_tries_total", "Tries of commands.", "verb", "outcome", "reason")
+	m.notices = m.counter("reckon_notices_total", "Notices that were sent to a receiver, delayed by a try that failed, or dropped.", "workflow", "outcome")
 	m.stale = m.counter("reckon_stale_commands_total", "Commands refused because a later one had taken their place.").WithLabelValues()
 	m.records = m.counter("reckon_records_total", "Records appended to histories.").WithLabelValues()
 	m.conflicts = m.counter("reckon_append_conflicts_total", "Appends that another worker's got ahead of.").WithLabelValues()

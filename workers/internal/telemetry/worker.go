@@ -18,6 +18,9 @@ func Instrument(config *workers.Config, m *Metrics, tracing *Tracing, logger *sl
 	}
 	config.Hooks = workers.Hooks{
 		Conflicted: func(events.Instance) { m.conflicts.Inc() },
+		Notified: func(workflow string, notices int, sent bool) {
+			m.notices.WithLabelValues(workflow, map[bool]string{true: "sent", false: "delayed"}[sent]).Add(float64(notices))
+		},
 		Tried: func(command events.Command, result events.Result) {
 			m.commands.WithLabelValues(string(command.Verb), string(result.Outcome), string(result.Reason)).Inc()
 			if result.Outcome == events.Stale {
@@ -27,6 +30,11 @@ func Instrument(config *workers.Config, m *Metrics, tracing *Tracing, logger *sl
 		Recorded: func(ctx context.Context, record events.Record, before, after *engine.State) {
 			m.records.Inc()
 			instance := after.Instance
+			for _, fact := range record.Facts {
+				if closed, ok := fact.(events.NoticeClosed); ok && closed.Dropped != "" {
+					m.notices.WithLabelValues(instance.Workflow, "dropped").Inc()
+				}
+			}
 			for _, e := range endings(before, &record) {
 				tracing.send(ctx, instance, e, record.Time)
 				took := record.Time.Sub(e.began())
