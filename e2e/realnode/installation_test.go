@@ -3,15 +3,12 @@
 package realnode
 
 import (
-	"bufio"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
-
-	"github.com/reckon-dev/reckon/deploy/local/devcluster"
 )
 
 const (
@@ -26,9 +23,6 @@ type installation struct {
 	kubeconfig string
 	// dir is the home and working directory of every command, and has the reckon program.
 	dir string
-	// forward leads from natsURL to the embedded server.
-	forward *devcluster.Process
-	natsURL string
 }
 
 func install(t *testing.T, kubeconfig string) *installation {
@@ -37,8 +31,8 @@ func install(t *testing.T, kubeconfig string) *installation {
 	}
 	in := &installation{kubeconfig: kubeconfig, dir: t.TempDir()}
 	u := user{in, t, "default"}
-	t.Cleanup(in.disconnect)
-	output, err := exec.CommandContext(t.Context(), "go", "build", "-o", in.dir, repository+"/cmd/reckon").CombinedOutput()
+	// With no default address, the program reaches NATS only through the cluster under test.
+	output, err := exec.CommandContext(t.Context(), "go", "build", "-ldflags=-X main.defaultNATS=", "-o", in.dir, repository+"/cmd/reckon").CombinedOutput()
 	if err != nil {
 		t.Fatalf("build reckon: %v\n%s", err, output)
 	}
@@ -54,7 +48,7 @@ func install(t *testing.T, kubeconfig string) *installation {
 		u.must(os.WriteFile(filepath.Join(in.dir, "workflow.yaml"), []byte(u.read("examples/webapp/workflow.yaml")), 0o600))
 		u.follow("docs/operating.md", "Installing")
 	}
-	u.connect()
+	u.awaitReckon()
 	return in
 }
 
@@ -79,45 +73,18 @@ func (u user) follow(page, heading string) {
 	u.run("", "bash", "-e", "-o", "pipefail", "-c", script)
 }
 
-// connect forwards a free port to the embedded server.
-func (u user) connect() {
+func (u user) awaitReckon() {
 	u.Helper()
 	u.kubectl("rollout", "status", "-n", systemNamespace, "statefulset/reckon", timeout)
-	reader, writer, err := os.Pipe()
-	u.must(err)
-	command := u.command("kubectl", "port-forward", "-n", systemNamespace, "reckon-0", "--address=127.0.0.1", ":4222")
-	command.Stdout = writer
-	u.forward, err = devcluster.StartProcess(command)
-	writer.Close()
-	u.must(err)
-	lines := bufio.NewScanner(reader)
-	lines.Scan()
-	address := regexp.MustCompile(`127\.0\.0\.1:\d+`).FindString(lines.Text())
-	if address == "" {
-		u.Fatalf("kubectl port-forward said %q", lines.Text())
-	}
-	u.natsURL = "nats://" + address
-	go func() {
-		defer reader.Close()
-		for lines.Scan() { // it prints a line for each connection, and would block on a full pipe
-		}
-	}()
-}
-
-func (in *installation) disconnect() {
-	if in.forward != nil {
-		in.forward.Kill()
-	}
 }
 
 // whileReckonIsDown stops Reckon, acts, and starts it again.
 func (u user) whileReckonIsDown(act func()) {
 	u.Helper()
-	u.disconnect()
 	u.kubectl("scale", "-n", systemNamespace, "statefulset/reckon", "--replicas=0")
 	defer func() {
 		u.kubectl("scale", "-n", systemNamespace, "statefulset/reckon", "--replicas=1")
-		u.connect()
+		u.awaitReckon()
 	}()
 	u.kubectl("wait", "-n", systemNamespace, "--for=delete", "pod/reckon-0", timeout)
 	act()

@@ -13,6 +13,7 @@ var clusterFlag = flag.String("cluster", "", "the absolute `path` of the kubecon
 func TestRealNode(t *testing.T) {
 	in := install(t, *clusterFlag)
 	t.Run("webapp", in.part(testWebApp))
+	t.Run("on-call", in.part(testOnCall))
 	t.Run("pods", in.part(testPods))
 	t.Run("postgres", in.part(testPostgres))
 	t.Run("full-volume", in.part(testFullBackupsVolume))

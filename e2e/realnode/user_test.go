@@ -49,7 +49,7 @@ func (u user) command(program string, args ...string) *exec.Cmd {
 	}
 	command := exec.Command(program, args...)
 	command.Dir = u.dir
-	command.Env = []string{"PATH=" + u.dir + ":" + os.Getenv("PATH"), "HOME=" + u.dir, "KUBECONFIG=" + u.kubeconfig, "NATS_URL=" + u.natsURL}
+	command.Env = []string{"PATH=" + u.dir + ":" + os.Getenv("PATH"), "HOME=" + u.dir, "KUBECONFIG=" + u.kubeconfig}
 	return command
 }
 
