@@ -14,6 +14,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/rollout"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/workers/internal/controllers"
 )
 
 // countsDelay is how long mere progress waits to be written, so that a quick life, or a thousand slow ones, add next to nothing.
@@ -55,8 +56,11 @@ func (t *rolloutTurn) write(ctx context.Context, request func() (kube.Object, er
 		return fmt.Errorf("writing to the Workflow: %w", err)
 	}
 	lookup.update(written)
+	// The CRD suits the revisions that are kept, and no observation follows a write that the world already has.
+	isCRDDue := !slices.Equal(controllers.AcceptedBy(t.object).Kept, controllers.AcceptedBy(written).Kept)
 	t.object = written
-	if _, err = w.define(ctx, t.name, written); err != nil {
+	_, err = w.define(ctx, t.name, written)
+	if err != nil || isCRDDue {
 		w.locked(func() { w.push(Task{kind: loadWorkflow, object: events.WorkflowRef(t.name)}, urgent) })
 	}
 	return err
