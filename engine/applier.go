@@ -97,26 +97,28 @@ func (t *Turn) deferTarget(target string) {
 }
 
 func (a *applier) applyResource(resource *workflow.Resource, target string) progress {
+	if resource.Chart != nil {
+		return a.applyChart(resource, target)
+	}
 	rendering := a.render(resource, target)
 	result := a.tolerateInRollback(resource, target, rendering.progress)
-	for i, item := range rendering.items {
-		if i > 0 && item.stage > rendering.items[i-1].stage && !result.done() {
-			break
-		}
+	for _, item := range rendering.items {
 		if a.fields != nil {
 			var overlaid progress
-			item, overlaid = a.overlay(item, a.fields, a.variables)
+			item, overlaid = a.overlayWithinLimit(item)
 			if !overlaid.done() {
 				return overlaid
-			}
-			a.overlaidSize += item.size()
-			if oversized := withinLimit("with", a.overlaidSize); oversized.failed() {
-				return oversized
 			}
 		}
 		result = result.and(a.tolerateInRollback(resource, target, a.ensureInTurn(item)))
 	}
 	return result
+}
+
+func (a *applier) overlayWithinLimit(base item) (item, progress) {
+	overlaid, result := a.overlay(base, a.fields, a.variables)
+	a.overlaidSize += overlaid.size()
+	return overlaid, result.and(withinLimit("with", a.overlaidSize))
 }
 
 // ensure takes one object a step closer to being as it should be, and ready.

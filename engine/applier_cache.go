@@ -30,9 +30,9 @@ type applierCache struct {
 // maxApplierCaches covers the steps of a plan that commonly run side by side.
 const maxApplierCaches = 4
 
-// findCache returns the applier's cache. It is nil if the turn has no [Cache], or if the targets depend on one another.
+// findCache returns the applier's cache. It is nil if the turn has no [Cache], if there are charts, or if the targets depend on one another.
 func (a *applier) findCache() *applierCache {
-	if !a.renders.kept || len(a.inputs.Targets) == 0 || a.among != nil || a.fields != nil || a.hubNeedsTargets() {
+	if !a.renders.kept || len(a.inputs.Targets) == 0 || a.among != nil || a.fields != nil || a.renderer.revision.Needs().Charts() || a.hubNeedsTargets() {
 		return nil
 	}
 	i := slices.IndexFunc(a.renders.appliers, func(cached *applierCache) bool { return cached.by == a.by })

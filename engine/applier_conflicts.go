@@ -49,7 +49,7 @@ func (a *applier) outgoing(like events.Ref) []*Entry {
 	var entries []*Entry
 	for entry := range a.Objects.in(like.Target) {
 		ref := entry.Object
-		if ref.Group != like.Group || ref.Kind != like.Kind || entry.UID == "" || entry.isStepJob() || entry.holdsData() {
+		if ref.Group != like.Group || ref.Kind != like.Kind || entry.UID == "" || entry.isStepJob() || entry.IsHook() || entry.holdsData() {
 			continue
 		}
 		resource := a.renderer.revision.Resource(entry.Resource)

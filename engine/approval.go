@@ -55,12 +55,16 @@ func (r *renderer) mayRun(plan *workflow.Plan, step *workflow.Step) bool {
 
 // afterApproval puts the engine's own approval before all other steps.
 func afterApproval(steps []events.PlannedStep) []events.PlannedStep {
+	return withFirst(steps, events.PlannedStep{Name: stepApprove, Verb: string(workflow.VerbApprove)})
+}
+
+func withFirst(steps []events.PlannedStep, first events.PlannedStep) []events.PlannedStep {
 	for i := range steps {
 		if len(steps[i].After) == 0 {
-			steps[i].After = []string{stepApprove}
+			steps[i].After = []string{first.Name}
 		}
 	}
-	return slices.Insert(steps, 0, events.PlannedStep{Name: stepApprove, Verb: string(workflow.VerbApprove)})
+	return slices.Insert(steps, 0, first)
 }
 
 func (s stepRunner) approveAhead() progress {

@@ -158,7 +158,7 @@ func TestASettledStateIsSmall(t *testing.T) {
 	each := (heapInUse() - before) / int64(len(states))
 	runtime.KeepAlive(states)
 	runtime.KeepAlive(records)
-	if t.Logf("a state with three children holds %d bytes", each); each > 7600 {
-		t.Error("want at most 7,600")
+	if t.Logf("a state with three children holds %d bytes", each); each > 7900 {
+		t.Error("want at most 7,900")
 	}
 }

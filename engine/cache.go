@@ -129,7 +129,7 @@ type cachedRendering struct {
 
 // renderCached renders a resource, unless it has already been rendered from the same live values.
 func (r *renderer) renderCached(resource *workflow.Resource, target string) rendering {
-	if !r.renders.kept || target == events.Local && slices.ContainsFunc(resource.Refers, r.isRemote) {
+	if !r.renders.kept || resource.Chart != nil || target == events.Local && slices.ContainsFunc(resource.Refers, r.isRemote) {
 		return r.renderAfresh(resource, target)
 	}
 	key := valueKey{resource.ID, target}

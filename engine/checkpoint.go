@@ -35,6 +35,7 @@ func (f *folder) checkpoint(plans bool) {
 		checkpoint.Undo = slices.Clone(f.Undo)
 	}
 	checkpoint.Data = f.dataToSave()
+	checkpoint.Releases, checkpoint.ChartKinds = f.releasesToSave(), f.ChartKinds
 	f.saveWork(checkpoint)
 	f.Checkpoint = checkpoint
 	f.RecentCheckpoints = keepLast(f.RecentCheckpoints, checkpointID{f.Position, f.Record}, keptCheckpoints)
@@ -74,6 +75,7 @@ func (f *folder) checkpointFound(found events.Checkpoint) {
 		put(&f.Outputs, key, output)
 	}
 	f.workFound(found)
+	f.releasesFound(found)
 	f.Suspended, f.HistoryLost = found.Suspended, true
 	f.FoundCheckpoint, f.Checkpoint = &found, nil
 	f.RecentCheckpoints = keepLast(f.RecentCheckpoints, checkpointID{found.Position, found.Record}, keptCheckpoints)
@@ -138,7 +140,7 @@ const savedDataObjects = 48
 
 func (f *folder) dataToSave() (saved []events.SavedObject) {
 	for entry := range f.Objects.in(events.Local) {
-		if entry.UID != "" && !entry.Deleting && !isJob(entry.Object) && entry.holdsData() && len(saved) < savedDataObjects {
+		if entry.UID != "" && !entry.Deleting && !isJob(entry.Object) && !entry.IsHook() && entry.holdsData() && len(saved) < savedDataObjects {
 			saved = append(saved, events.SavedObject{Object: entry.Object, UID: entry.UID, Resource: entry.Resource, Retain: entry.Retain})
 		}
 	}

@@ -125,7 +125,7 @@ func (f *folder) saveWork(checkpoint *events.Checkpoint) {
 		work.Excluded = excluded
 	}
 	for entry := range f.Objects.All() {
-		if entry.Retain && entry.UID != "" && !entry.Gone && !entry.Deleting && entry.Object.Target == events.Local {
+		if entry.Retain && !entry.IsHook() && entry.UID != "" && !entry.Gone && !entry.Deleting && entry.Object.Target == events.Local {
 			work.Retained = append(work.Retained, events.SavedObject{Object: entry.Object, UID: entry.UID, Resource: entry.Resource})
 		}
 	}

@@ -16,7 +16,7 @@ func (t *Turn) issue(issued events.CommandIssued) {
 		t.withdraw(entry)
 		command.Cluster = entry.Cluster
 	}
-	command.Cluster = cmp.Or(command.Cluster, t.Targets[command.Object.Target].Cluster)
+	command.Cluster = cmp.Or(command.Cluster, t.Targets[command.Target()].Cluster)
 	t.protect(command)
 	command.Number = t.LastCommand + 1
 	command.ID = derivedID(t.Record, strconv.FormatInt(command.Number, 10))
@@ -85,7 +85,7 @@ func (s stepRunner) awaitReply() (result progress, sent bool) {
 // awaitingReply finds a step's pending command that replies, or nil. A step has at most one.
 func (s *State) awaitingReply(id events.StepID) *Pending {
 	for _, pending := range s.Pending {
-		if pending.Run == id.Run && pending.Step == id.Step && pending.Traits().Replies {
+		if pending.Run == id.Run && pending.Step == id.Step && pending.Traits().Replies && !pending.Traits().ForRelease {
 			return pending
 		}
 	}

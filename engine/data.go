@@ -61,7 +61,7 @@ func generatedKeys(desired *events.Desired) (keys []string) {
 		return nil
 	}
 	for _, field := range desired.Secrets {
-		if slices.ContainsFunc(field.Parts, func(part events.SecretPart) bool { return part.Random > 0 }) {
+		if slices.ContainsFunc(field.Parts, func(part events.SecretPart) bool { return part.Random > 0 || part.Generated }) {
 			keys = append(keys, field.Key)
 		}
 	}
@@ -122,10 +122,10 @@ func (s *State) takenAlongBy(entry *Entry) (refs []events.Ref) {
 	if object.Namespace != "" {
 		refs = append(refs, events.Ref{Target: object.Target, Kind: "Namespace", Name: object.Namespace})
 	}
-	if volume := storageOf(entry.Applied, "volumeName").Spec.VolumeName; volume != "" && isClaim(object) {
-		refs = append(refs, events.Ref{Target: object.Target, Kind: "PersistentVolume", Name: volume})
+	if isClaim(object) {
+		refs = append(refs, events.Ref{Target: object.Target, Kind: "PersistentVolume", Name: storageOf(entry.Applied, "volumeName").Spec.VolumeName})
 	}
-	owners := storageOf(entry.Applied, "ownerReferences").Metadata.Owners
+	owners := storageOf(entry.Applied, `"ownerReferences":[`).Metadata.Owners // a CRD's long schema may have the word too
 	reclaimed := isVolume(object) && storageOf(entry.Applied, "persistentVolumeReclaimPolicy").Spec.ReclaimPolicy == "Delete"
 	if owners != nil || reclaimed {
 		for other := range s.Objects.in(object.Target) {

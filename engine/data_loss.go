@@ -27,7 +27,7 @@ func loss(entry *Entry, format string, args ...any) Loss {
 // up. It leaves out what the plans' own delete steps name.
 func (r *renderer) lossesOfChange(policies *deletionPolicies, plans []string) (losses []Loss) {
 	var deletedBy map[string]string
-	for _, entry := range r.state.Objects.where(func(entry *Entry) bool { return entry.Resource != "" && !entry.Deleting }) {
+	for _, entry := range r.state.Objects.where(func(entry *Entry) bool { return entry.Resource != "" && !entry.Deleting && !r.keepsHook(entry) }) {
 		if resource := r.revision.Resource(entry.Resource); r.run == nil && resource != nil && readsItsRun(resource) {
 			continue
 		}
@@ -84,7 +84,8 @@ func (r *renderer) declaredAs(entry *Entry) (desired *events.Desired, successor 
 			continue
 		}
 		rendering := r.render(resource, ref.Target)
-		known = known && (rendering.progress.done() || resource.ID != entry.Resource)
+		isItsOwn := resource.ID == entry.Resource || slices.ContainsFunc(rendering.releases, func(wanted wantedRelease) bool { return wanted.id == entry.Release })
+		known = known && (rendering.progress.done() || !isItsOwn)
 		for i, item := range rendering.items {
 			if item.ref == ref {
 				return item.desired, nil, true
@@ -128,6 +129,14 @@ func (p *deletionPolicies) lossOfPart(entry *Entry, desired *events.Desired) Los
 			return loss(entry, "would lose its %s", part)
 		}
 	}
+	for _, field := range desired.Secrets {
+		isApplied := func(applied events.SecretField) bool {
+			return applied.Key == field.Key && applied.Rendered().Hash == field.Rendered().Hash
+		}
+		if field.Rendered().Redrawn && entry.Applied != nil && !slices.ContainsFunc(entry.Applied.Secrets, isApplied) {
+			return loss(entry, "would get a new generated value %s in place of the one that it has", field.Key)
+		}
+	}
 	return lossOfReplicas(entry, desired)
 }
 
@@ -148,7 +157,7 @@ func lossOfReplicas(entry *Entry, desired *events.Desired) Loss {
 // lost reports whether someone else has deleted an object's data. It is false while another
 // object of that name is in the way, since a person may have restored it.
 func (p *deletionPolicies) lost(entry *Entry) bool {
-	if pending := p.state.Pending[entry.Pending]; pending != nil && pending.meetsOccupant() {
+	if pending := p.state.Pending[entry.Pending]; pending != nil && pending.meetsOccupant() || entry.IsHook() {
 		return false
 	}
 	return entry.ReportedLost() || entry.Refused.Reason == events.ReasonDataLost || entry.Gone && p.guards(entry)

@@ -44,11 +44,17 @@ func (p *deletionPolicies) declared(id string, ref events.Ref) workflow.Deletion
 	return ""
 }
 
+// retainsResource reports whether the newest revision that has a resource retains it.
+func (p *deletionPolicies) retainsResource(id string) bool {
+	return p.declared(id, events.Ref{}) == workflow.DeletionRetain
+}
+
 // own is an object's policy, leaving aside what would be deleted with it. A revision counts even before a run has applied it.
 // The exception is Retain on an object that still has an owner reference, since the garbage collector would delete it anyway.
 func (p *deletionPolicies) own(entry *Entry) workflow.Deletion {
 	declared := p.declared(entry.Resource, entry.Object)
 	switch {
+	case entry.hookRuns():
 	case entry.Retain || entry.KeptFor != "" || declared == workflow.DeletionRetain && !entry.Owned:
 		return workflow.DeletionRetain
 	case declared == workflow.DeletionConfirm || declared != workflow.DeletionDelete && entry.holdsData():
@@ -90,7 +96,7 @@ func (p *deletionPolicies) protectAround(protected, entry *Entry) {
 // guards reports whether an object holds data that only a person may give up.
 func (p *deletionPolicies) guards(entry *Entry) bool {
 	declared := p.declared(entry.Resource, entry.Object)
-	return !isJob(entry.Object) && (declared == workflow.DeletionConfirm || declared != workflow.DeletionDelete && entry.holdsData())
+	return !isJob(entry.Object) && !entry.hookRuns() && (declared == workflow.DeletionConfirm || declared != workflow.DeletionDelete && entry.holdsData())
 }
 
 // takesData reports whether deleting an object would destroy data that is guarded, its own or another's.
@@ -139,6 +145,9 @@ func (s *State) whyDataStays() string {
 	case deletion.Gone:
 		return "the instance went without waiting for its teardown"
 	}
+	if hooks := s.Teardown().Step(stepUninstall); hooks != nil && hooks.Phase == Skipped {
+		return "the delete hooks of a chart did not run"
+	}
 	undone := s.Teardown().anyStep(func(step *Step) bool {
 		reason := step.Problem.Reason
 		return step.Phase == Skipped && !step.BuiltIn() && reason != events.ReasonLeftOut && reason != events.ReasonDoneBefore
@@ -163,7 +172,7 @@ func (t *Turn) protect(command *events.Command) {
 	switch {
 	case command.Traits().Deletes && !entry.isStepJob():
 		t.protectDelete(command, entry)
-	case command.Traits().Applies && command.Desired.Resource != "":
+	case command.Traits().Applies && command.Desired.Resource != "" && (command.Desired.Hook == "" || !command.Object.Runs()):
 		t.protectApply(command, entry)
 	}
 }

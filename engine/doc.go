@@ -10,6 +10,7 @@
 // in Turn.decide: requests, Job outcomes, schedules, the active run, repair, drift and health.
 //
 // The files are grouped by prefix. fold_*.go apply events to the state. verb_*.go decide what each verb does, through the
-// tables in verbs.go, and source_*.go give a resource's objects. applier*.go bring those objects about. health*.go judge
+// tables in verbs.go, and source_*.go give a resource's objects. applier*.go bring those objects about, and release_*.go
+// do for a chart what Helm would. health*.go judge
 // them, data*.go guard what they hold, and checkpoint*.go survive the loss of a history.
 package engine

@@ -46,7 +46,7 @@ func (e *Entry) addedBeforeUpgrade() bool {
 
 // needsDriftCheck reports whether drift correction has to look at the entry.
 func (e *Entry) needsDriftCheck() bool {
-	if e.Applied == nil || e.Pending != 0 || e.Deleting || e.isStepJob() || e.Refused.Reason != "" {
+	if e.Applied == nil || e.Pending != 0 || e.Deleting || e.isStepJob() || e.IsHook() || e.Refused.Reason != "" {
 		return false
 	}
 	return e.drifted() || e.terminating() || e.Rotated || e.Drift.Reason != "" || e.InDoubt && !e.Job.StartIssued

@@ -32,6 +32,8 @@ type RenderedResource struct {
 	// Notes say why it is left out, or what is decided only at run time.
 	Notes   []string         `json:"notes,omitempty"`
 	Objects []map[string]any `json:"objects"`
+	// Charts is what a chart is asked for, once for each item. The engine cannot render that, so Objects is then empty.
+	Charts []events.ChartRequest `json:"-"`
 }
 
 // RenderedStep is one step of a plan.
@@ -165,6 +167,9 @@ func (d *dryRunner) resource(resource *workflow.Resource) (RenderedResource, err
 		}
 		manifest, _ := decode(item.desired.Manifest).(map[string]any)
 		rendered.Objects = append(rendered.Objects, manifest)
+	}
+	for _, wanted := range rendering.releases {
+		rendered.Charts = append(rendered.Charts, wanted.request)
 	}
 	rendered.Notes = d.undecided(resource)
 	if resource.Targets != nil {

@@ -86,7 +86,7 @@ func (d *dryRunner) manifests(resource *workflow.Resource) any {
 		return expr.Unknown
 	case rendering.leftOut:
 		return nil
-	case !rendering.progress.done() || d.undecided(resource) != nil:
+	case !rendering.progress.done() || resource.Chart != nil || d.undecided(resource) != nil:
 		return expr.Unknown
 	}
 	list := make([]any, len(rendering.items))

@@ -61,6 +61,9 @@ func restore(state *State, record events.Record) error {
 	if slices.Contains(restored.Runs, nil) {
 		return fmt.Errorf("snapshot at record %d: a run is empty", record.Position)
 	}
+	if slices.ContainsFunc(restored.Releases, func(release *Release) bool { return release == nil || slices.Contains(release.Renders, nil) }) {
+		return fmt.Errorf("snapshot at record %d: a release is empty", record.Position)
+	}
 	for number, pending := range restored.Pending {
 		if pending == nil {
 			return fmt.Errorf("snapshot at record %d: command %d is empty", record.Position, number)
@@ -86,6 +89,8 @@ type folder struct {
 	dequeued events.Queued
 	// ownsTargets means that Targets, which clones share, has been copied for this record.
 	ownsTargets bool
+	// ownsReleases is the same for Releases.
+	ownsReleases bool
 }
 
 func (f *folder) fold(event events.Event) {
@@ -93,6 +98,7 @@ func (f *folder) fold(event events.Event) {
 	f.foldInstance(event)
 	f.foldObject(event)
 	f.foldCommand(event)
+	f.foldRelease(event)
 	f.foldRun(event)
 	f.foldStep(event)
 	f.foldWindow(event)
@@ -247,6 +253,7 @@ func (f *folder) end() {
 	f.Desired, f.Attempted, f.Succeeded, f.Versions = nil, nil, nil, nil
 	f.Objects, f.Pending, f.Targets, f.Behind, f.Schedules, f.Undo = Inventory{}, nil, nil, nil, nil, nil
 	f.Awaited, f.WaitValues, f.Reruns = events.Problem{}, nil, streak{}
+	f.Releases, f.ChartKinds, f.UnusedRenders = nil, nil, nil
 	if f.Deletion != nil && f.Deletion.Orphan {
 		f.Doubted = nil
 	}

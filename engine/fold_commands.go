@@ -29,7 +29,7 @@ func (f *folder) foldCommand(event events.Event) {
 func (f *folder) issued(e events.CommandIssued) {
 	f.LastCommand = e.Number
 	put(&f.Pending, e.Number, &Pending{Command: e.Command})
-	if run := f.Run(e.Run); run != nil {
+	if run := f.Run(e.Run); run != nil && !e.Traits().Renders {
 		f.countRun(run)
 		f.extendReach(run, e.Command)
 		run.HasIssued = true
@@ -64,8 +64,10 @@ func (f *folder) applyIssued(entry *Entry, e events.CommandIssued) {
 	}
 	entry.Version, entry.As = e.Version, e.As
 	entry.Resource, entry.After, entry.Retain = e.Desired.Resource, e.Desired.After, e.Desired.Retain
+	entry.Release = e.Desired.Release
+	f.followResource(e.Desired)
 	if entry.UID == "" { // if its result is never learned, this is how it was made
-		entry.Owned, entry.Confirm = e.Desired.Owned, e.Desired.Confirm
+		entry.Owned, entry.Confirm, entry.Hook = e.Desired.Owned, e.Desired.Confirm, e.Desired.Hook
 	}
 	if e.Run != 0 {
 		entry.Run, entry.Corrections = e.Run, 0
@@ -136,6 +138,9 @@ func (f *folder) tried(e events.CommandTried) {
 	case pending.Traits().Replies:
 		f.finish(e.Number)
 		f.replied(pending.Command, e.Result)
+	case e.Reason == events.ReasonRenderLost && pending.Desired != nil:
+		f.drop(e.Number)
+		f.secretLost(f.Objects.edit(pending.Object), pending.Desired)
 	case e.Outcome == events.Failed:
 		f.drop(e.Number)
 		dealtWith := f.refusedForData(pending.Command, e.Result)
@@ -159,7 +164,7 @@ func (f *folder) replied(command events.Command, result events.Result) {
 	if result.Outcome == events.Stale {
 		return
 	}
-	if !command.Undoes() || result.Outcome == events.Failed {
+	if !command.Traits().ForRelease && (!command.Undoes() || result.Outcome == events.Failed) {
 		f.step(events.StepID{Run: command.Run, Step: command.Step}).editWork().Reply = &result
 	}
 	if finished := commandVerbs[command.Verb].finished; finished != nil {
@@ -205,7 +210,7 @@ func (f *folder) applied(entry *Entry, command events.Command, result events.Res
 	if len(result.Copied) > 0 {
 		entry.Copied = result.Copied
 	}
-	entry.Unblocked = nil
+	entry.Unblocked, entry.Hook = nil, command.Desired.Hook
 	if from := command.MovedFrom; from != nil && f.Objects.Get(*from) != nil && f.Objects.Get(*from).UID == result.UID {
 		f.finish(f.Objects.Get(*from).Pending)
 		f.Objects.remove(*from)

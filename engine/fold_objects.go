@@ -22,7 +22,7 @@ func (f *folder) foldObject(event events.Event) {
 	case events.ObjectFound:
 		found := &Entry{
 			Object: e.Object, UID: e.UID, Resource: e.Stamp.Resource, Owned: e.Owned, Retain: e.Stamp.Retain, Confirm: e.Stamp.Confirm,
-			Cluster: f.Targets[e.Object.Target].Cluster, Job: Job{StartIssued: isJob(e.Object)},
+			Release: e.Stamp.Release, Hook: e.Stamp.Hook, Cluster: f.Targets[e.Object.Target].Cluster, Job: Job{StartIssued: isJob(e.Object)},
 		}
 		f.foundNewerStamp(found, e.Stamp.Command)
 		f.Objects.put(found)
@@ -97,7 +97,7 @@ func (f *folder) remove(e events.ObjectForgotten) {
 		f.keptInside(entry)
 	}
 	f.Objects.remove(e.Object)
-	if entry.Resource != "" && (entry.UID != "" || e.Kept != "") {
+	if entry.Resource != "" && (!entry.IsHook() || e.Kept != "") && (entry.UID != "" || e.Kept != "") {
 		f.Removed = append(f.Removed, Removal{Object: e.Object, Resource: entry.Resource, Kept: e.Kept, Message: e.Message})
 	}
 }

@@ -127,6 +127,7 @@ func (f *folder) runSucceeded(run *Run) {
 	}
 	f.Succeeded, f.Converged, f.SucceededPartial, f.Adopting = run.Inputs, true, false, false
 	f.Overlays = nil
+	f.releasesSucceeded()
 	f.Targets = maps.Clone(f.Targets)
 	maps.DeleteFunc(f.Targets, func(_ string, target events.TargetState) bool { return target.Deleted })
 }

@@ -81,7 +81,7 @@ func (r *renderer) isTrue(condition *expr.Template, entry *Entry, item item) (bo
 		live = map[string]any{}
 	}
 	variables := map[string]any{"each": live}
-	if item.resource.ForEach == nil {
+	if !item.resource.IsList() {
 		variables[item.resource.ID] = live
 	}
 	value, err := condition.Bool(with(r.scopeOf(item), variables))
@@ -112,7 +112,7 @@ func (t *Turn) judgeOtherObjects() {
 		}
 	}
 	entries = slices.DeleteFunc(entries, func(entry *Entry) bool {
-		return entry.Resource == "" || entry.UID == "" || entry.Pending != 0 || entry.Deleting || t.wasJudged(entry.Object)
+		return entry.Resource == "" || entry.IsHook() || entry.UID == "" || entry.Pending != 0 || entry.Deleting || t.wasJudged(entry.Object)
 	})
 	var conditional map[events.Ref]item
 	for _, resource := range r.revision.Resources {

@@ -130,7 +130,7 @@ func (j Job) declaredStep() string {
 }
 
 func (t *Turn) mayStart(entry *Entry) bool {
-	if entry.Job.Started || entry.Applied == nil && !entry.recovered() || jobSpecOf(entry).Suspend || t.paused() {
+	if entry.Job.Started || entry.IsHook() || entry.Applied == nil && !entry.recovered() || jobSpecOf(entry).Suspend || t.paused() {
 		return false
 	}
 	run := t.Run(entry.Run)

@@ -19,7 +19,8 @@ func (t *Turn) NeedsOwnership(revision *workflow.Revision) bool {
 		return false
 	}
 	// If every object has an owner reference and only deletes follow, the first delete finds out by itself.
-	return earlier != nil || len(t.Undo) > 0 || revision != nil && revision.Plan(planDelete) != nil || t.hasUnowned()
+	return earlier != nil || len(t.Undo) > 0 || revision != nil && revision.Plan(planDelete) != nil || t.hasUnowned() ||
+		slices.ContainsFunc(t.Releases, (*Release).mayHaveDeleteHooks)
 }
 
 // deletedAnew reports whether a restore of etcd has taken the deletion back unseen, and the instance has been deleted again.
@@ -36,7 +37,7 @@ func (s *State) hasUnowned() bool {
 // OwnedChildren lists the entries whose objects may exist and should have an owner reference.
 func (s *State) OwnedChildren() []*Entry {
 	return s.Objects.where(func(entry *Entry) bool {
-		rebuilt := entry.Applied == nil && entry.UID != "" && entry.Resource != "" && s.canOwn(entry.Object)
+		rebuilt := entry.Applied == nil && entry.UID != "" && entry.Resource != "" && !entry.IsHook() && s.canOwn(entry.Object)
 		mayBeDisowned := s.HasDependent && s.disowns(s.Pending[entry.Pending])
 		return (entry.Owned || rebuilt) && !entry.surelyGone() && !mayBeDisowned
 	})
@@ -144,7 +145,7 @@ func (s *State) TearsDownData() bool {
 
 // NeedsFinalizer is false of an attached object whose whole teardown the garbage collector can do.
 func (s *State) NeedsFinalizer(revision *workflow.Revision) bool {
-	return s.Deletion == nil && (!revision.Attached || revision.Plan(planDelete) != nil || len(s.Undo) > 0 || s.anyEntry(func(entry *Entry) bool {
+	return s.Deletion == nil && (!revision.Attached || revision.Plan(planDelete) != nil || len(s.Undo)+len(s.Releases) > 0 || s.anyEntry(func(entry *Entry) bool {
 		owned := entry.Owned
 		if pending := s.Pending[entry.Pending]; pending != nil && pending.Desired != nil {
 			owned = pending.Desired.Owned

@@ -16,9 +16,11 @@ func (r *renderer) overlay(base item, fields *expr.Template, variables map[strin
 		return base, r.explain(err, base.ref.Target)
 	}
 	manifest, _ := merge(decode(base.desired.Manifest), patch).(map[string]any)
-	ref, result := r.place(kubenames.Of(base.ref, base.version).Kind, base.ref.Target, manifest, "with")
-	if !result.done() || ref != base.ref {
-		return base, fail(events.ReasonInvalid, "with: it may not rename or move %s", base.ref)
+	if base.resource.Chart == nil { // a chart's objects are picked by their kind and name
+		ref, result := r.place(kubenames.Of(base.ref, base.version).Kind, base.ref.Target, manifest, "with")
+		if !result.done() || ref != base.ref {
+			return base, fail(events.ReasonInvalid, "with: it may not rename or move %s", base.ref)
+		}
 	}
 	desired := *base.desired
 	desired.Manifest = encode(manifest)

@@ -46,6 +46,11 @@ func (c *inputChange) plans() (plans []string, cause string) {
 			plans = append(plans, plan.Name)
 		}
 	}
+	for _, resource := range revision.Resources {
+		if resource.Chart != nil && last.Hash == inputs.Hash && c.renderer(inputs).hasMoved(resource, withRotations) {
+			causes = append(causes, "resource "+resource.ID)
+		}
+	}
 	switch {
 	case len(causes) > 0:
 		slices.Sort(causes)
@@ -139,9 +144,13 @@ func (t *Turn) start(started events.RunStarted, inputs *events.Inputs) {
 	}
 	switch started.Purpose {
 	case events.Teardown:
-		started.Steps = append(started.Steps, events.PlannedStep{Name: stepUndo}, events.PlannedStep{Name: stepTeardown})
+		started.Steps = append(started.Steps, events.PlannedStep{Name: stepUndo})
+		if slices.ContainsFunc(t.Releases, (*Release).mayHaveDeleteHooks) {
+			started.Steps = append(started.Steps, events.PlannedStep{Name: stepUninstall})
+		}
+		started.Steps = append(started.Steps, events.PlannedStep{Name: stepTeardown})
 	case events.Converge, events.Rollback:
-		r := newRenderer(t.State, revision, t.revision, inputs, &Run{Number: started.Run, Plan: started.Plan, Args: started.Args}, t.cache)
+		r := newRenderer(t.State, revision, t.revision, inputs, &Run{Number: started.Run, Plan: started.Plan, Purpose: started.Purpose, Args: started.Args}, t.cache)
 		if len(started.Then) == 0 {
 			started.Steps = append(started.Steps, events.PlannedStep{Name: stepConverge}, events.PlannedStep{Name: stepPrune})
 		}
@@ -151,7 +160,14 @@ func (t *Turn) start(started events.RunStarted, inputs *events.Inputs) {
 		if !started.Continues {
 			started.Expected = r.expected()
 		}
-	case events.Operate, events.Recover, events.Repair:
+		if !started.Continues && started.Purpose == events.Converge {
+			started.Steps = r.afterRendering(started.Steps, t.revision)
+		}
+	case events.Operate, events.Recover:
+		if started.Plan == workflow.PlanTest && revision.Needs().Charts() {
+			started.Steps = append(started.Steps, events.PlannedStep{Name: stepTest})
+		}
+	case events.Repair:
 	}
 	t.emitStart(started, inputs)
 }
@@ -184,6 +200,9 @@ func (t *Turn) plan(run *Run) *workflow.Plan {
 
 func (t *Turn) startChange(cause string) {
 	plans, changed := choosePlans(t.State, t.revision(t.Desired.Revision), t.Desired, t.revision)
+	if sources := t.rotatedSources(); sources != "" && !t.Outdated() {
+		changed = "the secret value " + sources + " changed"
+	}
 	for _, run := range t.Runs {
 		if (run.Converges() || run.Purpose == events.Repair) && run.Phase == Parked {
 			t.supersede(run)

@@ -49,7 +49,7 @@ type Unknown struct {
 func Preview(state *State, revision *workflow.Revision, inputs *events.Inputs, earlier Revisions) Forecast {
 	var forecast Forecast
 	forecast.Plans, forecast.Cause = choosePlans(state, revision, inputs, earlier)
-	r := newRenderer(state, revision, earlier, inputs, &Run{Number: state.LastRun + len(forecast.Plans), Plan: forecast.Plans[len(forecast.Plans)-1]}, nil)
+	r := newRenderer(state, revision, earlier, inputs, &Run{Number: state.LastRun + len(forecast.Plans), Plan: forecast.Plans[len(forecast.Plans)-1], Purpose: events.Converge}, nil)
 	applied, deletedBy := r.namedBy(forecast.Plans)
 	declared, unknown := map[events.Ref]bool{}, map[valueKey]bool{}
 	for _, resource := range revision.Resources {
@@ -71,7 +71,7 @@ func Preview(state *State, revision *workflow.Revision, inputs *events.Inputs, e
 	}
 	for _, entry := range state.Objects.where(func(entry *Entry) bool {
 		undecided := unknown[valueKey{entry.Resource, entry.Object.Target}] && deletedBy[entry.Resource] == ""
-		return !declared[entry.Object] && !entry.isStepJob() && entry.mayExist() && !undecided
+		return !declared[entry.Object] && !entry.isStepJob() && entry.mayExist() && !undecided && !r.keepsHook(entry)
 	}) {
 		forecast.Effects = append(forecast.Effects, effectOn(entry.Object, entry, deletedBy))
 	}

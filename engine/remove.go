@@ -90,7 +90,7 @@ func (t *Turn) withoutDependents(entries []*Entry) []*Entry {
 		// Two revisions disagreed about the order, so the latest to be applied goes first.
 		return []*Entry{slices.MaxFunc(entries, func(a, b *Entry) int { return cmp.Compare(a.Stamp, b.Stamp) })}
 	}
-	return free
+	return lastOfTheirReleases(free)
 }
 
 // dependenciesOf lists the resources that must outlast an object. For one that was
@@ -185,11 +185,22 @@ func (t *Turn) prune(r *renderer, by events.StepID, excluded exclusions) progres
 			}
 		}
 	}
+	isExtra := func(entry *Entry) bool {
+		return !declared[entry.Object] && !entry.isStepJob() && !unknown[valueKey{entry.Resource, entry.Object.Target}] && !r.releaseKeeps(entry)
+	}
+	leaving := t.releasesWhere(func(release *Release) bool {
+		_, isWanted := r.wantedReleases()[release.ID]
+		return !isWanted && !unknown[valueKey{release.Resource, release.Target}]
+	})
+	uninstalled := t.uninstallPruned(r, leaving, isExtra, by)
+	if !uninstalled.done() {
+		return uninstalled
+	}
 	policies := t.deletionPolicies()
-	extra, result := t.forgetKept(t.Objects.where(func(entry *Entry) bool {
-		return !declared[entry.Object] && !entry.isStepJob() && !unknown[valueKey{entry.Resource, entry.Object.Target}]
-	}), by, policies.retained)
+	extra, result := t.forgetKept(t.Objects.where(isExtra), by, policies.retained)
 	// A change has had its approval by now. A rollback or a repair leaves such an object for the next change to ask about.
 	extra = slices.DeleteFunc(extra, policies.awaitsConfirmation)
-	return result.and(t.removeInOrder(extra, by))
+	result = result.and(t.removeInOrder(extra, by))
+	t.endEmptyReleases(leaving, by)
+	return result
 }

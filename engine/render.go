@@ -19,6 +19,8 @@ type rendering struct {
 	progress progress
 	leftOut  bool
 	items    []item
+	// releases are those of a chart. They are known before its items are.
+	releases []wantedRelease
 	// size is in bytes. One that is over the limit has no items.
 	size int
 }
@@ -26,9 +28,10 @@ type rendering struct {
 // item is one object that should exist.
 type item struct {
 	ref events.Ref
-	// version is the API version to apply it in, and stage is as in [sourceObject].
-	version  string
-	stage    int
+	// version is the API version to apply it in.
+	version string
+	// render is the id of the render that it comes from, if its source is a chart.
+	render   string
 	resource *workflow.Resource
 	desired  *events.Desired
 	// variables are item and index, under forEach.
@@ -88,7 +91,7 @@ func (r *renderer) render(resource *workflow.Resource, target string) rendering 
 		return rendering{leftOut: target != events.Local}
 	}
 	key := valueKey{resource.ID, target}
-	if len(resource.Refers) == 0 {
+	if len(resource.Refers) == 0 && resource.Chart == nil {
 		known, found := r.renders.renderings[key]
 		if !found {
 			known = &cachedRendering{rendering: r.renderAfresh(resource, target)}
@@ -157,26 +160,24 @@ func (r *renderer) renderAfresh(resource *workflow.Resource, target string) rend
 			variables[index] = expr.ItemVariables(value, index, len(list))
 		}
 	}
-	items, seen := make([]item, 0, len(variables)), make(map[events.Ref]bool, len(variables))
-	size := 0
-	for _, each := range variables {
-		rendered, result := r.renderItems(resource, target, each)
-		if !result.done() {
-			return rendering{progress: result}
-		}
-		for _, item := range rendered {
-			if seen[item.ref] && !r.dryRun.hasUnknownName(item.ref) {
-				return rendering{progress: fail(events.ReasonExpression, "resources[%s]: two items are both %s; make the name depend on the item", resource.ID, item.ref)}
-			}
-			seen[item.ref] = true
-			items, size = append(items, item), size+item.size()
-		}
-		if result := withinLimit("resources["+resource.ID+"]", size); result.failed() {
-			return rendering{progress: result, size: size}
-		}
+	source := sourceOf(resource.Source)
+	if source == nil {
+		return rendering{progress: fail(events.ReasonInvalid, "resources[%s]: this release of Reckon does not know the source %q; upgrade it", resource.ID, resource.Source)}
 	}
-	slices.SortStableFunc(items, func(a, b item) int { return cmp.Compare(a.stage, b.stage) })
-	return rendering{items: items, size: size}
+	return source(r, resource, target, variables)
+}
+
+// withItem adds an item to a rendering and to the objects seen in it, or fails the rendering.
+func (r *renderer) withItem(result rendering, seen map[events.Ref]bool, item item) rendering {
+	if seen[item.ref] && !r.dryRun.hasUnknownName(item.ref) {
+		return rendering{progress: fail(events.ReasonExpression, "resources[%s]: two items are both %s; make the name depend on the item", item.resource.ID, item.ref)}
+	}
+	seen[item.ref] = true
+	result.items, result.size = append(result.items, item), result.size+item.size()
+	if oversized := withinLimit("resources["+item.resource.ID+"]", result.size); oversized.failed() {
+		return rendering{progress: oversized, size: result.size}
+	}
+	return result
 }
 
 // KindName is how [events.KindsResolved] names a kind.
@@ -187,18 +188,16 @@ func KindName(kind kube.Kind) string {
 	return kind.Kind + "." + kind.Group
 }
 
-// desired is what an apply of an object would send. Its Base hashes all the other fields, so a new one must be empty by default.
-func (r *renderer) desired(resource *workflow.Resource, ref events.Ref, object sourceObject) *events.Desired {
-	retain := resource.Deletion == workflow.DeletionRetain
+// desired is how an object of a resource is to be treated. Its source adds the manifest, and then a
+// Base that hashes all the other fields, so a new field must be empty by default.
+func (r *renderer) desired(resource *workflow.Resource, ref events.Ref, retain bool) *events.Desired {
 	desired := &events.Desired{
-		Resource: resource.ID, Manifest: encode(object.manifest), Secrets: object.secrets,
-		Owned: !retain && r.state.canOwn(ref), Retain: retain,
+		Resource: resource.ID, Owned: !retain && r.state.canOwn(ref), Retain: retain,
 		Replace: resource.Replace, ReportDrift: resource.ReportDrift, After: r.predecessors(resource),
 	}
 	for _, path := range resource.Ignore {
 		desired.Ignore = append(desired.Ignore, path)
 	}
-	desired.Base = events.Digest(desired)
 	return desired
 }
 
@@ -224,15 +223,20 @@ func (r *renderer) place(kind kube.Kind, target string, manifest map[string]any,
 	} else {
 		delete(metadata, "namespace")
 	}
-	switch {
+	return ref, r.mayPlace(ref, field)
+}
+
+// mayPlace fails if the workflow may not make an object where it is.
+func (r *renderer) mayPlace(ref events.Ref, field string) progress {
+	switch home := r.state.Instance.Namespace; {
 	case ref == r.state.Instance.Ref:
-		return ref, fail(events.ReasonCycle, "%s: %s is the instance itself, which cannot be its own child", field, ref)
+		return fail(events.ReasonCycle, "%s: %s is the instance itself, which cannot be its own child", field, ref)
 	case home == "" || ref.Namespace == home || r.revision.OtherNamespaces:
-		return ref, progress{}
+		return progress{}
 	case ref.Namespace == "":
-		return ref, fail(events.ReasonInvalid, "%s: %s is cluster-scoped; set spec.otherNamespaces: true in the Workflow to allow that", field, ref)
+		return fail(events.ReasonInvalid, "%s: %s is cluster-scoped; set spec.otherNamespaces: true in the Workflow to allow that", field, ref)
 	}
-	return ref, fail(events.ReasonInvalid, "%s: %s would be in namespace %q, not the instance's; set spec.otherNamespaces: true in the Workflow to allow that", field, ref, ref.Namespace)
+	return fail(events.ReasonInvalid, "%s: %s would be in namespace %q, not the instance's; set spec.otherNamespaces: true in the Workflow to allow that", field, ref, ref.Namespace)
 }
 
 // canOwn reports whether an object's place and kind allow it an owner reference to the instance.
@@ -268,7 +272,7 @@ func (r *renderer) expected() map[string]int {
 	for _, resource := range r.revision.Resources {
 		for _, target := range r.targetsOf(resource) {
 			count := 1
-			if resource.When != nil || resource.ForEach != nil || len(resource.Refers) > 0 {
+			if resource.When != nil || resource.IsList() || len(resource.Refers) > 0 {
 				if rendering := r.render(resource, target); rendering.progress.done() {
 					count = len(rendering.items)
 				}

@@ -143,6 +143,10 @@ func (t *Turn) requestRetry(request events.Request) (acceptance, error) {
 	})
 	run := t.failedRun(request, func(*Run) bool { return true })
 	if run == nil {
+		if target := t.stuckBehind(); target != "" && request.Run == 0 {
+			t.emit(events.CorrectionsReset{})
+			return acceptance{message: fmt.Sprintf("target %s will be brought up to date again", target)}, nil
+		}
 		if len(stuck) == 0 || request.Run != 0 && t.runMeantBy(request, (*Run).Unfinished) == nil {
 			return acceptance{}, nothingTo("retry", request)
 		}
@@ -270,6 +274,7 @@ func (t *Turn) abandonTarget(target string) (acceptance, error) {
 	for _, entry := range entries {
 		t.forget(entry, events.ReasonAbandoned)
 	}
+	t.endEmptyReleases(t.releasesWhere(func(release *Release) bool { return release.Target == target }), events.StepID{})
 	if t.Behind[target] {
 		t.emit(events.TargetCaughtUp{Target: target})
 	}

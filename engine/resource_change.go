@@ -12,7 +12,7 @@ import (
 // resources lists the ids in a plan's onChange whose objects the new inputs would change.
 func (c *inputChange) resources(plan *workflow.Plan) (changed []string) {
 	for _, id := range plan.OnResources {
-		if c.partial || c.differences(id) != nil || c.renderer(c.to).hasMoved(c.revision.Resource(id)) {
+		if c.partial || c.differences(id) != nil || c.renderer(c.to).hasMoved(c.revision.Resource(id), withRotations) {
 			changed = append(changed, id)
 		}
 	}
@@ -57,11 +57,11 @@ func (c *inputChange) compare(id string) document.Paths {
 	were, known := before.allObjectsOf(id)
 	are, alsoKnown := c.renderer(c.to).allObjectsOf(id)
 	switch {
-	case !known || !alsoKnown:
+	case !known || !alsoKnown || !slices.Equal(before.requestKeys(id), c.renderer(c.to).requestKeys(id)):
 		return whole
 	case slices.EqualFunc(were, are, sameObject):
 		return nil
-	case len(were) != 1 || len(are) != 1 || were[0].ref != are[0].ref || resource.ForEach != nil || resource.Targets != nil:
+	case len(were) != 1 || len(are) != 1 || were[0].ref != are[0].ref || resource.IsList() || resource.Targets != nil:
 		return whole
 	}
 	paths := document.Differences(document.Path{id}, decode(were[0].desired.Manifest), decode(are[0].desired.Manifest))
@@ -76,15 +76,23 @@ func readsAny(resource *workflow.Resource, paths document.Paths) bool {
 	return slices.ContainsFunc(templatesOf(resource), func(template *expr.Template) bool { return template.ReadsAny(paths) })
 }
 
+// Whether [renderer.hasMoved] counts the rotation of a Secret.
+const withRotations, withoutRotations = true, false
+
 // hasMoved reports whether a live value or an output has changed what a resource asks for, since its objects were applied.
-func (r *renderer) hasMoved(resource *workflow.Resource) bool {
-	if r.dryRun != nil || resource.Manual || readsItsRun(resource) || len(resource.Refers) == 0 && !readsAny(resource, document.Paths{{expr.VarOutputs}}) {
+// For a chart, a Secret in its values may count too.
+func (r *renderer) hasMoved(resource *workflow.Resource, rotations bool) bool {
+	mayMove := resource.Chart != nil || len(resource.Refers) > 0 || readsAny(resource, document.Paths{{expr.VarOutputs}})
+	if r.dryRun != nil || resource.Manual || readsItsRun(resource) || !mayMove {
 		return false
 	}
 	return slices.ContainsFunc(r.targetsOf(resource), func(target string) bool {
 		// A target that is behind only catches up with a change that has had its plan.
 		if r.state.Behind[target] || !r.state.Reachable(target) || !r.state.Excluded.includesAllOf(resource, target) {
 			return false
+		}
+		if resource.Chart != nil {
+			return r.chartHasMoved(resource, target, rotations)
 		}
 		rendering := r.render(resource, target)
 		return rendering.progress.done() && r.differsFromInventory(resource, target, rendering.items)
@@ -118,17 +126,16 @@ func (s exclusions) includesAllOf(resource *workflow.Resource, target string) bo
 	return !slices.Contains(s.Resources, resource.ID) && !slices.Contains(s.Targets, target) && len(s.Objects) == 0
 }
 
-// movedResources lists those that have changed between runs and are in some plan's onChange. They are that plan's to apply, and not a repair's.
+// movedResources lists those that have changed between runs and are charts, or in some plan's onChange. They are a change's to apply, and not a repair's.
 func (t *Turn) movedResources() (moved []string) {
 	if t.Succeeded == nil || t.SucceededPartial || !t.Converged {
 		return nil
 	}
 	revision := t.revision(t.Succeeded.Revision)
-	for _, plan := range revision.Plans {
-		for _, id := range plan.OnResources {
-			if t.rendererFor(t.Succeeded, nil).hasMoved(revision.Resource(id)) {
-				moved = append(moved, id)
-			}
+	for _, resource := range revision.Resources {
+		isWatched := slices.ContainsFunc(revision.Plans, func(plan *workflow.Plan) bool { return slices.Contains(plan.OnResources, resource.ID) })
+		if (isWatched || resource.Chart != nil) && t.rendererFor(t.Succeeded, nil).hasMoved(resource, withoutRotations) {
+			moved = append(moved, resource.ID)
 		}
 	}
 	return moved

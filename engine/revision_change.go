@@ -11,7 +11,7 @@ import (
 
 // isRenderedField is true of a resource's fields that decide which objects it makes.
 func isRenderedField(field string) bool {
-	return sources[workflow.Source(field)] != nil || slices.Contains([]string{"when", "forEach", "targets", "ignore", "manual"}, field)
+	return sourceOf(workflow.Source(field)) != nil || slices.Contains([]string{"when", "forEach", "targets", "ignore", "manual"}, field)
 }
 
 // affectsRuns is true of a resource's fields that decide how a run applies or judges its objects.
@@ -155,7 +155,7 @@ func (r *renderer) names(plans []string, id string) bool {
 
 func sameObject(a, b item) bool {
 	x, y := a.desired, b.desired
-	return a.ref == b.ref && sameJSON(x.Manifest, y.Manifest) && reflect.DeepEqual(x.Secrets, y.Secrets) && reflect.DeepEqual(x.Ignore, y.Ignore)
+	return a.ref == b.ref && a.render == b.render && sameJSON(x.Manifest, y.Manifest) && reflect.DeepEqual(x.Secrets, y.Secrets) && reflect.DeepEqual(x.Ignore, y.Ignore)
 }
 
 // Advances reports whether the next decision moves the instance to the revision of its newest inputs with no run.

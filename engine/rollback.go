@@ -43,7 +43,9 @@ func (s stepRunner) rollBack() progress {
 
 // mayStillUseExtras reports whether an object that was not reverted depends on one that the rollback would prune.
 func (s stepRunner) mayStillUseExtras(left []events.Problem) bool {
-	extras := s.Objects.where(func(entry *Entry) bool { return !entry.isStepJob() && len(s.renderer.declarers(entry.Object)) == 0 })
+	extras := s.Objects.where(func(entry *Entry) bool {
+		return !entry.isStepJob() && !entry.IsHook() && len(s.renderer.declarers(entry.Object)) == 0
+	})
 	return slices.ContainsFunc(left, func(problem events.Problem) bool {
 		entry := s.Objects.Get(problem.Object)
 		return entry != nil && entry.Applied != nil && slices.ContainsFunc(extras, func(extra *Entry) bool {

@@ -14,7 +14,7 @@ func (t *Turn) advanceRuns() bool {
 		return t.advanceDeletion()
 	}
 	t.noteOverlays()
-	if t.Suspended || t.FoundCheckpoint != nil {
+	if t.Suspended || t.FoundCheckpoint != nil || t.readingLostRenders() {
 		return false
 	}
 	t.withdrawChange()
@@ -38,7 +38,8 @@ func (t *Turn) advanceRuns() bool {
 
 // changeWanted reports whether there are newer inputs that a run could start on.
 func (t *Turn) changeWanted() bool {
-	return t.Outdated() && t.Awaited.Reason == "" && !t.changeBlocked()
+	isNew := t.Outdated() || t.Desired != nil && slices.ContainsFunc(t.Releases, (*Release).isRotated)
+	return isNew && t.Awaited.Reason == "" && !t.changeBlocked()
 }
 
 // nextRun returns what starts the most pressing run, or nil if none waits for its turn.
@@ -96,7 +97,7 @@ func (t *Turn) advanceActive(run *Run) bool {
 
 func (t *Turn) interruptible(run *Run) bool {
 	plan := t.plan(run)
-	return plan == nil || plan.Interruptible || !run.HasIssued
+	return (plan == nil || plan.Interruptible || !run.HasIssued) && !t.hookUnderWay()
 }
 
 // drain advances only the steps whose Job or call is under way, and reports whether any still is.

@@ -29,6 +29,8 @@ type renderer struct {
 	renders  *renderCache
 	values   map[valueKey]any
 	rendered map[valueKey]rendering
+	// releases is nil until [renderer.wantedReleases] is asked.
+	releases map[string]wantedRelease
 	// oversized is what measure found, once measured is true.
 	measured  bool
 	oversized progress
@@ -140,9 +142,9 @@ func liveValues(entry *Entry) (any, bool) {
 }
 
 // liveValue is what a resource's id means in an expression. That is null if the resource is left out, a list
-// if it has forEach or stands for all its remote copies, and otherwise one object.
+// if it is a chart, has forEach or stands for all its remote copies, and otherwise one object.
 func (r *renderer) liveValue(resource *workflow.Resource, target string, read func(*Entry) (any, bool)) (any, bool) {
-	targets, many := []string{target}, resource.ForEach != nil
+	targets, many := []string{target}, resource.IsList()
 	if resource.Targets == nil || target == events.Local {
 		targets, many = r.targetsOf(resource), many || resource.Targets != nil
 	}

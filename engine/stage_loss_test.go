@@ -22,7 +22,7 @@ func (s *stage) lose(input string) {
 			continue
 		}
 		if !entry.Retain {
-			facts = append(facts, events.ObjectFound{Object: entry.Object, UID: entry.UID, Stamp: events.Stamp{Command: entry.Stamp, Resource: entry.Resource}})
+			facts = append(facts, events.ObjectFound{Object: entry.Object, UID: entry.UID, Stamp: events.Stamp{Command: entry.Stamp, Resource: entry.Resource, Release: entry.Release, Hook: entry.Hook}})
 		}
 		live := *entry.Live
 		live.Stamp, live.Verdict.Running = entry.Stamp, entry.Job.Started && !entry.Job.Over()

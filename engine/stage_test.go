@@ -32,6 +32,8 @@ type stage struct {
 	backup    events.Checkpoint
 	// answers says how commands end, by "VERB NAME". One with no outcome is never answered.
 	answers map[string]events.Result
+	// renders are those that the cluster has saved, by id.
+	renders map[string]*events.Rendered
 	// unrecorded are facts that led to no record, which a worker would find again.
 	unrecorded []events.Event
 	lines      []string
@@ -48,7 +50,7 @@ var instance = events.Instance{
 func newStage(t testing.TB) *stage {
 	return &stage{
 		t: t, state: &engine.State{}, now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC),
-		revisions: map[string]*workflow.Revision{}, answers: map[string]events.Result{},
+		revisions: map[string]*workflow.Revision{}, answers: map[string]events.Result{}, renders: map[string]*events.Rendered{},
 	}
 }
 
@@ -106,6 +108,10 @@ func (s *stage) do(input string) []string {
 		s.play(events.ObjectSeen{Object: entry.Object, LiveState: live})
 	case "rotate": // NAME of a Secret that copies another
 		s.play(events.SourcesRotated{Object: s.entry(subject).Object, Copied: map[string]string{"source/token": fmt.Sprint("redacted:", s.ids)}})
+	case "rotateValue": // of a Secret that the chart was given
+		s.rotateChartSource()
+	case "deleteRenders":
+		clear(s.renders)
 	case "clusterScoped": // KIND...
 		s.play(events.KindsResolved{ClusterScoped: strings.Fields(rest)})
 	case "feed": // COUNT of new values in the ConfigMap "source"
@@ -250,9 +256,12 @@ func (s *stage) results() []events.Event {
 		if pending.HTTP != nil {
 			name = pending.Step
 		}
+		if pending.Chart != nil {
+			name = "chart"
+		}
 		result, scripted := s.scripted(string(pending.Verb) + " " + name)
 		switch {
-		case !pending.Traits().Replies && !s.state.Reachable(pending.Object.Target):
+		case !s.state.Reachable(pending.Target()):
 		case !scripted || pending.Adopt != nil:
 			facts = append(facts, s.succeed(pending.Command)...)
 		case result.Outcome != "" && (pending.Delay == nil || pending.Delay.Reason != result.Reason):
@@ -281,6 +290,9 @@ func (s *stage) succeed(command events.Command) []events.Event {
 	case events.VerbHTTP:
 		tried.Outcome, tried.Output = events.Returned, s.encode(events.Response{Status: 200, Body: map[string]int64{"id": command.Number}})
 		return []events.Event{tried}
+	case events.VerbRender, events.VerbInstallCRDs, events.VerbDiscard:
+		tried.Result = s.chartResult(command)
+		return []events.Event{tried}
 	case events.VerbDelete:
 		tried.Outcome = events.Deleted
 		return []events.Event{tried}
@@ -292,7 +304,7 @@ func (s *stage) succeed(command events.Command) []events.Event {
 		return []events.Event{tried}
 	case events.VerbStart, events.VerbRelease:
 	}
-	if command.UID == "" {
+	if command.UID == "" || command.Desired != nil && command.Desired.Hook != "" {
 		tried.Outcome, tried.UID = events.Created, s.id("uid", command.Number)
 	}
 	if kind := command.Object.Kind; kind == "Deployment" || kind == "Job" && command.Verb != events.VerbRelease {

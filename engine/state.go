@@ -62,6 +62,12 @@ type State struct {
 	// Behind holds the targets that a run went on without.
 	Behind map[string]bool `json:"behind,omitempty"`
 
+	// Releases are in the order of their ids. ChartKinds lists every kind that one of them has rendered.
+	Releases   []*Release         `json:"releases,omitempty"`
+	ChartKinds []events.ChartKind `json:"chartKinds,omitempty"`
+	// UnusedRenders lists the targets that may have saved renders which are no longer needed.
+	UnusedRenders []string `json:"unusedRenders,omitempty"`
+
 	// Once says, for each once step that has started, whether it is done. It and Outputs go by plan/step.
 	Once      map[string]bool            `json:"once,omitempty"`
 	Outputs   map[string]json.RawMessage `json:"outputs,omitempty"`

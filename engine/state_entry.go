@@ -20,6 +20,9 @@ type Entry struct {
 	Resource string   `json:"resource,omitempty"`
 	After    []string `json:"after,omitempty"`
 
+	// Release and Hook are as in [events.Desired].
+	Release string `json:"release,omitempty"`
+	Hook    string `json:"hook,omitempty"`
 	// Applied is what the last successful apply sent, which is what drift
 	// correction sends again. It is nil if that is not known.
 	Applied     *events.Desired `json:"applied,omitempty"`

@@ -26,13 +26,16 @@ const (
 	Superseded Phase = "Superseded"
 )
 
-// The steps that the engine adds: the first before a plan's own, and the others after.
+// The steps that the engine adds: the first two before a plan's own, and the others after.
 const (
-	stepApprove  = "(approve)"
-	stepConverge = "(converge)"
-	stepPrune    = "(prune)"
-	stepUndo     = "(undo)"
-	stepTeardown = "(teardown)"
+	stepRender    = "(render)"
+	stepApprove   = "(approve)"
+	stepConverge  = "(converge)"
+	stepPrune     = "(prune)"
+	stepTest      = "(test)"
+	stepUndo      = "(undo)"
+	stepUninstall = "(uninstall)"
+	stepTeardown  = "(teardown)"
 )
 
 // Run is one execution of one plan.

@@ -183,6 +183,12 @@ func (t *Turn) doWork(run *Run, step *Step) progress {
 		}
 	}
 	switch step.Name {
+	case stepRender:
+		return s.renderAhead()
+	case stepTest:
+		return s.testCharts()
+	case stepUninstall:
+		return s.uninstallAll()
 	case stepApprove:
 		return s.approveAhead()
 	case stepConverge:

@@ -148,7 +148,11 @@ func (s stepRunner) tearDown() progress {
 		return policies.keptByTeardown(entry, keepData)
 	})
 	if !s.Abandoned {
-		return result.and(s.removeInOrder(entries, s.id)).and(s.awaitSearch())
+		result = result.and(s.removeInOrder(entries, s.id)).and(s.awaitSearch())
+		if !result.done() {
+			return result
+		}
+		return s.endReleases()
 	}
 	// Each deletion is asked for once, in no order, and none is waited for.
 	result = progress{}
@@ -160,7 +164,7 @@ func (s stepRunner) tearDown() progress {
 			s.forget(left, events.ReasonAbandoned)
 		}
 	}
-	return result
+	return result.and(s.endReleases())
 }
 
 // awaitSearch makes a teardown wait for an unreachable target that may have objects which the inventory lacks.

@@ -123,7 +123,7 @@ func (a *applier) throttleApply(item item, entry *Entry) (place int, result prog
 // formerObject finds the object that a repair is replacing with one of another
 // name, or nil. The new object carries on its streak.
 func (a *applier) formerObject(item item) (former *Entry) {
-	if a.step != nil || item.resource.ForEach != nil {
+	if a.step != nil || item.resource.IsList() {
 		return nil
 	}
 	for entry := range a.Objects.in(item.ref.Target) {
@@ -165,6 +165,12 @@ func (f *folder) endReruns(inputs events.Inputs) {
 	case delay < slowestFeedback && f.stillTakingEffect():
 		f.Reruns.WindowSeconds = max(f.Reruns.WindowSeconds, int32(delay/time.Second)+1) //nolint:gosec // It is under slowestFeedback.
 	default:
+		f.Reruns = streak{}
+	}
+}
+
+func (f *folder) endRerunsIfIdle(idle time.Duration) {
+	if f.Time.Sub(f.Reruns.Last) >= idle {
 		f.Reruns = streak{}
 	}
 }

@@ -128,6 +128,14 @@ func describe(decision events.Event) string {
 			return ""
 		}
 		return fmt.Sprintf("%s %s is over after %ds", name, e.Object, e.Seconds)
+	case events.ReleaseStarted:
+		return fmt.Sprintf("%s %s %s", name, e.Action, e.Name)
+	case events.ReleaseAdvanced:
+		return fmt.Sprintf("%s to %s", name, e.Stage)
+	case events.HookFinished:
+		return strings.TrimSpace(fmt.Sprintf("%s %s %s %s", name, e.Event, e.Object, e.Failure.Reason))
+	case events.ReleaseFinished:
+		return fmt.Sprintf("%s %s %s", name, e.Action, e.Name)
 	case events.RunStarted:
 		return fmt.Sprintf("%s run=%d plan=%s (%s)", name, e.Run, e.Plan, e.Cause)
 	case events.CommandIssued:
@@ -152,6 +160,9 @@ func describe(decision events.Event) string {
 }
 
 func describeCommand(command events.Command) string {
+	if command.Chart != nil {
+		return describeChartCommand(command)
+	}
 	if request := command.HTTP; request != nil {
 		return strings.TrimSpace(fmt.Sprintf("%s key=%.4s %s", command.Subject(), request.Key, request.Body))
 	}

@@ -128,6 +128,7 @@ func (t *Turn) decide() error {
 		t.emit(events.Recovered{})
 		t.checkpointDue = true
 	}
+	t.readLostRenders()
 	t.followRenames("")
 	t.advanceRevision()
 	t.answerRequests()
@@ -159,6 +160,7 @@ func (t *Turn) decide() error {
 	t.judgeOtherObjects()
 	t.judgeResources()
 	t.judgeOutages()
+	t.cleanUpRenders()
 	if t.FoundCheckpoint == nil && (t.checkpointDue || t.progressed()) {
 		plans := t.Succeeded != nil && declaresPlans(t.revision(t.Succeeded.Revision))
 		t.emit(events.Checkpointed{Plans: plans, Progress: !t.checkpointDue})
@@ -173,13 +175,23 @@ func declaresPlans(revision *workflow.Revision) bool {
 func (t *Turn) emit(decision events.Event) {
 	t.record.Decisions = append(t.record.Decisions, decision)
 	t.fold(decision)
-	switch decision.(type) {
-	case events.CommandDropped, events.ObjectForgotten:
-		// These events take live values away. Drop what was rendered, or a result would depend on when it was first asked for.
+	if changesRenderings(decision) {
+		// Drop what was rendered, or a result would depend on when it was first asked for.
 		for _, r := range t.renderers {
-			r.values, r.rendered, r.declared = nil, nil, nil
+			r.values, r.rendered, r.declared, r.releases = nil, nil, nil, nil
 		}
 	}
+}
+
+// changesRenderings is true of the decisions that take live values away, or change how far a chart has got.
+func changesRenderings(decision events.Event) bool {
+	switch e := decision.(type) {
+	case events.CommandDropped, events.ObjectForgotten, events.ReleaseFinished, events.RendersDropped:
+		return true
+	case events.CommandIssued:
+		return e.Traits().Renders
+	}
+	return false
 }
 
 // awaitDeadline reports whether a deadline has come. If it has not, the turn's outcome asks to be woken then.

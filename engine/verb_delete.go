@@ -16,12 +16,20 @@ func (s stepRunner) delete() progress {
 			return fail(events.ReasonInvalid, "%s: %s", entry.Object, wouldTakeAlong(inner.Object)).about(entry.Object)
 		}
 	}
-	return s.removeInOrder(entries, s.id)
+	releases := s.releasesWhere(func(release *Release) bool { return s.deletes(release.Resource, release.Target) })
+	isNamed := func(entry *Entry) bool { return s.deletes(entry.Resource, entry.Object.Target) }
+	result := s.uninstall(s.renderer, releases, isNamed, s.attempt(), s.id)
+	if result.done() {
+		result = s.removeInOrder(s.toDelete(), s.id)
+		s.endEmptyReleases(releases, s.id)
+	}
+	return result
 }
 
 func (s stepRunner) toDelete() []*Entry {
-	return s.Objects.where(func(entry *Entry) bool {
-		target := entry.Object.Target
-		return slices.Contains(s.definition.Resources, entry.Resource) && (target == events.Local || s.selectsTarget(target))
-	})
+	return s.Objects.where(func(entry *Entry) bool { return s.deletes(entry.Resource, entry.Object.Target) })
+}
+
+func (s stepRunner) deletes(resource, target string) bool {
+	return slices.Contains(s.definition.Resources, resource) && (target == events.Local || s.selectsTarget(target))
 }

@@ -45,7 +45,11 @@ var commandVerbs = map[events.Verb]commandVerb{
 	events.VerbRelease: {finished: (*folder).jobReleased},
 	events.VerbUnblock: {finished: (*folder).unblocked},
 	events.VerbCall:    {issued: (*folder).callIssued, dropped: (*folder).callDropped, finished: (*folder).callFinished},
-	events.VerbHTTP:    {},
+
+	events.VerbRender:      {issued: (*folder).renderIssued, dropped: (*folder).chartCommandDropped, finished: (*folder).renderFinished},
+	events.VerbInstallCRDs: {finished: (*folder).crdsInstalled},
+	events.VerbDiscard:     {issued: (*folder).discardIssued, dropped: (*folder).chartCommandDropped},
+	events.VerbHTTP:        {},
 }
 
 // advanceVerb does what the step's verb says, for its present item.

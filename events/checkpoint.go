@@ -22,6 +22,9 @@ type Checkpoint struct {
 	Work    *OpenWork         `json:"work,omitempty"`
 	// Data lists objects that hold data, so that one which is missing after the history is lost is not taken for one yet to be made.
 	Data []SavedObject `json:"data,omitempty"`
+	// Releases are those that have started, and ChartKinds the kinds of their objects.
+	Releases   []Release   `json:"releases,omitempty"`
+	ChartKinds []ChartKind `json:"chartKinds,omitempty"`
 
 	Answered  []string `json:"answered,omitempty"`
 	Suspended bool     `json:"suspended,omitempty"`

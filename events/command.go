@@ -27,6 +27,12 @@ const (
 	VerbRelease Verb = "release"
 	// VerbCall calls a handler.
 	VerbCall Verb = "call"
+	// VerbRender renders a chart and saves the result in the cluster. If that render is saved already, it only reads it.
+	VerbRender Verb = "render"
+	// VerbInstallCRDs creates or updates the CRDs of a render's crds/ folders, and waits until they are served.
+	VerbInstallCRDs Verb = "install"
+	// VerbDiscard deletes an incarnation's saved renders.
+	VerbDiscard Verb = "discard"
 	// VerbHTTP sends an HTTP request.
 	VerbHTTP Verb = "http"
 )
@@ -48,6 +54,10 @@ type Traits struct {
 	// LeastPause is the shortest time between two tries, if there is one.
 	LeastPause time.Duration
 
+	// ForRelease means that it replies to a chart's release and not to its step, and is carried out in that release's target.
+	ForRelease bool
+	// Renders means that it renders a chart, which changes nothing that a user would see.
+	Renders bool
 	// actsOn is [Command.ActsOn] for a verb that replies.
 	actsOn func(Command) (sort, name string)
 }
@@ -60,7 +70,11 @@ var verbs = map[Verb]Traits{
 	VerbUnblock: {DeletesPods: true},
 	VerbRelease: {Releases: true},
 	VerbCall:    {Replies: true, actsOn: handlerOf},
-	VerbHTTP:    {Replies: true, LeastPause: 500 * time.Millisecond, actsOn: requestOf},
+
+	VerbRender:      {Replies: true, ForRelease: true, Renders: true, actsOn: chartOf},
+	VerbInstallCRDs: {Replies: true, ForRelease: true, MayBeInvalid: true, actsOn: crdsOf},
+	VerbDiscard:     {Replies: true, ForRelease: true, actsOn: unusedRendersOf},
+	VerbHTTP:        {Replies: true, LeastPause: 500 * time.Millisecond, actsOn: requestOf},
 }
 
 // Verbs lists every verb of a command, by name.
@@ -97,13 +111,25 @@ type Command struct {
 
 	Protection
 
-	Pod  *Pod         `json:"pod,omitempty"`
-	Call *Call        `json:"call,omitempty"`
-	HTTP *HTTPRequest `json:"http,omitempty"`
+	Pod   *Pod          `json:"pod,omitempty"`
+	Call  *Call         `json:"call,omitempty"`
+	Chart *ChartCommand `json:"chart,omitempty"`
+	HTTP  *HTTPRequest  `json:"http,omitempty"`
 }
 
 // Traits are those of the command's verb. An unknown verb has none, and an executor refuses it.
 func (c *Command) Traits() Traits { return verbs[c.Verb] }
+
+// Target is where the command is carried out.
+func (c *Command) Target() string {
+	switch {
+	case c.Chart != nil:
+		return c.Chart.Target
+	case c.Traits().Replies:
+		return Local
+	}
+	return c.Object.Target
+}
 
 // ActsOn gives the sort of thing that the command acts on, such as "object" or "handler", and its name.
 func (c *Command) ActsOn() (sort, name string) {

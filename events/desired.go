@@ -25,6 +25,9 @@ type Desired struct {
 	ReportDrift bool `json:"reportDrift,omitempty"`
 	// After lists the resources that must outlast this one.
 	After []string `json:"after,omitempty"`
+	// Release is the id of the release that a chart's object belongs to. Hook is set on a hook, and differs each time that this is to run.
+	Release string `json:"release,omitempty"`
+	Hook    string `json:"hook,omitempty"`
 }
 
 // SecretField is one key of a Secret. Its value is its parts, joined.
@@ -33,13 +36,27 @@ type SecretField struct {
 	Parts []SecretPart `json:"parts"`
 }
 
-// SecretPart is plain text, a key of another Secret in the same namespace, or a random value.
+// Rendered gives the one part of a value that a chart has rendered, and for any other value a part with no Render.
+func (f SecretField) Rendered() SecretPart {
+	if len(f.Parts) != 1 {
+		return SecretPart{}
+	}
+	return f.Parts[0]
+}
+
+// SecretPart is plain text, a key of another Secret in the same namespace, a random value, or one that a chart has rendered.
 type SecretPart struct {
 	Text   string `json:"text,omitempty"`
 	Secret string `json:"secret,omitempty"`
 	Key    string `json:"key,omitempty"`
 	// Random is a length. A random part is always the whole value.
 	Random int `json:"random,omitempty"`
+	// Render is the saved render that has the whole value, under its keyed Hash. Generated means that the chart made it up.
+	Render    string `json:"render,omitempty"`
+	Hash      string `json:"hash,omitempty"`
+	Generated bool   `json:"generated,omitempty"`
+	// Redrawn means that the chart made it up in place of an earlier one, which could not be kept.
+	Redrawn bool `json:"redrawn,omitempty"`
 }
 
 // Sources lists the parts that copy from a Secret other than the one being made.

@@ -37,7 +37,7 @@ type Result struct {
 	UID     string `json:"uid,omitempty"`
 	// Fingerprint hashes the fields that an apply set, as the server stored them.
 	Fingerprint string `json:"fingerprint,omitempty"`
-	// Copied has a keyed hash of each value that an apply took from another Secret, by NAME/KEY.
+	// Copied has a keyed hash of each value that an apply or a render took from another Secret, by NAME/KEY.
 	// The hash is empty where the value was not needed, as for a key that is ignored.
 	Copied map[string]string `json:"copied,omitempty"`
 	// RetryAfter is how many seconds a server asked to be left alone.
@@ -46,4 +46,5 @@ type Result struct {
 	Fence    int64           `json:"fence,omitempty"`
 	Occupant *Occupant       `json:"holder,omitempty"`
 	Output   json.RawMessage `json:"output,omitempty"`
+	Rendered *Rendered       `json:"rendered,omitempty"`
 }

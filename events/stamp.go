@@ -16,6 +16,8 @@ const (
 	LabelResource    = "reckon.dev/resource"
 	LabelRetain      = "reckon.dev/retain"
 	LabelConfirm     = "reckon.dev/confirm"
+	LabelRelease     = "reckon.dev/release"
+	LabelHook        = "reckon.dev/hook"
 )
 
 // Stamp is the fence that a child carries in its labels: whose it is, and
@@ -33,6 +35,9 @@ type Stamp struct {
 	Retain   bool   `json:"retain,omitempty"`
 	// Confirm marks an object that holds data although its kind does not say so.
 	Confirm bool `json:"confirm,omitempty"`
+	// Release and Hook are as in [Desired].
+	Release string `json:"release,omitempty"`
+	Hook    string `json:"hook,omitempty"`
 }
 
 // ReadStamp reports false if the labels hold no complete stamp.
@@ -47,6 +52,8 @@ func ReadStamp(labels map[string]string) (Stamp, bool) {
 		Resource:    labels[LabelResource],
 		Retain:      labels[LabelRetain] == "true",
 		Confirm:     labels[LabelConfirm] == "true",
+		Release:     labels[LabelRelease],
+		Hook:        labels[LabelHook],
 	}
 	if err != nil || !stamp.Instance.Valid() || !stamp.Object.Valid() || uuid.Validate(stamp.Incarnation) != nil {
 		return Stamp{}, false
@@ -71,6 +78,12 @@ func (s Stamp) Labels() map[string]string {
 	}
 	if s.Confirm {
 		labels[LabelConfirm] = "true"
+	}
+	if s.Release != "" {
+		labels[LabelRelease] = s.Release
+	}
+	if s.Hook != "" {
+		labels[LabelHook] = s.Hook
 	}
 	return labels
 }

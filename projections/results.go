@@ -27,11 +27,11 @@ const (
 	OutcomeKept    events.Outcome = "kept"
 )
 
-// ResultsOf lists the inventory, then what the latest change removed from it. Steps' Jobs are left out.
+// ResultsOf lists the inventory, then what the latest change removed from it. Steps' Jobs and charts' hooks are left out.
 func ResultsOf(state *engine.State) []Result {
 	var results []Result
 	for entry := range state.Objects.All() {
-		if entry.Resource != "" {
+		if entry.Resource != "" && !entry.IsHook() {
 			results = append(results, resultOf(state, entry))
 		}
 	}
@@ -137,7 +137,7 @@ func TargetsOf(state *engine.State) []Target {
 		return targets[name]
 	}
 	for entry := range state.Objects.All() {
-		if entry.Resource == "" {
+		if entry.Resource == "" || entry.IsHook() {
 			continue
 		}
 		result, in := resultOf(state, entry), target(entry.Object.Target)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/charts"
 )
 
 // State is an instance's standing in one word.
@@ -111,7 +112,7 @@ func newStanding(state State, reason events.Reason, message string) Standing {
 func needsAPerson(reason events.Reason) bool {
 	return slices.Contains([]events.Reason{
 		events.ReasonOwnedByOther, events.ReasonForbidden, events.ReasonCycle, events.ReasonExpression, events.ReasonDriftFight,
-		events.ReasonAllocated, events.ReasonBlocked,
+		events.ReasonAllocated, events.ReasonBlocked, events.Reason(charts.Denied),
 	}, reason)
 }
 

@@ -38,6 +38,11 @@ func worse(a, b Standing) Standing {
 
 func behindStanding(state *engine.State) Standing {
 	names := sortedKeys(state.Behind)
+	for _, name := range names {
+		if failure := state.ReleaseFailure(name); failure.Reason != "" && state.Reachable(name) {
+			return Standing{State: Stalled, Problem: failure}
+		}
+	}
 	result := newStanding(Reconciling, events.ReasonUnreachable, fmt.Sprintf("target %s has not been brought up to date", names[0]))
 	if len(names) > 1 {
 		result.Message += fmt.Sprintf(", nor have %d more", len(names)-1)
@@ -58,7 +63,7 @@ func objectStanding(state *engine.State, entry *engine.Entry) Standing {
 	// An object that was never made is left to the engine's Unmet. A Job of such a run is
 	// that run's work, and no part of the instance's health.
 	neverMade := entry.UID == "" && (operated || entry.Pending == 0 && entry.Refused.Reason == "")
-	if entry.Resource == "" || neverMade || operated && entry.IsJob() {
+	if entry.Resource == "" || entry.IsHook() || neverMade || operated && entry.IsJob() {
 		return Standing{State: Ready}
 	}
 	result, pending := resultOf(state, entry), state.Pending[entry.Pending]

@@ -127,7 +127,7 @@ func objectProblems(state *engine.State) []events.Problem {
 		result, target := resultOf(state, entry), entry.Object.Target
 		problem := events.Problem{Reason: result.Reason, Message: entry.Object.String() + ": " + result.Message, Object: entry.Object}
 		switch {
-		case entry.Resource == "" || offline[target]:
+		case entry.Resource == "" || entry.IsHook() || offline[target]:
 		case state.Deletion != nil && result.Outcome != events.Deleting && result.Outcome != OutcomePending:
 		case !result.Ready:
 			problems = append(problems, problem)

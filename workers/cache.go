@@ -32,9 +32,12 @@ type cache struct {
 	// unusedRevisions are those that nothing has needed since the last resync.
 	unusedRevisions map[string]bool
 	// scopes says of each kind that has been resolved whether it is namespaced.
-	scopes  map[kube.Kind]bool
-	queries queries
-	holds   *holdIndex
+	scopes map[kube.Kind]bool
+	// fetched is what each repository last gave, and chartKinds holds the kinds that are known to be stored.
+	fetched    map[chartAccess]fetchedChart
+	chartKinds map[revisionKind]bool
+	queries    queries
+	holds      *holdIndex
 }
 
 func newCache(ports readPorts, push func(Task, priority)) *cache {
@@ -42,6 +45,7 @@ func newCache(ports readPorts, push func(Task, priority)) *cache {
 		readPorts: ports, push: push, world: projections.NewWorld(), names: map[events.Key]*name{}, definitions: map[string]definition{},
 		rollouts: map[string]*rolloutCache{}, outboxes: map[string]*outbox{}, workflowsRead: map[string]bool{},
 		revisions: map[string]*workflow.Revision{}, scopes: map[kube.Kind]bool{}, queries: newQueries(), holds: newHoldIndex(),
+		fetched: map[chartAccess]fetchedChart{}, chartKinds: map[revisionKind]bool{},
 	}
 }
 

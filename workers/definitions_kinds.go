@@ -1,6 +1,7 @@
 package workers
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -41,12 +42,17 @@ func (c *cache) nestedWorkflows(revision *workflow.Revision) map[string]bool {
 
 // ChildKinds lists the kinds that the loaded revisions make on the hub. It may have repeats.
 func (c *cache) ChildKinds() (kinds []kube.Kind) {
+	var rendered []kube.Kind
 	c.locked(func() {
 		for _, hash := range slices.Sorted(maps.Keys(c.revisions)) {
 			kinds = append(kinds, c.revisions[hash].Needs().Children...)
 		}
+		for kind := range c.chartKinds {
+			rendered = append(rendered, kube.Kind{Group: kind.Group, Version: kind.Version, Kind: kind.Kind})
+		}
 	})
-	return kinds
+	slices.SortFunc(rendered, func(a, b kube.Kind) int { return cmp.Compare(a.String(), b.String()) })
+	return append(kinds, rendered...)
 }
 
 // OwnsData reports whether an object is an instance of a workflow that makes objects which hold data, however indirectly.

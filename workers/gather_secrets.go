@@ -102,6 +102,7 @@ func (g *gatherer) learnRotations(ctx context.Context, turn *engine.Turn) error 
 	if turn.Ended || !slices.ContainsFunc(g.inPlay(turn), func(revision *workflow.Revision) bool { return revision != nil && revision.CopiesSecrets() }) {
 		return nil
 	}
+	g.learnChartRotations(ctx, turn, asked)
 	for _, entry := range turn.Objects.Sorted() {
 		if entry.Applied == nil || len(entry.Applied.Secrets) == 0 || !turn.Reachable(entry.Object.Target) {
 			continue

@@ -55,7 +55,7 @@ func (g *gatherer) learnLostResults(ctx context.Context, turn *engine.Turn) erro
 
 // learnStrays offers the engine the stamped objects that the history may have lost the commands for.
 func (g *gatherer) learnStrays(ctx context.Context, turn *engine.Turn) error {
-	local, err := g.searchHub(ctx)
+	local, err := g.searchHub(ctx, turn)
 	if err != nil || turn.Orphaning() {
 		return err
 	}
@@ -100,13 +100,13 @@ func (g *gatherer) withListed(state *engine.State, strays, listed []*projections
 }
 
 // searchHub lists the incarnation's local objects after a loss, since the world may not have caught up with them.
-func (g *gatherer) searchHub(ctx context.Context) ([]*projections.Copy, error) {
+func (g *gatherer) searchHub(ctx context.Context, turn *engine.Turn) ([]*projections.Copy, error) {
 	revision := g.revision()
 	if g.from.children == fromMemory || revision == nil {
 		return nil, nil
 	}
 	g.from.children = fromMemory
-	return g.search(ctx, events.Local, revision.Needs().Children)
+	return g.search(ctx, events.Local, withChartKinds(revision.Needs().Children, turn.State, false))
 }
 
 // searchTargets lists, once for each teardown that may have lost records, the incarnation's objects in each reachable target.
@@ -128,7 +128,7 @@ func (g *gatherer) searchTargets(ctx context.Context, turn *engine.Turn) (listed
 		}
 		found, searched := known.searched[name]
 		if !searched {
-			if found, err = g.search(ctx, name, remoteKinds(g.inPlay(turn))); err != nil {
+			if found, err = g.search(ctx, name, withChartKinds(remoteKinds(g.inPlay(turn)), turn.State, true)); err != nil {
 				return nil, err
 			}
 		}

@@ -48,7 +48,7 @@ func (g *gatherer) allTargets(ctx context.Context) (*answer, error) {
 }
 
 func (g *gatherer) gatherTargets(ctx context.Context, revision *workflow.Revision) ([]events.Target, error) {
-	if len(revision.Needs().RemoteChildren) == 0 {
+	if !revision.Needs().Targets() {
 		return nil, nil
 	}
 	all, err := g.allTargets(ctx)
@@ -81,7 +81,7 @@ func (g *gatherer) gatherTargets(ctx context.Context, revision *workflow.Revisio
 // learnTargets tells the turn whether each target is online. It covers those that the inputs or the inventory name, or that may have strays.
 func (g *gatherer) learnTargets(ctx context.Context, turn *engine.Turn) error {
 	inPlay := turn.InPlay()
-	if len(turn.Targets) == 0 && len(turn.Behind) == 0 && len(remoteKinds(g.inPlay(turn))) == 0 {
+	if len(turn.Targets) == 0 && len(turn.Behind) == 0 && !slices.ContainsFunc(g.inPlay(turn), func(revision *workflow.Revision) bool { return revision.Needs().Targets() }) {
 		return nil
 	}
 	all, err := g.allTargets(ctx)

@@ -246,6 +246,9 @@ func (l *look) decide(ctx context.Context) error {
 
 // act tries the commands that are due. Another round follows if that, or the record, may lead to more decisions.
 func (l *look) act(ctx context.Context) (phase, error) {
+	if err := l.watchChartKinds(ctx); err != nil {
+		l.retryIn(ctx, pollPeriod, err)
+	}
 	if err := l.prepareForCommands(ctx); err != nil {
 		return finished, err
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/store"
+	"github.com/reckon-dev/reckon/internal/charts"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/controllers"
 	"github.com/reckon-dev/reckon/workers/internal/executor"
@@ -23,6 +24,7 @@ import (
 type Log interface {
 	logReader
 	controllers.Revisions
+	chartLog
 	Append(ctx context.Context, id events.HistoryID, after uint64, record events.Record) (uint64, error)
 	Head(ctx context.Context, id events.HistoryID) (uint64, error)
 	TrimBelow(ctx context.Context, id events.HistoryID, sequence uint64) error
@@ -48,6 +50,8 @@ type Config struct {
 	// Executor gives the executor for a target. Handlers are called through the local one.
 	Executor func(target string) Executor
 	Redactor kube.Redactor
+	// Helm fetches charts, which executors then render. It may be nil.
+	Helm charts.Helm
 	// Buckets is the worker's share, or nil for all.
 	Buckets []uint8
 	// Namespace is Reckon's own, where checkpoints of cluster-scoped attached objects go.

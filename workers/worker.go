@@ -136,6 +136,8 @@ func (w *Worker) Resync() {
 		w.world.Expire()
 		w.evictRevisions()
 		clear(w.scopes)
+		clear(w.fetched)
+		clear(w.chartKinds)
 		for _, r := range w.rollouts {
 			r.resync = true
 		}

@@ -114,7 +114,7 @@ func (l *look) inParallel(commands []*engine.Pending, do func(index int)) {
 
 // awaitTry reports whether a command is due. If it only has to wait, the look asks to be woken for it.
 func (l *look) awaitTry(command *engine.Pending, now time.Time) bool {
-	if !command.Traits().Replies && !l.inc.state.Reachable(command.Object.Target) {
+	if !l.inc.state.Reachable(command.Target()) {
 		return false
 	}
 	last := l.inc.retryOf(command.ID)
@@ -161,17 +161,17 @@ func (l *look) postpone(command *engine.Pending, reason events.Reason, pause tim
 
 // execute tries a command once. It may run beside others of the same look, so it changes none of the look's fields.
 func (l *look) execute(ctx context.Context, command events.Command, confirm executor.Confirm) (_ result, retryAfter time.Duration) {
-	order, target := executor.Order{Instance: l.instance(), Command: command}, events.Local
+	order, target := executor.Order{Instance: l.instance(), Command: command}, command.Target()
 	ctx, trace, endTrace := l.config.Tracer.Trying(ctx, l.inc.state, command)
 	order.Instance.Version, order.Trace = l.instanceName().Version, trace
 	lookup := l.lookUp(events.RoleChild, command.Object)
-	if !command.Traits().Replies {
-		target = command.Object.Target
-		if lookup.cached != nil {
-			order.Live = lookup.cached.Object
-		}
+	if !command.Traits().Replies && lookup.cached != nil {
+		order.Live = lookup.cached.Object
 	}
 	report, refused := l.refuseAdoption(ctx, command)
+	if !refused {
+		report, refused = l.attachArchive(ctx, &order)
+	}
 	if !refused {
 		report = l.config.Executor(target).Execute(ctx, order, confirm)
 	}

@@ -24,6 +24,9 @@ type Needs struct {
 // Charts reports whether any resource is a chart.
 func (n Needs) Charts() bool { return n.LocalCharts || n.RemoteCharts }
 
+// Targets reports whether any resource goes to remote clusters.
+func (n Needs) Targets() bool { return n.RemoteCharts || len(n.RemoteChildren) > 0 }
+
 // Needs gives what the revision needs. Its lists must not be changed.
 func (r *Revision) Needs() Needs { return r.needs }
 

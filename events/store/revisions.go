@@ -27,7 +27,12 @@ func (s *Store) PutRevision(ctx context.Context, hash string, data []byte) error
 	if len(data) == 0 {
 		return fmt.Errorf("revision %s is empty", hash)
 	}
-	for subject := s.revisionSubject(hash); ; {
+	return s.putOnce(ctx, s.revisionSubject(hash), data)
+}
+
+// putOnce writes to a subject whose name follows from the data, unless that is there and whole.
+func (s *Store) putOnce(ctx context.Context, subject string, data []byte) error {
+	for {
 		last, err := s.history.get(ctx, getRequest{Last: subject})
 		if err == nil && !isDeleted(last) {
 			if _, err = s.history.payload(ctx, last); err == nil {
@@ -50,18 +55,24 @@ func (s *Store) PutRevision(ctx context.Context, hash string, data []byte) error
 
 // Revision returns what was stored under a hash, or [events.ErrNotStored].
 func (s *Store) Revision(ctx context.Context, hash string) ([]byte, error) {
-	last, err := s.history.get(ctx, getRequest{Last: s.revisionSubject(hash)})
+	data, err := s.stored(ctx, s.revisionSubject(hash))
+	if err != nil {
+		return nil, fmt.Errorf("revision %s: %w", hash, err)
+	}
+	return data, nil
+}
+
+// stored is the inverse of putOnce.
+func (s *Store) stored(ctx context.Context, subject string) ([]byte, error) {
+	last, err := s.history.get(ctx, getRequest{Last: subject})
 	var data []byte
 	if err == nil && !isDeleted(last) {
 		data, err = s.history.payload(ctx, last)
 	}
 	if unreadable(err) || err == nil && data == nil {
-		err = events.ErrNotStored
+		return nil, events.ErrNotStored
 	}
-	if err != nil {
-		return nil, fmt.Errorf("revision %s: %w", hash, err)
-	}
-	return data, nil
+	return data, err
 }
 
 // DeleteRevision removes a revision. One that is not stored is no error.

@@ -23,10 +23,12 @@ const (
 	endedHeader = "Reckon-Ended"
 	// finalHeader is on a record that is [events.Record.Final].
 	finalHeader = "Reckon-Final"
-	// revisionsHeader lists the revisions that a record names.
+	// revisionsHeader lists the revisions that a record names, and the starts of the digests of its charts' archives.
 	revisionsHeader = "Reckon-Revisions"
 	// anyRevision stands for a list that is too long.
 	anyRevision = "*"
+
+	revisionHashLength = 16
 )
 
 // setRetentionHeaders looks for revisions in the encoded record, so that no event or snapshot
@@ -43,11 +45,15 @@ func setRetentionHeaders(header nats.Header, record events.Record, encoded []byt
 	if record.Final {
 		header.Set(finalHeader, "true")
 	}
-	const hashLength, mostRevisions = 16, 64
+	const mostRevisions = 64
+	named := bytes.Split(encoded, []byte(`"revision":"`))[1:]
+	for _, rest := range bytes.Split(encoded, []byte(`"chartArchive":"`+digestPrefix))[1:] {
+		named = append(named, rest[:min(len(rest), revisionHashLength)])
+	}
 	var hashes []string
-	for _, rest := range bytes.Split(encoded, []byte(`"revision":"`))[1:] {
+	for _, rest := range named {
 		value, _, _ := bytes.Cut(rest, []byte(`"`))
-		if len(value) != hashLength || len(bytes.Trim(value, "0123456789abcdef")) > 0 || slices.Contains(hashes, string(value)) {
+		if len(value) != revisionHashLength || len(bytes.Trim(value, "0123456789abcdef")) > 0 || slices.Contains(hashes, string(value)) {
 			continue
 		}
 		hashes = append(hashes, string(value))

@@ -84,6 +84,9 @@ func (s scene) tried(pending *engine.Pending, result events.Result) Line {
 	case events.Stale:
 		return say(Plain, "%s was overtaken and did nothing", describe(pending.Command))
 	case events.Returned:
+		if pending.Traits().ForRelease {
+			return chartCommandDone(pending.Command, result)
+		}
 		return returned(pending.Command, result)
 	case events.Orphaned:
 		return say(Plain, "%s is kept: it was orphaned", what)

@@ -128,7 +128,7 @@ type scene struct {
 }
 
 func (s scene) tell(event events.Event) Line {
-	for _, teller := range []func(events.Event) Line{s.instance, s.request, s.run, s.step, s.command, s.health, s.notice, s.object, s.rollout} {
+	for _, teller := range []func(events.Event) Line{s.instance, s.request, s.run, s.step, s.command, s.health, s.notice, s.object, s.release, s.rollout} {
 		if line := teller(event); line.Text != "" {
 			return line
 		}

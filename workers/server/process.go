@@ -16,6 +16,7 @@ import (
 	"github.com/reckon-dev/reckon/events/bus"
 	"github.com/reckon-dev/reckon/events/bus/bussecrets"
 	"github.com/reckon-dev/reckon/events/store"
+	"github.com/reckon-dev/reckon/internal/helm"
 	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 	"github.com/reckon-dev/reckon/workers"
 	"github.com/reckon-dev/reckon/workers/internal/fleet"
@@ -163,12 +164,18 @@ func (p *Process) newAgent(ctx context.Context, target string, metrics *telemetr
 	config := fleet.AgentConfig{
 		Target: target, Cluster: p.Cluster, NATS: conn, Store: p.Store, Namespace: p.Namespace, Version: p.Version, Logger: p.Logger,
 	}
+	renderer := helm.New()
+	config.Helm = renderer
+	disconnect = func() {
+		conn.Close()
+		renderer.Close()
+	}
 	metrics.Instrument(&config)
 	agent, err = fleet.NewAgent(config)
 	if err != nil {
-		conn.Close()
+		disconnect()
 		return nil, nil, err
 	}
 	metrics.Measure(target, agent)
-	return agent, conn.Close, nil
+	return agent, disconnect, nil
 }

@@ -51,6 +51,8 @@ type collector struct {
 	*session
 	// unused are the revisions that nothing needed at the last collection.
 	unused map[string]bool
+	// unusedCharts is the same for archives.
+	unusedCharts map[string]bool
 	// deleted are the latest revisions to have gone, in case a worker that was paused names one after all.
 	deleted []storedRevision
 }
@@ -104,7 +106,7 @@ func (c *collector) collectHistories(ctx context.Context) error {
 	if dropped := len(outlines) - len(kept); dropped > 0 {
 		c.config.Logger.InfoContext(ctx, "removed the histories of deleted instances", "removed", dropped, "kept", len(kept))
 	}
-	return c.collectRevisions(ctx, kept)
+	return errors.Join(c.collectCharts(ctx, kept), c.collectRevisions(ctx, kept))
 }
 
 // collectRollouts drops the rollout histories of Workflows that have gone. They are listed first, so none is newer than the list of Workflows.

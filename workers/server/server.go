@@ -22,6 +22,8 @@ import (
 	"github.com/reckon-dev/reckon/events/bus"
 	"github.com/reckon-dev/reckon/events/bus/bussecrets"
 	"github.com/reckon-dev/reckon/events/store"
+	"github.com/reckon-dev/reckon/internal/charts"
+	"github.com/reckon-dev/reckon/internal/helm"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 	"github.com/reckon-dev/reckon/workers"
@@ -54,6 +56,8 @@ type Config struct {
 	Metrics *telemetry.Metrics
 	Tracing *telemetry.Tracing
 
+	// Helm fetches and renders charts. If it is nil, the server has one of its own while it runs.
+	Helm charts.Helm
 	// Bridge and Worker give periods and hooks. Their ports are filled in.
 	Bridge bridge.Config
 	Worker workers.Config
@@ -73,6 +77,8 @@ type Server struct {
 	// cluster refuses every write unless the lease is held.
 	cluster *kubeclient.Client
 	lease   *clusterlease.Holder
+	// helm is set before the first session.
+	helm charts.Helm
 	// session is nil while the server is not connected, and worker while it is taking over its share.
 	session atomic.Pointer[session]
 	worker  atomic.Pointer[workers.Worker]
@@ -126,6 +132,12 @@ func New(config Config) (*Server, error) {
 // NATS server that is away, and starts afresh if the streams are wiped. It
 // returns an error only for what waiting cannot mend: [store.ErrUnsuitable] or [clusterlease.ErrTaken].
 func (s *Server) Run(ctx context.Context) error {
+	s.helm = s.config.Helm
+	if s.helm == nil {
+		own := helm.New()
+		defer own.Close()
+		s.helm = own
+	}
 	// The lease outlasts each session, and the last tasks of the last.
 	holding, release := context.WithCancel(context.WithoutCancel(ctx))
 	var holder sync.WaitGroup
@@ -174,6 +186,7 @@ func (s *Server) serve(ctx context.Context) error {
 	views := make(chan membership.View, 1)
 	group.Go(func() error { return current.bridge.Run(ctx) })
 	group.Go(func() error { return current.sources.follow(ctx, current.store) })
+	group.Go(func() error { return current.sources.followCharts(ctx, current.store) })
 	group.Go(func() error { return current.hub.Run(ctx) })
 	group.Go(func() error { return current.collect(ctx) })
 	group.Go(func() error { return current.shareForbiddenWatches(ctx) })
@@ -223,7 +236,7 @@ func (s *Server) connect(ctx context.Context, end context.CancelCauseFunc) (*ses
 	config.Cluster, config.Log, config.Redactor, config.Logger = current.sameCluster(), streams, current.redactor, s.config.Logger
 	current.bridge = bridge.New(config)
 	current.hub = fleet.NewHub(fleet.HubConfig{Cluster: s.cluster, NATS: s.config.NATS, Store: streams, Logger: s.config.Logger, Period: s.config.AgentPeriod})
-	current.sources = &sources{bridge: current.bridge, logger: s.config.Logger, byRevision: map[string][]events.Source{}}
+	current.sources = &sources{bridge: current.bridge, logger: s.config.Logger, byRevision: map[string][]events.Source{}, ofCharts: map[string][]events.Source{}}
 	return current, nil
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/events/store"
+	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/controllers"
 	"github.com/reckon-dev/reckon/workers/internal/membership"
 )
@@ -23,6 +24,8 @@ type sources struct {
 	mu         sync.Mutex
 	view       *membership.View
 	byRevision map[string][]events.Source
+	// ofCharts has, by revision, the kinds that its instances' charts have rendered.
+	ofCharts map[string][]events.Source
 	// order has the newest revision first, whose API versions are the ones to use.
 	order []string
 }
@@ -47,6 +50,17 @@ func (s *sources) follow(ctx context.Context, streams *store.Store) error {
 	}, func() {})
 }
 
+func (s *sources) followCharts(ctx context.Context, streams *store.Store) error {
+	return streams.FollowChartKinds(ctx, func(revision string, kind events.ChartKind) {
+		source := kubenames.LocalSource(events.RoleChild, kube.Kind{Group: kind.Group, Version: kind.Version, Kind: kind.Kind})
+		s.change(func() {
+			if !kind.Remote && !slices.Contains(s.ofCharts[revision], source) {
+				s.ofCharts[revision] = slices.Insert(s.ofCharts[revision], 0, source)
+			}
+		})
+	}, func() {})
+}
+
 func (s *sources) share(view membership.View) { s.change(func() { s.view = &view }) }
 
 func (s *sources) change(do func()) {
@@ -63,7 +77,7 @@ func (s *sources) change(do func()) {
 func (s *sources) wanted() []events.Source {
 	wanted := []events.Source{kubenames.LocalSource(events.RoleShared, kubenames.WorkflowKind), kubenames.LocalSource(events.RoleShared, kubenames.TargetKind)}
 	for _, hash := range s.order {
-		wanted = append(wanted, s.byRevision[hash]...)
+		wanted = append(append(wanted, s.byRevision[hash]...), s.ofCharts[hash]...)
 	}
 	return wanted
 }

@@ -85,7 +85,9 @@ func (s *session) newWorker(buckets []uint8) *workers.Worker {
 	sender := network.New(s.cluster, s.config.Cluster)
 	sender.StandIn = s.config.StandIn
 	local.Sender, local.Namespace = sender, s.config.Namespace
+	local.Helm = s.helm
 	config := s.config.Worker
+	config.Helm = s.helm
 	config.Log, config.Cluster, config.Redactor = s.store, s.cluster, s.redactor
 	config.Namespace, config.Logger = s.config.Namespace, s.config.Logger
 	config.Executor = func(target string) workers.Executor {
@@ -109,7 +111,7 @@ func (s *session) newWorker(buckets []uint8) *workers.Worker {
 // NewLoneWorker gives a worker with no Lease, peers or agents, which carries out every command in
 // config.Cluster. It is for tests and benchmarks that need a worker without a [Server].
 func NewLoneWorker(config workers.Config) *workers.Worker {
-	local := &executor.Executor{Cluster: config.Cluster, Redactor: config.Redactor}
+	local := &executor.Executor{Cluster: config.Cluster, Redactor: config.Redactor, Helm: config.Helm, Namespace: config.Namespace}
 	config.Executor = func(string) workers.Executor { return local }
 	worker := workers.New(config)
 	local.OwnKind = worker.Defines

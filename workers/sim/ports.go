@@ -171,6 +171,7 @@ type logPort struct{ *process }
 const (
 	aHistory  = phrase("a history")
 	aRevision = phrase("a revision")
+	aChart    = phrase("a chart")
 	aCursor   = phrase("a cursor")
 )
 
@@ -234,4 +235,16 @@ func (l logPort) Cursor(ctx context.Context, watch events.Watch) (cursor events.
 
 func (l logPort) Forget(ctx context.Context, tombstone events.Observation) error {
 	return l.do(publishes, "forget", phrase("an observation"), func() error { return l.log.Forget(ctx, tombstone) })
+}
+
+func (l logPort) PutChart(ctx context.Context, digest string, archive []byte) error {
+	return l.do(reads, "store", aChart, func() error { return l.log.PutChart(ctx, digest, archive) })
+}
+
+func (l logPort) Chart(ctx context.Context, digest string) ([]byte, error) {
+	return call(l.process, reads, "read", aChart, func() ([]byte, error) { return l.log.Chart(ctx, digest) })
+}
+
+func (l logPort) PutChartKind(ctx context.Context, revision string, kind events.ChartKind) error {
+	return l.do(reads, "store a kind of", aChart, func() error { return l.log.PutChartKind(ctx, revision, kind) })
 }

@@ -36,10 +36,12 @@ func (t *try) applyToView(ctx context.Context) (Report, error) {
 		return t.finishWithoutWrite(t.terminating())
 	case relation == foreign && !t.mayAdopt():
 		return t.finishWithoutWrite(t.ownedByOther())
-	case !t.fresh && (relation == foreign || t.live.Terminating() || t.needsSecretValues()):
+	case !t.fresh && (relation == foreign || t.live.Terminating() || t.needsSecretValues() || t.replacesHook()):
 		return Report{}, errReadAgain
 	case t.live.Terminating():
 		return t.createOnceGone(ctx, t.live)
+	case t.replacesHook():
+		return t.replaceHook(ctx)
 	}
 	// A command that is already done is sent again all the same. If someone has edited the
 	// object since, that undoes the edit, which would otherwise enter the fingerprint.
@@ -48,7 +50,7 @@ func (t *try) applyToView(ctx context.Context) (Report, error) {
 
 // create makes the object. A predecessor, if there is one, gives it its random values.
 func (t *try) create(ctx context.Context, predecessor kube.Object) (Report, error) {
-	if t.command.Existed {
+	if t.command.Existed && !t.restoresSecret() {
 		return Report{}, t.refuse(events.ReasonDataLost, "it was deleted, and a new, empty one is made only with an approval")
 	}
 	body, err := t.body(ctx, predecessor, kube.Object{}, createOnly)

@@ -30,6 +30,9 @@ func (t *try) mayDestroy(ctx context.Context) error {
 	if stamp.Retain && !t.command.Named && !replacing {
 		return t.refuse(events.ReasonRetained, "its label says that it is retained")
 	}
+	if t.keptByPolicy(stamp) && !t.command.Named && !replacing {
+		return t.refuse(events.ReasonRetained, "it has the annotation %s: keep", annotationResourcePolicy)
+	}
 	if t.kind == namespaceKind {
 		kept, err := t.keptInNamespace(ctx)
 		if err != nil {

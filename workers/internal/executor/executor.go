@@ -4,10 +4,12 @@ import (
 	"context"
 	"encoding/json"
 	"io"
+	"sync"
 	"time"
 
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/kubenames"
+	"github.com/reckon-dev/reckon/internal/charts"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
@@ -17,6 +19,8 @@ type Order struct {
 	Command  events.Command  `json:"command"`
 	// Live is the redacted object as the world has it, or nil. It may lag.
 	Live json.RawMessage `json:"live,omitempty"`
+	// Archive is the chart, for a command that may render it.
+	Archive *charts.Archive `json:"archive,omitempty"`
 	// Trace is a W3C traceparent.
 	Trace string `json:"trace,omitempty"`
 }
@@ -43,6 +47,8 @@ type Executor struct {
 	Sender Sender
 	// Namespace is Reckon's own, whose Secrets a request may use.
 	Namespace string
+	// Helm may be nil, and then no chart is rendered. Renders are saved in Namespace.
+	Helm charts.Helm
 	// Random is the source of random Secret values. If it is nil, crypto/rand is.
 	Random io.Reader
 	// OwnKind reports whether a workflow defines a kind. It may be nil.
@@ -53,6 +59,8 @@ type Executor struct {
 	OwnsData func(ref events.Ref, object kube.Metadata) bool
 
 	conditionKinds conditionKinds
+	// listedKinds holds the kinds of charts' objects that Reckon has been allowed to list.
+	listedKinds sync.Map
 }
 
 // Execute tries a command once. It never waits out transient trouble: the

@@ -70,6 +70,7 @@ func (t *try) stamp() events.Stamp {
 	}
 	if desired := t.command.Desired; desired != nil {
 		stamp.Resource, stamp.Retain, stamp.Confirm = desired.Resource, desired.Retain, desired.Confirm
+		stamp.Release, stamp.Hook = desired.Release, desired.Hook
 	}
 	return stamp
 }

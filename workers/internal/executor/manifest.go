@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"cmp"
 	"context"
 	"path"
 	"slices"
@@ -19,7 +20,7 @@ var notSettable = []string{
 
 var stampLabels = []string{
 	events.LabelInstance, events.LabelIncarnation, events.LabelCommand, events.LabelCommandID,
-	events.LabelObject, events.LabelResource, events.LabelRetain, events.LabelConfirm,
+	events.LabelObject, events.LabelResource, events.LabelRetain, events.LabelConfirm, events.LabelRelease, events.LabelHook,
 }
 
 // settable decodes a manifest, less the fields that it has no say in.
@@ -64,6 +65,9 @@ func (t *try) body(ctx context.Context, earlier, live kube.Object, resourceVersi
 			return nil, err
 		}
 		keepIgnored(manifest, fields, append(ignored, t.leftToKubernetes(manifest, fields)...))
+	}
+	if spec := kube.MapAt(manifest, "spec"); t.kind == jobKind && t.command.Desired.Release != "" && spec != nil && spec["backoffLimitPerIndex"] == nil {
+		spec["backoffLimit"] = cmp.Or[any](spec["backoffLimit"], kubernetesBackoffLimit)
 	}
 	if t.kind == jobKind {
 		if err := guardJob(manifest, live); err != nil {

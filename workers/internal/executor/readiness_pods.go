@@ -128,6 +128,8 @@ func judgePodStatus(pod map[string]any) events.Verdict {
 	switch {
 	case phase == "Failed":
 		return events.Verdict{Failed: true, Message: "it failed"}
+	case phase == "Running" && kube.TextAt(pod, "metadata", "labels", events.LabelHook) != "":
+		return events.Verdict{Message: "it is running"}
 	case phase == "Succeeded", kube.Holds(pod, "Ready"):
 		return events.Verdict{Ready: true}
 	}

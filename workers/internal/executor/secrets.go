@@ -36,6 +36,8 @@ type secretFiller struct {
 	sources          map[string]map[string][]byte
 	sourceUIDs       map[string]string
 	resolving        []string
+	// saved is the render that has the values of a chart's Secret, once it has been read.
+	saved *savedRender
 }
 
 // fillSecret puts every value in data. The server does not track who set a key
@@ -139,6 +141,8 @@ func (f *secretFiller) part(ctx context.Context, part events.SecretPart, existin
 		return existing, nil
 	case part.Random > 0:
 		return randomText(cmp.Or(f.Random, rand.Reader), min(part.Random, maxSecretBytes+1))
+	case part.Render != "":
+		return f.rendered(ctx, part, existing)
 	case part.Secret == "":
 		return []byte(part.Text), nil
 	case part.Secret == f.name.Name:

@@ -39,6 +39,8 @@ type try struct {
 	secrets []string
 	// copied is for the result of an apply: see [events.Result.Copied].
 	copied map[string]string
+	// rendered is the result of a render.
+	rendered *events.Rendered
 }
 
 func (e *Executor) begin(order Order, confirm Confirm) *try {

@@ -15,5 +15,9 @@ var effects = map[events.Verb]func(*try, context.Context) Report{
 	events.VerbUnblock: func(t *try, ctx context.Context) Report { return t.retryOnConflict(ctx, t.unblock) },
 	events.VerbRelease: func(t *try, ctx context.Context) Report { return t.retryOnConflict(ctx, t.release) },
 	events.VerbCall:    (*try).call,
-	events.VerbHTTP:    (*try).sendHTTP,
+
+	events.VerbRender:      chartEffect((*try).render),
+	events.VerbInstallCRDs: chartEffect((*try).installCRDs),
+	events.VerbDiscard:     chartEffect((*try).discard),
+	events.VerbHTTP:        (*try).sendHTTP,
 }

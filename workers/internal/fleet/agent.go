@@ -20,13 +20,14 @@ import (
 	"github.com/reckon-dev/reckon/bridge"
 	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/events/store"
+	"github.com/reckon-dev/reckon/internal/charts"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 	"github.com/reckon-dev/reckon/workers/internal/executor"
 )
 
 const (
-	// defaultNamespace holds the key with which an agent hashes Secret values.
+	// defaultNamespace holds the key with which an agent hashes Secret values, and the renders that it saves.
 	defaultNamespace = "reckon-system"
 
 	exchangesAtOnce = 64
@@ -51,6 +52,8 @@ type AgentConfig struct {
 	Logger    *slog.Logger
 	// Bridge gives periods and hooks. Its ports are filled in.
 	Bridge bridge.Config
+	// Helm renders charts. It may be nil.
+	Helm charts.Helm
 	// Trying may be nil.
 	Trying Trying
 }
@@ -276,7 +279,7 @@ func (a *Agent) serve(ctx context.Context) error {
 	group.Go(func() error { return watches.Run(ctx) })
 	group.Go(func() error { return a.keepChecking(ctx, identity, streams) })
 	group.Go(func() error {
-		local := &executor.Executor{Cluster: a.cluster, Redactor: redactor, ChildKinds: a.assignedKinds}
+		local := &executor.Executor{Cluster: a.cluster, Redactor: redactor, ChildKinds: a.assignedKinds, Helm: a.config.Helm, Namespace: a.config.Namespace}
 		return a.takeOffers(ctx, offers, Responder{Cluster: identity, Executor: local, Trying: a.config.Trying})
 	})
 	return group.Wait()

@@ -19,6 +19,8 @@ const (
 	offerTimeout = 5 * time.Second
 	// exchangeTimeout outlasts one request to the remote API server.
 	exchangeTimeout = 20 * time.Second
+	// renderTimeout outlasts the limit on the time of a render, so that a chart which passes that is reported as such.
+	renderTimeout = 4 * time.Minute
 )
 
 // natsLink offers each request before it sends it. So a request goes whole to one
@@ -56,7 +58,11 @@ func (n natsLink) Exchange(ctx context.Context, target string, request Request, 
 }
 
 func converse(ctx context.Context, l *channel, request Request, confirm executor.Confirm) (Reply, error) {
-	ctx, cancel := context.WithTimeout(ctx, exchangeTimeout)
+	timeout := exchangeTimeout
+	if request.Order != nil && request.Order.Archive != nil {
+		timeout = renderTimeout
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	deadline, _ := ctx.Deadline()
 	next := message{Type: typeRequest, Request: &request, Within: time.Until(deadline)}
@@ -90,19 +96,19 @@ func accept(ctx context.Context, conn *nats.Conn, at subjects, id string, respon
 		return err
 	}
 	defer l.close()
-	ctx, cancel := context.WithTimeout(ctx, exchangeTimeout)
+	receiving, cancel := context.WithTimeout(ctx, exchangeTimeout)
 	defer cancel()
 	accepted := time.Now()
 	if err := l.send(message{Type: typeAccept}); err != nil {
 		return err
 	}
-	m, err := l.receive(ctx, true)
+	m, err := l.receive(receiving, true)
 	if err != nil || m.Request == nil {
 		return err
 	}
 	// The hub began to wait after this agent accepted, so this deadline is no
 	// later than the hub's, whatever the clocks say and however slow the message was.
-	wanted, cancel := context.WithDeadline(ctx, accepted.Add(m.Within))
+	wanted, cancel := context.WithDeadline(ctx, accepted.Add(min(m.Within, renderTimeout)))
 	defer cancel()
 	if err := wanted.Err(); err != nil {
 		return err

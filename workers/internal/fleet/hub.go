@@ -101,6 +101,7 @@ func (h *Hub) Run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return h.followTargets(ctx) })
 	group.Go(func() error { return h.followRevisions(ctx) })
+	group.Go(func() error { return h.followChartKinds(ctx) })
 	group.Go(func() error { return h.relayDiagnoses(ctx) })
 	group.Go(func() error { return every(ctx, h.config.Period, nil, h.tick) })
 	group.Go(func() error { return every(ctx, h.config.Period, h.statusDue, h.writeStatuses) })
@@ -193,7 +194,7 @@ func (h *Hub) tick(context.Context) {
 
 // assign tells a target's agents what is wanted of them, if it has any. It needs the lock.
 func (h *Hub) assign(name string) {
-	if heard := h.agentSets[name]; heard == nil || len(heard.agents) == 0 || !h.synced || !h.kinds.complete || !h.owns(name) {
+	if heard := h.agentSets[name]; heard == nil || len(heard.agents) == 0 || !h.synced || !h.kinds.isComplete() || !h.owns(name) {
 		return
 	}
 	assigned := assignment{Format: format, Period: h.config.Period}

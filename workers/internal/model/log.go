@@ -45,6 +45,8 @@ type Log struct {
 	// Appended and Observed are told of what is stored. Either may be nil.
 	Appended func(events.Stored)
 	Observed func(Published)
+	// OnChartKind is told of each kind that is to be watched. It may be nil.
+	OnChartKind func(events.ChartKind)
 	// Quick hands readers the very records that were appended, without a trip through JSON.
 	Quick bool
 
