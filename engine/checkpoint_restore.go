@@ -101,6 +101,9 @@ func (f *folder) restoreSteps(run *Run) {
 		}
 		step.Started, step.Since, step.Position = f.Time, f.Time, f.Position
 		switch job := step.work().Job; {
+		case step.work().MayHaveRun:
+			step.Phase, step.Ended, step.Problem = Failed, f.Time, unknownOutcome("its command may have run")
+			continue
 		case job == events.Ref{}:
 		case f.Objects.Get(job) == nil || f.Objects.Get(job).UID == "":
 			step.Phase, step.Ended, step.Problem = Failed, f.Time, unknownOutcome("its Job "+job.Name+" has gone")

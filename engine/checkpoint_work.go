@@ -43,9 +43,11 @@ func (s *State) saved(run *Run) *Run {
 	for i := range saved.Steps {
 		step := &saved.Steps[i]
 		work := StepWork{Items: step.work().Items, Outputs: step.work().Outputs, Job: s.startedJob(step), Group: step.work().Group}
+		work.Eviction, work.MayHaveRun = step.work().Eviction, s.mayHaveRun(run, step)
 		step.Started, step.Ended, step.Since, step.Position, step.Work = time.Time{}, time.Time{}, time.Time{}, 0, nil
 		step.Confirming = nil // what was agreed to is not saved, so it is asked again
-		if step.Phase == Running && (work.Items != nil || work.Job != events.Ref{}) || step.Phase == Failed && work.Items != nil {
+		outlastsAttempt := work.Items != nil || work.Eviction != nil
+		if step.Phase == Running && (outlastsAttempt || work.Job != events.Ref{} || work.MayHaveRun) || step.Phase == Failed && outlastsAttempt {
 			step.Work = &work
 		}
 		if step.Phase != Failed && step.Phase != Skipped || step.Name == run.FailedStep {
@@ -162,7 +164,7 @@ func (t *Turn) progressed() bool {
 	matters := func(decision events.Event) bool {
 		switch e := decision.(type) {
 		case events.CommandIssued:
-			return e.Run != 0 && (e.Desired == nil || e.Desired.Resource != "")
+			return e.Run != 0 && !e.Traits().Reads && (e.Desired == nil || e.Desired.Resource != "")
 		case events.WindowPassed, events.PlanQueued, events.ItemStarted:
 			return true
 		case events.PlanDequeued, events.RunStarted, events.RunResumed, events.RunSuperseded:

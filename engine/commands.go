@@ -82,10 +82,10 @@ func (s stepRunner) awaitReply() (result progress, sent bool) {
 	}
 }
 
-// awaitingReply finds a step's pending command that replies, or nil. A step has at most one.
+// awaitingReply finds a step's pending command that replies, or nil. Reads aside, a step has at most one.
 func (s *State) awaitingReply(id events.StepID) *Pending {
 	for _, pending := range s.Pending {
-		if pending.Run == id.Run && pending.Step == id.Step && pending.Traits().Replies && !pending.Traits().ForRelease {
+		if pending.Run == id.Run && pending.Step == id.Step && pending.Traits().Replies && !pending.Traits().ForRelease && !pending.Traits().Reads {
 			return pending
 		}
 	}

@@ -25,6 +25,9 @@ func (d *dryRunner) variable(name string) (any, bool) {
 		run["number"], run["failure"] = expr.Unknown, expr.Unknown
 		return run, true
 	}
+	if _, isPods := expr.PodsOf(name); isPods {
+		return expr.Unknown, true
+	}
 	if resource := d.revision.Resource(name); resource != nil {
 		return d.manifests(resource), true
 	}

@@ -29,7 +29,7 @@ func (f *folder) foldCommand(event events.Event) {
 func (f *folder) issued(e events.CommandIssued) {
 	f.LastCommand = e.Number
 	put(&f.Pending, e.Number, &Pending{Command: e.Command})
-	if run := f.Run(e.Run); run != nil && !e.Traits().Renders {
+	if run := f.Run(e.Run); run != nil && !e.Traits().Renders && !e.Traits().Reads {
 		f.countRun(run)
 		f.extendReach(run, e.Command)
 		run.HasIssued = true
@@ -159,12 +159,12 @@ func (f *folder) tried(e events.CommandTried) {
 	}
 }
 
-// replied gives a step the final result of its command. An undo that has succeeded is no reply, since the step goes on to its next command.
+// replied gives a step the final result of its command. An undo or a read that has succeeded is no reply, since the step goes on to its next command.
 func (f *folder) replied(command events.Command, result events.Result) {
 	if result.Outcome == events.Stale {
 		return
 	}
-	if !command.Traits().ForRelease && (!command.Undoes() || result.Outcome == events.Failed) {
+	if !command.Traits().ForRelease && (!command.Undoes() && !command.Traits().Reads || result.Outcome == events.Failed) {
 		f.step(events.StepID{Run: command.Run, Step: command.Step}).editWork().Reply = &result
 	}
 	if finished := commandVerbs[command.Verb].finished; finished != nil {

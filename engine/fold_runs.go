@@ -196,7 +196,11 @@ func (f *folder) foldStep(event events.Event) {
 			work := step.editWork()
 			work.Items, work.Group.Parallel = e.Items, e.Parallel
 		}
+		pods := step.work().PodLists // its when and its first attempt see the same
 		f.beginAttempt(step, 1)
+		if pods != nil && !step.Traits().IsGroup {
+			step.editWork().PodLists = pods
+		}
 		if e.Once {
 			put(&f.Once, f.stepKey(e.StepID), false)
 		}
@@ -219,7 +223,7 @@ func (f *folder) foldStep(event events.Event) {
 		step := f.step(e.StepID)
 		work := step.editWork()
 		work.Outputs = append(slices.Clip(work.Outputs), e.Output)
-		step.Retries, work.Batched, work.ItemBatches.Done = 0, nil, 0
+		step.Retries, work.Batched, work.ItemBatches.Done, work.Eviction = 0, nil, 0, nil
 		f.beginAttempt(step, 1)
 	case events.StepSucceeded:
 		f.stepSucceeded(e)
@@ -272,7 +276,7 @@ func (f *folder) beginAttempt(step *Step, attempt int) {
 	step.Problem, step.Approved, step.Confirming = events.Problem{}, false, nil
 	if step.Work != nil {
 		work := step.editWork()
-		work.Job, work.Reply = events.Ref{}, nil
+		work.Job, work.Reply, work.PodLists, work.MayHaveRun = events.Ref{}, nil, nil, false
 	}
 }
 

@@ -25,7 +25,7 @@ func (t *Turn) judgeOutages() {
 		case before == nil || after == nil || after.Resource == "" || before.Health.Ready == after.Health.Ready:
 		case after.Health.Ready:
 			t.recordReadyAgain(after, before.Health.Message)
-		case t.Outage(after) != nil || failedByItself(before, after):
+		case t.Outage(after) != nil || failedByItself(before, after) && !t.Restarting(after):
 			t.startOutage(after)
 		}
 	}

@@ -83,6 +83,7 @@ func (r *renderer) explain(err error, target string) progress {
 		return fail(events.ReasonExpression, "%v", err)
 	}
 	result := wait(events.ReasonMissingValue, "waiting for %s to have a value", missing.Path)
+	_, isPods := expr.PodsOf(missing.Root)
 	switch resource := r.revision.Resource(missing.Root); {
 	case resource != nil:
 		read := r.render(resource, target)
@@ -92,7 +93,7 @@ func (r *renderer) explain(err error, target string) progress {
 		if len(read.items) > 0 {
 			result.problem.Object = read.items[0].ref
 		}
-	case missing.Root == "outputs":
+	case missing.Root == "outputs", isPods:
 	case strings.HasPrefix(missing.Path, "self.status"): // an attached object's own controller fills it in
 	case r.revision.Use(missing.Root) != nil:
 		result.problem.Reason = events.ReasonMissingUse

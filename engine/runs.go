@@ -100,7 +100,7 @@ func (t *Turn) interruptible(run *Run) bool {
 	return (plan == nil || plan.Interruptible || !run.HasIssued) && !t.hookUnderWay()
 }
 
-// drain advances only the steps whose Job or call is under way, and reports whether any still is.
+// drain advances only the steps whose Job, call, command or restart is under way, and reports whether any still is.
 // A Job that has not started is made to end.
 func (t *Turn) drain(run *Run) bool {
 	draining := false
@@ -124,6 +124,9 @@ func (t *Turn) underWay(run *Run, step *Step) bool {
 		return true
 	}
 	pending := t.awaitingReply(events.StepID{Run: run.Number, Step: step.Name})
+	if step.Traits().Evicts {
+		return evictionUnderWay(step.work().Eviction, pending)
+	}
 	return pending != nil && (pending.InDoubt || pending.Delay == nil)
 }
 

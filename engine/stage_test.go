@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -34,6 +35,8 @@ type stage struct {
 	answers map[string]events.Result
 	// renders are those that the cluster has saved, by id.
 	renders map[string]*events.Rendered
+	// pods is the value of every pods(ID).
+	pods json.RawMessage
 	// unrecorded are facts that led to no record, which a worker would find again.
 	unrecorded []events.Event
 	lines      []string
@@ -137,6 +140,14 @@ func (s *stage) do(input string) []string {
 		checkpoint := *s.state.Checkpoint
 		s.state, s.records = &engine.State{}, nil
 		s.play(events.CheckpointFound{Checkpoint: checkpoint}, s.inputs(rest))
+	case "refind": // SPEC: a wipe, after which the objects are found by their stamps
+		facts := []events.Event{events.CheckpointFound{Checkpoint: *s.state.Checkpoint}, s.inputs(rest)}
+		for entry := range s.state.Objects.All() {
+			found := events.ObjectFound{Object: entry.Object, UID: entry.UID, Stamp: events.Stamp{Command: entry.Stamp, Resource: entry.Resource}}
+			facts = append(facts, found, events.ObjectSeen{Object: entry.Object, LiveState: *entry.Live})
+		}
+		s.state, s.records = &engine.State{}, nil
+		s.play(facts...)
 	case "backup": // of etcd, which holds the checkpoint
 		s.backup = *s.state.Checkpoint
 	case "restore": // SPEC, as the backup has it
@@ -149,6 +160,9 @@ func (s *stage) do(input string) []string {
 		s.respond(rest)
 	case "notify": // WHY the receiver is down, or nothing
 		s.notify(rest)
+	case "pods": // LIST, as it is read from now on
+		s.pods = s.encode(parse[[]events.ListedPod](s, rest))
+		s.play()
 	case "status":
 		return describeStatus(s.state)
 	default:
@@ -259,7 +273,18 @@ func (s *stage) results() []events.Event {
 		if pending.Chart != nil {
 			name = "chart"
 		}
+		if name == "" {
+			_, name = pending.ActsOn()
+		}
 		result, scripted := s.scripted(string(pending.Verb) + " " + name)
+		if eviction := pending.Eviction; eviction != nil && eviction.Evicted {
+			result, scripted = s.scripted("successor " + name)
+		} else if eviction != nil && eviction.UID == "" {
+			scripted = false
+		}
+		if query := pending.PodQuery; query != nil && query.Unless == events.Digest(s.pods) {
+			continue
+		}
 		switch {
 		case !s.state.Reachable(pending.Target()):
 		case !scripted || pending.Adopt != nil:
@@ -292,6 +317,18 @@ func (s *stage) succeed(command events.Command) []events.Event {
 		return []events.Event{tried}
 	case events.VerbRender, events.VerbInstallCRDs, events.VerbDiscard:
 		tried.Result = s.chartResult(command)
+		return []events.Event{tried}
+	case events.VerbQuery:
+		tried.Outcome, tried.Output = events.Returned, s.pods
+		return []events.Event{tried}
+	case events.VerbExec:
+		tried.Outcome, tried.Output = events.Returned, s.encode(map[string]int64{"id": command.Number})
+		return []events.Event{tried}
+	case events.VerbEvict:
+		eviction := *command.Eviction
+		eviction.Replaced, eviction.Ready, eviction.Evicted = eviction.Ready, eviction.Evicted, eviction.UID != ""
+		eviction.UID, eviction.Workload = cmp.Or(eviction.UID, s.id("uid", command.Number)), eviction.Pod.Workloads[0]
+		tried.Outcome, tried.Eviction = events.Returned, &eviction
 		return []events.Event{tried}
 	case events.VerbDelete:
 		tried.Outcome = events.Deleted

@@ -110,6 +110,13 @@ type StepWork struct {
 	// Reply is the final result of the attempt's command, if that is one that replies. An undo leaves one only if it fails.
 	Reply *events.Result `json:"reply,omitempty"`
 
+	// MayHaveRun is set only in a checkpoint. It means that the attempt has issued a command that must not be repeated.
+	MayHaveRun bool `json:"mayHaveRun,omitempty"`
+	// PodLists has the value of each pods(ID) for the present attempt. Eviction lasts for all the attempts at an item.
+	PodLists         map[string]json.RawMessage `json:"podLists,omitempty"`
+	Eviction         *events.Eviction           `json:"eviction,omitempty"`
+	EvictionAdvanced time.Time                  `json:"evictionAdvanced,omitzero"`
+
 	Batch     []string                  `json:"batch,omitempty"`
 	Batched   []string                  `json:"batched,omitempty"`
 	Tolerated map[string]events.Problem `json:"tolerated,omitempty"`

@@ -66,6 +66,9 @@ func (t *Turn) advanceStep(run *Run, step *Step, draining bool) {
 			s.retryOrFail(result.problem)
 		default:
 			s.recordWait(result.problem)
+			if s.definition != nil {
+				s.rereadPods(s.definition.PodsInAttempt, result)
+			}
 			return
 		}
 		if draining {
@@ -85,8 +88,13 @@ func (s stepRunner) begin() {
 		s.skip(why)
 		return
 	}
-	scope := with(s.renderer.scope(events.Local), s.groupVariables())
-	wanted, items, result := s.renderer.evaluateGuards(definition, scope)
+	scope := with(s.renderer.scope(events.Local), s.sharedVariables())
+	var wanted bool
+	var items []json.RawMessage
+	result := s.readPods(definition.Pods)
+	if result.done() {
+		wanted, items, result = s.renderer.evaluateGuards(definition, scope)
+	}
 	started := events.StepStarted{StepID: s.id, Once: definition.Once, Items: items}
 	if wanted && definition.Verb.Traits().IsGroup {
 		var err error
@@ -99,9 +107,13 @@ func (s stepRunner) begin() {
 	if result.status == waiting && impossible == "" {
 		mayWait = !s.awaitDeadline(s.readySince().Add(defaultTimeout))
 	}
-	switch {
-	case mayWait:
+	if mayWait || result.status == working {
 		s.recordWait(result.problem)
+		s.rereadPods(definition.Pods, result)
+		return
+	}
+	s.stopReadingPods()
+	switch {
 	case impossible != "":
 		s.skip(problem(events.ReasonImpossible, "%s: %s", impossible, result.problem.Message))
 	case !result.done():
@@ -167,6 +179,12 @@ func (s stepRunner) readySince() time.Time {
 // doWork takes a running step's present item as far as it can go.
 func (t *Turn) doWork(run *Run, step *Step) progress {
 	s := t.newStepRunner(run, step)
+	if s.definition != nil {
+		result := s.readPods(s.definition.PodsInAttempt)
+		if !result.done() {
+			return result
+		}
+	}
 	if _, result := s.limits(); !result.done() {
 		return result
 	}
@@ -222,8 +240,19 @@ func (s stepRunner) outOfItems() bool {
 	return s.iterates() && len(s.step.work().Outputs) >= len(s.step.work().Items)
 }
 
+// sharedVariables are those that a step has beside the run's, whichever of its own items it is at.
+func (s stepRunner) sharedVariables() map[string]any {
+	variables := s.groupVariables()
+	if s.definition != nil {
+		for _, id := range s.definition.Pods {
+			put(&variables, expr.PodsVariable(id), s.podsValue(id))
+		}
+	}
+	return variables
+}
+
 func (s stepRunner) variables(index int) map[string]any {
-	variables, items := s.groupVariables(), s.step.work().Items
+	variables, items := s.sharedVariables(), s.step.work().Items
 	if index >= len(items) {
 		return variables
 	}
@@ -334,6 +363,10 @@ func (s stepRunner) withdrawStep() {
 }
 
 func (s stepRunner) finishItem(output json.RawMessage) {
+	s.stopReadingPods()
+	if s.definition != nil && !keepsOutput(s.definition) {
+		output = nil
+	}
 	if s.iterates() {
 		if !s.outOfItems() {
 			s.emit(events.ItemFinished{StepID: s.id, Output: orNull(output)})
@@ -353,6 +386,7 @@ func (s stepRunner) finishItem(output json.RawMessage) {
 }
 
 func (s stepRunner) retryOrFail(cause events.Problem) {
+	s.stopReadingPods()
 	hopeless := cause.Reason == events.ReasonInvalid || cause.Reason == events.ReasonExpression || cause.Reason == events.ReasonOutputLost
 	limits, _ := s.limits()
 	if hopeless || s.step.Retries >= limits.Retries {

@@ -169,6 +169,14 @@ func describeCommand(command events.Command) string {
 	if call := command.Call; call != nil {
 		return strings.TrimSpace(fmt.Sprintf("call %s key=%.4s %s %s", call.Handler, call.Key, call.Input, call.Result))
 	}
+	switch {
+	case command.PodQuery != nil:
+		return fmt.Sprintf("query %s, on a change: %t", command.Subject(), command.PodQuery.Unless != "")
+	case command.Exec != nil:
+		return fmt.Sprintf("exec %s %q", command.Subject(), command.Exec.Command)
+	case command.Eviction != nil:
+		return fmt.Sprintf("evict %s uid=%s evicted=%t", command.Subject(), command.Eviction.UID, command.Eviction.Evicted)
+	}
 	text := fmt.Sprintf("%s %s", command.Verb, command.Object)
 	if command.Desired != nil {
 		var manifest struct{ Data, Spec json.RawMessage }

@@ -74,7 +74,7 @@ func (s stepRunner) judgeResponse(pending *Pending) progress {
 
 // takeResponse fails only if something reads what was redacted, since a failure means sending the request again.
 func (s stepRunner) takeResponse(response json.RawMessage) progress {
-	if reads := s.outputReads(); len(reads) > 0 && s.readsRedacted(reads, Job{Output: response}) {
+	if reads := s.outputReads(); len(reads) > 0 && s.readsRedacted(reads, response) {
 		return fail(events.ReasonOutputLost, "the request succeeded, but its response cannot be used: it holds a Secret's value or a token where the workflow reads it")
 	}
 	return progress{output: response}

@@ -20,7 +20,7 @@ func (s stepRunner) job() progress {
 	case entry.Job.Over() && entry.Job.Failed:
 		return fail(events.ReasonJobFailed, "Job %s: %s", entry.Object.Name, entry.Job.Message).about(entry.Object)
 	case entry.Job.Over():
-		return s.takeOutput(entry)
+		return s.usableOutput(entry.Job.Output, entry.Job.Message, "Job "+entry.Object.Name).about(entry.Object)
 	case s.Pending[entry.Pending] != nil:
 		return awaitCommand(s.Pending[entry.Pending])
 	case entry.Refused.Reason != "":
@@ -114,18 +114,17 @@ func indexLength(spec any) int {
 	return len(fmt.Sprintf("-%d", max(job.Completions-1, 0)))
 }
 
-// takeOutput ends a step whose Job has succeeded. If the output is unknown or redacted, the step fails
-// only if something reads that output, since a failure means doing the work again.
-func (s stepRunner) takeOutput(entry *Entry) progress {
-	job, reads := entry.Job, s.outputReads()
-	why := job.Message
-	if why == "" && s.readsRedacted(reads, job) {
+// usableOutput ends a step whose Job or command has succeeded. Why says why the output is unknown, if it is. If it is
+// unknown or redacted, the step fails only if something reads that output, since a failure means doing the work again.
+func (s stepRunner) usableOutput(output json.RawMessage, why, what string) progress {
+	reads := s.outputReads()
+	if why == "" && s.readsRedacted(reads, output) {
 		why = "it holds a Secret's value where the workflow reads it"
 	}
 	if why == "" || len(reads) == 0 {
-		return progress{output: job.Output}
+		return progress{output: output}
 	}
-	return fail(events.ReasonOutputLost, "Job %s succeeded, but its output cannot be used: %s", entry.Object.Name, why).about(entry.Object)
+	return fail(events.ReasonOutputLost, "%s succeeded, but its output cannot be used: %s", what, why)
 }
 
 // outputReads lists the parts of the step's output that resources and steps read.
@@ -141,8 +140,8 @@ func (s stepRunner) outputReads() document.Paths {
 	return reads
 }
 
-func (s stepRunner) readsRedacted(reads document.Paths, job Job) bool {
-	read := decode(job.Output)
+func (s stepRunner) readsRedacted(reads document.Paths, output json.RawMessage) bool {
+	read := decode(output)
 	if fields, ok := read.(map[string]any); ok && !s.iterates() {
 		read = reads.Project(fields)
 	}

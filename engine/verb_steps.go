@@ -140,8 +140,9 @@ func (s stepRunner) groupVariables() map[string]any {
 	return variables
 }
 
-// keepsOutput reports whether a step's output is stored. Those of groups are only if something reads them, since they add up.
+// keepsOutput reports whether a step's output is stored. Those that add up over many items are only if something reads them.
 func keepsOutput(definition *workflow.Step) bool {
 	traits := definition.Verb.Traits()
-	return traits.HasOutput && (definition.OutputIsRead || !traits.IsGroup && definition.Group == nil)
+	addsUp := traits.IsGroup || definition.Group != nil || traits.RunsInPod && definition.ForEach != nil
+	return traits.HasOutput && (definition.OutputIsRead || !addsUp)
 }

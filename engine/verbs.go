@@ -21,6 +21,8 @@ var stepVerbs = map[workflow.Verb]stepVerb{
 	workflow.VerbWait:    {advance: stepRunner.waitUntil},
 	workflow.VerbSleep:   {advance: stepRunner.sleep},
 	workflow.VerbApprove: {advance: stepRunner.approve},
+	workflow.VerbExec:    {advance: stepRunner.exec},
+	workflow.VerbEvict:   {advance: stepRunner.evict},
 	workflow.VerbSteps:   {advance: stepRunner.group},
 	workflow.VerbCall:    {advance: stepRunner.call, runsWithNoItems: true},
 	workflow.VerbHTTP:    {advance: stepRunner.http},
@@ -50,6 +52,9 @@ var commandVerbs = map[events.Verb]commandVerb{
 	events.VerbInstallCRDs: {finished: (*folder).crdsInstalled},
 	events.VerbDiscard:     {issued: (*folder).discardIssued, dropped: (*folder).chartCommandDropped},
 	events.VerbHTTP:        {},
+	events.VerbQuery:       {finished: (*folder).podsRead},
+	events.VerbExec:        {},
+	events.VerbEvict:       {finished: (*folder).evictionAdvanced},
 }
 
 // advanceVerb does what the step's verb says, for its present item.

@@ -59,7 +59,7 @@ func TestAnUnknownVerbFailsItsStep(t *testing.T) {
 }
 
 // ownFiles may tell verbs apart: the tables, each verb's own files, and the simulator's model of handlers.
-var ownFiles = regexp.MustCompile(`^(engine(/workflow)?/verb(s|_\w+)|events/command|workers/internal/executor/(verbs|http\w*|call\w*)|projections/story/verbs|workers/sim/http|workers/sim/handlers)\.go$`)
+var ownFiles = regexp.MustCompile(`^(engine(/workflow)?/verb(s|_\w+)|events/command|engine/pods|workers/internal/executor/(verbs|exec|http\w*|call\w*)|projections/story/verbs|workers/sim/http|workers/sim/handlers)\.go$`)
 
 func TestVerbsAreToldApartOnlyInTheirOwnFiles(t *testing.T) {
 	positions, checked := token.NewFileSet(), 0

@@ -35,6 +35,12 @@ const (
 	VerbDiscard Verb = "discard"
 	// VerbHTTP sends an HTTP request.
 	VerbHTTP Verb = "http"
+	// VerbQuery reads the pods of some workloads.
+	VerbQuery Verb = "query"
+	// VerbExec runs a command line in a pod.
+	VerbExec Verb = "exec"
+	// VerbEvict takes the restart of a pod one stage further.
+	VerbEvict Verb = "evict"
 )
 
 // Traits are all that code outside a verb's own files may ask about it.
@@ -53,6 +59,12 @@ type Traits struct {
 	Replies bool
 	// LeastPause is the shortest time between two tries, if there is one.
 	LeastPause time.Duration
+	// Reads means that it has no effect. What it returns is for its step's expressions, and is not the step's result.
+	Reads bool
+	// AtMostOnce means that it is not safe to repeat. Once it is in doubt, only the process that has started it may finish it.
+	AtMostOnce bool
+	// Evicts means that it may evict one pod of a workload.
+	Evicts bool
 
 	// ForRelease means that it replies to a chart's release and not to its step, and is carried out in that release's target.
 	ForRelease bool
@@ -75,6 +87,9 @@ var verbs = map[Verb]Traits{
 	VerbInstallCRDs: {Replies: true, ForRelease: true, MayBeInvalid: true, actsOn: crdsOf},
 	VerbDiscard:     {Replies: true, ForRelease: true, actsOn: unusedRendersOf},
 	VerbHTTP:        {Replies: true, LeastPause: 500 * time.Millisecond, actsOn: requestOf},
+	VerbQuery:       {Replies: true, Reads: true, actsOn: queriedWorkload},
+	VerbExec:        {Replies: true, AtMostOnce: true, actsOn: execPod},
+	VerbEvict:       {Replies: true, Evicts: true, actsOn: evictedPod},
 }
 
 // Verbs lists every verb of a command, by name.
@@ -115,6 +130,10 @@ type Command struct {
 	Call  *Call         `json:"call,omitempty"`
 	Chart *ChartCommand `json:"chart,omitempty"`
 	HTTP  *HTTPRequest  `json:"http,omitempty"`
+
+	PodQuery *PodQuery `json:"podQuery,omitempty"`
+	Exec     *Exec     `json:"exec,omitempty"`
+	Eviction *Eviction `json:"eviction,omitempty"`
 }
 
 // Traits are those of the command's verb. An unknown verb has none, and an executor refuses it.
@@ -153,7 +172,7 @@ func (c *Command) Undoes() bool { return c.Call != nil && c.Call.Undoing }
 
 // OnlyAsks is true of a command that has no effect to be in doubt about.
 func (c *Command) OnlyAsks() bool {
-	return c.HTTP != nil && (c.HTTP.Polls || c.HTTP.Method == http.MethodGet || c.HTTP.Method == http.MethodHead)
+	return c.Traits().Reads || c.HTTP != nil && (c.HTTP.Polls || c.HTTP.Method == http.MethodGet || c.HTTP.Method == http.MethodHead)
 }
 
 func handlerOf(command Command) (sort, name string) {

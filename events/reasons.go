@@ -53,6 +53,18 @@ const (
 	ReasonDriftFight   Reason = "DriftFight"
 )
 
+// Why a step on a pod waits or has failed.
+const (
+	ReasonNoSuchPod   Reason = "NoSuchPod"
+	ReasonExecRunning Reason = "ExecRunning"
+	ReasonExecFailed  Reason = "ExecFailed"
+	// ReasonOutcomeUnknown means that a command may have run, and so is not run again within its attempt.
+	ReasonOutcomeUnknown   Reason = "OutcomeUnknown"
+	ReasonDisruptionBudget Reason = "DisruptionBudget"
+	// ReasonRestarting means that an evicted pod's successor is on its way.
+	ReasonRestarting Reason = "Restarting"
+)
+
 // Why a step was skipped or an object kept.
 const (
 	ReasonLeftOut    Reason = "LeftOut"

@@ -16,7 +16,7 @@ const (
 	Deleting Outcome = "deleting"
 	// Orphaned means that the object was kept because it has lost its owner reference.
 	Orphaned Outcome = "orphaned"
-	// Returned means that a handler or a server has replied.
+	// Returned means that a command which replies is done.
 	Returned Outcome = "returned"
 	// Failed means that trying again cannot help.
 	Failed Outcome = "failed"
@@ -47,4 +47,6 @@ type Result struct {
 	Occupant *Occupant       `json:"holder,omitempty"`
 	Output   json.RawMessage `json:"output,omitempty"`
 	Rendered *Rendered       `json:"rendered,omitempty"`
+	// Eviction is the command's, one stage further.
+	Eviction *Eviction `json:"eviction,omitempty"`
 }

@@ -83,7 +83,7 @@ func objectStanding(state *engine.State, entry *engine.Entry) Standing {
 		found.State, found.Degraded = Stalled, result.Reason == events.ReasonObjectFailed
 	case state.Outage(entry) != nil && !state.Behind[entry.Object.Target], entry.Gone && pending != nil && !untried:
 		found.State, found.Degraded = Degraded, true
-	case result.Reason != events.ReasonNotReady || pending != nil || operated && run.Unfinished() || isChanging(state, entry):
+	case result.Reason != events.ReasonNotReady || pending != nil || operated && run.Unfinished() || isChanging(state, entry) || state.Restarting(entry):
 		found.State = Reconciling
 	default:
 		found.State, found.Degraded = Degraded, true

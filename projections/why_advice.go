@@ -74,21 +74,23 @@ func (x *explainer) advise(cause *Cause, state *engine.State, found finding) {
 
 // remedies are for the causes that no command of Reckon's removes.
 var remedies = map[events.Reason]string{
-	events.ReasonForbidden:       "grant that permission",
-	events.ReasonMissingKind:     "install the CRD",
-	events.ReasonMissingSecret:   "create the Secret, with that key",
-	events.ReasonJobPending:      "give its pod what it lacks, or correct the instance or the workflow",
-	events.ReasonNoHandler:       "start the program that serves the handler",
-	events.ReasonExpression:      "correct the instance or the workflow",
-	events.ReasonSkipped:         "run a plan that applies it, or change the instance",
-	events.ReasonWindow:          "wait",
-	events.ReasonOverridden:      "run a plan that applies it",
-	ReasonRunFailed:              "wait for the plan's next run, or ask for one",
-	events.ReasonInvalidSchedule: "correct the instance or the workflow",
-	ReasonNotifyFailed:           "correct the Workflow's notify, its Secret or its receiver; the notice is then sent",
-	events.ReasonNoEndpoints:     "check the Service, its port and its pods",
-	ReasonStatusFailed:           "correct the workflow's status fields, or what refuses them",
-	events.ReasonInvalid:         "correct the instance or the workflow",
+	events.ReasonForbidden:        "grant that permission",
+	events.ReasonMissingKind:      "install the CRD",
+	events.ReasonMissingSecret:    "create the Secret, with that key",
+	events.ReasonJobPending:       "give its pod what it lacks, or correct the instance or the workflow",
+	events.ReasonNoHandler:        "start the program that serves the handler",
+	events.ReasonExpression:       "correct the instance or the workflow",
+	events.ReasonSkipped:          "run a plan that applies it, or change the instance",
+	events.ReasonWindow:           "wait",
+	events.ReasonOverridden:       "run a plan that applies it",
+	ReasonRunFailed:               "wait for the plan's next run, or ask for one",
+	events.ReasonInvalidSchedule:  "correct the instance or the workflow",
+	ReasonNotifyFailed:            "correct the Workflow's notify, its Secret or its receiver; the notice is then sent",
+	events.ReasonNoEndpoints:      "check the Service, its port and its pods",
+	ReasonStatusFailed:            "correct the workflow's status fields, or what refuses them",
+	events.ReasonInvalid:          "correct the instance or the workflow",
+	events.ReasonDisruptionBudget: "make the budget's other pods ready, or loosen the budget",
+	events.ReasonOutcomeUnknown:   "check in the pod whether it ran; retry runs it again, and skip takes it as done",
 }
 
 // delayOf gives the latest result of the delayed command that a finding is about. A timeout's own reason would hide it.

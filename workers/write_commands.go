@@ -164,7 +164,10 @@ func (l *look) execute(ctx context.Context, command events.Command, confirm exec
 	order, target := executor.Order{Instance: l.instance(), Command: command}, command.Target()
 	ctx, trace, endTrace := l.config.Tracer.Trying(ctx, l.inc.state, command)
 	order.Instance.Version, order.Trace = l.instanceName().Version, trace
-	lookup := l.lookUp(events.RoleChild, command.Object)
+	if pending := l.inc.state.Pending[command.Number]; pending != nil && command.Traits().AtMostOnce {
+		order.InDoubt = pending.InDoubt
+	}
+	lookup := l.lookUp(events.RoleChild, command.ReadsBack())
 	if !command.Traits().Replies && lookup.cached != nil {
 		order.Live = lookup.cached.Object
 	}

@@ -151,6 +151,9 @@ func (k *checker) variableSchema(name string, at site) *schema.Schema {
 	if k.meansResponse(name) {
 		return responseSchema
 	}
+	if _, isPods := expr.PodsOf(name); isPods {
+		return podsSchema
+	}
 	object, ok := k.objects[name]
 	if !ok {
 		return nil

@@ -108,7 +108,7 @@ func compile(doc document.Document) *compiler {
 	c.status()
 	c.rollout()
 	c.collectReads()
-	c.revision.collectGroupReads()
+	c.revision.collectStepReads()
 	c.keepSources()
 	c.keepDefinitions()
 	c.revision.needs = c.revision.collectNeeds()
@@ -190,7 +190,7 @@ func (c *compiler) declare() {
 		c.declareID(declared{Node: n, kind: source.kind(c, body), many: source.many || n.Get("forEach").Present(), hasTarget: n.Get("targets").Present()})
 	}
 	lets := c.declareLets()
-	c.expressions = expr.NewCompiler(c.Report, appendNew(append(document.SortedKeys(c.objects), lets...), VarResponse))
+	c.expressions = expr.NewCompiler(c.Report, appendNew(slices.Concat(document.SortedKeys(c.objects), lets, c.podsVariables()), VarResponse))
 }
 
 func (c *compiler) declareID(d declared) {

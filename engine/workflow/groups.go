@@ -109,34 +109,29 @@ func (c *compiler) misplacedOutput(path document.Path, at site) string {
 	return fmt.Sprintf("%s is a step of the group %s; write %s", path[1], at.group.Name, document.Path{expr.VarOutputs, path[0], at.group.Name, path[1]})
 }
 
-// collectGroupReads notes what must be kept of each group's items and outputs. All of that goes into checkpoints, which are small.
-func (r *Revision) collectGroupReads() {
-	for _, plan := range r.Plans {
-		for _, group := range plan.Steps {
-			if group.Steps != nil {
-				r.collectReadsOf(plan, group)
-			}
-		}
-	}
-}
-
-func (r *Revision) collectReadsOf(plan *Plan, group *Step) {
-	group.ItemReads = document.Paths{{"name"}}
+// collectStepReads notes what must be kept of the steps' items and outputs. All of that goes into checkpoints, which are small.
+func (r *Revision) collectStepReads() {
+	itemReads, outputReads := map[*expr.Template]document.Paths{}, map[*Step]document.Paths{}
 	for _, t := range r.templates {
 		for _, read := range t.Reads() {
-			if read.Variable == expr.VarItem && t.site.items == group.ForEach {
-				group.ItemReads = append(group.ItemReads, read.Path)
-			}
-			if read.Variable != expr.VarOutputs || !read.Path.Overlaps(group.OutputPath(plan.Name)) {
-				continue
-			}
-			group.OutputIsRead = group.OutputIsRead || t.site.group != group
-			for _, step := range group.Steps {
-				step.OutputIsRead = step.OutputIsRead || read.Path.Overlaps(step.OutputPath(plan.Name))
+			switch read.Variable {
+			case expr.VarItem:
+				itemReads[t.site.items] = append(itemReads[t.site.items], read.Path)
+			case expr.VarOutputs:
+				outputReads[t.site.group] = append(outputReads[t.site.group], read.Path)
 			}
 		}
 	}
-	group.ItemReads = group.ItemReads.Minimal()
+	for _, plan := range r.Plans {
+		for _, step := range plan.Steps {
+			for group, paths := range outputReads {
+				step.OutputIsRead = step.OutputIsRead || group != step && slices.ContainsFunc(paths, step.OutputPath(plan.Name).Overlaps)
+			}
+			if step.ForEach != nil && (step.Steps != nil || step.ItemsArePods()) {
+				step.ItemReads = append(document.Paths{{"name"}, {"namespace"}}, itemReads[step.ForEach]...).Minimal()
+			}
+		}
+	}
 }
 
 // itemOutputsSchema describes the outputs of one item of a group.

@@ -18,7 +18,7 @@ const (
 )
 
 // letSite allows all that any reader could. Each reader is then held to what may be read where it stands.
-var letSite = site{area: inStatus}
+var letSite = site{area: inStatus, isLet: true}
 
 // declareLets gives the names that let and files add to the ids.
 func (c *compiler) declareLets() []string {

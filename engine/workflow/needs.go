@@ -15,6 +15,8 @@ type Needs struct {
 	Verbs      []Verb
 	// LocalSecrets and RemoteSecrets mean that a secretValue may be read there, so Secrets must be watched.
 	LocalSecrets, RemoteSecrets bool
+	// Pods means that a step reads pods or acts on one.
+	Pods bool
 	// Checkpoint means that losing a history could repeat a step, pass an approval, leave a change half done until its next window, or undo what a plan has left in place.
 	Checkpoint bool
 	// LocalCharts and RemoteCharts mean that a chart goes there, so there are children of kinds that only rendering tells.
@@ -53,6 +55,7 @@ func (r *Revision) collectNeeds() Needs {
 		for _, step := range plan.Steps {
 			needs.Verbs = appendNew(needs.Verbs, step.Verb)
 			traits := step.Verb.Traits()
+			needs.Pods = needs.Pods || step.Pods != nil || traits.RunsInPod || traits.Evicts
 			if traits.RunsJob {
 				needs.Children = appendNew(needs.Children, jobKind)
 			}

@@ -186,14 +186,16 @@ type Step struct {
 	// Formerly holds its former names, each as plan/step.
 	Formerly []string
 
-	// Group is the one that the step is in, if any. Steps, Parallel and ItemReads are a group's.
+	// Group is the one that the step is in, if any. Steps and Parallel are a group's.
 	Group    *Step
 	Steps    []*Step
 	Parallel *expr.Template
-	// ItemReads is all that its steps read of an item.
+	// ItemReads is all that must be kept of an item, for a group or a step whose items are pods. It is nil for any other.
 	ItemReads document.Paths
-	// OutputIsRead is set only for a group and its steps. For the group, only what is outside it counts.
+	// OutputIsRead means that some expression reads the step's output. For a group, only those outside it count.
 	OutputIsRead bool
+	// Pods has the ID of each pods(ID) that the step reads, and PodsInAttempt those that it reads once it has started.
+	Pods, PodsInAttempt []string
 
 	node document.Node
 	// reads is all that its own templates read.

@@ -47,6 +47,7 @@ func (c *compiler) step(n document.Node, at site) *Step {
 	for _, t := range c.revision.templates[compiled:] {
 		s.reads = append(s.reads, t.Reads()...)
 	}
+	s.notePods(c.revision.templates[compiled:])
 	return s
 }
 

@@ -34,6 +34,8 @@ type site struct {
 	isForEach bool
 	// mayBeEmpty marks text that is "" when its expression gives no value.
 	mayBeEmpty bool
+	// isLet marks a value under let.
+	isLet bool
 	// isWait marks the condition of a wait step.
 	isWait bool
 	// isRequest marks an HTTP request, and hasResponse the condition on its response.
@@ -68,6 +70,7 @@ func (s site) makesSecret() bool {
 
 // objectOf gives "self" or the id of the object that a variable shows, or "" if it shows none.
 func (s site) objectOf(variable string) string {
+	_, isPods := expr.PodsOf(variable)
 	switch {
 	case variable == expr.VarSelf || variable == expr.VarPrevious:
 		return expr.VarSelf
@@ -75,7 +78,7 @@ func (s site) objectOf(variable string) string {
 		return s.each
 	case variable == expr.VarItem && s.items != nil:
 		return s.items.ItemsFrom()
-	case expr.IsReserved(variable), variable == VarResponse && s.hasResponse:
+	case expr.IsReserved(variable), isPods, variable == VarResponse && s.hasResponse:
 		return ""
 	}
 	return variable
@@ -83,15 +86,22 @@ func (s site) objectOf(variable string) string {
 
 func (c *compiler) variable(name string, at site) expr.Variable {
 	object, isID := c.objects[name]
+	_, isPods := expr.PodsOf(name)
 	return expr.Variable{
 		IsObject: at.objectOf(name) != "",
 		IsList:   object.many || object.hasTarget && !at.hasTarget,
-		IsLive:   name == expr.VarEach || isID && !object.isUse,
+		IsLive:   name == expr.VarEach || isPods || isID && !object.isUse,
 	}
 }
 
 // refuse says why something cannot be read here, or gives "".
 func (c *compiler) refuse(read expr.Read, at site) string {
+	if id, isPods := expr.PodsOf(read.Variable); isPods {
+		return c.whyNoPods(id, at)
+	}
+	if read.Variable == expr.VarItem && read.Path.HasPrefix(document.Path{"metadata"}) && podsReadBy(at.items) != nil {
+		return "what pods() gives are not whole Pods; each has " + strings.Join(document.SortedKeys(podsSchema.Items.Properties), ", ")
+	}
 	reason := cmp.Or(c.outOfScope(read.Variable, at), c.refuseFailure(read, at))
 	if reason == "" && read.Variable == expr.VarOutputs {
 		return c.misplacedOutput(read.Path, at)

@@ -9,7 +9,7 @@ import (
 type Verb string
 
 // verbs is in the order in which messages list them. Each is specified in its own verb_NAME.go.
-var verbs = []*verbSpec{applyVerb, deleteVerb, jobVerb, waitVerb, sleepVerb, approveVerb, callVerb, httpVerb, stepsVerb}
+var verbs = []*verbSpec{applyVerb, deleteVerb, jobVerb, waitVerb, sleepVerb, approveVerb, callVerb, httpVerb, execVerb, evictVerb, stepsVerb}
 
 // Traits are all that code outside a verb's own files may ask about it.
 type Traits struct {
@@ -17,6 +17,8 @@ type Traits struct {
 	Applies, Deletes bool
 	// RunsJob means that it runs a Job whose spec is the step's Body.
 	RunsJob bool
+	// RunsInPod means that it runs a command in one of the instance's pods, and Evicts that it restarts one.
+	RunsInPod, Evicts bool
 	// IsGroup means that it runs the step's own Steps for each item.
 	IsGroup bool
 	// AsksApproval means that only a person can let it finish.

@@ -107,6 +107,8 @@ type Deletion struct {
 	ResourceVersion uint64
 	// Foreground keeps the object until its dependents are gone.
 	Foreground bool
+	// Evict removes a pod through the eviction API, which heeds disruption budgets. The result is then always the zero Object.
+	Evict bool
 }
 
 // EventType is what a watch event reports.

@@ -78,7 +78,7 @@ func (s scene) tried(pending *engine.Pending, result events.Result) Line {
 		}
 		repeated := pending.Delay != nil && pending.Delay.Reason == result.Reason
 		return say(Pending, "%s has to wait", strings.TrimSpace(string(pending.Verb)+" "+what)).because(problem).
-			detailIf(repeated || result.Reason == events.ReasonHandlerBusy)
+			detailIf(repeated || result.Reason == events.ReasonHandlerBusy || result.Reason == events.ReasonCondition)
 	case events.Failed:
 		return say(Bad, "%s failed", strings.TrimSpace(string(pending.Verb)+" "+what)).because(problem)
 	case events.Stale:
@@ -86,6 +86,9 @@ func (s scene) tried(pending *engine.Pending, result events.Result) Line {
 	case events.Returned:
 		if pending.Traits().ForRelease {
 			return chartCommandDone(pending.Command, result)
+		}
+		if tell := ownReplies[pending.Verb]; tell != nil {
+			return tell(pending.Command, result)
 		}
 		return returned(pending.Command, result)
 	case events.Orphaned:

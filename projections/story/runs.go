@@ -166,7 +166,8 @@ func (s scene) waited(e events.StepWaited) Line {
 			line = ofStep(e.StepID, Pending, "is "+e.Message)
 		}
 	}
-	return line.detailIf(delayed || e.Reason == events.ReasonWindow || e.Reason == events.ReasonTerminating || was.Reason == e.Reason && was.Object == e.Object)
+	isToldOtherwise := delayed || e.Reason == events.ReasonWindow || e.Reason == events.ReasonTerminating || e.Reason == events.ReasonRestarting
+	return line.detailIf(isToldOtherwise || was.Reason == e.Reason && was.Object == e.Object)
 }
 
 func (s scene) stepBefore(id events.StepID) *engine.Step {

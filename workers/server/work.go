@@ -9,6 +9,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 	"github.com/reckon-dev/reckon/workers"
 	"github.com/reckon-dev/reckon/workers/internal/executor"
 	"github.com/reckon-dev/reckon/workers/internal/membership"
@@ -18,6 +19,9 @@ import (
 // work runs a worker on this member's buckets, and a new one whenever they change.
 func (s *session) work(ctx context.Context, views <-chan membership.View) error {
 	var buckets []uint8
+	// Commands in pods outlast a change of the share, since their instances may stay.
+	execs := kubeclient.NewExecs(s.cluster)
+	defer execs.Close()
 	stop, wait, done := func() {}, func() {}, make(chan error, 1)
 	defer func() {
 		stop()
@@ -36,15 +40,15 @@ func (s *session) work(ctx context.Context, views <-chan membership.View) error 
 			stop()
 			buckets = view.Buckets()
 			s.config.Logger.InfoContext(ctx, "taking over", "buckets", len(buckets), "members", len(view.Members))
-			stop, wait = s.startWorker(ctx, buckets, wait, done)
+			stop, wait = s.startWorker(ctx, s.newWorker(buckets, execs), len(buckets), wait, done)
 		}
 	}
 }
 
 // startWorker has a worker read its share while the previous one finishes the tasks in hand. Only a failure is sent to failed.
-func (s *session) startWorker(ctx context.Context, buckets []uint8, awaitPrevious func(), failed chan<- error) (stop, wait func()) {
+func (s *session) startWorker(ctx context.Context, worker *workers.Worker, buckets int, awaitPrevious func(), failed chan<- error) (stop, wait func()) {
 	ctx, cancel := context.WithCancel(ctx)
-	worker, stopped, began := s.newWorker(buckets), make(chan struct{}), time.Now()
+	stopped, began := make(chan struct{}), time.Now()
 	var feed workers.Feed = successorFeed{s.store, awaitPrevious}
 	if s.config.Feed != nil {
 		feed = s.config.Feed(feed)
@@ -55,7 +59,7 @@ func (s *session) startWorker(ctx context.Context, buckets []uint8, awaitPreviou
 		defer s.worker.CompareAndSwap(worker, nil)
 		err := worker.Run(ctx, feed, func() {
 			s.worker.Store(worker)
-			s.config.Logger.InfoContext(ctx, "took over", "buckets", len(buckets), "took", time.Since(began).Round(time.Millisecond))
+			s.config.Logger.InfoContext(ctx, "took over", "buckets", buckets, "took", time.Since(began).Round(time.Millisecond))
 		})
 		if err != nil {
 			select {
@@ -80,12 +84,13 @@ func (f successorFeed) FollowObservations(ctx context.Context, buckets []uint8, 
 	})
 }
 
-func (s *session) newWorker(buckets []uint8) *workers.Worker {
+func (s *session) newWorker(buckets []uint8, execs executor.Execs) *workers.Worker {
 	local := &executor.Executor{Cluster: s.cluster, Redactor: s.redactor, Caller: executor.NewCaller(s.config.NATS, s.store.Prefix())}
 	sender := network.New(s.cluster, s.config.Cluster)
 	sender.StandIn = s.config.StandIn
 	local.Sender, local.Namespace = sender, s.config.Namespace
 	local.Helm = s.helm
+	local.Execs = execs
 	config := s.config.Worker
 	config.Helm = s.helm
 	config.Log, config.Cluster, config.Redactor = s.store, s.cluster, s.redactor

@@ -137,6 +137,7 @@ type checker struct {
 	effort             effort
 	fleet              fleetLedger
 	servers            serverLedger
+	pods               podLedger
 	// secrets are the values that must not leak.
 	secrets []string
 	// resting means that Reckon has nothing to do, and healed that faults have stopped.
@@ -153,7 +154,7 @@ func newChecker(s *simulation) *checker {
 		simulation: s, byID: map[string]*life{}, works: map[string]*work{}, jobs: map[model.Key]*work{}, tried: map[*edition]bool{}, drafted: map[*edition]bool{},
 		effort: effort{map[place]int{}, map[repeat]int{}},
 		active: map[events.HistoryID]int{}, commands: map[issued]string{}, ledgers: ledgers{}, doubted: map[string]bool{},
-		stepOf: map[string]string{}, marked: map[runOf]bool{}, fleet: newFleetLedger(), servers: newServerLedger(),
+		stepOf: map[string]string{}, marked: map[runOf]bool{}, fleet: newFleetLedger(), servers: newServerLedger(), pods: newPodLedger(),
 	}
 }
 
@@ -233,6 +234,7 @@ func (c *checker) changed(site *site, change model.Change) {
 	if change.After == nil && c.acting != nil && c.acting.order == nil {
 		c.noteKept(object)
 	}
+	c.pods.notePods(change)
 	if change.Actor == userActor {
 		c.giveCause()
 	}
@@ -297,6 +299,9 @@ func (c *checker) commanded(site *site, change model.Change, instance events.Ins
 	switch {
 	case l == nil:
 		c.fail(isolation, "Reckon changed %s for %s, which is not an instance", object.Key, instance.Ref)
+		return
+	case command.Traits().Evicts:
+		c.evicted(l, command, object)
 		return
 	case command.Traits().DeletesPods && object.OwnedBy(command.UID) && c.works[command.UID] != nil && c.works[command.UID].life == l:
 		if kube.TextAt(object.Tree, "status", "phase") != "Pending" {

@@ -65,6 +65,8 @@ type resourceDesign struct {
 	aliased, classed                            bool
 	forEach, replace, adopt, manual, remote     bool
 	reportDrift, ignoreReplicas, updateOnDelete bool
+	// replicated gives a workload three pods.
+	replicated bool
 }
 
 type planDesign struct {
@@ -135,6 +137,7 @@ func newDesign(number uint64) design {
 	}
 	d.addRequests(number)
 	d.addWindowsAndLets(number)
+	d.addRestart(number)
 	return d
 }
 

@@ -159,6 +159,7 @@ func workloadText(r resourceDesign, name string) tree {
 		"replicas": int64(1), "selector": tree{"matchLabels": tree{"app": r.name}},
 		"template": tree{"metadata": tree{"labels": tree{"app": r.name}}, "spec": tree{"containers": list{tree{"name": "main", "image": "${self.spec.image}"}}}},
 	}
+	setIf(r.replicated, spec, int64(3), "replicas")
 	if r.sort == aDeployment {
 		return manifestOf("apps/v1", "Deployment", name, tree{"spec": spec})
 	}
@@ -224,6 +225,8 @@ func (d *design) stepTexts(step stepDesign) list {
 		text["call"] = tree{"handler": "register", "undo": "unregister", "input": tree{"value": "${self.spec.value}"}}
 	case step.sort == aRequest, step.sort == aPoll:
 		text["http"] = requestText(step)
+	case step.sort == aRestart && r != nil:
+		return d.restartTexts(step, r)
 	case step.sort == aSleep:
 		text["sleep"] = "1s"
 	case step.sort == anApproval:

@@ -71,6 +71,7 @@ func (s *simulation) restoreEtcd(random *rand.Rand) bool {
 }
 
 func (s *simulation) restore(saved backup) {
+	s.checker.pods = newPodLedger()
 	before := s.hub.Objects()
 	s.hub.Restore(saved.snapshot)
 	s.repairs = 2

@@ -39,6 +39,8 @@ type process struct {
 	watches []*watch
 
 	worker *workers.Worker
+	// execs has the commands that it has started in pods, by id.
+	execs map[string]kube.ExecState
 	// share is its buckets, or nil for all.
 	share []uint8
 	// inbox and heads are on their way to the worker. Heard has arrived, and may again.
@@ -192,7 +194,7 @@ func (p *process) executor(target string) workers.Executor {
 		return fleet.Remote{Target: target, Link: agentLink{p}}
 	}
 	return executorPort{&executor.Executor{
-		Cluster: p.cluster(p.hub), Redactor: redactor, Caller: handlerPort{p}, Sender: serverPort{p}, Namespace: ownNamespace, Random: p.entropy,
+		Cluster: p.cluster(p.hub), Redactor: redactor, Caller: handlerPort{p}, Execs: execPort{p}, Sender: serverPort{p}, Namespace: ownNamespace, Random: p.entropy,
 		OwnKind: p.worker.Defines, OwnsData: p.worker.OwnsData, ChildKinds: p.worker.ChildKinds,
 	}, p}
 }
@@ -200,6 +202,7 @@ func (p *process) executor(target string) workers.Executor {
 func (e executorPort) Execute(ctx context.Context, order executor.Order, confirm executor.Confirm) executor.Report {
 	t := e.process.current
 	t.order = &order
+	order.InDoubt = order.InDoubt && e.process.sharedExecs == nil
 	report := e.Executor.Execute(ctx, e.process.withMadeUpSecrets(order), confirm)
 	t.order = nil
 	if reason := report.Result.Reason; order.Command.Traits().Applies && (reason == events.ReasonMissingNamespace || reason == events.ReasonMissingSecret) {

@@ -8,6 +8,7 @@ import (
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/engine/authoring/scenario"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
 
@@ -77,6 +78,8 @@ func (p *scenarioPlay) listen() {
 	// The checker's rules assume its own users, who never edit a Workflow or accept a loss as freely as a scenario's may.
 	p.checked = []string{noPanic, workIsBounded, replay}
 	p.admit = p.admitWrite
+	// An unknown outcome would rightly fail its step, and so every scenario that has an exec.
+	p.sharedExecs = map[string]kube.ExecState{}
 	p.log.Appended = func(entry events.Stored) {
 		p.appended(entry)
 		p.noteRecord(entry)

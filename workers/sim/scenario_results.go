@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kubeschema "k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -103,9 +104,9 @@ func (p *scenarioPlay) checkResultsWereUsed() {
 	}
 }
 
-// scriptReply has the handler give up on a call of a failing step.
+// scriptReply has the handler give up on a call of a failing step, or its command in a pod fail.
 func (p *scenarioPlay) scriptReply(command events.Command) {
-	if command.Traits().Replies && !command.Undoes() && p.fails(p.checker.stepOf[command.ID]) {
+	if command.Traits().Replies && !command.Traits().Reads && !command.Undoes() && p.fails(p.checker.stepOf[command.ID]) {
 		p.answered[command.ID] = false
 	}
 }
@@ -123,8 +124,13 @@ func runsPods(object events.Ref, manifest any) bool {
 	return object.Group == "batch" && object.Kind == "Job" || object.Group == "apps" && kube.ValueAt(manifest, "spec", "replicas") != any(int64(0))
 }
 
-// admitWrite refuses what a failing step applies, unless its pods can fail instead.
+// admitWrite refuses what a failing step applies, unless its pods can fail instead, and what it evicts.
 func (p *scenarioPlay) admitWrite(order *executor.Order) error {
+	if order != nil && order.Command.Traits().Evicts && p.fails(p.checker.stepOf[order.Command.ID]) {
+		refusal := apierrors.NewTooManyRequests("the scenario makes this step fail", 0)
+		refusal.ErrStatus.Details.Causes = []metav1.StatusCause{{Type: "DisruptionBudget", Message: "the scenario makes this step fail"}}
+		return refusal
+	}
 	if !p.fails(p.appliesFor(order)) {
 		return nil
 	}

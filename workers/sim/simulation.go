@@ -146,7 +146,7 @@ func (s *simulation) clock() time.Time { return s.now }
 func (s *simulation) addSite(name string) *site {
 	added := &site{name: name, Cluster: model.NewCluster(uint16(len(s.sites)), s.clock)}
 	added.ServeLike(s.suite.kinds)
-	added.Workloads = siteWorkloads{s, added}
+	added.Workloads, added.RunsPods = siteWorkloads{s, added}, s.suite.usesPods()
 	added.Changed = func(change model.Change) {
 		s.lastEffect = s.now
 		s.tellChange(added, change)

@@ -24,7 +24,9 @@ type workloads struct {
 	judged   map[string]bool
 	// answered says of each call that a handler has answered whether it succeeded, by the id of its command.
 	answered map[string]bool
-	guesses  map[generation]map[string]any
+	// sharedExecs is set in a scenario, where no command's outcome is lost: every process knows of every command that has started.
+	sharedExecs map[string]kube.ExecState
+	guesses     map[generation]map[string]any
 	// assumed says what was made up on the way, by what it is about.
 	assumed map[string]string
 }

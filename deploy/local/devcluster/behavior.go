@@ -21,6 +21,7 @@ const (
 	MessageAnnotation   = annotationPrefix + "message"    // any text
 	LogAnnotation       = annotationPrefix + "log"        // any text
 	FlapsAnnotation     = annotationPrefix + "flaps"      // true or false
+	ExecAnnotation      = annotationPrefix + "exec"       // a list of ExecAnswer, in YAML
 )
 
 // slowImageDelay is the delay of an image that is named or tagged "slow".
@@ -49,6 +50,8 @@ type Behavior struct {
 	Message, Log string
 	// StopDelay is how long the pod lingers once deleted.
 	StopDelay time.Duration
+	// Execs answer the commands that are run in the pod. Unless it is nil, the pod is put on the Node, as that takes.
+	Execs []ExecAnswer
 }
 
 // A Rule gives the behavior of the pods that it knows. It must not change the
@@ -102,5 +105,7 @@ func declaredBehavior(pod *corev1.Pod) (Behavior, error) {
 			return Behavior{}, fmt.Errorf("annotation %s is %q; it must be %s", key, value, want)
 		}
 	}
-	return b, nil
+	var err error
+	b.Execs, err = declaredExecAnswers(pod)
+	return b, err
 }

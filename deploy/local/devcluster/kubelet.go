@@ -56,6 +56,7 @@ func (n *node) serveKubelet(ctx context.Context) (stop func(), err error) {
 
 	routes := http.NewServeMux()
 	routes.HandleFunc("/portForward/{namespace}/{pod}", n.forwardPorts)
+	routes.HandleFunc("/exec/{namespace}/{pod}/{container}", n.exec)
 	routes.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
 		http.Error(w, "no container runs on the stand-in node", http.StatusNotImplemented)
 	})

@@ -47,7 +47,7 @@ func (n *node) tendPod(ctx context.Context, t task) error {
 	}
 	// The API server deletes a pod with no node at once. That saves two writes,
 	// so in tests only a pod that has to linger gets one.
-	if (n.standIn.bindAll || behavior.Unreported || stopDelay(pod, behavior) > 0) && pod.Spec.NodeName == "" {
+	if (n.standIn.bindAll || behavior.Unreported || behavior.Execs != nil || stopDelay(pod, behavior) > 0) && pod.Spec.NodeName == "" {
 		return n.bind(ctx, pod)
 	}
 	if behavior.Stuck {

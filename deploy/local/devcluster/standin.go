@@ -23,6 +23,7 @@ type StandIn struct {
 	mu      sync.Mutex
 	rules   []*Rule
 	runs    []JobRun
+	execs   []ExecRun
 	ran     map[types.UID]bool
 	pods    map[types.UID]*podRecord
 	revisit func() // has every pod looked at again; nil before the first start

@@ -56,6 +56,8 @@ var (
 	secret       = kube.Kind{Version: "v1", Kind: "Secret"}
 	pod          = kube.Kind{Version: "v1", Kind: "Pod"}
 	claim        = kube.Kind{Version: "v1", Kind: "PersistentVolumeClaim"}
+	deployment   = kube.Kind{Group: "apps", Version: "v1", Kind: "Deployment"}
+	replicaSet   = kube.Kind{Group: "apps", Version: "v1", Kind: "ReplicaSet"}
 	configMap    = kube.Kind{Version: "v1", Kind: "ConfigMap"}
 	storageClass = kube.Kind{Group: "storage.k8s.io", Version: "v1", Kind: "StorageClass"}
 )
@@ -86,6 +88,7 @@ func Roles(revision *workflow.Revision, plurals Plurals) []rbacv1.ClusterRole {
 			own.allow(storageClass, "", "get")
 		}
 	}
+	actor.allowStepsOnPods(revision)
 	if revision.Attached && needs.Checkpoint {
 		own.allow(configMap, "", managing)
 	}
@@ -170,4 +173,29 @@ func (g grants) allowPodsOf(kind kube.Kind) {
 		return
 	}
 	g.allow(event, "", "list")
+}
+
+// allowStepsOnPods grants what pods(), exec and evict take, if the workflow has any.
+func (g grants) allowStepsOnPods(revision *workflow.Revision) {
+	needs := revision.Needs()
+	if !needs.Pods {
+		return
+	}
+	g.allow(pod, "", "get list")
+	mayMakeAnything := slices.ContainsFunc(revision.Resources, func(resource *workflow.Resource) bool { return resource.Kinds == nil })
+	if revision.Kind == deployment || slices.Contains(needs.Children, deployment) || mayMakeAnything {
+		g.allow(replicaSet, "", "get list") // by which a pod is a Deployment's
+	}
+	if revision.Attached && revision.Kind.Group == deployment.Group {
+		g.allow(revision.Kind, "", "get")
+	}
+	for _, verb := range needs.Verbs {
+		switch traits := verb.Traits(); {
+		case traits.RunsInPod:
+			g.allow(pod, "/exec", "create")
+			g.allow(secret, "", "get") // to take their values out of what a command prints
+		case traits.Evicts:
+			g.allow(pod, "/eviction", "create")
+		}
+	}
 }

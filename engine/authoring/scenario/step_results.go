@@ -20,7 +20,7 @@ func (c *compiler) fail(list document.Node) (names []string) {
 		case traits.AsksApproval:
 			c.Errorf(n, "only a person can fail an approval; write request: reject")
 		case !traits.Applies && !traits.HasSideEffects:
-			c.Errorf(n, "a %s step cannot be made to fail; name one that applies resources, or runs a Job or a call", step.Verb)
+			c.Errorf(n, "a %s step cannot be made to fail; name one that applies resources, runs something or evicts", step.Verb)
 		}
 		c.failing[n.Text()] = true
 		names = append(names, n.Text())

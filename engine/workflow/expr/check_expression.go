@@ -133,7 +133,7 @@ func (t *typeChecker) field(of typed, name string, offset int) typed {
 	case !ok && of.schema == outputs:
 		t.expressionErrorf(t.subject, offset, "%s: no such plan%s", result.text, document.Suggest(name, document.SortedKeys(of.schema.Properties)))
 	case !ok && slices.Contains(slices.Collect(maps.Values(outputs.Properties)), of.schema):
-		t.expressionErrorf(t.subject, offset, "%s: no such job or call step%s", result.text, document.Suggest(name, document.SortedKeys(of.schema.Properties)))
+		t.expressionErrorf(t.subject, offset, "%s: no such step with an output%s", result.text, document.Suggest(name, document.SortedKeys(of.schema.Properties)))
 	case !ok:
 		t.expressionErrorf(t.subject, offset, "%s: %s", result.text, of.schema.UnknownField(name))
 	}

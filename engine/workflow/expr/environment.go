@@ -43,6 +43,7 @@ var baseEnvironment = sync.OnceValue(func() *cel.Env {
 		library.Format(),
 		library.SemverLib(library.SemverVersion(1)),
 		chargeDeclaration(),
+		podsMacro(),
 	}, functions(), secretFunctions(), typingFunctions())...))
 })
 
@@ -67,7 +68,7 @@ var callable = regexp.MustCompile(`^[A-Za-z]\w*$`)
 
 // functionNames holds the full names of the functions and macros, by the part after the last dot.
 var functionNames = sync.OnceValue(func() map[string][]string {
-	macros := []string{"has", "all", "exists", "exists_one", "map", "filter", "transformList", "transformMap", "transformMapEntry", "sortBy", "cel.bind"}
+	macros := []string{"has", "all", "exists", "exists_one", "map", "filter", "transformList", "transformMap", "transformMapEntry", "sortBy", "cel.bind", podsFunction}
 	names := map[string][]string{}
 	for _, name := range slices.Concat(macros, document.SortedKeys(baseEnvironment().Functions())) {
 		if last := name[strings.LastIndexByte(name, '.')+1:]; callable.MatchString(last) {

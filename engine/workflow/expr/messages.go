@@ -61,6 +61,15 @@ func syntaxMessage(fromCEL string) string {
 }
 
 func (c *Compiler) unknownName(name, rest string) string {
+	if id, isPods := PodsOf(name); isPods {
+		var ids []string
+		for _, known := range c.ids {
+			if other, isPods := PodsOf(known); isPods && other != VarSelf {
+				ids = append(ids, other)
+			}
+		}
+		return "pods takes the id of a resource, and " + id + " is none" + document.Suggest(id, ids)
+	}
 	if !strings.HasPrefix(rest, "(") {
 		if name == "schema" {
 			return "schema is not defined; the instance is self"
@@ -68,7 +77,8 @@ func (c *Compiler) unknownName(name, rest string) string {
 		if name == VarFiles {
 			return "files is not defined; the Workflow has no spec.files"
 		}
-		return name + " is not defined" + document.Suggest(name, slices.Concat([]string{VarSelf}, c.ids, builtInVariables[1:]))
+		ids := slices.DeleteFunc(slices.Clone(c.ids), func(id string) bool { return strings.HasSuffix(id, ")") })
+		return name + " is not defined" + document.Suggest(name, slices.Concat([]string{VarSelf}, ids, builtInVariables[1:]))
 	}
 	return unknownFunction(name)
 }
@@ -79,6 +89,8 @@ func unknownFunction(name string) string {
 	switch {
 	case meant == nil:
 		return "no function is named " + name
+	case name == podsFunction:
+		return "pods takes the id of one resource, as in pods(servers)"
 	case slices.Contains(meant, name): // a macro is known only with the right arguments
 		return name + " is called with the wrong arguments; macros are written as in has(a.b) and list.map(x, x.name)"
 	}

@@ -89,17 +89,14 @@ func (c *Client) forward(ctx context.Context, address *url.URL, port int) (net.C
 
 // openTunnel tries a WebSocket, which proxies pass on, and then SPDY, which every API server takes.
 func (c *Client) openTunnel(ctx context.Context, address *url.URL) (httpstream.Connection, error) {
-	config := rest.CopyConfig(c.config)
-	if c.user != "" {
-		config.Impersonate = rest.ImpersonationConfig{UserName: c.user}
-	}
+	config := c.impersonating()
 	dialer, err := portforward.NewSPDYOverWebsocketDialerForStreaming(address, config)
 	if err != nil {
 		return nil, err
 	}
 	tunnel, _, err := dialer.Dial(portforward.PortForwardProtocolV1Name)
 	if httpstream.IsUpgradeFailure(err) || httpstream.IsHTTPSProxyError(err) {
-		return openSPDYTunnel(ctx, config, address)
+		return openSPDYTunnel(ctx, config, address, portforward.PortForwardProtocolV1Name)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("no answer from the API server at %s: %w", address.Host, err)
@@ -107,8 +104,16 @@ func (c *Client) openTunnel(ctx context.Context, address *url.URL) (httpstream.C
 	return tunnel, nil
 }
 
+func (c *Client) impersonating() *rest.Config {
+	config := rest.CopyConfig(c.config)
+	if c.user != "" {
+		config.Impersonate = rest.ImpersonationConfig{UserName: c.user}
+	}
+	return config
+}
+
 // openSPDYTunnel makes the request itself, since client-go's dialer turns a refusal into mere text.
-func openSPDYTunnel(ctx context.Context, config *rest.Config, address *url.URL) (httpstream.Connection, error) {
+func openSPDYTunnel(ctx context.Context, config *rest.Config, address *url.URL, protocol string) (httpstream.Connection, error) {
 	security, err := rest.TLSConfigFor(config)
 	if err != nil {
 		return nil, err
@@ -129,7 +134,7 @@ func openSPDYTunnel(ctx context.Context, config *rest.Config, address *url.URL) 
 	if err != nil {
 		return nil, err
 	}
-	sent.Header.Set(httpstream.HeaderProtocolVersion, portforward.PortForwardProtocolV1Name)
+	sent.Header.Set(httpstream.HeaderProtocolVersion, protocol)
 	answer, err := transport.RoundTrip(sent)
 	if err != nil {
 		return nil, fmt.Errorf("no answer from the API server at %s: %w", address.Host, err)

@@ -69,12 +69,28 @@ func (c *Client) Delete(ctx context.Context, name kube.Name, deletion kube.Delet
 	if deletion.ResourceVersion != 0 {
 		options.Preconditions.ResourceVersion = new(strconv.FormatUint(deletion.ResourceVersion, 10))
 	}
+	if deletion.Evict {
+		return kube.Object{}, c.evict(ctx, name, options)
+	}
 	body := kube.Encode(options)
 	object, err := c.onObject(ctx, name, "", request{operation: "delete", method: http.MethodDelete, body: body})
 	if err != nil || !lingers(object) {
 		return kube.Object{}, err
 	}
 	return object, nil
+}
+
+func (c *Client) evict(ctx context.Context, name kube.Name, options metav1.DeleteOptions) error {
+	pods := kube.Resource{Kind: name.Kind, Plural: "pods", Namespaced: true}
+	if problem := checkName(pods, name); problem != "" {
+		return apierrors.NewBadRequest(problem)
+	}
+	eviction := map[string]any{"apiVersion": "policy/v1", "kind": "Eviction", "metadata": map[string]string{"name": name.Name}, "deleteOptions": options}
+	_, err := c.exchange(ctx, request{
+		operation: "evict Pod", method: http.MethodPost, body: kube.Encode(eviction),
+		path: collection(pods, name.Namespace) + "/" + url.PathEscape(name.Name) + "/eviction",
+	})
+	return err
 }
 
 // lingers tells a terminating object from the last state of a deleted one, which some kinds answer with.

@@ -21,6 +21,8 @@ type Order struct {
 	Live json.RawMessage `json:"live,omitempty"`
 	// Archive is the chart, for a command that may render it.
 	Archive *charts.Archive `json:"archive,omitempty"`
+	// InDoubt is set for a command that runs at most once, if it may have been started before.
+	InDoubt bool `json:"inDoubt,omitempty"`
 	// Trace is a W3C traceparent.
 	Trace string `json:"trace,omitempty"`
 }
@@ -49,6 +51,8 @@ type Executor struct {
 	Namespace string
 	// Helm may be nil, and then no chart is rendered. Renders are saved in Namespace.
 	Helm charts.Helm
+	// Execs may be nil, and then no command is run in a pod.
+	Execs Execs
 	// Random is the source of random Secret values. If it is nil, crypto/rand is.
 	Random io.Reader
 	// OwnKind reports whether a workflow defines a kind. It may be nil.

@@ -20,4 +20,7 @@ var effects = map[events.Verb]func(*try, context.Context) Report{
 	events.VerbInstallCRDs: chartEffect((*try).installCRDs),
 	events.VerbDiscard:     chartEffect((*try).discard),
 	events.VerbHTTP:        (*try).sendHTTP,
+	events.VerbQuery:       (*try).queryPods,
+	events.VerbExec:        (*try).exec,
+	events.VerbEvict:       (*try).evict,
 }

@@ -36,6 +36,8 @@ type Cluster struct {
 	Changed func(Change)
 	// Workloads decides how what runs in the cluster turns out. If it is nil, everything succeeds.
 	Workloads Workloads
+	// RunsPods gives Deployments, StatefulSets and the like their pods. Without it they have only a status.
+	RunsPods bool
 
 	kinds   map[groupKind]served
 	objects []*Object // in the order of their keys

@@ -37,16 +37,23 @@ func (c *Cluster) runWorkload(object *Object) func() {
 	switch {
 	case kind == jobKind:
 		return c.runJob(object, workloads)
+	case c.RunsPods && isControlled(object) && (kind == podKind || kind.kind == "ReplicaSet"):
+		return nil
 	case kind.replicated():
+		if c.RunsPods {
+			if chore, settled := c.runPods(object, workloads); !settled {
+				return chore
+			}
+		}
 		// A rollout is first seen and then finished, so that there is a time when it is current but not ready.
 		seen := kube.ValueAt(object.Tree, "status", "observedGeneration") == any(object.Generation)
 		switch {
 		case seen && kube.Holds(object.Tree, "Available"):
 			return nil
 		case !seen || kube.ValueAt(object.Tree, "spec", "replicas") != any(int64(0)) && workloads.Fails(object):
-			return c.setStatus(object, rolloutStatus(object, false))
+			return c.setStatus(object, c.rolloutStatus(object, false))
 		}
-		status = rolloutStatus(object, true)
+		status = c.rolloutStatus(object, true)
 	case kind == claimKind:
 		status = map[string]any{"phase": "Bound"}
 	case kind == podKind && len(object.OwnerReferences) > 0 && object.OwnerReferences[0].Kind == "Job":
@@ -73,12 +80,12 @@ func (c *Cluster) setStatus(object *Object, status map[string]any) func() {
 	return func() { c.replaceStatus(WorkloadController, object, status) }
 }
 
-func rolloutStatus(object *Object, finished bool) map[string]any {
-	replicas, counted := kube.ValueAt(object.Tree, "spec", "replicas").(int64)
-	if !counted {
-		replicas = 1
-	}
+func (c *Cluster) rolloutStatus(object *Object, finished bool) map[string]any {
+	replicas := replicasOf(object)
 	status := map[string]any{"observedGeneration": object.Generation, "replicas": replicas}
+	if c.RunsPods && object.Key.Kind == "StatefulSet" {
+		status["currentRevision"], status["updateRevision"] = templateHash(object), templateHash(object)
+	}
 	counts := []string{"readyReplicas", "availableReplicas", "updatedReplicas", "currentReplicas", "fullyLabeledReplicas"}
 	if object.Key.Kind == "DaemonSet" {
 		status["desiredNumberScheduled"] = replicas

@@ -1,0 +1,99 @@
+package engine
+
+import (
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/events"
+)
+
+// statusLag is the pause between the two looks at a ready successor. If a pod is replaced quickly, its
+// workload's status may not yet show that it went, and would do so once the step was over.
+const statusLag = time.Second
+
+// evict sends one command for each stage of an [events.Eviction]. That outlasts the attempt, so a
+// retry goes on waiting for the successor and does not restart it too.
+func (s stepRunner) evict() progress {
+	if result, sent := s.awaitReply(); sent {
+		return result
+	}
+	eviction := s.step.work().Eviction
+	if eviction == nil {
+		name, err := s.definition.Body.Text(s.scope())
+		if err != nil {
+			return s.renderer.explain(err, events.Local)
+		}
+		pod, result := s.ownPod(name)
+		if !result.done() {
+			return result
+		}
+		eviction = &events.Eviction{Pod: pod, Listed: s.itemNamed(name) != nil}
+	}
+	if eviction.Replaced {
+		return progress{}
+	}
+	if eviction.Ready {
+		due := s.awaitDeadline(s.step.work().EvictionAdvanced.Add(statusLag))
+		if !due {
+			return wait(events.ReasonRestarting, "pod %s: its successor has just become ready", eviction.Pod.Name)
+		}
+	}
+	return s.send(events.Command{Verb: events.VerbEvict, As: s.renderer.revision.User, Eviction: eviction})
+}
+
+func (f *folder) evictionAdvanced(_ *Entry, command events.Command, result events.Result) {
+	if result.Eviction != nil {
+		work := f.step(events.StepID{Run: command.Run, Step: command.Step}).editWork()
+		work.Eviction, work.EvictionAdvanced, work.Reply = result.Eviction, f.Time, nil
+	}
+}
+
+// evictionUnderWay is true from when a pod may have been evicted until its successor is ready. It is false
+// while that is broken, since the change that waits may be the one to mend it.
+func evictionUnderWay(eviction *events.Eviction, pending *Pending) bool {
+	var reason events.Reason
+	if pending != nil && pending.Delay != nil {
+		reason = pending.Delay.Reason
+	}
+	switch {
+	case eviction == nil:
+		return false
+	case eviction.Evicted:
+		return reason != events.ReasonNotReady
+	}
+	return pending != nil && pending.InDoubt && reason != events.ReasonDisruptionBudget
+}
+
+// Restarting reports whether the active run is restarting a pod of an object, which is then expected not to be ready.
+func (s *State) Restarting(entry *Entry) bool {
+	run := s.Active()
+	if run == nil || !entry.Object.IsWorkload() {
+		return false
+	}
+	return run.anyStep(func(step *Step) bool {
+		switch eviction := step.work().Eviction; {
+		case step.Done() || !step.Traits().Evicts:
+			return false
+		case eviction != nil:
+			return eviction.Workload.Object == entry.Object
+		}
+		return run.preparesRestart(step, entry.Object)
+	}) != nil
+}
+
+// preparesRestart reports whether the steps that lead up to an evict have begun. Draining a member often makes its pod unready.
+func (r *Run) preparesRestart(evict *Step, workload events.Ref) bool {
+	group, item, _ := workflow.SplitStepName(evict.Name)
+	if group == "" {
+		return r.anyStep(func(step *Step) bool {
+			return step.Attempt > 0 && step.Traits().RunsInPod && slices.Contains(evict.After, step.Name)
+		}) != nil
+	}
+	_, notNumber := strconv.Atoi(item)
+	if notNumber != nil && !mayOwnPod(workload, item) {
+		return false
+	}
+	return slices.ContainsFunc(r.stepsOfItem(group, item), func(step *Step) bool { return step.Attempt > 0 && step.Traits().HasSideEffects })
+}
