@@ -59,7 +59,7 @@ var requestKinds = []requestKind{
 	},
 	{
 		action: events.ActionSkip, operand: "[STEP]", aboutRun: true, movesRun: true, short: "Pass over a step that has failed or is waiting",
-		long:       "Pass over a step, and go on with its run. An approval cannot be skipped.",
+		long:       "Pass over a step, and go on with its run. An approval cannot be skipped.\nWith the step \"window\", a run goes on although its plan's window is closed.",
 		ofWorkflow: "pass what the rollout waits for: failures, instances that are not done, a pause or the window.",
 	},
 	{

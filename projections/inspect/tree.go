@@ -143,6 +143,11 @@ func (r Report) next() string {
 	case r.Suspended:
 		return command("resume")
 	}
+	for _, run := range r.Runs {
+		if slices.ContainsFunc(run.Steps, func(step Step) bool { return step.Reason == events.ReasonWindow }) {
+			return command("skip", engine.StepName(engine.StepWindow), "--run", strconv.Itoa(run.Number)) + ", to go on before the window"
+		}
+	}
 	return ""
 }
 

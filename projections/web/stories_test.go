@@ -48,6 +48,10 @@ spec:
     - name: backup
       steps:
         - {name: dump, job: {template: {}}}
+    - name: restart
+      window: {schedule: "0 0 29 2 *", duration: 1s}
+      steps:
+        - {name: restart, apply: [server]}
     - name: reindex
       steps:
         - {name: rebuild-the-search-index-of-the-catalogue-part-1, job: {template: {}}}
