@@ -4,12 +4,11 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"net"
+	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -36,9 +35,7 @@ type installation struct {
 
 func install(t *testing.T) *installation {
 	in := &installation{Cluster: clustertest.Isolated(t, devcluster.Options{BindPods: true}), t: t, dir: t.TempDir(), embedded: bustest.FreeAddress(t)}
-	_, port, _ := net.SplitHostPort(in.embedded)
-	number, _ := strconv.Atoi(port)
-	in.StandIn().Expose(namespace, "reckon-0", number, in.embedded)
+	in.exposePod()
 	// With no default address, the program reaches only what the test has started.
 	run(t, "go", "build", "-ldflags=-X main.defaultNATS=", "-o", filepath.Join(in.dir, "reckon"), "../cmd/reckon")
 	in.helm("install", "reckon", "charts/reckon", "--create-namespace")
@@ -49,6 +46,11 @@ func install(t *testing.T) *installation {
 	})
 	in.startPod("StatefulSet")
 	return in
+}
+
+// exposePod has a port-forward to Reckon's pod lead to the process that stands for it.
+func (in *installation) exposePod() (hide func()) {
+	return in.StandIn().Expose(namespace, "reckon-0", int(netip.MustParseAddrPort(in.embedded).Port()), in.embedded)
 }
 
 func (in *installation) helm(args ...string) {

@@ -104,12 +104,16 @@ func (in *installation) beOnCall() {
 	run, awaitRun := p.start("run", "note/one", "gated", "--wait")
 	awaitRun("● gate")
 	awaitHistory("(gated) started")
+	hide := in.exposePod()
+	hide()
 	in.stopPod()
 	awaitRun("lost the connection to NATS")
 	p.sees("the server in pod reckon-system/reckon-0 cannot be read", "history", "note/one")
 	in.Kubectl(t, "-n", "default", "annotate", "configmap", "one", "open=yes")
 	in.startPod("StatefulSet")
+	// The new pod cannot be reached yet, so it is the status that ends the wait.
 	awaitRun("Note/one: run 2 succeeded")
 	in.must(run.Wait())
+	in.exposePod()
 	awaitHistory("run 2 (gated) succeeded")
 }

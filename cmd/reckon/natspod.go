@@ -58,7 +58,7 @@ func (f natsFlags) readInPod(ctx context.Context, cluster *kubeclient.Client,
 	case apierrors.IsForbidden(err):
 		err = needsReaderRole("create pods/portforward on "+pod.Name, pod.Namespace)
 	case apierrors.IsNotFound(err):
-		err = fmt.Errorf("Reckon's pod %s/%s does not exist; if it is not being replaced, and NATS is now external, %s", pod.Namespace, pod.Name, nameAServer) //nolint:staticcheck // It starts with a name.
+		err = fmt.Errorf("the server's pod %s/%s does not exist; if it is not being replaced, and NATS is now external, %s", pod.Namespace, pod.Name, nameAServer)
 	case err != nil:
 		err = fmt.Errorf("the server in pod %s/%s cannot be read: %w", pod.Namespace, pod.Name, err)
 	}

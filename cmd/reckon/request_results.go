@@ -72,7 +72,8 @@ func (r result) after(err error) result {
 type firstTime struct{ seen sync.Map }
 
 func (f *firstTime) note(instance events.Instance) error {
-	if _, repeated := f.seen.LoadOrStore(instance.Incarnation(), true); repeated {
+	_, repeated := f.seen.LoadOrStore(instance.Incarnation(), true)
+	if repeated {
 		return notAsked(resultRepeated, "it is named twice")
 	}
 	return nil

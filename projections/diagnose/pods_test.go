@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
@@ -16,7 +17,7 @@ func TestAPodsTroubleIsNamed(t *testing.T) {
 		`{"phase":"Running","conditions":[{"type":"Ready","status":"True"}]}`:                                                                                         "",
 	} {
 		pod, err := kube.Parse([]byte(`{"metadata":{"name":"p","namespace":"shop"},"status":` + status + `}`))
-		cause := (&probe{}).trouble(t.Context(), pod)
+		cause := (&probe{target: events.Local}).trouble(t.Context(), pod)
 		if got := strings.Join(append([]string{cause.Text}, cause.Next...), " | "); err != nil || got != want {
 			t.Errorf("got %q, %v; want %q", got, err, want)
 		}

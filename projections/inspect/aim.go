@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/reckon-dev/reckon/engine"
+	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/projections"
 )
@@ -73,13 +74,13 @@ func AimOf(report Report, request events.Request) (Aim, bool) {
 		if request.Step == "" { // a step that is merely running is not passed over unnamed
 			return firstAt("", failed)
 		}
-		return firstAt(request.Step, active, failed)
+		return firstAt(request.Step, append(closedWindows(report), active, failed)...)
 	case events.ActionCancel:
 		if active.Run == 0 && report.Reason == events.ReasonHistoryLost {
 			return failed, true
 		}
 		if active.Run == 0 {
-			return firstAt("", questions(report, active)...)
+			return firstAt("", append(questions(report, active), closedWindows(report)...)...)
 		}
 		return Aim{Place: projections.Place{Plan: active.Plan, Run: active.Run}}, true
 	case events.ActionSuspend:
@@ -113,24 +114,31 @@ func questions(report Report, active Aim) (aims []Aim) {
 	return aims
 }
 
+// closedWindows lists the runs that wait for one, each at the step by which a user skips that.
+func closedWindows(report Report) (aims []Aim) {
+	if !slices.Contains(report.Reasons(), events.ReasonWindow) {
+		return nil
+	}
+	for part := range strings.SplitSeq(report.Message, "; ") {
+		where, wait, _ := strings.Cut(part, ": ")
+		place := projections.Standing{Problem: events.Problem{Message: where}}.Place()
+		if place.Run != 0 && place.Step == "" && strings.Contains(wait, "window") {
+			place.Step = engine.StepName(engine.StepWindow)
+			aims = append(aims, Aim{place, wait})
+		}
+	}
+	return aims
+}
+
 // firstAt finds the first aim at a step that a user may mean by a name, or at any if that is empty.
 func firstAt(step string, aims ...Aim) (Aim, bool) {
 	step = engine.StepName(step)
 	for _, aim := range aims {
-		if aim.Run != 0 && (step == "" || step == withoutItem(aim.Step) || strings.HasPrefix(aim.Step+"/", step+"/")) {
+		if aim.Run != 0 && (step == "" || engine.StepIsMeant(aim.Step, step) || strings.HasPrefix(aim.Step, step+"/")) {
 			return aim, true
 		}
 	}
 	return Aim{}, false
-}
-
-// withoutItem turns GROUP/ITEM/STEP into GROUP/STEP, which is the same in every instance.
-func withoutItem(step string) string {
-	first, last := strings.Index(step, "/"), strings.LastIndex(step, "/")
-	if first == last {
-		return step
-	}
-	return step[:first] + step[last:]
 }
 
 // CheckAlike refuses to answer or skip, in one go and unnamed, steps that are not all the same or that belong to a deletion.
@@ -145,7 +153,7 @@ func CheckAlike(request events.Request, aims []Aim) error {
 		if request.Action == events.ActionApprove && aim.GivesUpData() {
 			continue // It is never approved in this way.
 		}
-		step := fmt.Sprintf("%s, of plan %s", withoutItem(aim.Step), aim.Plan)
+		step := fmt.Sprintf("%s, of plan %s", workflow.DeclaredName(aim.Step), aim.Plan)
 		if counts[step] == 0 {
 			steps = append(steps, step)
 		}

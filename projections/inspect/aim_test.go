@@ -63,6 +63,7 @@ func TestWhatARequestIsAimedAt(t *testing.T) {
 		Standing: standing(projections.Stalled, events.ReasonJobFailed, "plan upgrade (run 4), step dump: exit code 1"),
 		Summary:  projections.Summary{Failures: []projections.Failure{{Run: 4, Plan: "upgrade", Step: "dump"}, {Run: 6, Plan: "restore", Step: "load"}}},
 	}
+	postponed := Report{Standing: standing(projections.Ready, events.ReasonWindow, "plan upgrade (run 7): waiting for its window, which opens on Saturday")}
 	for _, c := range []struct {
 		report  Report
 		request events.Request
@@ -78,6 +79,9 @@ func TestWhatARequestIsAimedAt(t *testing.T) {
 		{backingUp, events.Request{Action: events.ActionCancel}, 5, ""},
 		{backingUp, events.Request{Action: events.ActionRetry}, 0, ""},
 		{backingUp, events.Request{Action: events.ActionAbandon}, 0, ""},
+		{postponed, events.Request{Action: events.ActionSkip}, 0, ""},
+		{postponed, events.Request{Action: events.ActionSkip, Step: "window"}, 7, "window"},
+		{postponed, events.Request{Action: events.ActionCancel}, 7, ""},
 		{stalled, events.Request{Action: events.ActionRetry}, 4, ""},
 		{stalled, events.Request{Action: events.ActionSkip}, 4, "dump"},
 		{stalled, events.Request{Action: events.ActionApprove}, 0, ""},

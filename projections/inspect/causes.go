@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/projections"
 )
@@ -42,7 +43,7 @@ func ByCause(reports []Report) []Group {
 		if failure, failed := report.Summary.FailedRun(report.Standing); failed && reason == projections.ReasonRunFailed {
 			place = projections.Place{Plan: failure.Plan, Step: failure.Step}
 		}
-		key := cause{report.Instance.Kind, report.Instance.Workflow, place.Plan, withoutItem(place.Step), report.State, reason}
+		key := cause{report.Instance.Kind, report.Instance.Workflow, place.Plan, workflow.DeclaredName(place.Step), report.State, reason}
 		if _, known := index[key]; !known {
 			index[key] = len(groups)
 			groups = append(groups, Group{Kind: key.kind, Workflow: key.workflow, State: key.state, Reason: reason, Plan: key.plan, Step: key.step, Message: message})

@@ -270,7 +270,7 @@ func (in *Installation) instancesOf(kind kube.Kind, object kube.Object) []Found 
 	instance := events.Instance{Ref: ref, Version: kind.Version, UID: object.UID}
 	if in.unlisted && len(in.definitions) == 0 {
 		// Only a defined kind's status can have Reckon's summary.
-		return []Found{{Instance: instance, Object: object, Attached: statusOf(object).Summary.Run == 0 && !object.HasFinalizer(events.TeardownFinalizer)}}
+		return []Found{{Instance: instance, Object: object, Attached: StatusOf(object).Summary.Run == 0 && !object.HasFinalizer(events.TeardownFinalizer)}}
 	}
 	var all []Found
 	for _, d := range in.definitions {

@@ -65,6 +65,6 @@ func (f Found) byStatus() Found {
 
 // historyIsBehind reports whether the status comes from a record that the history has yet to get.
 func (f Found) historyIsBehind() bool {
-	checkpoint := statusOf(f.Object).Checkpoint
+	checkpoint := StatusOf(f.Object).Checkpoint
 	return f.History != nil && checkpoint != nil && checkpoint.Position > f.History.State.Position
 }

@@ -87,7 +87,7 @@ func (in *Installation) Report(ctx context.Context, found Found) Report {
 	in.addRevision(&report, found)
 	if found.History == nil {
 		if found.hasStatus() {
-			report.Requests = statusOf(found.Object).Requests
+			report.Requests = StatusOf(found.Object).Requests
 		}
 		return report
 	}
@@ -156,7 +156,7 @@ func brief(found Found) Report {
 	case found.Attached:
 		report.Standing = unseen(found.Object, "it")
 	default:
-		status := statusOf(found.Object)
+		status := StatusOf(found.Object)
 		report.Source, report.Standing = FromStatus, statusStanding(found.Object, status)
 		report.Suspended = status.Condition(projections.Suspended).Status == "True"
 		report.ActivePlan, report.Summary = status.ActivePlan, status.Summary
@@ -176,18 +176,16 @@ func unseen(object kube.Object, what string) projections.Standing {
 	return standing(projections.Reconciling, reasonUnseen, "no worker has reported on "+what+" yet")
 }
 
-func statusOf(object kube.Object) projections.Status {
+// StatusOf reads the part of an instance's status that is Reckon's.
+func StatusOf(object kube.Object) projections.Status {
 	var fields struct{ Status projections.Status }
 	_ = json.Unmarshal(object.Raw, &fields) // anyone may have written anything there
 	return fields.Status
 }
 
-// StatusOf reads the part of an instance's status that is Reckon's.
-func StatusOf(object kube.Object) projections.Status { return statusOf(object) }
-
 // StatusStanding is how an instance stands by its status alone.
 func StatusStanding(object kube.Object) projections.Standing {
-	return statusStanding(object, statusOf(object))
+	return statusStanding(object, StatusOf(object))
 }
 
 func statusStanding(object kube.Object, status projections.Status) projections.Standing {

@@ -166,7 +166,7 @@ func (a *Asked) answerIn(found Found) (engine.Answer, bool) {
 	if found.History != nil {
 		answers = found.History.State.Answers
 	} else if found.hasStatus() {
-		answers = statusOf(found.Object).Requests
+		answers = StatusOf(found.Object).Requests
 	}
 	i := slices.IndexFunc(answers, func(answer engine.Answer) bool { return answer.ID == a.ID })
 	if i < 0 {

@@ -32,7 +32,7 @@ func (in *Installation) addRevision(report *Report, found Found) {
 	if report.Source != FromStatus {
 		return
 	}
-	if checkpoint := statusOf(found.Object).Checkpoint; checkpoint != nil {
+	if checkpoint := StatusOf(found.Object).Checkpoint; checkpoint != nil {
 		report.Revision = checkpoint.Revision
 	}
 	workflow, id := in.workflows[in.PresentName(found.Instance.Workflow)].status, events.ShortID(found.Instance.UID)

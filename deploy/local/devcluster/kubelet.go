@@ -71,7 +71,7 @@ func (n *node) serveKubelet(ctx context.Context) (stop func(), err error) {
 	})
 	return func() {
 		cancel()
-		server.Close()
+		_ = server.Close()
 		serving.Wait()
 	}, nil
 }
@@ -109,7 +109,7 @@ func (n *node) forwardPorts(w http.ResponseWriter, r *http.Request) {
 	if tunnel == nil {
 		return
 	}
-	defer tunnel.Close()
+	defer func() { _ = tunnel.Close() }()
 	select {
 	case <-tunnel.CloseChan():
 	case <-r.Context().Done():

@@ -81,7 +81,7 @@ func (c *Client) forward(ctx context.Context, address *url.URL, port int) (net.C
 		data, err = openStream(corev1.StreamTypeData)
 	}
 	if err != nil {
-		tunnel.Close()
+		_ = tunnel.Close()
 		return nil, fmt.Errorf("opening a stream to port %d: %w", port, err)
 	}
 	return newForwarded(tunnel, data, failures), nil
@@ -162,7 +162,7 @@ func newForwarded(tunnel httpstream.Connection, data, failures httpstream.Stream
 		told <- text
 	}()
 	go func() {
-		defer tunnel.Close()
+		defer func() { _ = tunnel.Close() }()
 		_, err := io.Copy(data, far)
 		if err != nil {
 			_, _ = io.Copy(io.Discard, far) // The reader learns why, and a writer must not block meanwhile.
