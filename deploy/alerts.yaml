@@ -114,6 +114,14 @@ groups:
           summary: "{{ $value }} instances of workflow {{ $labels.workflow }} have a status that is not written in full"
           description: A field's expression fails, the fields are too large, or the API server refuses them. Ask `reckon why`.
 
+      - alert: ReckonNotifyFailing
+        expr: sum by (workflow) (reckon_instances_needing_attention{reason="NotifyFailed"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} instances of workflow {{ $labels.workflow }} have a notice that cannot be sent"
+          description: The receiver is down or refuses it, or its Secret is missing. Find them with `reckon list -A`, and ask `reckon why`.
+
       - alert: ReckonRunsFailing
         expr: |
           sum by (workflow, plan) (increase(reckon_runs_total{outcome="failed"}[1h]))

@@ -256,6 +256,9 @@ func (d *dryRunner) stepIn(step *workflow.Step, scope expr.Scope) (RenderedStep,
 		rendered.Notes = append(rendered.Notes, notes...)
 		return rendered, err
 	}
+	if step.Until != nil {
+		rendered.Notes = append(rendered.Notes, "until "+step.Until.Source())
+	}
 	body := cmp.Or(step.With, step.Body)
 	if body == nil {
 		return rendered, nil
@@ -271,6 +274,9 @@ func (d *dryRunner) stepIn(step *workflow.Step, scope expr.Scope) (RenderedStep,
 			ofItem = with(scope, expr.ItemVariables(decode(item), i, len(items)))
 		}
 		value, err := body.Eval(ofItem)
+		if rehearse := stepVerbs[step.Verb].rehearse; err == nil && rehearse != nil {
+			err = rehearse(d, step, ofItem, value)
+		}
 		if err != nil {
 			return rendered, err
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"math"
 	"slices"
 	"strconv"
@@ -78,6 +79,18 @@ func (s stepRunner) takeResponse(response json.RawMessage) progress {
 		return fail(events.ReasonOutputLost, "the request succeeded, but its response cannot be used: it holds a Secret's value or a token where the workflow reads it")
 	}
 	return progress{output: response}
+}
+
+func (d *dryRunner) rehearseRequest(step *workflow.Step, scope expr.Scope, value any) error {
+	url, _ := document.Path{"url"}.Get(value)
+	if expr.HasPlaceholder(url) {
+		return nil
+	}
+	_, err := workflow.RenderRequest(step.Body, scope, d.state.Instance.Namespace)
+	if err != nil {
+		return fmt.Errorf("steps[%s]: %w", step.Name, err)
+	}
+	return nil
 }
 
 func (f *folder) responseSeen(e events.ResponseSeen) {

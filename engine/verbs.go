@@ -2,6 +2,7 @@ package engine
 
 import (
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/expr"
 	"github.com/reckon-dev/reckon/events"
 )
 
@@ -9,6 +10,8 @@ import (
 type stepVerb struct {
 	// advance takes the step's present item as far as it can go. It is called at every turn until it is done or fails.
 	advance func(stepRunner) progress
+	// rehearse, which may be nil, finds in a dry run what would fail an item whose Body has a value.
+	rehearse func(d *dryRunner, step *workflow.Step, scope expr.Scope, value any) error
 	// runsWithNoItems means that advance is called even if forEach gives an empty list.
 	runsWithNoItems bool
 }
@@ -25,7 +28,7 @@ var stepVerbs = map[workflow.Verb]stepVerb{
 	workflow.VerbEvict:   {advance: stepRunner.evict},
 	workflow.VerbSteps:   {advance: stepRunner.group},
 	workflow.VerbCall:    {advance: stepRunner.call, runsWithNoItems: true},
-	workflow.VerbHTTP:    {advance: stepRunner.http},
+	workflow.VerbHTTP:    {advance: stepRunner.http, rehearse: (*dryRunner).rehearseRequest},
 }
 
 // commandVerb is what the fold does for the commands of one verb, beyond what it does for all. Any field may be nil.

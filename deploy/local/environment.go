@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/reckon-dev/reckon/deploy/local/devcluster"
 	"github.com/reckon-dev/reckon/events/bus"
 	"github.com/reckon-dev/reckon/workers/server"
@@ -60,6 +62,7 @@ func (e *Environment) Stop() {
 func (e *Environment) Serve(ctx context.Context, config server.Config, ready func()) error {
 	config.Cluster, config.NATS, config.DataDir = e.Cluster.Config(), e.NATS.Conn(), filepath.Join(e.Cluster.Dir(), "nats")
 	config.Credentials = e.NATS.Credentials()
+	config.StandIn = func(pod *corev1.Pod) string { return pod.Annotations[devcluster.MessageAnnotation] }
 	server, err := server.New(config)
 	if err != nil {
 		return err

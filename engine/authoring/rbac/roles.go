@@ -55,6 +55,8 @@ var (
 	event        = kube.Kind{Version: "v1", Kind: "Event"}
 	secret       = kube.Kind{Version: "v1", Kind: "Secret"}
 	pod          = kube.Kind{Version: "v1", Kind: "Pod"}
+	service      = kube.Kind{Version: "v1", Kind: "Service"}
+	namespace    = kube.Kind{Version: "v1", Kind: "Namespace"}
 	claim        = kube.Kind{Version: "v1", Kind: "PersistentVolumeClaim"}
 	deployment   = kube.Kind{Group: "apps", Version: "v1", Kind: "Deployment"}
 	replicaSet   = kube.Kind{Group: "apps", Version: "v1", Kind: "ReplicaSet"}
@@ -102,6 +104,12 @@ func Roles(revision *workflow.Revision, plurals Plurals) []rbacv1.ClusterRole {
 	for _, kind := range needs.Held {
 		own.allow(kind, "", "patch")
 		actor.allow(kind, "", "patch")
+	}
+	steps, notices := revision.RequestNeeds()
+	actor.allowRequests(steps, own)
+	own.allowRequests(notices, own)
+	if steps.Services || steps.Secrets {
+		own.allow(namespace, "", "get") // a teardown does not wait for what a namespace's deletion has taken away
 	}
 	roles := []rbacv1.ClusterRole{own.role("reckon:workflow:" + revision.Name)}
 	roles[0].Labels = map[string]string{aggregationLabel: "true"}
@@ -197,5 +205,20 @@ func (g grants) allowStepsOnPods(revision *workflow.Revision) {
 		case traits.Evicts:
 			g.allow(pod, "/eviction", "create")
 		}
+	}
+}
+
+// allowRequests grants what HTTP requests need. Reckon reads the Secrets of its own namespace as itself.
+func (g grants) allowRequests(needs workflow.RequestNeeds, own grants) {
+	if needs.Services {
+		g.allow(service, "", "get")
+		g.allow(pod, "", "list")
+		g.allow(pod, "/portforward", "get create") // for a worker outside the cluster
+	}
+	if needs.Secrets {
+		g.allow(secret, "", "get")
+	}
+	for _, name := range needs.OwnSecrets {
+		own.verbs[ruleKey{resource: "secrets", name: name}] = []string{"get"}
 	}
 }
