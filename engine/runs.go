@@ -229,7 +229,8 @@ func (t *Turn) failRun(run *Run, step string, cause events.Problem) {
 	unknown := cause.Reason == events.ReasonHistoryLost
 	if plan := t.plan(run); plan != nil && !chosen && !unknown && (run.Purpose == events.Converge || run.Purpose == events.Operate) {
 		for _, name := range plan.OnFailure {
-			if name != planRollback || t.MayRollBack() {
+			// Before its window a change has nothing to roll back, and a rollback would undo what a step's `with` has left.
+			if name != planRollback || t.MayRollBack() && (run.window().Postponed == nil || !t.Converged) {
 				failed.Then = append(failed.Then, name)
 			}
 		}

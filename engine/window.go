@@ -10,7 +10,7 @@ import (
 	"github.com/reckon-dev/reckon/events"
 )
 
-// A run starts as any other does, and may ask for approvals at once. Its other steps wait until it has passed
+// A run starts as any other does, and may render charts and ask for approvals at once. Its other steps wait until it has passed
 // its window, and it is parked meanwhile. A pass lapses if a person holds the run up before it has changed an object.
 
 // StepWindow is what a request to skip a run's window gives as the step.
@@ -19,7 +19,7 @@ const StepWindow = "(window)"
 // waitsForWindow reports whether a step may not move yet, and records why.
 func (s stepRunner) waitsForWindow() bool {
 	traits := s.step.Traits()
-	isExempt := traits.AsksApproval || traits.IsGroup && s.step.Phase == Running
+	isExempt := traits.AsksApproval || s.step.Name == stepRender || traits.IsGroup && s.step.Phase == Running
 	if isExempt || !s.needsPass(s.run) || s.underWay(s.run, s.step) {
 		return false
 	}
@@ -133,13 +133,22 @@ func (t *Turn) inheritPass(run, earlier *Run, continues bool) {
 // withdraws reports whether inputs return to the last successful ones from a change that never passed its window.
 func (s *State) withdraws(inputs *events.Inputs) bool {
 	change := s.Change()
-	return change != nil && change.window().Postponed != nil && s.Converged &&
+	return change != nil && change.window().Postponed != nil && s.Converged && !s.owesRotation() &&
 		s.Succeeded != nil && s.Succeeded.Hash == inputs.Hash && s.Attempted != nil && s.Attempted.Hash != inputs.Hash
+}
+
+// owesRotation is true while a chart has yet to be given a Secret's new value. That is a change, although the inputs do not show it.
+func (s *State) owesRotation() bool {
+	return slices.ContainsFunc(s.Releases, func(release *Release) bool {
+		render := release.Render(release.Succeeded)
+		return render != nil && (render.Outdated || render.Rotated != nil)
+	})
 }
 
 // withdrawChange ends such a change with no run after it, since even a run with no steps would undo what a step's `with` has left.
 func (t *Turn) withdrawChange() {
 	if t.Outdated() && t.withdraws(t.Desired) {
+		t.withdrawRun(t.Change())
 		t.emit(events.RunSuperseded{Run: t.Change().Number, Withdrawn: true})
 		t.checkpointDue = true
 	}

@@ -73,10 +73,10 @@ func (t *Turn) changesWhatNoPlanNames(run *Run) bool {
 	}
 	revision := t.revision(run.Inputs.Revision)
 	last := underNewRevision(t.revision, t.Succeeded, run.Inputs)
-	if t.Succeeded.Revision != run.Inputs.Revision {
+	if t.Succeeded.Revision != run.Inputs.Revision || t.owesRotation() {
 		change := changeTo(t.State, revision, run.Inputs, t.revision)
 		isNamed := slices.ContainsFunc(revision.Plans, func(plan *workflow.Plan) bool { return plan.OnRevision || change.resources(plan) != nil })
-		if !isNamed && newRevisionChange(t.State, t.revision, t.Succeeded, last).altersObjects(nil) {
+		if !isNamed && (t.owesRotation() || newRevisionChange(t.State, t.revision, t.Succeeded, last).altersObjects(nil)) {
 			return true
 		}
 	}

@@ -59,12 +59,13 @@ func (c *checker) checkWindows(l *life, record events.Record) {
 		case events.RunFailed:
 			w.holdUp(l, e.Run)
 		case events.StepStarted:
-			if run := w.run(e.Run); !run.traitsOf(e.Step).AsksApproval {
+			if run := w.run(e.Run); !run.traitsOf(e.Step).AsksApproval && e.Step != "(render)" {
 				c.checkBeginning(l, run, record.Time)
 			}
 		case events.CommandIssued:
 			run := w.run(e.Run)
-			if traits := run.traitsOf(e.Step); e.Run != 0 && (e.Traits().Applies || e.Traits().Replies || !traits.RunsJob) {
+			traits, hasEffect := run.traitsOf(e.Step), !e.Traits().Renders && !e.Traits().Reads
+			if e.Run != 0 && hasEffect && (e.Traits().Applies || e.Traits().Replies || !traits.RunsJob) {
 				c.checkBeginning(l, run, record.Time)
 				run.changedObjects = run.changedObjects || !traits.RunsJob && !traits.ActsOutside
 			}
