@@ -398,7 +398,7 @@ func (s stepRunner) retryOrFail(cause events.Problem) {
 	}
 	pause := min(firstRetryPause<<min(s.step.Retries, 10), longestPause)
 	if pending := s.awaitingReply(s.id); pending != nil {
-		pause = max(pause, pending.NotBefore.Sub(s.Time))
+		pause = max(pause, pending.QuietUntil(s.Time).Sub(s.Time))
 	}
 	s.withdrawStep()
 	again := problem(events.ReasonBackoff, "attempt %d failed, and will be tried again: %s", s.step.Attempt, cause.Message)

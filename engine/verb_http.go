@@ -8,6 +8,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/engine/workflow/document"
@@ -91,6 +92,18 @@ func (d *dryRunner) rehearseRequest(step *workflow.Step, scope expr.Scope, value
 		return fmt.Errorf("steps[%s]: %w", step.Name, err)
 	}
 	return nil
+}
+
+// LongRetryAfter is the number of seconds from which every Retry-After is recorded.
+const LongRetryAfter = 60
+
+// QuietUntil is when a server may be asked again, by someone who knows only the history. It is zero if the server has not said.
+// A short Retry-After may have come again with no record, so it counts from now.
+func (p *Pending) QuietUntil(now time.Time) time.Time {
+	if p.Delay != nil && p.Delay.RetryAfter > 0 && p.Delay.RetryAfter < LongRetryAfter {
+		return now.Add(time.Duration(p.Delay.RetryAfter) * time.Second)
+	}
+	return p.NotBefore
 }
 
 func (f *folder) responseSeen(e events.ResponseSeen) {

@@ -48,7 +48,9 @@ func (g *gatherer) isNews(pending *engine.Pending, result events.Result) bool {
 	switch {
 	case result.Outcome != events.Delayed || last == nil || result.InDoubt && !pending.InDoubt:
 		return true
-	case result.Output != nil && pending.Response == nil, time.Duration(result.RetryAfter)*time.Second >= rewordPeriod:
+	case result.Output != nil && pending.Response == nil:
+		return true
+	case result.RetryAfter >= engine.LongRetryAfter || result.RetryAfter > last.RetryAfter:
 		return true
 	case (last.Occupant == nil) != (result.Occupant == nil) || last.Occupant != nil && *last.Occupant != *result.Occupant:
 		return true

@@ -1,6 +1,7 @@
 package workers
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -143,4 +144,45 @@ func TestTextStaysTextInAChatMessage(t *testing.T) {
 	m.define(t, `[{"http": {"url": "https://a.example", "body": {"summary": "${event.message}"}}}]`)
 	m.pass(time.Second)
 	m.want(t, `{"text":"<#C1> &lt;!channel&gt; @`+"\u200b"+`here &lt;https://a.example|b&gt; &amp; me@example.com"} | {"summary":"`+cause+`"}`)
+}
+
+func TestANoticeIsDroppedOnlyWithAReason(t *testing.T) {
+	m := newMailroom(t, idsOnly)
+	for name, c := range map[string]struct {
+		count int
+		age   time.Duration
+		ended bool
+		to    string
+		want  string
+	}{
+		"old":         {count: maxUnsent, age: 100 * unsentAfterEnd, to: m.receiver()},
+		"too many":    {count: maxUnsent + 1, to: m.receiver(), want: "0: 32 newer notices wait to be sent"},
+		"just gone":   {count: 1, age: time.Hour, ended: true, to: m.receiver()},
+		"long gone":   {count: 1, age: unsentAfterEnd, ended: true, to: m.receiver(), want: "0: it could not be sent in a day, and the instance has gone"},
+		"was edited":  {count: 1, to: "an earlier one"},
+		"was removed": {count: 1, to: "an earlier one", want: "0: the Workflow no longer asks for it"},
+	} {
+		state := &engine.State{Instance: events.Instance{UID: "a", Workflow: "app"}, Ended: c.ended, StoredHealth: &engine.Health{}}
+		for i := range c.count {
+			notice := events.Notice{ID: fmt.Sprint(i), Type: events.NoticeFailed, Time: m.now.Add(-c.age), To: []string{c.to}}
+			state.StoredHealth.Notices.Unsent = append(state.StoredHealth.Notices.Unsent, notice)
+		}
+		g := &gatherer{cache: m.worker.cache, inc: &incarnation{state: state}, definition: m.worker.definitions["app"], from: origins{workflow: fromServer}}
+		if name == "was removed" {
+			g.definition.notify = notify{}
+		}
+		turn := engine.Begin(state, "record", m.now, "")
+		if err := g.learnNotices(t.Context(), turn); err != nil {
+			t.Fatal(err)
+		}
+		outcome, err := turn.Decide(nil)
+		got := ""
+		for _, fact := range cmp.Or(outcome.Record, &events.Record{}).Facts {
+			closed, _ := fact.(events.NoticeClosed)
+			got += closed.ID + ": " + closed.Dropped
+		}
+		if err != nil || got != c.want {
+			t.Errorf("%s: got %q, %v; want %q", name, got, err, c.want)
+		}
+	}
 }

@@ -119,7 +119,7 @@ func (l *look) awaitTry(command *engine.Pending, now time.Time) bool {
 	}
 	last := l.inc.retryOf(command.ID)
 	if last.next.IsZero() {
-		last.next = firstTry(command, now)
+		last.next = command.QuietUntil(now)
 	}
 	if !now.Before(last.next) {
 		return true
@@ -131,18 +131,6 @@ func (l *look) awaitTry(command *engine.Pending, now time.Time) bool {
 	}
 	l.wakeAt(last.next)
 	return false
-}
-
-// firstTry is when a worker that has taken a command over may try it, or zero for at once.
-// A server's short Retry-After is not recorded each time, so it is waited for anew.
-func firstTry(command *engine.Pending, now time.Time) time.Time {
-	if command.NotBefore.IsZero() {
-		return time.Time{}
-	}
-	if pause := time.Duration(command.Delay.RetryAfter) * time.Second; pause < rewordPeriod {
-		return now.Add(pause)
-	}
-	return command.NotBefore
 }
 
 // postpone sets the time of a delayed command's next try. Pause is what the other side asked for, if anything.
