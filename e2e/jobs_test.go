@@ -41,7 +41,7 @@ func TestJobsAreExplainedAndStoppedUnderOnlyTheRoleThatRBACPrints(t *testing.T) 
 	if revision == nil {
 		t.Fatal(problems)
 	}
-	role := rbac.Roles(revision, rbac.Plurals{})[1]
+	role := rbac.Roles(revision, rbac.Plurals{}, rbac.Charts{})[1]
 	text, _ := json.Marshal(role)
 	k.Cluster.Apply(t, "", string(text))
 	k.Kubectl(t, "create", "rolebinding", "limited", "-n", k.NS, "--clusterrole", role.Name, "--serviceaccount", k.NS+":limited")

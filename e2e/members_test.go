@@ -112,7 +112,7 @@ func TestThePodsOfDeploymentsAndDaemonSetsAreRestartedWithTheRolesThatRBACPrints
 	if revision == nil {
 		t.Fatal(problems)
 	}
-	rules, _ := json.Marshal(rbac.Roles(revision, rbac.Plurals{})[1].Rules)
+	rules, _ := json.Marshal(rbac.Roles(revision, rbac.Plurals{}, rbac.Charts{})[1].Rules)
 	k.Apply(`{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: actor}, rules: ` + string(rules) + `}`)
 	k.Apply(`{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: actor},
       roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: actor}, subjects: [{kind: ServiceAccount, name: actor, namespace: $NS}]}`)

@@ -4,14 +4,17 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/reckon-dev/reckon/deploy/local"
 	"github.com/reckon-dev/reckon/engine/authoring"
 	"github.com/reckon-dev/reckon/engine/authoring/schemas"
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/engine/workflow/document"
+	"github.com/reckon-dev/reckon/internal/helm"
 	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 	"github.com/reckon-dev/reckon/internal/output"
 	"github.com/reckon-dev/reckon/workers/impact"
@@ -27,7 +30,9 @@ they define. A FILE may be a folder, or - for standard input.
 It needs no cluster: it knows Kubernetes' own kinds, and the kinds of the CRDs and
 Workflows among the files. Any other kind is a warning. With --cluster it also
 fails on a change that would lose or invalidate a live instance's value, or forget
-a once step.`,
+a once step.
+
+Charts are fetched, and their values checked. One that cannot be reached is a warning.`,
 		Example: `  reckon lint workflow.yaml
   reckon lint --strict workflows/ crds/
   kustomize build . | reckon lint --cluster -`,
@@ -46,6 +51,10 @@ a once step.`,
 			return err
 		}
 		bundle.LintDeployments()
+		err = lintCharts(cmd, bundle, cluster)
+		if err != nil {
+			return err
+		}
 		_, inScenarios := bundle.Scenarios()
 		bundle.Problems = append(bundle.Problems, inScenarios...)
 		if *format == output.Human {
@@ -67,6 +76,26 @@ a once step.`,
 	return cmd
 }
 
+// lintCharts renders for a cluster's version and kinds, unless cluster is nil.
+func lintCharts(cmd *cobra.Command, bundle *authoring.Bundle, cluster *kubeFlags) error {
+	client := helm.NewRepeatable(cmd.Context())
+	defer client.Close()
+	charts := authoring.Charts{Bundle: bundle, Helm: client}
+	hasCharts := slices.ContainsFunc(bundle.Revisions, func(revision *workflow.Revision) bool { return revision.Needs().Charts() })
+	if cluster != nil && hasCharts {
+		api, err := cluster.client()
+		if err != nil {
+			return err
+		}
+		charts.Capabilities, err = api.Capabilities(cmd.Context())
+		if err != nil {
+			return err
+		}
+	}
+	charts.Lint(cmd.Context())
+	return cmd.Context().Err()
+}
+
 // lintFiles checks against the built-in schemas if cluster is nil.
 func lintFiles(cmd *cobra.Command, paths []string, cluster *kubeFlags) (*authoring.Bundle, error) {
 	files, err := authoring.ReadFiles(paths, cmd.InOrStdin())
@@ -77,6 +106,10 @@ func lintFiles(cmd *cobra.Command, paths []string, cluster *kubeFlags) (*authori
 	known := schemas.Builtin()
 	var client *kubeclient.Client
 	if cluster != nil {
+		// Only a cluster of reckon dev can have a Workflow with a local chart.
+		folders := helm.NewRepeatable(cmd.Context())
+		defer folders.Close()
+		local.PinLocalCharts(cmd.Context(), folders, documents)
 		client, err = cluster.client()
 		if err != nil {
 			return nil, err

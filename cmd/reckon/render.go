@@ -11,6 +11,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/authoring"
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/engine/workflow/document"
+	"github.com/reckon-dev/reckon/internal/helm"
 	"github.com/reckon-dev/reckon/internal/output"
 )
 
@@ -22,7 +23,8 @@ func newRenderCommand() *cobra.Command {
 A FILE may be a folder, or - for standard input.
 
 Other objects in the files stand for what the workflow uses. A value that only a
-cluster could give is shown as (at run time: EXPRESSION).`,
+cluster could give is shown as (at run time: EXPRESSION). Charts are fetched and
+rendered, with stand-ins for their random values.`,
 		Example: `  reckon render workflow.yaml instance.yaml
   reckon render postgres/ --plan restore --arg file=monday.sql
   git show HEAD:./instance.yaml | reckon render . --previous -
@@ -68,6 +70,11 @@ cluster could give is shown as (at run time: EXPRESSION).`,
 			return err
 		}
 		renderings, err := bundle.Render(options)
+		if err == nil {
+			client := helm.NewRepeatable(cmd.Context())
+			defer client.Close()
+			err = authoring.Charts{Bundle: bundle, Helm: client}.AddObjects(cmd.Context(), renderings)
+		}
 		switch {
 		case err != nil:
 			return failed(err)

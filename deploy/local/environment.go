@@ -11,6 +11,8 @@ import (
 
 	"github.com/reckon-dev/reckon/deploy/local/devcluster"
 	"github.com/reckon-dev/reckon/events/bus"
+	"github.com/reckon-dev/reckon/internal/helm"
+	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/server"
 )
 
@@ -33,6 +35,8 @@ type Environment struct {
 	NATS    *bus.Embedded
 
 	options Options
+	// operated are the custom kinds for whose operators it stands in.
+	operated []kube.Kind
 }
 
 // Start returns when both can be used.
@@ -63,6 +67,10 @@ func (e *Environment) Serve(ctx context.Context, config server.Config, ready fun
 	config.Cluster, config.NATS, config.DataDir = e.Cluster.Config(), e.NATS.Conn(), filepath.Join(e.Cluster.Dir(), "nats")
 	config.Credentials = e.NATS.Credentials()
 	config.StandIn = func(pod *corev1.Pod) string { return pod.Annotations[devcluster.MessageAnnotation] }
+	charts := helm.New()
+	defer charts.Close()
+	charts.ReadsFolders = true
+	config.Helm = charts
 	server, err := server.New(config)
 	if err != nil {
 		return err

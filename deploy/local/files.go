@@ -19,6 +19,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events/kubenames"
+	"github.com/reckon-dev/reckon/internal/helm"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 	"github.com/reckon-dev/reckon/internal/output"
@@ -34,7 +35,9 @@ const (
 
 // A reading is the files as they were at one time, or why they could not be read.
 type reading struct {
-	files   []authoring.File
+	files []authoring.File
+	// charts changes whenever a local chart does.
+	charts  string
 	problem string
 }
 
@@ -43,12 +46,17 @@ func read(paths []string) reading {
 	if err != nil {
 		return reading{problem: err.Error()}
 	}
-	return reading{files: files}
+	return reading{files: files, charts: chartFiles(files)}
 }
 
 // KeepApplied applies files, and again whenever they change, until ctx ends.
 // What came of each try is written to w. An object taken out of them stays in the cluster.
 func (e *Environment) KeepApplied(ctx context.Context, paths []string, w io.Writer) {
+	cluster, err := kubeclient.New(e.Cluster.Config())
+	if err != nil {
+		fmt.Fprintln(w, output.Text(err.Error()))
+		return
+	}
 	var tried *reading
 	// A change must last from one reading to the next, so that a half-saved file is not applied.
 	for before, ticks := read(paths), time.Tick(rereadPeriod); ; {
@@ -57,11 +65,12 @@ func (e *Environment) KeepApplied(ctx context.Context, paths []string, w io.Writ
 			return
 		case <-ticks:
 		}
+		e.standInForOperators(ctx, cluster)
 		now := read(paths)
 		if reflect.DeepEqual(now, before) && !reflect.DeepEqual(&now, tried) {
 			tried = &now
 			outcome := "Applied"
-			if err := e.apply(ctx, now, w); ctx.Err() != nil {
+			if err := e.apply(ctx, cluster, now, w); ctx.Err() != nil {
 				return
 			} else if err != nil {
 				fmt.Fprintln(w, output.Text(err.Error()))
@@ -74,17 +83,25 @@ func (e *Environment) KeepApplied(ctx context.Context, paths []string, w io.Writ
 }
 
 // apply sends nothing unless all of it passes the linter, and sends kinds before their objects.
-func (e *Environment) apply(ctx context.Context, now reading, w io.Writer) error {
+func (e *Environment) apply(ctx context.Context, cluster *kubeclient.Client, now reading, w io.Writer) error {
 	if now.problem != "" {
 		return errors.New(now.problem)
 	}
 	documents, problems := authoring.Parse(now.files)
-	problems = append(problems, authoring.Lint(documents, schemas.Builtin()).Problems...)
+	client := helm.NewRepeatable(ctx)
+	defer client.Close()
+	PinLocalCharts(ctx, client, documents)
+	bundle := authoring.Charts{Bundle: authoring.Lint(documents, schemas.Builtin()), Helm: client}
+	bundle.Lint(ctx)
+	problems = append(problems, bundle.Problems...)
 	for _, problem := range problems {
 		fmt.Fprintln(w, output.Line(problem.Error()))
 	}
 	if len(problems.Errors()) > 0 {
 		return errors.New("the files have errors, so the cluster is left as it is")
+	}
+	if err := e.standInKinds(ctx, bundle, documents, cluster, w); err != nil {
+		return err
 	}
 	var foundations, workflows, rest []document.Document
 	for _, doc := range documents {

@@ -21,7 +21,7 @@ type File struct {
 }
 
 // ReadFiles reads each path once. "-" is stdin, and a folder gives the YAML and JSON files under it,
-// less hidden ones and the schemas that editors use.
+// less hidden ones, those of charts and the schemas that editors use.
 func ReadFiles(paths []string, stdin io.Reader) ([]File, error) {
 	var files []File
 	seen := map[string]bool{}
@@ -49,13 +49,16 @@ func expand(path string) ([]string, error) {
 	if info, err := os.Stat(path); path == "-" || err != nil || !info.IsDir() {
 		return []string{path}, nil // opening it will say what is wrong
 	}
+	if isChartFolder(path) {
+		return nil, fmt.Errorf("%s is a chart, and no Workflow; wrap it in one with `reckon init --chart %[1]s`", path)
+	}
 	var names []string
 	err := fs.WalkDir(os.DirFS(path), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil {
 			return fmt.Errorf("reading %s: %w", path, err)
 		}
 		switch hidden := name != "." && strings.HasPrefix(entry.Name(), "."); {
-		case hidden && entry.IsDir():
+		case entry.IsDir() && (hidden || isChartFolder(filepath.Join(path, name))):
 			return fs.SkipDir
 		case strings.HasSuffix(name, ".schema.json"):
 		case !hidden && !entry.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))):
@@ -90,6 +93,7 @@ func readFile(name string, from io.Reader) (File, error) {
 }
 
 // Parse gives the documents of all the files that can be parsed, and a problem for each of the others.
+// A folder of charts is then good from the working directory.
 func Parse(files []File) ([]document.Document, document.Problems) {
 	var documents []document.Document
 	var problems document.Problems
@@ -98,6 +102,7 @@ func Parse(files []File) ([]document.Document, document.Problems) {
 		if problem, ok := errors.AsType[document.Problem](err); ok {
 			problems = append(problems, problem)
 		}
+		locateCharts(file.Name, parsed)
 		documents = append(documents, parsed...)
 	}
 	return documents, problems

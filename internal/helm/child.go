@@ -112,6 +112,8 @@ func (p parent) do(work job) (result reply) {
 		result.Release, result.JSON, err = readRelease(work)
 	case taskWriteRelease:
 		result.JSON, err = writeRelease(work)
+	case taskReadContents:
+		result.JSON, err = readContents(work)
 	}
 	if err == nil {
 		return result

@@ -34,9 +34,11 @@ type limits struct {
 }
 
 // New returns a client, which must be closed.
-func New() *Client {
+func New() *Client { return newUntil(context.Background()) }
+
+func newUntil(ctx context.Context) *Client {
 	c := &Client{limits: limits{Processor: 30 * time.Second, Elapsed: 3 * time.Minute, Memory: 192 << 20}}
-	c.fetches.ctx, c.fetches.cancel = context.WithCancel(context.Background())
+	c.fetches.ctx, c.fetches.cancel = context.WithCancel(ctx)
 	return c
 }
 

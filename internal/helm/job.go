@@ -13,6 +13,7 @@ const (
 	taskRender task = iota
 	taskReadRelease
 	taskWriteRelease
+	taskReadContents
 	// taskAnswer is no job of its own, but answers a lookup of the one under way.
 	taskAnswer
 )
@@ -43,6 +44,6 @@ type reply struct {
 
 	Err     *charts.Error
 	Release charts.Release
-	// JSON is the values of a release that was read, or the Secret that was written.
+	// JSON is the values of a release that was read, the Secret that was written, or a chart's contents.
 	JSON []byte
 }

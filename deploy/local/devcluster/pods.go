@@ -57,6 +57,9 @@ func (n *node) tendPod(ctx context.Context, t task) error {
 		if held, err := n.awaitReferences(ctx, t, pod); held || err != nil {
 			return err
 		}
+		if err := n.playCertgen(ctx, pod); err != nil {
+			return err
+		}
 		record.started = time.Now()
 		n.standIn.noteRun(pod)
 	}

@@ -34,12 +34,13 @@ func (p Plurals) Learn(crd map[string]any) {
 	p[kind] = kube.TextAt(crd, "spec", "names", "plural")
 }
 
-// of guesses as kubebuilder does, which names most CRDs.
-func (p Plurals) of(kind kube.Kind) string {
+// Of guesses as kubebuilder does, which names most CRDs.
+func (p Plurals) Of(kind kube.Kind) string {
 	return cmp.Or(p[schema.GroupKind{Group: kind.Group, Kind: kind.Kind}], flect.Pluralize(strings.ToLower(kind.Kind)))
 }
 
-type ruleKey struct{ group, resource, name string }
+// ruleKey has either a url or the rest.
+type ruleKey struct{ group, resource, name, url string }
 
 type grants struct {
 	plurals Plurals
@@ -47,7 +48,7 @@ type grants struct {
 }
 
 func (g grants) allow(kind kube.Kind, subresource, verbs string) {
-	at := ruleKey{group: kind.Group, resource: g.plurals.of(kind) + subresource}
+	at := ruleKey{group: kind.Group, resource: g.plurals.Of(kind) + subresource}
 	g.verbs[at] = append(g.verbs[at], strings.Fields(verbs)...)
 }
 
@@ -66,7 +67,7 @@ var (
 
 // Roles returns the ClusterRole that Reckon needs for a workflow, which joins its
 // own by aggregation. If the workflow impersonates a service account, a second follows for that account.
-func Roles(revision *workflow.Revision, plurals Plurals) []rbacv1.ClusterRole {
+func Roles(revision *workflow.Revision, plurals Plurals, charts Charts) []rbacv1.ClusterRole {
 	own := grants{plurals, map[ruleKey][]string{}}
 	actor := own
 	if revision.User != "" {
@@ -78,6 +79,11 @@ func Roles(revision *workflow.Revision, plurals Plurals) []rbacv1.ClusterRole {
 		own.allow(revision.Kind, "/status", "patch")
 	}
 	needs := revision.Needs() // remote children are the agents' to make
+	needs.Children = slices.Concat(needs.Children, charts.Made)
+	actor.allowCharts(charts)
+	if charts.ReadsSecrets && needs.LocalSecrets {
+		own.allow(secret, "", watching)
+	}
 	if len(needs.Children) > 0 {
 		actor.allow(revision.Kind, "/finalizers", "update") // some clusters ask this of whoever sets blockOwnerDeletion
 	}
@@ -137,7 +143,7 @@ func Approver(revision *workflow.Revision, plurals Plurals) rbacv1.ClusterRole {
 // RolloutApprover returns the ClusterRole to bind to those who may approve the waves of a workflow's
 // rollouts. It is apart from [Approver] because a request is an annotation, so it lets them edit the Workflow.
 func RolloutApprover(name string) rbacv1.ClusterRole {
-	approver := grants{verbs: map[ruleKey][]string{{kubenames.WorkflowKind.Group, "workflows", name}: strings.Fields(watching + " patch approve")}}
+	approver := grants{verbs: map[ruleKey][]string{{group: kubenames.WorkflowKind.Group, resource: "workflows", name: name}: strings.Fields(watching + " patch approve")}}
 	return approver.unaggregated("reckon:rollout-approver:" + name)
 }
 
@@ -154,12 +160,14 @@ func (g grants) role(name string) rbacv1.ClusterRole {
 		ObjectMeta: metav1.ObjectMeta{Name: name},
 	}
 	for _, at := range slices.SortedFunc(maps.Keys(g.verbs), func(a, b ruleKey) int {
-		return cmp.Or(strings.Compare(a.group, b.group), strings.Compare(a.resource, b.resource), strings.Compare(a.name, b.name))
+		return cmp.Or(strings.Compare(a.url, b.url), strings.Compare(a.group, b.group), strings.Compare(a.resource, b.resource), strings.Compare(a.name, b.name))
 	}) {
-		role.Rules = append(role.Rules, rbacv1.PolicyRule{
-			APIGroups: []string{at.group}, Resources: []string{at.resource}, ResourceNames: strings.Fields(at.name),
-			Verbs: slices.Compact(slices.Sorted(slices.Values(g.verbs[at]))),
-		})
+		rule := rbacv1.PolicyRule{APIGroups: []string{at.group}, Resources: []string{at.resource}, ResourceNames: strings.Fields(at.name)}
+		if at.url != "" {
+			rule = rbacv1.PolicyRule{NonResourceURLs: []string{at.url}}
+		}
+		rule.Verbs = slices.Compact(slices.Sorted(slices.Values(g.verbs[at])))
+		role.Rules = append(role.Rules, rule)
 	}
 	return role
 }
