@@ -83,11 +83,10 @@ metadata:
     app.kubernetes.io/name: reckon
     app.kubernetes.io/instance: "reckon"
 rules:
-  # The key with which Secret values are hashed. RBAC cannot confine a create to one name.
-  - {apiGroups: [""], resources: [secrets], resourceNames: [reckon-redaction-key], verbs: [get]}
-  - {apiGroups: [""], resources: [secrets], verbs: [create]}
+  # The key with which Secret values are hashed, and the saved renders of charts, whose names are not known beforehand.
+  - {apiGroups: [""], resources: [secrets], verbs: [get, list, create, delete]}
   # The embedded server's passwords.
-  - {apiGroups: [""], resources: [secrets], resourceNames: [reckon-nats-admin, reckon-nats-reader, reckon-nats-handler], verbs: [get, patch]}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [reckon-nats-admin, reckon-nats-reader, reckon-nats-handler], verbs: [patch]}
 ---
 # Source: reckon/templates/rbac.yaml
 # Bind this to those who may read the histories of every namespace. The reckon command reaches them by a port-forward.

@@ -102,9 +102,8 @@ metadata:
     app.kubernetes.io/name: reckon
     app.kubernetes.io/instance: "reckon"
 rules:
-  # The key with which Secret values are hashed. RBAC cannot confine a create to one name.
-  - {apiGroups: [""], resources: [secrets], resourceNames: [reckon-redaction-key], verbs: [get]}
-  - {apiGroups: [""], resources: [secrets], verbs: [create]}
+  # The key with which Secret values are hashed, and the saved renders of charts, whose names are not known beforehand.
+  - {apiGroups: [""], resources: [secrets], verbs: [get, list, create, delete]}
 ---
 # Source: reckon/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1

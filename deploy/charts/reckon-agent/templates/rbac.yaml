@@ -12,9 +12,8 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "agent.labels" . | nindent 4 }}
 rules:
-  # The key with which Secret values are hashed. RBAC cannot confine a create to one name.
-  - {apiGroups: [""], resources: [secrets], resourceNames: [reckon-redaction-key], verbs: [get]}
-  - {apiGroups: [""], resources: [secrets], verbs: [create]}
+  # The key with which Secret values are hashed, and the saved renders of charts, whose names are not known beforehand.
+  - {apiGroups: [""], resources: [secrets], verbs: [get, list, create, delete]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -6,12 +6,11 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 {{ include "reckon.metadata" (list . "" true) }}
 rules:
-  # The key with which Secret values are hashed. RBAC cannot confine a create to one name.
-  - {apiGroups: [""], resources: [secrets], resourceNames: [reckon-redaction-key], verbs: [get]}
-  - {apiGroups: [""], resources: [secrets], verbs: [create]}
+  # The key with which Secret values are hashed, and the saved renders of charts, whose names are not known beforehand.
+  - {apiGroups: [""], resources: [secrets], verbs: [get, list, create, delete]}
   {{- if not .Values.nats.url }}
   # The embedded server's passwords.
-  - {apiGroups: [""], resources: [secrets], resourceNames: [reckon-nats-admin, reckon-nats-reader, reckon-nats-handler], verbs: [get, patch]}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [reckon-nats-admin, reckon-nats-reader, reckon-nats-handler], verbs: [patch]}
 ---
 # Bind this to those who may read the histories of every namespace. The reckon command reaches them by a port-forward.
 apiVersion: rbac.authorization.k8s.io/v1
