@@ -131,7 +131,7 @@ func (t *testRun) playScenarios(documents []document.Document, scenarios []*scen
 }
 
 func (t *testRun) search(documents []document.Document) error {
-	suite, err := sim.Prepare(documents)
+	suite, err := sim.Prepare(documents, t.options.Helm)
 	if err != nil {
 		return failed(err)
 	}

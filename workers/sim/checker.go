@@ -86,6 +86,9 @@ type work struct {
 	// data means that it holds data itself, and generated has a Secret's random keys.
 	data      bool
 	generated []string
+	// hook is the occasion that a chart's hook was made for, and password that of the model chart's Secret.
+	ofChart        bool
+	hook, password string
 	// served means that its instance has been Ready with it, and givenUp that a run has since let go of it.
 	served, givenUp bool
 	// approved means that a person has agreed to its deletion, and agreed to a new one after it was lost.
@@ -138,6 +141,7 @@ type checker struct {
 	fleet              fleetLedger
 	servers            serverLedger
 	pods               podLedger
+	charts             chartLedger
 	// secrets are the values that must not leak.
 	secrets []string
 	// resting means that Reckon has nothing to do, and healed that faults have stopped.
@@ -155,6 +159,7 @@ func newChecker(s *simulation) *checker {
 		effort: effort{map[place]int{}, map[repeat]int{}},
 		active: map[events.HistoryID]int{}, commands: map[issued]string{}, ledgers: ledgers{}, doubted: map[string]bool{},
 		stepOf: map[string]string{}, marked: map[runOf]bool{}, fleet: newFleetLedger(), servers: newServerLedger(), pods: newPodLedger(),
+		charts: newChartLedger(),
 	}
 }
 
@@ -249,6 +254,8 @@ func (c *checker) changed(site *site, change model.Change) {
 		if c.landingLate {
 			c.lateBookkeeping = append(c.lateBookkeeping, object.UID)
 		}
+	case c.acting.order != nil && c.acting.order.Command.Traits().ForRelease:
+		c.noteForRelease(change, c.acting.order)
 	case c.acting.order != nil && !sweeps(c.acting.order.Command, change):
 		c.commanded(site, change, c.acting.order.Instance, c.acting.order.Command)
 	case deletes(change):
@@ -259,6 +266,9 @@ func (c *checker) changed(site *site, change model.Change) {
 	}
 	if w := c.works[object.UID]; w != nil && w.step != "" && deletes(change) {
 		c.doubtOutcome(w)
+	}
+	if w := c.works[object.UID]; w != nil && w.hook != "" && deletes(change) {
+		w.dropped = true
 	}
 	if site == c.hub {
 		c.checkHolds(change)
@@ -345,6 +355,9 @@ func (c *checker) commanded(site *site, change model.Change, instance events.Ins
 			w.generated = c.generatedKeys(l, w.resource)
 		}
 		w.data = storesData(object.Key) || len(w.generated) > 0
+		if desired.Release != "" {
+			c.noteChartObject(change, w, desired)
+		}
 	}
 	if change.Before == nil && !c.ledgers.of(instance.Incarnation()).issued[command.ID] {
 		c.landedUnrecorded(w)
@@ -420,6 +433,9 @@ func (c *checker) changedByOthers(change model.Change) {
 	}
 	if after != nil && w.step != "" {
 		c.checkJob(before, after, w)
+	}
+	if after != nil && w.hook != "" {
+		c.checkHook(before, after, w)
 	}
 }
 

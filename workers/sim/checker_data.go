@@ -224,11 +224,12 @@ func (c *checker) checkNewData(site *site, object *model.Object, w *work) {
 	}
 	gone := l.lost[here]
 	delete(l.lost, here)
-	if gone != nil && c.knows(gone) && !c.mayBeRemade(gone) {
+	isRestored := gone != nil && w.ofChart && w.key.Kind == "Secret" && gone.password == w.password
+	if gone != nil && !isRestored && c.knows(gone) && !c.mayBeRemade(gone) {
 		c.fail(dataIsKept, "someone deleted %s, and Reckon made an empty one without asking", site.describe(object.Key))
 	}
 	for _, e := range c.editionsOf(l) {
-		if resource := e.revision.Resource(w.resource); resource != nil && resource.ForEach != nil {
+		if resource := e.revision.Resource(w.resource); resource != nil && resource.ForEach != nil || w.ofChart && c.suite.design == nil {
 			return
 		}
 	}
@@ -237,7 +238,8 @@ func (c *checker) checkNewData(site *site, object *model.Object, w *work) {
 		if old == nil || old == w || old.life != l || old.resource != w.resource || other.Terminating() || !c.knows(old) {
 			continue
 		}
-		if !old.approved && !old.givenUp && !c.sometimes(old, policyDelete) {
+		isSibling := w.ofChart && old.key.Kind != w.key.Kind
+		if !isSibling && !old.approved && !old.givenUp && !c.sometimes(old, policyDelete) {
 			c.fail(dataIsKept, "Reckon put an empty %s in the place of %s without asking", object.Key, other.Key)
 		}
 	}

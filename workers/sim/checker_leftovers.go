@@ -14,6 +14,8 @@ func (c *checker) leftover() string {
 		for _, object := range site.Objects() {
 			w := c.works[object.UID]
 			switch {
+			case c.outlastsTeardown(site, object):
+				return site.describe(object.Key) + ", a saved render, remains after its instance has gone"
 			case w == nil || c.object(w.life) != nil:
 			case object.Terminating() && object.HasFinalizer("reckon.dev/job") && !w.stripped:
 				return fmt.Sprintf("%s keeps Reckon's finalizer after %s, for which it was made, has gone", site.describe(object.Key), w.life.key)

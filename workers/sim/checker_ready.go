@@ -78,11 +78,11 @@ func (c *checker) owesInEveryEdition(l *life, step *workflow.Step) bool {
 // wrongWith says what keeps a declared object from being well, or is empty.
 func (c *checker) wrongWith(resource *workflow.Resource, manifest map[string]any, object *model.Object) string {
 	switch {
-	case resource.Manual, object == nil && resource.MayMake("Job"): // A Job that has finished may go.
+	case resource.Manual, object == nil && makesJobs(resource): // A Job that has finished may go.
 		return ""
 	case object == nil:
 		return "does not exist"
-	case object.Terminating() && !resource.MayMake("Job"):
+	case object.Terminating() && !makesJobs(resource):
 		return "is being deleted"
 	case resource.ReadyWhen != nil:
 		ready, err := resource.ReadyWhen.Bool(with(nil, map[string]any{"each": object.Tree, resource.ID: object.Tree}))
@@ -133,10 +133,10 @@ func (c *checker) eachDeclared(l *life, instance *model.Object, visit func(*work
 	variables := c.scopeOf(l, instance)
 	for _, resource := range c.revisionOf(l).Resources {
 		if resource.Targets != nil {
-			c.eachCopy(resource, variables, visit)
+			c.eachCopy(l, resource, variables, visit)
 			continue
 		}
-		manifests, known := render(resource, variables)
+		manifests, known := c.render(l, resource, variables)
 		if !known {
 			continue
 		}
@@ -147,22 +147,23 @@ func (c *checker) eachDeclared(l *life, instance *model.Object, visit func(*work
 				live = append(live, object.Tree)
 			}
 		}
-		if resource.ForEach != nil && len(live) == len(manifests) {
+		isList := resource.ForEach != nil || resource.Chart != nil
+		if isList && len(live) == len(manifests) {
 			variables[resource.ID] = live
-		} else if resource.ForEach == nil && len(live) == 1 {
+		} else if !isList && len(live) == 1 {
 			variables[resource.ID] = live[0]
 		}
 	}
 }
 
-func (c *checker) eachCopy(resource *workflow.Resource, variables map[string]any, visit func(*workflow.Resource, *site, []map[string]any)) {
+func (c *checker) eachCopy(l *life, resource *workflow.Resource, variables map[string]any, visit func(*workflow.Resource, *site, []map[string]any)) {
 	for i, given := range c.suite.targets {
 		target := c.hub.Find(given.key)
 		scope := maps.Clone(variables)
 		scope["target"] = map[string]any{"name": target.Name, "labels": kube.MapAt(target.Tree, "metadata", "labels")}
 		if !selects(resource.Targets, target.Tree) {
 			visit(resource, c.sites[i+1], nil)
-		} else if manifests, known := render(resource, scope); known {
+		} else if manifests, known := c.render(l, resource, scope); known {
 			visit(resource, c.sites[i+1], manifests)
 		}
 	}

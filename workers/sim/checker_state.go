@@ -56,7 +56,10 @@ func (c *checker) checkChildren(l *life, instance *model.Object) {
 				c.compare(l, resource, site.describe(key), manifest, site.Find(key))
 			}
 		}
-		c.checkPruned(l, site, func(w *work) bool { return w.resource == resource.ID && !slices.Contains(declared, w.key) })
+		c.checkPruned(l, site, func(w *work) bool {
+			isKeptHook := w.hook != "" && declared != nil
+			return w.resource == resource.ID && !slices.Contains(declared, w.key) && !isKeptHook
+		})
 	})
 	for _, site := range c.sites {
 		c.checkPruned(l, site, func(w *work) bool { return w.resource != "" && c.revisionOf(l).Resource(w.resource) == nil })
@@ -84,7 +87,7 @@ func (c *checker) keyOf(manifest map[string]any, namespace string) model.Key {
 	return key
 }
 
-func render(resource *workflow.Resource, variables map[string]any) (manifests []map[string]any, known bool) {
+func (c *checker) render(l *life, resource *workflow.Resource, variables map[string]any) (manifests []map[string]any, known bool) {
 	scope := with(nil, variables)
 	if resource.When != nil {
 		if wanted, err := resource.When.Bool(scope); err != nil || !wanted {
@@ -99,7 +102,16 @@ func render(resource *workflow.Resource, variables map[string]any) (manifests []
 		}
 	}
 	for index, item := range items {
-		manifest, _, err := resource.Template.Manifest(with(scope, map[string]any{"item": item, "index": int64(index)}))
+		ofItem := with(scope, map[string]any{"item": item, "index": int64(index)})
+		if resource.Chart != nil {
+			objects, known := c.renderChart(resource, ofItem, l.instance.Ref)
+			if !known {
+				return nil, false
+			}
+			manifests = append(manifests, objects...)
+			continue
+		}
+		manifest, _, err := resource.Template.Manifest(ofItem)
 		if err != nil {
 			return nil, false
 		}
@@ -109,7 +121,7 @@ func render(resource *workflow.Resource, variables map[string]any) (manifests []
 }
 
 func (c *checker) dependsOnHistory(l *life, resource *workflow.Resource) bool {
-	if resource.Manual || resource.ReportDrift || resource.MayMake("Job") {
+	if resource.Manual || resource.ReportDrift || makesJobs(resource) {
 		return true
 	}
 	return c.anyStep(l, func(plan *workflow.Plan, step *workflow.Step) bool {

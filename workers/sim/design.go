@@ -67,6 +67,7 @@ type resourceDesign struct {
 	reportDrift, ignoreReplicas, updateOnDelete bool
 	// replicated gives a workload three pods.
 	replicated bool
+	chart      chartDesign
 }
 
 type planDesign struct {
@@ -75,6 +76,7 @@ type planDesign struct {
 	uninterruptible     bool
 	scheduled           bool
 	windowed            bool
+	onChangeOfChart     bool
 	steps               []stepDesign
 }
 
@@ -138,6 +140,7 @@ func newDesign(number uint64) design {
 	d.addRequests(number)
 	d.addWindowsAndLets(number)
 	d.addRestart(number)
+	d.addChart(number)
 	return d
 }
 
@@ -161,7 +164,7 @@ func (d *design) addResource(roll dice) {
 		r.ignoreReplicas = roll.oneIn(6)
 	case aStatefulSet:
 		r.updateOnDelete = roll.oneIn(2)
-	case aPassword, aSecretCopy, aNamespace, aJob, aCustomKind, anInstance:
+	case aPassword, aSecretCopy, aNamespace, aJob, aCustomKind, anInstance, aChart:
 	}
 	for _, earlier := range d.resources {
 		switch {
@@ -272,6 +275,8 @@ func (d *design) simpler() []*design {
 		try(r.forEach, func(s *design) { s.resources[i].forEach = false })
 		try(r.ifEnabled || r.ifUsed, func(s *design) { s.resources[i].ifEnabled, s.resources[i].ifUsed = false, false })
 		try(r.reads != "" || r.after != "", func(s *design) { s.resources[i].reads, s.resources[i].after = "", "" })
+		try(r.chart.hooks, func(s *design) { s.resources[i].chart.hooks = false })
+		try(r.chart.token, func(s *design) { s.resources[i].chart.token = false })
 		try(r.adopt, func(s *design) { s.resources[i].adopt = false })
 	}
 	return all

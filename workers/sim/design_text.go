@@ -114,6 +114,10 @@ func (d *design) resourceText(r resourceDesign) tree {
 	setIf(r.ignoreReplicas, text, list{"spec.replicas"}, "ignore")
 	setIf(r.remote, text, tree{"matchLabels": tree{"edge": "true"}}, "targets", "selector")
 
+	if r.sort == aChart {
+		delete(text, "template")
+		text["chart"] = d.chartText(r)
+	}
 	setIf(d.resource(r.inside) != nil, template, "${"+r.inside+".metadata.name}", "metadata", "namespace")
 	setIf(d.resource(r.reads) != nil, template, "${"+r.reads+".metadata.uid}", "metadata", "annotations", "reads")
 	setIf(d.annotated && r.sort != aJob, template, "2", "metadata", "annotations", editionAnnotation)
@@ -147,7 +151,7 @@ func (d *design) template(r resourceDesign) tree {
 		return manifestOf(designVersion, "Widget", name, tree{"spec": tree{"value": "${self.spec.value}"}})
 	case anInstance:
 		return manifestOf(designVersion, "Part", name, tree{"spec": tree{"value": "${self.spec.value}"}})
-	case aConfigMap:
+	case aConfigMap, aChart:
 	}
 	data := tree{"from": r.name, "value": "${self.spec.value}"}
 	setIf(d.use == requiredUse || d.use == heldUse, data, "${profile.data.tier}", "tier")
@@ -186,6 +190,9 @@ func (d *design) planText(p planDesign) tree {
 	handled := p.onFailure == "rollback" || slices.ContainsFunc(d.plans, func(other planDesign) bool { return other.name == p.onFailure })
 	setIf(handled, text, list{p.onFailure}, "onFailure")
 	setIf(p.onChange != "", text, list{p.onChange}, "onChange")
+	if p.onChangeOfChart && d.chart() != nil {
+		text["onChange"] = list{d.chart().id}
+	}
 	setIf(p.uninterruptible, text, false, "interruptible")
 	setIf(p.windowed, text, windowText(), "window")
 	setIf(p.scheduled, text, "@every 4m", "schedule")
@@ -256,7 +263,7 @@ func (d *design) manifests() []tree {
 	if d.has(aCustomKind) {
 		all = append(all, widgetCRD())
 	}
-	if d.has(aSecretCopy) || d.sendsToken() {
+	if d.has(aSecretCopy) || d.sendsToken() || d.chart() != nil && d.chart().chart.token {
 		all = append(all, manifestOf("v1", "Secret", "source", tree{"data": tree{"token": encoded("first-token")}}))
 	}
 	if d.use != noUse && d.use != ownChildUse {

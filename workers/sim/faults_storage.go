@@ -27,6 +27,7 @@ func (s *simulation) rollBackBus(random *rand.Rand) bool {
 // rollBack restarts every process, as each does once it notices.
 func (s *simulation) rollBack(saved *model.Log) {
 	s.stopAll()
+	s.chartKinds = nil
 	if s.log.Restore(saved); !s.controlled {
 		s.storeRevisions()
 	}

@@ -171,7 +171,7 @@ type logPort struct{ *process }
 const (
 	aHistory  = phrase("a history")
 	aRevision = phrase("a revision")
-	aChart    = phrase("a chart")
+	anArchive = phrase("a chart")
 	aCursor   = phrase("a cursor")
 )
 
@@ -238,13 +238,13 @@ func (l logPort) Forget(ctx context.Context, tombstone events.Observation) error
 }
 
 func (l logPort) PutChart(ctx context.Context, digest string, archive []byte) error {
-	return l.do(reads, "store", aChart, func() error { return l.log.PutChart(ctx, digest, archive) })
+	return l.do(reads, "store", anArchive, func() error { return l.log.PutChart(ctx, digest, archive) })
 }
 
 func (l logPort) Chart(ctx context.Context, digest string) ([]byte, error) {
-	return call(l.process, reads, "read", aChart, func() ([]byte, error) { return l.log.Chart(ctx, digest) })
+	return call(l.process, reads, "read", anArchive, func() ([]byte, error) { return l.log.Chart(ctx, digest) })
 }
 
 func (l logPort) PutChartKind(ctx context.Context, revision string, kind events.ChartKind) error {
-	return l.do(reads, "store a kind of", aChart, func() error { return l.log.PutChartKind(ctx, revision, kind) })
+	return l.do(reads, "store a kind of", anArchive, func() error { return l.log.PutChartKind(ctx, revision, kind) })
 }

@@ -96,6 +96,7 @@ func (s *simulation) startBridge(site *site) {
 	p := s.newProcess(role)
 	p.site = site
 	p.watchAll(s.suite.sources(site.name))
+	p.watchAll(s.chartSources(site))
 }
 
 // sources lists the watches that the workflows need in a cluster.
@@ -108,10 +109,11 @@ func (s *Suite) sources(target string) []events.Source {
 		}
 	}
 	for _, revision := range slices.Concat(s.revisions, s.applied) {
+		if target == events.Local && revision.Needs().Targets() {
+			add(events.RoleShared, kubenames.TargetKind)
+		}
 		for _, kind := range revision.Needs().RemoteChildren {
-			if target == events.Local {
-				add(events.RoleShared, kubenames.TargetKind)
-			} else {
+			if target != events.Local {
 				add(events.RoleChild, kind)
 			}
 		}
@@ -139,7 +141,7 @@ func (s *simulation) startWorkerOn(share []uint8) *process {
 	p.share, p.resyncAt = share, s.now.Add(resyncPeriod)
 	config := workers.Config{
 		Log: logPort{p}, Cluster: p.cluster(s.hub), Executor: p.executor, Redactor: redactor, Namespace: defaultNamespace,
-		Now: s.clock, NewID: s.newID, Parallel: p.inParallel, Load: s.suite.load, Compile: s.suite.compile, Buckets: share,
+		Now: s.clock, NewID: s.newID, Parallel: p.inParallel, Load: s.suite.load, Compile: s.suite.compile, Buckets: share, Helm: p.helm(s.hub),
 	}
 	if !s.controlled {
 		config.Buckets = s.suite.instanceBuckets
@@ -195,7 +197,7 @@ func (p *process) executor(target string) workers.Executor {
 	}
 	return executorPort{&executor.Executor{
 		Cluster: p.cluster(p.hub), Redactor: redactor, Caller: handlerPort{p}, Execs: execPort{p}, Sender: serverPort{p}, Namespace: ownNamespace, Random: p.entropy,
-		OwnKind: p.worker.Defines, OwnsData: p.worker.OwnsData, ChildKinds: p.worker.ChildKinds,
+		OwnKind: p.worker.Defines, OwnsData: p.worker.OwnsData, ChildKinds: p.worker.ChildKinds, Helm: p.helm(p.hub),
 	}, p}
 }
 
@@ -207,6 +209,8 @@ func (e executorPort) Execute(ctx context.Context, order executor.Order, confirm
 	t.order = nil
 	if reason := report.Result.Reason; order.Command.Traits().Applies && (reason == events.ReasonMissingNamespace || reason == events.ReasonMissingSecret) {
 		e.process.wanting = append(e.process.wanting, order.Command)
+	} else if order.Command.Traits().Renders && reason == events.ReasonMissingSecret {
+		e.process.wanting = append(e.process.wanting, asApply(order.Command.Chart.Request))
 	}
 	return report
 }

@@ -231,7 +231,7 @@ type runOf struct {
 
 // checkEdition fails if one run applies objects of two editions.
 func (c *checker) checkEdition(l *life, command events.Command, object *model.Object) {
-	if command.Run == 0 || command.Desired == nil || object == nil || !c.ledgers.pending(l.instance, command) {
+	if command.Run == 0 || command.Desired == nil || command.Desired.Hook != "" || object == nil || !c.ledgers.pending(l.instance, command) {
 		return
 	}
 	second := c.suite.edition(func(e *edition) bool { return e.workflow == l.revision.Name && e.marked != nil })

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/internal/charts"
 )
 
 // Counts says how often each kind of user action and of fault happened.
@@ -69,6 +70,8 @@ type Options struct {
 	Verbose bool
 	// Progress is told how many seeds have passed so far. It may be nil.
 	Progress func(passed int)
+	// Helm must give the same answer each time that it is asked the same. It may be nil if no workflow has a chart.
+	Helm charts.Helm
 }
 
 // GCPercent suits a process that only plays seeds, each of which keeps little and throws away much.

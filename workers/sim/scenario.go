@@ -55,6 +55,7 @@ func RunScenario(ctx context.Context, documents []document.Document, written *sc
 	if err != nil {
 		return report, err
 	}
+	prepared.template.helm = options.Helm
 	plain := prepared.play(runners[0], 0, nil, false)
 	if plain.failure != nil {
 		report.Failure = plain.explain(prepared.play(runners[0], 0, nil, true))

@@ -37,7 +37,7 @@ func parse(t testing.TB, paths ...string) []document.Document {
 
 func prepare(t testing.TB, paths ...string) *Suite {
 	t.Helper()
-	suite, err := Prepare(parse(t, paths...))
+	suite, err := Prepare(parse(t, paths...), nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -149,7 +149,7 @@ func TestDeadEndsAreFound(t *testing.T) {
 }
 
 func TestAnEndlessChainOfMadeUpUsesIsRefused(t *testing.T) {
-	_, err := Prepare(parse(t, "testdata/endless.yaml"))
+	_, err := Prepare(parse(t, "testdata/endless.yaml"), nil)
 	if err == nil || !strings.Contains(err.Error(), "each Peer that is made up") {
 		t.Fatalf("got %v", err)
 	}
@@ -158,7 +158,7 @@ func TestAnEndlessChainOfMadeUpUsesIsRefused(t *testing.T) {
 func TestAStatusForAKindThatNoWorkflowNamesIsRefused(t *testing.T) {
 	misspelt, err := document.Parse("status.yaml", []byte("{apiVersion: v1, kind: ConfgMap, status: {}}"))
 	if err == nil {
-		_, err = Prepare(append(parse(t, "testdata/sound/trio.yaml"), misspelt...))
+		_, err = Prepare(append(parse(t, "testdata/sound/trio.yaml"), misspelt...), nil)
 	}
 	if err == nil || !strings.Contains(err.Error(), "status.yaml:1") || !strings.Contains(err.Error(), "ConfgMap of v1") {
 		t.Fatalf("got %v", err)

@@ -67,6 +67,8 @@ type simulation struct {
 	hub   *site
 	sites []*site
 	log   model.Log
+	// chartKinds are those that the log has been told to have watched.
+	chartKinds []events.ChartKind
 
 	processes []*process
 	// started counts processes by role, and generation the times that all were stopped.
@@ -115,7 +117,7 @@ func (r *runner) newSimulation(schedule uint64, narrate bool) *simulation {
 	for _, target := range s.suite.targets {
 		s.addSite(target.key.Name)
 	}
-	s.log.Appended, s.log.Observed = s.appended, s.observed
+	s.log.Appended, s.log.Observed, s.log.OnChartKind = s.appended, s.observed, s.watchChartKind
 	// Most seeds leave out the work that costs most and varies least.
 	s.controlled = s.suite.instanceBuckets == nil || schedule%controlledOneIn == 0 || s.suite.design != nil && schedule%2 == 0
 	s.log.Quick = schedule%thoroughOneIn != 0

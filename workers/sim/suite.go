@@ -13,6 +13,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/charts"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
@@ -42,7 +43,9 @@ type Suite struct {
 	// design is nil unless the suite was generated.
 	design *design
 	// fleet is set in its place for a seed about rollouts.
-	fleet     *fleetDesign
+	fleet *fleetDesign
+	// helm renders the charts of a suite that was not generated.
+	helm      charts.Helm
 	documents []document.Document
 	revisions []*workflow.Revision
 	// applied are those that the steps of a scenario bring.
@@ -67,11 +70,13 @@ type Suite struct {
 
 // Prepare sorts documents into workflows, instances, other objects and supplied statuses, and
 // makes up what is missing. The error is a [document.Problems] if a workflow does not compile.
-func Prepare(documents []document.Document) (*Suite, error) {
+// Helm is as in [Options].
+func Prepare(documents []document.Document, helm charts.Helm) (*Suite, error) {
 	s, err := gather(documents)
 	if err != nil {
 		return nil, err
 	}
+	s.helm = helm
 	return s, s.calibrate()
 }
 

@@ -17,6 +17,7 @@ import (
 
 // makeUpFor gives a revision the targets and the outputs that the files lack.
 func (s *Suite) makeUpFor(revision *workflow.Revision) {
+	s.makeUpForCharts(revision)
 	for _, resource := range revision.Resources {
 		s.makeUpTargets(resource)
 	}

@@ -49,7 +49,7 @@ func (l agentLink) Exchange(ctx context.Context, target string, request fleet.Re
 		l.current.order = request.Order
 		responder := fleet.Responder{
 			Cluster:  agent.site.identity(),
-			Executor: &executor.Executor{Cluster: agent.cluster(agent.site), Redactor: redactor, Random: l.entropy},
+			Executor: &executor.Executor{Cluster: agent.cluster(agent.site), Redactor: redactor, Random: l.entropy, Helm: agent.helm(agent.site), Namespace: ownNamespace},
 		}
 		reply = responder.Respond(ctx, request, func(ctx context.Context) (bool, error) {
 			if l.dead || l.paused {

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"slices"
 	"time"
 
 	"github.com/reckon-dev/reckon/bridge"
@@ -17,6 +18,7 @@ const (
 // watch drives one tracker as the bridge's own loop does.
 type watch struct {
 	*process
+	of      events.Watch
 	tracker *bridge.Tracker
 	watcher *model.Watcher
 	busy    bool
@@ -29,7 +31,10 @@ func (p *process) watchAll(sources []events.Source) {
 		ComparePeriod: comparePeriod, Silence: 2 * comparePeriod,
 	}
 	for _, source := range sources {
-		p.watches = append(p.watches, &watch{process: p, tracker: bridge.NewTracker(config, source), openAt: p.now})
+		if slices.ContainsFunc(p.watches, func(w *watch) bool { return w.of == source.Watch }) {
+			continue
+		}
+		p.watches = append(p.watches, &watch{process: p, of: source.Watch, tracker: bridge.NewTracker(config, source), openAt: p.now})
 	}
 }
 

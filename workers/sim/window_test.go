@@ -41,7 +41,7 @@ func TestTheSearchPlaysAWorkflowWhoseWindowIsDaysAway(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	suite, err := Prepare(documents)
+	suite, err := Prepare(documents, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -71,7 +71,7 @@ func (l *Log) Backup() Log {
 // Restore goes back to a backup, sequences included.
 func (l *Log) Restore(backup *Log) {
 	restored := backup.Backup()
-	restored.Appended, restored.Observed, restored.Quick = l.Appended, l.Observed, l.Quick
+	restored.Appended, restored.Observed, restored.OnChartKind, restored.Quick = l.Appended, l.Observed, l.OnChartKind, l.Quick
 	*l = restored
 }
 
