@@ -11,6 +11,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/kubenames"
+	"github.com/reckon-dev/reckon/internal/charts"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/executor"
 )
@@ -21,13 +22,15 @@ type Previewer struct {
 	cache    *cache
 	revision *workflow.Revision
 	earlier  engine.Revisions
+	executor *executor.Executor
+	archives map[chartAccess]charts.Archive
 }
 
 // NewPreviewer contacts nothing. Earlier finds the revisions that instances are on.
-func NewPreviewer(cluster kube.Cluster, revision *workflow.Revision, earlier engine.Revisions) *Previewer {
-	local := &executor.Executor{Cluster: cluster}
+func NewPreviewer(cluster kube.Cluster, helm charts.Helm, revision *workflow.Revision, earlier engine.Revisions) *Previewer {
+	local := &executor.Executor{Cluster: cluster, Helm: helm}
 	ports := Config{Cluster: cluster, Executor: func(string) Executor { return local }}.readPorts()
-	return &Previewer{newCache(ports, func(Task, priority) {}), revision, earlier}
+	return &Previewer{newCache(ports, func(Task, priority) {}), revision, earlier, local, map[chartAccess]charts.Archive{}}
 }
 
 // Preview takes an incarnation's state and its live object. For one with no history, the state
@@ -49,6 +52,9 @@ func (p *Previewer) Preview(ctx context.Context, state *engine.State, object kub
 	if err != nil {
 		return engine.Forecast{}, events.Problem{}, err
 	}
+	turn.AssumeRenders(p.revision, &inputs, p.earlier, func(command events.Command, deployed *events.Rendered) events.Result {
+		return p.renderChart(ctx, g, command, deployed)
+	})
 	return engine.Preview(turn.State, p.revision, &inputs, p.earlier), events.Problem{}, nil
 }
 

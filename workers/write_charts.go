@@ -47,11 +47,8 @@ func (l *look) attachArchive(ctx context.Context, order *executor.Order) (_ exec
 		return executor.Report{}, false
 	}
 	archive, err := l.archiveOf(ctx, chart)
-	if waiting, ok := errors.AsType[awaited](err); ok {
-		return executor.Report{Result: events.Result{Outcome: events.Delayed, Reason: waiting.Reason, Message: waiting.Message}}, true
-	}
 	if err != nil {
-		return executor.ChartFailure(err), true
+		return unfetched(err), true
 	}
 	order.Archive = &archive
 	return executor.Report{}, false

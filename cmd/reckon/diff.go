@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/reckon-dev/reckon/internal/helm"
 	"github.com/reckon-dev/reckon/internal/output"
 	"github.com/reckon-dev/reckon/workers/impact"
 )
@@ -75,7 +76,9 @@ func assess(f *instanceFlags, paths []string, scope impact.Scope) ([]impact.Work
 	if err := in.NeedStore("knowing what each instance has made"); err != nil {
 		return nil, err
 	}
-	return impact.Assess(ctx, in.Cluster, in.Reader(), bundle, scope)
+	renderer := helm.New()
+	defer renderer.Close()
+	return impact.Assess(ctx, in.Cluster, renderer, in.Reader(), bundle, scope)
 }
 
 var actionStyles = map[impact.Action]output.Style{

@@ -49,6 +49,8 @@ func manifestOf(desired *events.Desired) json.RawMessage {
 			switch {
 			case part.Random > 0:
 				fmt.Fprintf(&text, "${randomSecret(%d)}", part.Random)
+			case part.Render != "":
+				fmt.Fprintf(&text, "(hidden: %s)", part.Hash[max(0, len(part.Hash)-8):])
 			case part.Secret != "":
 				fmt.Fprintf(&text, "${secretValue(%q, %q)}", part.Secret, part.Key)
 			default:

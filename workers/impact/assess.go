@@ -10,13 +10,14 @@ import (
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/store"
+	"github.com/reckon-dev/reckon/internal/charts"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/projections/history"
 	"github.com/reckon-dev/reckon/workers/internal/controllers"
 )
 
 // Assess compares each of a bundle's workflows with the one in force in the cluster.
-func Assess(ctx context.Context, cluster kube.Cluster, reader *history.Reader, bundle *authoring.Bundle, scope Scope) ([]Workflow, error) {
+func Assess(ctx context.Context, cluster kube.Cluster, helm charts.Helm, reader *history.Reader, bundle *authoring.Bundle, scope Scope) ([]Workflow, error) {
 	states, err := reader.States(ctx, store.Filter{})
 	if err != nil {
 		return nil, err
@@ -40,7 +41,7 @@ func Assess(ctx context.Context, cluster kube.Cluster, reader *history.Reader, b
 			return nil, fmt.Errorf("reading Workflow %s: %w", revision.Name, err)
 		}
 		policy := workflow.RolloutOf(bundle.Sources[i])
-		impacts[i], err = compare(ctx, cluster, revision.Name, placement, policy, usable, func(hash string) *workflow.Revision { return earlier[hash] }, scope)
+		impacts[i], err = compare(ctx, cluster, helm, revision.Name, placement, policy, usable, func(hash string) *workflow.Revision { return earlier[hash] }, scope)
 		if err != nil {
 			return nil, err
 		}

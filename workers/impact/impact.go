@@ -14,6 +14,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/charts"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/projections/story"
 	"github.com/reckon-dev/reckon/workers"
@@ -84,7 +85,7 @@ type Object struct {
 type Scope struct{ Namespace, Selector string }
 
 // compare takes the states of the installation's histories, and earlier to find their revisions.
-func compare(ctx context.Context, cluster kube.Cluster, name string, placement controllers.Placement, policy workflow.Rollout,
+func compare(ctx context.Context, cluster kube.Cluster, helm charts.Helm, name string, placement controllers.Placement, policy workflow.Rollout,
 	states []*engine.State, earlier engine.Revisions, scope Scope,
 ) (Workflow, error) {
 	current, revision := placement.Current, placement.Revision
@@ -117,7 +118,7 @@ func compare(ctx context.Context, cluster kube.Cluster, name string, placement c
 	if err != nil && !errors.Is(err, kube.ErrNoKind) {
 		return impact, fmt.Errorf("listing the instances of %s: %w", revision.Name, err)
 	}
-	previewer := workers.NewPreviewer(cluster, revision, earlier)
+	previewer := workers.NewPreviewer(cluster, helm, revision, earlier)
 	for _, object := range list.Items {
 		state, selected := living[object.UID], revision.Selector.Matches(labels.Set(object.Labels))
 		switch {

@@ -91,7 +91,7 @@ func (p *placer) isNamespaced(ctx context.Context, kind kube.Kind) (bool, error)
 	if errors.Is(err, kube.ErrNoKind) || err == nil && resource.Version != kind.Version {
 		return false, waitToRender(events.ReasonMissingKind, "the cluster does not serve %s; install its CRD", describeKind(kind))
 	}
-	if _, isListed := p.listedKinds.Load(kind); err == nil && !isListed {
+	if _, isListed := p.listedKinds.Load(kind); err == nil && !isListed && !p.isPreview {
 		_, err = p.Cluster.List(ctx, kube.Query{Kind: kind, LabelSelector: events.LabelIncarnation + "=" + p.incarnation, MetadataOnly: true})
 	}
 	switch {

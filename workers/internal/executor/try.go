@@ -41,6 +41,8 @@ type try struct {
 	copied map[string]string
 	// rendered is the result of a render.
 	rendered *events.Rendered
+	// isPreview means that it is made for a person, whose permissions say nothing of Reckon's.
+	isPreview bool
 }
 
 func (e *Executor) begin(order Order, confirm Confirm) *try {
