@@ -24,6 +24,7 @@ var fleetTests = map[string]func(*testing.T, *fleetRig){
 	"a recreated instance starts afresh, restarted":   func(t *testing.T, f *fleetRig) { recreatedRemotely(t, f, true) },
 	"a held update harms nothing":                     func(t *testing.T, f *fleetRig) { heldRemoteUpdate(t, f, false) },
 	"a held update harms nothing, restarted":          func(t *testing.T, f *fleetRig) { heldRemoteUpdate(t, f, true) },
+	"a chart is rendered in each target":              chartInTargets,
 	"a late create is swept":                          lateRemoteCreate,
 	"targets join, drift and leave":                   joinDriftAndLeave,
 	"a returning agent gets no backlog":               returningAgent,

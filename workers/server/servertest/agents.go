@@ -11,6 +11,7 @@ import (
 	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/events/bus"
 	"github.com/reckon-dev/reckon/events/bus/bustest"
+	"github.com/reckon-dev/reckon/internal/helm"
 	"github.com/reckon-dev/reckon/workers/internal/fleet"
 )
 
@@ -43,7 +44,8 @@ func (r *Rig) StartAgentWith(target string, configure func(*fleet.AgentConfig), 
 	logger, file, err := openLog(r.logPath)
 	r.must(err)
 	conn := bustest.Connect(r.t, r.NATSURLFor(bus.Agent(target)), append(options, nats.CustomInboxPrefix(fleet.InboxPrefix("", target)))...)
-	config := fleet.AgentConfig{Target: target, Cluster: r.Proxy.Config(), NATS: conn, Version: "test", Logger: logger}
+	renderer := helm.New()
+	config := fleet.AgentConfig{Helm: renderer, Target: target, Cluster: r.Proxy.Config(), NATS: conn, Version: "test", Logger: logger}
 	configure(&config)
 	agent, err := fleet.NewAgent(config)
 	r.must(err)
@@ -56,6 +58,7 @@ func (r *Rig) StartAgentWith(target string, configure func(*fleet.AgentConfig), 
 			r.t.Errorf("the agent of %s stopped with an error: %v", target, err)
 		}
 		conn.Close()
+		renderer.Close()
 		_ = file.Close()
 	})
 	r.t.Cleanup(stop)
