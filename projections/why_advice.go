@@ -9,6 +9,7 @@ import (
 
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/charts"
 )
 
 // advise says what would move a root cause on. A wait that ends by itself gets nothing.
@@ -91,6 +92,14 @@ var remedies = map[events.Reason]string{
 	events.ReasonInvalid:          "correct the instance or the workflow",
 	events.ReasonDisruptionBudget: "make the budget's other pods ready, or loosen the budget",
 	events.ReasonOutcomeUnknown:   "check in the pod whether it ran; retry runs it again, and skip takes it as done",
+	events.ReasonHookFailed:       "correct what made the hook fail; retry runs it again",
+
+	events.Reason(charts.Unavailable):   "wait for the repository, or correct its address",
+	events.Reason(charts.Denied):        "correct the chart's pullSecret",
+	events.Reason(charts.NotFound):      "correct the chart's name or version",
+	events.Reason(charts.InvalidValues): "correct the instance or the workflow",
+	events.Reason(charts.RenderFailed):  "correct the chart's values",
+	events.Reason(charts.SecretExposed): "give the chart the Secret's name in place of its value, if it takes one",
 }
 
 // delayOf gives the latest result of the delayed command that a finding is about. A timeout's own reason would hide it.

@@ -92,6 +92,8 @@ func untried(state *engine.State, run *engine.Run, step *engine.Step) events.Pro
 		case pending.Run != run.Number || pending.Step != step.Name:
 		case pending.Traits().Replies:
 			return events.Problem{Reason: events.ReasonApplying, Message: "calling " + pending.Subject()}
+		case pending.Traits().ForRelease:
+			return events.Problem{Reason: events.ReasonApplying, Message: fmt.Sprintf("about to %s %s", pending.Verb, pending.Subject())}
 		default:
 			return events.Problem{Reason: events.ReasonApplying, Message: fmt.Sprintf("about to %s %s", pending.Verb, pending.Object)}
 		}

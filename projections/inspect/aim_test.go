@@ -35,7 +35,7 @@ func findAll(t *testing.T, pattern string, globs ...string) (found []string) {
 }
 
 func TestEveryReasonCanBeChosen(t *testing.T) {
-	for _, reason := range findAll(t, `\bReason = "(\w+)"`, "../../events/*.go", "../../engine/*.go", "../*.go", "*.go") {
+	for _, reason := range findAll(t, `\bReason = "(\w+)"`, "../../events/*.go", "../../internal/charts/*.go", "../../engine/*.go", "../*.go", "*.go") {
 		if !slices.Contains(Reasons(), events.Reason(reason)) {
 			t.Errorf("add %q to Reasons, in reasons.go", reason)
 		}

@@ -14,5 +14,7 @@ func Reasons() []events.Reason {
 		"Orphaned", "OutcomeUnknown", "OutputLost", "Overridden", "OwnedByOther", "PodDeleted", "Predecessor", "Rejected", "RenderLost",
 		"Requested", "Restarting", "Retained", "RollBlocked", "RunBlocked", "RunFailed", "Running", "ScaleDown", "Skipped", "Sleeping",
 		"StatusFailed", "Suspended", "Terminating", "Timeout", "Unavailable", "Unreachable", "Unseen", "Window",
+		"ChartDenied", "ChartDigestMismatch", "ChartNotFound", "ChartOverLimit", "ChartUnavailable", "InvalidChart", "InvalidRelease",
+		"InvalidValues", "RenderFailed", "SecretExposed",
 	}
 }
