@@ -249,7 +249,7 @@ func (d *design) stepTexts(step stepDesign) list {
 		return list{text, then("check", "wait", "${"+r.id+".metadata.uid != ''}")}
 	default:
 		text["apply"] = d.upTo(step.resource)
-		setIf(step.batched && r != nil && r.forEach, text, int64(1), "batch", "size")
+		setIf(step.batched && r != nil && r.forEach && r.sort != aChart, text, int64(1), "batch", "size")
 	}
 	return list{text}
 }
