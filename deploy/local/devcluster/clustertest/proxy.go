@@ -22,7 +22,9 @@ type Proxy struct {
 	upstream  *rest.Config
 	transport http.RoundTripper
 	server    *httptest.Server
-	life      context.Context // ends with the proxy
+	// upgrades speaks HTTP/1.1, since only that can be upgraded, as for a command in a pod.
+	upgrades http.RoundTripper
+	life     context.Context // ends with the proxy
 
 	mu       sync.Mutex
 	rules    []*Rule
@@ -47,8 +49,14 @@ func (c *Cluster) Proxy(t testing.TB) *Proxy {
 	if err != nil {
 		t.Fatal(err)
 	}
+	plain := rest.AnonymousClientConfig(c.Config())
+	plain.NextProtos = []string{"http/1.1"}
+	upgrades, err := rest.TransportFor(plain)
+	if err != nil {
+		t.Fatal(err)
+	}
 	life, end := context.WithCancel(context.Background())
-	p := &Proxy{upstream: c.Config(), transport: transport, life: life, watches: map[*exchange]bool{}}
+	p := &Proxy{upstream: c.Config(), transport: transport, upgrades: upgrades, life: life, watches: map[*exchange]bool{}}
 	p.server = httptest.NewUnstartedServer(http.HandlerFunc(p.serve))
 	p.server.EnableHTTP2 = true
 	p.server.Config.ErrorLog = log.New(io.Discard, "", 0)
@@ -159,7 +167,11 @@ func (p *Proxy) send(ctx context.Context, x *exchange) *http.Response {
 		return nil
 	}
 	request.Header = x.in.Header.Clone()
-	response, err := p.transport.RoundTrip(request)
+	transport := p.transport
+	if request.Header.Get("Upgrade") != "" {
+		transport = p.upgrades
+	}
+	response, err := transport.RoundTrip(request)
 	if err != nil {
 		return nil
 	}
@@ -176,6 +188,10 @@ func (x *exchange) relay(response *http.Response) {
 		return
 	}
 	defer response.Body.Close()
+	if upstream, upgraded := response.Body.(io.ReadWriter); upgraded && response.StatusCode == http.StatusSwitchingProtocols {
+		x.tunnel(response.Header, upstream)
+		return
+	}
 	maps.Copy(x.out.Header(), response.Header)
 	x.out.WriteHeader(response.StatusCode)
 	buffer := make([]byte, 32<<10)
@@ -194,6 +210,25 @@ func (x *exchange) relay(response *http.Response) {
 			abort()
 		}
 	}
+}
+
+// tunnel copies an upgraded connection both ways, until either side or the proxy ends.
+func (x *exchange) tunnel(header http.Header, upstream io.ReadWriter) {
+	client, buffered, err := http.NewResponseController(x.out).Hijack()
+	if err != nil {
+		abort()
+	}
+	defer client.Close()
+	_ = (&http.Response{StatusCode: http.StatusSwitchingProtocols, ProtoMajor: 1, ProtoMinor: 1, Header: header}).Write(client)
+	go func() {
+		defer x.end()
+		_, _ = io.Copy(upstream, buffered)
+	}()
+	go func() {
+		defer x.end()
+		_, _ = io.Copy(client, upstream)
+	}()
+	<-x.in.Context().Done()
 }
 
 // abort ends the current request with no answer.
