@@ -12,6 +12,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/authoring/scenario"
 	"github.com/reckon-dev/reckon/engine/authoring/schemas"
 	"github.com/reckon-dev/reckon/engine/workflow/document"
+	"github.com/reckon-dev/reckon/internal/helm"
 	"github.com/reckon-dev/reckon/internal/output"
 	"github.com/reckon-dev/reckon/workers/sim"
 )
@@ -76,6 +77,9 @@ func (t *testRun) run() error {
 	if err != nil {
 		return err
 	}
+	renderer := helm.NewRepeatable(t.cmd.Context())
+	defer renderer.Close()
+	t.options.Helm = renderer
 	if err := t.playScenarios(documents, scenarios); err != nil {
 		return err
 	}
