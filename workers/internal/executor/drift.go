@@ -184,7 +184,10 @@ func equalButIgnored(wanted, live any, ignored paths) bool {
 	items, isList := wanted.([]any)
 	switch {
 	case isMap:
-		for _, name := range slices.Concat(slices.Collect(maps.Keys(fields)), slices.Collect(maps.Keys(kube.MapAt(live)))) {
+		// A name that both have is compared once, or the time would double with each level.
+		names := slices.AppendSeq(slices.Collect(maps.Keys(fields)), maps.Keys(kube.MapAt(live)))
+		slices.Sort(names)
+		for _, name := range slices.Compact(names) {
 			if !equalButIgnored(fields[name], kube.ValueAt(live, name), ignored.below(name)) {
 				return false
 			}
