@@ -29,7 +29,11 @@ func (g *gatherer) locate(ctx context.Context) error {
 	cached := g.cachedCopy(events.RoleInstance, instance.Ref)
 	if g.from.instance != fromMemory {
 		if g.from.instance == fromServer && cached != nil && g.object.Exists() && cached.UID == instance.UID && cached.Version > g.object.Version() {
-			g.setObject(parse(cached))
+			newer := parse(cached)
+			if newer.Terminating() && !g.object.Terminating() {
+				g.from.instance = fromMemory // the read did not show this deletion, and a restore of etcd may have taken it back
+			}
+			g.setObject(newer)
 		}
 		return nil
 	}

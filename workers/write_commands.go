@@ -85,6 +85,9 @@ func (l *look) tryCommands(ctx context.Context) (bool, error) {
 			results[i], pauses[i] = l.execute(ctx, command, func(ctx context.Context) (bool, error) { return l.stillPending(ctx, command) })
 		}
 	})
+	if inc.state.Deletion != nil {
+		l.from.instance = fromMemory // tries may take as long as a restore does
+	}
 	for i, tried := range results {
 		if tried.Outcome == "" {
 			triedAll = false
