@@ -30,7 +30,7 @@ func commandOn(verb events.Verb, entry *Entry, by events.StepID) events.Command 
 
 func (t *Turn) issueOn(verb events.Verb, entry *Entry, by events.StepID) {
 	command := commandOn(verb, entry, by)
-	command.KeepIfOrphaned = command.Traits().Deletes && by.Step == stepTeardown && entry.Owned && !entry.isStepJob() && !t.Deletion.Detached
+	command.KeepIfOrphaned = command.Traits().Deletes && by.Step == stepTeardown && t.wasOwned(entry) && !entry.isStepJob() && !t.Deletion.Detached
 	t.issue(events.CommandIssued{Command: command})
 }
 

@@ -37,10 +37,26 @@ func (s *State) hasUnowned() bool {
 // OwnedChildren lists the entries whose objects may exist and should have an owner reference.
 func (s *State) OwnedChildren() []*Entry {
 	return s.Objects.where(func(entry *Entry) bool {
-		rebuilt := entry.Applied == nil && entry.UID != "" && entry.Resource != "" && !entry.IsHook() && s.canOwn(entry.Object)
 		mayBeDisowned := s.HasDependent && s.disowns(s.Pending[entry.Pending])
-		return (entry.Owned || rebuilt) && !entry.surelyGone() && !mayBeDisowned
+		return (entry.Owned || s.mayHaveBeenOwned(entry)) && !entry.surelyGone() && !mayBeDisowned
 	})
+}
+
+// mayHaveBeenOwned is true of an object that was found by its stamp, and whose place and kind allow it an owner reference.
+func (s *State) mayHaveBeenOwned(entry *Entry) bool {
+	return entry.Applied == nil && entry.UID != "" && entry.Resource != "" && !entry.IsHook() && s.canOwn(entry.Object)
+}
+
+// wasOwned reports whether an object was given an owner reference when it was last applied.
+func (s *State) wasOwned(entry *Entry) bool {
+	return entry.Owned || s.mayHaveBeenOwned(entry) && !entry.Retain && !entry.Confirm
+}
+
+// strayLostOwner reports whether a stray lacks the owner reference that it was made with. The history
+// may never have seen that orphaning, if the object was gone by then and a restore has brought it back.
+func (s *State) strayLostOwner(stray events.Ownership) bool {
+	stamp := stray.Stamp
+	return !stray.Owned && stamp.Resource != "" && stamp.Hook == "" && !stamp.Retain && !stamp.Confirm && s.canOwn(stray.Object)
 }
 
 // disowns reports whether a command, which may be nil, takes the owner reference off an object that has turned out to hold data.

@@ -36,11 +36,12 @@ func (f *folder) occupantJudged(e events.OccupantJudged) {
 }
 
 // AsOwnerOf says what this history knows of an object that it stamped, and that is now in another incarnation's way.
-func (s *State) AsOwnerOf(ref events.Ref, commandID string, stamp events.Stamp) *events.Owner {
+func (s *State) AsOwnerOf(ref events.Ref, occupant events.Occupant, stamp events.Stamp) *events.Owner {
+	orphaned := s.strayLostOwner(events.Ownership{Object: ref, Stamp: stamp, Owned: occupant.ControllerUID == s.Instance.UID})
 	return &events.Owner{
 		Instance: s.Instance, Deleting: s.Deletion != nil, Detached: s.Deletion != nil && s.Deletion.Detached, Ended: s.Ended,
 		Manages: !s.Ended && s.Objects.Get(ref) != nil,
-		Sweeps:  slices.Contains(s.Doubted, commandID) && !stamp.Retain && !strayHoldsData(ref, stamp) && !s.kept(ref),
+		Sweeps:  slices.Contains(s.Doubted, occupant.CommandID) && !stamp.Retain && !strayHoldsData(ref, stamp) && !s.kept(ref) && !orphaned,
 	}
 }
 

@@ -95,7 +95,11 @@ func madeAndNotKept(records []events.Stored, ref events.Ref, uid string) (made b
 func (s *State) MaySweep() bool { return (len(s.Doubted) > 0 || s.Ended) && !s.Orphaning() }
 
 // Unwanted reports whether a stray was created by a command in doubt, or is among those that a restore of etcd has brought back.
+// One that was orphaned is not.
 func (s *State) Unwanted(stray events.Ownership, restored []events.Ownership) bool {
+	if s.strayLostOwner(stray) {
+		return false
+	}
 	return slices.Contains(s.Doubted, stray.Stamp.CommandID) ||
 		slices.ContainsFunc(restored, func(other events.Ownership) bool { return other.UID == stray.UID })
 }
@@ -120,7 +124,7 @@ func Sweep(records []events.Stored, stray events.Ownership) (_ *events.Command, 
 	// Under the stamp's own number, any later command on the object makes this one stale.
 	return &events.Command{
 		Verb: events.VerbDelete, Number: stray.Stamp.Command, ID: stray.Stamp.CommandID, Object: stray.Object, UID: stray.UID,
-		Protection: events.Protection{Confirmed: stray.Stamp.Confirm},
+		KeepIfOrphaned: stray.Owned && stray.Stamp.Resource != "", Protection: events.Protection{Confirmed: stray.Stamp.Confirm},
 	}, false
 }
 

@@ -152,7 +152,7 @@ func (g *gatherer) readOccupant(ctx context.Context, command events.Command, occ
 	}
 	if owner != nil {
 		stamp, _ := events.ReadStamp(metadataOf(g.cachedCopy(events.RoleChild, command.Object)).Labels)
-		seen.Owner = owner.AsOwnerOf(command.Object, occupant.CommandID, stamp)
+		seen.Owner = owner.AsOwnerOf(command.Object, occupant, stamp)
 	}
 	return seen, nil
 }

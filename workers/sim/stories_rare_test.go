@@ -26,3 +26,34 @@ func TestADeletionThatWasOnlyObservedIsReadBeforeDataGoes(t *testing.T) {
 		s.bridge().deaf--
 	})
 }
+
+func TestAnOrphanThatARestoreBringsBackIsNotSwept(t *testing.T) {
+	directDesign(t, designOf(settings), func(s scene) {
+		s.settle()
+		s.stopAll()
+		s.orphan()
+		restore := s.backUp()
+		s.remove(s.childOf(settings))
+		s.startAll()
+		s.settle()
+		restore()
+	})
+}
+
+func TestAnOrphanThatARestoreBringsBackDuringTheTeardownIsKept(t *testing.T) {
+	slow := resourceDesign{sort: aConfigMap, id: "slow", name: "slow"}
+	directDesign(t, designOf(settings, slow), func(s scene) {
+		s.settle()
+		s.stopAll()
+		s.orphan()
+		_ = s.user(s.hub).Edit(s.childOf(slow), func(tree map[string]any) { model.Set(tree, []any{"example.com/slow"}, "metadata", "finalizers") })
+		s.remove(s.childOf(slow))
+		restore := s.backUp()
+		s.remove(s.childOf(settings))
+		s.startAll()
+		s.settle()
+		restore()
+		s.stopOutages()
+		_ = s.user(s.hub).Edit(s.childOf(slow), func(tree map[string]any) { delete(kube.MapAt(tree, "metadata"), "finalizers") })
+	})
+}
