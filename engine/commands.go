@@ -15,6 +15,7 @@ func (t *Turn) issue(issued events.CommandIssued) {
 	if entry := t.Objects.Get(command.Object); entry != nil {
 		t.withdraw(entry)
 		command.Cluster = entry.Cluster
+		command.Adopted = entry.Adopted && command.UID == entry.UID
 	}
 	command.Cluster = cmp.Or(command.Cluster, t.Targets[command.Target()].Cluster)
 	t.protect(command)

@@ -199,6 +199,7 @@ func (f *folder) applied(entry *Entry, command events.Command, result events.Res
 	}
 	if entry.UID != result.UID {
 		entry.Job = Job{Step: entry.Job.Step}
+		entry.Adopted = command.Adopt != nil && command.Adopt.UID == result.UID && command.Adopt.Incarnation == ""
 	}
 	entry.UID, entry.Stamp, entry.Outcome = result.UID, command.Number, result.Outcome
 	entry.Applied, entry.Owned, entry.Fingerprint = command.Desired, command.Desired.Owned, result.Fingerprint

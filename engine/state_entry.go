@@ -53,6 +53,8 @@ type Entry struct {
 	Confirmed bool `json:"confirmed,omitempty"`
 	// KeptFor says why it is retained although its resource is not.
 	KeptFor string `json:"keptFor,omitempty"`
+	// Adopted means that it existed, with no stamp, before it was taken over.
+	Adopted bool `json:"adopted,omitempty"`
 	// InDoubt means that a dropped command may have changed it, or may yet.
 	InDoubt  bool `json:"inDoubt,omitempty"`
 	Deleting bool `json:"deleting,omitempty"`

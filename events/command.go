@@ -119,6 +119,8 @@ type Command struct {
 	Desired *Desired `json:"desired,omitempty"`
 	// Adopt lets an apply take over this one object, which is in its way.
 	Adopt *Occupant `json:"adopt,omitempty"`
+	// Adopted means that the object with the UID was someone else's at first, and would be again after a restore of etcd.
+	Adopted bool `json:"adopted,omitempty"`
 	// MovedFrom is the object's entry in the inventory under another API group.
 	MovedFrom *Ref `json:"movedFrom,omitempty"`
 	// KeepIfOrphaned makes a delete keep an object that has its stamp but has lost its owner reference.

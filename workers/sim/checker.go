@@ -124,6 +124,8 @@ type checker struct {
 	active  map[events.HistoryID]int
 	effects []*effect
 	ledgers ledgers
+	// unadopted has, by UID, who had adopted each object when a restore of etcd took that back and left the instance.
+	unadopted map[string]*life
 	// commands has the id of each command, and doubted the ids of those that were in doubt.
 	commands map[issued]string
 	doubted  map[string]bool
@@ -159,7 +161,8 @@ func newChecker(s *simulation) *checker {
 		effort: effort{map[place]int{}, map[repeat]int{}},
 		active: map[events.HistoryID]int{}, commands: map[issued]string{}, ledgers: ledgers{}, doubted: map[string]bool{},
 		stepOf: map[string]string{}, marked: map[runOf]bool{}, fleet: newFleetLedger(), servers: newServerLedger(), pods: newPodLedger(),
-		charts: newChartLedger(),
+		charts:    newChartLedger(),
+		unadopted: map[string]*life{},
 	}
 }
 
@@ -328,6 +331,9 @@ func (c *checker) commanded(site *site, change model.Change, instance events.Ins
 		if w != nil && c.alive(w.life) && w.excused == "" && !c.retains(w) && !w.givenUp {
 			c.fail(isolation, "%s adopted %s, which %s still owns", l.key, object.Key, w.life.key)
 		}
+		w = taken()
+	case w == nil && c.unadopted[object.UID] == l:
+		// It cannot be told from a child whose labels someone has removed.
 		w = taken()
 	case w == nil && c.copies[object.UID] == l:
 		// It cannot be told from the object that it is a copy of.

@@ -159,6 +159,9 @@ func (c *checker) hubWentBack(b backup, before []*model.Object) {
 		}
 		if then.life == nil { // It has been adopted since.
 			delete(c.works, uid)
+			if c.stored(w.life) != nil {
+				c.unadopted[uid] = w.life
+			}
 			continue
 		}
 		w.returned = !slices.ContainsFunc(before, func(was *model.Object) bool { return was.UID == uid })

@@ -57,3 +57,36 @@ func TestAnOrphanThatARestoreBringsBackDuringTheTeardownIsKept(t *testing.T) {
 		_ = s.user(s.hub).Edit(s.childOf(slow), func(tree map[string]any) { delete(kube.MapAt(tree, "metadata"), "finalizers") })
 	})
 }
+
+func (s scene) ask(action events.Action) {
+	s.request(s.checker.lives[len(s.checker.lives)-1], events.Request{Action: action})
+}
+
+func TestAnAdoptionThatARestoreTakesBackIsMadeAgain(t *testing.T) {
+	directDesign(t, designOf(settings), func(s scene) {
+		s.settle()
+		s.takeName(s.random)
+		s.settle()
+		restore := s.backUp()
+		s.ask(events.ActionAdopt)
+		s.settle()
+		restore()
+	})
+}
+
+func TestWhatAnInstanceAdoptedIsLeftAloneOnceARestoreHasTakenTheInstanceAway(t *testing.T) {
+	directDesign(t, designOf(settings), func(s scene) {
+		s.settle()
+		child := s.childOf(settings)
+		s.remove(s.instance())
+		s.settle()
+		s.addStranger(s.hub, child.Key, child, map[string]any{})
+		restore := s.backUp()
+		s.create(s.suite.instances[0], nil, nil)
+		s.settle()
+		s.ask(events.ActionAdopt)
+		s.await("an adopted object", s.made)
+		s.settle()
+		restore()
+	})
+}

@@ -9,8 +9,30 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
+	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
+
+// distrustUndoneAdoption keeps the command's UID from proving that an adopted object is the incarnation's, if the object bears
+// no sign of that and the instance has gone. That is how a restore of etcd leaves an object which was adopted after the backup.
+func (t *try) distrustUndoneAdoption(ctx context.Context) error {
+	instance := t.order.Instance
+	if !t.command.Adopted || t.command.Object.Target != events.Local || !t.live.Exists() || t.live.UID != t.command.UID {
+		return nil
+	}
+	if _, stamped := t.liveStamp(); stamped || t.live.OwnedBy(instance.UID) {
+		return nil
+	}
+	owner, err := t.Cluster.Get(ctx, kubenames.Of(instance.Ref, instance.Version))
+	if err != nil && !kube.Absent(err) {
+		return &requestError{verb: "get the owner of", err: err}
+	}
+	if owner.UID != instance.UID {
+		t.command.UID = ""
+	}
+	return nil
+}
 
 // takeOverFields makes Reckon the only manager of what it has just applied to an adopted object. Applying a value
 // that is already there only shares the field, and a shared field would stay when the template drops it.

@@ -69,6 +69,9 @@ func (e *Executor) begin(order Order, confirm Confirm) *try {
 // retryOnConflict runs a verb on the world's copy of the object. Each time that the verb returns errReadAgain, it reads the object and runs the verb again.
 func (t *try) retryOnConflict(ctx context.Context, verb func(context.Context) (Report, error)) Report {
 	for range maxRounds {
+		if err := t.distrustUndoneAdoption(ctx); err != nil {
+			return t.explain(err)
+		}
 		report, err := verb(ctx)
 		if err == nil {
 			return report
