@@ -15,6 +15,7 @@ import (
 func isSecret(ref events.Ref) bool      { return ref.Group == "" && ref.Kind == "Secret" }
 func isClaim(ref events.Ref) bool       { return ref.Group == "" && ref.Kind == "PersistentVolumeClaim" }
 func isVolume(ref events.Ref) bool      { return ref.Group == "" && ref.Kind == "PersistentVolume" }
+func isNamespace(ref events.Ref) bool   { return ref.Group == "" && ref.Kind == "Namespace" }
 func isStatefulSet(ref events.Ref) bool { return ref.Group == "apps" && ref.Kind == "StatefulSet" }
 
 // MayHoldData reports whether a resource's objects may hold data that its workflow does not call expendable.

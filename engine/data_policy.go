@@ -184,6 +184,20 @@ func (t *Turn) protectDelete(command *events.Command, entry *Entry) {
 	}
 	command.Confirmed = command.Named || entry.Confirmed || command.Step == stepTeardown && t.whyDataStays() == "" ||
 		t.deletionPolicies().declared(entry.Resource, entry.Object) == workflow.DeletionDelete
+	if isNamespace(entry.Object) {
+		command.Contents = t.dataIn(entry.Object)
+	}
+}
+
+// dataIn lists the keys of the objects with data that may be in a namespace.
+func (t *Turn) dataIn(namespace events.Ref) (keys []events.Key) {
+	policies := t.deletionPolicies()
+	for entry := range t.Objects.in(namespace.Target) {
+		if entry.Object.Namespace == namespace.Name && !entry.surelyGone() && (entry.holdsData() || policies.guards(entry)) {
+			keys = append(keys, entry.Object.StampKey())
+		}
+	}
+	return keys
 }
 
 func (t *Turn) protectApply(command *events.Command, entry *Entry) {

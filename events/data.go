@@ -14,6 +14,8 @@ type Protection struct {
 	Confirmed bool `json:"confirmed,omitempty"`
 	// Named means that a delete step names the object, so that it goes even if it is retained.
 	Named bool `json:"named,omitempty"`
+	// Contents lists the keys of the instance's objects with data that the engine knows to be in a Namespace. Any other keeps it from being deleted.
+	Contents []Key `json:"contents,omitempty"`
 	// Existed forbids an apply to create the object, since the new one would be empty.
 	Existed bool `json:"existed,omitempty"`
 	// Generated lists the keys of a Secret that were given a random value, and may not be given another.

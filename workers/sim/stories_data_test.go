@@ -92,10 +92,7 @@ func TestASuccessorDoesNotWaitForALateCreateThatIsKept(t *testing.T) {
 	confirmed := settings
 	confirmed.deletion = policyConfirm
 	directDesign(t, designOf(confirmed), func(s scene) {
-		s.traps = []trap{{fault: faultLateCall, mishap: landLate, classes: writes, only: "apply ConfigMap/a-settings"}}
-		s.await("a create that is held up", func(*model.Object) bool { return len(s.alarms) > 0 })
-		land := s.alarms[0].ring
-		s.alarms = nil
+		land := s.holdUpCreate("ConfigMap/a-settings")
 		s.settle()
 		s.remove(s.instance())
 		s.settle()

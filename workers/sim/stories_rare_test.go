@@ -90,3 +90,27 @@ func TestWhatAnInstanceAdoptedIsLeftAloneOnceARestoreHasTakenTheInstanceAway(t *
 		restore()
 	})
 }
+
+// holdUpCreate returns what lets the first apply of an object land.
+func (s scene) holdUpCreate(object string) func() {
+	s.traps = []trap{{fault: faultLateCall, mishap: landLate, classes: writes, only: "apply " + object}}
+	s.await("a create that is held up", func(*model.Object) bool { return len(s.alarms) > 0 })
+	land := s.alarms[0].ring
+	s.alarms = nil
+	return land
+}
+
+func TestANamespaceIsKeptWithDataInItThatNoQuestionNamed(t *testing.T) {
+	space := resourceDesign{sort: aNamespace, id: "space", name: "space", ifEnabled: true}
+	inner := resourceDesign{sort: aClaim, id: "inner", name: "inner", inside: space.id}
+	key := model.Key{Kind: "PersistentVolumeClaim", Namespace: "a-space", Name: "a-inner"}
+	directDesign(t, designOf(space, inner), func(s scene) {
+		land := s.holdUpCreate(key.String())
+		s.settle()
+		s.set("enabled", false)
+		s.settle()
+		s.remove(s.hub.Find(key))
+		s.settle()
+		land()
+	})
+}

@@ -82,7 +82,7 @@ func (t *try) refuse(reason events.Reason, format string, args ...any) error {
 	return stop(report)
 }
 
-// keptInNamespace names an object in the namespace that Reckon retains, or guards for another instance.
+// keptInNamespace names an object in the namespace that Reckon retains, or that holds data and is not among those which the command knows of.
 func (t *try) keptInNamespace(ctx context.Context) (string, error) {
 	kinds := []groupKind{claimKind, secretKind}
 	if t.ChildKinds != nil {
@@ -100,12 +100,16 @@ func (t *try) keptInNamespace(ctx context.Context) (string, error) {
 		for _, object := range objects {
 			stamp, _ := events.ReadStamp(object.Labels)
 			own := stamp.Incarnation == t.incarnation
+			key := events.Ref{Target: t.command.Object.Target, Group: kind.group, Kind: kind.kind, Namespace: object.Namespace, Name: object.Name}.StampKey()
 			switch name := kind.kind + "/" + object.Name; {
 			case object.Namespace != t.name.Name || object.Terminating() || own && t.command.Named:
 			case stamp.Retain:
 				return name + ", which is retained", nil
-			case !own && (stamp.Confirm || kind == claimKind):
+			case !stamp.Confirm && kind != claimKind:
+			case !own:
 				return name + ", which is another instance's", nil
+			case stamp.Object == key && !slices.Contains(t.command.Contents, key):
+				return name + ", which was restored or created late, and may hold data", nil
 			}
 		}
 	}
