@@ -131,6 +131,7 @@ func (t *Turn) underWay(run *Run, step *Step) bool {
 }
 
 func (t *Turn) supersede(run *Run) {
+	t.finishOnceGroups(run)
 	t.withdrawRun(run)
 	t.emit(events.RunSuperseded{Run: run.Number})
 	t.checkpointDue = t.checkpointDue || t.Deletion == nil && len(t.Once) > 0
@@ -221,6 +222,7 @@ func (t *Turn) hasApplyLeft(run *Run) bool {
 }
 
 func (t *Turn) failRun(run *Run, step string, cause events.Problem) {
+	t.finishOnceGroups(run)
 	failed := events.RunFailed{Run: run.Number, Step: step, Problem: cause}
 	// A cancelled change shows as Stalled. Any other run leaves Ready alone, so what it has half done must be put right.
 	halfDone := run.Purpose == events.Operate && run.HasIssued

@@ -131,11 +131,12 @@ func (t *Turn) decide() error {
 	t.readLostRenders()
 	t.followRenames("")
 	t.advanceRevision()
+	t.recordJobOutcomes()
+	t.finishOnceSteps()
 	t.answerRequests()
 	if t.Ended {
 		return nil
 	}
-	t.recordJobOutcomes()
 	t.tickSchedules()
 	t.checkWindows()
 	for changes := 0; !t.Ended; changes++ {

@@ -114,3 +114,44 @@ func TestANamespaceIsKeptWithDataInItThatNoQuestionNamed(t *testing.T) {
 		land()
 	})
 }
+
+func (s scene) awaitStartedJob() {
+	s.t.Helper()
+	s.await("a Job that has started", func(*model.Object) bool {
+		for entry := range s.state().Objects.All() {
+			if entry.Job.Started {
+				return true
+			}
+		}
+		return false
+	})
+}
+
+func TestAOnceJobThatEndsAsADeletionIsSeenIsDoneIfTheInstanceComesBack(t *testing.T) {
+	d := designOf(settings)
+	d.plans = []planDesign{planOf("deploy", aOnceJob)}
+	directDesign(t, d, func(s scene) {
+		restore := s.backUp()
+		s.awaitStartedJob()
+		s.stopAll()
+		s.settle()
+		s.remove(s.instance())
+		s.startAll()
+		s.settle()
+		restore()
+	})
+}
+
+func TestAOnceJobThatEndedDuringASuspensionIsDoneAlthoughItsRunIsCancelled(t *testing.T) {
+	d := designOf(settings)
+	d.plans = []planDesign{planOf("deploy", aOnceJob)}
+	directDesign(t, d, func(s scene) {
+		s.awaitStartedJob()
+		s.stopAll()
+		s.settle()
+		s.ask(events.ActionSuspend)
+		s.startAll()
+		s.settle()
+		s.ask(events.ActionCancel)
+	})
+}
