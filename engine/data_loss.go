@@ -185,7 +185,12 @@ func howLost(entry *Entry) string {
 // replacesClaim predicts that an apply would replace a claim. For other kinds only the API server
 // knows what is immutable, so the run asks once it has been refused.
 func replacesClaim(entry *Entry, desired *events.Desired) bool {
-	if desired == nil || !desired.Replace || !isClaim(entry.Object) || entry.Applied == nil || sameDesired(entry.Applied, desired) {
+	return desired != nil && desired.Replace && needsNewClaim(entry, desired)
+}
+
+// needsNewClaim reports whether a manifest differs from a claim's last apply in a field that cannot change.
+func needsNewClaim(entry *Entry, desired *events.Desired) bool {
+	if !isClaim(entry.Object) || entry.Applied == nil || sameDesired(entry.Applied, desired) {
 		return false
 	}
 	immutable := func(desired *events.Desired) map[string]any {

@@ -72,7 +72,7 @@ func (t *Turn) correct(entry *Entry) {
 	switch {
 	case t.madeWay(entry):
 		t.forget(entry, "")
-	case entry.Confirmed && entry.Gone && !inUse && t.noLongerDeclares(active, entry):
+	case entry.Confirmed && entry.Gone && !inUse && t.cannotKeep(active, entry):
 	case entry.Confirmed && entry.Drift.Reason == events.ReasonDataLost:
 		t.reapply(entry, false)
 	case entry.Drift.Reason == events.ReasonDataLost && entry.drifted(): // it waits for an approval, or a retry
@@ -109,13 +109,14 @@ func (t *Turn) reapplyAfter(pause time.Duration, entry *Entry, corrects bool) {
 	}
 }
 
-// noLongerDeclares reports whether a run, which may be nil, converges on inputs that do not have the object, as after a rename.
-func (t *Turn) noLongerDeclares(run *Run, entry *Entry) bool {
+// cannotKeep reports whether a run, which may be nil, has no use for the object as it was last applied. Its inputs
+// may not have it, as after a rename, or may ask for a claim of another class.
+func (t *Turn) cannotKeep(run *Run, entry *Entry) bool {
 	if run == nil || !run.Converges() {
 		return false
 	}
 	desired, _, known := t.rendererFor(run.Inputs, run).declaredAs(entry)
-	return known && desired == nil
+	return known && (desired == nil || needsNewClaim(entry, desired))
 }
 
 // howToSave is for an object that a finalizer still keeps, as a claim's does while a pod mounts it.

@@ -141,7 +141,11 @@ func (t *Turn) requestRetry(request events.Request) (acceptance, error) {
 	stuck := t.Objects.where(func(entry *Entry) bool {
 		return entry.Drift.Reason == events.ReasonDriftFight || entry.Drift.Reason == events.ReasonDataLost || entry.Refused.Reason != ""
 	})
-	run := t.failedRun(request, func(*Run) bool { return true })
+	// While a repair asks about lost data, a retry is about that data, or about the change that will make it anew.
+	repair := t.lastRun(func(run *Run) bool { return run.Purpose == events.Repair && run.Phase == Running })
+	run := t.failedRun(request, func(run *Run) bool {
+		return repair == nil || run.Purpose == events.Converge || request.Run != 0 || request.Plan != ""
+	})
 	if run == nil {
 		if target := t.stuckBehind(); target != "" && request.Run == 0 {
 			t.emit(events.CorrectionsReset{})
@@ -152,6 +156,9 @@ func (t *Turn) requestRetry(request events.Request) (acceptance, error) {
 		}
 		t.emit(events.CorrectionsReset{})
 		return acceptance{message: fmt.Sprintf("%s will be put back again", stuck[0].Object)}, nil
+	}
+	if repair != nil && run.Purpose == events.Converge && t.Deletion == nil && !t.paused() {
+		t.supersede(repair)
 	}
 	if err := t.mayResume(run); err != nil {
 		return acceptance{}, err

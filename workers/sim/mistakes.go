@@ -6,6 +6,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/reckon-dev/reckon/engine"
+	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
@@ -40,23 +41,27 @@ func (s *simulation) mendWorkflows() (helped bool) {
 	return helped
 }
 
-// giveUpClaims deletes each claim of a failed instance that has another class than its spec now asks for.
+// giveUpClaims deletes the claims of a failed instance that have another class than its spec now asks for, and retries.
 func (s *simulation) giveUpClaims() bool {
-	for _, object := range s.hub.Objects() {
-		w, class := s.checker.works[object.UID], kube.TextAt(object.Tree, "spec", "storageClassName")
-		if s.suite.design == nil || w == nil || class == "" || object.Terminating() {
+	for _, l := range s.checker.lives {
+		state := s.reader.state(l.instance)
+		if s.suite.design == nil || !s.checker.alive(l) || state.Active() != nil || saysReady(s.checker.object(l)) {
 			continue
 		}
-		for _, l := range s.checker.lives {
-			state := s.reader.state(l.instance)
-			if l.key != w.life.key || !s.checker.alive(l) || state.Active() != nil || saysReady(s.checker.object(l)) {
-				continue
-			}
-			stuck := failedRun(state) != nil || slices.ContainsFunc(state.Objects.Sorted(), func(entry *engine.Entry) bool { return entry.Refused.Reason != "" })
-			if stuck && class != kube.TextAt(s.checker.object(l).Tree, "spec", "class") {
-				s.user(s.hub).Remove(object, metav1.DeletePropagationBackground)
-				return true
-			}
+		if failedRun(state) == nil && !slices.ContainsFunc(state.Objects.Sorted(), func(entry *engine.Entry) bool { return entry.Refused.Reason != "" }) {
+			continue
+		}
+		wanted := kube.TextAt(s.checker.object(l).Tree, "spec", "class")
+		claims := slices.DeleteFunc(slices.Clone(s.hub.Objects()), func(object *model.Object) bool {
+			w, class := s.checker.works[object.UID], kube.TextAt(object.Tree, "spec", "storageClassName")
+			return w == nil || w.life.key != l.key || class == "" || class == wanted || object.Terminating()
+		})
+		for _, claim := range claims {
+			s.user(s.hub).Remove(claim, metav1.DeletePropagationBackground)
+		}
+		if len(claims) > 0 {
+			s.request(l, events.Request{Action: events.ActionRetry})
+			return true
 		}
 	}
 	return false

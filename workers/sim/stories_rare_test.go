@@ -155,3 +155,25 @@ func TestAOnceJobThatEndedDuringASuspensionIsDoneAlthoughItsRunIsCancelled(t *te
 		s.ask(events.ActionCancel)
 	})
 }
+
+func TestAClaimThatIsDeletedForAnotherClassIsMadeWithThatClass(t *testing.T) {
+	classed := volume
+	classed.classed = true
+	d := designOf(classed)
+	d.plans = []planDesign{planOf("update", aSleep)}
+	d.plans[0].onFailure = "rollback"
+	directDesign(t, d, func(s scene) {
+		s.settle()
+		s.set("class", "fast")
+		s.rest()
+		s.remove(s.childOf(classed))
+		s.rest()
+		s.ask(events.ActionRetry)
+		s.rest()
+		s.request(s.checker.lives[0], approval(s.state()))
+		s.rest()
+		if !saysReady(s.instance()) {
+			s.t.Fatalf("the instance is not ready: %v", kube.Condition(s.instance().Tree, "Ready"))
+		}
+	})
+}
