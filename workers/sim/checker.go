@@ -306,6 +306,9 @@ func (c *checker) commanded(site *site, change model.Change, instance events.Ins
 	l, object := c.byID[instance.Incarnation()], change.Object()
 	w := c.works[object.UID]
 	taken := func() *work {
+		if change.Before != nil {
+			delete(l.lost, place{site, object.Key}) // A person has put this in the place of what was lost.
+		}
 		c.works[object.UID] = &work{place: place{site, object.Key}, uid: object.UID, life: l}
 		return c.works[object.UID]
 	}
