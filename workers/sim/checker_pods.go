@@ -36,6 +36,8 @@ type evicted struct {
 	// group is the step's group, or else the step.
 	group           stepOfRun
 	controller, pod string
+	// parallel is how many of the group's pods may be down.
+	parallel int
 }
 
 func newPodLedger() podLedger {
@@ -108,10 +110,20 @@ func (c *checker) evicted(l *life, command events.Command, pod *model.Object) {
 		name, _, _ = workflow.SplitStepName(name)
 	}
 	group := stepOfRun{l, events.StepID{Run: command.Run, Step: name}}
-	c.pods.down = append(c.pods.down, evicted{group, controllerOf(pod), pod.Name})
-	down := slices.DeleteFunc(slices.Clone(c.pods.down), func(other evicted) bool { return other.group != group })
-	if len(down) > allowed {
+	c.pods.down = append(c.pods.down, evicted{group, controllerOf(pod), pod.Name, allowed})
+	if down := c.pods.downIn(group); len(down) > allowed {
 		c.fail(membersDown, "step %s of %s has %d pods down at once, and its parallel is %d", name, l.key, len(down), allowed)
+	}
+}
+
+func (p *podLedger) downIn(group stepOfRun) []evicted {
+	return slices.DeleteFunc(slices.Clone(p.down), func(other evicted) bool { return other.group != group })
+}
+
+// checkRoomForItem catches a group that goes on too early, even if the successor is ready before the next eviction.
+func (c *checker) checkRoomForItem(l *life, e events.ItemStarted) {
+	if down := c.pods.downIn(stepOfRun{l, e.StepID}); len(down) > 0 && len(down) >= down[0].parallel && !l.skipped {
+		c.fail(membersDown, "step %s of %s began item %s while %s had no successor that was ready", e.Step, l.key, e.Item, down[0].pod)
 	}
 }
 

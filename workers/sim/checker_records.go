@@ -96,6 +96,8 @@ func (c *checker) noteEvent(l *life, event events.Event) {
 			w.givenUp = true // A run has found it to be no longer declared, or a step has deleted it.
 			w.tornDown = w.tornDown && e.Kept == events.ReasonAbandoned
 		}
+	case events.ItemStarted:
+		c.checkRoomForItem(l, e)
 	case events.ItemFinished, events.StepRetried:
 		c.giveCause()
 	}
