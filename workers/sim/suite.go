@@ -186,7 +186,8 @@ func (s *Suite) take(doc document.Document) (problem string) {
 			}
 		}
 	case name.Name == "" && kube.MapAt(doc.Object, "status") != nil:
-		if !s.names(name.Kind) {
+		hasCharts := slices.ContainsFunc(s.revisions, func(revision *workflow.Revision) bool { return revision.Needs().Charts() })
+		if !s.names(name.Kind) && !hasCharts {
 			return fmt.Sprintf("no workflow makes or uses a %s of %s, so this status would never be given; check its kind and apiVersion", doc.Kind, name.APIVersion())
 		}
 		s.statuses[[2]string{name.Group, doc.Kind}] = kube.MapAt(doc.Object, "status")

@@ -162,7 +162,9 @@ func (w siteWorkloads) Status(object *model.Object) map[string]any {
 			variables = w.checker.scopeOf(made.life, instance)
 		}
 		status = guessStatus(made.life.revision, resource, object, with(nil, variables))
-		if w.suite.declaresConditions(object.Key) && status["conditions"] == nil && resource.ReadyWhen == nil {
+		// A chart's CRDs are known only to the cluster that it has applied them to.
+		declared := w.suite.declaresConditions(object.Key) || hasConditions(w.site.Schema(object.Key.Request().Kind))
+		if declared && status["conditions"] == nil && resource.ReadyWhen == nil {
 			status = maps.Collect(maps.All(status))
 			status["conditions"] = trueConditions(nil)
 		}
@@ -188,7 +190,11 @@ func (s *simulation) noteStatus(key model.Key, status map[string]any) {
 }
 
 func (s *Suite) declaresConditions(key model.Key) bool {
-	return kube.MapAt(s.kinds.Schema(key.Request().Kind), "properties", "status", "properties", "conditions") != nil
+	return hasConditions(s.kinds.Schema(key.Request().Kind))
+}
+
+func hasConditions(schema map[string]any) bool {
+	return kube.MapAt(schema, "properties", "status", "properties", "conditions") != nil
 }
 
 // defines reports whether an object's status is Reckon's to write.
