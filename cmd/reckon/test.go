@@ -88,6 +88,10 @@ func (t *testRun) run() error {
 			return err
 		}
 	}
+	// An interrupt fails the renders of charts, which must not pass for the workflow's fault.
+	if err := t.cmd.Context().Err(); err != nil && t.report.asData().Failure != nil {
+		return err
+	}
 	if err := t.writeReport(); err != nil {
 		return err
 	}
