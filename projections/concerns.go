@@ -74,24 +74,22 @@ func failedPlans(state *engine.State) []Concern {
 
 // waitingRuns finds the steps that wait for a person. A change or a teardown that is blocked is Stalled instead.
 func waitingRuns(state *engine.State) []Concern {
-	var blocked, approvals []Concern
+	var concerns []Concern
+	add := func(reason events.Reason, run *engine.Run, step *engine.Step) {
+		where := placeIn(run, step)
+		concerns = append(concerns, Concern{reason, where + ": " + step.Problem.Message, where})
+	}
 	for _, run := range state.Runs {
 		for i := range run.Steps {
-			step := &run.Steps[i]
-			asks := step.Problem.Reason == events.ReasonApproval && !step.Approved
-			stuck := blocks(run, step.Problem.Reason)
-			if !run.Unfinished() || step.Phase != engine.Running || !asks && !stuck {
-				continue
-			}
-			where := placeIn(run, step)
-			if message := where + ": " + step.Problem.Message; asks {
-				approvals = append(approvals, Concern{events.ReasonApproval, message, where})
-			} else {
-				blocked = append(blocked, Concern{reasonRunBlocked, message, where})
+			if step := &run.Steps[i]; run.Unfinished() && step.Phase == engine.Running && blocks(run, step.Problem.Reason) {
+				add(reasonRunBlocked, run, step)
 			}
 		}
 	}
-	return append(blocked, approvals...)
+	for _, q := range questionsOf(state) {
+		add(events.ReasonApproval, q.run, q.step)
+	}
+	return concerns
 }
 
 // blocks is true of a wait that neither ends by itself nor shows in the instance's state. A backup whose

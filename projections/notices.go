@@ -90,38 +90,23 @@ func (n *noticer) failedRun(run *engine.Run, step string, failure events.Problem
 	n.add(notice, run.Number, run.Resumed.UnixMilli())
 }
 
-// question is a step that waits for approval. Its key stays the same for as long as one answer would settle it.
-type question struct {
-	run  *engine.Run
-	step *engine.Step
-	key  string
-}
-
-func questionsOf(state *engine.State) (questions []question) {
-	for _, run := range state.Runs {
-		for i := range run.Steps {
-			step := &run.Steps[i]
-			if !run.Unfinished() || step.Phase != engine.Running || step.Problem.Reason != events.ReasonApproval || step.Approved {
-				continue
-			}
-			itemsDone := len(cmp.Or(step.Work, &engine.StepWork{}).Outputs)
-			questions = append(questions, question{run, step, fmt.Sprint(run.Number, step.Name, step.Attempt, itemsDone, step.Confirming)})
-		}
-	}
-	return questions
+// key stays the same for as long as one answer would settle the question.
+func (q question) key() string {
+	itemsDone := len(cmp.Or(q.step.Work, &engine.StepWork{}).Outputs)
+	return fmt.Sprint(q.run.Number, q.step.Name, q.step.Attempt, itemsDone, q.step.Confirming)
 }
 
 func (n *noticer) approvals() {
 	earlier := questionsOf(n.before)
 	for _, q := range questionsOf(n.after) {
-		if slices.ContainsFunc(earlier, func(old question) bool { return old.key == q.key }) {
+		if slices.ContainsFunc(earlier, func(old question) bool { return old.key() == q.key() }) {
 			continue
 		}
 		n.add(events.Notice{
 			Type: events.NoticeApproval, Run: q.run.Number, Plan: q.run.Plan, Step: engine.StepName(q.step.Name), Reason: events.ReasonApproval,
 			Cause: placeIn(q.run, q.step) + ": " + q.step.Problem.Message,
 			Next:  n.next(func(found finding) bool { return found.step == q.step }),
-		}, q.key)
+		}, q.key())
 	}
 }
 

@@ -23,6 +23,8 @@ type Summary struct {
 	Steps     Count  `json:"steps"`
 	Resources Count  `json:"resources"`
 	Targets   *Count `json:"targets,omitempty"`
+	// Approvals holds the first ten steps that wait for one, in any run.
+	Approvals []Approval `json:"approvals,omitempty"`
 	// Failures holds the first ten, and MoreFailures counts the rest.
 	Failures     []Failure `json:"failures,omitempty"`
 	MoreFailures int       `json:"moreFailures,omitempty"`
@@ -48,7 +50,7 @@ type Failure struct {
 
 // SummaryOf sums up a history.
 func SummaryOf(state *engine.State) Summary {
-	summary := Summary{Run: cmp.Or(state.Resumed, state.LastRun)}
+	summary := Summary{Run: cmp.Or(state.Resumed, state.LastRun), Approvals: approvalsOf(state)}
 	if active := state.Active(); active != nil {
 		summary.Run = active.Number
 	}

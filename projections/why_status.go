@@ -20,7 +20,7 @@ type Place struct {
 
 var placeWording = regexp.MustCompile(`plan (\S+) \(run (\d+)\)(?:, step ([^\s:;]+))?`)
 
-// Place is the first that the message names, which is all that a status says of a run that is not active.
+// Place is the first that the message names, if it names one.
 func (s Standing) Place() Place {
 	match := placeWording.FindStringSubmatch(s.Message)
 	if match == nil {

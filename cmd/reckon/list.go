@@ -79,7 +79,7 @@ func newListCommand() *cobra.Command {
 		case encoded:
 			return output.EncodeList(out, format.Format, reports)
 		case len(reports) == 0 && len(listing.Reports()) > 0:
-			fmt.Fprintf(cmd.ErrOrStderr(), "None of the %s%s stands so.\n", countOf(len(listing.Reports()), "instance"), output.Line(inNamespace(selection.Namespace)))
+			fmt.Fprintf(cmd.ErrOrStderr(), "None of the %s%s matches --state and --reason.\n", countOf(len(listing.Reports()), "instance"), output.Line(inNamespace(selection.Namespace)))
 			return nil
 		case len(reports) == 0:
 			fmt.Fprintf(cmd.ErrOrStderr(), "No instances%s.\n", output.Line(inNamespace(selection.Namespace)))

@@ -151,6 +151,9 @@ func (r *requester) errandsBySelectors(ctx context.Context, in *inspect.Installa
 	case len(listing.Reports()) == 0:
 		return nil, 0, fmt.Errorf("there is no instance of %s%s", kind, inNamespace(namespace))
 	}
+	if err := inspect.CheckStep(r.request, reports); err != nil {
+		return nil, 0, judged(err)
+	}
 	var aims []inspect.Aim
 	for _, report := range reports {
 		aim, applies := inspect.AimOf(report, r.request)
@@ -189,7 +192,7 @@ func (r *requester) askAsListed(ctx context.Context, in *inspect.Installation, l
 		return nil, notAsked(resultChanged, "its labels changed after it was listed")
 	case !r.selectors.filter.Allows(report) || !applies || present.Place != aim.Place:
 		return nil, notAsked(resultChanged, "it changed after it was listed, and is now %s: %s", report.State, report.Message)
-	case r.request.Action == events.ActionApprove && present.GivesUpData():
+	case r.request.Action == events.ActionApprove && present.GivesUpData:
 		command := fmt.Sprintf("reckon approve %s --run %d", typedName(found.Instance.Ref), aim.Run)
 		if found.Instance.Namespace != "" {
 			command += " -n " + found.Instance.Namespace

@@ -2,7 +2,6 @@ package inspect
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -12,13 +11,7 @@ import (
 	"github.com/reckon-dev/reckon/projections"
 )
 
-const (
-	asking     = "waiting for approval"
-	planDelete = "delete"
-)
-
-// lossWording is how the engine asks for data to be given up. An author's question that reads so is treated with the same care.
-var lossWording = regexp.MustCompile(asking + `: [A-Z]\w*/\S+ .*\bwould\b`)
+const planDelete = "delete"
 
 // Aim is what a request would act on in one instance, as far as a listing shows that.
 type Aim struct {
@@ -26,10 +19,9 @@ type Aim struct {
 	projections.Place
 	// Message is what that step asks, waits for or failed with.
 	Message string
+	// GivesUpData means that approving it agrees to a loss of data.
+	GivesUpData bool
 }
-
-// GivesUpData reports whether an approval of it would destroy data.
-func (a Aim) GivesUpData() bool { return lossWording.MatchString(a.Message) }
 
 // String is empty for an aim at no run.
 func (a Aim) String() string {
@@ -59,15 +51,15 @@ func (a Aim) Confine(request events.Request) events.Request {
 func AimOf(report Report, request events.Request) (Aim, bool) {
 	var active, failed Aim
 	if plan := report.ActivePlan; plan != nil {
-		active = Aim{projections.Place{Plan: plan.Name, Run: plan.Run, Step: plan.Step}, plan.Message}
+		active = Aim{Place: projections.Place{Plan: plan.Name, Run: plan.Run, Step: plan.Step}, Message: plan.Message}
 	}
 	failure, hasFailed := report.Summary.FailedRun(report.Standing)
 	if hasFailed {
-		failed = Aim{projections.Place{Plan: failure.Plan, Run: failure.Run, Step: failure.Step}, failure.Message}
+		failed = Aim{Place: projections.Place{Plan: failure.Plan, Run: failure.Run, Step: failure.Step}, Message: failure.Message}
 	}
 	switch request.Action {
 	case events.ActionApprove, events.ActionReject:
-		return firstAt(request.Step, questions(report, active)...)
+		return firstAt(request.Step, questions(report)...)
 	case events.ActionRetry:
 		return failed, hasFailed || report.State == projections.Stalled
 	case events.ActionSkip:
@@ -80,7 +72,7 @@ func AimOf(report Report, request events.Request) (Aim, bool) {
 			return failed, true
 		}
 		if active.Run == 0 {
-			return firstAt("", append(questions(report, active), closedWindows(report)...)...)
+			return firstAt("", append(questions(report), closedWindows(report)...)...)
 		}
 		return Aim{Place: projections.Place{Plan: active.Plan, Run: active.Run}}, true
 	case events.ActionSuspend:
@@ -96,20 +88,9 @@ func AimOf(report Report, request events.Request) (Aim, bool) {
 	return Aim{}, true
 }
 
-// questions lists the steps that wait for approval. Only the message names those of a run that has given way to another.
-func questions(report Report, active Aim) (aims []Aim) {
-	if active.Run != 0 && report.ActivePlan.Reason == events.ReasonApproval {
-		aims = append(aims, active)
-	}
-	if !slices.Contains(report.Reasons(), events.ReasonApproval) {
-		return aims
-	}
-	for part := range strings.SplitSeq(report.Message, "; ") {
-		where, question, asks := strings.Cut(part, ": "+asking)
-		place := projections.Standing{Problem: events.Problem{Message: where}}.Place()
-		if asks && place.Run != 0 && place != active.Place {
-			aims = append(aims, Aim{place, asking + question})
-		}
+func questions(report Report) (aims []Aim) {
+	for _, waiting := range report.Summary.Approvals {
+		aims = append(aims, Aim(waiting))
 	}
 	return aims
 }
@@ -124,7 +105,7 @@ func closedWindows(report Report) (aims []Aim) {
 		place := projections.Standing{Problem: events.Problem{Message: where}}.Place()
 		if place.Run != 0 && place.Step == "" && strings.Contains(wait, "window") {
 			place.Step = engine.StepName(engine.StepWindow)
-			aims = append(aims, Aim{place, wait})
+			aims = append(aims, Aim{Place: place, Message: wait})
 		}
 	}
 	return aims
@@ -147,22 +128,11 @@ func CheckAlike(request events.Request, aims []Aim) error {
 	if request.Step != "" || !slices.Contains([]events.Action{events.ActionApprove, events.ActionReject, events.ActionSkip}, request.Action) {
 		return nil
 	}
-	var steps []string
-	counts, deletes := map[string]int{}, false
-	for _, aim := range aims {
-		if request.Action == events.ActionApprove && aim.GivesUpData() {
-			continue // It is never approved in this way.
-		}
-		step := fmt.Sprintf("%s, of plan %s", workflow.DeclaredName(aim.Step), aim.Plan)
-		if counts[step] == 0 {
-			steps = append(steps, step)
-		}
-		counts[step]++
-		deletes = deletes || aim.Plan == planDelete
+	if request.Action == events.ActionApprove { // A loss of data is never approved in this way.
+		aims = slices.DeleteFunc(slices.Clone(aims), func(aim Aim) bool { return aim.GivesUpData })
 	}
-	for i, step := range steps {
-		steps[i] = fmt.Sprintf("%s (%d)", step, counts[step])
-	}
+	steps := countBySteps(aims)
+	deletes := slices.ContainsFunc(aims, func(aim Aim) bool { return aim.Plan == planDelete })
 	switch {
 	case len(steps) > 1:
 		return ambiguous(fmt.Sprintf("the instances are at different steps, so nothing was asked; name the STEP to %s, or narrow the choice:", request.Action), steps)
@@ -170,4 +140,38 @@ func CheckAlike(request events.Request, aims []Aim) error {
 		return ambiguous(fmt.Sprintf("the instances are being deleted, so nothing was asked; name the STEP to %s:", request.Action), steps)
 	}
 	return nil
+}
+
+// CheckStep refuses a step that no instance is at while some are at others, since it is most likely misspelt.
+func CheckStep(request events.Request, reports []Report) error {
+	var others []Aim
+	for _, report := range reports {
+		if _, applies := AimOf(report, request); applies {
+			return nil
+		}
+		if aim, applies := AimOf(report, events.Request{Action: request.Action}); applies {
+			others = append(others, aim)
+		}
+	}
+	if others == nil {
+		return nil
+	}
+	return hopeless{ambiguous(fmt.Sprintf("no instance has a step %q to %s, so nothing was asked; they are at:", request.Step, request.Action), countBySteps(others))}
+}
+
+// countBySteps gives lines like "confirm, of plan upgrade (2)".
+func countBySteps(aims []Aim) []string {
+	var steps []string
+	counts := map[string]int{}
+	for _, aim := range aims {
+		step := fmt.Sprintf("%s, of plan %s", workflow.DeclaredName(aim.Step), aim.Plan)
+		if counts[step] == 0 {
+			steps = append(steps, step)
+		}
+		counts[step]++
+	}
+	for i, step := range steps {
+		steps[i] = fmt.Sprintf("%s (%d)", step, counts[step])
+	}
+	return steps
 }

@@ -42,22 +42,11 @@ func TestEveryReasonCanBeChosen(t *testing.T) {
 	}
 }
 
-func TestEveryLossThatTheEngineWordsIsKnownForOne(t *testing.T) {
-	wordings := findAll(t, `\bloss\(entry, "([^"]* [^"]*)"`, "../../engine/*.go")
-	for _, wording := range append(wordings, events.DescribeScaleDown(3, 1)) {
-		if aim := (Aim{Message: asking + ": PersistentVolumeClaim/data " + wording}); !aim.GivesUpData() {
-			t.Errorf("`reckon approve --all` would approve %q", aim.Message)
-		}
-	}
-	if (Aim{Message: asking + ": Upgrade to 17? It would take a minute"}).GivesUpData() {
-		t.Error("an author's question is taken for a loss")
-	}
-}
-
 func TestWhatARequestIsAimedAt(t *testing.T) {
 	backingUp := Report{
 		Standing:   standing(projections.Reconciling, events.ReasonApproval, "plan upgrade (run 4), step member/2/confirm (item 3 of 5): waiting for approval: Go on?"),
 		ActivePlan: &projections.ActivePlan{Name: "backup", Run: 5, Step: "dump", Reason: events.ReasonJobRunning},
+		Summary:    projections.Summary{Approvals: []projections.Approval{{Place: projections.Place{Plan: "upgrade", Run: 4, Step: "member/2/confirm"}}}},
 	}
 	stalled := Report{
 		Standing: standing(projections.Stalled, events.ReasonJobFailed, "plan upgrade (run 4), step dump: exit code 1"),

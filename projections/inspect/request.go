@@ -121,7 +121,7 @@ func (a *Asked) Annotation() string { return events.RequestPrefix + a.ID }
 func confine(request *events.Request, report Report) error {
 	all := approvals(report)
 	waiting := slices.DeleteFunc(slices.Clone(all), func(a approval) bool {
-		return request.Run != 0 && a.run != request.Run || request.Step != "" && a.step != "" && !engine.StepIsMeant(a.step, engine.StepName(request.Step))
+		return request.Run != 0 && a.run != request.Run || request.Step != "" && !engine.StepIsMeant(a.step, engine.StepName(request.Step))
 	})
 	switch {
 	case len(waiting) > 1:

@@ -11,14 +11,13 @@ import (
 
 // kindsIn finds the kinds that have instances in a namespace, for a user who may not list Workflows.
 func (in *Installation) kindsIn(ctx context.Context, namespace string) ([]kube.Kind, error) {
-	nameAKind := errors.New("you may not list the cluster's Workflows, so name a kind: reckon list KIND")
 	if namespace == "" {
-		return nil, nameAKind
+		return nil, errors.New("you may not list the cluster's Workflows, so choose one namespace, or name a kind: reckon list KIND")
 	}
 	kinds, err := in.Cluster.ListableCustomKinds(ctx, namespace)
 	// Some authorizers cannot say what they allow.
 	if err != nil || len(kinds) == 0 {
-		return nil, nameAKind
+		return nil, errors.New("you may not list the cluster's Workflows, so name a kind: reckon list KIND")
 	}
 	return slices.DeleteFunc(kinds, func(kind kube.Kind) bool {
 		list, _ := in.Cluster.List(ctx, kube.Query{Kind: kind, Namespace: namespace, MetadataOnly: true})

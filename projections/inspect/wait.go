@@ -117,7 +117,7 @@ func judge(found Found, report Report, goal Goal) (reached, stuck bool) {
 	return ended && (found.Attached && !found.Object.Terminating() || !found.Object.Exists()), stalled && deleting
 }
 
-// approval is a step that waits for one. Its name is empty where that is not known.
+// approval is a step that waits for one.
 type approval struct {
 	run  int
 	step string
@@ -132,17 +132,10 @@ func approvals(report Report) []approval {
 			}
 		}
 	}
-	if report.Source != FromStatus {
-		return waiting
+	if report.Source == FromStatus {
+		for _, listed := range report.Summary.Approvals {
+			waiting = append(waiting, approval{listed.Run, listed.Step})
+		}
 	}
-	if active := report.ActivePlan; active != nil && active.Reason == events.ReasonApproval {
-		return []approval{{active.Run, active.Step}}
-	}
-	// Only the conditions' message names a run that has given way to another.
-	var plan string
-	var parked approval
-	if _, err := fmt.Sscanf(report.Message, "plan %s (run %d)", &plan, &parked.run); err == nil && report.Reason == events.ReasonApproval {
-		return []approval{parked}
-	}
-	return nil
+	return waiting
 }
