@@ -255,6 +255,8 @@ func (p *page) resourceBranches(results []projections.Result) []branch {
 			b.mark = markFailed
 		case result.Outcome == projections.OutcomeKept:
 			b.mark, b.note = markPassed, strings.ToLower(string(result.Reason))
+		case result.Outcome == projections.OutcomePending && result.Ready && !p.leaving:
+			b.mark, b.columns[1], b.note = markWaiting, "ready", "not yet changed"
 		case result.Outcome == projections.OutcomePending && result.Message == "":
 			b.mark = markWaiting
 		case p.leaving && result.Ready:
@@ -274,9 +276,9 @@ func (p *page) targetBranches(targets []projections.Target) []branch {
 	}
 	var branches []branch
 	for _, target := range targets {
-		count := fmt.Sprintf("%d/%d ready", target.Resources.Done, target.Resources.Total)
+		count := fmt.Sprintf("%d/%d up to date", target.Resources.Done, target.Resources.Total)
 		if p.leaving {
-			count = p.tally(target.Resources, "ready")
+			count = p.tally(target.Resources, "up to date")
 		}
 		branches = append(branches, branch{mark: marks[target.Phase], columns: []string{target.Name, string(target.Phase), count}, note: target.Message})
 	}
@@ -343,7 +345,8 @@ func (p *page) summary(r Report) {
 		}
 	}
 	count("steps", s.Steps, fmt.Sprintf("%d of %d done", s.Steps.Done, s.Steps.Total), true)
-	count("resources", s.Resources, p.tally(s.Resources, "ready"), !p.leaving)
+	// An object counts only once the change has reached it, however well it is.
+	count("resources", s.Resources, p.tally(s.Resources, "up to date"), !p.leaving)
 	if s.Targets != nil {
 		count("targets", *s.Targets, p.tally(*s.Targets, "deployed"), !p.leaving)
 	}

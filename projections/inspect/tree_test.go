@@ -49,8 +49,8 @@ Run 2: deploy  Running  5s
 └─ ● edges  apply  5s  attempt 2: two\nlines
 
 Targets, 30 of 32 deployed
-├─ ✗ full  Failed       0/1 ready  over quota
-├─ ○ away  Unreachable  0/1 ready  its agent is offline
+├─ ✗ full  Failed       0/1 up to date  over quota
+├─ ○ away  Unreachable  0/1 up to date  its agent is offline
 └─ ✓ 30 are done; -o yaml lists all
 `
 	if diff := cmp.Diff(strings.Split(want, "\n"), strings.Split(report.Tree(output.Palette{}, began.Add(5*time.Second)), "\n")); diff != "" {
@@ -87,6 +87,18 @@ Targets, 1 left
 		_, got, _ := strings.Cut(report.Tree(output.Palette{}, time.Time{}), "Run 2: delete  Running\n")
 		if diff := cmp.Diff(want, got); diff != "" {
 			t.Errorf("from its %s: %s", report.Source, diff)
+		}
+	}
+}
+
+func TestAHealthyObjectThatAChangeHasYetToReachIsNotShownAsUnready(t *testing.T) {
+	brief := Report{Source: FromStatus, Summary: projections.Summary{Run: 2, Plan: "upgrade", Resources: projections.Count{Total: 1}}}
+	full := Report{Source: FromHistory, Resources: []projections.Result{
+		{Object: events.Ref{Target: events.Local, Kind: "Service", Name: "db"}, Outcome: projections.OutcomePending, Ready: true},
+	}}
+	for want, report := range map[string]Report{"resources  0 of 1 up to date": brief, "○ Service/db  ready  not yet changed": full} {
+		if got := report.Tree(output.Palette{}, time.Time{}); !strings.Contains(got, want) {
+			t.Errorf("no %q in:\n%s", want, got)
 		}
 	}
 }
