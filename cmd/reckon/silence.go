@@ -20,8 +20,8 @@ const (
 type silence struct {
 	mu       sync.Mutex
 	standing string
-	// broken is when the user was last told something.
-	broken time.Time
+	// lastTold is when the user was last told something.
+	lastTold time.Time
 }
 
 // note takes how things stand now, and whether the user has just been told something.
@@ -30,20 +30,26 @@ func (s *silence) note(standing string, told bool) {
 	defer s.mu.Unlock()
 	s.standing = standing
 	if told {
-		s.broken = time.Now()
+		s.lastTold = time.Now()
 	}
 }
 
-func (s *silence) sofar() (length time.Duration, standing string) {
+// measure gives how long the silence has been and, if a reminder is due, calls remind and starts afresh.
+func (s *silence) measure(now time.Time, remind func(standing string)) time.Duration {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return time.Since(s.broken), s.standing
+	length := now.Sub(s.lastTold).Round(time.Second) // a tick may come a little late, and the next on time
+	if length >= reminderPeriod {
+		remind(s.standing)
+		s.lastTold = now
+	}
+	return length
 }
 
 // watchSilence speaks up whenever nothing has been shown for a while, until stop is called.
 func (f *instanceFlags) watchSilence(ctx context.Context, sources inspect.Sources) (quiet *silence, stop func()) {
 	began := time.Now()
-	quiet = &silence{broken: began}
+	quiet = &silence{lastTold: began}
 	ctx, cancel := context.WithCancel(ctx)
 	var watching sync.WaitGroup
 	watching.Go(func() {
@@ -54,11 +60,9 @@ func (f *instanceFlags) watchSilence(ctx context.Context, sources inspect.Source
 				return
 			case <-ticks:
 			}
-			length, standing := quiet.sofar()
-			if length >= reminderPeriod {
+			length := quiet.measure(time.Now(), func(standing string) {
 				fmt.Fprintf(f.cmd.ErrOrStderr(), "Still waiting after %s: %s\n", time.Since(began).Round(time.Second), output.Line(standing))
-				quiet.note(standing, true)
-			}
+			})
 			if length < troublePeriod {
 				continue
 			}
