@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"net/url"
@@ -84,31 +83,10 @@ func (e *Execs) Start(ctx context.Context, id string, request kube.Exec) error {
 	return nil
 }
 
-// openExecTunnel gives up when the context ends, which the upgrade of a connection does not heed by itself.
 func (c *Client) openExecTunnel(ctx context.Context, address *url.URL) (httpstream.Connection, error) {
-	ctx, cancel := context.WithTimeout(ctx, c.timeout)
-	defer cancel()
-	type outcome struct {
-		tunnel httpstream.Connection
-		err    error
-	}
-	opened := make(chan outcome)
-	go func() {
-		tunnel, err := openSPDYTunnel(ctx, c.impersonating(), address, remotecommand.StreamProtocolV4Name)
-		select {
-		case opened <- outcome{tunnel, err}:
-		case <-ctx.Done():
-			if err == nil {
-				tunnel.Close()
-			}
-		}
-	}()
-	select {
-	case result := <-opened:
-		return result.tunnel, result.err
-	case <-ctx.Done():
-		return nil, fmt.Errorf("no answer from the API server at %s: %w", address.Host, ctx.Err())
-	}
+	return dialWithin(ctx, c.timeout, address, func(ctx context.Context) (httpstream.Connection, error) {
+		return openSPDYTunnel(ctx, c.impersonating(), address, remotecommand.StreamProtocolV4Name)
+	})
 }
 
 // State says how a command stands. Known is false unless this process has started it.

@@ -36,16 +36,20 @@ func (c *Client) Forward(ctx context.Context, namespace, pod string, port int) (
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, c.timeout)
+	return dialWithin(ctx, c.timeout, address, func(ctx context.Context) (net.Conn, error) { return c.forward(ctx, address, port) })
+}
+
+// dialWithin gives up when the time is over or the context ends, which the upgrade of a connection does not heed by itself.
+func dialWithin[Conn io.Closer](ctx context.Context, timeout time.Duration, address *url.URL, dial func(context.Context) (Conn, error)) (Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	type outcome struct {
-		conn net.Conn
+		conn Conn
 		err  error
 	}
-	// client-go's dialers do not all heed a context.
 	opened := make(chan outcome)
 	go func() {
-		conn, err := c.forward(ctx, address, port)
+		conn, err := dial(ctx)
 		select {
 		case opened <- outcome{conn, err}:
 		case <-ctx.Done():
@@ -58,7 +62,8 @@ func (c *Client) Forward(ctx context.Context, namespace, pod string, port int) (
 	case result := <-opened:
 		return result.conn, result.err
 	case <-ctx.Done():
-		return nil, fmt.Errorf("no answer from the API server at %s: %w", address.Host, ctx.Err())
+		var none Conn
+		return none, fmt.Errorf("no answer from the API server at %s: %w", address.Host, ctx.Err())
 	}
 }
 
