@@ -32,7 +32,7 @@ rendered, with stand-ins for their random values.`,
 		Args:              arguments("FILE..."),
 		ValidArgsFunction: completeManifests,
 	}
-	options := authoring.RenderOptions{Args: map[string]string{}}
+	var options authoring.RenderOptions
 	cmd.Flags().StringVar(&options.Plan, "plan", "deploy", "`name` of the plan to show")
 	cmd.Flags().StringVarP(&options.Namespace, "namespace", "n", "default", "`name` of the namespace of an instance that gives none")
 	planArgs := cmd.Flags().StringArray("arg", nil, "an argument of the plan, as `NAME=VALUE`")
@@ -40,16 +40,11 @@ rendered, with stand-ins for their random values.`,
 	graph := cmd.Flags().Bool("graph", false, "draw the resources and plans as a Mermaid flowchart; needs no instance")
 	format := addOutputFlag(cmd)
 	cmd.MarkFlagsMutuallyExclusive("graph", "output")
-	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
-		for _, arg := range *planArgs {
-			name, value, ok := strings.Cut(arg, "=")
-			if !ok {
-				return fmt.Errorf("--arg %q is not NAME=VALUE", arg)
-			}
-			options.Args[name] = value
+	cmd.RunE = func(cmd *cobra.Command, paths []string) (err error) {
+		if options.Args, err = parseArguments(*planArgs); err != nil {
+			return err
 		}
-		if *previous != "" {
-			var err error
+		if cmd.Flags().Changed("previous") {
 			if options.Previous, err = readPrevious(cmd, *previous); err != nil {
 				return err
 			}
@@ -92,6 +87,9 @@ rendered, with stand-ins for their random values.`,
 }
 
 func readPrevious(cmd *cobra.Command, path string) ([]document.Document, error) {
+	if path == "" {
+		return nil, emptyFlag("previous")
+	}
 	files, err := authoring.ReadFiles([]string{path}, cmd.InOrStdin())
 	if err != nil {
 		return nil, err

@@ -128,7 +128,7 @@ func TestLintAgreesWithAnAPIServer(t *testing.T) {
 		data, _ := json.Marshal(object)
 		n := document.Node{Value: object}
 		in := namespace
-		if kind := n.Get("kind").Text(); kind == "CustomResourceDefinition" || kind == "Workflow" {
+		if kind := n.Get("kind").Text(); kind == "CustomResourceDefinition" || kind == "Workflow" || strings.HasPrefix(kind, "Cluster") {
 			in = ""
 		}
 		name, _ := document.ScalarText(n.Get("metadata").Get("name").Value)
@@ -167,7 +167,7 @@ func TestLintAgreesWithAnAPIServer(t *testing.T) {
 	for _, row := range specs {
 		agree(row, objectOf(instance("name: a", row[0])), workflowOf(store), instance("name: a", row[0]))
 	}
-	for _, row := range templates {
+	for _, row := range slices.Concat(templates, containerMistakes, podMistakes, workloadMistakes, otherMistakes) {
 		agree(row, objectOf("{"+row[0]+"}"), workflowOf(store+", resources: [{id: it, template: {"+row[0]+"}}]"))
 	}
 
@@ -229,6 +229,11 @@ func TestLintRefusesOnlyWhatNoValueCouldMend(t *testing.T) {
 		{`template: {apiVersion: lint.reckon.test/v1, kind: Store, metadata: {name: a}, spec: {code: "${self.spec.code + 'long'}", disk: {size: "${1}"}}}`, ""},
 		{`template: {apiVersion: lint.reckon.test/v1, kind: Store, metadata: {name: "${self.spec.code}"}, spec: {code: '13'}}`, "failed rule"},
 		{`template: {` + strings.Replace(container(""), "spec: {", "spec: {replicas: 9999999999, ", 1) + `}`, "32 bits"}, // which an apply would cut short
+		{`template: {` + container(`livenessProbe: {exec: "${omit()}", httpGet: {port: "${size(self.spec.code)}"}}, env: [{name: A, value: a, valueFrom: "${omit()}"}]`) + `}`, ""},
+		{`template: {` + service(`type: "${self.spec.code}", externalTrafficPolicy: Local, ports: [{port: 80, nodePort: 30080, targetPort: "${self.spec.zone}"}]`) + `}`, ""},
+		{`template: {` + strategy(`rollingUpdate: {maxSurge: "${self.spec.code}%"}`) + `}`, ""},
+		{`template: {` + ingress(`host: "*.${self.spec.code}"`, `path: "${self.spec.code}/a", `+backend) + `}`, ""},
+		{`template: {apiVersion: v1, kind: Secret, metadata: {name: a}, type: kubernetes.io/tls, data: {tls.crt: "${secretValue('b', 'c')}", tls.key: "${secretValue('b', 'k')}"}}`, ""},
 		{`adopt: Unowned, template: {apiVersion: apps/v1, kind: Deployment, metadata: {name: a}, spec: {replicas: 1}}`, ""},
 	} {
 		text := workflowOf(store + ", resources: [{id: it, " + row[0] + "}]")
@@ -247,17 +252,17 @@ func TestLintSaysWhatWasProbablyMeant(t *testing.T) {
 	script := func(text string) string {
 		return `{id: it, template: {apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {run: "` + text + `"}}}`
 	}
-	const autoscaler = `, {id: scaler, template: {apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: a}, spec: {maxReplicas: 3, scaleTargetRef: {kind: Deployment, name: NAME}}}}`
+	const scaler = `, {id: scaler, template: {apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, metadata: {name: a}, spec: {maxReplicas: 3, scaleTargetRef: {kind: Deployment, name: NAME}}}}`
 	scaled := "{id: web, template: {" + strings.Replace(container(""), "spec: {", "spec: {replicas: 2, ", 1) + "}}"
 	rows := [][2]string{
 		{`{id: it, template: {apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {n: a, "y": b, 80: c}}}`, `warning: resources[it].template.data.false: YAML reads the key n as "false"; put it in quotes`},
 		{`{id: it, template: {apiVersion: v1, kind: ConfigMap, metadata: {name: a}, data: {1.10: a}}}`, `the key 1.10 as "1.1"; put it in quotes`},
-		{scaled + strings.Replace(autoscaler, "NAME", "a", 1), "add ignore: [spec.replicas] to web"},
-		{scaled + strings.Replace(autoscaler, "NAME", `"${web.metadata.name}"`, 1), "add ignore: [spec.replicas] to web"},
-		{scaled + strings.Replace(autoscaler, "NAME", "other", 1), ""},
-		{strings.Replace(scaled, "id: web", "id: web, ignore: [spec.replicas]", 1) + strings.Replace(autoscaler, "NAME", "a", 1), ""},
-		{script("${marshal(1)}"), "no function is named marshal; did you mean json.marshal?"},
-		{script("${yaml.marshal(1)}"), "did you mean json.marshal?"},
+		{scaled + strings.Replace(scaler, "NAME", "a", 1), "add ignore: [spec.replicas] to web"},
+		{scaled + strings.Replace(scaler, "NAME", `"${web.metadata.name}"`, 1), "add ignore: [spec.replicas] to web"},
+		{scaled + strings.Replace(scaler, "NAME", "other", 1), ""},
+		{strings.Replace(scaled, "id: web", "id: web, ignore: [spec.replicas]", 1) + strings.Replace(scaler, "NAME", "a", 1), ""},
+		{script("${marshal(1)}"), "no function is named marshal; did you mean json.marshal or yaml.marshal?"},
+		{script("${toml.marshal(1)}"), "did you mean json.marshal or yaml.marshal?"},
 		{script("${[1].map(2)}"), "list.map(x, x.name)"},
 		{script("${self.spec.cod}"), "did you mean code?"},
 		{`{id: it, template: {apiVersion: iam.services.k8s.aws/v1alpha1, kind: Role, metadata: {name: a}}}`, "so its fields are not checked"},
@@ -272,5 +277,14 @@ func TestLintSaysWhatWasProbablyMeant(t *testing.T) {
 		if (problems != nil) != (row[1] != "") || !strings.HasSuffix(problems.Error(), row[1]) {
 			t.Errorf("%s: got %v, want %q", row[0], problems, row[1])
 		}
+	}
+}
+
+func TestLintCountsTheKeysOfASecretWhoseValuesComeLater(t *testing.T) {
+	const secret = `{id: it, template: {apiVersion: v1, kind: Secret, metadata: {name: a}, type: kubernetes.io/tls, data: {tls.crt: "${secretValue('b', 'c')}"}, stringData: {tls.key: "${randomSecret(20)}"}}}`
+	bundle := authoring.Lint(piped(t, workflowOf(store+", resources: ["+secret+"]"), "{apiVersion: lint.reckon.test/v1, kind: Store, metadata: {name: a}, spec: {}}"), schemas.Builtin())
+	bundle.LintDeployments()
+	if bundle.Problems != nil {
+		t.Error(bundle.Problems)
 	}
 }

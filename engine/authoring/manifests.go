@@ -17,6 +17,9 @@ func (r Rendering) Manifests() (string, error) {
 		out.WriteString("# " + output.Line(fmt.Sprintf(format, args...)) + "\n")
 	}
 	comment("%s/%s, by workflow %s (revision %s)", r.Instance.Kind, r.Instance.Name, r.Workflow, r.Revision)
+	if r.Unchanged {
+		comment("It is as it was, so this plan runs only if the Workflow or what it uses has changed.")
+	}
 	if r.Window == "" {
 		comment("Plan %s:", r.Plan)
 	} else {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -37,6 +38,8 @@ type Rendering struct {
 	Revision string           `json:"revision"`
 	Instance RenderedInstance `json:"instance"`
 	Plan     string           `json:"plan"`
+	// Unchanged means that the instance is as it was, so that it would run the plan only for another cause.
+	Unchanged bool `json:"unchanged,omitempty"`
 	// Window describes the plan's, if it has one.
 	Window    string                    `json:"window,omitempty"`
 	Steps     []engine.RenderedStep     `json:"steps"`
@@ -155,7 +158,8 @@ func (b *Bundle) render(revision *workflow.Revision, instance document.Document,
 		}
 		rendering := Rendering{
 			Workflow: revision.Name, Revision: revision.Hash, Plan: plan, Window: windows[plan], Steps: steps, Resources: resources,
-			Instance: RenderedInstance{Group: revision.Kind.Group, Version: revision.Kind.Version, Kind: instance.Kind, Namespace: namespace, Name: instance.Name},
+			Unchanged: options.Plan == "" && reflect.DeepEqual(run.Self, run.Previous),
+			Instance:  RenderedInstance{Group: revision.Kind.Group, Version: revision.Kind.Version, Kind: instance.Kind, Namespace: namespace, Name: instance.Name},
 		}
 		if problems := b.admitRendering(revision, rendering); problems != nil {
 			return nil, problems

@@ -3,8 +3,10 @@ package admission
 import (
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/validate/content"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/reckon-dev/reckon/engine/authoring/schemas"
@@ -52,6 +54,17 @@ func subdomainOfAtMost(length int) func(string) []string {
 	}
 }
 
+func (c Checker) metadataRules(n document.Node, zero any) {
+	switch zero.(type) {
+	case metav1.ObjectMeta:
+		c.objectMeta(n)
+	case metav1.LabelSelector:
+		c.labels(n.Get("matchLabels"))
+	case metav1.LabelSelectorRequirement, corev1.NodeSelectorRequirement:
+		c.requirement(n)
+	}
+}
+
 func (c Checker) objectMeta(n document.Node) {
 	c.labels(n.Get("labels"))
 	c.keys(n.Get("annotations"), func(key string) []string { return content.IsLabelKey(strings.ToLower(key)) })
@@ -73,4 +86,15 @@ func (c Checker) keys(n document.Node, test func(string) []string) {
 	}
 }
 
-func (c Checker) labelSelector(n document.Node) { c.labels(n.Get("matchLabels")) }
+// requirement checks one of a selector's matchExpressions.
+func (c Checker) requirement(n document.Node) {
+	c.require(n, "key", "operator")
+	switch operator := c.word(n, "operator", ""); operator {
+	case "In", "NotIn":
+		c.require(n, "values")
+	case "Exists", "DoesNotExist":
+		if len(n.Get("values").Items()) > 0 {
+			c.forbid(n.Get("values"), "with the operator "+operator)
+		}
+	}
+}
