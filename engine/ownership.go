@@ -2,7 +2,6 @@ package engine
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/reckon-dev/reckon/events"
@@ -36,12 +35,14 @@ func (f *folder) occupantJudged(e events.OccupantJudged) {
 }
 
 // AsOwnerOf says what this history knows of an object that it stamped, and that is now in another incarnation's way.
-func (s *State) AsOwnerOf(ref events.Ref, occupant events.Occupant, stamp events.Stamp) *events.Owner {
-	orphaned := s.strayLostOwner(events.Ownership{Object: ref, Stamp: stamp, Owned: occupant.ControllerUID == s.Instance.UID})
+func (s *State) AsOwnerOf(records []events.Stored, ref events.Ref, occupant events.Occupant, stamp events.Stamp) *events.Owner {
+	stamp.CommandID = occupant.CommandID
+	stray := events.Ownership{Object: ref, UID: occupant.UID, Stamp: stamp, Owned: occupant.ControllerUID == s.Instance.UID}
+	sweep, _ := Sweep(records, stray)
 	return &events.Owner{
 		Instance: s.Instance, Deleting: s.Deletion != nil, Detached: s.Deletion != nil && s.Deletion.Detached, Ended: s.Ended,
 		Manages: !s.Ended && s.Objects.Get(ref) != nil,
-		Sweeps:  slices.Contains(s.Doubted, occupant.CommandID) && !stamp.Retain && !strayHoldsData(ref, stamp) && !s.kept(ref) && !orphaned,
+		Sweeps:  s.MaySweep() && !stamp.Retain && s.Unwanted(stray, nil) && sweep != nil,
 	}
 }
 

@@ -108,6 +108,12 @@ func (s *State) Unwanted(stray events.Ownership, restored []events.Ownership) bo
 func Sweep(records []events.Stored, stray events.Ownership) (_ *events.Command, holdsData bool) {
 	kept, deleted := false, false
 	for _, stored := range records {
+		for _, fact := range stored.Record.Facts {
+			// A delete names no UID if the create's result was never learned.
+			if e, ok := fact.(events.CommandTried); ok && e.UID == stray.UID {
+				deleted = deleted || e.Outcome == events.Deleted || e.Outcome == events.Deleting
+			}
+		}
 		for _, decision := range stored.Record.Decisions {
 			if e, ok := decision.(events.ObjectForgotten); ok && e.Object == stray.Object {
 				kept = e.Kept != "" && e.Kept != events.ReasonAbandoned

@@ -41,7 +41,8 @@ func (c *cache) ancestors(ctx context.Context, ref events.Ref, object kube.Metad
 		if !ok || stamp.Object != ref.Key() {
 			break
 		}
-		state, err := c.findHistory(ctx, stamp.Instance, stamp.Incarnation)
+		history, err := c.findHistory(ctx, stamp.Instance, stamp.Incarnation)
+		state := history.state
 		if err != nil || state == nil || state.Ended || indexOf(chain, state.Instance.UID) >= 0 {
 			return chain, err
 		}

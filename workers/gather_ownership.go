@@ -150,9 +150,9 @@ func (g *gatherer) readOccupant(ctx context.Context, command events.Command, occ
 	if err != nil {
 		return nil, fmt.Errorf("reading its owner's history: %w", err)
 	}
-	if owner != nil {
+	if owner.state != nil {
 		stamp, _ := events.ReadStamp(metadataOf(g.cachedCopy(events.RoleChild, command.Object)).Labels)
-		seen.Owner = owner.AsOwnerOf(command.Object, occupant, stamp)
+		seen.Owner = owner.state.AsOwnerOf(owner.records, command.Object, occupant, stamp)
 	}
 	return seen, nil
 }

@@ -80,18 +80,18 @@ func foldNext(state *engine.State, record events.Record) bool {
 	return engine.Fold(state, record) == nil
 }
 
-// findHistory gives the state of the history that a stamp names, or nil if there is none.
-func (c *cache) findHistory(ctx context.Context, key events.Key, incarnation string) (*engine.State, error) {
+// findHistory gives the history that a stamp names. Its state is nil if there is none.
+func (c *cache) findHistory(ctx context.Context, key events.Key, incarnation string) (folded, error) {
 	ids, err := c.log.Histories(ctx, store.Filter{Key: key})
 	i := slices.IndexFunc(ids, func(id events.HistoryID) bool { return id.Incarnation == incarnation })
 	if err != nil || i < 0 {
-		return nil, err
+		return folded{}, err
 	}
 	history, err := c.loadHistory(ctx, ids[i])
 	if err != nil || history.state.Position == 0 {
-		return nil, err
+		return folded{}, err
 	}
-	return history.state, nil
+	return history, nil
 }
 
 // snapshot is a place in a history below which it can be trimmed.

@@ -91,8 +91,8 @@ func (w *Worker) releaseDeletedJobs(ctx context.Context, key events.Key, incarna
 		if err != nil {
 			return err
 		}
-		recovering := owner == nil && slices.ContainsFunc(incarnations, func(inc *incarnation) bool { return inc.id.Incarnation == stamp.Incarnation })
-		if recovering || owner != nil && owner.Objects.Get(ref) != nil {
+		recovering := owner.state == nil && slices.ContainsFunc(incarnations, func(inc *incarnation) bool { return inc.id.Incarnation == stamp.Incarnation })
+		if recovering || owner.state != nil && owner.state.Objects.Get(ref) != nil {
 			continue
 		}
 		others := slices.DeleteFunc(job.Finalizers, func(name string) bool { return name == events.JobFinalizer })

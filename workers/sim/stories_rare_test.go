@@ -177,3 +177,35 @@ func TestAClaimThatIsDeletedForAnotherClassIsMadeWithThatClass(t *testing.T) {
 		}
 	})
 }
+
+func TestASecretWhoseCreationWasNeverRecordedIsSweptWhenARestoreBringsItBack(t *testing.T) {
+	login := resourceDesign{sort: aPassword, id: "login", name: "login"}
+	directDesign(t, designOf(login), func(s scene) {
+		s.await("a Secret", s.made)
+		s.stopAll()
+		s.remove(s.instance())
+		restore := s.backUp()
+		s.startAll()
+		s.settle()
+		restore()
+		s.stopOutages()
+		if s.childOf(login) != nil {
+			s.t.Fatal("the Secret remains, although the teardown had deleted it")
+		}
+	})
+}
+
+func TestASuccessorDoesNotWaitForARestoredSecretThatIsKept(t *testing.T) {
+	login := resourceDesign{sort: aPassword, id: "login", name: "login"}
+	directDesign(t, designOf(login), func(s scene) {
+		s.holdUpCreate("Secret/a-login") // which puts it in doubt
+		s.settle()
+		s.stopAll()
+		s.remove(s.instance())
+		restore := s.backUp()
+		s.remove(s.childOf(login))
+		s.startAll()
+		s.settle()
+		restore()
+	})
+}
