@@ -40,7 +40,22 @@ func (s stepRunner) evict() progress {
 			return wait(events.ReasonRestarting, "pod %s: its successor has just become ready", eviction.Pod.Name)
 		}
 	}
-	return s.send(events.Command{Verb: events.VerbEvict, As: s.renderer.revision.User, Eviction: eviction})
+	return s.send(events.Command{Verb: events.VerbEvict, As: s.renderer.revision.User, Eviction: s.withPresentWorkloads(*eviction)})
+}
+
+// withPresentWorkloads follows a workload that has been deleted and made again, since the successor is then the new one's pod.
+func (s *State) withPresentWorkloads(eviction events.Eviction) *events.Eviction {
+	present := func(workload events.Workload) events.Workload {
+		if entry := s.Objects.Get(workload.Object); entry != nil && entry.UID != "" {
+			workload.UID = entry.UID
+		}
+		return workload
+	}
+	eviction.Workload, eviction.Pod.Workloads = present(eviction.Workload), slices.Clone(eviction.Pod.Workloads)
+	for i, workload := range eviction.Pod.Workloads {
+		eviction.Pod.Workloads[i] = present(workload)
+	}
+	return &eviction
 }
 
 func (f *folder) evictionAdvanced(_ *Entry, command events.Command, result events.Result) {

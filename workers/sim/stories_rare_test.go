@@ -1,8 +1,10 @@
 package sim
 
 import (
+	"slices"
 	"testing"
 
+	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/model"
@@ -118,12 +120,7 @@ func TestANamespaceIsKeptWithDataInItThatNoQuestionNamed(t *testing.T) {
 func (s scene) awaitStartedJob() {
 	s.t.Helper()
 	s.await("a Job that has started", func(*model.Object) bool {
-		for entry := range s.state().Objects.All() {
-			if entry.Job.Started {
-				return true
-			}
-		}
-		return false
+		return slices.ContainsFunc(s.state().Objects.Sorted(), func(entry *engine.Entry) bool { return entry.Job.Started })
 	})
 }
 
@@ -207,5 +204,17 @@ func TestASuccessorDoesNotWaitForARestoredSecretThatIsKept(t *testing.T) {
 		s.startAll()
 		s.settle()
 		restore()
+	})
+}
+
+func TestAnEvictWaitsForThePodOfAWorkloadThatWasMadeAgain(t *testing.T) {
+	members := resourceDesign{sort: aStatefulSet, id: "members", name: "members"}
+	d := designOf(members)
+	d.plans = []planDesign{{name: "deploy", steps: []stepDesign{{sort: aRestart, name: "member", resource: members.id}}}}
+	directDesign(t, d, func(s scene) {
+		s.await("an evicted pod", func(*model.Object) bool {
+			return slices.ContainsFunc(s.state().Commands(), func(pending *engine.Pending) bool { return pending.Eviction != nil && pending.Eviction.Evicted })
+		})
+		s.remove(s.hub.Find(model.Key{Group: "apps", Kind: "StatefulSet", Namespace: defaultNamespace, Name: "a-members"}))
 	})
 }
