@@ -139,11 +139,13 @@ type checker struct {
 	drafted map[*edition]bool
 	// edits counts the edits of Workflows, and livesAtEdit the incarnations that there had been at the last.
 	edits, livesAtEdit int
-	effort             effort
-	fleet              fleetLedger
-	servers            serverLedger
-	pods               podLedger
-	charts             chartLedger
+	// livesAtRemoval counts those that there had been when each field of an accepted revision was last edited away.
+	livesAtRemoval map[string]int
+	effort         effort
+	fleet          fleetLedger
+	servers        serverLedger
+	pods           podLedger
+	charts         chartLedger
 	// secrets are the values that must not leak.
 	secrets []string
 	// resting means that Reckon has nothing to do, and healed that faults have stopped.
@@ -162,7 +164,7 @@ func newChecker(s *simulation) *checker {
 		active: map[events.HistoryID]int{}, commands: map[issued]string{}, ledgers: ledgers{}, doubted: map[string]bool{},
 		stepOf: map[string]string{}, marked: map[runOf]bool{}, fleet: newFleetLedger(), servers: newServerLedger(), pods: newPodLedger(),
 		charts:    newChartLedger(),
-		unadopted: map[string]*life{},
+		unadopted: map[string]*life{}, livesAtRemoval: map[string]int{},
 	}
 }
 

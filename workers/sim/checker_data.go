@@ -316,7 +316,22 @@ func (c *checker) generatedKeys(l *life, id string) []string {
 	return slices.Compact(keys)
 }
 
-// checkSchema fails if a CRD loses a field to which an instance gave a value before the Workflow was edited.
+// noteSchemaEdit comes just before a user writes an edition.
+func (c *checker) noteSchemaEdit(e *edition) {
+	c.livesAtEdit = len(c.lives)
+	accepted := c.suite.editionWith(kube.TextAt(c.findWorkflow(e.workflow).Tree, "status", "revision"))
+	if accepted == nil {
+		return
+	}
+	for field := range kube.MapAt(accepted.spec, "defines", "spec") {
+		if kube.ValueAt(e.spec, "defines", "spec", field) == nil {
+			c.livesAtRemoval[field] = len(c.lives)
+		}
+	}
+}
+
+// checkSchema fails if a CRD loses a field to which an instance gave a value before that was edited away.
+// A later instance can set it until the CRD is written, but its revision has no such field.
 func (c *checker) checkSchema(change model.Change) {
 	if c.acting == nil || change.Before == nil || change.After == nil || change.After.Key.Kind != "CustomResourceDefinition" {
 		return
@@ -325,12 +340,13 @@ func (c *checker) checkSchema(change model.Change) {
 		return kube.MapAt(kube.ListAt(crd.Tree, "spec", "versions")[0], "schema", "openAPIV3Schema", "properties", "spec", "properties")
 	}
 	was, is := fieldsOf(change.Before), fieldsOf(change.After)
-	for _, l := range c.lives[:c.livesAtEdit] {
+	for i, l := range c.lives[:c.livesAtEdit] {
 		if !c.alive(l) || l.key.Kind != kube.TextAt(change.After.Tree, "spec", "names", "kind") {
 			continue
 		}
 		for _, field := range sortedKeys(kube.MapAt(c.object(l).Tree, "spec")) {
-			if was[field] != nil && is[field] == nil {
+			earlier, removed := c.livesAtRemoval[field]
+			if was[field] != nil && is[field] == nil && (!removed || i < earlier) {
 				c.fail(dataIsKept, "Reckon took spec.%s out of %s, although %s has a value there", field, change.After.Key, l.key)
 			}
 		}

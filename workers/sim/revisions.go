@@ -173,7 +173,7 @@ func (s *simulation) rewrite(e *edition) bool {
 	s.checker.edits++
 	s.checker.noteFleetEdit(e)
 	s.checker.drafted[e] = true
-	s.checker.livesAtEdit = len(s.checker.lives)
+	s.checker.noteSchemaEdit(e)
 	s.tell(userActor, "edits Workflow/%s so that %s", e.workflow, cmp.Or(e.words, "it is as at first"))
 	return s.user(s.hub).Edit(s.findWorkflow(e.workflow), func(tree map[string]any) {
 		spec := model.Clone(e.spec)
