@@ -207,14 +207,34 @@ func TestASuccessorDoesNotWaitForARestoredSecretThatIsKept(t *testing.T) {
 	})
 }
 
-func TestAnEvictWaitsForThePodOfAWorkloadThatWasMadeAgain(t *testing.T) {
-	members := resourceDesign{sort: aStatefulSet, id: "members", name: "members"}
-	d := designOf(members)
-	d.plans = []planDesign{{name: "deploy", steps: []stepDesign{{sort: aRestart, name: "member", resource: members.id}}}}
-	directDesign(t, d, func(s scene) {
-		s.await("an evicted pod", func(*model.Object) bool {
-			return slices.ContainsFunc(s.state().Commands(), func(pending *engine.Pending) bool { return pending.Eviction != nil && pending.Eviction.Evicted })
+// restarting has a deploy that evicts the pod of a StatefulSet.
+func restarting() design {
+	d := designOf(resourceDesign{sort: aStatefulSet, id: "members", name: "members"})
+	d.plans = []planDesign{{name: "deploy", steps: []stepDesign{{sort: aRestart, name: "member", resource: "members"}}}}
+	return d
+}
+
+func (s scene) awaitEviction(evicted bool) {
+	s.t.Helper()
+	s.await("an eviction", func(*model.Object) bool {
+		return slices.ContainsFunc(s.state().Commands(), func(pending *engine.Pending) bool {
+			return pending.Eviction != nil && pending.Eviction.Evicted == evicted
 		})
+	})
+}
+
+func TestAnEvictWaitsForThePodOfAWorkloadThatWasMadeAgain(t *testing.T) {
+	directDesign(t, restarting(), func(s scene) {
+		s.awaitEviction(true)
 		s.remove(s.hub.Find(model.Key{Group: "apps", Kind: "StatefulSet", Namespace: defaultNamespace, Name: "a-members"}))
+	})
+}
+
+func TestAnEvictionThatARestoreTakesBackIsMadeAgain(t *testing.T) {
+	directDesign(t, restarting(), func(s scene) {
+		s.awaitEviction(false)
+		restore := s.backUp()
+		s.awaitEviction(true)
+		restore()
 	})
 }

@@ -118,7 +118,12 @@ func (t *try) awaitSuccessor(ctx context.Context, eviction *events.Eviction, rep
 	if err != nil {
 		return err
 	}
-	if slices.ContainsFunc(pods, func(pod *corev1.Pod) bool { return string(pod.UID) == eviction.UID }) {
+	if i := slices.IndexFunc(pods, func(pod *corev1.Pod) bool { return string(pod.UID) == eviction.UID }); i >= 0 {
+		if !podDeleted(pods[i]) { // a restore of etcd has taken the eviction back
+			if err := t.evictPod(ctx, eviction, report); err != nil {
+				return err
+			}
+		}
 		return stop(delayed(events.ReasonTerminating, "it is stopping"))
 	}
 	pods = slices.DeleteFunc(pods, podDeleted)
