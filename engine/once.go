@@ -33,7 +33,7 @@ func (t *Turn) finishOnceSteps() {
 
 // finishOnceGroups ends each once group that has no step left to do. It is for a run that is about to end, and so will not advance them.
 func (t *Turn) finishOnceGroups(run *Run) {
-	for i := 0; i < len(run.Steps); i++ { // a group takes the steps of its items out on the way
+	for i := 0; i < len(run.Steps); i++ { //nolint:intrange // a group takes the steps of its items out on the way
 		group := &run.Steps[i]
 		if !group.Traits().IsGroup || !t.runsOnce(run, group) || group.work().Group.Started < len(group.work().Items) {
 			continue

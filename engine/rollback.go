@@ -61,7 +61,7 @@ func (a *applier) tolerateInRollback(resource *workflow.Resource, target string,
 		return result
 	}
 	refused := slices.Contains([]events.Reason{events.ReasonForbidden, events.ReasonOwnedByOther}, result.problem.Reason)
-	if timeout := cmp.Or(a.renderer.timeoutOf(resource), defaultTimeout); !result.failed() && !refused {
+	if timeout := cmp.Or(a.timeoutOf(resource), defaultTimeout); !result.failed() && !refused {
 		overdue := a.awaitDeadline(a.step.Since.Add(timeout))
 		if !overdue {
 			return result

@@ -35,9 +35,9 @@ const (
 
 // A child takes over here rather than in main, so that no program or test can forget to let it.
 func init() {
-	archive.MaxDecompressedChartSize = charts.MaxExpandedBytes //nolint:reassign // Helm has no other way to set its limits
-	archive.MaxChartTarEntryCount = maxFiles                   //nolint:reassign // likewise
-	archive.MaxChartDependencyDepth = maxNesting               //nolint:reassign // likewise
+	archive.MaxDecompressedChartSize = charts.MaxExpandedBytes
+	archive.MaxChartTarEntryCount = maxFiles
+	archive.MaxChartDependencyDepth = maxNesting
 	if len(os.Args) == 1 && os.Args[0] == childName {
 		serveParent()
 	}
@@ -133,13 +133,12 @@ func enforce(limit limits, done <-chan struct{}) {
 	debug.SetMemoryLimit(int64(limit.Memory / 4 * 3))
 	deadline := processorTime() + limit.Processor
 	used := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
-	ticker := time.NewTicker(watchInterval)
-	defer ticker.Stop()
+	ticks := time.Tick(watchInterval)
 	for {
 		select {
 		case <-done:
 			return
-		case <-ticker.C:
+		case <-ticks:
 		}
 		metrics.Read(used)
 		if used[0].Value.Uint64()+used[1].Value.Uint64() > limit.Memory {

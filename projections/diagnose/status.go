@@ -146,7 +146,8 @@ func (p *statusProbe) unwellChildren(ctx context.Context, instance events.Ref, i
 // unwell is empty for a child that is well. So it is for a Job that has ended, since the status names a failure that still counts.
 func unwell(kind kube.Kind, child kube.Object) string {
 	fields := read(child)
-	status, ready := fields.Status, false
+	status := fields.Status
+	var ready bool
 	switch {
 	case child.Terminating():
 		return "is terminating"

@@ -44,7 +44,8 @@ func (h helmPort) Render(ctx context.Context, request charts.Request) (charts.Re
 	}
 	for _, object := range rendering.All() {
 		if h.site.Serve(object.Kind, true) {
-			h.process.assumed["kind "+object.Kind.String()] = object.Kind.String() + " is served and namespaced; add its CRD to the files if it is not"
+			kind := object.Kind
+			h.process.assumed["kind "+kind.String()] = kind.String() + " is served and namespaced; add its CRD to the files if it is not"
 		}
 	}
 	return rendering, err

@@ -102,7 +102,7 @@ func (n *node) exec(w http.ResponseWriter, r *http.Request) {
 	if tunnel == nil {
 		return
 	}
-	defer tunnel.Close()
+	defer func() { _ = tunnel.Close() }()
 	streams := map[string]io.Writer{corev1.StreamTypeError: io.Discard, corev1.StreamTypeStdout: io.Discard, corev1.StreamTypeStderr: io.Discard}
 	for range expected {
 		select {

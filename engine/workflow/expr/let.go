@@ -83,7 +83,7 @@ func (c *Compiler) compileLet(name string) *term {
 		c.report.Errorf(value.Node, "is part of a cycle: %s -> %s", strings.Join(trail[i:], " -> "), name)
 		return nil
 	}
-	c.lets.trail = append(trail, name)
+	c.lets.trail = append(c.lets.trail, name)
 	value.root = c.term(&Template{}, value.Node, nil, c.lets.at)
 	c.lets.trail, c.lets.ordered = trail, append(c.lets.ordered, value)
 	return value.root

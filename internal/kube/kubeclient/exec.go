@@ -71,11 +71,11 @@ func (e *Execs) Start(ctx context.Context, id string, request kube.Exec) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.sessions == nil {
-		tunnel.Close()
+		_ = tunnel.Close()
 		return errors.New("the worker is stopping")
 	}
 	if e.sessions[id] != nil {
-		tunnel.Close()
+		_ = tunnel.Close()
 		return nil
 	}
 	e.sessions[id], session.idle = session, time.AfterFunc(forgetExecAfter, func() { e.forget(id) })
@@ -118,7 +118,7 @@ func (e *Execs) forget(id string) {
 	delete(e.sessions, id)
 	e.mu.Unlock()
 	if session != nil {
-		session.tunnel.Close()
+		_ = session.tunnel.Close()
 	}
 }
 
@@ -130,14 +130,14 @@ func (e *Execs) Close() {
 	e.mu.Unlock()
 	for _, session := range sessions {
 		session.idle.Stop()
-		session.tunnel.Close()
+		_ = session.tunnel.Close()
 	}
 	e.reading.Wait()
 }
 
 func (s *execSession) run() {
 	defer close(s.done)
-	defer s.tunnel.Close()
+	defer func() { _ = s.tunnel.Close() }()
 	s.outcome = kube.ExecState{Exec: s.request, Lost: true}
 	status, stdout, stderr := &tail{limit: longestNodeFailure}, &tail{limit: kube.MaxExecStdout}, &tail{limit: kube.MaxExecStderr}
 	var copying sync.WaitGroup
@@ -146,7 +146,7 @@ func (s *execSession) run() {
 		headers.Set(corev1.StreamType, []string{corev1.StreamTypeError, corev1.StreamTypeStdout, corev1.StreamTypeStderr}[i])
 		stream, err := s.tunnel.CreateStream(headers)
 		if err != nil {
-			s.tunnel.Close()
+			_ = s.tunnel.Close()
 			break
 		}
 		copying.Go(func() { _, _ = io.Copy(into, stream) }) // Only a status shows that the streams are whole.
