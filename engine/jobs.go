@@ -91,6 +91,10 @@ func jobSpecOf(entry *Entry) jobSpec { return specOf[jobSpec](entry.Applied) }
 // reconcileJobs starts, releases and removes Jobs, whether a step or a resource made them.
 func (t *Turn) reconcileJobs() {
 	jobs := t.Objects.jobsWhere(func(entry *Entry) bool { return t.Reachable(entry.Object.Target) })
+	if len(jobs) == 0 {
+		return
+	}
+	going := t.claimsBeingDeleted()
 	recent := map[string][]int{}
 	for _, entry := range jobs {
 		if step := entry.Job.declaredStep(); !slices.Contains(recent[step], entry.Run) {
@@ -107,7 +111,7 @@ func (t *Turn) reconcileJobs() {
 		switch {
 		case entry.Deleting:
 		case entry.Job.Over():
-			t.cleanUpJob(entry, entry.isStepJob() && newer >= keptJobRuns)
+			t.cleanUpJob(entry, entry.isStepJob() && newer >= keptJobRuns, entry.blocksAny(going))
 		case entry.isStepJob() && entry.Job.Step != "" && !t.awaited(entry):
 			t.removeEntry(entry, events.StepID{})
 		case entry.Pending != 0 || entry.Live == nil || entry.Refused.Reason != "":
@@ -145,7 +149,7 @@ func (t *Turn) stepOf(entry *Entry) events.StepID {
 	return events.StepID{Run: entry.Run, Step: step}
 }
 
-func (t *Turn) cleanUpJob(entry *Entry, surplus bool) {
+func (t *Turn) cleanUpJob(entry *Entry, surplus, blocksClaim bool) {
 	// Until its run is checkpointed, the Job itself is the evidence that it ran.
 	run := t.Run(entry.Run)
 	over := run == nil || !run.Unfinished()
@@ -153,7 +157,11 @@ func (t *Turn) cleanUpJob(entry *Entry, surplus bool) {
 		return
 	}
 	mayDelete, expired := over && !entry.Gone && !t.paused(), surplus
-	if ttl := jobSpecOf(entry).TTL; ttl != nil && mayDelete && !surplus {
+	if blocksClaim {
+		// The run may be the one that waits for the claim. Its checkpoint has the Job's step as done.
+		mayDelete, expired = !entry.Gone && !t.paused() && !t.awaited(entry), true
+	}
+	if ttl := jobSpecOf(entry).TTL; ttl != nil && mayDelete && !expired {
 		expired = t.awaitDeadline(entry.Job.Finished.Add(time.Duration(*ttl) * time.Second))
 	}
 	switch {
