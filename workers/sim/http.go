@@ -97,7 +97,7 @@ func (s *simulation) suppliedResponse(step string) executor.Reply {
 	_ = json.Unmarshal([]byte(s.outputOf(step)), &response) // A field that does not fit keeps its default.
 	answer := reply(response)
 	plan, name := splitStep(step)
-	switch kube.ValueAt(s.suite.outputs, plan, name).(type) {
+	switch outputAmong(kube.MapAt(s.suite.outputs, plan), name).(type) {
 	case nil, guessed:
 		s.assumed["servers"] = "every HTTP request succeeds, with a response that meets its until"
 		answer.Assumed = "the response is made up"

@@ -45,3 +45,35 @@ spec:
 		wantScenarioPass(t, report)
 	}
 }
+
+func TestUntilJudgesTheScriptedResponseOfAStepInAGroup(t *testing.T) {
+	documents, err := document.Parse("poll.yaml", []byte(`
+apiVersion: reckon.dev/v1alpha1
+kind: Workflow
+metadata: {name: poll}
+spec:
+  defines: {group: example.com, version: v1, kind: Poll}
+  resources:
+    - {id: settings, template: {apiVersion: v1, kind: ConfigMap, metadata: {name: "${self.metadata.name}"}}}
+  plans:
+    - name: check
+      steps:
+        - name: member
+          forEach: ${[1, 2]}
+          steps: [{name: ask, timeout: 10s, http: {url: "https://example.com/${item}", until: "${response.body.ok}"}}]
+---
+apiVersion: reckon.dev/v1alpha1
+kind: Scenario
+metadata: {name: a-member-that-is-unwell-stops-the-check}
+spec:
+  instance: {apiVersion: example.com/v1, kind: Poll, metadata: {name: a}}
+  steps:
+    - output: {check/member/ask: {body: {ok: false}}}
+    - request: {action: run, plan: check}
+    - expect: {reason: RunFailed, notRun: [check/member/2/ask]}
+`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	wantScenarioPass(t, playScenarios(t, documents, Options{})[0])
+}
