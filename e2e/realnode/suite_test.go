@@ -17,6 +17,7 @@ func TestRealNode(t *testing.T) {
 	t.Run("pods", in.part(testPods))
 	t.Run("postgres", in.part(testPostgres))
 	t.Run("full-volume", in.part(testFullBackupsVolume))
+	t.Run("etcd", in.part(testEtcd))
 	if !t.Failed() {
 		t.Run("uninstall", in.part(testUninstall))
 	}

@@ -254,7 +254,11 @@ func TestASeedRepeatsWhatOnlyFaultsBringOut(t *testing.T) {
 
 func TestEveryExampleHasScenariosThatHold(t *testing.T) {
 	play := func(t *testing.T, folder string) {
-		for _, report := range playScenarios(t, parse(t, folder), Options{FirstSeed: 1, Seeds: seeds(10, 5)}) {
+		count := seeds(10, 5)
+		if isLongExample(folder) {
+			count = seeds(2, 1)
+		}
+		for _, report := range playScenarios(t, parse(t, folder), Options{FirstSeed: 1, Seeds: count}) {
 			wantScenarioPass(t, report)
 		}
 	}

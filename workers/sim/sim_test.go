@@ -238,9 +238,16 @@ func TestEveryExampleKeepsEveryGuarantee(t *testing.T) {
 		if info, err := os.Stat(path); err != nil || !info.IsDir() {
 			t.Skip("not a folder")
 		}
-		wantPass(t, path, Options{FirstSeed: 1, Seeds: seeds(1000, 20)})
+		count := seeds(1000, 20)
+		if isLongExample(path) {
+			count = seeds(20, 4)
+		}
+		wantPass(t, path, Options{FirstSeed: 1, Seeds: count})
 	})
 }
+
+// isLongExample is true of the one whose runs have dozens of steps, so that a seed takes half a second.
+func isLongExample(path string) bool { return filepath.Base(path) == "etcd" }
 
 func BenchmarkGenerated(b *testing.B) {
 	began := processorTime(b)
