@@ -133,7 +133,7 @@ func TestAnUpgradeThatDoesNotWaitForItsBackupFailsItsScenario(t *testing.T) {
 }
 
 func TestScenariosThatHold(t *testing.T) {
-	withService := shopWorkflow(t, "    - id: login\n", "    - id: door\n      template: {apiVersion: v1, kind: Service, metadata: {name: door}}\n    - id: login\n")
+	withService := shopWorkflow(t, "    - id: login\n", "    - id: door\n      template: {apiVersion: v1, kind: Service, metadata: {name: door}, spec: {ports: [{port: 80}]}}\n    - id: login\n")
 	for name, steps := range map[string][]string{
 		"a fail before the instance exists": {"fail: deploy/settings", `expect: {state: Stalled, reason: Invalid, that: "${settings == null}"}`},
 		"an output ends a fail": {
