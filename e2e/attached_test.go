@@ -325,7 +325,7 @@ spec:
 	user.Delete()
 	secret.AwaitGone()
 
-	seen = slices.Concat(seen, []byte(rig.Log()), []byte(widgets{rig, t}.everyMessage()))
+	seen = slices.Concat(seen, []byte(rig.Log()), []byte(widgets{rig, t}.EveryMessage()))
 	if !bytes.Contains(seen, []byte(`"password":"redacted:`)) {
 		t.Error("the search did not reach the Secret's observations")
 	}

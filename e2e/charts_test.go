@@ -182,7 +182,7 @@ func TestAChartsLife(t *testing.T) {
 	w.AwaitReady()
 	const jobs = "prepare, migrate, backup, migrate, backup, migrate, undo, backup, migrate"
 	w.wantJobs(jobs)
-	for place, text := range map[string]string{"the log": k.Log(), "the streams": k.everyMessage()} {
+	for place, text := range map[string]string{"the log": k.Log(), "the streams": k.EveryMessage()} {
 		for _, secret := range []string{token, nextToken, password} {
 			if strings.Contains(text, secret) || strings.Contains(text, base64.StdEncoding.EncodeToString([]byte(secret))) {
 				t.Errorf("%q is in %s", secret, place)
@@ -252,6 +252,7 @@ func TestMistakesWithAChartDestroyNothing(t *testing.T) {
 		{`"value": "oops!"`, "Stalled", "InvalidValues"},
 		{`"value": "{{ .Release.Name }}"`, "Stalled", "could run this value as a template"},
 		{`"value": "a\n---\nkind: RoleBinding"`, "Stalled", "set spec.serviceAccount"},
+		{`"value": "a\n  securityContext"`, "Stalled", "text with a line break"},
 		{`"value": "leak"`, "Stalled", "SecretExposed"},
 		{`"value": "cluster"`, "Stalled", "is cluster-scoped"},
 		{`"value": "neighbour"`, "Stalled", "finds what is not this instance's"},
@@ -395,7 +396,7 @@ func TestDiffRendersAChart(t *testing.T) {
 	for _, change := range []struct{ version, values, want string }{
 		{"1.0.0", "", ""},
 		{"1.0.0", "image: next", "change ConfigMap/w-config; change Deployment/w-server"},
-		{"1.0.0", "token: next", "change Secret/w-login; change ConfigMap/w-config"},
+		{"1.0.0", "token: next", "change Secret/w-login; change ConfigMap/w-config; change Deployment/w-server"},
 		{"1.0.0", "persistence: false", "change ConfigMap/w-config; delete PersistentVolumeClaim/w-data; the run would ask for approval first"},
 		{"9.0.0", "", "the run would fail"},
 	} {

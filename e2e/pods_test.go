@@ -128,7 +128,7 @@ func TestAFailedJobRunsOnceAndItsLastLinesAreKeptWithoutThePassword(t *testing.T
 		t.Errorf("why gives the lines %q", lines)
 	}
 	for place, text := range map[string]string{
-		"the log": k.Log(), "the streams": k.everyMessage(), "why": fmt.Sprint(answer),
+		"the log": k.Log(), "the streams": k.EveryMessage(), "why": fmt.Sprint(answer),
 		"an Event or the status": k.Kubectl(t, "get", "events,widgets."+k.Group, "-n", k.NS, "-o", "json"),
 	} {
 		if strings.Contains(text, password) {

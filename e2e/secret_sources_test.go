@@ -60,7 +60,7 @@ func TestACopyFollowsItsSourceAndNothingElseMoves(t *testing.T) {
 	if got := k.value(login, "data.password"); got != password {
 		t.Error("the random value was drawn again")
 	}
-	streams := k.everyMessage()
+	streams := k.EveryMessage()
 	for _, value := range []string{"rotated-first", "rotated-second", "rotated-third"} {
 		if strings.Contains(streams, value) || strings.Contains(streams, inBase64(value)) {
 			t.Errorf("%s is in the streams", value)
@@ -135,7 +135,7 @@ spec:
 		return servertest.Equal("refused", strings.Contains(failures, "copies an annotation that someone else put on a Secret"), true)
 	})
 	report.AwaitField("data.all", "")
-	streams := k.everyMessage()
+	streams := k.EveryMessage()
 	if !strings.Contains(streams, `"name":"outside"`) {
 		t.Error("the Secret outside the selector was not observed, so this proves nothing about it")
 	}

@@ -6,8 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nats-io/nats.go/jetstream"
-
 	"github.com/reckon-dev/reckon/events"
 )
 
@@ -76,7 +74,7 @@ spec: {policyName: $NS, validationActions: [Deny]}`)
 	w.AwaitCondition("Stalled", "Secret/refused")
 
 	places := map[string]string{
-		"the log": k.Log(), "the streams": k.everyMessage(),
+		"the log": k.Log(), "the streams": k.EveryMessage(),
 		"an Event or the status": k.Kubectl(t, "get", "events,widgets."+k.Group, "-n", k.NS, "-o", "json"),
 	}
 	for place, text := range places {
@@ -89,37 +87,4 @@ spec: {policyName: $NS, validationActions: [Deny]}`)
 			}
 		}
 	}
-}
-
-// everyMessage returns all that JetStream holds.
-func (k widgets) everyMessage() string {
-	ctx := k.t.Context()
-	streams, err := jetstream.New(k.Conn)
-	if err != nil {
-		k.t.Fatal(err)
-	}
-	var text strings.Builder
-	// The listing has a timeout, and ends early if it is kept waiting.
-	var infos []*jetstream.StreamInfo
-	listing := streams.ListStreams(ctx)
-	for info := range listing.Info() {
-		infos = append(infos, info)
-	}
-	if err := listing.Err(); err != nil {
-		k.t.Fatal(err)
-	}
-	for _, info := range infos {
-		stream, err := streams.Stream(ctx, info.Config.Name)
-		for next := uint64(1); err == nil && next <= info.State.LastSeq; {
-			var message *jetstream.RawStreamMsg
-			if message, err = stream.GetMsg(ctx, next, jetstream.WithGetMsgSubject(">")); err == nil {
-				text.Write(message.Data)
-				next = message.Sequence + 1
-			}
-		}
-		if err != nil && !errors.Is(err, jetstream.ErrMsgNotFound) {
-			k.t.Fatal(err)
-		}
-	}
-	return text.String()
 }
