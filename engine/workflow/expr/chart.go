@@ -165,8 +165,8 @@ func (ev *chartEvaluation) piece(t *term) (any, error) {
 	case []any:
 		err = ev.needsTrust("a whole list")
 	case string:
-		if charts.MayAddFields(value) {
-			err = ev.needsTrust("text with a line break and then a colon")
+		if charts.HasLineBreak(value) {
+			err = ev.needsTrust("text with a line break")
 		}
 	}
 	return value, inField(t, cmp.Or(err, refuseTemplateSyntax(value)))

@@ -141,7 +141,7 @@ func (t *try) chartValues(ctx context.Context) (charts.Values, error) {
 				return nil, err
 			}
 			if t.command.As == "" && charts.MayAddFields(secret) {
-				refusal = stop(failed(events.ReasonInvalid, "the secret value %s has a line break and then a colon, with which it could have the chart make any object; "+
+				refusal = stop(failed(events.ReasonInvalid, "the secret value %s has several lines, with which it could have the chart make any object; "+
 					"give the chart the Secret's name if it takes one, or set spec.serviceAccount", part.Source()))
 			}
 			text = append(text, charts.Part{Text: secret, Secret: true})
