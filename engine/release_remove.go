@@ -3,9 +3,9 @@ package engine
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 // mayHaveDeleteHooks is true too while the release's render has yet to be read again.
@@ -126,13 +126,9 @@ func (s stepRunner) endReleases() progress {
 func lastOfTheirReleases(entries []*Entry) []*Entry {
 	var hasCustom map[string]bool
 	for _, entry := range entries {
-		if entry.Release != "" && mayBeCustom(entry.Object) {
+		if entry.Release != "" && kube.MayBeCustom(entry.Object.Group) {
 			put(&hasCustom, entry.Release, true)
 		}
 	}
-	return slices.DeleteFunc(entries, func(entry *Entry) bool { return hasCustom[entry.Release] && !mayBeCustom(entry.Object) })
-}
-
-func mayBeCustom(ref events.Ref) bool {
-	return strings.Contains(ref.Group, ".") && !strings.HasSuffix(ref.Group, ".k8s.io")
+	return slices.DeleteFunc(entries, func(entry *Entry) bool { return hasCustom[entry.Release] && !kube.MayBeCustom(entry.Object.Group) })
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -18,16 +17,7 @@ import (
 // trustSchema is how long a CRD is taken to stay as it was read.
 const trustSchema = time.Minute
 
-// builtInGroups are those of the API server's own groups that have a dot in their name.
-var builtInGroups = []string{
-	"admissionregistration.k8s.io", "apiextensions.k8s.io", "apiregistration.k8s.io", "certificates.k8s.io", "coordination.k8s.io",
-	"discovery.k8s.io", "events.k8s.io", "flowcontrol.apiserver.k8s.io", "networking.k8s.io", "node.k8s.io",
-	"rbac.authorization.k8s.io", "resource.k8s.io", "scheduling.k8s.io", "storage.k8s.io",
-}
-
-func (k groupKind) mayBeCustom() bool {
-	return strings.Contains(k.group, ".") && !slices.Contains(builtInGroups, k.group)
-}
+func (k groupKind) mayBeCustom() bool { return kube.MayBeCustom(k.group) }
 
 // lacksConditions is true of a custom object that has no conditions.
 func lacksConditions(ref events.Ref, object map[string]any) bool {
