@@ -69,13 +69,8 @@ func generatedKeys(desired *events.Desired) (keys []string) {
 	return keys
 }
 
-// storage is what a manifest says about where data is kept, and what it goes with.
+// storage is what a manifest says about where data is kept.
 type storage struct {
-	Metadata struct {
-		Owners []struct {
-			UID string `json:"uid"`
-		} `json:"ownerReferences"`
-	} `json:"metadata"`
 	Spec struct {
 		ClaimTemplates []struct {
 			Metadata struct {
@@ -104,6 +99,21 @@ func storageOf(desired *events.Desired, field string) (fields storage) {
 	return fields
 }
 
+// ownersIn gives the UIDs of the owners that a manifest names. It reads only the metadata, since a CRD's schema can be very long.
+func ownersIn(desired *events.Desired) (uids []string) {
+	if desired == nil {
+		return nil
+	}
+	metadata := kube.Object{Raw: desired.Manifest}.Member("metadata")
+	if !bytes.Contains(metadata, []byte("ownerReferences")) {
+		return nil
+	}
+	for _, owner := range kube.ListAt(decode(metadata), "ownerReferences") {
+		uids = append(uids, kube.TextAt(owner, "uid"))
+	}
+	return uids
+}
+
 // contents names the parts of an object that each stand for data: a Secret's generated values, and a StatefulSet's claims.
 func contents(ref events.Ref, desired *events.Desired) (parts []string) {
 	for _, key := range generatedKeys(desired) {
@@ -126,14 +136,12 @@ func (s *State) takenAlongBy(entry *Entry) (refs []events.Ref) {
 	if isClaim(object) {
 		refs = append(refs, events.Ref{Target: object.Target, Kind: "PersistentVolume", Name: storageOf(entry.Applied, "volumeName").Spec.VolumeName})
 	}
-	owners := storageOf(entry.Applied, `"ownerReferences":[`).Metadata.Owners // a CRD's long schema may have the word too
+	owners := ownersIn(entry.Applied)
 	reclaimed := isVolume(object) && storageOf(entry.Applied, "persistentVolumeReclaimPolicy").Spec.ReclaimPolicy == "Delete"
 	if owners != nil || reclaimed {
 		for other := range s.Objects.in(object.Target) {
-			for _, owner := range owners {
-				if owner.UID == other.UID {
-					refs = append(refs, other.Object)
-				}
+			if slices.Contains(owners, other.UID) {
+				refs = append(refs, other.Object)
 			}
 			if reclaimed && isClaim(other.Object) && storageOf(other.Applied, "volumeName").Spec.VolumeName == object.Name {
 				refs = append(refs, other.Object)
