@@ -69,7 +69,11 @@ func (s *State) JudgeOccupant(command events.Command, result events.Result, seen
 		leaving, occupant.Free = sameName && controlled, sameName && occupant.ControllerUID == ""
 	case owner.Manages:
 		leaving = owner.Deleting || sameName && owner.Instance.UID != s.Instance.UID
-		result.Message = fmt.Sprintf("it belongs to %s, of workflow %s", owner.Instance.Ref, owner.Instance.Workflow)
+		name := owner.Instance.Ref.String()
+		if namespace := owner.Instance.Namespace; namespace != "" && namespace != s.Instance.Namespace {
+			name += " in namespace " + namespace
+		}
+		result.Message = fmt.Sprintf("it belongs to %s, of workflow %s", name, owner.Instance.Workflow)
 	default:
 		collected := owner.Ended && occupant.ControllerUID == owner.Instance.UID && !owner.Detached
 		leaving = owner.Sweeps || collected
