@@ -3,6 +3,8 @@ package authoring_test
 import (
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -89,6 +91,27 @@ spec:
 		bundle.Lint(t.Context())
 		if len(bundle.Problems) != 1 || !strings.Contains(bundle.Problems.Error(), want) {
 			t.Errorf("got %v, want %s", bundle.Problems, want)
+		}
+	}
+}
+
+func TestStarterAllowsWhatItsChartLooksUp(t *testing.T) {
+	client := helm.NewRepeatable(t.Context())
+	t.Cleanup(client.Close)
+	for lookup, want := range map[string]bool{
+		`"v1" "Secret" .Release.Namespace "login"`:           false,
+		`"v1" "Namespace" "" .Release.Namespace`:             false,
+		`"rbac.authorization.k8s.io/v1" "ClusterRole" "" ""`: true,
+	} {
+		folder := t.TempDir()
+		archive := helmtest.Package(t, helmtest.Files{"templates/a.yaml": "{{ $_ := lookup " + lookup + " }}"})
+		_, err := authoring.WriteChartStarter(t.Context(), client, folder, "Demo", "example.com", authoring.StarterChart{Source: charts.Source{Name: "demo", Version: "1.0.0"}, Archive: archive})
+		if err != nil {
+			t.Fatal(err)
+		}
+		text, err := os.ReadFile(filepath.Join(folder, "workflow.yaml"))
+		if err != nil || strings.Contains(string(text), "otherNamespaces: true") != want {
+			t.Errorf("for lookup %s: %v\n%s", lookup, err, text)
 		}
 	}
 }

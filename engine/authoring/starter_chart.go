@@ -80,8 +80,10 @@ func WriteChartStarter(ctx context.Context, helm Helm, folder, kind, group strin
 		return &g.fields[index]
 	}
 	outside := slices.ContainsFunc(placed(rendering, g.request.Namespace, known), func(object charts.Object) bool { return object.Namespace != g.request.Namespace })
+	outside = outside || g.looksOutside(ctx, known)
 	files, err := starterFiles("chart-", kind, group, map[string]any{
 		"Source": source, "IsLocal": charts.IsLocal(source.Repository), "OtherNamespaces": outside,
+		"Keeps":   slices.ContainsFunc(rendering.All(), func(object charts.Object) bool { return object.Keep }),
 		"Values":  strings.ReplaceAll(strings.TrimSpace(string(values)), "\n", "\n          "),
 		"Fields":  g.having(func(field starterField) bool { return field.role != roleSecret }),
 		"Secrets": g.having(func(field starterField) bool { return field.role == roleSecret }),

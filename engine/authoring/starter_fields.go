@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/internal/charts"
 	"github.com/reckon-dev/reckon/internal/kube"
@@ -141,6 +142,19 @@ func (g *guesser) guess(ctx context.Context) (charts.Rendering, error) {
 		})
 	}
 	return base, nil
+}
+
+// looksOutside reports whether the chart looks up anything beyond its release's namespace.
+func (g *guesser) looksOutside(ctx context.Context, known workflow.Schemas) (outside bool) {
+	g.request.Lookup = func(_ context.Context, name kube.Name) ([]byte, error) {
+		isOwnNamespace := name.Kind.Kind == "Namespace" && name.Name == g.request.Namespace
+		isClusterScoped := known[name.Kind] != nil && known[name.Kind].ClusterScoped
+		outside = outside || !isOwnNamespace && (name.Namespace != g.request.Namespace || isClusterScoped)
+		return nil, nil
+	}
+	_, _ = g.render(ctx) // A failure has been reported already.
+	g.request.Lookup = nil
+	return outside
 }
 
 func hasAPIService(rendering charts.Rendering) bool {

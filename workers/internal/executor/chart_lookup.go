@@ -75,7 +75,8 @@ func (t *try) isReleaseNamespace(kind kube.Kind, name string) bool {
 }
 
 // mayRead leaves it to the workflow's service account, if there is one. With Reckon's own permissions
-// a chart may read only what is the instance's or its release's, and what the workflow names.
+// a chart may read only what is the instance's or its release's, and what the workflow names. One that
+// works across the cluster may also read the cluster's own objects, such as its CRDs and storage classes, which hold no secrets.
 func (t *try) mayRead(kind kube.Kind, object kube.Object) bool {
 	chart := t.command.Chart
 	ref := events.Ref{Group: kind.Group, Kind: kind.Kind, Namespace: object.Namespace, Name: object.Name}
@@ -88,6 +89,7 @@ func (t *try) mayRead(kind kube.Kind, object kube.Object) bool {
 	}
 	ofRelease := object.Annotations[charts.AnnotationReleaseName] == chart.Request.Release &&
 		object.Annotations[charts.AnnotationReleaseNamespace] == chart.Request.Namespace
-	return t.command.As != "" || object.Labels[events.LabelIncarnation] == t.incarnation || ofRelease || t.isReleaseNamespace(kind, object.Name) ||
+	isClusters := chart.AnyNamespace && object.Namespace == "" && !kube.MayBeCustom(kind.Group)
+	return t.command.As != "" || isClusters || object.Labels[events.LabelIncarnation] == t.incarnation || ofRelease || t.isReleaseNamespace(kind, object.Name) ||
 		slices.ContainsFunc(chart.Uses, isUsed) || slices.ContainsFunc(chart.Request.Secrets, isGiven)
 }
