@@ -7,7 +7,7 @@ import (
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
-// Rendering is a chart's objects. The data of its Secrets, Draws and Keys are secret, and nothing else in it is.
+// Rendering is a chart's objects. The data of its Secrets, Draws, Keys and Checksums are secret, and nothing else in it is.
 type Rendering struct {
 	Chart Metadata
 	// CRDs are the objects of the crds/ folders, which come before all others and are never deleted.
@@ -16,10 +16,12 @@ type Rendering struct {
 	Objects []Object
 	// Hooks are in the order in which they run. One may have the name of an object, or of a hook of other events.
 	Hooks []Hook
-	// Draws are what the functions for random text gave, such as randAlphaNum and uuidv4, in the order of their calls.
+	// Draws are what the functions for random text gave, such as randAlphaNum, uuidv4 and genPrivateKey, in the order of their calls.
 	Draws []string
-	// Keys are the private keys, certificates and password hashes that the chart made.
+	// Keys are the certificates with their private keys, and the password hashes, that the chart made.
 	Keys []string
+	// Checksums are the hashes that the chart took of texts with a secret value in them. Its objects may have them.
+	Checksums []string
 }
 
 // Metadata is the part of Chart.yaml that tells charts apart.
@@ -40,6 +42,8 @@ type Object struct {
 	Keep bool
 	// Generated marks a Secret with a value that the chart made up, now or in a render whose Secret it looked up.
 	Generated bool
+	// DrawnKeys are those of a Secret whose values follow from the render's Draws, in whatever way.
+	DrawnKeys []string
 }
 
 // Hook is an object that is made when something happens to a release, and is no part of it.

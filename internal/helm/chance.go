@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"text/template"
 	"time"
@@ -35,7 +36,7 @@ type chance struct {
 	results map[string][][]reflect.Value
 	// replay has the texts that the caller wants again, by their index in texts.
 	replay map[int]string
-	// texts and keys are what the two kinds of function gave.
+	// texts and keys become a rendering's Draws and Keys.
 	texts, keys []string
 }
 
@@ -76,9 +77,9 @@ func (c *chance) recorded(name string, function reflect.Value) any {
 			results = function.Call(args)
 		}
 		switch value := results[0]; {
-		case slices.Contains(textFunctions, name):
+		case slices.Contains(textFunctions, name), name == "genPrivateKey": // unlike a certificate, a key never has to be renewed
 			text, replayed := c.replay[len(c.texts)]
-			if replayed && len(text) == value.Len() {
+			if replayed && shapeOf(text) == shapeOf(value.String()) {
 				results[0] = reflect.ValueOf(text)
 			}
 			c.texts = append(c.texts, results[0].String())
@@ -90,6 +91,15 @@ func (c *chance) recorded(name string, function reflect.Value) any {
 		c.results[name] = append(c.results[name], results)
 		return results
 	}).Interface()
+}
+
+// shapeOf is the same for two texts that one call might give: it is a key's header, or else the length.
+func shapeOf(text string) string {
+	header, _, _ := strings.Cut(text, "\n")
+	if strings.HasPrefix(header, "-----BEGIN ") {
+		return header
+	}
+	return strconv.Itoa(len(text))
 }
 
 // certificate has the fields of sprig's.

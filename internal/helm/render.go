@@ -45,6 +45,7 @@ type output struct {
 	charts.Rendering
 	// values are those that the templates saw, with the chart's defaults.
 	values map[string]any
+	hashed checksums
 }
 
 func render(work job, lookup func(kube.Name) ([]byte, error)) (charts.Rendering, error) {
@@ -106,6 +107,7 @@ func (r *renderer) run(p pass) (output, error) {
 	}
 	functions := p.chance.functions(r.now)
 	functions["lookup"] = r.lookups.function(p.hidden, r.Values.Prefix)
+	result.hashed.record(functions)
 	files, err := engine.Engine{CustomTemplateFuncs: functions}.RenderWithContext(context.Background(), loaded, top)
 	if err != nil {
 		return output{}, err

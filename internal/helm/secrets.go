@@ -116,6 +116,9 @@ func (r *renderer) checkSecrets(result *output, drawn *chance) error {
 	}
 	generated := r.generatedValues(objects, drawn)
 	all := slices.Concat(given, found, generated)
+	if len(result.hashed) > 0 {
+		result.Checksums = result.hashed.ofSecrets(slices.Concat(given, found, drawnValues(drawn)))
+	}
 
 	copied := r.notByChance(objects, exposures(objects, slices.Concat(given, found)), drawn)
 	made := exposures(objects, generated)
@@ -132,20 +135,26 @@ func (e exposure) before(other exposure) bool {
 	return e.object < other.object || (e.object == other.object && e.field < other.field)
 }
 
+func drawnValues(drawn *chance) (values []secretValue) {
+	for _, value := range slices.Concat(drawn.texts, drawn.keys) {
+		if len(value) >= shortestFound {
+			values = append(values, withLines(value))
+		}
+	}
+	return values
+}
+
 // generatedValues gives the random values that went into Secrets, and marks those Secrets.
 func (r *renderer) generatedValues(objects []scanned, drawn *chance) []secretValue {
 	var generated []secretValue
-	for _, value := range slices.Concat(drawn.texts, drawn.keys) {
-		if len(value) < shortestFound {
-			continue
-		}
-		secret, used := withLines(value), false
+	for _, secret := range drawnValues(drawn) {
+		used := false
 		for _, object := range objects {
 			if object.holds(secret) {
 				object.Generated, used = true, true
 			}
 		}
-		if used && len(value) >= shortestPassword {
+		if used && len(secret.value) >= shortestPassword {
 			generated = append(generated, secret)
 		}
 	}
@@ -155,8 +164,12 @@ func (r *renderer) generatedValues(objects []scanned, drawn *chance) []secretVal
 	// A template may cut or hash what it draws. Whatever it does, the result changes with the draw.
 	control, alike := r.control(objects, pass{chance: drawn.again(textFunctions...)})
 	for i, object := range objects {
-		for key, value := range object.data {
+		for _, key := range slices.Sorted(maps.Keys(object.data)) {
+			value := object.data[key]
 			changed := alike && control[i].data[key] != value
+			if changed {
+				object.DrawnKeys = append(object.DrawnKeys, key)
+			}
 			object.Generated = object.Generated || changed || !alike
 			if changed && len(value) >= shortestPassword {
 				generated = append(generated, whole(value))

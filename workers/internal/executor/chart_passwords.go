@@ -36,6 +36,7 @@ func (k *passwordKeeper) render(ctx context.Context, request charts.Request) (ch
 		return rendering, err
 	}
 	request.Replay = map[int]string{}
+	hasDerived := false
 	for _, object := range rendering.All() {
 		if !object.IsSecret() {
 			continue
@@ -44,6 +45,7 @@ func (k *passwordKeeper) render(ctx context.Context, request charts.Request) (ch
 		for _, key := range slices.Sorted(maps.Keys(values)) {
 			drawn := textsIn(values[key], rendering.Draws)
 			if drawn == nil {
+				hasDerived = hasDerived || slices.Contains(object.DrawnKeys, key)
 				continue
 			}
 			earlier, err := k.earlierValue(ctx, k.secretRef(object), key)
@@ -57,10 +59,40 @@ func (k *passwordKeeper) render(ctx context.Context, request charts.Request) (ch
 			}
 		}
 	}
+	if hasDerived && k.previous != nil {
+		for _, i := range unseenDraws(rendering) {
+			if i < len(k.previous.Draws) {
+				request.Replay[i] = k.previous.Draws[i]
+			}
+		}
+	}
 	if len(request.Replay) == 0 {
 		return rendering, nil
 	}
 	return k.Helm.Render(ctx, request)
+}
+
+// unseenDraws gives the indexes of the draws that no object has as they are, which a chart may have hashed or cut up.
+// One that can be seen outside a Secret is meant to change, as that which makes pods restart at each upgrade is.
+func unseenDraws(rendering charts.Rendering) (indexes []int) {
+	var public []byte
+	var inSecrets []int
+	for _, object := range rendering.All() {
+		if !object.IsSecret() {
+			public = append(public, bytes.ToLower(object.Manifest)...)
+			continue
+		}
+		values, _ := chartSecretValues(object.Manifest) // placing the object reports any error
+		for _, value := range values {
+			inSecrets = append(inSecrets, textsIn(value, rendering.Draws)...)
+		}
+	}
+	for i, draw := range rendering.Draws {
+		if !slices.Contains(inSecrets, i) && !bytes.Contains(public, bytes.ToLower([]byte(draw))) {
+			indexes = append(indexes, i)
+		}
+	}
+	return indexes
 }
 
 func (k *passwordKeeper) secretRef(object charts.Object) events.Ref {
@@ -129,16 +161,22 @@ func (k *passwordKeeper) previousPart(ref events.Ref, key string) events.SecretP
 }
 
 // describe gives the part for a key's value, and the passwords in it.
-func (k *passwordKeeper) describe(ref events.Ref, key string, value []byte, rendering charts.Rendering) (part events.SecretPart, passwords []string) {
+func (k *passwordKeeper) describe(object charts.Object, key string, value []byte, rendering charts.Rendering) (part events.SecretPart, passwords []string) {
 	known := slices.Concat(rendering.Draws, k.earlierPasswords())
 	for _, i := range textsIn(value, known) {
 		passwords = append(passwords, known[i])
 	}
-	part, before := events.SecretPart{Render: k.command.Chart.Render, Hash: k.hashOf(value)}, k.previousPart(ref, key)
-	part.Generated = passwords != nil || textsIn(value, rendering.Keys) != nil || before.Generated && before.Hash == part.Hash
+	part, before := events.SecretPart{Render: k.command.Chart.Render, Hash: k.hashOf(value)}, k.previousPart(k.secretRef(object), key)
+	isDerived := passwords == nil && slices.Contains(object.DrawnKeys, key)
+	part.Generated = passwords != nil || isDerived || textsIn(value, rendering.Keys) != nil || before.Generated && before.Hash == part.Hash
 	if before.Generated && passwords != nil {
 		isDropped := func(i int) bool { return !slices.Contains(passwords, k.previous.Passwords[i]) }
 		part.Redrawn = slices.ContainsFunc(textsIn(k.previous.SecretValues[before.Hash], k.previous.Passwords), isDropped)
+	}
+	if before.Generated && isDerived && before.Hash != part.Hash {
+		// If the chart drew as before, it is one of its values that has changed this one.
+		part.Redrawn = len(rendering.Draws) != len(k.previous.Draws) ||
+			slices.ContainsFunc(unseenDraws(rendering), func(i int) bool { return rendering.Draws[i] != k.previous.Draws[i] })
 	}
 	return part, passwords
 }

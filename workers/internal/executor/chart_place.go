@@ -33,6 +33,7 @@ type placer struct {
 
 func (p *placer) placeAll(ctx context.Context) error {
 	p.noteDefinedKinds()
+	p.saved.Draws = p.rendering.Draws
 	rendered := &p.saved.Rendered
 	for _, crd := range p.rendering.CRDs {
 		rendered.CRDs, p.saved.CRDs = append(rendered.CRDs, crd.Name.Name), append(p.saved.CRDs, crd.Manifest)
@@ -138,9 +139,24 @@ func (p *placer) place(ctx context.Context, object charts.Object, isHook bool) (
 		delete(manifest, "data")
 		delete(manifest, "stringData")
 	}
+	p.keyChecksums(manifest)
+	dropBlankCABundles(manifest)
 	placed.Manifest = kube.Encode(manifest)
 	placed.Hash = events.Digest(placed.Manifest)
 	return placed, err
+}
+
+// dropBlankCABundles leaves out the placeholders that a controller or a hook fills in. Putting one back as drift would stop the webhook.
+func dropBlankCABundles(manifest map[string]any) {
+	holders := []map[string]any{kube.MapAt(manifest, "spec"), kube.MapAt(manifest, "spec", "conversion", "webhook", "clientConfig")}
+	for _, webhook := range kube.ListAt(manifest, "webhooks") {
+		holders = append(holders, kube.MapAt(webhook, "clientConfig"))
+	}
+	for _, holder := range holders {
+		if bundle := holder["caBundle"]; bundle == nil || bundle == "" || bundle == inBase64("\n") {
+			delete(holder, "caBundle")
+		}
+	}
 }
 
 // takeValues puts a Secret's values in the saved render, and gives the fields that stand for them.
@@ -154,7 +170,7 @@ func (p *placer) takeValues(object charts.Object, ref events.Ref) (fields []even
 	}
 	anyGenerated := false
 	for _, key := range slices.Sorted(maps.Keys(values)) {
-		part, passwords := p.passwords.describe(ref, key, values[key], p.rendering)
+		part, passwords := p.passwords.describe(object, key, values[key], p.rendering)
 		p.saved.SecretValues[part.Hash], p.saved.Passwords = values[key], append(p.saved.Passwords, passwords...)
 		fields, anyGenerated = append(fields, events.SecretField{Key: key, Parts: []events.SecretPart{part}}), anyGenerated || part.Generated
 	}

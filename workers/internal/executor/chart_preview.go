@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"reflect"
+	"slices"
 
 	"github.com/reckon-dev/reckon/events"
 )
@@ -26,6 +28,9 @@ func (e *Executor) PreviewRender(ctx context.Context, order Order, deployed *eve
 		if err == nil {
 			t.rendered = &saved.Rendered
 		}
+		if err == nil && deployed != nil && hasSameSecrets(t.rendered, deployed) {
+			keepChecksums(t.rendered, deployed)
+		}
 		return err
 	})(t, ctx).Result
 }
@@ -47,4 +52,14 @@ func (t *try) compareSecrets(ctx context.Context, saved *savedRender, deployed *
 		}
 	}
 	return nil
+}
+
+// hasSameSecrets follows [try.compareSecrets].
+func hasSameSecrets(preview, deployed *events.Rendered) bool {
+	secretsOf := func(rendered *events.Rendered) []events.ChartObject {
+		return slices.DeleteFunc(slices.Clone(rendered.All()), func(object events.ChartObject) bool { return len(object.Secrets) == 0 })
+	}
+	return slices.EqualFunc(secretsOf(preview), secretsOf(deployed), func(a, b events.ChartObject) bool {
+		return reflect.DeepEqual(a.Secrets, b.Secrets) && (a.Hash == b.Hash || bytes.Contains(a.Manifest, []byte(changedChecksum)))
+	})
 }

@@ -54,6 +54,8 @@ type savedRender struct {
 	SecretValues map[string][]byte `json:"secretValues,omitempty"`
 	Passwords    []string          `json:"passwords,omitempty"`
 	CRDs         []json.RawMessage `json:"crds,omitempty"`
+	// Draws are all its random texts, in order. They give again a value that the chart had hashed or cut up.
+	Draws []string `json:"draws,omitempty"`
 }
 
 func (t *try) savedName(suffix string) kube.Name {
