@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/reckon-dev/reckon/engine/workflow/address"
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/engine/workflow/expr"
 )
@@ -165,5 +166,47 @@ func TestAttachedWorkflowsThatDifferOnlyInALetDoNotResemble(t *testing.T) {
 	}
 	if named("one", "a").Resembles(named("two", "b")) || !named("one", "a").Resembles(named("two", "a")) {
 		t.Error("whether they make the same object must go by the let value")
+	}
+}
+
+func TestTheValuesInALetAreEscapedInAURLAndItsOwnTextIsNot(t *testing.T) {
+	lets := `
+    api: https://api.example.com/v1/${self.spec.name}
+    alias: ${api}
+    path: keys/${self.spec.name}
+    urls: {own: "http://${self.metadata.name}.${self.metadata.namespace}.svc:${port}/${path}"}
+    port: ${self.spec.port}
+    twice0: ${self.spec.name}`
+	for i := range 10 {
+		lets += fmt.Sprintf("\n    twice%d: ${twice%d}${twice%[2]d}", i+1, i)
+	}
+	scope := scopeOf(tree(t, `{self: {metadata: {name: a, namespace: b}, spec: {name: "x/y?z=1", port: 80}}}`))
+	for url, want := range map[string]string{
+		"${api}":                      "https://api.example.com/v1/x%2Fy%3Fz%3D1",
+		"${alias}/status":             "https://api.example.com/v1/x%2Fy%3Fz%3D1/status",
+		"${urls.own}":                 "http://a.b.svc:80/keys/x%2Fy%3Fz%3D1",
+		"https://a.example/${twice9}": "at most 100 let values",
+	} {
+		documents, err := document.Parse("app.yaml", []byte(`
+apiVersion: reckon.dev/v1alpha1
+kind: Workflow
+metadata: {name: app}
+spec:
+  defines: {group: example.com, version: v1, kind: App, spec: {name: string, port: integer}}
+  plans: [{name: go, steps: [{name: send, http: {url: "`+url+`"}}]}]
+  let:`+lets))
+		if err != nil {
+			t.Fatal(err)
+		}
+		revision, problems := Compile(documents[0], nil)
+		got := fmt.Sprint(problems)
+		if revision != nil {
+			request, err := RenderRequest(revision.Plan("go").Steps[0].Body, scope, "b")
+			parsed, _ := address.Parse(request.URL, "b")
+			got = fmt.Sprint(err, " ", parsed.URL)
+		}
+		if !strings.HasSuffix(got, want) {
+			t.Errorf("%s gives %s, want %s", url, got, want)
+		}
 	}
 }

@@ -1,6 +1,7 @@
 package workflow
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -51,9 +52,14 @@ func (c *compiler) meansResponse(name string) bool {
 	return name == VarResponse && !isID && !isLet
 }
 
+var podIPAsHost = regexp.MustCompile(`://\$\{\s*item\.ip\s*\}`)
+
 func checkHTTP(k *checker, n document.Node, s *Step) {
 	request := n.Get("http")
 	checkRequest(k.Report, request, s.Body)
+	if s.ItemsArePods() && podIPAsHost.MatchString(request.Get("url").Text()) {
+		k.Errorf(request.Get("url"), "an expression may not choose an IP address; reach the pod through its headless Service, as in ${item.name}.SERVICE.${item.namespace}.svc, or use exec")
+	}
 	if s.Until != nil && s.Until.IsExpression() && s.Until.Compiled() && !slices.Contains(s.Until.Mentions(), VarResponse) {
 		k.Errorf(request.Get("until"), "does not read response; to wait for something else, use a wait step")
 	}

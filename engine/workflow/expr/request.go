@@ -37,7 +37,13 @@ func (t *Template) Outline() (any, error) {
 type requestEvaluation struct {
 	evaluation
 	isOutline bool
+	// inlinesLets is set in the URL and in a body that is text. inlined counts the let values that have been put in their place.
+	inlinesLets bool
+	inlined     int
 }
+
+// maxInlinedLets bounds let values that each read another twice.
+const maxInlinedLets = 100
 
 func (ev *requestEvaluation) tree(t *term) (any, error) {
 	switch t.kind {
@@ -70,6 +76,9 @@ func (e *expression) isVariable() bool { return len(e.reads) > 0 }
 // part gives one part for text or a Secret, and any other value as it is.
 func (ev *requestEvaluation) part(t *term) (any, error) {
 	isVariable := t.expression.isVariable()
+	if named := t.expression.sameAs; isVariable && ev.inlinesLets && named != nil && named.isScalar() && !named.isBroken() {
+		return ev.inline(t, named)
+	}
 	if ev.isOutline && isVariable {
 		return events.Parts{{Variable: true}}, nil
 	}
@@ -84,6 +93,18 @@ func (ev *requestEvaluation) part(t *term) (any, error) {
 		return events.Parts{{Text: value, Variable: isVariable}}, ev.refuseHashes(value)
 	}
 	return value, ev.refuseHashes(value)
+}
+
+func (t *term) isScalar() bool { return t.kind != objectTerm && t.kind != listTerm }
+
+// inline evaluates a let value as if it were written in the reader's place. Taken
+// whole, its own text could not be told from the values in it, which must be escaped.
+func (ev *requestEvaluation) inline(reader, named *term) (any, error) {
+	ev.inlined++
+	if ev.inlined > maxInlinedLets {
+		return nil, fmt.Errorf("%s: a request may be made of at most %d let values", reader.Field, maxInlinedLets)
+	}
+	return ev.tree(named)
 }
 
 func (ev *requestEvaluation) parts(t *term) (any, error) {
@@ -116,6 +137,7 @@ func (ev *requestEvaluation) fields(t *term) (any, error) {
 		if err != nil {
 			return nil, err
 		}
+		ev.inlinesLets = t == ev.root && child.isScalar()
 		value, err := ev.tree(child)
 		_, twice := object[key]
 		switch {
