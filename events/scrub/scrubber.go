@@ -86,14 +86,14 @@ func (s *Scrubber) Output(ctx context.Context, message string) (output json.RawM
 // jsonScalar matches each string and number of valid JSON.
 var jsonScalar = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|-?\d[-+.\deE]*`)
 
-// hideScalar looks at a string as it decodes, so that no escape hides a value.
+// hideScalar looks at a string as it decodes, so that no escape hides a value. A number that an expression could not read becomes a string.
 func (s *Scrubber) hideScalar(scalar []byte) []byte {
-	text := string(scalar)
-	if scalar[0] == '"' {
+	text, isString := string(scalar), scalar[0] == '"'
+	if isString {
 		_ = json.Unmarshal(scalar, &text) // it is part of valid JSON
 	}
 	hidden := s.values.hide(text, false)
-	if hidden == text {
+	if hidden == text && (isString || kube.DecodesExactly(text)) {
 		return scalar
 	}
 	quoted, _ := json.Marshal(hidden)

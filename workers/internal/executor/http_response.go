@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 const (
@@ -127,7 +128,7 @@ func (e *exchange) clean(value any, depth int) any {
 		return e.known.Whole(value)
 	case json.Number:
 		text := e.known.Whole(value.String())
-		if _, err := strconv.ParseFloat(text, 64); err != nil {
+		if text != value.String() || !kube.DecodesExactly(text) {
 			return text
 		}
 	case []any:

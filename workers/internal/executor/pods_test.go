@@ -120,6 +120,7 @@ func TestAnOutputThatWasCutOrLostIsNotTaken(t *testing.T) {
 	const cut = "ready, with no output: Kubernetes cut it to "
 	full := `["` + strings.Repeat("x", 4092) + `"]`
 	b.wantVerdict(ref, succeeded("full", one, full), "", "ready "+full)
+	b.wantVerdict(ref, succeeded("ids", one, `[7, 1.5, 10276657743932975437]`), "", `ready [7, 1.5, "10276657743932975437"]`)
 	b.wantVerdict(ref, succeeded("digits", one, strings.Repeat("1", 4096)), "", cut+"4096 bytes; write less to the termination log")
 	b.wantVerdict(ref, succeeded("shared", four, full[:3072]), "", cut+"3072 bytes; write less to the termination log")
 	b.wantVerdict(ref, endedJob(t, "podless", "Complete"), "", "ready, with no output: its pod was gone before it was read")

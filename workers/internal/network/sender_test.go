@@ -249,6 +249,7 @@ func testBodies(r *rig) {
 	})
 	for sent, want := range map[string]string{
 		`{"n": 12345678901234567}`: `{"n":12345678901234567}`, "[1e999]": `["1e999"]`, "{} and more": `"{} and more"`,
+		"[9223372036854775807,9223372036854775808,1.5]":   `[9223372036854775807,"9223372036854775808",1.5]`,
 		strings.Repeat("[", 65) + strings.Repeat("]", 65): strings.Repeat("[", 64) + `"[]"` + strings.Repeat("]", 64),
 	} {
 		got := r.send(`{url: "http://api.example.com/", body: "${self.spec.value}"}`, sent)
