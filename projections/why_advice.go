@@ -17,7 +17,7 @@ func (x *explainer) advise(cause *Cause, state *engine.State, found finding) {
 	delay, object := delayOf(state, found), found.problem.Object
 	switch reason := cmp.Or(delay.Reason, found.problem.Reason); reason {
 	case events.ReasonApproval:
-		cause.Next = []string{x.about("approve", state, found), x.about("reject", state, found)}
+		cause.Next = []string{x.verdict("approve", state, found), x.verdict("reject", state, found)}
 	case events.ReasonHeld:
 		cause.Advice, cause.Next = "stop it using "+state.Instance.String(), []string{x.kubectl("delete", object)}
 	case events.ReasonCycle:
@@ -124,6 +124,18 @@ func (x *explainer) afterFailure(state *engine.State, found finding) []string {
 		next = append(next, x.skip(state, found))
 	}
 	return append(next, x.waysOut(state, found)...)
+}
+
+// verdict names the step if its run has other questions, now or later. Otherwise it would be refused, or would answer one of those.
+func (x *explainer) verdict(action string, state *engine.State, found finding) string {
+	step := found.step
+	isOtherQuestion := func(other engine.Step) bool {
+		return other.Name != step.Name && (other.Traits().AsksApproval || other.Problem.Reason == events.ReasonApproval)
+	}
+	if step == nil || !step.InGroup() && !slices.ContainsFunc(found.run.Steps, isOtherQuestion) {
+		return x.about(action, state, found)
+	}
+	return x.about(action, state, found, engine.StepName(step.Name))
 }
 
 func (x *explainer) skip(state *engine.State, found finding) string {

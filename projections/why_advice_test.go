@@ -39,3 +39,21 @@ func TestWhyGivesTheWayRoundARefusal(t *testing.T) {
 		}
 	}
 }
+
+func TestAnApprovalIsNamedIfItsRunHasOthers(t *testing.T) {
+	for want, steps := range map[string][]string{
+		"reckon approve app/web --run 2 -n shop":             {"ok"},
+		"reckon approve app/web ok --run 2 -n shop":          {"ok", "again"},
+		"reckon approve app/web member/a/ok --run 2 -n shop": {"member/a/ok"},
+	} {
+		started := events.RunStarted{Run: 2, Plan: "restart", Purpose: events.Operate, Inputs: "first"}
+		for _, name := range steps {
+			started.Steps = append(started.Steps, events.PlannedStep{Name: name, Verb: "approve"})
+		}
+		asks := events.StepStarted{StepID: events.StepID{Run: 2, Step: steps[0]}}
+		state := settled(t, named("App", "web"), started, asks, waits(steps[0], events.ReasonApproval, "waiting for approval", events.Ref{}))
+		if got := Why(state, WhyOptions{}).Causes[0].Next[0]; got != want {
+			t.Errorf("with the steps %v the advice is %q, want %q", steps, got, want)
+		}
+	}
+}

@@ -247,7 +247,12 @@ func (r *requester) conclude(ctx context.Context, in *inspect.Installation, of e
 // accepted words an answer whose run is not followed.
 func (r *requester) accepted(answer engine.Answer) string {
 	if r.request.Action == events.ActionRun && answer.Run != 0 {
-		return fmt.Sprintf("plan %s has started, as run %d", r.request.Plan, answer.Run)
+		// What follows may say that it waits for its window.
+		rest := strings.TrimPrefix(answer.Message, "plan "+r.request.Plan+" is queued")
+		if !strings.HasPrefix(rest, ";") {
+			rest = ""
+		}
+		return fmt.Sprintf("plan %s has started, as run %d%s", r.request.Plan, answer.Run, rest)
 	}
 	return answer.Message
 }

@@ -134,7 +134,7 @@ func (r Report) next() string {
 	switch waiting := approvals(r); {
 	case len(waiting) > 0:
 		arguments := []string{"--run", strconv.Itoa(waiting[0].run)}
-		if len(waiting) > 1 {
+		if len(waiting) > 1 || strings.Contains(waiting[0].step, "/") {
 			arguments = slices.Insert(arguments, 0, waiting[0].step)
 		}
 		return command("approve", arguments...) + ", or " + command("reject", arguments...)
@@ -203,6 +203,11 @@ func (p *page) steps(run Run, objects, all []projections.Result) (steps []branch
 		ended := step.Ended
 		if step.Phase == engine.Running && !run.Ended.IsZero() {
 			b.mark, ended = markPassed, run.Ended
+		}
+		if slices.ContainsFunc(run.Steps, func(inner Step) bool {
+			return inner.Phase == engine.Failed && strings.HasPrefix(inner.Name, step.Name+"/")
+		}) {
+			b.mark = markFailed
 		}
 		if step.Attempt > 1 && !workflow.Verb(step.Verb).Traits().IsGroup {
 			b.note = strings.TrimSuffix(fmt.Sprintf("attempt %d: %s", step.Attempt, b.note), ": ")

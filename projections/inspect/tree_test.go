@@ -102,3 +102,13 @@ func TestAHealthyObjectThatAChangeHasYetToReachIsNotShownAsUnready(t *testing.T)
 		}
 	}
 }
+
+func TestAGroupIsMarkedAsFailedWithItsStep(t *testing.T) {
+	ended := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	report := Report{Source: FromHistory, Runs: []Run{{Number: 2, Plan: "restart", Phase: engine.Failed, Ended: ended, Steps: []Step{
+		{Name: "member", Verb: "steps", Phase: engine.Running}, {Name: "member/a/drain", Verb: "exec", Phase: engine.Failed},
+	}}}}
+	if tree := report.Tree(output.Palette{}, time.Time{}); !strings.Contains(tree, "└─ ✗ member  steps\n   └─ ✗ member/a/drain") {
+		t.Error(tree)
+	}
+}

@@ -103,7 +103,7 @@ func (s scene) tried(pending *engine.Pending, result events.Result) Line {
 }
 
 func returned(command events.Command, result events.Result) Line {
-	line := say(Plain, "%s returned", subject(command)).with(" ", quote(result.Output))
+	line := say(Plain, "%s returned", subject(command)).with(" ", quoteOutput(result.Output))
 	if result.Outcome == events.Returned {
 		return line.with("; ", result.Message)
 	}

@@ -108,3 +108,14 @@ func TestDurationsAreRounded(t *testing.T) {
 		}
 	}
 }
+
+func TestAResponseIsQuotedWithoutItsHeaders(t *testing.T) {
+	for output, want := range map[string]string{
+		`{"status":201,"headers":{"date":"today"},"body":{"id":7}}`: `201 {"id":7}`,
+		`{"status":201,"body":1}`:                                   `{"status":201,"body":1}`,
+	} {
+		if got := quoteOutput([]byte(output)); got != want {
+			t.Errorf("%s is quoted as %s, want %s", output, got, want)
+		}
+	}
+}

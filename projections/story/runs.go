@@ -115,7 +115,7 @@ func (s scene) step(event events.Event) Line {
 		return ofStep(e.StepID, Plain, "finished an item").with(": ", quote(e.Output)).detailIf(true)
 	case events.StepSucceeded:
 		return ofStep(e.StepID, Good, "succeeded").with(" in ", s.since(s.stepBefore(e.StepID).Started)).
-			with(": ", quote(e.Output)).detailIf(builtIn(e.StepID))
+			with(": ", quoteOutput(e.Output)).detailIf(builtIn(e.StepID))
 	case events.StepSkipped:
 		return ofStep(e.StepID, Plain, "is skipped").because(e.Problem)
 	case events.StepFailed:

@@ -2,6 +2,7 @@ package story
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"strings"
 	"time"
@@ -52,6 +53,19 @@ func quote(value []byte) string {
 		return string(text[:maxQuoted]) + "…"
 	}
 	return string(text)
+}
+
+// quoteOutput shows of an HTTP response only the status and the body, since its headers would fill the line.
+func quoteOutput(output []byte) string {
+	var response struct {
+		Status  int               `json:"status"`
+		Headers map[string]string `json:"headers"`
+		Body    json.RawMessage   `json:"body"`
+	}
+	if json.Unmarshal(output, &response) != nil || response.Status == 0 || response.Headers == nil || response.Body == nil {
+		return quote(output)
+	}
+	return fmt.Sprint(response.Status, " ", quote(response.Body))
 }
 
 func list(items []string) string {
