@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/reckon-dev/reckon/deploy/local/devcluster"
@@ -240,6 +241,54 @@ func TestARestartGoesOnAtItsMemberAndRepeatsNothingWhereverItsWorkerDies(t *test
 	w.wantList("commands", w.execs(), "st-0 drain, st-1 drain, st-1 drain, st-2 drain")
 	if w.podUID("st-0") != successor {
 		t.Error("the first member was restarted twice")
+	}
+}
+
+func TestCommandsOutlastAnUpgradeOfReckon(t *testing.T) {
+	t.Parallel()
+	k := widgets{servertest.Isolated(t, devcluster.Options{}), t}
+	old := k.Start()
+	k.define(`
+    status: {said: "${outputs.backup.dump}"}
+  resources:
+    - {id: servers, template: ` + workloadOf("StatefulSet", "", "") + `}
+  plans:
+    - {name: backup, steps: [{name: dump, exec: {pod: "${pods(servers)[0].name}", command: [dump]}}]}`)
+	finish := make(chan struct{})
+	k.pods("w", devcluster.Behavior{Execs: []devcluster.ExecAnswer{{Stdout: "done", Until: finish}}})
+	// Of so many, some are all but sure to move to a new worker.
+	var instances []widget
+	for i := range 9 {
+		instances = append(instances, k.create(fmt.Sprint("w", i), ""))
+	}
+	for _, w := range instances {
+		w.AwaitReady()
+		w.run("backup")
+	}
+	for _, w := range instances {
+		w.awaitWaiting("dump", events.ReasonExecRunning)
+	}
+	questions, err := k.Conn.SubscribeSync(k.Store().Prefix() + ".lease.exec")
+	if err != nil {
+		t.Fatal(err)
+	}
+	k.Start()
+	k.Start()
+	k.Eventually("a new worker to ask about a command", func() error {
+		count, _, _ := questions.Pending()
+		return servertest.Equal("that one has", count > 0, true)
+	})
+	var stopping sync.WaitGroup
+	stopping.Go(old.Stop)
+	k.Eventually("the old worker to wait", func() error {
+		return servertest.Equal("that it says so", strings.Contains(k.Log(), "waiting for commands in pods"), true)
+	})
+	close(finish)
+	stopping.Wait()
+	for _, w := range instances {
+		w.awaitRun(2, engine.Succeeded)
+		k.wantValue(w.Object, "status.said", "done")
+		w.wantList("commands", w.execs(), "st-0 dump")
 	}
 }
 

@@ -96,6 +96,7 @@ type session struct {
 	sources          *sources
 	hub              *fleet.Hub
 	forbiddenWatches *forbiddenWatches
+	execs            *sharedExecs
 	// end stops the session, so that another is tried.
 	end context.CancelCauseFunc
 }
@@ -128,10 +129,20 @@ func New(config Config) (*Server, error) {
 	return s, nil
 }
 
-// Run serves until ctx ends, and then returns nil. It rides out a cluster or a
+// Run serves until wanted ends and its commands in pods have had time to finish, and then returns nil. It rides out a cluster or a
 // NATS server that is away, and starts afresh if the streams are wiped. It
 // returns an error only for what waiting cannot mend: [store.ErrUnsuitable] or [clusterlease.ErrTaken].
-func (s *Server) Run(ctx context.Context) error {
+func (s *Server) Run(wanted context.Context) error {
+	ctx, stop := context.WithCancel(context.WithoutCancel(wanted))
+	defer stop()
+	forgetStop := context.AfterFunc(wanted, func() {
+		if current := s.session.Load(); current != nil {
+			current.execs.await(ctx)
+		}
+		stop()
+	})
+	defer forgetStop()
+
 	s.helm = s.config.Helm
 	if s.helm == nil {
 		own := helm.New()
@@ -163,7 +174,7 @@ func (s *Server) Run(ctx context.Context) error {
 	}, backoff.WithContext(pause, ctx), func(err error, next time.Duration) {
 		s.config.Logger.WarnContext(ctx, "will try again", "error", err, "in", next.Round(time.Millisecond))
 	})
-	if ctx.Err() != nil {
+	if wanted.Err() != nil {
 		return nil
 	}
 	return err
@@ -193,6 +204,7 @@ func (s *Server) serve(ctx context.Context) error {
 	group.Go(func() error { return current.subscribeToGaps(ctx) })
 	group.Go(func() error { return current.leaveIfCutOff(ctx) })
 	group.Go(func() error { return current.restoreCRDs(ctx) })
+	group.Go(func() error { return current.execs.serve(ctx) })
 	group.Go(func() error { return current.work(ctx, views) })
 	if s.config.Credentials != nil {
 		group.Go(func() error {
@@ -234,7 +246,7 @@ func (s *Server) connect(ctx context.Context, end context.CancelCauseFunc) (*ses
 	}
 	config := s.config.Bridge
 	config.Cluster, config.Log, config.Redactor, config.Logger = current.sameCluster(), streams, current.redactor, s.config.Logger
-	current.bridge = bridge.New(config)
+	current.bridge, current.execs = bridge.New(config), newSharedExecs(current)
 	current.hub = fleet.NewHub(fleet.HubConfig{Cluster: s.cluster, NATS: s.config.NATS, Store: streams, Logger: s.config.Logger, Period: s.config.AgentPeriod})
 	current.sources = &sources{bridge: current.bridge, logger: s.config.Logger, byRevision: map[string][]events.Source{}, ofCharts: map[string][]events.Source{}}
 	return current, nil

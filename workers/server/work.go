@@ -9,7 +9,6 @@ import (
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
-	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 	"github.com/reckon-dev/reckon/workers"
 	"github.com/reckon-dev/reckon/workers/internal/executor"
 	"github.com/reckon-dev/reckon/workers/internal/membership"
@@ -19,9 +18,7 @@ import (
 // work runs a worker on this member's buckets, and a new one whenever they change.
 func (s *session) work(ctx context.Context, views <-chan membership.View) error {
 	var buckets []uint8
-	// Commands in pods outlast a change of the share, since their instances may stay.
-	execs := kubeclient.NewExecs(s.cluster)
-	defer execs.Close()
+	defer s.execs.Close()
 	stop, wait, done := func() {}, func() {}, make(chan error, 1)
 	defer func() {
 		stop()
@@ -40,7 +37,7 @@ func (s *session) work(ctx context.Context, views <-chan membership.View) error 
 			stop()
 			buckets = view.Buckets()
 			s.config.Logger.InfoContext(ctx, "taking over", "buckets", len(buckets), "members", len(view.Members))
-			stop, wait = s.startWorker(ctx, s.newWorker(buckets, execs), len(buckets), wait, done)
+			stop, wait = s.startWorker(ctx, s.newWorker(buckets), len(buckets), wait, done)
 		}
 	}
 }
@@ -84,20 +81,20 @@ func (f successorFeed) FollowObservations(ctx context.Context, buckets []uint8, 
 	})
 }
 
-func (s *session) newWorker(buckets []uint8, execs executor.Execs) *workers.Worker {
+func (s *session) newWorker(buckets []uint8) *workers.Worker {
 	local := &executor.Executor{Cluster: s.cluster, Redactor: s.redactor, Caller: executor.NewCaller(s.config.NATS, s.store.Prefix())}
 	sender := network.New(s.cluster, s.config.Cluster)
 	sender.StandIn = s.config.StandIn
 	local.Sender, local.Namespace = sender, s.config.Namespace
 	local.Helm = s.helm
-	local.Execs = execs
+	local.Execs = s.execs.Execs
 	config := s.config.Worker
 	config.Helm = s.helm
 	config.Log, config.Cluster, config.Redactor = s.store, s.cluster, s.redactor
 	config.Namespace, config.Logger = s.config.Namespace, s.config.Logger
 	config.Executor = func(target string) workers.Executor {
 		if target == events.Local {
-			return fencedExecutor{local, s.lease}
+			return fencedExecutor{execSharingExecutor{local, s.execs}, s.lease}
 		}
 		return fencedExecutor{s.hub.Executor(target), s.lease}
 	}

@@ -40,7 +40,7 @@ func (t *try) exec(ctx context.Context) Report {
 	var report Report
 	switch {
 	case !known:
-		report = t.unknownOutcome("the worker that had it has stopped or handed over")
+		report = t.unknownOutcome("the worker that had it has stopped")
 	case state.Lost:
 		report = t.unknownOutcome("the connection to the pod broke")
 	case state.Running:
