@@ -103,6 +103,7 @@ func TestNoticesOutliveWorkersAndAreNeitherRepeatedNorAFlood(t *testing.T) {
 	workflow := k.define(plans + `
   notify: [{http: {url: "${secretValue('chat', 'url')}"}}]`)
 	workflow.AwaitField("status.observedGeneration", int64(2))
+	workflow.AwaitCondition("Ready", "notify[0] can be sent no notice: Secret/chat in namespace reckon-system does not exist")
 	w := k.create("w", "")
 	w.AwaitCondition("Stalled", "a notice cannot be sent: notify[0]: request POST ${secretValue('chat', 'url')}: Secret/chat does not exist in namespace reckon-system")
 	w.set(`"flag": true`)
@@ -113,6 +114,7 @@ func TestNoticesOutliveWorkersAndAreNeitherRepeatedNorAFlood(t *testing.T) {
 	first.Kill()
 	k.Apply(`{apiVersion: v1, kind: Secret, metadata: {name: chat, namespace: ` + server.DefaultNamespace + `}, stringData: {url: "` + url + `/hook"}}`)
 	second, third := k.Start(), k.Start()
+	workflow.AwaitField("status.problems", nil)
 	isSent := func(state *engine.State) bool { return len(state.Notices().Unsent) == 0 }
 	w.awaitState("the notices of an instance that has gone to be sent", isSent)
 	if got := messages.all()[0]; !strings.Contains(got, "failed at step check") || !strings.Contains(got, "404") || !strings.Contains(got, "next: reckon retry widget/w --run 1") {

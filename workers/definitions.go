@@ -159,7 +159,7 @@ func (w *Worker) loadWorkflow(ctx context.Context, name string) (wake time.Time,
 func (w *Worker) workflows() *controllers.Workflows {
 	return &controllers.Workflows{
 		Cluster: w.config.Cluster, Revisions: w.config.Log, Compile: w.config.Compile, Load: w.config.Load, Schemas: w.config.Schemas,
-		WatchProblem: w.config.WatchProblem, Busy: w.busy, Now: w.now,
+		Namespace: w.config.Namespace, WatchProblem: w.config.WatchProblem, Busy: w.busy, Now: w.now,
 		Watched: func(watch events.Watch) (compared bool) {
 			w.locked(func() { compared = w.world.Compared(watch) })
 			return compared

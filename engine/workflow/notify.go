@@ -155,6 +155,12 @@ func (k *checker) checkNotify() {
 // Wants reports whether the receiver has asked for notices of a type.
 func (r *Receiver) Wants(notice events.NoticeType) bool { return slices.Contains(r.Types, notice) }
 
+// SecretKeys lists what the receiver's request reads of the Secrets in Reckon's namespace.
+func (r *Receiver) SecretKeys() events.Parts {
+	known, _ := outlineOf(r.request) // a receiver that has an error is never loaded
+	return known.secretKeys()
+}
+
 // Request gives the request that tells of an event. It has no key yet.
 func (r *Receiver) Request(event map[string]any) (events.HTTPRequest, error) {
 	fields, err := r.evaluate(event)

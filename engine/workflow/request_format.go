@@ -83,13 +83,20 @@ func outlineOf(template *expr.Template) (outline, error) {
 
 // secrets names the Secrets that are the same for every instance.
 func (o outline) secrets() (names []string) {
+	for _, part := range o.secretKeys() {
+		names = appendNew(names, part.Secret)
+	}
+	return names
+}
+
+func (o outline) secretKeys() (keys events.Parts) {
 	var visit func(value any)
 	visit = func(value any) {
 		switch value := value.(type) {
 		case events.Parts:
 			for _, part := range value {
 				if part.Secret != "" {
-					names = appendNew(names, part.Secret)
+					keys = appendNew(keys, part)
 				}
 			}
 		case map[string]any:
@@ -103,7 +110,7 @@ func (o outline) secrets() (names []string) {
 		}
 	}
 	visit(o.fields)
-	return names
+	return keys
 }
 
 var credentialHeader = regexp.MustCompile(`(?i)^authorization$|(token|secret|password|api-?key)$`)

@@ -43,6 +43,8 @@ type Revisions interface {
 type Workflows struct {
 	Cluster   kube.Cluster
 	Revisions Revisions
+	// Namespace is Reckon's own, which has the Secrets of notify.
+	Namespace string
 	// Compile is [workflow.Compile] if it is nil.
 	Compile func(document.Document, workflow.Schemas) (*workflow.Revision, document.Problems)
 	// Load is [workflow.Load] if it is nil.
@@ -117,11 +119,11 @@ func (w *Workflows) reconcile(ctx context.Context, object kube.Object) (retryAft
 	if _, err := w.writeStatusThatFits(ctx, object, status); err != nil {
 		return 0, err
 	}
-	switch current.condition {
-	case "Ready":
-		return workflowReadyRecheck, nil
-	case "Stalled":
+	switch {
+	case current.condition == "Stalled" || current.reason == reasonNotifyFailed:
 		return workflowStalledRecheck, nil
+	case current.condition == "Ready":
+		return workflowReadyRecheck, nil
 	}
 	return min(max(lasted/4, workflowSoonest), workflowLatest), nil
 }
@@ -295,7 +297,7 @@ func (w *Workflows) readiness(ctx context.Context, revision *workflow.Revision, 
 	if !w.Watched(watch) {
 		return workflowWaiting("NotWatched", "waiting for the first list of %s", served.Plural), nil
 	}
-	return workflowState{condition: "Ready", reason: "Ready", message: kind.Kind + " is served and watched"}, nil
+	return w.checkReceivers(ctx, workflowState{condition: "Ready", reason: "Ready", message: kind.Kind + " is served and watched"}, status)
 }
 
 // refusedWatches quotes the API server, which names the verb and the resource.
