@@ -26,7 +26,7 @@ type kiosks struct {
 	t        *testing.T
 	workflow servertest.Object
 	// kind is definesKiosk, or else attaches to ConfigMaps.
-	kind, policy, description string
+	kind, policy, notify, description string
 }
 
 func (k *kiosks) manifest(edition string) string {
@@ -41,13 +41,14 @@ metadata: {name: kiosk-$NS}
 spec:
   %s
   rollout: {%s}
+  notify: [%s]
   resources:
     - id: sign
       failWhen: ${sign.data.edition == 'bad'}
       template: {apiVersion: v1, kind: ConfigMap, metadata: {name: "${self.metadata.name}-sign"}, data: {edition: %s, value: %q}}
   plans:
     - {name: refresh, description: %q, steps: [{name: again, apply: [sign]}]}
-`, k.kind, k.policy, edition, value, k.description)
+`, k.kind, k.policy, k.notify, edition, value, k.description)
 }
 
 // apply returns the revision.

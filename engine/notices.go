@@ -6,7 +6,7 @@ import (
 	"github.com/reckon-dev/reckon/events"
 )
 
-// Notices is what the receivers of a Workflow's notify have yet to be told of an instance. No decision reads it.
+// Notices is what the receivers of a Workflow's notify have yet to be told of an instance or a rollout. No decision reads it.
 type Notices struct {
 	// Unsent holds, oldest first, those that some receiver lacks. Delay is why, once that is known.
 	Unsent []events.Notice `json:"unsent,omitempty"`
@@ -32,50 +32,50 @@ func (o Outcome) Raise(notice events.Notice) {
 }
 
 func (f *folder) foldNotices(event events.Event) {
+	if notices, isAboutNotices := f.Notices().After(event); isAboutNotices {
+		f.editHealth().Notices = notices
+	}
+}
+
+// After gives the notices as an event leaves them, and changes nothing.
+func (n Notices) After(event events.Event) (_ Notices, isAboutNotices bool) {
 	switch e := event.(type) {
 	case events.NoticeRaised:
-		f.noticeRaised(e.Notice)
+		n.raise(e.Notice)
 	case events.NoticeSent:
-		notices := f.editNotices()
-		if i := slices.IndexFunc(notices.Unsent, hasID(e.ID)); i >= 0 {
-			notices.Unsent[i].SentTo = append(slices.Clip(notices.Unsent[i].SentTo), e.Receiver)
+		n.Unsent, n.Delay = slices.Clone(n.Unsent), ""
+		if i := slices.IndexFunc(n.Unsent, hasID(e.ID)); i >= 0 {
+			n.Unsent[i].SentTo = append(slices.Clip(n.Unsent[i].SentTo), e.Receiver)
 		}
-		notices.Delay = ""
 	case events.NoticesDelayed:
-		f.editNotices().Delay = e.Message
+		n.Delay = e.Message
 	case events.NoticeClosed:
-		notices := f.editNotices()
-		notices.Unsent = slices.DeleteFunc(notices.Unsent, hasID(e.ID))
-		if len(notices.Unsent) == 0 {
-			notices.Unsent, notices.Delay = nil, ""
+		n.Unsent = slices.DeleteFunc(slices.Clone(n.Unsent), hasID(e.ID))
+		if len(n.Unsent) == 0 {
+			n.Unsent, n.Delay = nil, ""
 		}
+	default:
+		return n, false
 	}
+	return n, true
 }
 
 func hasID(id string) func(events.Notice) bool {
 	return func(notice events.Notice) bool { return notice.ID == id }
 }
 
-// editNotices replaces the notices with a copy that the caller may change.
-func (f *folder) editNotices() *Notices {
-	notices := &f.editHealth().Notices
-	notices.Unsent, notices.Troubles = slices.Clone(notices.Unsent), slices.Clone(notices.Troubles)
-	return notices
-}
-
-func (f *folder) noticeRaised(notice events.Notice) {
-	notices := f.editNotices()
-	if len(notice.To) > 0 && !slices.ContainsFunc(notices.Unsent, hasID(notice.ID)) {
-		notices.Unsent = append(notices.Unsent, notice)
+func (n *Notices) raise(notice events.Notice) {
+	if len(notice.To) > 0 && !slices.ContainsFunc(n.Unsent, hasID(notice.ID)) {
+		n.Unsent = append(slices.Clip(n.Unsent), notice)
 	}
 	if notice.Type == events.NoticeApproval {
 		return
 	}
-	notices.Troubles = slices.DeleteFunc(notices.Troubles, func(subject string) bool { return subject == notice.Subject })
+	n.Troubles = slices.DeleteFunc(slices.Clone(n.Troubles), func(subject string) bool { return subject == notice.Subject })
 	if notice.Type != events.NoticeRecovered {
-		notices.Troubles = append(notices.Troubles, notice.Subject)
+		n.Troubles = append(n.Troubles, notice.Subject)
 	}
-	if len(notices.Troubles) == 0 {
-		notices.Troubles = nil
+	if len(n.Troubles) == 0 {
+		n.Troubles = nil
 	}
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/reckon-dev/reckon/events"
 )
 
-// InstanceNotice is a notice, and the instance that it is about.
+// InstanceNotice is a notice, and the instance that it is about. For a rollout, that is the Workflow.
 type InstanceNotice struct {
 	Instance events.Instance
 	events.Notice

@@ -185,7 +185,7 @@ func (l *look) do(ctx context.Context, current phase) (phase, error) {
 		err := l.record(ctx)
 		l.isRecorded = err == nil
 		if l.isRecorded {
-			l.post(l.inc.state)
+			l.post(waitingNotices{instance: l.inc.state.Instance, unsent: l.inc.state.Notices().Unsent})
 		}
 		return acting, err
 	case acting:

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/projections"
@@ -60,6 +59,20 @@ func (n notify) owes(r *workflow.Receiver, notice events.Notice) bool {
 	return r.Wants(notice.Type) && !slices.Contains(notice.SentTo, r.ID) && (slices.Contains(notice.To, r.ID) || n.lacksRemoved(notice))
 }
 
+// addressed gives a notice the receivers that have asked for its type.
+func (n notify) addressed(notice events.Notice) events.Notice {
+	for _, receiver := range n.receivers {
+		if receiver.Wants(notice.Type) {
+			notice.To = append(notice.To, receiver.ID)
+		}
+	}
+	return notice
+}
+
+func (n notify) isOwed(notice events.Notice) bool {
+	return slices.ContainsFunc(n.receivers, func(r *workflow.Receiver) bool { return n.owes(r, notice) })
+}
+
 // outbox is a worker's memory of the unsent notices of one Workflow's instances. The cache's lock guards it.
 type outbox struct {
 	// waiting goes by incarnation, and receivers by id.
@@ -70,7 +83,9 @@ type outbox struct {
 // waitingNotices are one incarnation's, as its history has them.
 type waitingNotices struct {
 	instance events.Instance
-	unsent   []events.Notice
+	// ofRollout means that they are a rollout's instead, whose Workflow stands as the instance.
+	ofRollout bool
+	unsent    []events.Notice
 	// sent has what receivers have taken, which the history may not say yet, with the size of its message.
 	sent map[delivery]int
 }
@@ -110,8 +125,8 @@ func (o *outbox) stateOf(receiver string) *receiverState {
 }
 
 // post brings the outbox up to date with a history, and has what is unsent go out.
-func (c *cache) post(state *engine.State) {
-	instance, unsent := state.Instance, state.Notices().Unsent
+func (c *cache) post(history waitingNotices) {
+	instance, unsent := history.instance, history.unsent
 	c.locked(func() {
 		if len(unsent) == 0 {
 			if box := c.outboxes[instance.Workflow]; box != nil {
@@ -120,7 +135,7 @@ func (c *cache) post(state *engine.State) {
 			return
 		}
 		box := c.outboxOf(instance.Workflow)
-		waiting := cmp.Or(box.waiting[instance.Incarnation()], &waitingNotices{instance: instance, sent: map[delivery]int{}})
+		waiting := cmp.Or(box.waiting[instance.Incarnation()], &waitingNotices{instance: instance, ofRollout: history.ofRollout, sent: map[delivery]int{}})
 		box.waiting[instance.Incarnation()], waiting.unsent = waiting, unsent
 		maps.DeleteFunc(waiting.sent, func(d delivery, _ int) bool {
 			return !slices.ContainsFunc(unsent, func(notice events.Notice) bool { return notice.ID == d.notice })
@@ -135,8 +150,17 @@ func (c *cache) post(state *engine.State) {
 func (c *cache) wakeWaiting(workflow string) {
 	if box := c.outboxes[workflow]; box != nil {
 		for _, incarnation := range slices.Sorted(maps.Keys(box.waiting)) {
-			c.enqueue(box.waiting[incarnation].instance.Key(), bulk)
+			c.wakeFor(box.waiting[incarnation], bulk)
 		}
+	}
+}
+
+// wakeFor has a history hear what has become of its notices. It needs the lock.
+func (c *cache) wakeFor(waiting *waitingNotices, level priority) {
+	if waiting.ofRollout {
+		c.askForTurnNow(waiting.instance.Name)
+	} else {
+		c.enqueue(waiting.instance.Key(), level)
 	}
 }
 
@@ -176,8 +200,11 @@ func (o *outbox) nextMessage(n notify, r *workflow.Receiver) []projections.Insta
 	if state.messages+len(first) <= singleMessages {
 		return first[:1]
 	}
-	chosen := first[0].Type
-	same := slices.DeleteFunc(first, func(notice projections.InstanceNotice) bool { return notice.Type != chosen })
+	// A rollout's notice would be lost among those of its instances.
+	chosen := first[0]
+	same := slices.DeleteFunc(first, func(notice projections.InstanceNotice) bool {
+		return notice.Type != chosen.Type || notice.Instance.Kind != chosen.Instance.Kind
+	})
 	return same[:min(len(same), noticesPerMessage)]
 }
 

@@ -61,7 +61,7 @@ func (m *mailroom) raise(name, cause string, types ...events.NoticeType) {
 		unsent = append(unsent, events.Notice{ID: fmt.Sprint(name, "-", i), Type: kind, Time: m.now, Cause: cause, To: []string{m.receiver()}})
 	}
 	instance := events.Instance{Ref: events.Ref{Kind: "App", Namespace: "shop", Name: name}, UID: name, Workflow: "app"}
-	m.worker.post(&engine.State{Instance: instance, StoredHealth: &engine.Health{Notices: engine.Notices{Unsent: unsent}}})
+	m.worker.post(waitingNotices{instance: instance, unsent: unsent})
 }
 
 func (m *mailroom) pass(span time.Duration) {

@@ -46,6 +46,8 @@ type rolloutCache struct {
 	nextWrite time.Time
 	// rereads means that the world's copy of the Workflow has turned out to be old.
 	rereads bool
+	// posted is what its notices are about in the outbox.
+	posted events.Instance
 }
 
 // rolloutOf needs the lock.
@@ -112,6 +114,9 @@ func (w *Worker) tendRollout(ctx context.Context, name string) (time.Time, error
 			isDue, t.isAsked, t.isUrgent = true, false, false
 		}
 	})
+	if !t.definition.exists() || t.definition.handingOver {
+		t.withdrawNotices()
+	}
 	if !isDue {
 		return t.wake, nil
 	}
@@ -151,12 +156,14 @@ func (t *rolloutTurn) run(ctx context.Context) error {
 	sent := t.learnReports(turn)
 	if isOwner {
 		t.learnRequests(ctx, turn)
+		t.learnNotices(turn)
 	}
 	outcome, err := turn.Decide()
 	if err != nil {
 		return err
 	}
 	if outcome.Record != nil {
+		t.raiseNotices(outcome)
 		if err := t.record(ctx, outcome, sent); err != nil {
 			return err
 		}
@@ -168,6 +175,7 @@ func (t *rolloutTurn) run(ctx context.Context) error {
 	if err := t.publish(ctx); err != nil {
 		return err
 	}
+	t.postNotices()
 	return t.compact(ctx)
 }
 

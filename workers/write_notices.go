@@ -16,17 +16,12 @@ const noticeTimeout = 10 * time.Second
 // raiseNotices adds to a round's record what the Workflow's receivers are to be told of it.
 // A notice that none has asked for is recorded too, since its recovery may be wanted.
 func (l *look) raiseNotices() {
-	receivers, outcome := l.definition.notify.receivers, l.ready.Outcome
-	if len(receivers) == 0 || outcome.Record == nil {
+	notify, outcome := l.definition.notify, l.ready.Outcome
+	if len(notify.receivers) == 0 || outcome.Record == nil {
 		return
 	}
 	for _, notice := range projections.NoticesOf(l.inc.state, outcome.State, *outcome.Record) {
-		for _, receiver := range receivers {
-			if receiver.Wants(notice.Type) {
-				notice.To = append(notice.To, receiver.ID)
-			}
-		}
-		outcome.Raise(notice)
+		outcome.Raise(notify.addressed(notice))
 	}
 }
 
@@ -101,7 +96,7 @@ func (w *Worker) noteMessage(workflowName string, receiver *workflow.Receiver, m
 		for _, notice := range message {
 			if waiting := box.waiting[notice.Instance.Incarnation()]; waiting != nil {
 				waiting.sent[delivery{notice.ID, receiver.ID}] = len(message)
-				w.enqueue(notice.Instance.Key(), urgent)
+				w.wakeFor(waiting, urgent)
 			}
 		}
 		return state.next

@@ -100,6 +100,8 @@ func (f *folder) learn(fact events.Event) {
 		f.instancesSeen(e.Reports, e.Gone)
 	case events.RequestSeen:
 		f.requests = append(f.requests, e)
+	default:
+		f.Notices, _ = f.Notices.After(fact)
 	}
 }
 

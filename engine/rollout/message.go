@@ -54,6 +54,9 @@ func (s *State) describe(all fleet, next step, counts Counts) string {
 	harmed := all.in(Pinned).where(func(m *member) bool { return m.Revision == s.Revision && m.isUnwell() })
 	note(harmed, "is pinned to the revision and is not well, which halts nothing", "are pinned to the revision and are not well, which halts nothing")
 	note(all.where(func(m *member) bool { return m.PinUnknown }), "is pinned to an unknown revision", "are pinned to an unknown revision")
+	if s.Notices.Delay != "" {
+		parts = append(parts, "a notice cannot be sent: "+s.Notices.Delay)
+	}
 	return strings.Join(parts, "; ")
 }
 

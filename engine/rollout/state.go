@@ -33,6 +33,9 @@ type State struct {
 	// Retry is the last in this rollout.
 	Retry events.RolloutRetried `json:"retry,omitzero"`
 
+	// Notices are read by no decision.
+	Notices engine.Notices `json:"notices,omitzero"`
+
 	Answers []engine.Answer `json:"answers,omitempty"`
 	// Forgotten is the time of the newest request that no longer fits in Answers.
 	Forgotten time.Time `json:"forgotten,omitzero"`

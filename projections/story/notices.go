@@ -29,6 +29,9 @@ func (s scene) notice(event events.Event) Line {
 
 func (s scene) unsent(id string) events.Notice {
 	unsent := s.before.Notices().Unsent
+	if s.rolloutBefore != nil {
+		unsent = s.rolloutBefore.Notices.Unsent
+	}
 	if i := slices.IndexFunc(unsent, func(notice events.Notice) bool { return notice.ID == id }); i >= 0 {
 		return unsent[i]
 	}
