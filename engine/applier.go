@@ -135,6 +135,9 @@ func (a *applier) ensure(item item) progress {
 		pending := a.Pending[entry.Pending]
 		replacing := pending.Traits().Deletes && entry.Job.Over()
 		if replacing || !pending.Traits().Deletes && (pending.Desired == nil || a.matches(pending.Desired, item)) {
+			if item.desired.Release != "" {
+				return a.clearTheWay(item, a.awaitOrAdopt(pending))
+			}
 			return a.clearTheWay(item, awaitCommand(pending))
 		}
 		return a.apply(item, entry)

@@ -128,6 +128,9 @@ func wouldTakeAlong(kept events.Ref) string {
 
 // keptByTeardown says why a teardown keeps an object, if it does. The last argument comes from [State.whyDataStays].
 func (p *deletionPolicies) keptByTeardown(entry *Entry, keepData string) events.Problem {
+	if p.state.Release(entry.Release).isTakingOver() {
+		return keptForHelm
+	}
 	if policy, _ := p.of(entry); policy == workflow.DeletionConfirm && keepData != "" {
 		return events.Problem{Reason: events.ReasonHoldsData, Message: "it holds data, and " + keepData}
 	}

@@ -162,23 +162,42 @@ func (t *Turn) reapply(entry *Entry, corrects bool) {
 	t.issue(events.CommandIssued{Command: command, Corrects: corrects})
 }
 
-// adopt takes over an object that stands in an apply's way, if it has no live owner and the workflow or a request allows it.
 func (t *Turn) adopt() {
 	for _, pending := range t.Commands() {
-		if pending.Delay == nil || pending.Delay.Reason != events.ReasonOwnedByOther || pending.Desired == nil {
-			continue
-		}
-		occupant := pending.Delay.Occupant
-		if occupant == nil || !occupant.Free || pending.Adopt != nil && *pending.Adopt == *occupant || t.paused() {
-			continue
-		}
-		policy := t.adoptionPolicy(pending)
-		if t.Adopting || policy == workflow.AdoptUnowned || policy == workflow.AdoptRetained && occupant.Instance == t.Instance.Key() {
-			command := pending.Command
-			command.Adopt = occupant
-			t.issue(events.CommandIssued{Command: command})
-		}
+		t.adoptOccupant(pending)
 	}
+}
+
+// adoptOccupant takes over what stands in a command's way, if it has no live owner and the workflow or a request allows it.
+func (t *Turn) adoptOccupant(pending *Pending) (adopting bool) {
+	if pending.Delay == nil || pending.Delay.Reason != events.ReasonOwnedByOther || pending.Desired == nil && pending.Chart == nil {
+		return false
+	}
+	occupant := pending.Delay.Occupant
+	if occupant == nil || !occupant.Free || pending.Adopt != nil && *pending.Adopt == *occupant || t.paused() {
+		return false
+	}
+	policy := t.adoptionPolicy(pending)
+	isAllowed := policy == workflow.AdoptUnowned || policy == workflow.AdoptRetained && occupant.Instance == t.Instance.Key()
+	if !isAllowed && !t.Adopting && !t.comesWithRelease(pending.Desired) {
+		return false
+	}
+	command := pending.Command
+	command.Adopt = occupant
+	if pending.Traits().Replies { // it has no entry, by which issuing would withdraw it
+		t.emit(events.CommandDropped{Number: pending.Number})
+	}
+	t.issue(events.CommandIssued{Command: command})
+	return true
+}
+
+// awaitOrAdopt is [awaitCommand] for a chart. It adopts at once, or a take-over would show as Stalled at each of its many objects.
+func (t *Turn) awaitOrAdopt(pending *Pending) progress {
+	adopting := t.adoptOccupant(pending)
+	if adopting {
+		return busy()
+	}
+	return awaitCommand(pending)
 }
 
 func (t *Turn) adoptionPolicy(pending *Pending) workflow.Adoption {
@@ -187,9 +206,17 @@ func (t *Turn) adoptionPolicy(pending *Pending) workflow.Adoption {
 		inputs = run.Inputs
 	}
 	if inputs != nil {
-		if resource := t.revision(inputs.Revision).Resource(pending.Desired.Resource); resource != nil {
+		if resource := t.revision(inputs.Revision).Resource(pending.resource()); resource != nil {
 			return resource.Adopt
 		}
 	}
 	return workflow.AdoptNever
+}
+
+// resource gives the id of the resource that an apply or a first render is for.
+func (p *Pending) resource() string {
+	if p.Chart != nil {
+		return p.Chart.Resource
+	}
+	return p.Desired.Resource
 }

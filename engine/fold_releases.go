@@ -108,7 +108,12 @@ func (f *folder) releaseStarted(e events.ReleaseStarted) {
 	release := f.editRelease(e.Release)
 	release.Resource, release.After = e.Resource, e.After
 	release.Operation = &events.ReleaseOperation{Action: e.Action, Render: e.Render, Run: e.Run, Stage: e.Stage, Since: f.Position}
-	if e.Action.Applies() {
+	switch {
+	case e.Action == events.ReleaseTakeOver:
+		release.takeOverStarted(release.Render(e.Render))
+	case e.Action == events.ReleaseHandBack:
+		release.editTakeOver().Hidden = false
+	case e.Action.Applies():
 		release.Revision++
 	}
 }
@@ -142,6 +147,9 @@ func (f *folder) releaseFinished(e events.ReleaseFinished) {
 
 // releaseSucceeded makes the deployed render the one to roll back to. Going back to earlier values is then an upgrade like any other.
 func (f *folder) releaseSucceeded(release *Release) {
+	if release.isTakingOver() && release.Deployed != "" && release.Operation == nil {
+		f.editRelease(release.ID).editTakeOver().Settled = true
+	}
 	if release.Succeeded != release.Deployed {
 		f.editRelease(release.ID).Succeeded = release.Deployed
 		f.editRenders(release.ID, func(render *ChartRender) { render.Outdated = render.Outdated || render.ID != release.Deployed })
@@ -250,7 +258,8 @@ func renderOf(desired *events.Desired) string {
 	return desired.Secrets[0].Rendered().Render
 }
 
-func (f *folder) crdsInstalled(_ *Entry, command events.Command, result events.Result) {
+// stageCommandFinished is for a command that is the whole of a stage.
+func (f *folder) stageCommandFinished(_ *Entry, command events.Command, result events.Result) {
 	chart := cmp.Or(command.Chart, &events.ChartCommand{})
 	switch {
 	case result.Reason == events.ReasonRenderLost:

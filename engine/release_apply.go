@@ -52,6 +52,8 @@ func (a *applier) applyRelease(wanted wantedRelease) progress {
 // actionFor says what bringing a release to a render amounts to. An install lasts until one has finished.
 func actionFor(release *Release, render *ChartRender) events.ReleaseAction {
 	switch {
+	case !release.Installed && render.HelmRevision > 0:
+		return events.ReleaseTakeOver
 	case !release.Installed:
 		return events.ReleaseInstall
 	case render.ID == release.Succeeded:

@@ -19,8 +19,10 @@ func (o operator) release() *Release { return o.Release(o.id) }
 
 // begin starts an action. The checkpoint must name its render before any object comes from that.
 func (o operator) begin(action events.ReleaseAction, resource string, after []string) {
-	if earlier := o.pendingCRDs(o.id); earlier != nil {
-		o.emit(events.CommandDropped{Number: earlier.Number})
+	for _, earlier := range []*Pending{o.pendingCRDs(o.id), o.pendingHandBack(o.id)} {
+		if earlier != nil {
+			o.emit(events.CommandDropped{Number: earlier.Number})
+		}
 	}
 	o.emit(events.ReleaseStarted{
 		ReleaseID: o.release().id(), StepID: o.by, Action: action, Render: o.render.ID, Stage: o.stageAfter(action, ""), Resource: resource, After: after,
@@ -30,10 +32,13 @@ func (o operator) begin(action events.ReleaseAction, resource string, after []st
 
 // stageAfter gives the next stage of an action that has anything to do, or nothing after the last.
 func (o operator) stageAfter(action events.ReleaseAction, stage events.ReleaseStage) events.ReleaseStage {
-	stages := []events.ReleaseStage{events.StageCRDs, events.StagePreHooks, events.StageObjects, events.StagePostHooks}
+	stages := []events.ReleaseStage{events.StageHelm, events.StageCRDs, events.StagePreHooks, events.StageObjects, events.StagePostHooks}
 	for _, next := range stages[slices.Index(stages, stage)+1:] {
 		var hasWork bool
 		switch next {
+		case events.StageHelm:
+			fromHelm := o.release().FromHelm
+			hasWork = action == events.ReleaseTakeOver || action.Applies() && fromHelm != nil && !fromHelm.Hidden
 		case events.StageCRDs:
 			hasWork = o.render.CRDs != nil && (action == events.ReleaseInstall || action == events.ReleaseUpgrade)
 		case events.StageObjects:
@@ -61,6 +66,8 @@ func (o operator) advance(objects func() progress) progress {
 		operation := o.release().Operation
 		var result progress
 		switch operation.Stage {
+		case events.StageHelm:
+			result = o.hideFromHelm()
 		case events.StageCRDs:
 			result = o.installCRDs()
 		case events.StagePreHooks, events.StagePostHooks:
@@ -73,7 +80,11 @@ func (o operator) advance(objects func() progress) progress {
 		}
 		next := o.stageAfter(operation.Action, operation.Stage)
 		if next == "" {
-			o.emit(events.ReleaseFinished{ReleaseID: o.release().id(), StepID: o.by, Action: operation.Action})
+			release := o.release()
+			o.emit(events.ReleaseFinished{ReleaseID: release.id(), StepID: o.by, Action: operation.Action})
+			if operation.Action == events.ReleaseDelete {
+				o.purgeHidden(release)
+			}
 			o.checkpointDue = true
 			return progress{}
 		}
@@ -167,7 +178,7 @@ func (o operator) runHook(hook events.ChartHook) progress {
 	}
 	switch pending := o.Pending[entry.Pending]; {
 	case pending != nil && (pending.Desired == nil || pending.Desired.Hook == stamp):
-		return awaitCommand(pending)
+		return o.awaitOrAdopt(pending)
 	case entry.Refused.Reason != "":
 		return fail(entry.Refused.Reason, "hook %s: %s", ref, entry.Refused.Message).about(ref)
 	case entry.Deleting:

@@ -64,7 +64,7 @@ func (t *Turn) uninstallPruned(r *renderer, leaving []*Release, isExtra func(*En
 	}
 	leaving = slices.DeleteFunc(slices.Clone(leaving), func(release *Release) bool {
 		render := release.Render(release.Deployed)
-		return render != nil && slices.ContainsFunc(render.Objects, func(object events.ChartObject) bool {
+		return release.isTakingOver() || render != nil && slices.ContainsFunc(render.Objects, func(object events.ChartObject) bool {
 			entry := t.Objects.Get(inTarget(object.Object, release.Target))
 			return entry != nil && (!isExtra(entry) || policies.awaitsConfirmation(entry))
 		})
@@ -98,9 +98,9 @@ func (s stepRunner) uninstallAll() progress {
 	policies := s.deletionPolicies()
 	// A hook may well delete the claims, so none runs beside data that nobody has asked to destroy.
 	releases := s.releasesWhere(func(release *Release) bool {
-		return keepData == "" || !s.anyEntry(func(entry *Entry) bool {
+		return !release.isTakingOver() && (keepData == "" || !s.anyEntry(func(entry *Entry) bool {
 			return entry.Release == release.ID && (policies.guards(entry) || isStatefulSet(entry.Object))
-		})
+		}))
 	})
 	doomed := func(entry *Entry) bool { return policies.keptByTeardown(entry, keepData).Reason == "" }
 	return s.uninstall(s.renderer, releases, doomed, s.attempt(), events.StepID{Run: s.id.Run, Step: stepTeardown})

@@ -51,7 +51,7 @@ func (t *Turn) requestRender(r *renderer, wanted wantedRelease, at attempt) prog
 	release, pending := t.Release(wanted.id), t.pendingRender(wanted.id)
 	switch {
 	case pending != nil && (pending.Chart.Request == nil || pending.Chart.Request.Key() == wanted.key):
-		return awaitCommand(pending)
+		return t.awaitOrAdopt(pending)
 	case !t.Reachable(wanted.target), release != nil && release.unread() != "":
 		return busy()
 	case wanted.render != nil && wanted.render.Position > at.position:
@@ -85,6 +85,9 @@ func (r *renderer) renderCommand(wanted wantedRelease) events.Command {
 				chart.Archive = render.Archive
 			}
 		}
+	}
+	if chart.Revision == 1 {
+		chart.Resource = wanted.resource.ID
 	}
 	return events.Command{Verb: events.VerbRender, As: r.userFor(events.Ref{Target: wanted.target}), Chart: chart}
 }
@@ -286,6 +289,7 @@ func (s *State) rendersOfSecrets() map[string]bool {
 func (t *Turn) endRelease(release *Release, by events.StepID) {
 	t.withdrawAll(func(pending *Pending) bool { return pending.Chart != nil && pending.Chart.Release == release.ID })
 	t.emit(events.ReleaseFinished{ReleaseID: release.id(), StepID: by, Action: events.ReleaseDelete})
+	t.purgeHidden(release)
 	t.checkpointDue = t.checkpointDue || t.Deletion == nil
 }
 

@@ -192,7 +192,10 @@ func (t *Turn) prune(r *renderer, by events.StepID, excluded exclusions) progres
 		_, isWanted := r.wantedReleases()[release.ID]
 		return !isWanted && !unknown[valueKey{release.Resource, release.Target}]
 	})
-	uninstalled := t.uninstallPruned(r, leaving, isExtra, by)
+	uninstalled := t.giveUpTakeOvers(r, leaving, isExtra, by)
+	if uninstalled.done() {
+		uninstalled = t.uninstallPruned(r, leaving, isExtra, by)
+	}
 	if !uninstalled.done() {
 		return uninstalled
 	}

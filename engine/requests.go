@@ -232,7 +232,7 @@ func (t *Turn) requestAdoption(request events.Request) (acceptance, error) {
 			refusal = nothingTo("adopt", request)
 		case delay.Occupant.Free:
 			t.emit(events.AdoptionAllowed{})
-			return acceptance{fmt.Sprintf("adopting %s, and any other object in the way that has no live owner", pending.Object), pending.Run}, nil
+			return acceptance{fmt.Sprintf("adopting %s, and any other object in the way that has no live owner", pending.Subject()), pending.Run}, nil
 		default:
 			refusal = fmt.Errorf("%s has a live owner, so it cannot be adopted: %s", pending.Object, delay.Message)
 		}

@@ -111,6 +111,9 @@ func (r *Release) unread() string {
 
 // lastApplied is the id of the render whose objects are the newest in the cluster, or is empty.
 func (r *Release) lastApplied() string {
+	if r.isHandedBack() {
+		return r.Operation.Render
+	}
 	if r.Operation != nil && r.Operation.Action.Applies() && (r.Deployed == "" || r.Operation.Stage == events.StageObjects || r.Operation.Stage == events.StagePostHooks) {
 		return r.Operation.Render
 	}

@@ -148,13 +148,14 @@ func (s stepRunner) tearDown() progress {
 		return policies.keptByTeardown(entry, keepData)
 	})
 	if !s.Abandoned {
-		result = result.and(s.removeInOrder(entries, s.id)).and(s.awaitSearch())
+		result = result.and(s.handBackAll()).and(s.removeInOrder(entries, s.id)).and(s.awaitSearch())
 		if !result.done() {
 			return result
 		}
 		return s.endReleases()
 	}
 	// Each deletion is asked for once, in no order, and none is waited for.
+	handed := s.handBackAll()
 	result = progress{}
 	for _, entry := range entries {
 		step := s.removeEntry(entry, s.id)
@@ -163,6 +164,9 @@ func (s stepRunner) tearDown() progress {
 		} else if left := s.Objects.Get(entry.Object); left != nil {
 			s.forget(left, events.ReasonAbandoned)
 		}
+	}
+	if !handed.done() {
+		return handed
 	}
 	return result.and(s.endReleases())
 }

@@ -52,7 +52,10 @@ var commandVerbs = map[events.Verb]commandVerb{
 	events.VerbCall:    {issued: (*folder).callIssued, dropped: (*folder).callDropped, finished: (*folder).callFinished},
 
 	events.VerbRender:      {issued: (*folder).renderIssued, dropped: (*folder).chartCommandDropped, finished: (*folder).renderFinished},
-	events.VerbInstallCRDs: {finished: (*folder).crdsInstalled},
+	events.VerbInstallCRDs: {finished: (*folder).stageCommandFinished},
+	events.VerbHide:        {finished: (*folder).hiddenFromHelm},
+	events.VerbPurge:       {},
+	events.VerbHandBack:    {finished: (*folder).stageCommandFinished},
 	events.VerbDiscard:     {issued: (*folder).discardIssued, dropped: (*folder).chartCommandDropped},
 	events.VerbHTTP:        {},
 	events.VerbQuery:       {finished: (*folder).podsRead},

@@ -23,6 +23,11 @@ type ChartCommand struct {
 	// Title is the chart's name and version, for messages.
 	Title string `json:"title,omitempty"`
 
+	// Resource is set on a release's first render, which Helm's release of that name may stand in the way of.
+	Resource string `json:"resource,omitempty"`
+	// Helm is for the verbs that act on Helm's records.
+	Helm *HelmRelease `json:"helm,omitempty"`
+
 	// Request is nil if the render may only be read.
 	Request    *ChartRequest `json:"request,omitempty"`
 	PullSecret string        `json:"pullSecret,omitempty"`
@@ -52,6 +57,10 @@ func crdsOf(command Command) (sort, name string) {
 	return "CRDs", command.chart().inTarget("of " + command.chart().Title)
 }
 
+func helmReleaseOf(command Command) (sort, name string) {
+	return "Helm release", command.chart().inTarget(cmp.Or(command.chart().Helm, &HelmRelease{}).Name)
+}
+
 func unusedRendersOf(command Command) (sort, name string) {
 	return "renders", command.chart().inTarget("that are no longer needed")
 }
@@ -77,6 +86,8 @@ type Rendered struct {
 	Version  string `json:"version"`
 	Archive  string `json:"chartArchive"`
 	Manifest string `json:"chartManifest,omitempty"`
+	// HelmRevision is set if the objects are those that Helm had stored for this revision of the release.
+	HelmRevision int `json:"helmRevision,omitempty"`
 	// CRDs names those in the crds/ folders. They are shared by all releases, and so are in no inventory.
 	CRDs []string `json:"crds,omitempty"`
 	// Objects are in the order in which they are applied, and Hooks in that in which they run.

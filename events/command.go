@@ -33,6 +33,12 @@ const (
 	VerbInstallCRDs Verb = "install"
 	// VerbDiscard deletes an incarnation's saved renders.
 	VerbDiscard Verb = "discard"
+	// VerbHide puts Helm's records of a release out of its sight, unless Helm has changed the release since it was read.
+	VerbHide Verb = "hide"
+	// VerbPurge deletes the records that an incarnation has hidden.
+	VerbPurge Verb = "purge"
+	// VerbHandBack gives a render's objects to Helm, with a record of their release.
+	VerbHandBack Verb = "return"
 	// VerbHTTP sends an HTTP request.
 	VerbHTTP Verb = "http"
 	// VerbQuery reads the pods of some workloads.
@@ -86,6 +92,9 @@ var verbs = map[Verb]Traits{
 	VerbRender:      {Replies: true, ForRelease: true, Renders: true, actsOn: chartOf},
 	VerbInstallCRDs: {Replies: true, ForRelease: true, MayBeInvalid: true, actsOn: crdsOf},
 	VerbDiscard:     {Replies: true, ForRelease: true, actsOn: unusedRendersOf},
+	VerbHide:        {Replies: true, ForRelease: true, actsOn: helmReleaseOf},
+	VerbPurge:       {Replies: true, ForRelease: true, actsOn: helmReleaseOf},
+	VerbHandBack:    {Replies: true, ForRelease: true, actsOn: helmReleaseOf},
 	VerbHTTP:        {Replies: true, LeastPause: 500 * time.Millisecond, actsOn: requestOf},
 	VerbQuery:       {Replies: true, Reads: true, actsOn: queriedWorkload},
 	VerbExec:        {Replies: true, AtMostOnce: true, actsOn: execPod},
@@ -117,7 +126,7 @@ type Command struct {
 	As string `json:"as,omitempty"`
 
 	Desired *Desired `json:"desired,omitempty"`
-	// Adopt lets an apply take over this one object, which is in its way.
+	// Adopt lets an apply take over this one object, which is in its way. It lets a render take over the release that is in this Secret of Helm's.
 	Adopt *Occupant `json:"adopt,omitempty"`
 	// Adopted means that the object with the UID was someone else's at first, and would be again after a restore of etcd.
 	Adopted bool `json:"adopted,omitempty"`

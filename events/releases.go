@@ -18,6 +18,22 @@ type Release struct {
 	// Tested is the last run whose test hooks have passed.
 	Tested    int               `json:"tested,omitempty"`
 	Operation *ReleaseOperation `json:"operation,omitempty"`
+	FromHelm  *TakeOver         `json:"fromHelm,omitempty"`
+}
+
+// HelmRelease is one revision of a release, as Helm names it.
+type HelmRelease struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	Revision  int    `json:"revision"`
+}
+
+// TakeOver is how far a release has been taken from Helm.
+type TakeOver struct {
+	HelmRelease
+	// Hidden means that Helm no longer sees it, and Settled that a change has since succeeded.
+	Hidden  bool `json:"hidden,omitempty"`
+	Settled bool `json:"settled,omitempty"`
 }
 
 // ReleaseAction is what is done to a release. It decides which hooks run.
@@ -32,14 +48,23 @@ const (
 	ReleaseTest     ReleaseAction = "test"
 )
 
+// The actions by which a release comes from Helm and goes to it. They have no hooks.
+const (
+	ReleaseTakeOver ReleaseAction = "takeover"
+	ReleaseHandBack ReleaseAction = "handback"
+)
+
 // Applies reports whether the action brings the release's objects to a render.
-func (a ReleaseAction) Applies() bool { return a != ReleaseDelete && a != ReleaseTest }
+func (a ReleaseAction) Applies() bool {
+	return a != ReleaseDelete && a != ReleaseTest && a != ReleaseHandBack
+}
 
 // ReleaseStage is a part of an action.
 type ReleaseStage string
 
 // The stages, in order. One that has nothing to do is passed over.
 const (
+	StageHelm      ReleaseStage = "helm"
 	StageCRDs      ReleaseStage = "crds"
 	StagePreHooks  ReleaseStage = "pre"
 	StageObjects   ReleaseStage = "objects"
@@ -55,7 +80,7 @@ type ReleaseOperation struct {
 	Stage ReleaseStage `json:"stage"`
 	// Since is the position at which this attempt at the stage began. It sets the attempt's hooks apart from all earlier ones.
 	Since int64 `json:"since"`
-	// Done counts the stage's hooks that have succeeded. In [StageCRDs] it is 1 once the CRDs are served.
+	// Done counts the stage's hooks that have succeeded. In [StageCRDs] it is 1 once the CRDs are served, and in a hand-back once Helm has the release.
 	Done int `json:"done,omitempty"`
 	// Failure ends the attempt, at the position FailedAt.
 	Failure  Problem `json:"failure,omitzero"`

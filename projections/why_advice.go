@@ -29,7 +29,7 @@ func (x *explainer) advise(cause *Cause, state *engine.State, found finding) {
 		cause.Advice = "give the object another name, or remove its owner"
 		if delay.Occupant != nil && delay.Occupant.Free {
 			cause.Advice, cause.Next = "", []string{x.about("adopt", state, found)}
-			if !object.HoldsData() && object.Kind != "Secret" { // it may be the only copy
+			if object.Name != "" && !object.HoldsData() && object.Kind != "Secret" { // it may be the only copy
 				cause.Next = append(cause.Next, x.kubectl("delete", object))
 			}
 		}

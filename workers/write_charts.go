@@ -40,13 +40,16 @@ type revisionKind struct {
 	events.ChartKind
 }
 
-// attachArchive adds to the order for a new render the chart's archive. If that cannot be had, it gives the report of the try.
+// attachArchive adds to the order for a new render, or for a hand-back, the chart's archive. If that cannot be had, it gives the report of the try.
 func (l *look) attachArchive(ctx context.Context, order *executor.Order) (_ executor.Report, refused bool) {
 	chart := order.Command.Chart
-	if chart == nil || chart.Request == nil {
+	if chart == nil || chart.Request == nil && chart.Archive == "" {
 		return executor.Report{}, false
 	}
 	archive, err := l.archiveOf(ctx, chart)
+	if chart.Request == nil && errors.Is(err, events.ErrNotStored) { // the executor says what follows from that
+		return executor.Report{}, false
+	}
 	if err != nil {
 		return unfetched(err), true
 	}
@@ -56,6 +59,9 @@ func (l *look) attachArchive(ctx context.Context, order *executor.Order) (_ exec
 
 // archiveOf asks the repository only for a version that the release has not had, or that the store has lost.
 func (l *look) archiveOf(ctx context.Context, chart *events.ChartCommand) (charts.Archive, error) {
+	if chart.Request == nil {
+		return l.storedArchive(ctx, fetchedChart{digest: chart.Archive})
+	}
 	access := l.accessTo(chart)
 	var last fetchedChart
 	l.locked(func() { last = l.fetched[access] })

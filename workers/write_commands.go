@@ -175,7 +175,7 @@ func (l *look) execute(ctx context.Context, command events.Command, confirm exec
 		lookup.update(kube.Object{})
 	}
 	tried := result{id: command.ID, CommandTried: events.CommandTried{Number: command.Number, Result: report.Result}}
-	if tried.Reason == events.ReasonOwnedByOther && tried.Occupant != nil {
+	if tried.Reason == events.ReasonOwnedByOther && tried.Occupant != nil && !command.Traits().Replies {
 		var err error
 		if tried.occupant, err = l.readOccupant(ctx, command, *tried.Occupant); err != nil {
 			tried.Result = events.Result{Outcome: events.Delayed, Reason: events.ReasonUnavailable, Message: err.Error(), InDoubt: tried.InDoubt}
@@ -192,7 +192,7 @@ func (l *look) execute(ctx context.Context, command events.Command, confirm exec
 // refuseAdoption checks that the instance still exists. A restore of etcd may have replaced it with an earlier one, whose
 // objects it must not adopt. The executor makes the same check for an object that is to get an owner reference.
 func (l *look) refuseAdoption(ctx context.Context, command events.Command) (_ executor.Report, refused bool) {
-	if command.Adopt == nil || command.Desired.Owned {
+	if command.Adopt == nil || command.Desired == nil || command.Desired.Owned {
 		return executor.Report{}, false
 	}
 	object, err := l.config.Cluster.Get(ctx, l.instanceName())

@@ -18,8 +18,31 @@ const (
 // FieldManager owns the fields that the helm command sets.
 const FieldManager = "helm"
 
-// Deployed is the status of a release whose last operation succeeded.
-const Deployed = "deployed"
+// Deployed is the status of a release whose last operation succeeded, and Uninstalled that of one of which only the history is left.
+const (
+	Deployed    = "deployed"
+	Uninstalled = "uninstalled"
+)
+
+// The labels of a release's Secrets. Helm sees only those whose owner is [OwnerHelm].
+const (
+	LabelOwner   = "owner"
+	LabelName    = "name"
+	LabelStatus  = "status"
+	LabelVersion = "version"
+	OwnerHelm    = "helm"
+)
+
+// ReleaseSecretName names the Secret that holds one revision of a release.
+func ReleaseSecretName(release string, revision int) string {
+	return "sh.helm.release.v1." + release + ".v" + strconv.Itoa(revision)
+}
+
+// RevisionOf gives the revision that a release's Secret holds, or 0.
+func RevisionOf(secret kube.Object) int {
+	revision, _ := strconv.Atoi(secret.Labels[LabelVersion])
+	return revision
+}
 
 // Release is one revision of what Helm has installed.
 type Release struct {
@@ -43,8 +66,7 @@ func ReleaseQuery(namespace, release string) kube.Query {
 // NewestRelease picks the highest revision from the answer to a [ReleaseQuery], or gives the zero Object and 0.
 func NewestRelease(secrets []kube.Object) (newest kube.Object, revision int) {
 	for _, secret := range secrets {
-		number, _ := strconv.Atoi(secret.Labels["version"])
-		if number > revision {
+		if number := RevisionOf(secret); number > revision {
 			newest, revision = secret, number
 		}
 	}

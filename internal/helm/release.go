@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	releasecommon "helm.sh/helm/v4/pkg/release/common"
 	release "helm.sh/helm/v4/pkg/release/v1"
@@ -153,6 +154,9 @@ func writeRelease(work job) ([]byte, error) {
 		return nil, err
 	}
 	from := work.Release
+	if from.Deployed.IsZero() {
+		from.Deployed = time.Now()
+	}
 	stored := &release.Release{
 		Name: from.Name, Namespace: from.Namespace, Version: max(from.Revision, 1), Chart: loaded, Config: values,
 		ApplyMethod: string(release.ApplyMethodServerSideApply),
@@ -183,7 +187,7 @@ func writeRelease(work job) ([]byte, error) {
 	return json.Marshal(map[string]any{
 		"apiVersion": "v1", "kind": "Secret", "type": releaseSecretType,
 		"metadata": map[string]any{
-			"name": "sh.helm.release.v1." + from.Name + ".v" + revision, "namespace": from.Namespace,
+			"name": charts.ReleaseSecretName(from.Name, stored.Version), "namespace": from.Namespace,
 			"labels": map[string]string{"owner": "helm", "name": from.Name, "status": stored.Info.Status.String(), "version": revision},
 		},
 		"data": map[string][]byte{"release": encoded},

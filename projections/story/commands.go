@@ -62,7 +62,7 @@ func issued(e events.CommandIssued) Line {
 	switch {
 	case e.Corrects:
 		return detail("issued %s to correct drift", describe(e.Command))
-	case e.Adopt != nil:
+	case e.Adopt != nil && !e.Traits().Replies:
 		return say(Plain, "adopting %s", e.Object)
 	}
 	return detail("issued %s", describe(e.Command))

@@ -10,10 +10,11 @@ var (
 	actionStarted = map[events.ReleaseAction]string{
 		events.ReleaseInstall: "installing", events.ReleaseUpgrade: "upgrading", events.ReleaseRollback: "rolling back",
 		events.ReleaseDelete: "uninstalling", events.ReleaseTest: "testing",
+		events.ReleaseTakeOver: "taking over Helm's", events.ReleaseHandBack: "giving Helm the",
 	}
 	actionFinished = map[events.ReleaseAction]string{
 		events.ReleaseInstall: "is installed", events.ReleaseUpgrade: "is upgraded", events.ReleaseRollback: "is rolled back",
-		events.ReleaseDelete: "has ended", events.ReleaseTest: "has passed its tests",
+		events.ReleaseDelete: "has ended", events.ReleaseTest: "has passed its tests", events.ReleaseTakeOver: "is taken over",
 	}
 )
 
@@ -51,6 +52,8 @@ func chartCommandDone(command events.Command, result events.Result) Line {
 		return detail("%s is done", describe(command))
 	case command.Chart == nil || command.Chart.Request == nil:
 		return say(Plain, "the saved render of chart %s was read from the cluster", rendered.Title())
+	case rendered.HelmRevision > 0:
+		return say(Plain, "revision %d of Helm's release %s was read; objects: %d", rendered.HelmRevision, rendered.Release, len(rendered.Objects))
 	default:
 		return say(Plain, "%s (%.19s) rendered; objects: %d, hooks: %d", subject(command), rendered.Archive, len(rendered.Objects), len(rendered.Hooks))
 	}

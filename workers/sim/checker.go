@@ -260,7 +260,7 @@ func (c *checker) changed(site *site, change model.Change) {
 			c.lateBookkeeping = append(c.lateBookkeeping, object.UID)
 		}
 	case c.acting.order != nil && c.acting.order.Command.Traits().ForRelease:
-		c.noteForRelease(change, c.acting.order)
+		c.noteForRelease(site, change, c.acting.order)
 	case c.acting.order != nil && !sweeps(c.acting.order.Command, change):
 		c.commanded(site, change, c.acting.order.Instance, c.acting.order.Command)
 	case deletes(change):

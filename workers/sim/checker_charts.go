@@ -1,12 +1,14 @@
 package sim
 
 import (
+	"context"
 	"slices"
 	"strings"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/engine/workflow/expr"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/charts"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/executor"
 	"github.com/reckon-dev/reckon/workers/internal/model"
@@ -34,10 +36,14 @@ func newChartLedger() chartLedger {
 }
 
 // noteForRelease is for a change to a saved render or to a chart's CRD, which are in no inventory.
-func (c *checker) noteForRelease(change model.Change, order *executor.Order) {
+func (c *checker) noteForRelease(site *site, change model.Change, order *executor.Order) {
 	object := change.Object()
 	owner := object.Labels[executor.LabelRenderOf]
-	switch {
+	switch w := c.works[object.UID]; {
+	case order.Command.Chart.Helm != nil && object.Labels[charts.LabelName] == order.Command.Chart.Helm.Name && object.Key.Kind == "Secret":
+		c.noteHelmSecret(site, change, c.byID[order.Instance.Incarnation()])
+	case order.Command.Chart.Helm != nil && w != nil && w.life.instance.UID == order.Instance.UID && !deletes(change):
+		w.excused = "it was handed back to Helm"
 	case owner == "" && (object.Key.Kind != "CustomResourceDefinition" || deletes(change)):
 		c.fail(isolation, "command %d of %s, which is for a release, changed %s", order.Command.Number, order.Instance.Ref, object.Key)
 	case owner != "" && owner != order.Instance.Incarnation():
@@ -45,6 +51,20 @@ func (c *checker) noteForRelease(change model.Change, order *executor.Order) {
 	case owner != "" && change.Before == nil && c.ledgers.pending(order.Instance, order.Command):
 		c.charts.renders[object.UID] = c.byID[owner]
 	}
+}
+
+// noteHelmSecret is for a change to one of the Secrets in which Helm keeps a release.
+func (c *checker) noteHelmSecret(site *site, change model.Change, l *life) {
+	if deletes(change) && change.Before.Labels[charts.LabelOwner] == charts.OwnerHelm {
+		c.fail(noWrongDelete, "%s deleted %s, which is Helm's", l.key, change.Before.Key)
+	}
+	if change.After == nil || change.After.Labels[charts.LabelOwner] == charts.OwnerHelm || c.suite.design == nil {
+		return
+	}
+	// The hooks of a release that is taken over have run before.
+	release, _ := modelHelm{}.ReadRelease(context.Background(), kube.Object{Raw: kube.Encode(change.After.Tree)}, nil) // An empty Secret has none.
+	job := model.Key{Group: "batch", Kind: "Job", Namespace: release.Namespace, Name: release.Name + "-migrate"}
+	c.charts.migrated[hookRun{l, place{site, job}, valuesDigest(release.Values)}] = true
 }
 
 // outlastsTeardown reports whether an object is a saved render that an ordinary teardown has left behind.

@@ -137,6 +137,7 @@ func (s *simulation) helpWith(l *life, action events.Action, step string) bool {
 // answer makes the requests that an instance is waiting for.
 func (s *simulation) answer() (helped bool) {
 	for _, l := range s.checker.lives {
+		helped = s.dropRefusedReleases(l) || helped
 		state := s.reader.state(l.instance)
 		givenUp := slices.ContainsFunc(state.Objects.Sorted(), func(entry *engine.Entry) bool {
 			return entry.Drift.Reason == events.ReasonDriftFight || entry.Drift.Reason == events.ReasonDataLost || entry.Refused.Reason != ""

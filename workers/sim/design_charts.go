@@ -77,11 +77,7 @@ func (d *design) chartText(r resourceDesign) tree {
 }
 
 // modelHelm has one chart, which draws a new password at every render.
-type modelHelm struct {
-	// Helm is nil, since no release of Helm's is read or written.
-	charts.Helm
-	entropy *rand.ChaCha8
-}
+type modelHelm struct{ entropy *rand.ChaCha8 }
 
 func (modelHelm) Fetch(_ context.Context, source charts.Source, _ map[string][]byte) (charts.Archive, error) {
 	data := []byte(source.String())
@@ -90,7 +86,9 @@ func (modelHelm) Fetch(_ context.Context, source charts.Source, _ map[string][]b
 
 func (h modelHelm) Render(_ context.Context, request charts.Request) (charts.Rendering, error) {
 	password, isReplayed := request.Replay[0]
-	if !isReplayed {
+	if request.StandIns {
+		password = "stand-in"
+	} else if !isReplayed {
 		password = fmt.Sprintf("%016x", h.entropy.Uint64())
 	}
 	values, err := kube.Object{Raw: kube.Encode(request.Values)}.Fields()

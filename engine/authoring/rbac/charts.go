@@ -75,8 +75,8 @@ func (g grants) allowCharts(charts Charts) {
 	if charts.HasCRDs {
 		g.allow(crd, "", "get create patch")
 	}
-	if charts.ReadsSecrets {
-		g.allow(secret, "", "get")
+	if len(charts.Made) > 0 || charts.ReadsSecrets {
+		g.allow(secret, "", "list "+managing) // Helm keeps a release in Secrets, by which one is taken over and handed back
 	}
 	for _, rule := range charts.Rules {
 		var keys []ruleKey

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/internal/charts"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
@@ -87,8 +86,8 @@ func (t *try) mayRead(kind kube.Kind, object kube.Object) bool {
 		return kind.IsSecret() && ref.Namespace == chart.Request.Namespace &&
 			slices.ContainsFunc(value.Parts, func(part events.SecretPart) bool { return part.Secret == ref.Name })
 	}
-	ofRelease := object.Annotations[charts.AnnotationReleaseName] == chart.Request.Release &&
-		object.Annotations[charts.AnnotationReleaseNamespace] == chart.Request.Namespace
+	isHelmsHook := object.Annotations[annotationHook] != "" && object.Labels[events.LabelIncarnation] == "" && slices.Contains(t.hookObjects, ref)
+	ofRelease := isHelmsHook || isOfRelease(object, chart.Request.Namespace, chart.Request.Release)
 	isClusters := chart.AnyNamespace && object.Namespace == "" && !kube.MayBeCustom(kind.Group)
 	return t.command.As != "" || isClusters || object.Labels[events.LabelIncarnation] == t.incarnation || ofRelease || t.isReleaseNamespace(kind, object.Name) ||
 		slices.ContainsFunc(chart.Uses, isUsed) || slices.ContainsFunc(chart.Request.Secrets, isGiven)

@@ -7,7 +7,10 @@ import (
 	"github.com/reckon-dev/reckon/events"
 )
 
-const annotationResourcePolicy = "helm.sh/resource-policy"
+const (
+	annotationResourcePolicy = "helm.sh/resource-policy"
+	annotationHook           = "helm.sh/hook"
+)
 
 // kubernetesBackoffLimit is what a chart's author expects of a Job that sets none.
 const kubernetesBackoffLimit = 6

@@ -171,7 +171,9 @@ func (k *passwordKeeper) describe(object charts.Object, key string, value []byte
 	part.Generated = passwords != nil || isDerived || textsIn(value, rendering.Keys) != nil || before.Generated && before.Hash == part.Hash
 	if before.Generated && passwords != nil {
 		isDropped := func(i int) bool { return !slices.Contains(passwords, k.previous.Passwords[i]) }
-		part.Redrawn = slices.ContainsFunc(textsIn(k.previous.SecretValues[before.Hash], k.previous.Passwords), isDropped)
+		// Of a value that Helm generated, it may not be known which part is the password.
+		earlier := textsIn(k.previous.SecretValues[before.Hash], k.previous.Passwords)
+		part.Redrawn = slices.ContainsFunc(earlier, isDropped) || earlier == nil && before.Hash != part.Hash && k.previous.Rendered.HelmRevision > 0
 	}
 	if before.Generated && isDerived && before.Hash != part.Hash {
 		// If the chart drew as before, it is one of its values that has changed this one.

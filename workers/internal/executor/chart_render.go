@@ -93,16 +93,30 @@ func (t *try) renderAnew(ctx context.Context) (*savedRender, error) {
 	if request.Capabilities, err = t.capabilities(ctx); err != nil {
 		return nil, err
 	}
+	if chart.Resource != "" {
+		return saved, t.renderFirst(ctx, request, saved)
+	}
+	return saved, t.renderWith(ctx, request, previous, saved)
+}
+
+// renderWith fills in a render, and keeps the passwords of the previous one, which may be nil.
+func (t *try) renderWith(ctx context.Context, request charts.Request, previous, saved *savedRender) error {
+	chart, archive := t.command.Chart, t.order.Archive
+	if previous != nil {
+		for _, hook := range previous.Rendered.Hooks {
+			t.hookObjects = append(t.hookObjects, hook.Object)
+		}
+	}
 	passwords := &passwordKeeper{try: t, previous: previous}
 	rendering, err := passwords.render(ctx, request)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	saved.Rendered = events.Rendered{
 		ID: chart.Render, Key: chart.Request.Key(), Source: chart.Request.Source(), Release: request.Release, Namespace: request.Namespace,
 		Chart: rendering.Chart.Name, Version: rendering.Chart.Version, Archive: archive.Digest, Manifest: archive.ManifestDigest,
 	}
-	return saved, (&placer{try: t, rendering: rendering, passwords: passwords, saved: saved}).placeAll(ctx)
+	return (&placer{try: t, rendering: rendering, passwords: passwords, saved: saved}).placeAll(ctx)
 }
 
 // capabilities are those of `helm template` for a cluster that cannot tell its own, such as the simulator's.

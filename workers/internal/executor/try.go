@@ -41,6 +41,8 @@ type try struct {
 	copied map[string]string
 	// rendered is the result of a render.
 	rendered *events.Rendered
+	// hookObjects are those that an earlier render has as hooks. If Helm made them, nothing on them shows their release.
+	hookObjects []events.Ref
 	// isPreview means that it is made for a person, whose permissions say nothing of Reckon's.
 	isPreview bool
 }
