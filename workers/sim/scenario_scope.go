@@ -45,7 +45,7 @@ func isList(revision *workflow.Revision, id string) bool {
 		return use.Name == nil
 	}
 	resource := revision.Resource(id)
-	return resource != nil && (resource.ForEach != nil || resource.Targets != nil)
+	return resource != nil && (resource.IsList() || resource.Targets != nil)
 }
 
 func (p *scenarioPlay) outputTree() map[string]any {
@@ -76,7 +76,7 @@ func (p *scenarioPlay) objectsOf(revision *workflow.Revision, id string) []locat
 func (p *scenarioPlay) childrenOf(id string, many bool) (found []located) {
 	for _, site := range p.sites {
 		for _, object := range site.Objects() {
-			if w := p.checker.works[object.UID]; w != nil && w.resource == id && p.isTested(w.life) {
+			if w := p.checker.works[object.UID]; w != nil && w.resource == id && w.hook == "" && p.isTested(w.life) {
 				found = append(found, located{site, object})
 			}
 		}
