@@ -16,6 +16,7 @@ func TestRealNode(t *testing.T) {
 	t.Run("on-call", in.part(testOnCall))
 	t.Run("pods", in.part(testPods))
 	t.Run("postgres", in.part(testPostgres))
+	t.Run("chart", in.part(testChart))
 	t.Run("full-volume", in.part(testFullBackupsVolume))
 	t.Run("etcd", in.part(testEtcd))
 	if !t.Failed() {

@@ -22,7 +22,7 @@ func playScenarios(t *testing.T, documents []document.Document, options Options)
 	if problems = append(problems, bundle.Problems.Errors()...); len(problems) > 0 || len(scenarios) == 0 {
 		t.Fatalf("%d scenarios; problems:\n%v", len(scenarios), problems)
 	}
-	options.Parallel = runtime.GOMAXPROCS(0)
+	options.Parallel, options.Helm = runtime.GOMAXPROCS(0), realHelm(t)
 	for _, written := range scenarios {
 		report, err := RunScenario(t.Context(), documents, written, options)
 		if err != nil {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/reckon-dev/reckon/engine/authoring"
 	"github.com/reckon-dev/reckon/engine/workflow/document"
+	"github.com/reckon-dev/reckon/internal/helm"
 )
 
 func TestMain(m *testing.M) {
@@ -35,9 +36,16 @@ func parse(t testing.TB, paths ...string) []document.Document {
 	return documents
 }
 
+// realHelm starts no process unless a workflow has a chart.
+func realHelm(t testing.TB) *helm.Repeatable {
+	renderer := helm.NewRepeatable(t.Context())
+	t.Cleanup(renderer.Close)
+	return renderer
+}
+
 func prepare(t testing.TB, paths ...string) *Suite {
 	t.Helper()
-	suite, err := Prepare(parse(t, paths...), nil)
+	suite, err := Prepare(parse(t, paths...), realHelm(t))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,0 +1,2 @@
+title: Notes
+image: busybox:1

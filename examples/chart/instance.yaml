@@ -1,0 +1,6 @@
+apiVersion: examples.reckon.dev/v1
+kind: Notebook
+metadata:
+  name: team
+spec:
+  title: Team notes
