@@ -10,6 +10,7 @@ func TestThePageSaysWhenAWindowOpens(t *testing.T) {
 	address, _ := serve(t, FromFile("test", "report.jsonl", exportOf(t, shop), nil))
 	p := openTab(t, address)
 	p.shows(1, ".message", "02-29T00:00:00Z")
+	p.shows(1, ".badge.pending", "Window")
 	p.visit("#/%s", shop.path())
 	p.shows(1, "#why", "02-29T00:00:00Z")
 	p.shows(1, "#why", "reckon skip storefront/shop window --run 2")

@@ -81,7 +81,7 @@ const tones = {
   Reconciling: 'busy', Running: 'busy', Updating: 'busy',
   Deleting: 'pending', Suspended: 'pending', Parked: 'pending', Unreachable: 'pending',
   Stalled: 'bad', Degraded: 'bad', Failed: 'bad',
-  Approval: 'pending', 'Needs approval': 'pending', Attention: 'bad',
+  Approval: 'pending', Window: 'pending', 'Needs approval': 'pending', Attention: 'bad',
 };
 
 /** An instance that needs attention is not shown as good, although it is Ready. */
