@@ -30,6 +30,9 @@ type RolloutReport struct {
 	Unplaced []rollout.InstanceSummary `json:"unplaced,omitempty"`
 	Requests []engine.Answer           `json:"requests,omitempty"`
 
+	// NotifyFailure is why a receiver cannot be sent its notices, if that is known.
+	NotifyFailure string `json:"notifyFailure,omitempty"`
+
 	// isStuck means that the spec will not be accepted as it is.
 	isStuck bool
 }
@@ -47,9 +50,15 @@ func (f FoundWorkflow) Report() RolloutReport {
 		report.Source, report.Summary, report.Waves = FromHistory, rollout.Summarize(state), rollout.WavesOf(state)
 		report.setApartUnplaced()
 		report.Suspended, report.Window = state.Suspended, state.Policy.Window
+		if delay := state.Notices.Delay; delay != "" {
+			report.NotifyFailure = "a notice cannot be sent: " + delay
+		}
 		report.Requests = state.Answers[max(0, len(state.Answers)-engine.RequestsPerTurn):]
 	}
 	ready, rolledOut := f.object.condition(projections.Ready), f.object.condition(rollout.ConditionRolledOut)
+	if ready.Reason == string(projections.ReasonNotifyFailed) {
+		report.NotifyFailure = ready.Message
+	}
 	switch {
 	case f.gone:
 		report.override(reasonDeleted, "the Workflow is gone")

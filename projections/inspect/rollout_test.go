@@ -84,3 +84,18 @@ func TestAManagedKindThatIsCalledWorkflowKeepsTheNamesThatNoWorkflowHas(t *testi
 		}
 	}
 }
+
+func TestAWorkflowSaysThatItCannotNotify(t *testing.T) {
+	object, err := kube.Parse([]byte(`{"metadata": {"name": "db", "uid": "u", "generation": 1}, "status": {"conditions": [
+		{"type": "Ready", "status": "True", "reason": "NotifyFailed", "message": "Secret/chat does not exist", "observedGeneration": 1},
+		{"type": "RolledOut", "status": "True", "reason": "RolledOut", "observedGeneration": 1}]}}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	report := FoundWorkflow{Workflow: history.WorkflowOf("db", "u"), object: readWorkflow(object)}.Report()
+	for _, text := range []string{fmt.Sprint(report.Why(nil)), report.Tree(output.Palette{}, time.Time{})} {
+		if !strings.Contains(text, "Secret/chat does not exist") {
+			t.Errorf("it says only %s", text)
+		}
+	}
+}

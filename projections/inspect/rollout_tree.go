@@ -44,6 +44,9 @@ func (r RolloutReport) Tree(palette output.Palette, now time.Time) string {
 		failures = append(failures, branch{mark: markFailed, columns: []string{story.Qualified(failure.Namespace, failure.Name), string(failure.State)}, note: failure.Message})
 	}
 	p.listing("Failures", failures)
+	if r.NotifyFailure != "" {
+		p.listing("Warnings", []branch{{mark: markWarning, note: r.NotifyFailure}})
+	}
 	switch advice, next := r.next(); {
 	case r.Reason == rollout.ReasonHalted:
 		fmt.Fprintf(p, "\nNext: %s\n", output.Line(projections.WhyOptions{}.Command("reckon why", r.Ref())))

@@ -30,6 +30,9 @@ func (r RolloutReport) Why(explain Explainer) projections.Cause {
 	default:
 		answer.Causes = slices.Insert(answer.Causes, 0, projections.Cause{Text: r.wait(), Reason: r.Reason})
 	}
+	if r.NotifyFailure != "" {
+		answer.Causes = append(answer.Causes, projections.Cause{Text: r.NotifyFailure, Reason: projections.ReasonNotifyFailed})
+	}
 	return answer
 }
 

@@ -32,6 +32,7 @@ var (
 	markFailed  = mark{"✗", output.Bad}
 	markWaiting = mark{"○", output.Faint}
 	markPassed  = mark{"-", output.Faint}
+	markWarning = mark{"!", output.Pending}
 )
 
 // A branch is one line of a tree. Its columns line up with those of its siblings.
@@ -98,7 +99,7 @@ func (r Report) Tree(palette output.Palette, now time.Time) string {
 		return r.Source == FromHistory && (f.Step != "" || f.Target != "") // the trees show those
 	})
 	p.listing("Failures", failureBranches(markFailed, failures))
-	p.listing("Warnings", failureBranches(mark{"!", output.Pending}, r.Summary.Warnings))
+	p.listing("Warnings", failureBranches(markWarning, r.Summary.Warnings))
 	if next := r.next(); next != "" {
 		fmt.Fprintf(p, "\nNext: %s\n", output.Line(next))
 	}
