@@ -123,6 +123,10 @@ func (p *placer) place(ctx context.Context, object charts.Object, isHook bool) (
 	if err != nil || manifest == nil {
 		return placed, stop(failed(events.ReasonInvalid, "%s: %s is not an object", object.Template, placed.Object))
 	}
+	err = p.dropNulls(ctx, object, manifest)
+	if err != nil {
+		return placed, err
+	}
 	metadata := ensureMap(manifest, "metadata")
 	delete(metadata, "namespace")
 	if namespaced {

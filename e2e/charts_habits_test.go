@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/reckon-dev/reckon/internal/helm/helmtest"
+	"github.com/reckon-dev/reckon/workers/server/servertest"
 )
 
 func TestAChartsDerivedSecretsLastAndItsChecksumsAreKeyed(t *testing.T) {
@@ -92,4 +93,29 @@ webhooks:
 	t.Log("a namesake in another namespace is told whose the object is")
 	namesake := k.Apply(`{apiVersion: $GROUP/v1, kind: Widget, metadata: {name: w, namespace: ` + k.Namespace(t) + `}, spec: {}}`)
 	namesake.AwaitCondition("Stalled", "it belongs to Widget/w in namespace "+k.NS)
+}
+
+func TestAChartsEmptySectionsAreLeftOutOfItsCustomObjects(t *testing.T) {
+	t.Parallel()
+	k := widgets{servertest.Shared(t), t}
+	repository := helmtest.Repository(t, helmtest.Package(t, helmtest.Files{
+		"crds/gadget.yaml": k.Expand(`
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: gadgets.$GROUP}
+spec:
+  group: $GROUP
+  scope: Namespaced
+  names: {kind: Gadget, plural: gadgets}
+  versions:
+    - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {
+        section: {type: object, properties: {size: {type: integer}}}, values: {type: object, x-kubernetes-preserve-unknown-fields: true}}}}}}}`),
+		"templates/gadget.yaml": k.Expand(`{apiVersion: $GROUP/v1, kind: Gadget, metadata: {name: w}, spec: {section: null, values: {unset: null}}}`),
+	}))
+	k.define(`
+  otherNamespaces: true
+  resources:
+    - {id: app, chart: {repository: "` + repository.URL + `", name: demo, version: 1.0.0}}`)
+	k.ready("w", "")
+	k.wantValue(k.Object(k.Group+"/v1", "Gadget", "w"), "spec", "map[values:map[unset:<nil>]]")
 }
