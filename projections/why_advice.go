@@ -92,7 +92,7 @@ var remedies = map[events.Reason]string{
 	events.ReasonInvalid:          "correct the instance or the workflow",
 	events.ReasonDisruptionBudget: "make the budget's other pods ready, or loosen the budget",
 	events.ReasonOutcomeUnknown:   "check in the pod whether it ran; retry runs it again, and skip takes it as done",
-	events.ReasonHookFailed:       "correct what made the hook fail; retry runs it again",
+	events.ReasonHookFailed:       "correct what made the hook fail",
 
 	events.Reason(charts.Unavailable):   "wait for the repository, or correct its address",
 	events.Reason(charts.Denied):        "correct the chart's pullSecret",
