@@ -6,6 +6,7 @@
 // record synced, on a real control plane on loopback. It needs Linux. The measures:
 //
 //	engine      runs a second on a cluster that answers at once, beside raw appends
+//	charts      podinfo and ingress-nginx installed and upgraded, beside the helm command
 //	throughput  instances made ready and deleted a second, beside an operator
 //	lone        one instance from create to Ready, beside an operator
 //	history     the cost of a run as an instance's history grows
@@ -28,6 +29,9 @@
 // A ratio is clear if its interval touches neither the control's nor 1. Rounds are
 // added, up to -max-rounds, until all are clear; since that looks at the data more
 // than once, set -rounds as high as -max-rounds for a figure to publish.
+//
+// Charts needs helm on the PATH, and the archives in the directory that -charts names.
+// Both sides are timed until the pods are ready, which a stand-in makes them at once.
 //
 // History, foreach and scale give the cost of a unit at two sizes, from one sample each.
 // Memory is what Reckon holds above its empty self, so tiny sizes give only noise.

@@ -28,9 +28,10 @@ type stage struct {
 	needsCluster bool
 }
 
-// stages share one control plane. Each deletes its instances, but for the last, which has too many.
+// stages share one control plane, if they need it. Each deletes its instances, but for the last, which has too many.
 var stages = []stage{
 	{[]string{"engine"}, (*bench).engine, false},
+	{[]string{"charts"}, (*bench).charts, false},
 	{[]string{"throughput", "lone"}, (*bench).contest, true},
 	{[]string{"history"}, (*bench).history, true},
 	{[]string{"foreach"}, (*bench).forEach, true},

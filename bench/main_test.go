@@ -6,6 +6,7 @@ import (
 	"io"
 	"math"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -15,6 +16,7 @@ import (
 	"github.com/google/pprof/profile"
 
 	"github.com/reckon-dev/reckon/bench/internal/report"
+	"github.com/reckon-dev/reckon/internal/helm/helmtest"
 )
 
 // It checks counts, which hold on any machine, and no speed.
@@ -39,7 +41,7 @@ func TestEveryMeasureRunsAtATinySize(t *testing.T) {
 	}
 	for _, stage := range stages {
 		for _, measure := range stage.measures {
-			if section := sections[measure]; section == nil || len(section.Rows) == 0 || len(section.Checks) == 0 {
+			if section := sections[measure]; measure != "charts" && (section == nil || len(section.Rows) == 0 || len(section.Checks) == 0) {
 				t.Fatalf("%s gave %+v", measure, section)
 			}
 		}
@@ -61,6 +63,29 @@ func TestEveryMeasureRunsAtATinySize(t *testing.T) {
 	}
 	if left, err := os.ReadDir(dir); err != nil || len(left) > 0 {
 		t.Errorf("left behind: %v, %v", left, err)
+	}
+}
+
+func TestChartsAreMeasuredBesideHelm(t *testing.T) {
+	if _, err := exec.LookPath("helm"); err != nil || runtime.GOOS != "linux" {
+		t.Skip("it needs helm and /proc")
+	}
+	dir := t.TempDir()
+	for _, chart := range []benchChart{podinfo, ingressNginx} {
+		archive := helmtest.Package(t, helmtest.Files{
+			"Chart.yaml":         "{apiVersion: v2, name: " + chart.name + ", version: 1.0.0}",
+			"templates/map.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: {{ .Release.Name }}}, data: {values: {{ toJson .Values | quote }}}}",
+		})
+		if err := os.WriteFile(filepath.Join(dir, chart.name+".tgz"), archive, 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	var stdout strings.Builder
+	if err := run(t.Context(), []string{"charts", "-charts", dir, "-chart-rounds", "1", "-releases", "2"}, &stdout, t.Output()); err != nil {
+		t.Fatal(err)
+	}
+	if text := stdout.String(); strings.Count(text, "target: at most 1") != 4 || !strings.Contains(text, "target: at least 3") {
+		t.Errorf("the output is:\n%s", text)
 	}
 }
 
@@ -94,6 +119,7 @@ func TestBadArgumentsAreRefusedBeforeAnythingStarts(t *testing.T) {
 		"-items 100":              "a smaller and a larger",
 		"-population 9,3":         "a smaller and a larger",
 		"-population 10,20":       "has only 20 instances",
+		"charts":                  "needs -charts",
 		"-o yaml":                 "use text or json",
 		"-rest 0s":                "-rest must be above zero",
 		"-no-such-flag and-a-bit": "not defined",

@@ -14,12 +14,14 @@ import (
 )
 
 type settings struct {
-	lab      lab.Options
-	format   string
-	measures []string
+	lab       lab.Options
+	format    string
+	measures  []string
+	chartsDir string
 
 	rounds, maxRounds, instances, samples      int
 	engineRuns, bulk, histories, shared, fleet int
+	chartRounds, releases                      int
 	population, historyRuns, forEachItems      span
 	settle, rest                               time.Duration
 }
@@ -60,6 +62,8 @@ func parseSettings(args []string, usage io.Writer) (*settings, error) {
 	switch {
 	case s.format != "text" && s.format != "json":
 		return nil, fmt.Errorf("-o is %q; use text or json", s.format)
+	case len(s.measures) < len(known) && s.wants("charts") && s.chartsDir == "":
+		return nil, errors.New("charts needs -charts, a directory with podinfo.tgz and ingress-nginx.tgz")
 	case s.settle < 0 || s.rest <= 0:
 		return nil, errors.New("-rest must be above zero, and -settle not below it")
 	case s.wants("bulk") && (s.wants("scale") || s.wants("restart")) && s.bulk > s.population.large:
@@ -86,6 +90,9 @@ func (s *settings) declare(flags *flag.FlagSet) {
 	number(&s.instances, "instances", 500, "throughput: `number` of instances in a round")
 	number(&s.samples, "samples", 20, "lone: `number` of instances in a round")
 	number(&s.engineRuns, "engine-runs", 2000, "engine: `number` of runs in a round")
+	flags.StringVar(&s.chartsDir, "charts", "", "charts: `directory` with podinfo.tgz and ingress-nginx.tgz; without it that measure is left out")
+	number(&s.chartRounds, "chart-rounds", 3, "charts: `number` of installs and upgrades of each chart")
+	number(&s.releases, "releases", 200, "charts: `number` of releases of podinfo that are installed at once")
 	sizes(&s.historyRuns, "history-runs", span{10, 100}, "history: `small,large` numbers of runs for each instance")
 	number(&s.histories, "history-instances", 40, "history: `number` of instances")
 	sizes(&s.forEachItems, "items", span{100, 1000}, "foreach: `small,large` numbers of items")

@@ -30,6 +30,8 @@ type Options struct {
 	Reckon string
 	// Profiles is a directory for Reckon's profiles. If it is empty, none is taken.
 	Profiles string
+	// StandIn has pods marked as running or finished. Otherwise they stay pending.
+	StandIn  bool
 	Progress io.Writer
 }
 
@@ -114,7 +116,7 @@ func (l *Lab) StartCluster(ctx context.Context) (err error) {
 	}
 	l.Logf("starting a control plane")
 	l.cluster, err = devcluster.Start(ctx, devcluster.Options{
-		Dir: filepath.Join(l.dir, "cluster"), NoStandIn: true, AuditPolicy: auditPolicy, Progress: l.options.Progress,
+		Dir: filepath.Join(l.dir, "cluster"), NoStandIn: !l.options.StandIn, AuditPolicy: auditPolicy, Progress: l.options.Progress,
 	})
 	if err != nil {
 		return err
