@@ -45,6 +45,20 @@ func (s *simulation) checkRolloutReplay(entry events.Stored) {
 	}
 }
 
+// rolloutOf gives how a Workflow's rollout stands, by the log.
+func (s *simulation) rolloutOf(workflow *model.Object) *rollout.State {
+	id := events.RolloutHistory(workflow.Key.Name, workflow.UID)
+	if known := s.reader.rollouts[id]; known.state != nil && known.generation == s.generation {
+		return known.state
+	}
+	state := &rollout.State{}
+	records, _ := s.log.Read(s.ctx, id, 0) // The model's reads do not fail.
+	for _, stored := range records {
+		_ = rollout.Fold(state, stored.Record) // After damage, the next record must be a snapshot.
+	}
+	return state
+}
+
 // foldedRollout is good until every process is stopped, as they are when the log goes back.
 type foldedRollout struct {
 	state      *rollout.State
@@ -110,6 +124,9 @@ func (s *simulation) notRolledOut() string {
 		counts := kube.MapAt(object.Tree, "status", "instances")
 		if want := (tree{"total": total, "updated": total, "failed": int64(0), "pinned": int64(0)}); !model.Equal(counts, want) {
 			return fmt.Sprintf("%s has %d instances, all of them updated, but says %s", object.Key, total, compact(counts))
+		}
+		if notices := s.rolloutOf(object).Notices; len(notices.Unsent) > 0 {
+			return fmt.Sprintf("a notice of the rollout of %s is never sent: %s", object.Key, notices.Delay)
 		}
 	}
 	return ""
