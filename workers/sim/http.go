@@ -215,7 +215,7 @@ func (c *checker) noteForServers(l *life, event events.Event) {
 	}
 	switch e := event.(type) {
 	case events.RunFailed:
-		if c.suite.design.notifies && !e.Reason.ByRequest() {
+		if c.suite.design.notifies && l.revision.Name == designName && !e.Reason.ByRequest() {
 			c.servers.owed[toldOf{string(events.NoticeFailed), l.instance.UID, e.Run}]++
 		}
 	case events.NoticeSent:

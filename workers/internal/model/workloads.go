@@ -119,9 +119,16 @@ func (c *Cluster) runJob(job *Object, workloads Workloads) func() {
 		}
 	}
 	failed := map[string]any{"startTime": started, "failed": int64(1), "conditions": []any{condition("Failed", "True", "BackoffLimitExceeded")}}
+	// The model has no timers, so only the shortest deadline passes.
+	isOverdue := kube.ValueAt(job.Tree, "spec", "activeDeadlineSeconds") == any(int64(1))
 	switch pending := c.Find(podOf(job)); {
+	case pending != nil && workloads.CannotStart(job) && isOverdue:
+		return func() { c.remove(WorkloadController, pending, "") }
 	case pending != nil && workloads.CannotStart(job):
 		return nil
+	case workloads.CannotStart(job) && isOverdue:
+		failed["conditions"] = []any{condition("Failed", "True", "DeadlineExceeded")}
+		return c.setStatus(job, failed)
 	case workloads.CannotStart(job): // Its pod was deleted.
 		return c.setStatus(job, failed)
 	}
