@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/engine/workflow/expr"
 	"github.com/reckon-dev/reckon/events"
@@ -153,6 +154,15 @@ func (s stepRunner) itemNamed(pod string) any {
 		return nil
 	}
 	return item
+}
+
+// namesDeletedPod reports whether a step has failed for a pod that is gone for good, and would name the same one in any further attempt.
+func namesDeletedPod(definition *workflow.Step, cause events.Problem) bool {
+	if definition == nil || cause.Reason != events.ReasonPodDeleted {
+		return false
+	}
+	traits := definition.Verb.Traits()
+	return (traits.RunsInPod || traits.Evicts) && (definition.ItemsArePods() || definition.PodsInAttempt == nil)
 }
 
 func (s stepRunner) describeWorkloads() string {

@@ -167,13 +167,17 @@ func (t *Turn) requestRetry(request events.Request) (acceptance, error) {
 		t.emit(events.CorrectionsReset{})
 	}
 	cause := attributed("retried", request)
+	needsNewPods := namesDeletedPod(t.plan(run).Step(run.FailedStep), run.Failure)
 	switch {
 	case run.Purpose == events.Teardown && t.mayTakeCorrection(run):
 		t.supersede(run)
 		t.startTeardown(cause, t.Desired)
-	case run.Purpose == events.Converge && (run.Handled || t.changeWanted()):
+	case run.Purpose == events.Teardown && needsNewPods:
+		t.supersede(run)
+		t.startTeardown(cause, run.Inputs)
+	case run.Purpose == events.Converge && (run.Handled || needsNewPods || t.changeWanted()):
 		t.startChange(cause)
-	case run.Handled || t.corrected(run):
+	case run.Handled || needsNewPods || t.corrected(run):
 		if err := t.mayStartOver(run); err != nil {
 			return acceptance{}, err
 		}

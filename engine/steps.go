@@ -388,6 +388,9 @@ func (s stepRunner) finishItem(output json.RawMessage) {
 func (s stepRunner) retryOrFail(cause events.Problem) {
 	s.stopReadingPods()
 	hopeless := cause.Reason == events.ReasonInvalid || cause.Reason == events.ReasonExpression || cause.Reason == events.ReasonOutputLost
+	if namesDeletedPod(s.definition, cause) {
+		hopeless, cause.Message = true, cause.Message+"; a retry starts the plan over with the present pods, and a skip goes on without this one"
+	}
 	limits, _ := s.limits()
 	if hopeless || s.step.Retries >= limits.Retries {
 		if s.step.Attempt > 1 && !hopeless {

@@ -50,7 +50,7 @@ func (t *try) findPodToEvict(ctx context.Context, eviction *events.Eviction, _ *
 		eviction.Replaced = true
 		return nil
 	case pod == nil:
-		return stop(failed(events.ReasonNoSuchPod, "there is no pod %s", eviction.Pod.Name))
+		return missingPod(eviction.Pod)
 	case !pod.owner.Object.IsWorkload():
 		return stop(failed(events.ReasonInvalid, "pod %s has no workload to replace it; use a delete step and an apply step", pod.Name))
 	}

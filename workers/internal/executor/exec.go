@@ -67,7 +67,7 @@ func (t *try) startExec(ctx context.Context) error {
 		return err
 	}
 	if pod == nil {
-		return stop(failed(events.ReasonNoSuchPod, "there is no pod %s", exec.Pod.Name))
+		return missingPod(exec.Pod)
 	}
 	var names []string
 	for _, container := range slices.Concat(pod.Spec.Containers, pod.Spec.InitContainers) {

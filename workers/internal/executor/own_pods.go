@@ -70,6 +70,19 @@ func (o ownPods) find(ctx context.Context, wanted events.OwnPod) (*foundPod, err
 	return nil, stop(failed(events.ReasonNoSuchPod, "pod %s is not the instance's own: none of its workloads controls it", wanted.Name))
 }
 
+// missingPod stops the try. Its reason tells whether another pod may yet get the name, as none does whose name was generated.
+func missingPod(wanted events.OwnPod) error {
+	mayUseName := func(workload events.Workload) bool {
+		_, notNumber := strconv.Atoi(strings.TrimPrefix(wanted.Name, workload.Object.Name+"-"))
+		return workload.Object.IsPod() || kindOf(workload.Object) == statefulSetKind && notNumber == nil
+	}
+	reason := events.ReasonPodDeleted
+	if slices.ContainsFunc(wanted.Workloads, mayUseName) {
+		reason = events.ReasonNoSuchPod
+	}
+	return stop(failed(reason, "there is no pod %s", wanted.Name))
+}
+
 func controllerOf(object kube.Metadata) (uid string) {
 	for _, reference := range object.OwnerReferences {
 		if reference.Controller != nil && *reference.Controller {
