@@ -33,7 +33,7 @@ func (t *try) applyToView(ctx context.Context) (Report, error) {
 	case relation == stale:
 		return t.finishWithoutWrite(t.stale())
 	case relation == foreign && t.live.Terminating():
-		return t.finishWithoutWrite(t.terminating())
+		return t.awaitOccupant(ctx)
 	case relation == foreign && !t.mayAdopt():
 		return t.finishWithoutWrite(t.ownedByOther())
 	case !t.fresh && (relation == foreign || t.live.Terminating() || t.needsSecretValues() || t.replacesHook()):
@@ -184,6 +184,16 @@ func content(object map[string]any) map[string]any {
 	delete(labels, events.LabelCommand)
 	delete(labels, events.LabelCommandID)
 	return object
+}
+
+// awaitOccupant waits for another's object to go. If that is a Job which no history may know of, or which the
+// command may adopt, nobody else would take Reckon's finalizer off it.
+func (t *try) awaitOccupant(ctx context.Context) (Report, error) {
+	_, stamped := t.liveStamp()
+	if t.fresh && t.live.HasFinalizer(events.JobFinalizer) && (!stamped || t.mayAdopt()) {
+		return t.createOnceGone(ctx, kube.Object{})
+	}
+	return t.finishWithoutWrite(t.terminating())
 }
 
 // createOnceGone makes the object anew if no more than Reckon's own finalizer keeps the terminating one.

@@ -66,3 +66,17 @@ func TestAJobDeletedByHandCannotStartAndCanBeMadeAgain(t *testing.T) {
 		t.Error("the released Job is still there")
 	}
 }
+
+func TestADeletedJobIsReleasedForItsSuccessorOnlyIfNoLabelsSayWhoseItIs(t *testing.T) {
+	b := newBench(t)
+	create := b.applyOf(job)
+	b.want(create, nil, events.Created)
+	b.remove(create.Object)
+	next := b.successor()
+	again := next.applyOf(job)
+	next.want(again, nil, events.Delayed, events.ReasonTerminating)
+	b.wantField(create.Object, []string{events.JobFinalizer}, "metadata", "finalizers")
+
+	b.edit(create.Object, `{metadata: {labels: null}}`)
+	b.eventually("the Job is made again", func() bool { return next.execute(again, nil).Result.Outcome == events.Created })
+}
