@@ -212,6 +212,7 @@ func (f *folder) applied(entry *Entry, command events.Command, result events.Res
 		entry.Copied = result.Copied
 	}
 	entry.Unblocked, entry.Hook = nil, command.Desired.Hook
+	f.followRelease(entry)
 	if from := command.MovedFrom; from != nil && f.Objects.Get(*from) != nil && f.Objects.Get(*from).UID == result.UID {
 		f.finish(f.Objects.Get(*from).Pending)
 		f.Objects.remove(*from)

@@ -25,6 +25,7 @@ func (f *folder) foldObject(event events.Event) {
 			Release: e.Stamp.Release, Hook: e.Stamp.Hook, Cluster: f.Targets[e.Object.Target].Cluster, Job: Job{StartIssued: isJob(e.Object)},
 		}
 		f.foundNewerStamp(found, e.Stamp.Command)
+		f.followRelease(found)
 		f.Objects.put(found)
 	case events.ObjectConfirmed:
 		entry := f.Objects.edit(e.Object)

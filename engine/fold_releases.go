@@ -107,6 +107,7 @@ func (f *folder) dropRenders(id string, renders ...string) {
 func (f *folder) releaseStarted(e events.ReleaseStarted) {
 	release := f.editRelease(e.Release)
 	release.Resource, release.After = e.Resource, e.After
+	f.hooksFollowReleases()
 	release.Operation = &events.ReleaseOperation{Action: e.Action, Render: e.Render, Run: e.Run, Stage: e.Stage, Since: f.Position}
 	switch {
 	case e.Action == events.ReleaseTakeOver:
@@ -280,6 +281,40 @@ func (f *folder) followResource(desired *events.Desired) {
 	if release := f.Release(desired.Release); release != nil && desired.Hook == "" && (release.Resource != desired.Resource || !slices.Equal(release.After, desired.After)) {
 		release = f.editRelease(release.ID)
 		release.Resource, release.After = desired.Resource, desired.After
+		f.hooksFollowReleases()
+	}
+}
+
+func (f *folder) hooksFollowReleases() {
+	for _, entry := range f.Objects.where(f.lagsRelease) {
+		f.followRelease(f.Objects.edit(entry.Object))
+	}
+}
+
+// lagsRelease is true of a hook that has another resource or other predecessors than its release.
+func (f *folder) lagsRelease(entry *Entry) bool {
+	if !entry.IsHook() {
+		return false
+	}
+	release := f.Release(entry.Release)
+	if release == nil || release.Resource == "" {
+		return false
+	}
+	isMisapplied := entry.Applied != nil && entry.Applied.Resource != release.Resource
+	return entry.Resource != release.Resource || isMisapplied || !slices.Equal(entry.After, release.After)
+}
+
+// followRelease keeps a hook under its release's resource, whose `deletion` and delete steps must cover it.
+// A hook is not applied again when that gets another id, so its stamp keeps the old one.
+func (f *folder) followRelease(entry *Entry) {
+	if !f.lagsRelease(entry) {
+		return
+	}
+	release := f.Release(entry.Release)
+	entry.Resource, entry.After = release.Resource, release.After
+	if entry.Applied != nil {
+		entry.Applied = new(*entry.Applied)
+		entry.Applied.Resource, entry.Applied.After = release.Resource, release.After
 	}
 }
 
@@ -299,6 +334,7 @@ func (f *folder) releasesFound(found events.Checkpoint) {
 		f.addRelease(release)
 		f.noteUnusedRenders(release.Target)
 	}
+	f.hooksFollowReleases()
 	for _, kind := range found.ChartKinds {
 		f.noteChartKind(kind)
 	}
