@@ -70,6 +70,7 @@ type life struct {
 	// held has, for each use with a hold, the UID of the object that it has always meant, or "" if that is unclear.
 	held    map[string]string
 	windows windowLedger
+	reports reportLedger
 }
 
 // work is an object that Reckon made or adopted.
@@ -89,6 +90,8 @@ type work struct {
 	// hook is the occasion that a chart's hook was made for, and password that of the model chart's Secret.
 	ofChart        bool
 	hook, password string
+	// release is the id of the release that it belongs to.
+	release string
 	// served means that its instance has been Ready with it, and givenUp that a run has since let go of it.
 	served, givenUp bool
 	// approved means that a person has agreed to its deletion, and agreed to a new one after it was lost.
@@ -337,6 +340,8 @@ func (c *checker) commanded(site *site, change model.Change, instance events.Ins
 			c.fail(isolation, "%s adopted %s, which %s still owns", l.key, object.Key, w.life.key)
 		}
 		w = taken()
+	case w != nil && w.stripped && command.Traits().Applies && onlyReleasesJob(change):
+		return // Its labels no longer say whose it is, and someone has deleted it.
 	case w == nil && c.unadopted[object.UID] == l:
 		// It cannot be told from a child whose labels someone has removed.
 		w = taken()
@@ -380,6 +385,18 @@ func (c *checker) commanded(site *site, change model.Change, instance events.Ins
 	if deletes(change) && command.Traits().Deletes {
 		c.checkDelete(site, object, w, command)
 	}
+}
+
+// onlyReleasesJob reports whether a change does no more than take Reckon's finalizer off a Job that is being deleted.
+func onlyReleasesJob(change model.Change) bool {
+	before, after := change.Before, change.After
+	if !before.Terminating() || !before.HasFinalizer(events.JobFinalizer) {
+		return false
+	}
+	if after == nil {
+		return len(before.Finalizers) == 1
+	}
+	return !after.HasFinalizer(events.JobFinalizer) && len(after.Finalizers) == len(before.Finalizers)-1 && after.Generation == before.Generation
 }
 
 func (c *checker) checkDelete(site *site, object *model.Object, w *work, command events.Command) {

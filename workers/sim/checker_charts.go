@@ -75,7 +75,12 @@ func (c *checker) outlastsTeardown(site *site, object *model.Object) bool {
 
 // noteChartObject is for an apply of one of a chart's objects or hooks.
 func (c *checker) noteChartObject(change model.Change, w *work, desired *events.Desired) {
-	w.ofChart, w.hook = true, desired.Hook
+	w.ofChart, w.hook, w.release = true, desired.Hook, desired.Release
+	for _, other := range c.works {
+		if w.hook == "" && other.hook != "" && other.life == w.life && other.release == w.release {
+			other.resource = w.resource // A hook stays with its release when the resource gets another id.
+		}
+	}
 	w.data = w.data || slices.ContainsFunc(desired.Secrets, func(field events.SecretField) bool { return field.Rendered().Generated })
 	if c.suite.design == nil || change.After == nil {
 		return

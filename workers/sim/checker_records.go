@@ -51,6 +51,7 @@ func (c *checker) appended(id events.HistoryID, record events.Record) {
 		}
 		c.noteEvent(l, event)
 		c.noteForServers(l, event)
+		c.checkReports(l, event)
 		c.pods.note(l, event)
 		if running := c.active[id]; began != 0 && running != 0 {
 			c.fail(oneRun, "run %d of %s began while run %d was active", began, l.key, running)

@@ -141,6 +141,7 @@ func newDesign(number uint64) design {
 	d.addWindowsAndLets(number)
 	d.addRestart(number)
 	d.addChart(number)
+	d.addReport(number)
 	return d
 }
 

@@ -234,6 +234,8 @@ func (d *design) stepTexts(step stepDesign) list {
 		text["http"] = requestText(step)
 	case step.sort == aRestart && r != nil:
 		return d.restartTexts(step, r)
+	case step.sort == aReport:
+		text["call"] = reportText()
 	case step.sort == aSleep:
 		text["sleep"] = "1s"
 	case step.sort == anApproval:

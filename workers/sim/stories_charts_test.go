@@ -3,6 +3,7 @@ package sim
 import (
 	"testing"
 
+	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/charts"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/model"
@@ -43,6 +44,67 @@ func TestAnOrphanedReleaseIsTakenOverThoughTheLogIsWiped(t *testing.T) {
 		s.settle()
 		if ran := len(s.checker.charts.started); ran != 2 || !saysReady(s.instance()) || isHelms() {
 			t.Errorf("%d hook Jobs ran, want the two of the install; the instance is %v", ran, s.instance().Tree["status"])
+		}
+	})
+}
+
+var (
+	hookedChart = resourceDesign{sort: aChart, id: "db", name: "db", chart: chartDesign{hooks: true}}
+	migration   = model.Key{Group: "batch", Kind: "Job", Namespace: defaultNamespace, Name: "a-db-migrate"}
+)
+
+func TestAHookStaysWithAChartThatGetsAnotherID(t *testing.T) {
+	d := designOf(hookedChart)
+	d.edits = []editDesign{{sort: renameResource, resource: hookedChart.id}}
+	directDesign(t, d, func(s scene) {
+		hook := events.Ref{Target: events.Local, Group: migration.Group, Kind: migration.Kind, Namespace: migration.Namespace, Name: migration.Name}
+		wantNewID := func(when string) {
+			s.settle()
+			if entry := s.state().Objects.Get(hook); entry == nil || entry.Resource != "dbb" {
+				t.Fatalf("%s, the hook's entry is %+v", when, entry)
+			}
+		}
+		s.settle()
+		s.rewrite(s.suite.edition(func(e *edition) bool { return e.revision != nil && e.revision.Resource("dbb") != nil }))
+		wantNewID("after the edit")
+		s.wipe()
+		s.stopOutages()
+		wantNewID("after a wipe")
+	})
+}
+
+// loseSightOfHook leaves a hook's Job with Reckon's finalizer, with no labels, and in no history.
+func (s scene) loseSightOfHook() {
+	s.await("a hook's Job", func(object *model.Object) bool { return object.Key == migration })
+	s.stopAll()
+	_ = s.user(s.hub).Edit(s.hub.Find(migration), func(tree map[string]any) { delete(kube.MapAt(tree, "metadata"), "labels") })
+	s.wipe()
+	s.stopOutages()
+	s.settle()
+}
+
+func TestADeletedJobThatNoHistoryKnowsMakesWayForTheNext(t *testing.T) {
+	directDesign(t, designOf(hookedChart), func(s scene) {
+		s.loseSightOfHook()
+		s.remove(s.hub.Find(migration))
+		s.runFor(lull)
+		s.settle()
+		if !saysReady(s.instance()) {
+			t.Fatalf("the instance is not ready: %v", kube.Condition(s.instance().Tree, "Ready"))
+		}
+	})
+}
+
+func TestAnAdoptedHookIsReplacedAlthoughTheGarbageCollectorComesBetween(t *testing.T) {
+	directDesign(t, designOf(hookedChart), func(s scene) {
+		s.loseSightOfHook()
+		s.ask(events.ActionAdopt)
+		s.await("a deleted Job", func(object *model.Object) bool { return object.Key == migration && object.Terminating() })
+		s.collect()
+		s.runFor(lull)
+		s.settle()
+		if !saysReady(s.instance()) {
+			t.Fatalf("the instance is not ready: %v", kube.Condition(s.instance().Tree, "Ready"))
 		}
 	})
 }
