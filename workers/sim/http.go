@@ -35,6 +35,8 @@ func (p serverPort) Send(request *http.Request, _ *address.Service, order execut
 	})
 }
 
+func goesToServer(command events.Command) bool { return command.HTTP != nil }
+
 func reply(response events.Response) executor.Reply {
 	text, isText := response.Body.(string)
 	if !isText {

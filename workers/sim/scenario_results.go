@@ -109,7 +109,7 @@ func (p *scenarioPlay) scriptReply(command events.Command) {
 	if command.Traits().Replies && !command.Traits().Reads && !command.Undoes() && p.fails(p.checker.stepOf[command.ID]) {
 		p.answered[command.ID] = false
 	}
-	if command.HTTP != nil {
+	if goesToServer(command) {
 		p.noteResult(p.checker.stepOf[command.ID], false) // A response counts even if it never meets the step's until.
 	}
 }
