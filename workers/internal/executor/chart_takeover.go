@@ -54,11 +54,10 @@ func (t *try) refuseUnseenRelease(ctx context.Context, rendered *events.Rendered
 		return nil
 	}
 	live, err := t.getChartObject(ctx, sample)
-	_, isStamped := events.ReadStamp(live.Labels)
 	switch {
 	case apierrors.IsForbidden(err): // its apply reports that
 		return nil
-	case err != nil || isStamped || live.Terminating() || !isOfRelease(live, rendered.Namespace, rendered.Release):
+	case err != nil || !isInHelmsHands(live) || !isOfRelease(live, rendered.Namespace, rendered.Release):
 		return err
 	case isForbidden:
 		return waitToRender(events.ReasonForbidden, "%s is of Helm's release %s, and Reckon may not list the Secrets that hold that; `reckon rbac` prints the role that it needs",
@@ -66,6 +65,13 @@ func (t *try) refuseUnseenRelease(ctx context.Context, rendered *events.Rendered
 	}
 	return stop(failed(reasonInvalidRelease, "%s is of Helm's release %s, but namespace %s has no Secret of that release and chart; move the release's Secrets there and retry, "+
 		"or to install it afresh, hooks included, take the annotation %s off that object", sample.Object, rendered.Release, rendered.Namespace, charts.AnnotationReleaseName))
+}
+
+// isInHelmsHands is false of an object that Reckon has applied, even if it has lost its stamp since.
+func isInHelmsHands(object kube.Object) bool {
+	_, isStamped := events.ReadStamp(object.Labels)
+	fields, _ := object.Fields()
+	return object.Labels[charts.LabelManagedBy] == charts.ManagedByHelm && !isStamped && len(ownersOf(fields).ours) == 0 && !object.Terminating()
 }
 
 // getChartObject gives the zero Object if there is none.
