@@ -169,7 +169,9 @@ func (e *Executor) judgeClaim(ctx context.Context, claim map[string]any) (events
 	}
 	unbound := events.Verdict{Message: "it is not bound to a volume"}
 	className := kube.TextAt(claim, "spec", "storageClassName")
-	if className == "" || kube.TextAt(claim, "spec", "volumeName") != "" {
+	// Kubernetes names the volume a moment before it sets the phase. A claim that was ready must not turn unwell in between.
+	justBound := kube.TextAt(claim, "metadata", "annotations", "pv.kubernetes.io/bind-completed") != ""
+	if className == "" || kube.TextAt(claim, "spec", "volumeName") != "" && !justBound {
 		return unbound, nil
 	}
 	// An account that is confined to a namespace cannot read storage classes, so none is impersonated.

@@ -108,6 +108,11 @@ func TestAClaimThatWaitsForItsFirstConsumerIsReady(t *testing.T) {
 		claim := tree(t, toJSON(t, `{spec: {storageClassName: `+class+`}, status: {phase: Pending}}`))
 		b.wantVerdict(b.ref("v1", "PersistentVolumeClaim", "data"), claim, "system:serviceaccount:default:nobody", want)
 	}
+	// A claim that its author has given a volume waits for that. One that Kubernetes has just bound stays ready.
+	for annotations, want := range map[string]string{"": "waiting: it is not bound to a volume", `pv.kubernetes.io/bind-completed: "yes"`: "ready"} {
+		claim := tree(t, toJSON(t, `{metadata: {annotations: {`+annotations+`}}, spec: {storageClassName: lazy, volumeName: disk}, status: {phase: Pending}}`))
+		b.wantVerdict(b.ref("v1", "PersistentVolumeClaim", "data"), claim, "", want)
+	}
 }
 
 func TestAFinishedJobIsDescribedByItsPod(t *testing.T) {
