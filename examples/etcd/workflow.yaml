@@ -39,7 +39,7 @@ spec:
     # The members as etcd listed them when this change began. It goes by these, since the last one may have stopped halfway.
     listed: >-
       ${outputs.deploy.list.body.?members.orValue([])
-      .map(m, {"id": m.ID, "ordinal": dyn(urls.indexOf(m.peerURLs[0])), "votes": dyn(!has(m.isLearner))})}
+      .map(m, {"id": m.ID, "name": m.?name.orValue(m.ID), "ordinal": dyn(urls.indexOf(m.peerURLs[0])), "votes": dyn(!has(m.isLearner))})}
     voters: ${math.greatest([1] + listed.filter(m, m.votes).map(m, int(m.ordinal) + 1))}
 
   files:

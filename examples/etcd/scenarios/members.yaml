@@ -54,9 +54,9 @@ spec:
           body:
             members:
               - &first {ID: "10", peerURLs: ["http://store-0.store-peers.default.svc:2380"]}
-              - &second {ID: "11", peerURLs: ["http://store-1.store-peers.default.svc:2380"]}
+              - &second {ID: "11", name: store-1, peerURLs: ["http://store-1.store-peers.default.svc:2380"]}
               - {ID: "12", peerURLs: ["http://store-2.store-peers.default.svc:2380"]}
-    - fail: deploy/leave/1/remove
+    - fail: deploy/leave/store-1/remove
     - patch: {spec: {size: 1}}
     - expect: {state: Reconciling, reason: Approval, notRun: [deploy/leave/remove]}
     - request: approve

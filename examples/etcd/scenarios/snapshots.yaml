@@ -27,6 +27,20 @@ spec:
 apiVersion: reckon.dev/v1alpha1
 kind: Scenario
 metadata:
+  name: with-no-quorum-a-restore-waits-for-a-person
+spec:
+  instance: {apiVersion: examples.reckon.dev/v1, kind: Etcd, metadata: {name: store}, spec: {version: 3.6.17, size: 1}}
+  steps:
+    - expect: {state: Ready}
+    - fail: restore/save
+    - request: {action: run, plan: restore, args: {file: routine-1.db}}
+    - expect: {reason: RunFailed, notRun: [restore/stop, restore/discard]}
+    - request: {action: skip, step: save}
+    - expect: {state: Ready, ran: [restore/load]}
+---
+apiVersion: reckon.dev/v1alpha1
+kind: Scenario
+metadata:
   name: deletion-saves-a-last-snapshot-and-keeps-it
 spec:
   instance: {apiVersion: examples.reckon.dev/v1, kind: Etcd, metadata: {name: store}, spec: {version: 3.6.17}}
