@@ -49,8 +49,13 @@ func TestRealCharts(t *testing.T) {
 	for _, name := range names {
 		c.releases = append(c.releases, c.wrap(name))
 	}
-	// No container runs, so one chart's webhook would refuse another's objects for ever.
-	c.Rig = servertest.Isolated(t, devcluster.Options{NoSync: true, APIServerFlags: []string{"--disable-admission-plugins=MutatingAdmissionWebhook,ValidatingAdmissionWebhook"}})
+	c.Rig = servertest.Isolated(t, devcluster.Options{
+		NoSync: true,
+		// A pod with no node is gone at once, and Kubernetes then keeps making etcd's again from its old template.
+		BindPods: true,
+		// No container runs, so one chart's webhook would refuse another's objects for ever.
+		APIServerFlags: []string{"--disable-admission-plugins=MutatingAdmissionWebhook,ValidatingAdmissionWebhook"},
+	})
 	renderer := helm.New()
 	t.Cleanup(renderer.Close)
 	renderer.ReadsFolders = true
