@@ -79,6 +79,7 @@ func (t *testRun) run() error {
 	}
 	renderer := helm.NewRepeatable(t.cmd.Context())
 	defer renderer.Close()
+	renderer.DropsDescriptions = true
 	t.options.Helm = renderer
 	if err := t.playScenarios(documents, scenarios); err != nil {
 		return err

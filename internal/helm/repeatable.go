@@ -18,6 +18,9 @@ import (
 // for random values, and remembers every answer, so a simulator can ask thousands of times and always hear the same.
 type Repeatable struct {
 	*Client
+	// DropsDescriptions takes the prose out of CRDs. It is most of their size, and a simulator decodes them again and again.
+	DropsDescriptions bool
+
 	mutex    sync.Mutex
 	archives map[charts.Source]func() (charts.Archive, error)
 	attempts map[[sha256.Size]byte]func() attempt
@@ -91,12 +94,41 @@ func (r *Repeatable) attempt(key [sha256.Size]byte, request charts.Request) atte
 			if next, ok := errors.AsType[unanswered](err); ok {
 				return attempt{next: &next.name}
 			}
+			if r.DropsDescriptions {
+				shortenCRDs(rendering.CRDs)
+				shortenCRDs(rendering.Objects)
+			}
 			return attempt{rendering: rendering, err: err}
 		})
 	}
 	get := r.attempts[key]
 	r.mutex.Unlock()
 	return get()
+}
+
+func shortenCRDs(objects []charts.Object) {
+	for i, object := range objects {
+		if object.Kind.Kind != "CustomResourceDefinition" {
+			continue
+		}
+		crd, _ := kube.Decode(object.Manifest) // Helm has parsed it.
+		for _, version := range kube.ListAt(crd, "spec", "versions") {
+			dropDescriptions(kube.MapAt(version, "schema", "openAPIV3Schema"))
+		}
+		objects[i].Manifest = kube.Encode(crd)
+	}
+}
+
+func dropDescriptions(schema map[string]any) {
+	if schema == nil {
+		return
+	}
+	delete(schema, "description")
+	dropDescriptions(kube.MapAt(schema, "items"))
+	dropDescriptions(kube.MapAt(schema, "additionalProperties"))
+	for _, property := range kube.MapAt(schema, "properties") {
+		dropDescriptions(kube.MapAt(property))
+	}
 }
 
 // withoutChance drops the metadata that differs each time an object is made, with which no render would be asked for twice.

@@ -32,3 +32,18 @@ func TestRepeatableRendersOnceAndAlwaysLooksUp(t *testing.T) {
 		t.Error(got)
 	}
 }
+
+func TestDescriptionsCanBeDropped(t *testing.T) {
+	client := NewRepeatable(t.Context())
+	defer client.Close()
+	client.DropsDescriptions = true
+	rendering, err := client.Render(t.Context(), requestFor(t, files{"templates/crd.yaml": `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: a},
+  spec: {versions: [{schema: {openAPIV3Schema: {description: prose, properties: {description: {type: string, description: prose}}}}}]}}`}, nil))
+	if err != nil {
+		t.Fatal(err)
+	}
+	const want = `{"versions":[{"schema":{"openAPIV3Schema":{"properties":{"description":{"type":"string"}}}}}]}`
+	if got := string(kube.Object{Raw: rendering.Objects[0].Manifest}.Member("spec")); got != want {
+		t.Errorf("got %s", got)
+	}
+}
