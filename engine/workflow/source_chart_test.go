@@ -43,7 +43,7 @@ func TestAnInstancesValuesCannotPassForTemplatesOrYAML(t *testing.T) {
 		spec          map[string]any
 		refusal       string
 	}{
-		{"", "${self.spec.name}", map[string]any{"name": "two\nlines"}, ""},
+		{"", "${self.spec.name}", map[string]any{"name": "two\nlines"}, "text with a line break"},
 		{"", "{{ .Release.Name }}-${self.spec.name}", map[string]any{"name": "a"}, ""},
 		{"", "${self.spec.name}", map[string]any{"name": "{{ .Release.Name }}"}, "may not hold {{"},
 		{account, "${self.spec.name}${self.spec.name}", map[string]any{"name": "{ a }} {"}, "or end in {"},
