@@ -51,7 +51,7 @@ func testChart(u user) {
 	}
 
 	u.publish(chart)
-	u.apply(u.reckon("rbac", filepath.Join(example, "workflow.yaml")))
+	u.apply(u.run("", "reckon", "rbac", filepath.Join(example, "workflow.yaml")))
 	_, err = helm("install", "team", chart, "--set", "title=Team notes", timeout)
 	u.must(err)
 	u.kubectl("rollout", "status", "deployment/team", timeout)
