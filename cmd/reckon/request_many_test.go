@@ -29,7 +29,8 @@ func TestManyAreAskedOnlyAsTheyWereListed(t *testing.T) {
 	c.Apply(t, "", `{apiVersion: reckon.dev/v1alpha1, kind: Workflow, metadata: {name: lamp}, spec: {defines: {group: unserved.example, version: v1, kind: Lamp}}}`)
 	waits := func(name, team string, run, generation int) {
 		c.Apply(t, "default", fmt.Sprintf(`{apiVersion: unserved.example/v1, kind: Lamp, metadata: {name: %s, labels: {team: %s}}, status: {
-			observedGeneration: %d, conditions: [{type: Ready, status: "False", reason: Approval}], activePlan: {name: upgrade, run: %d, step: confirm, reason: Approval}}}`,
+			observedGeneration: %d, conditions: [{type: Ready, status: "False", reason: Approval}], activePlan: {name: upgrade, run: %d, step: confirm, reason: Approval},
+			summary: {approvals: [{plan: upgrade, run: %[4]d, step: confirm, message: Go on}]}}}`,
 			name, team, generation, run))
 	}
 	for _, name := range []string{"later", "moved", "replaced", "same"} {
