@@ -143,7 +143,7 @@ func TestAReleaseComesFromHelmAndGoesBack(t *testing.T) {
 
 	t.Log("Helm can no longer touch it")
 	h.wantFailure("not found", "uninstall", "w")
-	h.wantFailure("already exists", "upgrade", "--install", "w", h.archive, "--rollback-on-failure")
+	h.wantFailure("already exists", "upgrade", "--install", "w", h.archive, "--rollback-on-failure", "--take-ownership")
 	wantUntouched()
 
 	t.Log("the next change is an upgrade")
@@ -275,9 +275,15 @@ func TestARetainedReleaseIsHelmsUntilItIsAdopted(t *testing.T) {
 	h.wrap("adopt: Retained\n      deletion: Retain")
 	w := h.ready("w", "")
 	wantUntouched := h.untouched()
+	h.wantFailure("w (managed by Reckon)", "upgrade", "--install", "w", h.archive, "--set-string", "token="+helmToken)
+	h.wantFailure("not found", "uninstall", "w")
 	for range 2 {
 		w.Delete()
 		w.AwaitGone()
+		claim := h.value(h.Object("v1", "PersistentVolumeClaim", "w-data"), "metadata.annotations")
+		if got := claim + h.helm("get", "manifest", "w"); strings.Contains(got, "managed by Reckon") {
+			t.Errorf("the claim is still shielded from Helm:\n%s", got)
+		}
 		if got := h.helm("list"); !strings.Contains(got, "deployed") {
 			t.Fatal(got)
 		}

@@ -99,6 +99,9 @@ func (t *try) changesForHelm(live kube.Object) (map[string]any, error) {
 	if changed {
 		changes["managedFields"] = entries
 	}
+	if release, isShielded := releaseOf(live); isShielded {
+		changes["annotations"] = map[string]any{charts.AnnotationReleaseName: release}
+	}
 	if instance := t.order.Instance.UID; live.OwnedBy(instance) {
 		changes["ownerReferences"] = slices.DeleteFunc(slices.Clone(live.OwnerReferences), func(owner metav1.OwnerReference) bool { return string(owner.UID) == instance })
 	}
@@ -195,6 +198,9 @@ func (s *savedRender) asRelease(revision int) charts.Release {
 // withValues gives an object of the render as Helm would store it, with a Secret's values.
 func (s *savedRender) withValues(object events.ChartObject) charts.Object {
 	manifest, _ := kube.Object{Raw: object.Manifest}.Fields()
+	if annotations := kube.MapAt(manifest, "metadata", "annotations"); annotations[charts.AnnotationReleaseName] == s.Rendered.Release+shieldSuffix {
+		annotations[charts.AnnotationReleaseName] = s.Rendered.Release
+	}
 	for _, field := range object.Secrets {
 		ensureMap(manifest, "data")[field.Key] = inBase64(string(s.SecretValues[field.Rendered().Hash]))
 	}

@@ -136,7 +136,8 @@ func (p *placer) place(ctx context.Context, object charts.Object, isHook bool) (
 	if !isHook {
 		ensureMap(metadata, "labels")[charts.LabelManagedBy] = charts.ManagedByHelm
 		annotations := ensureMap(metadata, "annotations")
-		annotations[charts.AnnotationReleaseName], annotations[charts.AnnotationReleaseNamespace] = rendered.Release, rendered.Namespace
+		annotations[charts.AnnotationReleaseName] = annotatedRelease(placed, rendered.Release)
+		annotations[charts.AnnotationReleaseNamespace] = rendered.Namespace
 	}
 	if object.IsSecret() {
 		placed.Secrets, err = p.takeValues(object, placed.Object)

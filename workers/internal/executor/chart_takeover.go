@@ -85,7 +85,8 @@ func (t *try) getChartObject(ctx context.Context, object events.ChartObject) (ku
 }
 
 func isOfRelease(object kube.Object, namespace, release string) bool {
-	return object.Annotations[charts.AnnotationReleaseName] == release && object.Annotations[charts.AnnotationReleaseNamespace] == namespace
+	annotated, _ := releaseOf(object)
+	return annotated == release && object.Annotations[charts.AnnotationReleaseNamespace] == namespace
 }
 
 // takeOver makes Helm's stored manifest the render. A fresh one would draw new checksums and certificates, and so restart pods.
