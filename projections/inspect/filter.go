@@ -64,9 +64,6 @@ func parseWords[Word ~string](typed []string, noun string, known []Word) (words 
 // Reasons gives that of the instance's state, and those that need attention.
 func (r Report) Reasons() []events.Reason { return append([]events.Reason{r.Reason}, r.Attention...) }
 
-// IsZero reports whether the filter allows every instance.
-func (f Filter) IsZero() bool { return len(f.States)+len(f.Reasons) == 0 }
-
 // Allows takes Suspended and Degraded as the conditions do, so they hold in other states too.
 func (f Filter) Allows(report Report) bool {
 	inState := func(state projections.State) bool {
