@@ -305,6 +305,29 @@ func TestARetainedReleaseIsHelmsUntilItIsAdopted(t *testing.T) {
 	w.AwaitCondition("Stalled", "Helm has installed release w")
 }
 
+func TestASecondInstanceRunsNoHookOfAReleaseThatTheFirstHas(t *testing.T) {
+	repository := serveDemo(t, helmtest.Files{
+		"templates/migrate.yaml": hookJob("migrate", `helm.sh/hook: pre-install, helm.sh/hook-delete-policy: hook-succeeded`),
+	})
+	k := sharedWidgets(t, `
+  resources:
+    - id: db
+      adopt: Unowned
+      chart: {repository: "`+repository.URL+`", name: demo, version: 1.0.0, release: w, values: {value: "${self.spec.value}"}}`)
+	k.ready("w", "")
+	second := k.create("second", "")
+	second.AwaitCondition("Stalled", "release w belongs to Widget/w")
+	for _, issued := range servertest.Events[events.CommandIssued](second.History()) {
+		if issued.Verb == events.VerbApply {
+			t.Errorf("the second instance applies %s", issued.Object)
+		}
+	}
+	wantIntact := k.remember(k.Object("v1", "PersistentVolumeClaim", "w-data"), k.Object("v1", "Secret", "w-login"))
+	second.Delete()
+	second.AwaitGone()
+	wantIntact()
+}
+
 // No controller of Flux's runs here. The helm command stands in for it, and leaves what its source says that it does: its field
 // manager, its labels on each object, a digest in the chart's version, and the release's Secrets in the HelmRelease's namespace.
 func TestTheRecipeForAReleaseOfFlux(t *testing.T) {

@@ -41,7 +41,8 @@ func (t *try) renderFirst(ctx context.Context, request charts.Request, saved *sa
 	return t.refuseUnseenRelease(ctx, &saved.Rendered, isForbidden)
 }
 
-// refuseUnseenRelease looks at one object for a release whose Secrets are elsewhere or may not be read. An install would run its hooks again.
+// refuseUnseenRelease looks at one object for a release that another instance has, or whose Secrets are elsewhere or may not be read.
+// An install would run its hooks again.
 func (t *try) refuseUnseenRelease(ctx context.Context, rendered *events.Rendered, isForbidden bool) error {
 	var sample events.ChartObject
 	for _, object := range rendered.Objects {
@@ -57,14 +58,29 @@ func (t *try) refuseUnseenRelease(ctx context.Context, rendered *events.Rendered
 	switch {
 	case apierrors.IsForbidden(err): // its apply reports that
 		return nil
-	case err != nil || !isInHelmsHands(live) || !isOfRelease(live, rendered.Namespace, rendered.Release):
+	case err != nil || !isOfRelease(live, rendered.Namespace, rendered.Release):
 		return err
+	case !isInHelmsHands(live):
+		return t.awaitOtherInstance(live, rendered.Release)
 	case isForbidden:
 		return waitToRender(events.ReasonForbidden, "%s is of Helm's release %s, and Reckon may not list the Secrets that hold that; `reckon rbac` prints the role that it needs",
 			sample.Object, rendered.Release)
 	}
 	return stop(failed(reasonInvalidRelease, "%s is of Helm's release %s, but namespace %s has no Secret of that release and chart; move the release's Secrets there and retry, "+
 		"or to install it afresh, hooks included, take the annotation %s off that object", sample.Object, rendered.Release, rendered.Namespace, charts.AnnotationReleaseName))
+}
+
+// awaitOtherInstance waits while another instance controls an object of the release. Its applies would wait too, but only after the hooks have run.
+func (t *try) awaitOtherInstance(live kube.Object, release string) error {
+	stamp, isStamped := events.ReadStamp(live.Labels)
+	controller := slices.IndexFunc(live.OwnerReferences, controls)
+	if !isStamped || stamp.Instance == t.order.Instance.Key() || controller < 0 {
+		return nil
+	}
+	owner := live.OwnerReferences[controller]
+	report := delayed(events.ReasonOwnedByOther, "release %s belongs to %s/%s; give the chart another release", release, owner.Kind, owner.Name)
+	report.Result.Occupant, report.RetryAfter = &events.Occupant{UID: live.UID}, rerenderPause
+	return stop(report)
 }
 
 // isInHelmsHands is false of an object that Reckon has applied, even if it has lost its stamp since.
