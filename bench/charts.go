@@ -151,7 +151,7 @@ func (c *chartContest) record(ctx context.Context, row, contender string, do fun
 	return nil
 }
 
-// oneAtATime shows the first install apart, since Reckon then fetches the chart and starts to watch its kinds.
+// oneAtATime shows the first install apart, since the API server delays it while the CRD is new, and Reckon then fetches the chart.
 func (c *chartContest) oneAtATime(ctx context.Context, chart benchChart, driver *lab.Driver) error {
 	install, upgrade := chart.name+": install, s", chart.name+": upgrade, s"
 	for round := range c.chartRounds + 1 {
