@@ -69,7 +69,7 @@ func (s *State) JudgeOccupant(command events.Command, result events.Result, seen
 		leaving, occupant.Free = sameName && controlled, sameName && occupant.ControllerUID == ""
 	case owner.Manages:
 		leaving = owner.Deleting || sameName && owner.Instance.UID != s.Instance.UID
-		name := owner.Instance.Ref.String()
+		name := owner.Instance.String()
 		if namespace := owner.Instance.Namespace; namespace != "" && namespace != s.Instance.Namespace {
 			name += " in namespace " + namespace
 		}

@@ -142,7 +142,7 @@ func TestLookupAsksTheCaller(t *testing.T) {
 		`"{{ (lookup "apps/v1" "Deployment" "demo" "web").spec.replicas }} {{ len (lookup "v1" "Pod" "demo" "absent") }} {{ len (lookup "v1" "Node" "" "").items }}"`)}, nil)
 	answers := map[string]string{"apps/v1 Deployment demo web": `{"spec": {"replicas": 3000000}}`, "v1 Node  ": `{"items": [{}, {}]}`}
 	request.Lookup = func(_ context.Context, name kube.Name) ([]byte, error) {
-		answer, found := answers[name.Kind.String()+" "+name.Namespace+" "+name.Name]
+		answer, found := answers[fmt.Sprint(name.Kind, " ", name.Namespace, " ", name.Name)]
 		if !found {
 			return nil, nil
 		}

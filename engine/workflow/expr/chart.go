@@ -29,7 +29,9 @@ func (t *Template) Chart(scope Scope, confinement string) (map[string]any, []eve
 	ev := chartEvaluation{evaluation: evaluation{Template: t, scope: scope}, confinement: confinement}
 	fields := map[string]any{}
 	for i, child := range t.root.children {
-		name, value, err := t.root.keys[i].Text(), any(nil), error(nil)
+		var value any
+		var err error
+		name := t.root.keys[i].Text()
 		if name == chartValues {
 			value, err = ev.vetted(child, nil)
 		} else {
