@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"sync/atomic"
 	"time"
 
 	"github.com/reckon-dev/reckon/internal/charts"
@@ -22,6 +23,8 @@ type process struct {
 	replies *gob.Decoder
 	// expiry ends it when it has been idle for long enough.
 	expiry *time.Timer
+	// isTooLarge means that its parent has killed it for its memory.
+	isTooLarge atomic.Bool
 }
 
 // errEnded says that a child ended before its job did.
@@ -60,7 +63,7 @@ func (c *Client) run(ctx context.Context, namespace string, lookup lookupFunc, w
 			return reply{}, charts.Errorf(charts.Unavailable, "the render did not end within %s; the machine is overloaded, or the chart's lookups are slow", c.limits.Elapsed)
 		case code == exitProcessor:
 			return reply{}, charts.Errorf(charts.OverLimit, "the chart needs more than the limit of %s of processor time; look for a value that makes a template loop", c.limits.Processor)
-		case code == exitMemory || code == exitRuntime:
+		case code == exitMemory || code == exitRuntime || child.isTooLarge.Load():
 			return reply{}, charts.Errorf(charts.OverLimit, "the chart needs more than the limit of %d MiB of memory; look for a value that makes a template repeat, or call itself", c.limits.Memory>>20)
 		case !wasIdle:
 			return reply{}, charts.Errorf(charts.Unavailable, "the process that renders charts ended (%s); if that repeats, give Reckon more memory", child.command.ProcessState)
@@ -101,8 +104,10 @@ func ownExecutable() (string, error) {
 // do returns errEnded if the process is of no further use.
 func (p *process) do(ctx context.Context, work job, lookup lookupFunc) (reply, error) {
 	spare := context.AfterFunc(ctx, p.kill)
+	stopWatching := p.watchMemory(work.Limits.Memory)
 	result, err := p.converse(ctx, work, lookup)
-	if !spare() {
+	stopWatching()
+	if !spare() || p.isTooLarge.Load() {
 		return reply{}, errEnded
 	}
 	return result, err
