@@ -46,6 +46,9 @@ func TestWhatNeedsAttentionIsCountedAndHasAnAlert(t *testing.T) {
 	alerts, err := os.ReadFile("../../../deploy/alerts.yaml")
 	must(t, err)
 	for _, reason := range projections.ConcernReasons() {
+		if reason == events.ReasonWindow { // it ends by itself, at the time that its owner chose
+			continue
+		}
 		if series := fmt.Sprintf("%s{reason=%q}", attention, reason); !strings.Contains(string(alerts), series) {
 			t.Errorf("no alert reads %s", series)
 		}

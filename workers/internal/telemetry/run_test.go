@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/http"
 	"os"
 	"regexp"
@@ -20,6 +21,7 @@ import (
 	"github.com/reckon-dev/reckon/deploy/local/devcluster"
 	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/workers"
 	"github.com/reckon-dev/reckon/workers/handler"
 	"github.com/reckon-dev/reckon/workers/internal/telemetry"
 	"github.com/reckon-dev/reckon/workers/server"
@@ -175,6 +177,9 @@ func scrape(t *testing.T, metrics prometheus.Gatherer) string {
 func checkMetrics(t *testing.T, metrics *telemetry.Metrics, agentMetrics *telemetry.AgentMetrics) {
 	t.Helper()
 	metrics.BridgeHooks().Failed(events.Watch{Kind: "Site"}, nil)
+	var config workers.Config
+	telemetry.Instrument(&config, metrics, nil, slog.New(slog.DiscardHandler))
+	config.Hooks.Notified("site", 2, true)
 	served, byAgent := scrape(t, metrics), scrape(t, agentMetrics)
 	for _, line := range []string{
 		`reckon_agent_ready{target="edge"} 1`,
@@ -196,6 +201,7 @@ func checkMetrics(t *testing.T, metrics *telemetry.Metrics, agentMetrics *teleme
 		`reckon_command_tries_total{outcome="failed",reason="HandlerGaveUp",verb="call"} 1`,
 		`reckon_instances{state="Stalled",workflow="site"} 1`,
 		`reckon_stream_limit_bytes{stream="RECKON_HISTORY"} 1.073741824e+09`,
+		`reckon_notices_total{outcome="sent",workflow="site"} 2`,
 		`reckon_buckets 256`,
 	} {
 		if !strings.Contains(served, "\n"+line+"\n") {
