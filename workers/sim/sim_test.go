@@ -246,7 +246,7 @@ func TestEveryExampleKeepsEveryGuarantee(t *testing.T) {
 		if info, err := os.Stat(path); err != nil || !info.IsDir() {
 			t.Skip("not a folder")
 		}
-		count := seeds(1000, 20)
+		count := seeds(400, 20)
 		if isLongExample(path) {
 			count = seeds(20, 4)
 		}

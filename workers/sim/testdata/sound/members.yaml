@@ -26,6 +26,8 @@ spec:
     - name: grow
       onChange: [spec.size]
       steps:
+        # Someone may have deleted the StatefulSet, and the steps below need a member to ask.
+        - {name: first, when: "${size(pods(servers)) == 0}", apply: [servers], with: {spec: {replicas: 1}}}
         - name: member
           forEach: ${lists.range(self.spec.size).filter(n, n >= size(pods(servers)))}
           steps:
