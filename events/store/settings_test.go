@@ -125,22 +125,27 @@ func TestAStreamRestoredWithoutItsLimitGetsOneThatSuitsTheServer(t *testing.T) {
 	t.Parallel()
 	small := func(o *server.Options) { o.JetStreamMaxStore = 300 * mebibyte }
 	for name, c := range map[string]struct {
-		conn         *nats.Conn
+		servers      []*bustest.Server
 		volume, want int64
 	}{
-		"a lone server": {bustest.Start(t, small).Connect(), 0, 128 * mebibyte},
-		"a cluster":     {bustest.StartCluster(t, small).Connect(), 0, 128 * mebibyte},
-		"a volume":      {bustest.Start(t, small).Connect(), 40 * mebibyte, 20 * mebibyte},
+		"a lone server": {[]*bustest.Server{bustest.Start(t, small)}, 0, 128 * mebibyte},
+		"a cluster":     {bustest.StartCluster(t, small).Servers, 0, 128 * mebibyte},
+		"a volume":      {[]*bustest.Server{bustest.Start(t, small)}, 40 * mebibyte, 20 * mebibyte},
 	} {
-		ctx, js, id := t.Context(), must(jetstream.New(c.conn)), history("shop", "a")
-		grow(t, open(t, c.conn, store.Options{DefaultLimits: true, Volume: 400 * mebibyte}), id, 1, 3)
-		config := streamInfo(t, c.conn, "RECKON_HISTORY").Config
+		conn := c.servers[0].Connect()
+		ctx, js, id := t.Context(), must(jetstream.New(conn)), history("shop", "a")
+		grow(t, open(t, conn, store.Options{DefaultLimits: true, Volume: 400 * mebibyte}), id, 1, 3)
+		config := streamInfo(t, conn, "RECKON_HISTORY").Config
 		config.MaxBytes = -1
 		must(js.UpdateStream(ctx, config))
 		wantError(t, js.DeleteStream(ctx, "RECKON_OBSERVATIONS"), nil)
+		// One server answers for all, and the others may free the space later.
+		for _, member := range c.servers {
+			eventually(t, "the old limits to be freed", func() bool { return member.ReservedBytes() == 0 })
+		}
 
-		s := open(t, c.conn, store.Options{DefaultLimits: true, Volume: c.volume})
-		equal(t, "limits on "+name, sizeLimits(t, c.conn), [2]int64{c.want, c.want / 4})
+		s := open(t, conn, store.Options{DefaultLimits: true, Volume: c.volume})
+		equal(t, "limits on "+name, sizeLimits(t, conn), [2]int64{c.want, c.want / 4})
 		equal(t, "records on "+name, positions(must(s.Read(ctx, id, 0))), upTo(3))
 	}
 }

@@ -96,6 +96,14 @@ func (s *Server) Consumers() int {
 	return info.Consumers
 }
 
+// ReservedBytes is the disk space that this server has set aside for streams' limits.
+func (s *Server) ReservedBytes() int64 {
+	s.t.Helper()
+	_, reserved, err := s.running.JetStreamReservedResources()
+	s.check(err)
+	return reserved
+}
+
 // LimitAccount sets the default account's limits, until the server restarts.
 func (s *Server) LimitAccount(limits server.JetStreamAccountLimits) {
 	s.t.Helper()
