@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 const (
@@ -123,10 +124,7 @@ func (f *folder) recovered() {
 }
 
 // encode is for values that came from JSON, which cannot fail to go back.
-func encode(value any) json.RawMessage {
-	data, _ := json.Marshal(value)
-	return data
-}
+func encode(value any) json.RawMessage { return kube.Encode(value) }
 
 func orNull(value json.RawMessage) json.RawMessage {
 	if len(value) == 0 {

@@ -64,11 +64,8 @@ func (d *definition) crd() map[string]any {
 	if len(d.categories) > 0 {
 		names["categories"] = d.categories
 	}
-	scope := "Namespaced"
-	if d.clusterScoped {
-		scope = "Cluster"
-	}
-	metadata := map[string]any{"name": d.plural + "." + d.kind.Group}
+	name, scope := d.nameAndScope()
+	metadata := map[string]any{"name": name}
 	maps.Copy(metadata, d.metadata)
 	return asTree(map[string]any{
 		"apiVersion": "apiextensions.k8s.io/v1",
@@ -84,6 +81,22 @@ func (d *definition) crd() map[string]any {
 			}},
 		},
 	})
+}
+
+func (d *definition) nameAndScope() (name, scope string) {
+	name = d.plural + "." + d.kind.Group
+	if d.clusterScoped {
+		return name, "Cluster"
+	}
+	return name, "Namespaced"
+}
+
+// CRDNameAndScope gives those of [Revision.CRD], or nothing if the workflow attaches to a kind.
+func (r *Revision) CRDNameAndScope() (name, scope string) {
+	if r.defines == nil {
+		return "", ""
+	}
+	return r.defines.nameAndScope()
 }
 
 // CRD gives the CustomResourceDefinition of the kind that the workflow defines, or nil if it attaches to one.

@@ -2,13 +2,13 @@ package sim
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"slices"
 	"time"
 
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/executor"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
@@ -293,7 +293,4 @@ func later(a, b time.Time) time.Time {
 	return a
 }
 
-func compact(value any) string {
-	text, _ := json.Marshal(value) // It came from JSON.
-	return string(text)
-}
+func compact(value any) string { return string(kube.Encode(value)) }

@@ -201,10 +201,7 @@ func (w *Workflows) load(data []byte) (*workflow.Revision, error) {
 
 // promote makes a revision the one that is rolled out.
 func (w *Workflows) promote(ctx context.Context, object kube.Object, revision *workflow.Revision, policy workflow.Rollout, status *workflowStatus) error {
-	kind, _, err := kindManagedBy(revision)
-	if err != nil {
-		return err
-	}
+	kind := kindManagedBy(revision)
 	if status.Manages != nil && *status.Manages != kind {
 		field := "spec.defines"
 		if kind.attached() {
@@ -221,10 +218,11 @@ func (w *Workflows) promote(ctx context.Context, object kube.Object, revision *w
 		}
 	}
 	if status.Revision == "" {
-		status.Checkpoint, err = w.checkpointFromInstances(ctx, revision)
+		checkpoint, err := w.checkpointFromInstances(ctx, revision)
 		if err != nil {
 			return err
 		}
+		status.Checkpoint = checkpoint
 	}
 	if !kind.attached() {
 		if err := w.installCRD(ctx, object, revision, status); err != nil {
@@ -243,15 +241,9 @@ func (w *Workflows) promote(ctx context.Context, object kube.Object, revision *w
 	return nil
 }
 
-func kindManagedBy(revision *workflow.Revision) (managedKind, crdFields, error) {
-	kind := managedKind{Group: revision.Kind.Group, Kind: revision.Kind.Kind}
-	if revision.Attached {
-		return kind, crdFields{}, nil
-	}
-	crd, err := parseDefinition(revision.EncodedCRD())
-	kind.CRD = crd.Metadata.Name
-	kind.Scope, _ = crd.Spec["scope"].(string)
-	return kind, crd, err
+func kindManagedBy(revision *workflow.Revision) managedKind {
+	crd, scope := revision.CRDNameAndScope()
+	return managedKind{Group: revision.Kind.Group, Kind: revision.Kind.Kind, CRD: crd, Scope: scope}
 }
 
 // keepLastGoodRevision sees to it that the revision that instances still run stays stored and keeps its CRD.

@@ -175,13 +175,13 @@ func isStoredAs(wanted, live any) bool {
 
 // installCRD installs the CRD of a Workflow's defined kind.
 func (w *Workflows) installCRD(ctx context.Context, object kube.Object, revision *workflow.Revision, status *workflowStatus) error {
-	kind, wanted, err := kindManagedBy(revision)
+	wanted, err := parseDefinition(revision.EncodedCRD())
 	if err != nil {
 		return err
 	}
 	w.suitEarlierRevisions(wanted, revision.Hash, status)
 	err = crdWrite{cluster: w.Cluster, wanted: wanted, definedBy: object.Name, originalName: status.OriginalName, permit: func(live kube.Object) error {
-		if err := w.mayDefine(ctx, object, kind, live); err != nil {
+		if err := w.mayDefine(ctx, object, kindManagedBy(revision), live); err != nil {
 			return err
 		}
 		// An old observation must not put an old schema back.

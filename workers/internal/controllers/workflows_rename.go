@@ -102,10 +102,7 @@ type claim struct {
 
 // judgeClaim only reads. The error is a workflowState if the Workflow is refused.
 func (w *Workflows) judgeClaim(ctx context.Context, p party, revision *workflow.Revision) (claim, error) {
-	kind, _, err := kindManagedBy(revision)
-	if err != nil {
-		return claim{}, err
-	}
+	kind := kindManagedBy(revision)
 	others, err := listParties(ctx, w.Cluster)
 	if err != nil {
 		return claim{}, err

@@ -127,7 +127,9 @@ type RolloutUpdate struct {
 
 // PrepareRollout needs a state that knows the object's revision, policy and checkpoint.
 func (w *Workflows) PrepareRollout(ctx context.Context, object kube.Object, state *rollout.State) (RolloutUpdate, error) {
-	before, status, summary := workflowStatusOf(object), workflowStatusOf(object), rollout.Summarize(state)
+	before, summary := workflowStatusOf(object), rollout.Summarize(state)
+	status := before
+	status.Conditions, status.KeptRevisions = slices.Clone(before.Conditions), maps.Clone(before.KeptRevisions)
 	status.Checkpoint, status.Instances, status.Requests = &state.RolloutCheckpoint, &summary.Counts, nil
 	for _, answer := range state.Answers[max(0, len(state.Answers)-engine.RequestsPerTurn):] {
 		// The status outlasts the history, so its copy of an answer is the better one.
