@@ -11,6 +11,7 @@ import (
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
+	"github.com/reckon-dev/reckon/projections"
 )
 
 const (
@@ -59,7 +60,9 @@ type look struct {
 	mayForget bool
 	// isRecorded means that the history has all that the last round found.
 	isRecorded bool
-	ready      ready
+	// straysAtRead are those that were known before the look last read the Workflow and the instance for a sweep.
+	straysAtRead []*projections.Copy
+	ready        ready
 }
 
 // ready is all that a round has decided and has yet to write. The holds are taken first, then the record is appended.

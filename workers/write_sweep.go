@@ -28,7 +28,8 @@ func (l *look) sweep(ctx context.Context) (errs error) {
 			return errs
 		}
 	}
-	for _, cached := range l.strays(state) {
+	strays := l.strays(state)
+	for _, cached := range strays {
 		object := parse(cached)
 		stray := l.ownership(cached.Ref, object)
 		if !state.Unwanted(stray, restored) || deletionStarted(object) {
@@ -46,6 +47,11 @@ func (l *look) sweep(ctx context.Context) (errs error) {
 		}
 		if command == nil {
 			continue
+		}
+		// A restore of etcd that has brought the stray back may have brought back its instance and its Workflow too.
+		if known := copyOf(cached.Ref, l.straysAtRead); known == nil || known.UID != cached.UID {
+			l.straysAtRead = strays
+			return resumeAt(readingWorkflow)
 		}
 		if err := l.verifyHead(ctx); err != nil {
 			return err
