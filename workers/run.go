@@ -78,6 +78,7 @@ func (w *Worker) follow(ctx context.Context, feed Feed, caughtUp func()) error {
 			live, timer = true, time.AfterFunc(cmp.Or(w.config.ResyncPeriod, defaultResyncPeriod), stop)
 			caughtUp()
 			if !first {
+				w.logger.InfoContext(ctx, "resyncing")
 				w.locked(func() { w.world.Retain(watched) })
 				w.Resync()
 			}
