@@ -25,6 +25,8 @@ type Options struct {
 	NoSync bool
 	// APIServerFlags follow the usual flags, and so override them.
 	APIServerFlags []string
+	// OmitControllers names controllers that are not run, such as "deployment".
+	OmitControllers []string
 	// AuditPolicy turns on the audit log. It is the text of a policy.
 	AuditPolicy string
 	// NoStandIn leaves pods and volume claims pending.

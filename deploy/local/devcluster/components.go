@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -152,9 +153,10 @@ func (c *Cluster) startControllers(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	wanted := slices.DeleteFunc(slices.Clone(controllers), func(name string) bool { return slices.Contains(c.options.OmitControllers, name) })
 	c.controllers, err = c.launch(controllerManager,
 		"--kubeconfig="+c.path("controllers.kubeconfig"), "--leader-elect=false", "--secure-port=0",
-		"--controllers="+strings.Join(controllers, ","),
+		"--controllers="+strings.Join(wanted, ","),
 		"--service-account-private-key-file="+c.path("accounts.key"), "--root-ca-file="+c.path("serving.crt"),
 		"--kube-api-qps=500", "--kube-api-burst=1000",
 		"--flex-volume-plugin-dir="+c.path("volume-plugins"), // or it makes one under /usr
