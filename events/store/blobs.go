@@ -4,11 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/nats-io/nats.go"
 )
@@ -16,7 +14,7 @@ import (
 // maxInline fits the default payload limit even in the base64 of an API response.
 const maxInline = 512 << 10
 
-// blobHeader marks a message whose payload is stored in chunks before it.
+// blobHeader marks a message whose body is stored in chunks before it.
 const blobHeader = "Reckon-Blob"
 
 // blob is the header's value. Chunks share their owner's stream, unlike those
@@ -56,19 +54,24 @@ func (s *stream) chunkSubject(owner, series string, index int) string {
 	return s.blobSubject(owner) + "." + series + "." + strconv.Itoa(index)
 }
 
-// write publishes a payload of any size up to MaxSize.
-func (s *stream) write(ctx context.Context, subject string, header nats.Header, data []byte) (uint64, error) {
+func (s *stream) inlineLimit() int { return int(min(maxInline, s.conn.MaxPayload()/2)) }
+
+// keepsVersions reports whether the stream has a limit on each subject's messages.
+// An agent cannot see the stream's settings, and publishes only to an installation's.
+func (s *stream) keepsVersions() bool { return s.versions > 0 || s.options.Agent != "" }
+
+// writeBody publishes a message with a body of any size up to MaxSize.
+func (s *stream) writeBody(ctx context.Context, subject string, header nats.Header, data []byte) (uint64, error) {
 	if len(data) > MaxSize {
 		return 0, fmt.Errorf("%w: %d bytes, and the limit is %d", ErrTooLarge, len(data), MaxSize)
 	}
-	limit := int(min(maxInline, s.conn.MaxPayload()/2))
+	limit := s.inlineLimit()
 	if len(data) <= limit {
 		return s.publish(ctx, &nats.Msg{Subject: subject, Header: header, Data: data})
 	}
 	hash := digest(data)
 	b, suffix := blob{hash: hash, series: hash}, ""
-	// An agent cannot see the stream's settings, and publishes only to an installation's.
-	if s.versions > 0 || s.options.Agent != "" {
+	if s.keepsVersions() {
 		b.series, suffix = sharedSeries, " "+sharedSeries
 	}
 	for chunk := range slices.Chunk(data, limit) {
@@ -88,7 +91,7 @@ func (s *stream) write(ctx context.Context, subject string, header nats.Header, 
 var (
 	// errRemoved means that a message was trimmed or expired while it was being read.
 	errRemoved = errors.New("removed while it was being read")
-	errDamaged = fmt.Errorf("its blob is missing or %w", ErrDamaged)
+	errDamaged = fmt.Errorf("a part of it is missing or %w", ErrDamaged)
 )
 
 // chunk returns nil if it is no longer stored. An agent can read only the last on a subject.
@@ -107,8 +110,8 @@ func (s *stream) chunk(ctx context.Context, owner string, b blob, index int) (*m
 	}
 }
 
-// payload is the inverse of write.
-func (s *stream) payload(ctx context.Context, msg *message) ([]byte, error) {
+// body is the inverse of writeBody.
+func (s *stream) body(ctx context.Context, msg *message) ([]byte, error) {
 	b, ok := blobOf(msg)
 	if !ok {
 		return msg.Data, nil
@@ -127,82 +130,20 @@ func (s *stream) payload(ctx context.Context, msg *message) ([]byte, error) {
 	if digest(data) == b.hash {
 		return data, nil
 	}
+	return nil, s.incomplete(ctx, msg)
+}
+
+// incomplete is the error for a message whose chunks or pieces do not give its payload.
+func (s *stream) incomplete(ctx context.Context, msg *message) error {
 	if s == s.observations {
-		return nil, errRemoved
+		return errRemoved
 	}
 	still, err := s.get(ctx, getRequest{Sequence: msg.Sequence})
 	if err != nil {
-		return nil, err
-	}
-	if still == nil {
-		return nil, errRemoved
-	}
-	return nil, errDamaged
-}
-
-// CollectBlobs removes the blobs that nothing refers to, and the markers of
-// deleted revisions, and returns how many. Age is by the server's clock.
-// olderThan must be well above [Options.Patience], so that no write in progress loses its blob.
-func (s *Store) CollectBlobs(ctx context.Context, olderThan time.Duration) (int, error) {
-	removed := 0
-	if !s.history.closed {
-		if err := s.collectRevisionMarkers(ctx, olderThan, &removed); err != nil {
-			return removed, fmt.Errorf("collecting deleted revisions: %w", err)
-		}
-	}
-	for _, stream := range []*stream{s.history, s.observations} {
-		if stream.closed {
-			continue
-		}
-		if err := stream.collect(ctx, olderThan, &removed); err != nil {
-			return removed, fmt.Errorf("collecting blobs in %s: %w", stream.name, err)
-		}
-	}
-	return removed, nil
-}
-
-func (s *stream) collect(ctx context.Context, olderThan time.Duration, removed *int) error {
-	stem := s.subject("blob")
-	info, err := s.list(ctx, stem+".>")
-	if err != nil {
 		return err
 	}
-	hashesByOwner := map[string]map[string]bool{}
-	for subject := range info.State.Subjects {
-		tokens := strings.Split(strings.TrimPrefix(subject, stem+"."), ".")
-		if len(tokens) < 4 {
-			continue
-		}
-		owner, hash := s.subject(tokens[:len(tokens)-2]...), tokens[len(tokens)-2]
-		if hashesByOwner[owner] == nil {
-			hashesByOwner[owner] = map[string]bool{}
-		}
-		hashesByOwner[owner][hash] = true
+	if still == nil {
+		return errRemoved
 	}
-	for _, owner := range slices.Sorted(maps.Keys(hashesByOwner)) {
-		unused := hashesByOwner[owner]
-		owners := reader{stream: s, subjects: []string{owner}, headersOnly: true, each: func(msg *message) error {
-			b, _ := blobOf(msg)
-			delete(unused, b.series)
-			return nil
-		}}
-		if err := owners.run(ctx); err != nil {
-			return err
-		}
-		for _, hash := range slices.Sorted(maps.Keys(unused)) {
-			chunks := s.blobSubject(owner) + "." + hash + ".*"
-			last, err := s.get(ctx, getRequest{Last: chunks})
-			if err != nil {
-				return err
-			}
-			if last == nil || info.TimeStamp.Sub(last.Time) < olderThan {
-				continue
-			}
-			if err := s.purge(ctx, chunks, last.Sequence+1); err != nil {
-				return err
-			}
-			*removed++
-		}
-	}
-	return nil
+	return errDamaged
 }

@@ -9,9 +9,10 @@
 // observations of each object ([Store.Publish], [Store.FollowObservations])
 // and the cursor of each watch.
 //
-// A payload too large for one message is stored as a blob in the same stream,
-// and callers never see the difference. Leases are plain NATS messages and are
-// never stored.
+// A large record or observation is stored in compressed pieces, which later ones
+// share, and any other body too large for one message as a blob. Both are in the
+// same stream, and callers never see the difference. Leases are plain NATS
+// messages and are never stored.
 //
 // Every method is safe for concurrent use and rides out a reconnect or an
 // election, for up to [Options.Patience]. The Follow methods try for as long as

@@ -23,6 +23,12 @@ func guard(after uint64) nats.Header {
 	return nats.Header{jetstream.ExpectedLastSubjSeqHeader: {strconv.FormatUint(after, 10)}}
 }
 
+// guardOf is the inverse of guard.
+func guardOf(header nats.Header) uint64 {
+	after, _ := strconv.ParseUint(header.Get(jetstream.ExpectedLastSubjSeqHeader), 10, 64)
+	return after
+}
+
 // Append adds a record, provided that the history's last sequence is after (0
 // for a new history). Otherwise it returns [events.ErrConflict].
 //
@@ -74,30 +80,42 @@ func (s *stream) checkReplaced(ctx context.Context) error {
 func (s *Store) Read(ctx context.Context, id events.HistoryID, after uint64) ([]events.Stored, error) {
 	var records []events.Stored
 	var damage error
-	for subject := s.historySubject(id); ; {
-		msg, err := s.history.get(ctx, getRequest{Sequence: after + 1, Next: subject})
-		if err != nil {
-			return nil, fmt.Errorf("reading a history: %w", err)
-		}
-		if msg == nil {
-			return records, damage
-		}
-		switch stored, err := s.decode(ctx, msg); {
+	var cache pieceCache
+	err := s.history.walk(ctx, s.historySubject(id), after, func(msg *message) error {
+		switch stored, err := s.decode(ctx, msg, &cache); {
 		case errors.Is(err, errRemoved):
 		case err == nil || errors.Is(err, ErrDamaged):
 			records, damage = append(records, stored), cmp.Or(damage, err)
 		default:
-			return nil, err
+			return err
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("reading a history: %w", err)
+	}
+	return records, damage
+}
+
+// walk gives a subject's messages with a sequence above after, from the stream's leader.
+func (s *stream) walk(ctx context.Context, subject string, after uint64, each func(*message) error) error {
+	for {
+		msg, err := s.get(ctx, getRequest{Sequence: after + 1, Next: subject})
+		if err != nil || msg == nil {
+			return err
+		}
+		if err := each(msg); err != nil {
+			return err
 		}
 		after = msg.Sequence
 	}
 }
 
-func (s *Store) decode(ctx context.Context, msg *message) (stored events.Stored, err error) {
+func (s *Store) decode(ctx context.Context, msg *message, cache *pieceCache) (stored events.Stored, err error) {
 	stored.Sequence = msg.Sequence
 	var data []byte
 	if stored.History, err = parseHistorySubject(msg.Subject); err == nil {
-		data, err = s.history.payload(ctx, msg)
+		data, err = s.history.payload(ctx, msg, cache)
 	}
 	if err == nil {
 		stored.Record, err = events.Decode(data)
@@ -112,8 +130,9 @@ func (s *Store) decode(ctx context.Context, msg *message) (stored events.Stored,
 }
 
 func (s *Store) eachRecord(ctx context.Context, filter Filter, each func(events.Stored) error) func(*message) error {
+	var cache pieceCache
 	return func(msg *message) error {
-		stored, err := s.decode(ctx, msg)
+		stored, err := s.decode(ctx, msg, &cache)
 		switch {
 		case errors.Is(err, errRemoved):
 			return nil
@@ -196,7 +215,7 @@ func (s *Store) FollowHeads(ctx context.Context, filter Filter, after uint64, ea
 }
 
 // TrimBelow removes a history's records before the snapshot at sequence, with
-// their blobs. It refuses a sequence that is not a snapshot of this history,
+// the pieces that only they name. It refuses a sequence that is not a snapshot of this history,
 // and does nothing if that snapshot has itself been removed.
 func (s *Store) TrimBelow(ctx context.Context, id events.HistoryID, sequence uint64) error {
 	subject := s.historySubject(id)
@@ -219,10 +238,7 @@ func (s *Store) TrimBelow(ctx context.Context, id events.HistoryID, sequence uin
 	if err := s.history.purge(ctx, subject, sequence); err != nil {
 		return err
 	}
-	if own, ok := blobOf(msg); ok {
-		sequence = own.first
-	}
-	return s.history.purge(ctx, s.blobSubject(subject)+".>", sequence)
+	return s.history.trimBlobs(ctx, subject, sequence)
 }
 
 // Drop removes a history whose last sequence is upTo, with its blobs. If the

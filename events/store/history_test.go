@@ -21,19 +21,22 @@ import (
 
 // behaviours must hold on a lone server and on a cluster alike. Each gets its own prefix.
 var behaviours = map[string]func(*testing.T, *bustest.Server, store.Options){
-	"appends are guarded":                       appendsAreGuarded,
-	"racing writers never fork a history":       racingWritersNeverFork,
-	"an append whose answer is lost lands once": lostAnswerLandsOnce,
-	"a full stream refuses and recovers":        fullStreamRefuses,
-	"large payloads come back whole":            largePayloads,
-	"filters select histories":                  filtersSelect,
-	"a scan spans many batches":                 scanSpansBatches,
-	"trimming keeps a snapshot and its blob":    trimming,
-	"only unused blobs are collected":           blobCollection,
-	"revisions are stored once":                 revisions,
-	"followers start from the last of each":     followObservations,
-	"forgetting spares a new object":            forgetting,
-	"retention keeps versions in order":         retention,
+	"appends are guarded":                             appendsAreGuarded,
+	"racing writers never fork a history":             racingWritersNeverFork,
+	"an append whose answer is lost lands once":       lostAnswerLandsOnce,
+	"a full stream refuses and recovers":              fullStreamRefuses,
+	"large payloads come back whole":                  largePayloads,
+	"filters select histories":                        filtersSelect,
+	"a scan spans many batches":                       scanSpansBatches,
+	"trimming keeps a snapshot and its blob":          trimming,
+	"only unused blobs are collected":                 blobCollection,
+	"a shared piece stays for as long as it is named": sharedPieces,
+	"only a piece that is sure to stay is shared":     sharingIsSafe,
+	"a damaged piece is stored again":                 damagedPieces,
+	"revisions are stored once":                       revisions,
+	"followers start from the last of each":           followObservations,
+	"forgetting spares a new object":                  forgetting,
+	"retention keeps versions in order":               retention,
 }
 
 func runBehaviours(t *testing.T, server *bustest.Server) {
@@ -186,7 +189,7 @@ func largePayloads(t *testing.T, server *bustest.Server, options store.Options) 
 	ctx, id, s := t.Context(), history("shop", strings.Repeat("n", 253)), open(t, server.Connect(), options)
 	var want []events.Stored
 	var head uint64
-	for i, size := range []int{512<<10 - 200, 900_000, 1_500_000} {
+	for i, size := range []int{64<<10 - 200, 64 << 10, 900_000, 1_500_000} {
 		large := snapshot(int64(i), size)
 		head = must(s.Append(ctx, id, head, large))
 		want = append(want, events.Stored{History: id, Sequence: head, Record: large})
@@ -253,14 +256,14 @@ func scanSpansBatches(t *testing.T, server *bustest.Server, options store.Option
 	var got collector[events.Stored]
 	equal(t, "end of the scan", must(s.Scan(ctx, store.Filter{}, got.add)), head)
 	equal(t, "positions", positions(got.all()), upTo(1024))
-	for position := int64(1025); position <= 1045; position++ {
-		head = must(s.Append(ctx, id, head, snapshot(position, 450_000)))
+	for position := int64(1025); position <= 1180; position++ {
+		head = must(s.Append(ctx, id, head, snapshot(position, 60_000)))
 	}
 	got = collector[events.Stored]{}
 	end := must(s.Scan(ctx, store.Filter{}, got.add))
-	equal(t, "positions", positions(got.all()), upTo(1045))
+	equal(t, "positions", positions(got.all()), upTo(1180))
 
-	last := grow(t, s, id, 1046, 1046)
+	last := grow(t, s, id, 1181, 1181)
 	var heads collector[string]
 	background(t, func(ctx context.Context) error {
 		return s.FollowHeads(ctx, store.Filter{}, end, func(id events.HistoryID, sequence uint64) { heads.put(fmt.Sprint(id, sequence)) })
@@ -297,7 +300,7 @@ func trimming(t *testing.T, server *bustest.Server, options store.Options) {
 
 	wantError(t, s.TrimBelow(ctx, id, kept), nil)
 	equal(t, "trimmed", positions(must(s.Read(ctx, id, 0))), []int64{3, 4})
-	equal(t, "three records and two chunks", messages(), 5)
+	equal(t, "three records, and the first, the repeated and the last piece of one", messages(), 6)
 
 	wantError(t, errors.Join(s.Drop(ctx, id, head), s.Drop(ctx, id, head)), nil)
 	equal(t, "the other history's record", messages(), 1)
@@ -310,7 +313,7 @@ func blobCollection(t *testing.T, server *bustest.Server, options store.Options)
 	options.ObservationVersions = 1
 	ctx, id, s := t.Context(), history("shop", "a"), open(t, server.Connect(), options)
 	must(s.Append(ctx, id, 0, snapshot(1, 600_000)))
-	_, err := s.Append(ctx, id, 0, snapshot(1, 600_000))
+	_, err := s.Append(ctx, id, 0, snapshotOf(1))
 	wantError(t, err, events.ErrConflict)
 	observation := seen(things, "large", 1)
 	for range 2 {

@@ -48,8 +48,9 @@ func (s *Store) Publish(ctx context.Context, observation events.Observation) (ui
 // One agent's bad message must neither stop the workers nor speak for another
 // target, and the bridge's next comparison replaces it.
 func (s *Store) eachObservation(ctx context.Context, each func(events.Observation) error) func(*message) error {
+	var cache pieceCache
 	return func(msg *message) error {
-		data, err := s.observations.payload(ctx, msg)
+		data, err := s.observations.payload(ctx, msg, &cache)
 		if errors.Is(err, errRemoved) {
 			return nil
 		}

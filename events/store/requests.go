@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
@@ -133,13 +135,26 @@ type response struct {
 	} `json:"message"`
 }
 
+// acknowledged is the sequence in the usual answer to a write, which is not worth decoding, and 0 for any other answer.
+func acknowledged(answer []byte) uint64 {
+	if !bytes.HasPrefix(answer, []byte(`{"stream":`)) {
+		return 0
+	}
+	_, rest, _ := bytes.Cut(answer, []byte(`"seq":`))
+	sequence, _ := strconv.ParseUint(string(bytes.TrimSuffix(rest, []byte("}"))), 10, 64)
+	return sequence
+}
+
 func (s *Store) exchange(ctx context.Context, request *nats.Msg) (response, error) {
 	var answer response
 	reply, err := s.request(ctx, request)
 	if err != nil {
 		return answer, err
 	}
-	if err := json.Unmarshal(reply.Data, &answer); err != nil {
+	if sequence := acknowledged(reply.Data); sequence > 0 {
+		return response{Sequence: sequence}, nil
+	}
+	if err := jsonv1.Unmarshal(reply.Data, &answer); err != nil {
 		return answer, fmt.Errorf("reading JetStream's answer: %w", err)
 	}
 	if answer.Error != nil {

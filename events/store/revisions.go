@@ -17,7 +17,7 @@ const deletedHeader = "Reckon-Deleted"
 
 func isDeleted(msg *message) bool { return msg == nil || msg.Header.Get(deletedHeader) != "" }
 
-// unreadable reports whether a revision is as good as not stored, so that its Workflow should store it again.
+// unreadable reports whether a message is as good as not stored. A Workflow stores such a revision again.
 func unreadable(err error) bool { return errors.Is(err, errRemoved) || errors.Is(err, ErrDamaged) }
 
 func (s *Store) revisionSubject(hash string) string { return s.subject("revision", token(hash)) }
@@ -35,7 +35,7 @@ func (s *Store) putOnce(ctx context.Context, subject string, data []byte) error 
 	for {
 		last, err := s.history.get(ctx, getRequest{Last: subject})
 		if err == nil && !isDeleted(last) {
-			if _, err = s.history.payload(ctx, last); err == nil {
+			if _, err = s.history.body(ctx, last); err == nil {
 				return nil
 			}
 		}
@@ -46,7 +46,7 @@ func (s *Store) putOnce(ctx context.Context, subject string, data []byte) error 
 		if last != nil {
 			after = last.Sequence
 		}
-		_, err = s.history.write(ctx, subject, guard(after), data)
+		_, err = s.history.writeBody(ctx, subject, guard(after), data)
 		if !hasCode(err, codeWrongSequence) {
 			return err
 		}
@@ -67,7 +67,7 @@ func (s *Store) stored(ctx context.Context, subject string) ([]byte, error) {
 	last, err := s.history.get(ctx, getRequest{Last: subject})
 	var data []byte
 	if err == nil && !isDeleted(last) {
-		data, err = s.history.payload(ctx, last)
+		data, err = s.history.body(ctx, last)
 	}
 	if unreadable(err) || err == nil && data == nil {
 		return nil, events.ErrNotStored
@@ -106,7 +106,7 @@ func (s *Store) FollowRevisions(ctx context.Context, each func(hash string, data
 		hash, err := untoken(strings.TrimPrefix(msg.Subject, s.subject("revision.")))
 		var data []byte
 		if err == nil && !isDeleted(msg) {
-			data, err = s.history.payload(ctx, msg)
+			data, err = s.history.body(ctx, msg)
 		}
 		if unreadable(err) {
 			return nil

@@ -160,7 +160,7 @@ func TestOnlyTheLastThreeObservationsOfALargeObjectTakeUpSpace(t *testing.T) {
 		var published []events.Observation
 		for version := range uint64(20) {
 			observation := seen(things, "large", version)
-			observation.Object = text(size)
+			observation.Object = []byte(noise(byte(version), size))
 			must(bridge.Publish(ctx, observation))
 			published = append(published, observation)
 		}
@@ -170,7 +170,8 @@ func TestOnlyTheLastThreeObservationsOfALargeObjectTakeUpSpace(t *testing.T) {
 		equal(t, "kept", kept.all(), published[17:])
 		wantError(t, bridge.LastObservations(ctx, things, last.add), nil)
 		equal(t, "the last", last.all(), published[19:])
-		equal(t, "messages", streamInfo(t, conn, "RECKON_OBSERVATIONS").State.Msgs, 3*3)
+		held := streamInfo(t, conn, "RECKON_OBSERVATIONS").State.Bytes
+		equal(t, "less than three uncompressed versions", held < 3*size, true)
 
 		for version := range uint64(3) {
 			must(bridge.Publish(ctx, seen(things, "large", 20+version)))

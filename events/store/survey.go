@@ -23,6 +23,8 @@ const (
 	endedHeader = "Reckon-Ended"
 	// finalHeader is on a record that is [events.Record.Final].
 	finalHeader = "Reckon-Final"
+	// snapshotHeader is on a snapshot.
+	snapshotHeader = "Reckon-Snapshot"
 	// revisionsHeader lists the revisions that a record names, and the starts of the digests of its charts' archives.
 	revisionsHeader = "Reckon-Revisions"
 	// anyRevision stands for a list that is too long.
@@ -44,6 +46,9 @@ func setRetentionHeaders(header nats.Header, record events.Record, encoded []byt
 	}
 	if record.Final {
 		header.Set(finalHeader, "true")
+	}
+	if len(record.Snapshot) > 0 {
+		header.Set(snapshotHeader, "true")
 	}
 	const mostRevisions = 64
 	named := bytes.Split(encoded, []byte(`"revision":"`))[1:]

@@ -5,15 +5,19 @@ import (
 	"strings"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/store"
 )
 
-// EveryMessage returns all that JetStream holds.
+// EveryMessage returns all that JetStream holds, with large records and observations as they are before compression.
 func (r *Rig) EveryMessage() string {
 	r.t.Helper()
 	ctx := r.t.Context()
 	streams, err := jetstream.New(r.Conn)
 	r.must(err)
 	var text strings.Builder
+	compressed := false
 	// The listing has a timeout, and ends early if it is kept waiting.
 	var infos []*jetstream.StreamInfo
 	listing := streams.ListStreams(ctx)
@@ -28,6 +32,7 @@ func (r *Rig) EveryMessage() string {
 			message, err = stream.GetMsg(ctx, next, jetstream.WithGetMsgSubject(">"))
 			if err == nil {
 				text.Write(message.Data)
+				compressed = compressed || message.Header.Get("Reckon-Pieces") != ""
 				next = message.Sequence + 1
 			}
 		}
@@ -35,5 +40,25 @@ func (r *Rig) EveryMessage() string {
 			r.must(err)
 		}
 	}
+	if compressed {
+		r.writePayloads(&text)
+	}
 	return text.String()
+}
+
+func (r *Rig) writePayloads(text *strings.Builder) {
+	r.t.Helper()
+	streams := r.Store()
+	for _, rollouts := range []bool{false, true} {
+		_, err := streams.Scan(r.t.Context(), store.Filter{Rollouts: rollouts, Damaged: true}, func(stored events.Stored) error {
+			data, err := events.Encode(stored.Record)
+			text.Write(data)
+			return err
+		})
+		r.must(err)
+	}
+	r.must(streams.Observations(r.t.Context(), store.Selection{}, func(observation events.Observation) error {
+		text.Write(observation.Object)
+		return nil
+	}))
 }
