@@ -100,8 +100,29 @@ func (f *folder) podsRead(_ *Entry, command events.Command, result events.Result
 	put(&work.PodLists, command.PodQuery.ID, result.Output)
 }
 
+// workloadsOf leaves out, once the run has applied the resource, those that only wait to be pruned. Nothing
+// would mend their pods. Until then they count, since a step such as a backup needs the pods that run now.
 func (s stepRunner) workloadsOf(id string) []events.Workload {
-	return s.podOwners(func(ref events.Ref, resource string) bool { return ref.IsWorkload() && resource == id })
+	workloads := s.podOwners(func(ref events.Ref, resource string) bool { return ref.IsWorkload() && resource == id })
+	if !s.hasApplied(id) {
+		return workloads
+	}
+	rendering := s.renderer.render(s.renderer.revision.Resource(id), events.Local)
+	var declared []events.Workload
+	for _, workload := range workloads {
+		if !rendering.progress.done() || slices.ContainsFunc(rendering.items, func(item item) bool { return item.ref == workload.Object }) {
+			declared = append(declared, workload)
+		}
+	}
+	return declared
+}
+
+// hasApplied reports whether a step of the run has applied a resource.
+func (s stepRunner) hasApplied(id string) bool {
+	return slices.ContainsFunc(s.plan(s.run).Steps, func(definition *workflow.Step) bool {
+		step := s.run.Step(definition.Name)
+		return step != nil && step.Phase == Succeeded && definition.Verb.Traits().Applies && slices.Contains(definition.Resources, id)
+	})
 }
 
 // podOwners lists the instance's objects in the hub that match, and the instance itself, as the resource "self".

@@ -171,7 +171,11 @@ func describeCommand(command events.Command) string {
 	}
 	switch {
 	case command.PodQuery != nil:
-		return fmt.Sprintf("query %s, on a change: %t", command.Subject(), command.PodQuery.Unless != "")
+		var workloads []string
+		for _, workload := range command.PodQuery.Workloads {
+			workloads = append(workloads, workload.Object.Name)
+		}
+		return fmt.Sprintf("query %s %s, on a change: %t", command.Subject(), workloads, command.PodQuery.Unless != "")
 	case command.Exec != nil:
 		return fmt.Sprintf("exec %s %q", command.Subject(), command.Exec.Command)
 	case command.Eviction != nil:
