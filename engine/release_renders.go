@@ -151,8 +151,12 @@ func (s stepRunner) renderAhead() progress {
 	if !result.done() {
 		return result
 	}
-	s.withdrawStep()
-	return s.confirm("")
+	// A render that waits is given up only as the step ends, or each turn until the approval would issue it again.
+	result = s.confirm("")
+	if result.done() {
+		s.withdrawStep()
+	}
+	return result
 }
 
 // readLostRenders has the cluster's copy read of each render that only a checkpoint names.
