@@ -3,6 +3,7 @@ package engine
 import (
 	"slices"
 
+	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
 )
 
@@ -73,6 +74,18 @@ func (t *Turn) goesBackToHelm(release *Release) bool {
 	}
 	isDeleted := func(entry *Entry) bool { return entry.Release == release.ID && !entry.IsHook() && entry.Owned }
 	return t.Deletion.Orphan || t.deletionPolicies().retainsResource(release.Resource) && !t.anyEntry(isDeleted)
+}
+
+// keptWithRelease says why a teardown keeps a hook that stays, if its release goes back to Helm. The release's pods may use
+// the hook, which still has an owner reference if it was made before its resource was retained.
+func (t *Turn) keptWithRelease(entry *Entry) events.Problem {
+	if !entry.IsHook() || entry.hookRuns() {
+		return events.Problem{}
+	}
+	if release := t.Release(entry.Release); release == nil || !t.goesBackToHelm(release) {
+		return events.Problem{}
+	}
+	return events.Problem{Reason: events.ReasonRetained}
 }
 
 // sharesName is true if another chart's release has the same name. Helm would take one for an upgrade of the other.
@@ -165,12 +178,31 @@ func (t *Turn) handBackCommand(r *renderer, release *Release, render *ChartRende
 		return command
 	}
 	command.Chart.Archive = render.Archive
-	if r == nil {
-		return command
-	}
-	// The request says where to fetch the archive if the store has lost it.
-	if wanted, isWanted := r.wantedReleases()[release.ID]; isWanted && wanted.request.Source() == render.Source {
-		command.Chart.Request, command.Chart.PullSecret = &wanted.request, wanted.pullSecret
+	if r != nil {
+		command.Chart.Request, command.Chart.PullSecret = r.sourceOfArchive(release, render)
 	}
 	return command
+}
+
+// sourceOfArchive says where to fetch a render's archive if the store has lost it, or gives nil. The inputs may no longer ask for
+// the release, or for that version. The address still comes from the Workflow, since whoever saved the render could choose any.
+func (r *renderer) sourceOfArchive(release *Release, render *ChartRender) (_ *events.ChartRequest, pullSecret string) {
+	if wanted, isWanted := r.wantedReleases()[release.ID]; isWanted && wanted.request.Source() == render.Source {
+		return &wanted.request, wanted.pullSecret
+	}
+	hasChart := func(resource *workflow.Resource) bool {
+		return resource != nil && resource.Chart != nil && resource.Chart.Name == render.Chart
+	}
+	resource := r.revision.Resource(release.Resource)
+	if !hasChart(resource) {
+		i := slices.IndexFunc(r.revision.Resources, hasChart)
+		if i < 0 {
+			return nil, ""
+		}
+		resource = r.revision.Resources[i]
+	}
+	_, pullSecret, _ = resource.ChartRequest(r.scope(release.Target), r.state.Instance.Ref) // If that fails, the repository may need no login.
+	return &events.ChartRequest{
+		Repository: resource.Chart.Repository, Name: resource.Chart.Name, Version: render.Version, Release: render.Release, Namespace: render.Namespace,
+	}, pullSecret
 }

@@ -14,6 +14,8 @@ type chartValues struct {
 	Size  int  `json:"size"`
 	Hooks bool `json:"hooks"`
 	CRDs  bool `json:"crds"`
+	// HookStays gives only a hook that no policy deletes.
+	HookStays bool `json:"hookStays"`
 	// Token is only there to be a secretValue.
 	Token any `json:"token"`
 }
@@ -58,6 +60,9 @@ func (s *stage) renderChart(chart *events.ChartCommand) *events.Rendered {
 	rendered.Objects = append(rendered.Objects, object("apps", "Deployment", "server", map[string]any{"spec": given}))
 	if values.CRDs {
 		rendered.CRDs = []string{"things.example.com"}
+	}
+	if values.HookStays {
+		rendered.Hooks = []events.ChartHook{{ChartObject: object("", "ServiceAccount", "account", nothing), Events: []string{"pre-install"}}}
 	}
 	if values.Hooks {
 		changes := []string{"pre-install", "pre-upgrade"}

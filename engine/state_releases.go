@@ -164,3 +164,11 @@ func (e *Entry) IsHook() bool { return e.Hook != "" }
 
 // hookRuns is true of a hook's Job or Pod, which holds no data whatever its resource's policy.
 func (e *Entry) hookRuns() bool { return e.IsHook() && e.Object.Runs() }
+
+// runsForTeardown is true of the Job or Pod of a delete hook that was made with no owner reference, as a teardown's are.
+func (e *Entry) runsForTeardown() bool {
+	isOf := func(stage events.ReleaseStage) bool {
+		return strings.HasPrefix(e.Hook, hookEvent(events.ReleaseDelete, stage))
+	}
+	return e.hookRuns() && !e.Owned && (isOf(events.StagePreHooks) || isOf(events.StagePostHooks))
+}

@@ -142,10 +142,10 @@ func (s stepRunner) impossible(result progress) string {
 func (s stepRunner) tearDown() progress {
 	policies, keepData := s.deletionPolicies(), s.whyDataStays()
 	entries, result := s.forgetKept(s.Objects.Sorted(), s.id, func(entry *Entry) events.Problem {
-		if s.Deletion.Orphan && !entry.isStepJob() {
+		if s.Deletion.Orphan && !entry.isStepJob() && !entry.runsForTeardown() {
 			return events.Problem{Reason: events.ReasonOrphaned}
 		}
-		return policies.keptByTeardown(entry, keepData)
+		return cmp.Or(policies.keptByTeardown(entry, keepData), s.keptWithRelease(entry))
 	})
 	if !s.Abandoned {
 		result = result.and(s.handBackAll()).and(s.removeInOrder(entries, s.id)).and(s.awaitSearch())

@@ -65,11 +65,12 @@ func (l *look) archiveOf(ctx context.Context, chart *events.ChartCommand) (chart
 	access := l.accessTo(chart)
 	var last fetchedChart
 	l.locked(func() { last = l.fetched[access] })
-	isFolder := charts.IsLocal(access.source.Repository)
-	if chart.Archive != "" && !isFolder {
+	// A folder is read again for each render, but a hand-back is of what was rendered.
+	mayHaveChanged := charts.IsLocal(access.source.Repository) && chart.Helm == nil
+	if chart.Archive != "" && !mayHaveChanged {
 		last = fetchedChart{digest: chart.Archive, at: l.now()}
 	}
-	if !isFolder && l.now().Sub(last.at) < fetchedLasts {
+	if !mayHaveChanged && l.now().Sub(last.at) < fetchedLasts {
 		archive, err := l.storedArchive(ctx, last)
 		if !errors.Is(err, events.ErrNotStored) {
 			return archive, err

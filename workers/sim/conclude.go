@@ -265,7 +265,7 @@ func (s *simulation) deleteEverything() {
 			}
 		}
 	}
-	if problem := s.until(func() string { return cmp.Or(s.undeleted(), s.checker.leftover(), s.unsent()) }, func() bool { return s.answer() || s.startOver() }); problem != "" {
+	if problem := s.until(func() string { return cmp.Or(s.undeleted(), s.checker.leftover(), s.unsent()) }, func() bool { return s.adopt() || s.answer() || s.startOver() }); problem != "" {
 		s.failWith(problem, noOrphans)
 	}
 	s.checkCallsUndone()

@@ -75,7 +75,7 @@ func (t *try) giveObjectsToHelm(ctx context.Context, rendered *events.Rendered) 
 			continue
 		}
 		remains = remains || i < len(rendered.Objects)
-		changes, err := t.changesForHelm(live)
+		changes, err := t.changesForHelm(live, stamp.Hook != "" && object.Object.Runs())
 		if err == nil && len(changes) > 0 {
 			err = t.patchMetadata(ctx, kubenames.Of(object.Object, object.Version), live, changes)
 		}
@@ -86,8 +86,9 @@ func (t *try) giveObjectsToHelm(ctx context.Context, rendered *events.Rendered) 
 	return remains, nil
 }
 
-// changesForHelm gives the metadata that must change, if any must.
-func (t *try) changesForHelm(live kube.Object) (map[string]any, error) {
+// changesForHelm gives the metadata that must change, if any must. A hook's Job or Pod keeps its owner
+// reference: it goes with the instance, and a teardown that found it without one would take the children for orphans.
+func (t *try) changesForHelm(live kube.Object, keepsOwner bool) (map[string]any, error) {
 	var metadata struct {
 		ManagedFields []metav1.ManagedFieldsEntry `json:"managedFields"`
 	}
@@ -102,7 +103,7 @@ func (t *try) changesForHelm(live kube.Object) (map[string]any, error) {
 	if release, isShielded := releaseOf(live); isShielded {
 		changes["annotations"] = map[string]any{charts.AnnotationReleaseName: release}
 	}
-	if instance := t.order.Instance.UID; live.OwnedBy(instance) {
+	if instance := t.order.Instance.UID; live.OwnedBy(instance) && !keepsOwner {
 		changes["ownerReferences"] = slices.DeleteFunc(slices.Clone(live.OwnerReferences), func(owner metav1.OwnerReference) bool { return string(owner.UID) == instance })
 	}
 	return changes, err
