@@ -32,7 +32,7 @@ func (l *look) record(ctx context.Context) error {
 		inc.results, inc.inherited = nil, false
 		return nil
 	}
-	if err := cmp.Or(l.checkWorkflow(l.ready.State), l.checkInstance()); err != nil {
+	if err := cmp.Or(l.checkWorkflow(l.ready.State), l.checkReceivers(), l.checkInstance()); err != nil {
 		l.ready.endTrace(nil)
 		return err
 	}

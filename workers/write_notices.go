@@ -25,6 +25,16 @@ func (l *look) raiseNotices() {
 	}
 }
 
+// checkReceivers has the Workflow read before a record is taken to have nobody to tell. A worker that
+// has just started may not have loaded the Workflow yet, and a teardown does not wait for that.
+func (l *look) checkReceivers() error {
+	isKnown := len(l.definition.notify.receivers) > 0 || l.isWorkflowRead && l.definition.exists() || l.from.workflow == fromServer
+	if isKnown || len(projections.NoticesOf(l.inc.state, l.ready.State, *l.ready.Record)) == 0 {
+		return nil
+	}
+	return resumeAt(readingWorkflow)
+}
+
 // sendNotices sends one message to a receiver. It is a task of its own, so that no look waits for it.
 func (w *Worker) sendNotices(ctx context.Context, workflowName, receiverID string) (wake time.Time) {
 	var receiver *workflow.Receiver
