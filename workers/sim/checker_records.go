@@ -13,7 +13,7 @@ func (c *checker) appended(id events.HistoryID, record events.Record) {
 		c.fail(isolation, "Reckon began a history for something that is not an instance")
 		return
 	}
-	l.unheard = false
+	l.unheard = l.unheard && record.Snapshot != nil        // A damaged history is restarted before anything is read of the cluster.
 	l.unselected = l.unselected || c.withdrawn(l.revision) // A worker that lags may begin one after its Workflow has gone.
 	c.ledgers.note(id, record)
 	c.checkWindows(l, record)
