@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/klauspost/compress/zstd"
 	"github.com/nats-io/nats.go"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -332,6 +333,13 @@ func remoteSecretsAndLargeObjects(t *testing.T, f *fleetRig) {
 	for range len(traffic) {
 		msg := <-traffic
 		text := string(msg.Data)
+		if strings.Contains(msg.Subject, ".piece.") {
+			piece, err := zstd.DecodeTo(nil, msg.Data)
+			if err != nil {
+				t.Fatal(err)
+			}
+			text = string(piece)
+		}
 		hashed[strings.Split(msg.Subject, ".")[1]] += strings.Count(text, `"copied":"redacted:`)
 		if slices.ContainsFunc([]string{token, encoded, made, string(plain)}, func(value string) bool { return strings.Contains(text, value) }) {
 			t.Errorf("a Secret's value was sent on %s", msg.Subject)
