@@ -3,18 +3,11 @@ package main
 import (
 	"context"
 	"fmt"
-	"math"
-	"slices"
 	"time"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/reckon-dev/reckon/bench/internal/lab"
 	"github.com/reckon-dev/reckon/bench/internal/report"
 )
-
-// probePause keeps the lone instances a small part of the load.
-const probePause = 500 * time.Millisecond
 
 // upgrade gives all the Trios at once a revision that changes all their children, and makes one new Trio after another until that is done.
 func (p *population) upgrade(ctx context.Context, reckon *lab.Reckon) error {
@@ -25,45 +18,29 @@ func (p *population) upgrade(ctx context.Context, reckon *lab.Reckon) error {
 	}
 	var took time.Duration
 	var latencies []float64
-	err = reckon.Profile(ctx, "bulk", func() error {
+	var meanwhile bool
+	err = reckon.Profile(ctx, "bulk", func() (err error) {
 		upgrades, began := p.trios.ExpectUpgrade(p.names[:p.bulk], old), time.Now()
 		if _, err := p.DefineByWorkflow(ctx, trio, trioWorkflow(trio, "-upgraded")+allAtOnce); err != nil {
 			return err
 		}
-		group, ctx := errgroup.WithContext(ctx)
-		group.Go(func() error {
+		meanwhile = upgrades.Left() > 0
+		latencies, err = p.probe(ctx, p.trios, func(ctx context.Context) error {
 			ended, err := upgrades.Wait(ctx)
 			took = ended.Sub(began)
 			return err
 		})
-		group.Go(func() error {
-			for upgrades.Left() > 0 {
-				latency, err := p.trios.Create(ctx, fmt.Sprint("probe-", len(latencies)))
-				if err != nil {
-					return err
-				}
-				latencies = append(latencies, latency.Seconds())
-				if err := lab.Sleep(ctx, probePause); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
-		return group.Wait()
+		return err
 	})
 	if err != nil {
 		return err
 	}
 	section := &report.Section{Measure: "bulk", Title: fmt.Sprintf("one Trio at a time, while %d of %d instances are upgraded", p.bulk, len(p.names))}
-	section.Add("upgraded a second", byReckon, perSecond(p.bulk, took))
-	section.Add("lone instances made meanwhile", byReckon, float64(len(latencies)))
-	for _, latency := range latencies {
-		section.Add("create to Ready, s", byReckon, latency)
+	section.Add(upgradedRate, byReckon, perSecond(p.bulk, took))
+	remark := ""
+	if !meanwhile {
+		remark = "the upgrade was over too soon"
 	}
-	slowest, remark := math.NaN(), "the upgrade was over too soon"
-	if len(latencies) > 0 {
-		slowest, remark = slices.Max(latencies), ""
-	}
-	section.Judge("the slowest create to Ready, s", slowest, report.AtMost, 2, remark)
+	judgeProbes(section, latencies, meanwhile, remark)
 	return p.publish(section)
 }

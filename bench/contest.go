@@ -18,18 +18,32 @@ const (
 	byDriver   = "API server's limit"
 )
 
-var contenders = []string{byReckon, byOperator, byControl, byDriver}
-
-// The rows that have targets.
+// The rows whose ratios are given.
 const (
-	readyRate   = "ready a second"
-	deletedRate = "deleted a second"
-	loneLatency = "create to Ready, ms"
+	readyRate    = "ready a second"
+	upgradedRate = "upgraded a second"
+	deletedRate  = "deleted a second"
+	loneLatency  = "create to Ready, ms"
 )
+
+// loneBound is the target for a lone instance's time, over the operator's.
+const loneBound = 1.2
 
 // contest measures throughput and a lone instance's latency. Each contender runs only during its own turn.
 type contest struct {
 	*bench
+	contenders []string
+	// kind is Reckon's. The operator's has the same name in another group.
+	kind     lab.Kind
+	workflow string
+	// burst is the number of instances in a round of throughput, and life gives their phases.
+	burst int
+	life  func(driver *lab.Driver, count int) []phase
+	// writesRow is the name of the row that counts API writes.
+	writesRow string
+	// extraMeters are read beside the control plane's.
+	extraMeters []lab.Meter
+
 	// dataDir lasts from turn to turn, so that Reckon works with the histories of earlier rounds in its store.
 	dataDir          string
 	throughput, lone report.Section
@@ -47,22 +61,42 @@ func (t ratioTarget) compare() stats.Comparison {
 }
 
 func (b *bench) contest(ctx context.Context) error {
-	c := &contest{bench: b}
+	c := b.newTrioContest("throughput", "lone")
+	return c.run(ctx, c.trioTargets(0.9))
+}
+
+func (b *bench) newTrioContest(throughput, lone string) *contest {
+	c := &contest{
+		bench: b, contenders: []string{byReckon, byOperator, byControl},
+		kind: trio, workflow: trioWorkflow(trio, ""), burst: b.instances, life: trioLife, writesRow: trioWrites,
+	}
+	if !b.noLimit {
+		c.contenders = append(c.contenders, byDriver)
+	}
+	c.throughput.Measure, c.lone.Measure = throughput, lone
+	return c
+}
+
+func (c *contest) trioTargets(rateBound float64) []ratioTarget {
+	return []ratioTarget{
+		{&c.throughput, readyRate, report.AtLeast, rateBound},
+		{&c.throughput, deletedRate, report.AtLeast, rateBound},
+		{&c.lone, loneLatency, report.AtMost, loneBound},
+	}
+}
+
+func (c *contest) run(ctx context.Context, targets []ratioTarget) error {
 	if err := c.prepare(ctx); err != nil {
 		return err
 	}
-	targets := slices.DeleteFunc([]ratioTarget{
-		{&c.throughput, readyRate, report.AtLeast, 0.9},
-		{&c.throughput, deletedRate, report.AtLeast, 0.9},
-		{&c.lone, loneLatency, report.AtMost, 1.3},
-	}, func(target ratioTarget) bool { return !b.wants(target.section.Measure) })
+	targets = slices.DeleteFunc(targets, func(target ratioTarget) bool { return !c.wants(target.section.Measure) })
 	unclear := func(target ratioTarget) bool { return !target.compare().Clear() }
 	rounds := 0
-	for ; rounds < b.rounds || rounds < b.maxRounds && slices.ContainsFunc(targets, unclear); rounds++ {
-		for _, i := range stats.Order(len(contenders), rounds) {
-			b.Logf("round %d: %s", rounds+1, contenders[i])
-			if err := c.enter(ctx, contenders[i], c.play); err != nil {
-				return fmt.Errorf("%s: %w", contenders[i], err)
+	for ; rounds < c.rounds || rounds < c.maxRounds && slices.ContainsFunc(targets, unclear); rounds++ {
+		for _, i := range stats.Order(len(c.contenders), rounds) {
+			c.Logf("round %d: %s", rounds+1, c.contenders[i])
+			if err := c.enter(ctx, c.contenders[i], c.play); err != nil {
+				return fmt.Errorf("%s: %w", c.contenders[i], err)
 			}
 		}
 	}
@@ -70,27 +104,27 @@ func (b *bench) contest(ctx context.Context) error {
 		comparison := target.compare()
 		target.section.Judge(target.row+", over the operator's", comparison.Ratio.Median, target.relation, target.bound, remark(comparison, target.bound))
 	}
-	c.throughput.Title = fmt.Sprintf("%d Trios at once; median and range of %d rounds", b.instances, rounds)
-	c.lone.Title = fmt.Sprintf("one Trio at a time, %d in a round; median and range of %d rounds' medians", b.samples, rounds)
-	return b.publish(&c.throughput, &c.lone)
+	c.throughput.Title = fmt.Sprintf("%d %ss at once; median and range of %d rounds", c.burst, c.kind.Name, rounds)
+	c.lone.Title = fmt.Sprintf("one %s at a time, %d in a round; median and range of %d rounds' medians", c.kind.Name, c.samples, rounds)
+	return c.publish(&c.throughput, &c.lone)
 }
 
 // prepare defines both kinds and warms the API server, which is slow over its first requests of each sort.
 func (c *contest) prepare(ctx context.Context) (err error) {
-	c.throughput.Measure, c.throughput.Columns = "throughput", contenders
-	c.lone.Measure, c.lone.Columns = "lone", contenders
-	if c.dataDir, err = c.NewDir(); err != nil {
+	c.throughput.Columns, c.lone.Columns = c.contenders, c.contenders
+	if c.dataDir, err = c.NewDir(); err != nil || slices.Contains(c.warmed, c.kind) {
 		return err
 	}
-	if err := c.DefineByCRD(ctx, operatorTrio); err != nil {
+	if err := c.DefineByCRD(ctx, operatorKind(c.kind)); err != nil {
 		return err
 	}
 	for _, contender := range []string{byReckon, byOperator} {
 		c.Logf("warming up: %s", contender)
-		if err := c.enter(ctx, contender, func(ctx context.Context, t turn) error { return t.driver.WarmUp(ctx, c.instances/2+1) }); err != nil {
+		if err := c.enter(ctx, contender, func(ctx context.Context, t turn) error { return t.driver.WarmUp(ctx, c.burst/2+1) }); err != nil {
 			return err
 		}
 	}
+	c.warmed = append(c.warmed, c.kind)
 	return nil
 }
 
@@ -98,7 +132,7 @@ func (c *contest) prepare(ctx context.Context) (err error) {
 func (c *contest) enter(ctx context.Context, contender string, play func(context.Context, turn) error) error {
 	if contender == byReckon {
 		return c.WithReckon(ctx, c.dataDir, func(ctx context.Context, reckon *lab.Reckon) error {
-			driver, err := c.driveWorkflow(ctx, trio, trioWorkflow(trio, ""), lab.Unaudited)
+			driver, err := c.driveWorkflow(ctx, c.kind, c.workflow, lab.Unaudited)
 			if err != nil {
 				return err
 			}
@@ -106,17 +140,17 @@ func (c *contest) enter(ctx context.Context, contender string, play func(context
 			return play(ctx, turn{contender, driver, reckon.Process, reckon.Profile})
 		})
 	}
-	driver, err := c.Drive(ctx, operatorTrio, lab.Unaudited)
+	driver, err := c.Drive(ctx, operatorKind(c.kind), lab.Unaudited)
 	if err != nil {
 		return err
 	}
 	defer driver.Close()
 	unprofiled := func(_ context.Context, _ string, do func() error) error { return do() }
 	if contender == byDriver {
-		driver.PlayOperator()
+		c.PlayOperator(driver)
 		return play(ctx, turn{contender, driver, nil, unprofiled})
 	}
-	operator, err := c.StartOperator(ctx)
+	operator, err := c.StartOperator(ctx, c.kind)
 	if err != nil {
 		return err
 	}

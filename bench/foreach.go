@@ -40,7 +40,7 @@ func (b *bench) forEach(ctx context.Context) error {
 func (b *bench) fanOut(ctx context.Context, reckon *lab.Reckon, driver *lab.Driver, instances, items int, table *report.Table) error {
 	driver.Spec = map[string]any{"items": lab.Names("item", items)}
 	names, column, units := lab.Names("fan", instances), fmt.Sprint(items, " items"), instances*items
-	oneByOne := func(act func(context.Context, ...string) (time.Duration, error)) (total time.Duration, err error) {
+	oneByOne := func(act action) (total time.Duration, err error) {
 		for _, name := range names {
 			took, err := act(ctx, name)
 			if err != nil {
@@ -57,20 +57,21 @@ func (b *bench) fanOut(ctx context.Context, reckon *lab.Reckon, driver *lab.Driv
 	if err := growth.grow(ctx, fmt.Sprint("foreach-", items), func() (time.Duration, error) { return oneByOne(driver.Create) }); err != nil {
 		return err
 	}
-	if err := driver.ExpectChildren(ctx, units); err != nil {
+	if err := driver.ExpectChildren(ctx, lab.ConfigMap, units); err != nil {
 		return err
 	}
 	now, err := weigh(ctx, reckon, b.settle)
 	if err != nil {
 		return err
 	}
-	growth.record(table, column, units, now)
+	growth.recordTime(table, column, units)
+	growth.recordMemory(table, column, units, now)
 	return reckon.Profile(ctx, fmt.Sprint("foreach-delete-", items), func() error {
 		took, err := oneByOne(driver.Delete)
 		if err != nil {
 			return err
 		}
 		table.Add(deletingEach, column, millisecondsEach(took, units))
-		return driver.ExpectChildren(ctx, 0)
+		return driver.ExpectChildren(ctx, lab.ConfigMap, 0)
 	})
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"math"
 	"time"
 
@@ -73,12 +74,22 @@ const (
 	residentEach  = "resident each, kB"
 )
 
-// record adds a column: all that has been spent so far, and the memory now, for each of so many units.
-func (g *growth) record(table *report.Table, column string, units int, now memory) {
+// forgetTime counts time from now on.
+func (g *growth) forgetTime() {
+	g.wall = 0
+	clear(g.spent)
+}
+
+// recordTime adds all that has been spent so far, for each of so many units.
+func (g *growth) recordTime(table *report.Table, column string, units int) {
 	table.Add(wallEach, column, millisecondsEach(g.wall, units))
 	for i, meter := range g.meters {
 		table.Add(processorEach+meter.Name, column, millisecondsEach(g.spent[i], units))
 	}
+}
+
+// recordMemory adds the memory now, in all and for each of so many units.
+func (g *growth) recordMemory(table *report.Table, column string, units int, now memory) {
 	table.Add(heapEach, column, (now.heap-g.empty.heap)/kilobyte/float64(units))
 	table.Add(residentEach, column, (now.resident-g.empty.resident)/kilobyte/float64(units))
 	table.Add("live heap, MB", column, now.heap/megabyte)
@@ -86,15 +97,18 @@ func (g *growth) record(table *report.Table, column string, units int, now memor
 	table.Add("peak resident, MB", column, now.peak/megabyte)
 }
 
-// judgeGrowth compares a table's two columns in time, in live heap, and in any further rows.
+// judgeGrowth compares a table's last column with each other in time, in live heap, and in any further rows.
 func judgeGrowth(section *report.Section, more ...string) {
-	for _, row := range append([]string{wallEach, processorEach + byReckon, heapEach}, more...) {
-		small, large := section.Samples(row, section.Columns[0])[0], section.Samples(row, section.Columns[1])[0]
-		ratio, remark := large/small, ""
-		if small <= 0 || large <= 0 {
-			ratio, remark = math.NaN(), "too little to tell from noise"
+	last := len(section.Columns) - 1
+	for _, column := range section.Columns[:last] {
+		for _, row := range append([]string{wallEach, processorEach + byReckon, heapEach}, more...) {
+			small, large := section.Samples(row, column)[0], section.Samples(row, section.Columns[last])[0]
+			ratio, remark := large/small, ""
+			if small <= 0 || large <= 0 {
+				ratio, remark = math.NaN(), "too little to tell from noise"
+			}
+			section.Judge(fmt.Sprintf("%s, at %s over %s", row, section.Columns[last], column), ratio, report.AtMost, growthBound, remark)
 		}
-		section.Judge(row+", larger over smaller", ratio, report.AtMost, growthBound, remark)
 	}
 }
 

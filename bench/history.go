@@ -70,7 +70,8 @@ func (b *bench) lengthen(ctx context.Context, reckon *lab.Reckon, driver *lab.Dr
 			return err
 		}
 		column, window := fmt.Sprint(length, " runs"), b.historyRuns.small
-		growth.record(table, column, length*len(names), now)
+		growth.recordTime(table, column, length*len(names))
+		growth.recordMemory(table, column, length*len(names), now)
 		table.Add(b.latestRunsEach(), column, millisecondsEach(sum(runs[length-window:]), window*len(names)))
 	}
 	return nil

@@ -33,11 +33,14 @@ var stages = []stage{
 	{[]string{"engine"}, (*bench).engine, false},
 	{[]string{"charts"}, (*bench).charts, false},
 	{[]string{"throughput", "lone"}, (*bench).contest, true},
+	{[]string{"delayed-throughput", "delayed-lone"}, (*bench).delayedContest, true},
+	{[]string{"app"}, (*bench).appContest, true},
+	{[]string{"large"}, (*bench).large, true},
 	{[]string{"history"}, (*bench).history, true},
 	{[]string{"foreach"}, (*bench).forEach, true},
 	{[]string{"workers"}, (*bench).workers, true},
 	{[]string{"harmless", "rollout"}, (*bench).rollouts, true},
-	{[]string{"scale", "restart", "bulk"}, (*bench).populate, true},
+	{[]string{"scale", "rest", "resync", "restart", "comparison", "bulk"}, (*bench).populate, true},
 }
 
 // results are what -o json writes.
@@ -51,6 +54,8 @@ type bench struct {
 	*settings
 	stdout  io.Writer
 	results results
+	// warmed are the kinds for which a contest has warmed the API server.
+	warmed []lab.Kind
 }
 
 func main() {

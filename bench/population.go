@@ -3,24 +3,35 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/reckon-dev/reckon/bench/internal/lab"
 	"github.com/reckon-dev/reckon/bench/internal/report"
 )
 
-// population is what scale, restart and bulk share. Its first instances are the Trios that bulk upgrades, and the rest are Bystanders.
+// fillBatch instances are made at once. If all that a size adds were, a larger size would also be a longer queue.
+const fillBatch = 1000
+
+// population is what the measures of many instances share.
 type population struct {
 	*bench
-	dataDir           string
-	names             []string
+	dataDir string
+	names   []string
+	// The first split instances are Trios. That is all of them, unless bulk is to upgrade only some; the rest are then Bystanders.
+	split             int
 	trios, bystanders *lab.Driver
+	// probes counts the lone instances made so far.
+	probes int
+	// lastRepair is the highest resident memory in the last repair that was watched, or else that of the empty process.
+	lastRepair footprint
 }
 
 func (b *bench) populate(ctx context.Context) (err error) {
-	p := &population{bench: b, names: lab.Names("old", b.bulk)}
-	if b.wants("scale") || b.wants("restart") {
-		p.names = lab.Names("old", b.population.large)
+	p := &population{bench: b, names: lab.Names("old", slices.Max(b.populationSizes()))}
+	p.split = len(p.names)
+	if b.wants("bulk") {
+		p.split = b.bulk
 	}
 	if p.dataDir, err = b.NewDir(); err != nil {
 		return err
@@ -30,29 +41,22 @@ func (b *bench) populate(ctx context.Context) (err error) {
 		if p.trios, err = b.driveWorkflow(ctx, trio, trioWorkflow(trio, ""), lab.Audited); err != nil {
 			return err
 		}
-		if p.bystanders, err = b.driveWorkflow(ctx, bystander, trioWorkflow(bystander, ""), lab.Audited); err != nil {
-			return err
+		if p.split < len(p.names) {
+			if p.bystanders, err = b.driveWorkflow(ctx, bystander, trioWorkflow(bystander, ""), lab.Audited); err != nil {
+				return err
+			}
 		}
-		if b.wants("scale") {
-			return p.scale(ctx, reckon)
-		}
-		_, err = p.fill(ctx, 0, len(p.names))
-		return err
+		return p.grow(ctx, reckon)
 	})
-	if err != nil || !b.wants("restart") && !b.wants("bulk") {
+	switch {
+	case err != nil:
 		return err
+	case b.wants("comparison"):
+		return b.WithProxy(ctx, 0, p.startAgain)
+	case b.wants("restart", "bulk"):
+		return p.startAgain(ctx, nil)
 	}
-	reckon, err := b.StartReckon(ctx, lab.Embedded(p.dataDir)...)
-	if err != nil {
-		return err
-	}
-	defer reckon.Stop()
-	return reckon.Supervise(ctx, func(ctx context.Context) error {
-		if err := p.restart(ctx, reckon); err != nil || !b.wants("bulk") {
-			return err
-		}
-		return p.upgrade(ctx, reckon)
-	})
+	return nil
 }
 
 func (p *population) closeDrivers() {
@@ -63,20 +67,36 @@ func (p *population) closeDrivers() {
 	}
 }
 
-// fill makes the instances in a range of indexes.
-func (p *population) fill(ctx context.Context, from, to int) (time.Duration, error) {
-	p.Logf("filling from %d to %d instances", from, to)
-	split := min(max(p.bulk, from), to)
-	first, err := p.trios.Create(ctx, p.names[from:split]...)
-	if err != nil {
-		return 0, err
+// commoner gives the kind with more instances, whose comparison takes longer, and the name of one of them.
+func (p *population) commoner() (driver *lab.Driver, name string) {
+	if 2*p.split < len(p.names) {
+		return p.bystanders, p.names[(p.split+len(p.names))/2]
 	}
-	second, err := p.bystanders.Create(ctx, p.names[split:to]...)
-	return first + second, err
+	return p.trios, p.names[p.split/2]
 }
 
-func (p *population) scale(ctx context.Context, reckon *lab.Reckon) error {
-	section := &report.Section{Measure: "scale", Title: "the cost of an instance with three children, over all made so far, with embedded NATS"}
+// fill makes the instances in a range of indexes.
+func (p *population) fill(ctx context.Context, from, to int) (total time.Duration, err error) {
+	p.Logf("filling from %d to %d instances", from, to)
+	for from < to {
+		driver, end := p.bystanders, min(from+fillBatch, to)
+		if from < p.split {
+			driver, end = p.trios, min(end, p.split)
+		}
+		took, err := driver.Create(ctx, p.names[from:end]...)
+		if err != nil {
+			return 0, fmt.Errorf("after %d instances: %w", from, err)
+		}
+		p.Logf("%d instances; the last %d took %.1f ms each", end, end-from, millisecondsEach(took, end-from))
+		from, total = end, total+took
+	}
+	return total, nil
+}
+
+// grow takes the population through its sizes, and measures at each what is wanted there.
+func (p *population) grow(ctx context.Context, reckon *lab.Reckon) error {
+	section := &report.Section{Measure: "scale", Title: "the cost of an instance with three children, on one worker with embedded NATS"}
+	section.Notef("Times are for the instances added since the size before, up to %d at once. Memory is for all of them, above the empty process's.", fillBatch)
 	if err := p.trios.WarmUp(ctx, warmInstances); err != nil {
 		return err
 	}
@@ -84,42 +104,78 @@ func (p *population) scale(ctx context.Context, reckon *lab.Reckon) error {
 	if err != nil {
 		return err
 	}
-	var now memory
-	var atRest float64
+	p.lastRepair = footprint{resident: growth.empty.resident}
 	made := 0
-	for _, size := range []int{p.population.small, p.population.large} {
-		if err := growth.grow(ctx, fmt.Sprint("scale-", size), func() (time.Duration, error) { return p.fill(ctx, made, size) }); err != nil {
+	for _, size := range p.populationSizes() {
+		if err := p.growTo(ctx, growth, section, made, size); err != nil {
 			return err
 		}
 		made = size
-		if err := lab.Sleep(ctx, p.settle); err != nil {
-			return err
-		}
-		if size == p.population.large {
-			if atRest, err = p.shareAtRest(ctx, reckon); err != nil {
+		largest := size == len(p.names)
+		if largest && p.wants("scale") {
+			judgeGrowth(section, residentEach)
+			if err := p.publish(section); err != nil {
 				return err
 			}
 		}
-		if now, err = weigh(ctx, reckon, 0); err != nil {
-			return err
+		rests, probes := p.wants("rest") && slices.Contains(p.restSizes(), size), p.wants("resync") && largest
+		if !rests && !probes {
+			continue
 		}
-		growth.record(&section.Table, fmt.Sprint(size, " instances"), size, now)
-		if err := p.trios.ExpectChildren(ctx, size*trioChildren); err != nil {
+		if err := p.watchRepair(ctx, reckon, size, rests, probes); err != nil {
 			return err
 		}
 	}
-	judgeGrowth(section, residentEach)
-	section.Judge("resident at rest, MB", now.resident/megabyte, report.Under, 500, "the peak was "+report.Number(now.peak/megabyte))
-	section.Judge("processor at rest, % of a core", 100*atRest, report.Under, 1, fmt.Sprintf("over %s, so perhaps without work that comes less often", p.rest))
-	return p.publish(section)
+	return nil
 }
 
-// shareAtRest takes no profile, which would be most of the work.
-func (p *population) shareAtRest(ctx context.Context, reckon *lab.Reckon) (float64, error) {
-	p.Logf("resting for %s", p.rest)
-	spent, err := lab.Spend([]lab.Meter{reckon.Meter}, func() error { return lab.Sleep(ctx, p.rest) })
-	if err != nil {
-		return 0, err
+func (p *population) growTo(ctx context.Context, growth *growth, section *report.Section, from, to int) error {
+	began := time.Now()
+	growth.forgetTime()
+	if err := growth.grow(ctx, fmt.Sprint("scale-", to), func() (time.Duration, error) { return p.fill(ctx, from, to) }); err != nil {
+		return err
 	}
-	return spent[0].Seconds() / p.rest.Seconds(), nil
+	resyncs, err := resyncsSince(growth.reckon, began)
+	if err != nil {
+		return err
+	}
+	if len(resyncs) > 0 {
+		section.Notef("The way to %d instances included a resync, at %s.", to, clock(resyncs...))
+	}
+	if err := p.trios.ExpectChildren(ctx, lab.ConfigMap, to*trioChildren); err != nil || !p.wants("scale") {
+		return err
+	}
+	now, err := weigh(ctx, growth.reckon, p.settle)
+	if err != nil {
+		return err
+	}
+	column := instancesColumn(to)
+	growth.recordTime(&section.Table, column, to-from)
+	growth.recordMemory(&section.Table, column, to, now)
+	p.Logf("%s: %.2f ms of Reckon's processor time for each new one, and %.0f MB resident", column, millisecondsEach(growth.spent[0], to-from), now.resident/megabyte)
+	return p.recordSurroundings(ctx, growth.reckon, &section.Table, column)
 }
+
+// recordSurroundings adds what else limits a population.
+func (p *population) recordSurroundings(ctx context.Context, reckon *lab.Reckon, table *report.Table, column string) error {
+	stored, err := reckon.Metric(ctx, "reckon_stream_bytes")
+	if err != nil {
+		return err
+	}
+	etcd, err := p.EtcdSize()
+	if err != nil {
+		return err
+	}
+	table.Add("both streams, MB", column, stored/megabyte)
+	table.Add("etcd's database, MB", column, etcd/megabyte)
+	for _, meter := range p.Meters() {
+		usage, err := meter.Read()
+		if err != nil {
+			return err
+		}
+		table.Add("resident, MB: "+meter.Name, column, usage.Resident/megabyte)
+	}
+	return nil
+}
+
+func instancesColumn(size int) string { return fmt.Sprint(size, " instances") }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/reckon-dev/reckon/bench/internal/lab"
@@ -15,7 +16,7 @@ const (
 	// lonePause lets all that one instance caused end before the next is made.
 	lonePause = 40 * time.Millisecond
 
-	lifeWrites = "API writes a life, the driver's 2 included"
+	trioWrites = "API writes a life, the driver's 2 included"
 )
 
 // turn is one contender's part in a round.
@@ -31,21 +32,21 @@ func (c *contest) play(ctx context.Context, t turn) error {
 	if err := t.driver.WarmUp(ctx, warmInstances); err != nil {
 		return err
 	}
-	meters := c.Meters()
+	meters := slices.Concat(c.Meters(), c.extraMeters)
 	if t.process != nil {
 		own := t.process.Meter
 		own.Name = "contender"
 		meters = append([]lab.Meter{own}, meters...)
 	}
-	if c.wants("lone") {
-		if err := t.profile(ctx, "lone", func() error { return c.timeLone(ctx, t, meters) }); err != nil {
+	if c.wants(c.lone.Measure) {
+		if err := t.profile(ctx, c.lone.Measure, func() error { return c.timeLone(ctx, t, meters) }); err != nil {
 			return err
 		}
 	}
-	if !c.wants("throughput") {
+	if !c.wants(c.throughput.Measure) {
 		return nil
 	}
-	return t.profile(ctx, "throughput", func() error { return c.timeBurst(ctx, t, meters) })
+	return t.profile(ctx, c.throughput.Measure, func() error { return c.timeBurst(ctx, t, meters) })
 }
 
 func (c *contest) timeLone(ctx context.Context, t turn, meters []lab.Meter) error {
@@ -77,15 +78,15 @@ func (c *contest) timeBurst(ctx context.Context, t turn, meters []lab.Meter) err
 	if err != nil {
 		return err
 	}
-	if err := timeLives(ctx, &c.throughput.Table, t.contender, t.driver, c.instances, meters, nil); err != nil {
+	if err := timeLives(ctx, &c.throughput.Table, t.contender, c.burst, meters, c.life(t.driver, c.burst)); err != nil {
 		return err
 	}
 	after, err := c.Requests(ctx)
 	if err != nil {
 		return err
 	}
-	c.throughput.Add(lifeWrites, t.contender, (after.Writes-before.Writes)/float64(c.instances))
-	c.throughput.Add("API reads a life", t.contender, (after.Reads-before.Reads)/float64(c.instances))
+	c.throughput.Add(c.writesRow, t.contender, (after.Writes-before.Writes)/float64(c.burst))
+	c.throughput.Add("API reads a life", t.contender, (after.Reads-before.Reads)/float64(c.burst))
 	if t.process == nil {
 		return nil
 	}
@@ -94,16 +95,34 @@ func (c *contest) timeBurst(ctx context.Context, t turn, meters []lab.Meter) err
 	return err
 }
 
-// timeLives makes Trios all at once, calls between unless it is nil, and deletes them all at once.
-func timeLives(ctx context.Context, table *report.Table, column string, driver *lab.Driver, count int, meters []lab.Meter, between func() error) error {
+// action changes instances, and tells how long it was until all had followed.
+type action func(ctx context.Context, names ...string) (time.Duration, error)
+
+// phase is a part of a life, which all instances go through at once.
+type phase struct {
+	row string
+	act action
+	// check proves that the work was done. It is not timed.
+	check func(context.Context) error
+}
+
+func trioLife(driver *lab.Driver, count int) []phase {
+	children := func(want int) func(context.Context) error {
+		return func(ctx context.Context) error { return driver.ExpectChildren(ctx, lab.ConfigMap, want) }
+	}
+	return []phase{{readyRate, driver.Create, children(count * trioChildren)}, {deletedRate, driver.Delete, children(0)}}
+}
+
+// timeLives adds the rate of each phase, and the processor time for a whole life.
+func timeLives(ctx context.Context, table *report.Table, column string, count int, meters []lab.Meter, life []phase) error {
 	names, total := lab.Names("burst", count), make([]time.Duration, len(meters))
-	phase := func(row string, act func(context.Context, ...string) (time.Duration, error), children int) error {
+	for _, phase := range life {
 		spent, err := lab.Spend(meters, func() error {
-			took, err := act(ctx, names...)
+			took, err := phase.act(ctx, names...)
 			if err != nil {
 				return err
 			}
-			table.Add(row, column, perSecond(count, took))
+			table.Add(phase.row, column, perSecond(count, took))
 			return lab.Quiet(ctx, meters...)
 		})
 		if err != nil {
@@ -112,17 +131,9 @@ func timeLives(ctx context.Context, table *report.Table, column string, driver *
 		for i := range spent {
 			total[i] += spent[i]
 		}
-		return driver.ExpectChildren(ctx, children)
-	}
-	err := phase(readyRate, driver.Create, count*trioChildren)
-	if err == nil && between != nil {
-		err = between()
-	}
-	if err == nil {
-		err = phase(deletedRate, driver.Delete, 0)
-	}
-	if err != nil {
-		return err
+		if err := phase.check(ctx); err != nil {
+			return err
+		}
 	}
 	for i, meter := range meters {
 		table.Add("processor ms a life: "+meter.Name, column, millisecondsEach(total[i], count))

@@ -78,9 +78,12 @@ func (b *bench) share(ctx context.Context, members team, table *report.Table) er
 			return err
 		}
 	}
-	return members[0].Profile(ctx, "workers", func() error {
-		return timeLives(ctx, table, together, driver, b.shared, append(meters, b.Meters()...), func() error { return members.recordShares(ctx, table, empty, b.shared) })
-	})
+	life := trioLife(driver, b.shared)
+	made := life[0].check
+	life[0].check = func(ctx context.Context) error {
+		return errors.Join(made(ctx), members.recordShares(ctx, table, empty, b.shared))
+	}
+	return members[0].Profile(ctx, "workers", func() error { return timeLives(ctx, table, together, b.shared, append(meters, b.Meters()...), life) })
 }
 
 func (t team) settled(ctx context.Context) error {

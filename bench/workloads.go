@@ -11,12 +11,15 @@ import (
 const trioChildren = 3
 
 var (
-	operatorTrio = lab.Kind{Group: "operator.bench.reckon.dev", Name: "Trio"}
-	trio         = lab.Kind{Group: "bench.reckon.dev", Name: "Trio"}
+	trio = lab.Kind{Group: "bench.reckon.dev", Name: "Trio"}
 	// bystander is a Trio under another name, so that part of a population can be upgraded.
 	bystander = lab.Kind{Group: trio.Group, Name: "Bystander"}
 	fan       = lab.Kind{Group: trio.Group, Name: "Fan"}
 )
+
+func operatorKind(kind lab.Kind) lab.Kind {
+	return lab.Kind{Group: "operator." + kind.Group, Name: kind.Name}
+}
 
 func workflowHead(kind lab.Kind, spec string) string {
 	return fmt.Sprintf(`
@@ -29,9 +32,13 @@ spec:
 `, strings.ToLower(kind.Name), kind.Group, kind.Name, spec)
 }
 
-// trioWorkflow makes three ConfigMaps, one after another. Each holds the instance's value and then the suffix.
 func trioWorkflow(kind lab.Kind, suffix string) string {
-	manifest, after := workflowHead(kind, "{value: string}"), ""
+	return workflowHead(kind, "{value: string}") + trioResources(suffix)
+}
+
+// trioResources are three ConfigMaps, made one after another. Each holds the instance's value and then the suffix.
+func trioResources(suffix string) string {
+	var manifest, after string
 	for i := range trioChildren {
 		id := fmt.Sprint("child", i)
 		manifest += fmt.Sprintf(`

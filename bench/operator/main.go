@@ -2,21 +2,22 @@ package main
 
 import (
 	"context"
+	"errors"
 	"flag"
+	"fmt"
 	"log"
 	"log/slog"
 	"os"
 
 	"github.com/go-logr/logr"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
-	"sigs.k8s.io/controller-runtime/pkg/event"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
@@ -27,16 +28,17 @@ import (
 func main() {
 	flags := flag.NewFlagSet("operator", flag.ExitOnError)
 	kubeconfig := flags.String("kubeconfig", "", "`file` that names the cluster (required)")
+	kind := flags.String("kind", trioKind, "the `kind` to reconcile: Trio or App")
 	workers := flags.Int("workers", 16, "`number` of instances reconciled at once")
 	if err := flags.Parse(os.Args[1:]); err != nil || *kubeconfig == "" {
 		log.Fatal("give -kubeconfig FILE")
 	}
-	if err := run(signals.SetupSignalHandler(), *kubeconfig, *workers); err != nil {
+	if err := run(signals.SetupSignalHandler(), *kubeconfig, *kind, *workers); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(ctx context.Context, kubeconfig string, workers int) error {
+func run(ctx context.Context, kubeconfig, kind string, workers int) error {
 	ctrllog.SetLogger(logr.FromSlogHandler(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError})))
 	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
 	if err != nil {
@@ -44,9 +46,10 @@ func run(ctx context.Context, kubeconfig string, workers int) error {
 	}
 	config.QPS = -1
 	scheme := runtime.NewScheme()
-	scheme.AddKnownTypes(groupVersion, &Trio{}, &TrioList{})
+	scheme.AddKnownTypeWithName(groupVersion.WithKind(kind), &Instance{})
+	scheme.AddKnownTypeWithName(groupVersion.WithKind(kind+"List"), &InstanceList{})
 	metav1.AddToGroupVersion(scheme, groupVersion)
-	if err := corev1.AddToScheme(scheme); err != nil {
+	if err := errors.Join(corev1.AddToScheme(scheme), appsv1.AddToScheme(scheme)); err != nil {
 		return err
 	}
 	operator, err := manager.New(config, manager.Options{
@@ -56,25 +59,21 @@ func run(ctx context.Context, kubeconfig string, workers int) error {
 	if err != nil {
 		return err
 	}
-	trios := reconciler{operator.GetClient()}
-	drift := predicate.Funcs{
-		CreateFunc: func(event.CreateEvent) bool { return false },
-		DeleteFunc: func(deleted event.DeleteEvent) bool { return trios.wanted(ctx, deleted.Object) },
+	r := reconciler{Client: operator.GetClient()}
+	switch kind {
+	case trioKind:
+		r.children = trioChildren{r.Client}
+	case appKind:
+		r.children = appChildren{r.Client}
+	default:
+		return fmt.Errorf("-kind is %q; use %s or %s", kind, trioKind, appKind)
 	}
-	err = builder.ControllerManagedBy(operator).
-		For(&Trio{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
-		Owns(&corev1.ConfigMap{}, builder.WithPredicates(drift)).
-		WithOptions(controller.Options{MaxConcurrentReconciles: workers}).
-		Complete(trios)
-	if err != nil {
+	instances := builder.ControllerManagedBy(operator).
+		For(&Instance{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		WithOptions(controller.Options{MaxConcurrentReconciles: workers})
+	r.children.watch(ctx, instances)
+	if err := instances.Complete(r); err != nil {
 		return err
 	}
 	return operator.Start(ctx)
-}
-
-// wanted reports whether a child's owner lives on.
-func (r reconciler) wanted(ctx context.Context, child client.Object) bool {
-	var trio Trio
-	owner := metav1.GetControllerOf(child)
-	return owner != nil && r.Get(ctx, client.ObjectKey{Namespace: child.GetNamespace(), Name: owner.Name}, &trio) == nil && trio.DeletionTimestamp == nil
 }

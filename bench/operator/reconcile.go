@@ -3,12 +3,11 @@ package main
 import (
 	"context"
 	"encoding/json"
-	"slices"
 
-	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	applycore "k8s.io/client-go/applyconfigurations/core/v1"
 	applymeta "k8s.io/client-go/applyconfigurations/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -16,64 +15,74 @@ import (
 
 const finalizer = "operator.bench.reckon.dev/children"
 
-var childSuffixes = []string{"-0", "-1", "-2"}
+var forcedApply = []client.ApplyOption{client.FieldOwner("operator"), client.ForceOwnership}
 
-type reconciler struct{ client.Client }
+// children are what an instance of one kind owns. Where a method is not done, a child's event brings the next call.
+type children interface {
+	watch(ctx context.Context, controller *builder.Builder)
+	ensure(ctx context.Context, instance *Instance) (done bool, err error)
+	remove(ctx context.Context, instance *Instance) (done bool, err error)
+}
+
+type reconciler struct {
+	client.Client
+	children children
+}
 
 func (r reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	var trio Trio
-	err := r.Get(ctx, request.NamespacedName, &trio)
+	var instance Instance
+	err := r.Get(ctx, request.NamespacedName, &instance)
 	switch {
 	case err != nil:
-	case trio.DeletionTimestamp == nil:
-		err = r.converge(ctx, &trio)
-	case controllerutil.RemoveFinalizer(&trio, finalizer):
-		err = r.release(ctx, &trio)
+	case instance.DeletionTimestamp == nil:
+		err = r.converge(ctx, &instance)
+	case controllerutil.ContainsFinalizer(&instance, finalizer):
+		err = r.release(ctx, &instance)
 	}
 	return reconcile.Result{}, client.IgnoreNotFound(err)
 }
 
-func (r reconciler) converge(ctx context.Context, trio *Trio) error {
-	if controllerutil.AddFinalizer(trio, finalizer) {
-		if err := r.Update(ctx, trio); err != nil {
+func (r reconciler) converge(ctx context.Context, instance *Instance) error {
+	added := controllerutil.AddFinalizer(instance, finalizer)
+	if added {
+		if err := r.Update(ctx, instance); err != nil {
 			return err
 		}
 	}
-	for _, suffix := range childSuffixes {
-		if err := r.ensureChild(ctx, trio, trio.Name+suffix); err != nil {
-			return err
-		}
+	ready, err := r.children.ensure(ctx, instance)
+	if err != nil || !ready || instance.Status.ObservedGeneration == instance.Generation {
+		return err
 	}
-	if trio.Status.ObservedGeneration == trio.Generation {
-		return nil
-	}
-	patch, err := json.Marshal(map[string]trioStatus{"status": {trio.Generation, []condition{{"Ready", "True"}}}})
+	patch, err := json.Marshal(map[string]instanceStatus{"status": {instance.Generation, []condition{{"Ready", "True"}}}})
 	if err != nil {
 		return err
 	}
-	return r.Status().Patch(ctx, trio, client.RawPatch(types.MergePatchType, patch))
+	return r.Status().Patch(ctx, instance, client.RawPatch(types.MergePatchType, patch))
 }
 
-func (r reconciler) ensureChild(ctx context.Context, trio *Trio, name string) error {
-	var cached corev1.ConfigMap
-	if err := r.Get(ctx, client.ObjectKey{Namespace: trio.Namespace, Name: name}, &cached); err == nil && cached.Data["value"] == trio.Spec.Value {
+func (r reconciler) release(ctx context.Context, instance *Instance) error {
+	gone, err := r.children.remove(ctx, instance)
+	if err != nil || !gone {
+		return err
+	}
+	controllerutil.RemoveFinalizer(instance, finalizer)
+	return r.Update(ctx, instance)
+}
+
+func ownedBy(kind string, instance *Instance) *applymeta.OwnerReferenceApplyConfiguration {
+	return applymeta.OwnerReference().WithAPIVersion(groupVersion.String()).WithKind(kind).WithName(instance.Name).WithUID(instance.UID).WithController(true)
+}
+
+// livingOwner is nil if the child's owner is gone or going.
+func livingOwner(ctx context.Context, cache client.Reader, child client.Object) *Instance {
+	owner := metav1.GetControllerOf(child)
+	if owner == nil {
 		return nil
 	}
-	child := applycore.ConfigMap(name, trio.Namespace).
-		WithData(map[string]string{"value": trio.Spec.Value}).
-		WithOwnerReferences(applymeta.OwnerReference().
-			WithAPIVersion(groupVersion.String()).WithKind("Trio").WithName(trio.Name).WithUID(trio.UID).WithController(true))
-	return r.Apply(ctx, child, client.FieldOwner("operator"), client.ForceOwnership)
-}
-
-// release deletes the children, and then stores the instance, which has lost its finalizer.
-func (r reconciler) release(ctx context.Context, trio *Trio) error {
-	for _, suffix := range slices.Backward(childSuffixes) {
-		var child corev1.ConfigMap
-		child.Namespace, child.Name = trio.Namespace, trio.Name+suffix
-		if err := client.IgnoreNotFound(r.Delete(ctx, &child)); err != nil {
-			return err
-		}
+	var instance Instance
+	err := cache.Get(ctx, client.ObjectKey{Namespace: child.GetNamespace(), Name: owner.Name}, &instance)
+	if err != nil || instance.DeletionTimestamp != nil {
+		return nil
 	}
-	return r.Update(ctx, trio)
+	return &instance
 }

@@ -1,55 +1,55 @@
 package main
 
 import (
+	"context"
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
+	corev1 "k8s.io/api/core/v1"
+	applycore "k8s.io/client-go/applyconfigurations/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
 )
 
-var groupVersion = schema.GroupVersion{Group: "operator.bench.reckon.dev", Version: "v1"}
+const trioKind = "Trio"
 
-// Trio owns three ConfigMaps that hold its value.
-type Trio struct {
-	metav1.TypeMeta   `json:",inline"`
-	metav1.ObjectMeta `json:"metadata"`
-	Spec              struct {
-		Value string `json:"value"`
-	} `json:"spec"`
-	Status trioStatus `json:"status,omitzero"`
+var trioSuffixes = []string{"-0", "-1", "-2"}
+
+// trioChildren are three ConfigMaps that hold the instance's value.
+type trioChildren struct{ client.Client }
+
+func (c trioChildren) watch(ctx context.Context, controller *builder.Builder) {
+	controller.Owns(&corev1.ConfigMap{}, builder.WithPredicates(predicate.Funcs{
+		CreateFunc: func(event.CreateEvent) bool { return false },
+		DeleteFunc: func(deleted event.DeleteEvent) bool { return livingOwner(ctx, c, deleted.Object) != nil },
+	}))
 }
 
-type trioStatus struct {
-	ObservedGeneration int64       `json:"observedGeneration"`
-	Conditions         []condition `json:"conditions"`
-}
-
-type condition struct {
-	Type   string `json:"type"`
-	Status string `json:"status"`
-}
-
-// DeepCopyObject implements [runtime.Object].
-func (t *Trio) DeepCopyObject() runtime.Object {
-	clone := *t
-	t.DeepCopyInto(&clone.ObjectMeta)
-	clone.Status.Conditions = slices.Clone(t.Status.Conditions)
-	return &clone
-}
-
-// TrioList is a list of [Trio].
-type TrioList struct {
-	metav1.TypeMeta `json:",inline"`
-	metav1.ListMeta `json:"metadata"`
-	Items           []Trio `json:"items"`
-}
-
-// DeepCopyObject implements [runtime.Object].
-func (l *TrioList) DeepCopyObject() runtime.Object {
-	clone := &TrioList{TypeMeta: l.TypeMeta, ListMeta: *l.DeepCopy()}
-	for i := range l.Items {
-		clone.Items = append(clone.Items, *l.Items[i].DeepCopyObject().(*Trio))
+func (c trioChildren) ensure(ctx context.Context, trio *Instance) (bool, error) {
+	for _, suffix := range trioSuffixes {
+		var cached corev1.ConfigMap
+		err := c.Get(ctx, client.ObjectKey{Namespace: trio.Namespace, Name: trio.Name + suffix}, &cached)
+		if err == nil && cached.Data["value"] == trio.Spec.Value {
+			continue
+		}
+		child := applycore.ConfigMap(trio.Name+suffix, trio.Namespace).
+			WithData(map[string]string{"value": trio.Spec.Value}).
+			WithOwnerReferences(ownedBy(trioKind, trio))
+		if err := c.Apply(ctx, child, forcedApply...); err != nil {
+			return false, err
+		}
 	}
-	return clone
+	return true, nil
+}
+
+func (c trioChildren) remove(ctx context.Context, trio *Instance) (bool, error) {
+	for _, suffix := range slices.Backward(trioSuffixes) {
+		var child corev1.ConfigMap
+		child.Namespace, child.Name = trio.Namespace, trio.Name+suffix
+		if err := client.IgnoreNotFound(c.Delete(ctx, &child)); err != nil {
+			return false, err
+		}
+	}
+	return true, nil
 }

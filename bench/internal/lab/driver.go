@@ -2,9 +2,9 @@ package lab
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -25,9 +25,11 @@ type Driver struct {
 	// Spec has further fields for new instances.
 	Spec map[string]any
 
-	kind                Kind
-	instances, children dynamic.ResourceInterface
-	writers             int
+	kind      Kind
+	namespace string
+	client    dynamic.Interface
+	instances dynamic.ResourceInterface
+	writers   int
 	// created and deleted follow the driver's own write.
 	created func(context.Context, *unstructured.Unstructured) error
 	deleted func(context.Context, string) error
@@ -40,12 +42,14 @@ type Driver struct {
 // Drive watches a kind in a namespace until [Driver.Close].
 func (l *Lab) Drive(ctx context.Context, kind Kind, namespace string) (*Driver, error) {
 	d := &Driver{
-		kind: kind, writers: writers,
+		kind: kind, namespace: namespace, client: l.client, writers: writers,
 		instances: l.client.Resource(kind.resource()).Namespace(namespace),
-		children:  l.client.Resource(configMaps).Namespace(namespace),
 	}
 	return d, d.watch(ctx)
 }
+
+// Kind is that of the instances.
+func (d *Driver) Kind() Kind { return d.kind }
 
 // Close ends the watch.
 func (d *Driver) Close() { d.stop(nil) }
@@ -59,26 +63,44 @@ func Names(prefix string, count int) []string {
 	return names
 }
 
+// Submit makes one instance, and does not wait for it to be Ready.
+func (d *Driver) Submit(ctx context.Context, name string) (*Expectation, error) {
+	expectation := d.expect([]string{name}, readyWith(firstValue, "spec", "value"))
+	return expectation, d.create(ctx, name)
+}
+
 // Create makes instances, and returns the time from the first request until the last is Ready.
 func (d *Driver) Create(ctx context.Context, names ...string) (time.Duration, error) {
+	return d.time(ctx, names, readyWith(firstValue, "spec", "value"), d.create)
+}
+
+func (d *Driver) create(ctx context.Context, name string) error {
 	spec := map[string]any{"value": firstValue}
 	maps.Copy(spec, d.Spec)
-	return d.time(ctx, names, readyWith(firstValue, "spec", "value"), func(ctx context.Context, name string) error {
-		object := &unstructured.Unstructured{Object: map[string]any{"spec": spec}}
-		object.SetGroupVersionKind(d.kind.resource().GroupVersion().WithKind(d.kind.Name))
-		object.SetName(name)
-		object, err := d.instances.Create(ctx, object, metav1.CreateOptions{})
-		if err != nil || d.created == nil {
-			return err
-		}
-		return d.created(ctx, object)
-	})
+	object := &unstructured.Unstructured{Object: map[string]any{"spec": spec}}
+	object.SetGroupVersionKind(d.kind.resource().GroupVersion().WithKind(d.kind.Name))
+	object.SetName(name)
+	object, err := d.instances.Create(ctx, object, metav1.CreateOptions{})
+	if err != nil || d.created == nil {
+		return err
+	}
+	return d.created(ctx, object)
 }
 
 // Edit gives instances a new value, and returns the time until the last is Ready with it.
 func (d *Driver) Edit(ctx context.Context, value string, names ...string) (time.Duration, error) {
-	return d.time(ctx, names, readyWith(value, "spec", "value"), func(ctx context.Context, name string) error {
-		return d.patch(ctx, name, fmt.Sprintf(`{"spec":{"value":%q}}`, value))
+	return d.EditField(ctx, "value", value, names...)
+}
+
+// EditField is [Driver.Edit] for any text in the spec.
+func (d *Driver) EditField(ctx context.Context, field, value string, names ...string) (time.Duration, error) {
+	patch, err := json.Marshal(map[string]any{"spec": map[string]string{field: value}})
+	if err != nil {
+		return 0, err
+	}
+	return d.time(ctx, names, readyWith(value, "spec", field), func(ctx context.Context, name string) error {
+		_, err := d.instances.Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{})
+		return err
 	})
 }
 
@@ -102,9 +124,9 @@ func (d *Driver) WarmUp(ctx context.Context, count int) error {
 	return err
 }
 
-// ExpectChildren fails unless the namespace has so many ConfigMaps, since a status alone proves no work.
-func (d *Driver) ExpectChildren(ctx context.Context, want int) error {
-	list, err := d.children.List(ctx, metav1.ListOptions{Limit: 1})
+// ExpectChildren fails unless the namespace has so many objects of a kind, since a status alone proves no work.
+func (d *Driver) ExpectChildren(ctx context.Context, kind Kind, want int) error {
+	list, err := d.client.Resource(kind.resource()).Namespace(d.namespace).List(ctx, metav1.ListOptions{Limit: 1})
 	if err != nil {
 		return err
 	}
@@ -113,7 +135,7 @@ func (d *Driver) ExpectChildren(ctx context.Context, want int) error {
 		found += int(*more)
 	}
 	if found != want {
-		return fmt.Errorf("there are %d ConfigMaps where the instances of %s should have %d", found, d.kind.Name, want)
+		return fmt.Errorf("there are %d %ss where the instances of %s should have %d", found, kind.Name, d.kind.Name, want)
 	}
 	return nil
 }
@@ -131,43 +153,4 @@ func (d *Driver) time(ctx context.Context, names []string, outcome outcome, writ
 	}
 	ended, err := expectation.Wait(ctx)
 	return ended.Sub(began), err
-}
-
-func (d *Driver) patch(ctx context.Context, name, body string, subresources ...string) error {
-	_, err := d.instances.Patch(ctx, name, types.MergePatchType, []byte(body), metav1.PatchOptions{}, subresources...)
-	return err
-}
-
-var childSuffixes = []string{"-0", "-1", "-2"}
-
-// PlayOperator has the driver make a Trio operator's nine writes itself, with
-// no watch of children and no queue between. That finds the API server's limit.
-func (d *Driver) PlayOperator() {
-	// As many requests are in flight as with the driver's writers and the operator's workers together.
-	d.writers, d.created, d.deleted = 2*writers, d.deploy, d.tearDown
-}
-
-func (d *Driver) deploy(ctx context.Context, instance *unstructured.Unstructured) error {
-	if err := d.patch(ctx, instance.GetName(), `{"metadata":{"finalizers":["bench.reckon.dev/limit"]}}`); err != nil {
-		return err
-	}
-	for _, suffix := range childSuffixes {
-		child := &unstructured.Unstructured{Object: map[string]any{"data": instance.Object["spec"]}}
-		child.SetGroupVersionKind(configMaps.GroupVersion().WithKind("ConfigMap"))
-		child.SetName(instance.GetName() + suffix)
-		child.SetOwnerReferences([]metav1.OwnerReference{*metav1.NewControllerRef(instance, instance.GroupVersionKind())})
-		if _, err := d.children.Apply(ctx, child.GetName(), child, metav1.ApplyOptions{FieldManager: driverAgent, Force: true}); err != nil {
-			return err
-		}
-	}
-	return d.patch(ctx, instance.GetName(), `{"status":{"observedGeneration":1,"conditions":[{"type":"Ready","status":"True"}]}}`, "status")
-}
-
-func (d *Driver) tearDown(ctx context.Context, name string) error {
-	for _, suffix := range slices.Backward(childSuffixes) {
-		if err := d.children.Delete(ctx, name+suffix, metav1.DeleteOptions{}); err != nil {
-			return err
-		}
-	}
-	return d.patch(ctx, name, `{"metadata":{"finalizers":null}}`)
 }

@@ -15,13 +15,15 @@ import (
 
 var (
 	namespaces = schema.GroupVersionResource{Version: "v1", Resource: "namespaces"}
-	configMaps = schema.GroupVersionResource{Version: "v1", Resource: "configmaps"}
 	crds       = schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
 	workflows  = schema.GroupVersionResource{Group: "reckon.dev", Version: "v1alpha1", Resource: "workflows"}
 )
 
 // Kind is a namespaced kind of version v1, whose plural adds an "s".
 type Kind struct{ Group, Name string }
+
+// ConfigMap is the kind of most workloads' children.
+var ConfigMap = Kind{Name: "ConfigMap"}
 
 func (k Kind) singular() string { return strings.ToLower(k.Name) }
 

@@ -8,10 +8,12 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/google/pprof/profile"
 	"github.com/prometheus/procfs"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
 
 	"github.com/reckon-dev/reckon/deploy/local/devcluster"
 )
@@ -30,7 +32,7 @@ type Options struct {
 	Reckon string
 	// Profiles is a directory for Reckon's profiles. If it is empty, none is taken.
 	Profiles string
-	// StandIn has pods marked as running or finished. Otherwise they stay pending.
+	// StandIn has pods marked as running or finished. Otherwise Deployments get no pods, and Services no endpoints.
 	StandIn  bool
 	Progress io.Writer
 }
@@ -42,6 +44,8 @@ type Lab struct {
 	built   map[string]string
 	cluster *devcluster.Cluster
 	client  *dynamic.DynamicClient
+	// proxy is nil while contenders reach the API server directly.
+	proxy *Proxy
 	// meters are those of the control plane and of this process.
 	meters   []Meter
 	profiles map[string][]*profile.Profile
@@ -80,8 +84,10 @@ func (l *Lab) Close() error {
 	return os.RemoveAll(l.dir)
 }
 
-// Logf reports progress.
-func (l *Lab) Logf(format string, args ...any) { fmt.Fprintf(l.options.Progress, format+"\n", args...) }
+// Logf reports progress, with the time of day.
+func (l *Lab) Logf(format string, args ...any) {
+	fmt.Fprintln(l.options.Progress, time.Now().Format(time.TimeOnly), fmt.Sprintf(format, args...))
+}
 
 // NewDir makes an empty directory that lasts as long as the lab.
 func (l *Lab) NewDir() (string, error) { return os.MkdirTemp(l.dir, "data-") }
@@ -115,21 +121,36 @@ func (l *Lab) StartCluster(ctx context.Context) (err error) {
 		return nil
 	}
 	l.Logf("starting a control plane")
-	l.cluster, err = devcluster.Start(ctx, devcluster.Options{
-		Dir: filepath.Join(l.dir, "cluster"), NoStandIn: !l.options.StandIn, AuditPolicy: auditPolicy, Progress: l.options.Progress,
-	})
+	options := devcluster.Options{Dir: filepath.Join(l.dir, "cluster"), AuditPolicy: auditPolicy, Progress: l.options.Progress}
+	if !l.options.StandIn {
+		options.NoStandIn, options.OmitControllers = true, []string{"deployment", "endpoint", "endpointslice"}
+	}
+	l.cluster, err = devcluster.Start(ctx, options)
 	if err != nil {
 		return err
 	}
-	config := l.cluster.Config()
-	config.UserAgent = driverAgent
-	if l.client, err = dynamic.NewForConfig(config); err != nil {
+	if l.client, err = dynamic.NewForConfig(l.driverConfig()); err != nil {
 		return err
 	}
 	if l.meters, err = findMeters(); err != nil {
 		return err
 	}
 	return l.Apply(ctx, namespaces, "{apiVersion: v1, kind: Namespace, metadata: {name: "+Audited+"}}")
+}
+
+func (l *Lab) driverConfig() *rest.Config {
+	config := l.cluster.Config()
+	config.UserAgent = driverAgent
+	return config
+}
+
+// EtcdSize is that of its database file, in bytes, which is what its quota bounds.
+func (l *Lab) EtcdSize() (float64, error) {
+	file, err := os.Stat(filepath.Join(l.cluster.Dir(), "etcd", "member", "snap", "db"))
+	if err != nil {
+		return 0, err
+	}
+	return float64(file.Size()), nil
 }
 
 // Meters are those of the control plane's processes and of this one, which share the cores with a contender.

@@ -14,7 +14,7 @@ import (
 	"github.com/reckon-dev/reckon/deploy/local/devcluster"
 )
 
-// Process is a running contender.
+// Process is a running contender, or the proxy.
 type Process struct {
 	Meter
 	Started time.Time
@@ -43,12 +43,12 @@ func (l *Lab) start(path string, args ...string) (*Process, error) {
 }
 
 // StartOperator runs the hand-written operator, which may not be working yet.
-func (l *Lab) StartOperator(ctx context.Context) (*Process, error) {
+func (l *Lab) StartOperator(ctx context.Context, kind Kind) (*Process, error) {
 	path, err := l.build(ctx, module+"/bench", "./operator")
 	if err != nil {
 		return nil, err
 	}
-	return l.start(path, "-kubeconfig", l.cluster.Kubeconfig())
+	return l.start(path, "-kubeconfig", l.kubeconfig(), "-kind", kind.Name)
 }
 
 // Supervise runs do with a context that ends if the process does. An error quotes the end of the process's log.

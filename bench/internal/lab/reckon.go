@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"regexp"
 	"strconv"
+	"time"
 )
 
 // Reckon is a running "reckon serve".
@@ -15,6 +16,9 @@ type Reckon struct {
 	*Process
 	lab *Lab
 	url string
+	// logRead is how much of the log has been searched for resyncs.
+	logRead int64
+	resyncs []time.Time
 }
 
 // Embedded gives the flags that keep histories in a directory.
@@ -30,7 +34,7 @@ func (l *Lab) StartReckon(ctx context.Context, storage ...string) (*Reckon, erro
 	if err != nil {
 		return nil, err
 	}
-	process, err := l.start(path, append([]string{"serve", "--kubeconfig", l.cluster.Kubeconfig(), "--listen", address.String(), "--profiling"}, storage...)...)
+	process, err := l.start(path, append([]string{"serve", "--kubeconfig", l.kubeconfig(), "--listen", address.String(), "--profiling"}, storage...)...)
 	if err != nil {
 		return nil, err
 	}
@@ -44,7 +48,11 @@ func (l *Lab) WithReckon(ctx context.Context, dir string, do func(context.Contex
 			return err
 		}
 	}
-	reckon, err := l.StartReckon(ctx, Embedded(dir)...)
+	return l.withReckon(ctx, Embedded(dir), do)
+}
+
+func (l *Lab) withReckon(ctx context.Context, storage []string, do func(context.Context, *Reckon) error) error {
+	reckon, err := l.StartReckon(ctx, storage...)
 	if err != nil {
 		return err
 	}

@@ -18,6 +18,8 @@ type Section struct {
 	Title   string `json:"title"`
 	Table
 	Checks []Check `json:"checks"`
+	// Notes say how the figures were come by.
+	Notes []string `json:"notes,omitempty"`
 }
 
 // Table has a list of samples in each cell. Rows and columns come in the order of their first use.
@@ -63,6 +65,8 @@ const (
 	AtLeast Relation = "at least"
 	AtMost  Relation = "at most"
 	Under   Relation = "under"
+	// Unbounded is for a value that is only reported.
+	Unbounded Relation = ""
 )
 
 // Verdict says whether a target was met.
@@ -73,6 +77,7 @@ const (
 	Met        Verdict = "met"
 	Missed     Verdict = "MISSED"
 	Unmeasured Verdict = "not measured"
+	NoTarget   Verdict = "no target"
 )
 
 // Check is a value held against its target.
@@ -92,13 +97,20 @@ func (s *Section) Judge(name string, value float64, relation Relation, bound flo
 	switch {
 	case math.IsNaN(value) || math.IsInf(value, 0):
 		check.Value, check.Verdict = nil, Unmeasured
+	case relation == Unbounded:
+		check.Verdict = NoTarget
 	case relation == AtLeast && value >= bound, relation == AtMost && value <= bound, relation == Under && value < bound:
 		check.Verdict = Met
 	}
 	s.Checks = append(s.Checks, check)
 }
 
-// WriteText shows each cell as its median and range, and then the checks.
+// Notef adds a note.
+func (s *Section) Notef(format string, args ...any) {
+	s.Notes = append(s.Notes, fmt.Sprintf(format, args...))
+}
+
+// WriteText shows each cell as its median and range, and then the checks and the notes.
 func (s *Section) WriteText(w io.Writer) error {
 	out := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
 	fmt.Fprintf(out, "\n== %s: %s\n\n", s.Measure, s.Title)
@@ -116,11 +128,17 @@ func (s *Section) WriteText(w io.Writer) error {
 		if check.Value != nil {
 			value = Number(*check.Value)
 		}
-		fmt.Fprintf(out, "%s\t%s\t%s\ttarget: %s %s", check.Verdict, check.Name, value, check.Relation, Number(check.Bound))
+		fmt.Fprintf(out, "%s\t%s\t%s\t", check.Verdict, check.Name, value)
+		if check.Relation != Unbounded {
+			fmt.Fprintf(out, "target: %s %s", check.Relation, Number(check.Bound))
+		}
 		if check.Remark != "" {
 			fmt.Fprint(out, "\t", check.Remark)
 		}
 		fmt.Fprintln(out)
+	}
+	for _, note := range s.Notes {
+		fmt.Fprintln(out, "Note:", note)
 	}
 	return out.Flush()
 }

@@ -15,6 +15,7 @@ func TestVerdicts(t *testing.T) {
 	}{
 		{1, AtLeast, Met}, {0.999, AtLeast, Missed}, {1, AtMost, Met}, {1.001, AtMost, Missed},
 		{0.999, Under, Met}, {1, Under, Missed}, {math.NaN(), AtMost, Unmeasured}, {math.Inf(1), AtLeast, Unmeasured},
+		{2, Unbounded, NoTarget}, {math.NaN(), Unbounded, Unmeasured},
 	} {
 		var section Section
 		if section.Judge("it", test.value, test.relation, 1, ""); section.Checks[0].Verdict != test.want {
@@ -33,6 +34,7 @@ func TestText(t *testing.T) {
 	}
 	section.Add("MB", "other", 0.5)
 	section.Judge("ratio", 0.8, AtLeast, 0.9, "noisy")
+	section.Notef("%d stood in", 1)
 	var text strings.Builder
 	if err := section.WriteText(&text); err != nil {
 		t.Fatal(err)
@@ -45,6 +47,7 @@ a second   20 (9 to 1234)   -
 MB         -                0.5
 
 MISSED   ratio   0.8   target: at least 0.9   noisy
+Note: 1 stood in
 `
 	if text.String() != want {
 		t.Errorf("got%s\nwant%s", text.String(), want)

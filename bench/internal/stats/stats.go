@@ -65,8 +65,8 @@ func (c Comparison) Clear() bool {
 	return c.Ratio.Confident && c.Control.Confident && (c.Ratio.Low > max(c.Control.High, 1) || c.Ratio.High < min(c.Control.Low, 1))
 }
 
-// Order gives the turns of a round. Over as many rounds as there are contenders, each takes every
-// place once and, if their number is even, follows every other once: a Williams design.
+// Order gives the turns of a round, in a Williams design: each contender takes every place, and follows every other,
+// equally often. That takes as many rounds as there are contenders, or twice as many if their number is odd.
 func Order(contenders, round int) []int {
 	order := make([]int, contenders)
 	for place := range order {
@@ -75,6 +75,9 @@ func Order(contenders, round int) []int {
 			first = contenders - first
 		}
 		order[place] = (first + round) % contenders
+	}
+	if contenders%2 == 1 && round%2 == 1 {
+		slices.Reverse(order)
 	}
 	return order
 }

@@ -97,3 +97,13 @@ func TestOrderIsBalanced(t *testing.T) {
 		}
 	}
 }
+
+func TestThreeContendersTakeEveryOrderInSixRounds(t *testing.T) {
+	orders := map[[3]int]bool{}
+	for round := range 6 {
+		orders[[3]int(Order(3, round))] = true
+	}
+	if len(orders) != 6 {
+		t.Errorf("the orders are %v", orders)
+	}
+}
