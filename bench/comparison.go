@@ -32,7 +32,7 @@ func (p *population) comparison(ctx context.Context, reckon *lab.Reckon, proxy *
 		return err
 	}
 	section := &report.Section{Measure: "comparison", Title: "one instance at a time, during the comparisons that follow a broken connection, with " + instancesColumn(len(p.names))}
-	section.Add("until Reckon is seen to be idle, s", byReckon, trace.Ended.Sub(trace.Began).Seconds())
+	section.Add("until they are seen to have ended, s", byReckon, trace.Ended.Sub(trace.Began).Seconds())
 	section.Add("processor, s", byReckon, trace.Processor.Seconds())
 	section.Add("highest resident, MB", byReckon, trace.Highest/megabyte)
 	judgeProbes(section, latencies, done.compared(), done.String())

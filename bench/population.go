@@ -33,6 +33,11 @@ func (b *bench) populate(ctx context.Context) (err error) {
 	if b.wants("bulk") {
 		p.split = b.bulk
 	}
+	if b.wants("comparison") { // so that a failed build does not come after the rests
+		if _, err := b.BuildProxy(ctx); err != nil {
+			return err
+		}
+	}
 	if p.dataDir, err = b.NewDir(); err != nil {
 		return err
 	}
@@ -142,7 +147,7 @@ func (p *population) growTo(ctx context.Context, growth *growth, section *report
 	if len(resyncs) > 0 {
 		section.Notef("The way to %d instances included a resync, at %s.", to, clock(resyncs...))
 	}
-	if err := p.trios.ExpectChildren(ctx, lab.ConfigMap, to*trioChildren); err != nil || !p.wants("scale") {
+	if err := p.trios.ExpectChildren(ctx, lab.ConfigMap, to*trioChildren); err != nil || !p.wants("scale", "rest", "resync") {
 		return err
 	}
 	now, err := weigh(ctx, growth.reckon, p.settle)

@@ -14,6 +14,8 @@ const (
 	// Reckon is idle if it uses no more than idleUse in an idleWindow, which leaves room for the probes.
 	idleWindow = 500 * time.Millisecond
 	idleUse    = 70 * time.Millisecond
+	// longestScrapePause is for a Reckon that the probes alone keep from being idle.
+	longestScrapePause = 10 * time.Second
 	// longestRepair bounds a wait for Reckon to be idle.
 	longestRepair = 10 * time.Minute
 	// comparisonPatience is how long an idle Reckon is given to make a comparison that is due at once.
@@ -52,17 +54,17 @@ func (p *population) mark(ctx context.Context, reckon *lab.Reckon) (mark, error)
 	return mark{reckon, driver.Kind(), time.Now(), before}, err
 }
 
-// await returns once Reckon is idle, and either enough has been repaired or the deadline has passed.
-// It asks for the metrics only while the processor is quiet, and less and less often, since a scrape goes through every instance.
+// await returns once nothing is queued and enough has been repaired. Past the deadline it is enough that Reckon is idle.
+// It asks for the metrics only when the processor is quiet or a while has passed, since a scrape goes through every instance.
 func (m mark) await(ctx context.Context, enough func(repairs) bool, deadline time.Time) (repairs, error) {
-	window := idleWindow
-	for began := time.Now(); time.Since(began) < longestRepair; {
-		spent, err := lab.Spend([]lab.Meter{m.reckon.Meter}, func() error { return lab.Sleep(ctx, window) })
+	began := time.Now()
+	for scraped, pause := began, time.Duration(0); ; {
+		spent, err := lab.Spend([]lab.Meter{m.reckon.Meter}, func() error { return lab.Sleep(ctx, idleWindow) })
 		if err != nil {
 			return repairs{}, err
 		}
-		if spent[0] > idleUse*(window/idleWindow) {
-			window = idleWindow
+		idle, since := spent[0] <= idleUse, time.Since(scraped)
+		if since < pause || !idle && since < longestScrapePause {
 			continue
 		}
 		now, err := m.reckon.Activity(ctx)
@@ -70,12 +72,20 @@ func (m mark) await(ctx context.Context, enough func(repairs) bool, deadline tim
 			return repairs{}, err
 		}
 		done, err := m.repairs(now)
-		if err != nil || now.Queued == 0 && (enough(done) || time.Now().After(deadline)) {
+		through := now.Queued == 0 && (enough(done) || idle && time.Now().After(deadline))
+		if err != nil || through {
 			return done, err
 		}
-		window = min(2*window, 8*idleWindow)
+		if time.Since(began) > longestRepair {
+			return done, fmt.Errorf("after %s, Reckon is still busy, with %d tasks queued; %s", longestRepair, now.Queued, done)
+		}
+		scraped, pause = time.Now(), min(pause+idleWindow, longestScrapePause)
 	}
-	return repairs{}, fmt.Errorf("after %s, Reckon is still busy", longestRepair)
+}
+
+func awaitIdle(ctx context.Context, reckon *lab.Reckon) error {
+	_, err := mark{reckon: reckon}.await(ctx, func(repairs) bool { return false }, time.Now())
+	return err
 }
 
 func (m mark) repairs(now lab.Activity) (repairs, error) {

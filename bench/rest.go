@@ -88,7 +88,7 @@ func (p *population) watchRepair(ctx context.Context, reckon *lab.Reckon, size i
 
 // openWindow waits until no earlier work is under way.
 func (p *population) openWindow(ctx context.Context, reckon *lab.Reckon, size int) (*window, error) {
-	if _, err := (mark{reckon: reckon}).await(ctx, repairs.whole, time.Now()); err != nil {
+	if err := awaitIdle(ctx, reckon); err != nil {
 		return nil, err
 	}
 	start, err := p.mark(ctx, reckon)
@@ -141,6 +141,7 @@ func (w *window) restSection() *report.Section {
 		relation = report.Unbounded
 	}
 	section.Judge(restShare+", repairs included", onlyIf(w.repairs.whole(), share), relation, restBound, w.repairs.String())
+	section.Notef("Reckon looks for old data every 10 minutes, so a rest holds one or two such passes.")
 	if len(w.latencies) > 0 {
 		section.Notef("The processor time includes the work for %d probes.", len(w.latencies))
 	}

@@ -24,10 +24,15 @@ type Proxy struct {
 	client, direct dynamic.Interface
 }
 
+// BuildProxy compiles it once, and gives its path.
+func (l *Lab) BuildProxy(ctx context.Context) (string, error) {
+	return l.build(ctx, module+"/bench", "./proxy")
+}
+
 // WithProxy runs do, and has the contenders that it starts reach the API server through a proxy that adds a delay.
 // The driver, as a user, and the cluster's controllers go on reaching it directly.
 func (l *Lab) WithProxy(ctx context.Context, delay time.Duration, do func(context.Context, *Proxy) error) error {
-	path, err := l.build(ctx, module+"/bench", "./proxy")
+	path, err := l.BuildProxy(ctx)
 	if err != nil {
 		return err
 	}
