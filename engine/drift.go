@@ -166,6 +166,11 @@ func (t *Turn) adopt() {
 	for _, pending := range t.Commands() {
 		t.adoptOccupant(pending)
 	}
+	// A restore of etcd may have put an earlier instance in this one's place, and the objects are then that one's.
+	// Format 1 withdrew nothing, and must replay as it was.
+	if t.isGone() && t.record.Format > 1 {
+		t.withdrawAll((*Pending).Adopts)
+	}
 }
 
 // adoptOccupant takes over what stands in a command's way, if it has no live owner and the workflow or a request allows it.

@@ -38,11 +38,11 @@ func (f *folder) occupantJudged(e events.OccupantJudged) {
 func (s *State) AsOwnerOf(records []events.Stored, ref events.Ref, occupant events.Occupant, stamp events.Stamp) *events.Owner {
 	stamp.CommandID = occupant.CommandID
 	stray := events.Ownership{Object: ref, UID: occupant.UID, Stamp: stamp, Owned: occupant.ControllerUID == s.Instance.UID}
-	sweep, _ := Sweep(records, stray)
+	fate, _ := s.FateOf(RecallStray(records, stray))
 	return &events.Owner{
 		Instance: s.Instance, Deleting: s.Deletion != nil, Detached: s.Deletion != nil && s.Deletion.Detached, Ended: s.Ended,
 		Manages: !s.Ended && s.Objects.Get(ref) != nil,
-		Sweeps:  s.MaySweep() && !stamp.Retain && s.Unwanted(stray, nil) && sweep != nil,
+		Sweeps:  s.Unwanted(stray, false) && fate == events.FateDeleted,
 	}
 }
 
@@ -82,6 +82,8 @@ func (s *State) JudgeOccupant(command events.Command, result events.Result, seen
 	switch {
 	case leaving:
 		result.Reason, result.Message = events.ReasonPredecessor, "waiting for a deleted instance's object of this name to go"
+	case occupant.Free && s.isGone():
+		occupant.Free, result.Message = false, "it is not adopted, since the instance has gone"
 	case occupant.Free && occupant.Incarnation != "":
 		result.Message = "it was left by an earlier instance; " + adoptOrDelete(command)
 	case occupant.Free:
@@ -89,6 +91,11 @@ func (s *State) JudgeOccupant(command events.Command, result events.Result, seen
 	}
 	return result
 }
+
+func (s *State) isGone() bool { return s.Deletion != nil && s.Deletion.Gone }
+
+// Adopts reports whether the command applies over an object that is not yet the instance's.
+func (p *Pending) Adopts() bool { return p.Adopt != nil && p.Desired != nil }
 
 func adoptOrDelete(command events.Command) string {
 	if command.Run == 0 {

@@ -22,7 +22,12 @@ func Redecide(before *State, record events.Record, revisions Revisions) (*Differ
 		return nil, nil
 	}
 	turn := Begin(before, record.ID, record.Time, record.Trace)
+	turn.record.Format = record.Format
 	for _, fact := range record.Facts {
+		if seen, ok := fact.(events.StraySeen); ok {
+			turn.JudgeStray(nil, seen)
+			return turn.differenceFrom(record), nil
+		}
 		if found, ok := fact.(events.ObjectFound); ok && !turn.reclaims(found) {
 			return &Difference{Position: record.Position, Recorded: events.List{found}}, nil
 		}
@@ -31,11 +36,15 @@ func Redecide(before *State, record events.Record, revisions Revisions) (*Differ
 	if _, err := turn.Decide(revisions); err != nil {
 		return nil, fmt.Errorf("record %d: %w", record.Position, err)
 	}
+	return turn.differenceFrom(record), nil
+}
+
+func (t *Turn) differenceFrom(record events.Record) *Difference {
 	// Decisions that have been through JSON may differ in ways that it does not show.
-	if reflect.DeepEqual(turn.record.Decisions, record.Decisions) || bytes.Equal(encode(turn.record.Decisions), encode(record.Decisions)) {
-		return nil, nil
+	if reflect.DeepEqual(t.record.Decisions, record.Decisions) || bytes.Equal(encode(t.record.Decisions), encode(record.Decisions)) {
+		return nil
 	}
-	return &Difference{Position: record.Position, Recorded: record.Decisions, Replayed: turn.record.Decisions}, nil
+	return &Difference{Position: record.Position, Recorded: record.Decisions, Replayed: t.record.Decisions}
 }
 
 // Replay folds a history, deciding each record again, and stops at the first difference.

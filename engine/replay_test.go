@@ -21,3 +21,21 @@ func TestAReplayDecidesAgainWhichStraysAreReclaimed(t *testing.T) {
 		}
 	}
 }
+
+func TestAReplayDecidesAgainWhatBecomesOfAStray(t *testing.T) {
+	ref := events.Ref{Target: events.Local, Kind: "ConfigMap", Name: "stray"}
+	record := events.Record{
+		Position: 2,
+		Facts:    events.List{events.StraySeen{Ownership: events.Ownership{Object: ref, UID: "stray", Stamp: events.Stamp{Command: 1, CommandID: "late"}}}},
+		Decisions: events.List{events.StrayJudged{
+			Object: ref, UID: "stray", Fate: events.FateDeleted, Message: "command #1, which was in doubt, created it, and it is no longer needed",
+		}},
+	}
+	for doubted, agrees := range map[string]bool{"late": true, "another": false} {
+		before := &engine.State{Instance: events.Instance{UID: "web"}, Position: 1, Doubted: []string{doubted}}
+		difference, err := engine.Redecide(before, record, nil)
+		if err != nil || (difference == nil) != agrees {
+			t.Errorf("with the command %q in doubt, a sweep replays with the difference %+v (%v)", doubted, difference, err)
+		}
+	}
+}

@@ -1,8 +1,10 @@
 package engine_test
 
 import (
+	"fmt"
 	"strings"
 
+	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
 )
 
@@ -25,4 +27,40 @@ func (s *stage) blockedBy(input string) {
 	seen.Number = s.state.Commands()[0].Number
 	result := events.Result{Outcome: events.Delayed, Reason: events.ReasonOwnedByOther, Message: "it exists", Occupant: &occupant}
 	s.play(events.CommandTried{Number: seen.Number, Result: result}, seen)
+}
+
+// stray shows the engine an object that is in no inventory. The input is a StraySeen, less what the records say of it.
+// A stamp that names one of the history's commands is completed from that.
+func (s *stage) stray(object, input string) {
+	seen := parse[events.StraySeen](s, input)
+	seen.Object = events.Ref{Target: events.Local, Namespace: instance.Namespace}
+	seen.Object.Kind, seen.Object.Name, _ = strings.Cut(object, "/")
+	var earlier []events.Stored
+	for _, record := range s.records {
+		earlier = append(earlier, events.Stored{Record: record})
+		for _, decision := range record.Decisions {
+			if issued, ok := decision.(events.CommandIssued); ok && issued.Number == seen.Stamp.Command {
+				seen.Object, seen.Stamp.CommandID, seen.Stamp.Incarnation = issued.Object, issued.ID, instance.Incarnation()
+			}
+		}
+	}
+	if seen.RenderOf != nil {
+		seen.RenderOf = &instance
+	}
+	recalled := engine.RecallStray(earlier, seen.Ownership)
+	seen.Made, seen.Kept, seen.Deleted = recalled.Made, recalled.Kept, recalled.Deleted
+	s.ids++
+	fate, outcome := engine.Begin(s.state, s.id("record", int64(s.ids)), s.now, "").JudgeStray(earlier, seen)
+	if outcome.Record == nil {
+		s.lines = []string{strings.TrimSpace("no record " + string(fate))}
+		return
+	}
+	s.state, s.records = outcome.State, append(s.records, *outcome.Record)
+	for _, decision := range outcome.Record.Decisions {
+		line := events.TypeOf(decision)
+		if judged, ok := decision.(events.StrayJudged); ok {
+			line += fmt.Sprintf(" %s %s: %s", judged.Object, judged.Fate, judged.Message)
+		}
+		s.lines = append(s.lines, line)
+	}
 }

@@ -129,6 +129,8 @@ func (s *stage) do(input string) []string {
 		s.deleteAndRead(rest)
 	case "blocked":
 		s.blockedBy(rest)
+	case "stray": // KIND/NAME SIGHT
+		s.stray(subject, detail)
 	case "request":
 		request := parse[events.Request](s, "{uid: a, action: "+rest+"}")
 		s.play(events.RequestSeen{ID: fmt.Sprint("r", s.ids), Request: request})
@@ -281,6 +283,9 @@ func (s *stage) results() []events.Event {
 			result, scripted = s.scripted("successor " + name)
 		} else if eviction != nil && eviction.UID == "" {
 			scripted = false
+		}
+		if _, hangs := s.scripted("adopt " + name); hangs && pending.Adopts() {
+			continue
 		}
 		if query := pending.PodQuery; query != nil && query.Unless == events.Digest(s.pods) {
 			continue

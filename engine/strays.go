@@ -59,7 +59,7 @@ func (s *State) LostResults() []*Entry {
 // AccountsFor reports whether a stray is this history's own. Either a restore of etcd has brought it
 // back, or it was made by records that were lost with no checkpoint to show that.
 func (s *State) AccountsFor(records []events.Stored, stray events.Ownership) bool {
-	return madeAndNotKept(records, stray.Object, stray.UID) || !s.Ended && !s.kept(stray.Object) && numberReused(records, stray.Stamp)
+	return RecallStray(records, stray).Made || !s.Ended && !s.kept(stray.Object) && numberReused(records, stray.Stamp)
 }
 
 // numberReused reports whether the history has another command under a stamp's number, which proves that it has lost the stamp's own.
@@ -74,67 +74,27 @@ func numberReused(records []events.Stored, stamp events.Stamp) bool {
 	return false
 }
 
-// madeAndNotKept reports whether a history made the object with this UID, which no backup tool's copy has, and did not leave it on purpose.
-func madeAndNotKept(records []events.Stored, ref events.Ref, uid string) (made bool) {
+// RecallStray adds to a stray what a history's records say of it. They go by its UID, which no backup tool's copy has.
+func RecallStray(records []events.Stored, stray events.Ownership) events.StraySeen {
+	seen := events.StraySeen{Ownership: stray}
 	for _, stored := range records {
 		for _, event := range slices.Concat(stored.Record.Facts, stored.Record.Decisions) {
 			switch e := event.(type) {
-			case events.CommandTried:
-				made = made || e.UID == uid && e.Outcome != events.Delayed && e.Outcome != events.Orphaned
+			case events.CommandTried: // a delete names no UID if the create's result was never learned, but its result does
+				seen.Made = seen.Made || e.UID == stray.UID && e.Outcome != events.Delayed && e.Outcome != events.Orphaned
+				seen.Deleted = seen.Deleted || e.UID == stray.UID && (e.Outcome == events.Deleted || e.Outcome == events.Deleting)
 			case events.ObjectFound:
-				made = made || e.UID == uid
+				seen.Made = seen.Made || e.UID == stray.UID
 			case events.ObjectForgotten:
-				made = made && (e.Object != ref || e.Kept == "")
+				if e.Object == stray.Object {
+					seen.Made, seen.Kept = seen.Made && e.Kept == "", e.Kept != "" && e.Kept != events.ReasonAbandoned
+				}
+			case events.CommandIssued:
+				if e.Object == stray.Object {
+					seen.Kept, seen.Deleted = false, seen.Deleted || e.Traits().Deletes && e.UID == stray.UID
+				}
 			}
 		}
 	}
-	return made
-}
-
-// MaySweep reports whether the history can have any stray to delete.
-func (s *State) MaySweep() bool { return (len(s.Doubted) > 0 || s.Ended) && !s.Orphaning() }
-
-// Unwanted reports whether a stray was created by a command in doubt, or is among those that a restore of etcd has brought back.
-// One that was orphaned is not.
-func (s *State) Unwanted(stray events.Ownership, restored []events.Ownership) bool {
-	if s.strayLostOwner(stray) {
-		return false
-	}
-	return slices.Contains(s.Doubted, stray.Stamp.CommandID) ||
-		slices.ContainsFunc(restored, func(other events.Ownership) bool { return other.UID == stray.UID })
-}
-
-// Sweep gives the command that deletes an unwanted stray. There is none if the history left the object on purpose, or if it may hold data.
-func Sweep(records []events.Stored, stray events.Ownership) (_ *events.Command, holdsData bool) {
-	kept, deleted := false, false
-	for _, stored := range records {
-		for _, fact := range stored.Record.Facts {
-			// A delete names no UID if the create's result was never learned.
-			if e, ok := fact.(events.CommandTried); ok && e.UID == stray.UID {
-				deleted = deleted || e.Outcome == events.Deleted || e.Outcome == events.Deleting
-			}
-		}
-		for _, decision := range stored.Record.Decisions {
-			if e, ok := decision.(events.ObjectForgotten); ok && e.Object == stray.Object {
-				kept = e.Kept != "" && e.Kept != events.ReasonAbandoned
-			} else if e, ok := decision.(events.CommandIssued); ok && e.Object == stray.Object {
-				kept, deleted = false, deleted || e.Traits().Deletes && e.UID == stray.UID
-			}
-		}
-	}
-	// A generated Secret may have been used if the history made it and never deleted it: others did, and a restore brought it back.
-	used := stray.Stamp.Confirm && !deleted && madeAndNotKept(records, stray.Object, stray.UID)
-	if kept || used || strayHoldsData(stray.Object, stray.Stamp) {
-		return nil, !kept
-	}
-	// Under the stamp's own number, any later command on the object makes this one stale.
-	return &events.Command{
-		Verb: events.VerbDelete, Number: stray.Stamp.Command, ID: stray.Stamp.CommandID, Object: stray.Object, UID: stray.UID,
-		KeepIfOrphaned: stray.Owned && stray.Stamp.Resource != "", Protection: events.Protection{Confirmed: stray.Stamp.Confirm},
-	}, false
-}
-
-// strayHoldsData is false of a Secret. Nothing has used the values of one that was created late, and one that came back was deleted on purpose.
-func strayHoldsData(ref events.Ref, stamp events.Stamp) bool {
-	return ref.HoldsData() || stamp.Confirm && ref.Kind != "Secret"
+	return seen
 }

@@ -59,3 +59,40 @@ type OccupantJudged struct {
 	Message string `json:"message"`
 	Free    bool   `json:"free,omitempty"`
 }
+
+// StraySeen gives an object that Reckon made and that no inventory has, as it was read just before the record.
+type StraySeen struct {
+	event
+	Ownership
+	// Made, Kept and Deleted are what the earlier records say: that they made this very object and have
+	// not given it up, that they left an object of its name on purpose, and that they have deleted it before.
+	Made    bool `json:"made,omitempty"`
+	Kept    bool `json:"kept,omitempty"`
+	Deleted bool `json:"deleted,omitempty"`
+	// Refused is why the executor would not delete it.
+	Refused string `json:"refused,omitempty"`
+	// DeletedJob means that it is a Job which someone has deleted, and which still has Reckon's finalizer.
+	DeletedJob bool `json:"deletedJob,omitempty"`
+	// RenderOf is set for a saved render. InstanceGone then says whether that instance has gone.
+	RenderOf     *Instance `json:"renderOf,omitempty"`
+	InstanceGone bool      `json:"instanceGone,omitempty"`
+}
+
+// StrayJudged says what is to be done with the object of a [StraySeen], and why.
+type StrayJudged struct {
+	event
+	Object  Ref    `json:"object"`
+	UID     string `json:"uid"`
+	Fate    Fate   `json:"fate"`
+	Message string `json:"message"`
+}
+
+// Fate is what becomes of a stray. It is empty for one that is no concern of the history's.
+type Fate string
+
+// The fates. A Job that is released only loses Reckon's finalizer.
+const (
+	FateDeleted  Fate = "deleted"
+	FateReleased Fate = "released"
+	FateKept     Fate = "kept"
+)

@@ -31,6 +31,7 @@ var eventsByName = map[string]Event{
 	"ReturnSeen":          ReturnSeen{},
 	"SourcesRotated":      SourcesRotated{},
 	"StatusTried":         StatusTried{},
+	"StraySeen":           StraySeen{},
 	"TargetSeen":          TargetSeen{},
 	"WaitValuesSeen":      WaitValuesSeen{},
 
@@ -86,6 +87,7 @@ var eventsByName = map[string]Event{
 	"StepStarted":       StepStarted{},
 	"StepSucceeded":     StepSucceeded{},
 	"StepWaited":        StepWaited{},
+	"StrayJudged":       StrayJudged{},
 	"Suspended":         Suspended{},
 	"TargetCaughtUp":    TargetCaughtUp{},
 	"TargetDeferred":    TargetDeferred{},

@@ -54,13 +54,13 @@ func (inc *incarnation) retryOf(id string) *retryState {
 
 // tryCommands tries those that are due, and reports whether another round should follow at once.
 func (l *look) tryCommands(ctx context.Context) (bool, error) {
-	inc, now := l.inc, l.now()
-	// A restore of etcd may have taken the deletion back, and the world may not show it yet.
-	if l.from.instance == fromMemory && inc.state.TearsDownData() {
+	inc, now, commands := l.inc, l.now(), l.inc.state.Commands()
+	// A restore of etcd may have taken the deletion back, or the instance away, and the world may not show it yet.
+	if l.from.instance == fromMemory && (inc.state.TearsDownData() || slices.ContainsFunc(commands, (*engine.Pending).Adopts)) {
 		return false, resumeAt(readingInstance)
 	}
 	pending := map[string]bool{}
-	due := slices.DeleteFunc(inc.state.Commands(), func(command *engine.Pending) bool {
+	due := slices.DeleteFunc(commands, func(command *engine.Pending) bool {
 		pending[command.ID] = true
 		isDue := l.awaitTry(command, now)
 		return !isDue
@@ -85,10 +85,10 @@ func (l *look) tryCommands(ctx context.Context) (bool, error) {
 			results[i], pauses[i] = l.execute(ctx, command, func(ctx context.Context) (bool, error) { return l.stillPending(ctx, command) })
 		}
 	})
-	if inc.state.Deletion != nil {
-		l.from.instance = fromMemory // tries may take as long as a restore does
-	}
 	for i, tried := range results {
+		if inc.state.Deletion != nil || tried.Occupant != nil || due[i].Adopts() {
+			l.from.instance = fromMemory // tries may take as long as a restore does
+		}
 		if tried.Outcome == "" {
 			triedAll = false
 			l.wakeIn(0)
@@ -162,10 +162,7 @@ func (l *look) execute(ctx context.Context, command events.Command, confirm exec
 	if !command.Traits().Replies && lookup.cached != nil {
 		order.Live = lookup.cached.Object
 	}
-	report, refused := l.refuseAdoption(ctx, command)
-	if !refused {
-		report, refused = l.attachArchive(ctx, &order)
-	}
+	report, refused := l.attachArchive(ctx, &order)
 	if !refused {
 		report = l.config.Executor(target).Execute(ctx, order, confirm)
 	}
@@ -187,25 +184,6 @@ func (l *look) execute(ctx context.Context, command events.Command, confirm exec
 		hook(command, judged)
 	}
 	return tried, report.RetryAfter
-}
-
-// refuseAdoption checks that the instance still exists. A restore of etcd may have replaced it with an earlier one, whose
-// objects it must not adopt. The executor makes the same check for an object that is to get an owner reference.
-func (l *look) refuseAdoption(ctx context.Context, command events.Command) (_ executor.Report, refused bool) {
-	if command.Adopt == nil || command.Desired == nil || command.Desired.Owned {
-		return executor.Report{}, false
-	}
-	object, err := l.config.Cluster.Get(ctx, l.instanceName())
-	result := events.Result{Outcome: events.Delayed, Reason: events.ReasonUnavailable}
-	switch {
-	case err != nil && !kube.Absent(err):
-		result.Message = "reading the instance: " + err.Error()
-	case object.UID != l.instance().UID:
-		result.Message = command.Object.String() + " is not adopted, since the instance has gone"
-	default:
-		return executor.Report{}, false
-	}
-	return executor.Report{Result: result}, true
 }
 
 func (l *look) stillPending(ctx context.Context, command events.Command) (bool, error) {

@@ -1,6 +1,7 @@
 package workers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/kubenames"
+	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/projections"
 )
@@ -31,45 +33,83 @@ func (l *look) sweep(ctx context.Context) (errs error) {
 	strays := l.strays(state)
 	for _, cached := range strays {
 		object := parse(cached)
-		stray := l.ownership(cached.Ref, object)
-		if !state.Unwanted(stray, restored) || deletionStarted(object) {
+		isRestored := slices.ContainsFunc(restored, func(other events.Ownership) bool { return other.UID == cached.UID })
+		if !state.Unwanted(l.ownership(cached.Ref, object), isRestored) || deletionStarted(object) {
 			continue
 		}
-		records, err := l.log.Read(ctx, l.inc.id, 0)
-		if err != nil {
-			errs = errors.Join(errs, fmt.Errorf("reading its history: %w", err))
-			continue
+		errs = errors.Join(errs, l.sweepStray(ctx, cached, strays))
+		if endsRound(errs) {
+			break
 		}
-		command, holdsData := engine.Sweep(records, stray)
-		if holdsData {
-			l.warn(ctx, "an object that may hold data was created late or restored, and is kept; delete it if it is not wanted",
-				"object", stray.Object.String(), "namespace", stray.Object.Namespace)
-		}
-		if command == nil {
-			continue
-		}
-		// A restore of etcd that has brought the stray back may have brought back its instance and its Workflow too.
-		if known := copyOf(cached.Ref, l.straysAtRead); known == nil || known.UID != cached.UID {
-			l.straysAtRead = strays
-			return resumeAt(readingWorkflow)
-		}
-		if err := l.verifyHead(ctx); err != nil {
-			return err
-		}
-		tried, _ := l.execute(ctx, *command, l.unchanged)
-		if now := l.cachedCopy(events.RoleChild, stray.Object); now != nil && now.UID != stray.UID {
+		if now := l.cachedCopy(events.RoleChild, cached.Ref); now != nil && now.UID != cached.UID {
 			l.requeue(urgent) // another object has its name, and may be late too
-		}
-		switch tried.Outcome { // The others need nothing more.
-		case events.Failed:
-			l.warn(ctx, "an object that was created late or restored is kept: "+tried.Message, "object", stray.Object.String())
-		case events.Delayed:
-			errs = errors.Join(errs, fmt.Errorf("sweeping %s: %s", stray.Object, tried.Message))
-		case events.Deleted, events.Deleting:
-			l.logger.InfoContext(ctx, "swept an object that was created late or restored", "instance", l.describe(), "object", stray.Object.String())
 		}
 	}
 	return errs
+}
+
+func (l *look) sweepStray(ctx context.Context, cached *projections.Copy, strays []*projections.Copy) error {
+	object, err := l.readChild(ctx, cached.Ref, "", "")
+	if err != nil || object.UID != cached.UID || deletionStarted(object) {
+		return err
+	}
+	records, err := l.log.Read(ctx, l.inc.id, 0)
+	if err != nil {
+		return fmt.Errorf("reading its history: %w", err)
+	}
+	seen := engine.RecallStray(records, l.ownership(cached.Ref, object))
+	fate, _ := l.inc.state.FateOf(seen)
+	// A restore of etcd that has brought the stray back may have brought back its instance and its Workflow too.
+	if known := copyOf(cached.Ref, l.straysAtRead); fate == events.FateDeleted && (known == nil || known.UID != cached.UID) {
+		l.straysAtRead = strays
+		return resumeAt(readingWorkflow)
+	}
+	if err := l.verifyHead(ctx); err != nil {
+		return err
+	}
+	if _, err := l.worker.judgeStray(ctx, l.inc, records, seen); err != nil || fate != events.FateDeleted {
+		return err
+	}
+	switch tried, _ := l.execute(ctx, engine.Sweep(seen.Ownership), l.unchanged); tried.Outcome { // The others need nothing more.
+	case events.Failed:
+		seen.Refused = tried.Message
+		_, err = l.worker.judgeStray(ctx, l.inc, records, seen)
+	case events.Delayed:
+		err = fmt.Errorf("sweeping %s: %s", cached.Ref, tried.Message)
+	}
+	return err
+}
+
+// judgeStray gives the engine's decision on a stray, and first appends it to the history if that is news.
+func (w *Worker) judgeStray(ctx context.Context, inc *incarnation, earlier []events.Stored, seen events.StraySeen) (events.Fate, error) {
+	before := cmp.Or(inc.state, &engine.State{})
+	fate, outcome := engine.Begin(before, w.newID(), w.now(), "").JudgeStray(earlier, seen)
+	record, after := outcome.Record, outcome.State
+	if record == nil {
+		return fate, nil
+	}
+	record.Final = after.IsFinal()
+	sequence, err := w.config.Log.Append(ctx, after.Instance.History(), inc.sequence, *record)
+	if err != nil {
+		inc.stale = true
+		return fate, fmt.Errorf("recording that %s is to be %s: %w", seen.Object, fate, err)
+	}
+	w.locked(func() { inc.state, inc.sequence = after, sequence })
+	if hook := w.config.Hooks.Recorded; hook != nil {
+		hook(ctx, *record, before, after)
+	}
+	w.logger.WarnContext(ctx, "an object that is in no inventory is "+string(fate)+"; `reckon history` says why",
+		"instance", after.Instance.String(), "namespace", after.Instance.Namespace, "object", seen.Object.String())
+	return fate, nil
+}
+
+// JudgeRender gives the engine's decision on a saved render, once that is in the history of the render's instance.
+func (w *Worker) JudgeRender(ctx context.Context, seen events.StraySeen) (events.Fate, error) {
+	history, err := w.loadHistory(ctx, seen.RenderOf.History())
+	if err != nil {
+		return "", err
+	}
+	return w.judgeStray(ctx, &incarnation{state: history.state, sequence: history.head()}, history.records, seen)
 }
 
 // releaseDeletedJobs takes Reckon's finalizer off each deleted Job whose outcome no history waits for, as when
@@ -88,25 +128,42 @@ func (w *Worker) releaseDeletedJobs(ctx context.Context, key events.Key, incarna
 		}) {
 			continue
 		}
-		job := parse(cached)
-		stamp, stamped := events.ReadStamp(job.Labels)
-		if !stamped || !job.Terminating() || !job.HasFinalizer(events.JobFinalizer) {
-			continue
-		}
-		owner, err := w.findHistory(ctx, key, stamp.Incarnation)
-		if err != nil {
-			return err
-		}
-		recovering := owner.state == nil && slices.ContainsFunc(incarnations, func(inc *incarnation) bool { return inc.id.Incarnation == stamp.Incarnation })
-		if recovering || owner.state != nil && owner.state.Objects.Get(ref) != nil {
-			continue
-		}
-		others := slices.DeleteFunc(job.Finalizers, func(name string) bool { return name == events.JobFinalizer })
-		body := kube.Encode(map[string]metadataEdit{"metadata": {UID: job.UID, ResourceVersion: job.ResourceVersion, Finalizers: &others}})
-		// After a conflict, the observation of what changed brings another look.
-		if _, err := w.config.Cluster.Patch(ctx, kubenames.Of(ref, ""), kube.Patch{Merge: true, Body: body}); err != nil && !kube.Absent(err) && !apierrors.IsConflict(err) {
-			return fmt.Errorf("letting %s go: %w", ref, err)
+		if job := parse(cached); job.Terminating() && job.HasFinalizer(events.JobFinalizer) {
+			// After a conflict, the observation of what changed brings another look.
+			if err := w.releaseDeletedJob(ctx, cached, incarnations); err != nil && !kube.Absent(err) && !apierrors.IsConflict(err) {
+				return fmt.Errorf("letting %s go: %w", ref, err)
+			}
 		}
 	}
 	return nil
+}
+
+func (w *Worker) releaseDeletedJob(ctx context.Context, cached *projections.Copy, incarnations []*incarnation) error {
+	name := kubenames.Of(cached.Ref, "")
+	job, err := w.cluster.Get(ctx, name)
+	stamp, stamped := events.ReadStamp(job.Labels)
+	if err != nil || !stamped || job.Version() != cached.Version {
+		return err
+	}
+	history, err := w.findHistory(ctx, cached.Instance, stamp.Incarnation)
+	if err == nil && history.state == nil && len(incarnations) > 0 {
+		if slices.ContainsFunc(incarnations, func(inc *incarnation) bool { return inc.id.Incarnation == stamp.Incarnation }) {
+			return nil // its instance is recovering, and may yet reclaim it
+		}
+		// A stamp has only a hash of the instance's name, so the lost history cannot start afresh. A later one of that name takes the record.
+		history, err = w.findHistory(ctx, cached.Instance, incarnations[len(incarnations)-1].id.Incarnation)
+	}
+	if err != nil {
+		return err
+	}
+	seen := events.StraySeen{Ownership: events.Ownership{Object: cached.Ref, UID: job.UID, Stamp: stamp}, DeletedJob: true}
+	fate, err := w.judgeStray(ctx, &incarnation{state: history.state, sequence: history.head()}, history.records, seen)
+	// A full JetStream must not block the deletion of the Job's owner or namespace.
+	if fate != events.FateReleased || err != nil && !errors.Is(err, store.ErrFull) {
+		return err
+	}
+	others := slices.DeleteFunc(job.Finalizers, func(name string) bool { return name == events.JobFinalizer })
+	body := kube.Encode(map[string]metadataEdit{"metadata": {UID: job.UID, ResourceVersion: job.ResourceVersion, Finalizers: &others}})
+	_, err = w.config.Cluster.Patch(ctx, name, kube.Patch{Merge: true, Body: body})
+	return err
 }

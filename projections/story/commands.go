@@ -27,6 +27,9 @@ func (s scene) command(event events.Event) Line {
 		return say(Pending, "another worker took over %s, which may already have landed", describe(pending.Command)).in(pending.Run, pending.Step)
 	case events.CommandDropped:
 		pending := s.pending(e.Number)
+		if _, gone := find(s.record, func(seen events.DeletionSeen) bool { return seen.Gone }); gone && pending.Adopts() {
+			return say(Plain, "no longer adopting %s, since the instance has gone", pending.Object).in(pending.Run, pending.Step)
+		}
 		return detail("withdrew %s", describe(pending.Command)).in(pending.Run, pending.Step)
 	}
 	return Line{}

@@ -37,6 +37,10 @@ func (s scene) object(event events.Event) Line {
 		return say(Pending, "%s has disappeared", e.Object).detailIf(entry.Job.Over())
 	case events.ObjectFound:
 		return say(Plain, "%s was found by its stamp", e.Object)
+	case events.StraySeen:
+		return detail("%s was read, and is not in the inventory", e.Object)
+	case events.StrayJudged:
+		return say(Plain, "%s is %s: %s", e.Object, e.Fate, e.Message)
 	case events.ObjectConfirmed:
 		return detail("%s is already as it should be", e.Object).in(e.Run, "")
 	case events.ObjectJudged:

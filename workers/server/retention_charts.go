@@ -63,13 +63,24 @@ func (c *collector) collectRenders(ctx context.Context, live []*store.Outline) e
 		if isAgents || isLive[secret.Labels[executor.LabelRenderOf]] || json.Unmarshal([]byte(secret.Annotations[executor.AnnotationRenderOf]), &instance) != nil {
 			continue
 		}
-		object, err := c.cluster.Get(ctx, kubenames.Of(instance.Ref, instance.Version))
-		if kube.Absent(err) || err == nil && object.UID != instance.UID {
-			_, err = c.cluster.Delete(ctx, kube.Name{Kind: secrets, Namespace: secret.Namespace, Name: secret.Name}, kube.Deletion{UID: secret.UID})
-		}
-		if err != nil && !kube.Absent(err) {
+		if err := c.collectRender(ctx, secret, instance); err != nil && !kube.Absent(err) {
 			problems = append(problems, fmt.Errorf("collecting Secret/%s: %w", secret.Name, err))
 		}
 	}
 	return errors.Join(problems...)
+}
+
+func (c *collector) collectRender(ctx context.Context, secret kube.Object, instance events.Instance) error {
+	object, err := c.cluster.Get(ctx, kubenames.Of(instance.Ref, instance.Version))
+	worker := c.worker.Load()
+	if err != nil && !kube.Absent(err) || worker == nil {
+		return err
+	}
+	ref := events.Ref{Target: events.Local, Kind: "Secret", Namespace: secret.Namespace, Name: secret.Name}
+	seen := events.StraySeen{Ownership: events.Ownership{Object: ref, UID: secret.UID}, RenderOf: &instance, InstanceGone: object.UID != instance.UID}
+	fate, err := worker.JudgeRender(ctx, seen)
+	if err == nil && fate == events.FateDeleted {
+		_, err = c.cluster.Delete(ctx, kubenames.Of(ref, "v1"), kube.Deletion{UID: secret.UID})
+	}
+	return err
 }

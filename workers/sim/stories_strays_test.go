@@ -2,10 +2,12 @@ package sim
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/reckon-dev/reckon/events"
+	prose "github.com/reckon-dev/reckon/projections/story"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
 
@@ -54,5 +56,79 @@ func TestAnAbandonedChildThatARestoreBringsBackWithItsInstanceIsNotSwept(t *test
 		s.ask(events.ActionAbandon)
 		s.settle()
 		s.restoreUnseenIn(kind, restore)
+	})
+}
+
+// wantTold holds that the histories tell of something exactly once, also after a restart.
+func (s scene) wantTold(text string) {
+	s.t.Helper()
+	s.settle()
+	s.stopAll()
+	s.startAll()
+	s.settle()
+	var told strings.Builder
+	narrators := map[events.HistoryID]*prose.Narrator{}
+	for _, stored := range slices.DeleteFunc(s.records(), func(stored events.Stored) bool { return stored.History.Rollout }) {
+		if narrators[stored.History] == nil {
+			narrators[stored.History] = &prose.Narrator{}
+		}
+		lines, err := narrators[stored.History].Next(stored.Record)
+		if err != nil {
+			s.t.Fatal(err)
+		}
+		for _, line := range prose.Concise(lines) {
+			told.WriteString(line.Text + "\n")
+		}
+	}
+	if count := strings.Count(told.String(), text); count != 1 {
+		s.t.Fatalf("the histories have %q %d times; failure: %+v\n%s", text, count, s.failure, &told)
+	}
+}
+
+func TestAClaimThatIsCreatedLateIsToldOfOnce(t *testing.T) {
+	directDesign(t, designOf(volume), func(s scene) {
+		land := s.holdUpCreate("PersistentVolumeClaim/a-volume")
+		s.settle()
+		s.remove(s.instance())
+		s.settle()
+		land()
+		s.wantTold("PersistentVolumeClaim/a-volume is kept: command #1, which was in doubt")
+	})
+}
+
+func TestAnAdoptionIsWithdrawnOnceARestoreHasTakenTheInstanceAway(t *testing.T) {
+	adopted := volume
+	adopted.adopt = true
+	directDesign(t, designOf(adopted), func(s scene) {
+		s.settle()
+		restore := s.backUp()
+		s.remove(s.instance())
+		s.settle()
+		s.create(s.suite.instances[0], nil, nil)
+		s.await("a create", func(*model.Object) bool {
+			return slices.ContainsFunc(s.tasks, func(t *task) bool { return t.order != nil })
+		})
+		s.bridge().deaf++
+		restore()
+		s.settle()
+		s.bridge().deaf--
+		s.wantTold("no longer adopting PersistentVolumeClaim/a-volume, since the instance has gone")
+	})
+}
+
+func TestAJobWhoseHistoryIsLostIsReleasedInItsSuccessors(t *testing.T) {
+	task := resourceDesign{sort: aJob, id: "task", name: "task"}
+	directDesign(t, designOf(task), func(s scene) {
+		isJob := func(object *model.Object) bool { return object.HasFinalizer(events.JobFinalizer) }
+		s.await("a Job", isJob)
+		job := s.hub.Objects()[slices.IndexFunc(s.hub.Objects(), isJob)].Key
+		s.stopAll()
+		s.orphan()
+		s.removeFinalizer(s.random)
+		s.wipe()
+		s.create(s.suite.instances[0], nil, nil)
+		s.settle()
+		s.remove(s.hub.Find(job))
+		s.wantTold(job.String() + " is released: someone has deleted it, and the history of the earlier instance")
 	})
 }
