@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"testing"
 
 	"github.com/nats-io/nats.go"
@@ -56,5 +57,8 @@ spec:
 		if size == 0 || size > len(value)/4 {
 			t.Errorf("want some, and under a quarter of the value's %d", len(value))
 		}
+	}
+	if !strings.Contains(rig.EveryMessage(), value) {
+		t.Error("the tests that look for secrets on the bus would miss one in a large record")
 	}
 }

@@ -59,8 +59,8 @@ func (s *stream) seriesSubjects(owner, series string) string {
 	return s.blobSubject(owner) + "." + series + ".*"
 }
 
-// unused gives those holdings that none of the owner's messages names.
-func (s *stream) unused(ctx context.Context, owner string, held holdings) (holdings, error) {
+// unused gives those holdings that none of the owner's messages above a sequence names.
+func (s *stream) unused(ctx context.Context, owner string, after uint64, held holdings) (holdings, error) {
 	unused := maps.Clone(held)
 	deleteUsed := func(msg *message) error {
 		b, _ := blobOf(msg)
@@ -74,7 +74,7 @@ func (s *stream) unused(ctx context.Context, owner string, held holdings) (holdi
 		return nil
 	}
 	isHistory := strings.HasPrefix(owner, s.subject("history."))
-	owners := reader{stream: s, subjects: []string{owner}, headersOnly: !isHistory, each: deleteUsed}
+	owners := reader{stream: s, subjects: []string{owner}, after: after, headersOnly: !isHistory, each: deleteUsed}
 	if err := owners.run(ctx); err != nil {
 		return nil, err
 	}
@@ -90,7 +90,8 @@ func (s *stream) trimBlobs(ctx context.Context, owner string, snapshot uint64) e
 		return err
 	}
 	held := s.holdingsByOwner(info.State.Subjects)[owner]
-	_, err = s.sweep(ctx, owner, held, func(last *message) bool { return last.Sequence < snapshot })
+	// A replica may still have the records before the snapshot.
+	_, err = s.sweep(ctx, owner, snapshot-1, held, func(last *message) bool { return last.Sequence < snapshot })
 	return err
 }
 
@@ -100,7 +101,7 @@ func (s *stream) collect(ctx context.Context, olderThan time.Duration, removed *
 		return err
 	}
 	for owner, held := range s.holdingsByOwner(info.State.Subjects) {
-		purged, err := s.sweep(ctx, owner, held, func(last *message) bool { return info.TimeStamp.Sub(last.Time) >= olderThan })
+		purged, err := s.sweep(ctx, owner, 0, held, func(last *message) bool { return info.TimeStamp.Sub(last.Time) >= olderThan })
 		if err != nil {
 			return err
 		}
@@ -111,9 +112,9 @@ func (s *stream) collect(ctx context.Context, olderThan time.Duration, removed *
 	return nil
 }
 
-// sweep removes the holdings that are unused and old, and all but the last copy of a history's piece.
-func (s *stream) sweep(ctx context.Context, owner string, held holdings, isOld func(last *message) bool) (bool, error) {
-	unused, err := s.unused(ctx, owner, held)
+// sweep removes the holdings that are old and unused above a sequence, and all but the last copy of a history's piece.
+func (s *stream) sweep(ctx context.Context, owner string, after uint64, held holdings, isOld func(last *message) bool) (bool, error) {
+	unused, err := s.unused(ctx, owner, after, held)
 	if err != nil {
 		return false, err
 	}
