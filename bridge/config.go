@@ -12,11 +12,11 @@ import (
 
 // Log is where observations and cursors are kept.
 type Log interface {
-	// Publish returns once the observation is stored.
-	Publish(ctx context.Context, observation events.Observation) (sequence uint64, err error)
-	// LastObservations gives the last observation of each object in each bucket,
-	// and may give earlier ones before it.
-	LastObservations(ctx context.Context, watch events.Watch, each func(events.Observation) error) error
+	// Publish returns the highest sequence once all the observations are stored, in any order.
+	Publish(ctx context.Context, observations ...events.Observation) (sequence uint64, err error)
+	// Outlines gives, without their objects, the observations after a sequence or, after 0,
+	// the last of each object in each bucket. It may give earlier ones before those.
+	Outlines(ctx context.Context, watch events.Watch, after uint64, each func(events.Observation)) error
 	SaveCursor(ctx context.Context, watch events.Watch, cursor events.Cursor) error
 	Cursor(ctx context.Context, watch events.Watch) (cursor events.Cursor, found bool, err error)
 	// Forget removes what is stored about an object that has left.
@@ -33,6 +33,10 @@ type Config struct {
 	Now      func() time.Time
 	Hooks    Hooks
 
+	// EveryVersion publishes each version that a watch gives. By default, one that is superseded while it waits is left out.
+	EveryVersion bool
+	// PageSize is how many objects a comparison lists at a time. The default is 500.
+	PageSize int
 	// CursorPeriod is the least time between two saves of a moving cursor. The default is a second.
 	CursorPeriod time.Duration
 	// ComparePeriod is the most time between two comparisons. The default is 15 minutes.
@@ -77,6 +81,7 @@ func (c Config) WithDefaults() Config {
 		c.Now = time.Now
 	}
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
+	c.PageSize = cmp.Or(c.PageSize, 500)
 	c.CursorPeriod = cmp.Or(c.CursorPeriod, time.Second)
 	c.ComparePeriod = cmp.Or(c.ComparePeriod, 15*time.Minute)
 	c.Silence = cmp.Or(c.Silence, 90*time.Second)

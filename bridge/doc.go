@@ -10,6 +10,9 @@
 // publishes the differences. If the cluster has gone back in time, as after
 // an etcd restore, it publishes everything again in a new epoch.
 //
+// The watch goes on during a comparison. The driver makes each slow [Read]
+// beside it, but only the tracker publishes, so no version overwrites a later one.
+//
 // Two bridges may run one watch. Each notices the other's cursor, they settle
 // on the higher epoch, and a comparison repairs what the slower one overwrote.
 package bridge

@@ -1,6 +1,7 @@
 package bridge_test
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/reckon-dev/reckon/bridge"
@@ -28,8 +29,10 @@ func TestAnEtcdRestoreStartsANewEpoch(t *testing.T) {
 	running.put("a", 2)
 	running.put("c", 1)
 	running.expect("Seen a=2", "Seen c=1")
-	edited.put("a", 2)
-	edited.expect("Seen a=2")
+	// Its evidence is on the second page.
+	edited.config.PageSize = 1
+	edited.put("b", 2)
+	edited.expect("Seen b=2")
 	deleted.remove("a")
 	cursor := deleted.expect("Left a")[0].ResourceVersion
 	stops[edited]()
@@ -44,9 +47,12 @@ func TestAnEtcdRestoreStartsANewEpoch(t *testing.T) {
 	edited.start()
 	deleted.start()
 
-	running.expect("Left c (gap)")
 	for _, r := range rigs {
-		for _, o := range r.expect("Seen a=1 (gap)", "Seen b=1 (gap)", "Compared") {
+		want := []string{"Seen a=1 (gap)", "Seen b=1 (gap)", "Compared"}
+		if r == running {
+			want = slices.Insert(want, 2, "Left c (gap)")
+		}
+		for _, o := range r.expect(want...) {
 			if o.Epoch <= epochs[r] {
 				t.Errorf("%s %s is in epoch %d, after %d", o.Change, o.Name, o.Epoch, epochs[r])
 			}
@@ -69,6 +75,10 @@ func TestAWipedLogIsFilledAgainInAHigherEpoch(t *testing.T) {
 		t.Fatal("a cursor was saved without the observations before it")
 	}
 	must(tracker.Tick(t.Context()))(t)
+	for read := tracker.NextRead(); read != nil; read = tracker.NextRead() {
+		read.Do(t.Context())
+		must(tracker.Apply(t.Context(), read))(t)
+	}
 	if after := r.expect("Seen a=1 (gap)", "Compared")[0].Epoch; after <= before {
 		t.Errorf("epoch %d follows %d", after, before)
 	}

@@ -33,7 +33,7 @@ func TestAChangeThatAComparisonFindsBeginsATrace(t *testing.T) {
 	r.put("created", 1)
 	r.remove("deleted")
 	must(0, tracker.Compare(t.Context()))(t)
-	changes := r.expect("Left deleted (gap)", "Seen changed=2 (gap)", "Seen created=1 (gap)")
+	changes := r.expect("Seen changed=2 (gap)", "Seen created=1 (gap)", "Left deleted (gap)")
 	roots := map[string]string{}
 	for _, span := range recorder.Ended() {
 		if id := span.SpanContext(); !span.Parent().IsValid() {

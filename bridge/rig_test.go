@@ -48,18 +48,20 @@ type tappedLog struct {
 	*store.Store
 	mu        sync.Mutex
 	published []events.Observation
+	batches   int
 	refusal   error
 }
 
-func (l *tappedLog) Publish(ctx context.Context, observation events.Observation) (uint64, error) {
+func (l *tappedLog) Publish(ctx context.Context, observations ...events.Observation) (uint64, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.refusal != nil {
 		return 0, l.refusal
 	}
-	sequence, err := l.Store.Publish(ctx, observation)
+	sequence, err := l.Store.Publish(ctx, observations...)
 	if err == nil {
-		l.published = append(l.published, observation)
+		l.published = append(l.published, observations...)
+		l.batches++
 	}
 	return sequence, err
 }
@@ -83,7 +85,7 @@ func openStore(t *testing.T) *store.Store {
 func newRig(t *testing.T, cluster *clustertest.Cluster, role events.Role) *rig {
 	r := &rig{t: t, cluster: cluster, proxy: cluster.Proxy(t), direct: must(kubeclient.New(cluster.Config()))(t), log: &tappedLog{Store: openStore(t)}}
 	r.source = events.Source{Version: "v1", Watch: events.Watch{Target: events.Local, Role: role, Group: "g" + uuid.NewString()[:8] + ".test", Kind: "Thing"}}
-	r.config = bridge.Config{Cluster: must(kubeclient.New(r.proxy.Config()))(t), Log: r.log, CursorPeriod: 20 * time.Millisecond}
+	r.config = bridge.Config{Cluster: must(kubeclient.New(r.proxy.Config()))(t), Log: r.log, CursorPeriod: 20 * time.Millisecond, EveryVersion: true}
 	return r
 }
 

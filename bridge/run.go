@@ -1,6 +1,7 @@
 package bridge
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -25,6 +26,8 @@ const (
 	stableAfter = time.Second
 	// lastSave bounds the attempt to store a cursor on the way out.
 	lastSave = 500 * time.Millisecond
+	// readAhead bounds the events that are read while others are published, and so are published together.
+	readAhead = 64
 )
 
 // Bridge runs a changing set of watches. Its methods are safe for concurrent use.
@@ -151,33 +154,45 @@ func (b *Bridge) follow(ctx context.Context, t *Tracker, onStable func()) error 
 	}
 	deliveries, stop := deliver(ctx, watcher)
 	defer stop()
+	var reads sync.WaitGroup
+	defer reads.Wait()
+	reading, stopReading := context.WithCancel(ctx)
+	defer stopReading()
+	done := make(chan *Read, 1)
 	stable := time.After(stableAfter)
 	due := time.NewTimer(0)
 	defer due.Stop()
-	for {
+	for reopen := false; !reopen; {
+		if read := t.NextRead(); read != nil {
+			reads.Go(func() {
+				read.Do(reading)
+				done <- read
+			})
+		}
 		due.Reset(t.Due().Sub(t.config.Now()))
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-stable:
-			onStable()
-			b.working(ctx, t)
-		case delivery := <-deliveries:
-			if delivery.err != nil {
-				return delivery.err
+			// A comparison may yet fail as the last did.
+			if t.comparison == nil {
+				onStable()
+				b.working(ctx, t)
 			}
-			if err := t.Handle(ctx, delivery.event); err != nil {
-				return err
-			}
+		case first := <-deliveries:
+			changes, end := gather(first, deliveries)
+			err = cmp.Or(t.Handle(ctx, changes...), end)
+		case read := <-done:
+			reopen, err = t.Apply(ctx, read)
 		case <-due.C:
-			if reopen, err := t.Tick(ctx); reopen || err != nil {
-				if err == nil {
-					b.working(ctx, t)
-				}
-				return err
-			}
+			reopen, err = t.Tick(ctx)
+		}
+		if err != nil {
+			return err
 		}
 	}
+	b.working(ctx, t)
+	return nil
 }
 
 type delivery struct {
@@ -185,10 +200,22 @@ type delivery struct {
 	err   error
 }
 
-// deliver reads one event ahead, so that decoding overlaps publishing. Stopping it closes the watch.
+// gather adds to a delivery those that have already come, and gives the error that ends them, if any.
+func gather(next delivery, deliveries <-chan delivery) (changes []kube.Event, end error) {
+	for next.err == nil {
+		changes = append(changes, next.event)
+		if len(deliveries) == 0 || len(changes) == readAhead {
+			break
+		}
+		next = <-deliveries
+	}
+	return changes, next.err
+}
+
+// deliver reads ahead, so that decoding overlaps publishing. Stopping it closes the watch.
 func deliver(ctx context.Context, watcher kube.Watcher) (deliveries <-chan delivery, stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
-	channel := make(chan delivery)
+	channel := make(chan delivery, readAhead)
 	var reading sync.WaitGroup
 	reading.Go(func() {
 		defer watcher.Close()

@@ -62,8 +62,8 @@ func TestDeletionsAreFoundOnceTheWatchHasExpired(t *testing.T) {
 	r.put("replaced", 2)
 	r.proxy.Gone(clustertest.Match{Verb: "watch", Times: 1})
 	r.start()
-	got := r.expect("Left gone (gap)", "Left replaced (gap)", "Seen replaced=2 (gap)", "Compared")
-	left, seen := got[1], got[2]
+	got := r.expect("Left replaced (gap)", "Seen replaced=2 (gap)", "Left gone (gap)", "Compared")
+	left, seen := got[0], got[1]
 	if left.UID != old.UID || seen.UID == old.UID || seen.Epoch != old.Epoch || old.ResourceVersion >= left.ResourceVersion || left.ResourceVersion >= seen.ResourceVersion {
 		t.Errorf("%+v\nthen %+v\nthen %+v", old, left, seen)
 	}

@@ -76,7 +76,8 @@ func TestTheCursorMovesOnlyPastWhatIsStored(t *testing.T) {
 	}
 	expectCursor(listed)
 	r.log.refuse(nil)
-	must(0, tracker.Handle(t.Context(), event))(t)
+	must(tracker.Open(t.Context()))(t).Close()
+	r.expect("Seen a=1")
 	expectCursor(event.Object.Version())
 
 	later := event.Object.Version() + 5
@@ -84,6 +85,64 @@ func TestTheCursorMovesOnlyPastWhatIsStored(t *testing.T) {
 	expectCursor(later)
 	if lags != 1 || comparisons != 1 {
 		t.Errorf("the hooks heard of %d publications and %d comparisons", lags, comparisons)
+	}
+}
+
+func TestOnlyTheNewestOfABurstIsPublished(t *testing.T) {
+	r := installedRig(t, events.RoleShared)
+	clock := &clock{now: time.Now()}
+	r.config.Now, r.config.EveryVersion = clock.Now, false
+	tracker := bridge.NewTracker(r.config, r.source)
+	watcher := must(tracker.Open(t.Context()))(t)
+	defer watcher.Close()
+	r.expect("Compared")
+	handle := func(count int, want ...string) {
+		t.Helper()
+		var changes []kube.Event
+		for len(changes) < count {
+			if event := must(watcher.Next(t.Context()))(t); event.Type != kube.Bookmark {
+				changes = append(changes, event)
+			}
+		}
+		must(0, tracker.Handle(t.Context(), changes...))(t)
+		if got := describe(r.log.all()); !slices.Equal(got, want) {
+			t.Fatalf("it published %q, want %q", got, want)
+		}
+		r.log.published = nil
+	}
+	cursor := func() uint64 {
+		must(0, tracker.SaveCursor(t.Context()))(t)
+		saved, _, err := r.log.Cursor(t.Context(), r.source.Watch)
+		return must(saved.ResourceVersion, err)(t)
+	}
+	r.put("a", 1)
+	handle(1, "Seen a=1")
+	first := cursor()
+	for value := 2; value <= 3; value++ {
+		r.put("a", value)
+		handle(1)
+	}
+	if cursor() != first {
+		t.Error("the cursor has passed a change that is not stored")
+	}
+	clock.advance(5 * time.Millisecond)
+	if tracker.Due().After(clock.Now()) {
+		t.Error("the last change is still not due")
+	}
+	must(tracker.Tick(t.Context()))(t)
+	if last := r.expect("Seen a=3")[0]; cursor() != last.ResourceVersion {
+		t.Error("the cursor has not followed")
+	}
+
+	r.put("a", 4)
+	r.remove("a")
+	r.put("a", 5)
+	r.put("b", 1)
+	r.put("a", 6)
+	r.log.batches = 0
+	handle(5, "Seen a=4", "Left a", "Seen b=1", "Seen a=6")
+	if r.log.batches != 3 {
+		t.Errorf("it took %d batches, want one for each observation of a", r.log.batches)
 	}
 }
 

@@ -60,6 +60,8 @@ type Observation struct {
 	Time time.Time `json:"time"`
 	// Trace is a W3C traceparent.
 	Trace string `json:"trace,omitempty"`
+	// Digest lets a bridge tell two contents of one version apart without reading the object. Format 1 has none.
+	Digest string `json:"digest,omitempty"`
 	// Object has keyed hashes in place of a Secret's values.
 	Object json.RawMessage `json:"object,omitempty"`
 }
@@ -74,6 +76,6 @@ type Cursor struct {
 	Format          int    `json:"format"`
 	Epoch           int64  `json:"epoch"`
 	ResourceVersion uint64 `json:"resourceVersion"`
-	// Sequence is the stream's sequence of the last observation before the cursor.
+	// Sequence is the stream's sequence of an observation before the cursor. Those that the bridge published of later versions follow it.
 	Sequence uint64 `json:"sequence"`
 }

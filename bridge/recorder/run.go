@@ -60,7 +60,7 @@ func record(ctx context.Context, config Config, redactor kube.Redactor) error {
 		return err
 	}
 	watcher := bridge.New(bridge.Config{
-		Cluster: config.Cluster, Log: streams, Redactor: redactor, Logger: config.Logger, TombstoneAge: never,
+		Cluster: config.Cluster, Log: streams, Redactor: redactor, Logger: config.Logger, TombstoneAge: never, EveryVersion: true,
 		Hooks: bridge.Hooks{Compared: func(watch events.Watch, cause bridge.Cause, _ int) {
 			if cause == bridge.Started {
 				config.Logger.InfoContext(ctx, "recording", "kind", watch.Kind, "subjects", streams.Subjects(watch))

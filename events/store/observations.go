@@ -10,7 +10,6 @@ import (
 
 	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	jsonv1 "github.com/go-json-experiment/json/v1"
 	"github.com/nats-io/nats.go"
 
 	"github.com/reckon-dev/reckon/events"
@@ -27,28 +26,12 @@ func (s *Store) checkTarget(target string) error {
 	return nil
 }
 
-// Publish stores an observation, possibly twice, and returns once JetStream has acknowledged it.
-func (s *Store) Publish(ctx context.Context, observation events.Observation) (uint64, error) {
-	if err := s.checkTarget(observation.Target); err != nil {
-		return 0, err
-	}
-	observation.Format = cmp.Or(observation.Format, events.Format)
-	data, err := jsonv1.Marshal(observation)
-	var sequence uint64
-	if err == nil {
-		sequence, err = s.observations.write(ctx, s.observationSubject(observation), nats.Header{}, data)
-	}
-	if err != nil {
-		return 0, fmt.Errorf("publishing an observation of %s: %w", observation.Ref(), err)
-	}
-	return sequence, nil
-}
-
 // eachObservation passes over what is unreadable or is not on its own subject.
 // One agent's bad message must neither stop the workers nor speak for another
 // target, and the bridge's next comparison replaces it.
 func (s *Store) eachObservation(ctx context.Context, each func(events.Observation) error) func(*message) error {
 	var cache pieceCache
+	watches := localWatches{}
 	return func(msg *message) error {
 		data, err := s.observations.payload(ctx, msg, &cache)
 		if errors.Is(err, errRemoved) {
@@ -56,6 +39,9 @@ func (s *Store) eachObservation(ctx context.Context, each func(events.Observatio
 		}
 		if err != nil {
 			return err
+		}
+		if observation, ok := watches.fromHeader(msg, data); ok {
+			return permanent(each(observation))
 		}
 		var observation events.Observation
 		err = jsonv2.Unmarshal(data, &observation, inOnePass)

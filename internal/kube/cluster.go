@@ -62,12 +62,18 @@ type Query struct {
 	MetadataOnly bool
 	// Each, if set, is given a list's items as they come, in place of [List.Items].
 	Each func(Object)
+	// Limit, if set, asks a list for one page of about so many items. Continue asks for the page after another.
+	Limit    int
+	Continue string
 }
 
 // List is a consistent read of all that a query selects. Every item has its apiVersion and kind.
 type List struct {
 	ResourceVersion uint64
 	Items           []Object
+	// Continue is set on a page that is not the last. All pages show the cluster at the first one's version,
+	// and asking for the next fails with 410 Gone once that has been compacted.
+	Continue string
 }
 
 // Add is how a [Cluster] answers a query with one more item.

@@ -140,13 +140,6 @@ func (m Members) Join() []byte {
 	return append(data, '}')
 }
 
-// Compact gives JSON as encoding/json embeds it, and may overwrite the data.
-func Compact(data []byte) ([]byte, error) {
-	value := jsontext.Value(data)
-	err := value.Compact(jsontext.EscapeForHTML(true), jsontext.EscapeForJS(true))
-	return value, err
-}
-
 // Decode gives a JSON value as a tree. Whole numbers are int64, so none loses digits.
 func Decode(data []byte) (any, error) {
 	r := readJSON(data)

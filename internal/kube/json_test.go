@@ -3,8 +3,8 @@ package kube
 import (
 	"bytes"
 	"encoding/json"
+	"slices"
 	"testing"
-	"unicode/utf8"
 
 	"github.com/google/go-cmp/cmp"
 )
@@ -33,9 +33,11 @@ func FuzzJSONAgreesWithTheStandardLibrary(f *testing.F) {
 		if gotBytes, err := Marshal(want); err != nil || !bytes.Equal(gotBytes, wantBytes) {
 			t.Errorf("wrote %s (%v), want %s", gotBytes, err, wantBytes)
 		}
-		wantBytes, _ = json.Marshal(json.RawMessage(data))
-		if gotBytes, err := Compact(bytes.Clone(data)); err != nil || utf8.Valid(data) && !bytes.Equal(gotBytes, wantBytes) {
-			t.Errorf("compacted to %s (%v), want %s", gotBytes, err, wantBytes)
+		var spec json.RawMessage
+		if before, after, err := Cut(data, &spec, "spec"); err == nil && after != nil {
+			if joined, err := Decode(slices.Concat(before, spec, after)); err != nil || !cmp.Equal(joined, want) || !bytes.Equal(spec, member) {
+				t.Errorf("cut around %s and joined, it is %v (%v), want %v", spec, joined, err, want)
+			}
 		}
 		if split, err := Split(data); err == nil {
 			if joined, err := Decode(split.Join()); err != nil || !cmp.Equal(joined, want) {

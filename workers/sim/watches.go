@@ -1,6 +1,9 @@
 package sim
 
 import (
+	"cmp"
+	"context"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -23,18 +26,24 @@ type watch struct {
 	watcher *model.Watcher
 	busy    bool
 	openAt  time.Time
+	// done has the reads of comparisons that the tracker has yet to be given.
+	done []*bridge.Read
+	// sizes draws those of pages and of batches of events.
+	sizes *rand.Rand
 }
 
 func (p *process) watchAll(sources []events.Source) {
 	config := bridge.Config{
-		Cluster: p.cluster(p.site), Log: logPort{p}, Redactor: redactor, Now: p.clock,
+		Cluster: p.cluster(p.site), Log: observationsPort{logPort{p}}, Redactor: redactor, Now: p.clock,
 		ComparePeriod: comparePeriod, Silence: 2 * comparePeriod,
 	}
 	for _, source := range sources {
 		if slices.ContainsFunc(p.watches, func(w *watch) bool { return w.of == source.Watch }) {
 			continue
 		}
-		p.watches = append(p.watches, &watch{process: p, of: source.Watch, tracker: bridge.NewTracker(config, source), openAt: p.now})
+		sizes := rand.New(rand.NewPCG(p.random.Uint64(), 0))
+		config.PageSize = []int{1, 1, 2, 500}[sizes.IntN(4)]
+		p.watches = append(p.watches, &watch{process: p, of: source.Watch, tracker: bridge.NewTracker(config, source), openAt: p.now, sizes: sizes})
 	}
 }
 
@@ -46,8 +55,13 @@ func (w *watch) due() time.Time {
 }
 
 func (w *watch) offerWork() {
+	if w.busy || w.deaf > 0 || w.site.cutOff > 0 {
+		return
+	}
+	if len(w.done) > 0 {
+		w.offer(w.pace.watches, func() { w.drive(w.apply) })
+	}
 	switch {
-	case w.busy || w.deaf > 0 || w.site.cutOff > 0:
 	case w.watcher != nil && w.watcher.Ready():
 		w.offer(w.pace.watches, func() { w.drive(w.handle) })
 	case w.now.Before(w.due()):
@@ -66,7 +80,21 @@ func (w *watch) drive(job func() error) {
 			w.watcher, w.openAt = nil, w.now.Add(reopenPause)
 		}
 		w.busy = false
+		w.startRead()
 	})
+}
+
+// startRead has a comparison's next read made by a task of its own, so that changes come between.
+func (w *watch) startRead() {
+	if w.watcher == nil {
+		return
+	}
+	if read := w.tracker.NextRead(); read != nil {
+		w.spawn(w.process, func() {
+			read.Do(w.ctx)
+			w.done = append(w.done, read)
+		})
+	}
 }
 
 func (w *watch) open() error {
@@ -76,22 +104,45 @@ func (w *watch) open() error {
 }
 
 func (w *watch) handle() error {
-	event, err := w.watcher.Next(w.ctx)
-	if err != nil {
-		return err
+	var changes []kube.Event
+	for more := true; more; more = w.watcher.Ready() && w.sizes.IntN(2) == 0 {
+		event, err := w.watcher.Next(w.ctx)
+		if err != nil {
+			return cmp.Or(w.tracker.Handle(w.ctx, changes...), err)
+		}
+		if w.dropEvents > 0 && event.Type != kube.Bookmark && w.random.IntN(3) == 0 {
+			w.dropEvents, w.repairs = w.dropEvents-1, max(w.repairs, 1)
+			w.strike(faultDropped, "%s never hears of a change to %s", w.name, event.Object.Name)
+		} else {
+			changes = append(changes, event)
+		}
 	}
-	if w.dropEvents > 0 && event.Type != kube.Bookmark && w.random.IntN(3) == 0 {
-		w.dropEvents, w.repairs = w.dropEvents-1, max(w.repairs, 1)
-		w.strike(faultDropped, "%s never hears of a change to %s", w.name, event.Object.Name)
-		return nil
-	}
-	return w.tracker.Handle(w.ctx, event)
+	return w.tracker.Handle(w.ctx, changes...)
 }
 
-func (w *watch) tick() error {
-	reopen, err := w.tracker.Tick(w.ctx)
+func (w *watch) apply() error {
+	read := w.done[0]
+	w.done = w.done[1:]
+	return w.reopenIf(w.tracker.Apply(w.ctx, read))
+}
+
+func (w *watch) tick() error { return w.reopenIf(w.tracker.Tick(w.ctx)) }
+
+func (w *watch) reopenIf(reopen bool, err error) error {
 	if reopen {
 		w.watcher, w.openAt = nil, w.now
 	}
 	return err
+}
+
+// observationsPort is a bridge's connection to the log.
+type observationsPort struct{ logPort }
+
+func (l observationsPort) Publish(ctx context.Context, observations ...events.Observation) (uint64, error) {
+	sent := slices.Clone(observations) // It may land late.
+	return call(l.process, publishes, "publish", phrase("an observation"), func() (uint64, error) { return l.log.Publish(ctx, sent...) })
+}
+
+func (l observationsPort) Outlines(ctx context.Context, watch events.Watch, after uint64, each func(events.Observation)) error {
+	return l.do(reads, "read", phrase("the last observations"), func() error { return l.log.Outlines(ctx, watch, after, each) })
 }

@@ -15,54 +15,9 @@ import (
 	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/reckon-dev/reckon/internal/kube"
 )
-
-const pageSize = 500
-
-// List implements [kube.Cluster]. If the pages take so long that etcd compacts the first
-// one's version, or the kind moves to another API version meanwhile, it fails with 410 Gone.
-func (c *Client) List(ctx context.Context, query kube.Query) (kube.List, error) {
-	return onResource(ctx, c, query.Kind, func(resource kube.Resource) (kube.List, error) {
-		var list kube.List
-		if resource.Namespaced && query.Namespace != "" && !isSegment(query.Namespace) {
-			return list, apierrors.NewBadRequest(fmt.Sprintf("%q cannot be a namespace", query.Namespace))
-		}
-		r := queryRequest(query, resource, "list", "PartialObjectMetadataList")
-		r.query.Set("limit", strconv.Itoa(pageSize))
-		items := newItemReader(resource, query)
-		for {
-			data, err := c.exchange(ctx, r)
-			if unrouted(err) && r.query.Has("continue") { // starting over here would give Each the first pages again
-				err = apierrors.NewResourceExpired("the kind " + query.Kind.Kind + " moved between two pages of a list")
-			}
-			if err != nil {
-				return kube.List{}, err
-			}
-			var page struct {
-				Metadata metav1.ListMeta  `json:"metadata"`
-				Items    []jsontext.Value `json:"items"`
-			}
-			if err := kube.Unmarshal(data, &page); err != nil {
-				return kube.List{}, fmt.Errorf("reading a list of %s: %w", resource.Plural, err)
-			}
-			for _, raw := range page.Items {
-				item, err := items.read(raw)
-				if err != nil {
-					return kube.List{}, err
-				}
-				list.Add(query, item)
-			}
-			if page.Metadata.Continue == "" {
-				list.ResourceVersion = kube.Metadata{ResourceVersion: page.Metadata.ResourceVersion}.Version()
-				return list, nil
-			}
-			r.query.Set("continue", page.Metadata.Continue)
-		}
-	})
-}
 
 // Watch implements [kube.Cluster]. The watch ends with ctx, or with the context of a call to Next.
 func (c *Client) Watch(ctx context.Context, query kube.Query, after uint64) (kube.Watcher, error) {

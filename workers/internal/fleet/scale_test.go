@@ -140,7 +140,7 @@ func (f *simulatedFleet) newCluster(number uint16) *simulatedCluster {
 
 func (f *simulatedFleet) watch(c *simulatedCluster, sources ...events.Source) {
 	for _, source := range sources {
-		tracker := bridge.NewTracker(bridge.Config{Cluster: c, Log: &f.log, Now: f.clock}, source)
+		tracker := bridge.NewTracker(bridge.Config{Cluster: c, Log: &f.log, Now: f.clock, EveryVersion: true}, source)
 		watcher, _ := must(tracker.Open(f.t.Context())).(*model.Watcher)
 		c.trackers, c.watchers = append(c.trackers, tracker), append(c.watchers, watcher)
 	}

@@ -49,6 +49,8 @@ type Cluster struct {
 	floor   uint64
 	// restarts counts the times that every watch was broken.
 	restarts int
+	// remainders are those of paged lists, by their continue tokens.
+	remainders map[string]remainder
 
 	chores      []Chore
 	choresStale bool
@@ -143,7 +145,7 @@ func (c *Cluster) Restore(snapshot Snapshot) {
 
 // ExpireWatches breaks every watch and forgets past changes, as a restart of the API server does.
 func (c *Cluster) ExpireWatches() {
-	c.changes, c.floor = nil, c.version
+	c.changes, c.remainders, c.floor = nil, nil, c.version
 	c.restarts++
 }
 

@@ -399,6 +399,34 @@ func TestWorkloadsRunToTheirEnd(t *testing.T) {
 	})
 }
 
+func TestEveryPageShowsTheClusterAtTheFirstOnesVersion(t *testing.T) {
+	onBoth(t, func(s *subject) {
+		query := kube.Query{Kind: kinds["ConfigMap"], Namespace: s.namespace, LabelSelector: "mine", Limit: 1, MetadataOnly: true}
+		var want, got []string
+		for _, name := range []string{"a", "b", "c"} {
+			want = append(want, name+"@"+s.must(s.apply(s.name("ConfigMap", name), "labels: {mine: a}", "")).ResourceVersion)
+		}
+		for version := uint64(0); version == 0 || query.Continue != ""; {
+			page, err := s.List(s.ctx, query)
+			if err != nil || len(page.Items) > 1 || version != 0 && page.ResourceVersion != version {
+				s.Fatalf("after a page at %d: %v, %v", version, page, err)
+			}
+			if version == 0 {
+				s.must(s.apply(s.name("ConfigMap", "b"), "labels: {mine: b}", ""))
+				s.must(s.Delete(s.ctx, s.name("ConfigMap", "c"), kube.Deletion{}))
+				s.must(s.apply(s.name("ConfigMap", "d"), "labels: {mine: a}", ""))
+			}
+			for _, item := range page.Items {
+				got = append(got, item.Name+"@"+item.ResourceVersion)
+			}
+			version, query.Continue = page.ResourceVersion, page.Continue
+		}
+		if strings.Join(got, " ") != strings.Join(want, " ") {
+			s.Errorf("the pages gave %v, want %v", got, want)
+		}
+	})
+}
+
 func TestWatchesExpireAndARestoreTurnsVersionsBack(t *testing.T) {
 	isolated := func(t testing.TB) *clustertest.Cluster { return clustertest.Isolated(t, devcluster.Options{}) }
 	onModelAnd(t, isolated, func(s *subject) {

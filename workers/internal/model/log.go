@@ -212,13 +212,15 @@ func (l *Log) Revision(_ context.Context, hash string) ([]byte, error) {
 }
 
 // Publish is [store.Store.Publish].
-func (l *Log) Publish(_ context.Context, observation events.Observation) (uint64, error) {
-	observation.Format = cmp.Or(observation.Format, events.Format)
-	l.published++
-	published := Published{observation, l.published}
-	put(&l.observations, subjectOf(observation), published)
-	if l.Observed != nil {
-		l.Observed(published)
+func (l *Log) Publish(_ context.Context, observations ...events.Observation) (uint64, error) {
+	for _, observation := range observations {
+		observation.Format = cmp.Or(observation.Format, events.Format)
+		l.published++
+		published := Published{observation, l.published}
+		put(&l.observations, subjectOf(observation), published)
+		if l.Observed != nil {
+			l.Observed(published)
+		}
 	}
 	return l.published, nil
 }
@@ -240,6 +242,17 @@ func (l *Log) LastObservations(_ context.Context, watch events.Watch, each func(
 	for _, published := range l.Latest(&watch) {
 		if err := each(published.Observation); err != nil {
 			return err
+		}
+	}
+	return nil
+}
+
+// Outlines is [store.Store.Outlines], for a stream that keeps one observation of each object.
+func (l *Log) Outlines(_ context.Context, watch events.Watch, after uint64, each func(events.Observation)) error {
+	for _, published := range l.Latest(&watch) {
+		if published.Sequence > after {
+			published.Object = nil
+			each(published.Observation)
 		}
 	}
 	return nil

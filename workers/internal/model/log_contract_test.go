@@ -74,10 +74,7 @@ func call(ctx context.Context, t *rapid.T, modelled *model.Log, step int) func(l
 		func(l log) []any { return outcome(l.Publish(ctx, observation)) },
 		func(l log) []any { return outcome(nil, l.Forget(ctx, observation)) },
 		func(l log) (all []any) {
-			err := l.LastObservations(ctx, watch, func(last events.Observation) error {
-				all = append(all, last)
-				return nil
-			})
+			err := l.Outlines(ctx, watch, 0, func(last events.Observation) { all = append(all, last) })
 			return outcome(all, err)
 		},
 		func(l log) []any {

@@ -2,6 +2,7 @@ package model
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"maps"
 
@@ -49,13 +50,33 @@ func (c Client) List(_ context.Context, query kube.Query) (kube.List, error) {
 	if err != nil {
 		return kube.List{}, err
 	}
-	list := kube.List{ResourceVersion: c.Cluster.version}
-	for _, object := range c.Cluster.objects {
-		if selection.has(object) {
-			list.Add(query, object.answer(query.MetadataOnly))
+	rest := remainder{c.Cluster.version, c.Cluster.objects}
+	if query.Continue != "" {
+		var known bool
+		if rest, known = c.Cluster.remainders[query.Continue]; !known {
+			return kube.List{}, apierrors.NewResourceExpired("the continue parameter is too old")
 		}
 	}
+	list, count := kube.List{ResourceVersion: rest.version}, 0
+	for i, object := range rest.objects {
+		if !selection.has(object) {
+			continue
+		}
+		if count == query.Limit && count > 0 {
+			list.Continue = fmt.Sprint(c.Cluster.restarts, "/", len(c.Cluster.remainders))
+			put(&c.Cluster.remainders, list.Continue, remainder{rest.version, rest.objects[i:]})
+			break
+		}
+		list.Add(query, object.answer(query.MetadataOnly))
+		count++
+	}
 	return list, nil
+}
+
+// remainder is what a list has yet to give, as it stood at its first page.
+type remainder struct {
+	version uint64
+	objects []*Object
 }
 
 // Watch implements [kube.Cluster]. The watcher is a [*Watcher].
