@@ -87,27 +87,24 @@ var actionStyles = map[impact.Action]output.Style{
 
 func printImpact(w io.Writer, workflow impact.Workflow, summary bool) {
 	palette := output.PaletteFor(w)
-	switch workflow.Action {
-	case impact.None:
+	would := func(format string, args ...any) {
+		fmt.Fprintln(w, palette.Paint(output.Strong, "Workflow/"+workflow.Name+" would "+fmt.Sprintf(format, args...)))
+	}
+	if workflow.Formerly != "" {
+		would("take over the instances of Workflow/%s", workflow.Formerly)
+	}
+	switch {
+	case workflow.Action == impact.Create:
+		would("be created")
+	case workflow.Current != workflow.Revision:
+		would("change from revision %s to %s", workflow.Current, workflow.Revision)
+	case workflow.PolicyChanged:
+		would("keep revision %s, and change only how it is rolled out", workflow.Revision)
+	case workflow.Action == impact.Change && workflow.Formerly == "":
+		would("go back to revision %s, which is still in force", workflow.Revision)
+	}
+	if workflow.Current == workflow.Revision {
 		return
-	case impact.Create:
-		fmt.Fprintln(w, palette.Paint(output.Strong, fmt.Sprintf("Workflow/%s would be created", workflow.Name)))
-	default:
-		if workflow.Formerly != "" {
-			fmt.Fprintln(w, palette.Paint(output.Strong, fmt.Sprintf("Workflow/%s would take over the instances of Workflow/%s", workflow.Name, workflow.Formerly)))
-			if workflow.Current == workflow.Revision && !workflow.PolicyChanged {
-				return
-			}
-		}
-		if workflow.Current == workflow.Revision && workflow.PolicyChanged {
-			fmt.Fprintln(w, palette.Paint(output.Strong, fmt.Sprintf("Workflow/%s would keep revision %s, and change only how it is rolled out", workflow.Name, workflow.Revision)))
-			return
-		}
-		if workflow.Current == workflow.Revision {
-			fmt.Fprintln(w, palette.Paint(output.Strong, fmt.Sprintf("Workflow/%s would go back to revision %s, which is still in force", workflow.Name, workflow.Revision)))
-			return
-		}
-		fmt.Fprintln(w, palette.Paint(output.Strong, fmt.Sprintf("Workflow/%s would change from revision %s to %s", workflow.Name, workflow.Current, workflow.Revision)))
 	}
 	counts := map[impact.Action]int{}
 	for _, instance := range workflow.Instances {

@@ -54,6 +54,28 @@ func addOutputFlag(cmd *cobra.Command) *output.Format {
 	return format
 }
 
+// addOutputFlagWith adds -o for a command that has one more format, of its own.
+func addOutputFlagWith(cmd *cobra.Command, own output.Format) *output.Format {
+	f := &formatFlag{own: own}
+	cmd.Flags().VarP(f, "output", "o", "write json, yaml, jsonl or "+string(own))
+	completeFlag(cmd, "output", string(output.JSON), string(output.YAML), string(output.JSONLines), string(own))
+	return &f.Format
+}
+
+type formatFlag struct {
+	output.Format
+	own output.Format
+}
+
+func (f *formatFlag) Set(value string) error {
+	if output.Format(value) == f.own {
+		f.Format = f.own
+	} else if f.Format.Set(value) != nil {
+		return errors.New("choose json, yaml, jsonl or " + string(f.own))
+	}
+	return nil
+}
+
 // timeoutFlag bounds a wait.
 type timeoutFlag struct{ limit time.Duration }
 

@@ -159,15 +159,7 @@ func completeManifests(*cobra.Command, []string, string) ([]string, cobra.ShellC
 	return []string{"yaml", "yml", "json"}, cobra.ShellCompDirectiveFilterFileExt
 }
 
-// compileFiles gives the files' workflows. A fault in them is a usage error here, since exit code 1 means a difference.
-func compileFiles(cmd *cobra.Command, paths []string, cluster *kubeFlags) ([]*workflow.Revision, error) {
-	bundle, err := compileBundle(cmd, paths, cluster)
-	if err != nil {
-		return nil, err
-	}
-	return bundle.Revisions, nil
-}
-
+// compileBundle takes a fault in the files for a usage error, since exit code 1 means a difference.
 func compileBundle(cmd *cobra.Command, paths []string, cluster *kubeFlags) (*authoring.Bundle, error) {
 	bundle, err := lintFiles(cmd, paths, cluster)
 	if err != nil {

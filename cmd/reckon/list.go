@@ -34,9 +34,7 @@ func newListCommand() *cobra.Command {
 	}
 	f, selectors := addInstallationFlags(cmd), addSelectorFlags(cmd)
 	var selection inspect.Selection
-	var format listFormat
-	cmd.Flags().VarP(&format, "output", "o", "write json, yaml, jsonl or name")
-	completeFlag(cmd, "output", string(output.JSON), string(output.YAML), string(output.JSONLines), string(formatNames))
+	format := addOutputFlagWith(cmd, formatNames)
 	byCause := cmd.Flags().Bool("by-cause", false, "give one row to the instances that stand alike, the most first")
 	watch := cmd.Flags().BoolP("watch", "w", false, "go on with a line for each change")
 	cmd.Flags().StringVar(&selection.Workflow, "workflow", "", "only the instances of the workflow with this `name`")
@@ -46,11 +44,11 @@ func newListCommand() *cobra.Command {
 		if strings.Contains(selection.Kind, "/") {
 			return fmt.Errorf("list takes a kind; for one instance use `reckon status %s`", selection.Kind)
 		}
-		if *byCause && (*watch || format.Format == formatNames) {
+		if *byCause && (*watch || *format == formatNames) {
 			return errors.New("--by-cause goes with neither --watch nor -o name")
 		}
 		err = selectors.parse()
-		if err == nil && format.Format == formatNames { // names are for another command to act on
+		if err == nil && *format == formatNames { // names are for another command to act on
 			err = selectors.refuseEmpty()
 		}
 		if err != nil {
@@ -72,12 +70,12 @@ func newListCommand() *cobra.Command {
 		for _, warning := range listing.Warnings {
 			f.warn("%v", warning)
 		}
-		switch out, encoded := cmd.OutOrStdout(), format.Format != output.Human && format.Format != formatNames; {
+		switch out, encoded := cmd.OutOrStdout(), *format != output.Human && *format != formatNames; {
 		case *watch:
 		case encoded && *byCause:
-			return output.EncodeList(out, format.Format, inspect.ByCause(reports))
+			return output.EncodeList(out, *format, inspect.ByCause(reports))
 		case encoded:
-			return output.EncodeList(out, format.Format, reports)
+			return output.EncodeList(out, *format, reports)
 		case len(reports) == 0 && len(listing.Reports()) > 0:
 			fmt.Fprintf(cmd.ErrOrStderr(), "None of the %s%s matches --state and --reason.\n", countOf(len(listing.Reports()), "instance"), output.Line(inNamespace(selection.Namespace)))
 			return nil
@@ -87,7 +85,7 @@ func newListCommand() *cobra.Command {
 		case *byCause:
 			return printCauses(out, inspect.ByCause(reports), selection.Namespace == "")
 		}
-		printer := newListPrinter(cmd.OutOrStdout(), format.Format, selection)
+		printer := newListPrinter(cmd.OutOrStdout(), *format, selection)
 		if err := printer.print(reports...); err != nil || !*watch {
 			return err
 		}

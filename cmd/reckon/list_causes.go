@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
 	"strconv"
@@ -16,20 +15,6 @@ import (
 
 // formatNames is a value of -o that only list has.
 const formatNames output.Format = "name"
-
-// listFormat is list's -o.
-type listFormat struct{ output.Format }
-
-func (f *listFormat) Set(value string) error {
-	if value == string(formatNames) {
-		f.Format = formatNames
-		return nil
-	}
-	if f.Format.Set(value) != nil {
-		return errors.New("choose json, yaml, jsonl or name")
-	}
-	return nil
-}
 
 // typedName is KIND.GROUP/NAME, as both reckon and kubectl take it.
 func typedName(ref events.Ref) string {

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/reckon-dev/reckon/engine"
+	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/output"
 	"github.com/reckon-dev/reckon/projections/history"
@@ -51,19 +52,19 @@ workflow/NAME takes the history of its rollouts.`,
 	flags.BoolVar(&r.keepGoing, "keep-going", false, "go on to the next history after a difference or a missing revision")
 	changed := flags.String("workflow", "", "decide with the Workflow in this `file` in place of each history's newest revision")
 	cobra.CheckErr(cmd.MarkFlagFilename("workflow", "yaml", "yml", "json"))
-	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *changed != "" {
-			if r.Changed, err = compileFiles(cmd, []string{*changed}, nil); err != nil {
+			bundle, err := compileBundle(cmd, []string{*changed}, nil)
+			if err != nil {
 				return err
 			}
+			r.Changed = bundle.Revisions
 		}
 		r.encoder = output.NewEncoder(cmd.OutOrStdout(), *r.format)
 		if r.path != "" {
-			err = r.fromFile(cmd.Context(), args)
-		} else {
-			err = r.fromStore(cmd.Context(), args)
+			return r.conclude(r.fromFile(cmd.Context(), args))
 		}
-		return r.conclude(err)
+		return r.conclude(r.fromStore(cmd.Context(), args))
 	}
 	return cmd
 }
@@ -117,10 +118,7 @@ func (r *replayRun) replay(ctx context.Context, histories []*history.History) er
 			return err
 		}
 		result, err := r.Replay(ctx, h.Records)
-		where := placed(h.State.Instance.Ref)
-		if result.Records < len(h.Lines) {
-			where = fmt.Sprintf("%s:%d: %s", r.fileName, h.Lines[result.Records], where)
-		}
+		where := r.locate(placed(h.State.Instance.Ref), h.Lines, result)
 		if err != nil && r.keepGoing {
 			unreplayed = errors.Join(unreplayed, failed(fmt.Errorf("%s: %w", where, err)))
 			continue
@@ -128,34 +126,41 @@ func (r *replayRun) replay(ctx context.Context, histories []*history.History) er
 		if err != nil {
 			return failed(fmt.Errorf("%s: %w", where, err))
 		}
-		r.count(result)
 		r.histories++
-		switch {
-		case result.Difference != nil:
-			if err := r.showDifference(where, result.Difference, engine.Version); err != nil || !r.keepGoing {
-				return err
-			}
-		case r.Until == history.Until{}:
-		case result.Records == 0:
-			r.warn("%s: the kept history begins later, at record %d", where, h.Records[0].Position)
-		default:
-			if err := r.encoder.Encode(history.ViewOf(result.State)); err != nil {
-				return err
-			}
+		err = r.show(where, result, h.Records, engine.Version, func() any { return history.ViewOf(result.State) })
+		if err != nil || result.Difference != nil && !r.keepGoing {
+			return err
 		}
 	}
 	return unreplayed
 }
 
-func (r *replayRun) count(result history.Result) {
-	r.records += result.Records
-	if result.Difference != nil {
-		r.differences++
+// locate names a history and, if it is from a file, the line of the record at which its replay stopped.
+func (r *replayRun) locate(name string, lines []int, result history.Result) string {
+	if result.Records < len(lines) {
+		return fmt.Sprintf("%s:%d: %s", r.fileName, lines[result.Records], name)
 	}
+	return name
+}
+
+// show counts one history's result, and writes its difference or, with --until, its view.
+func (r *replayRun) show(where string, result history.Result, records []events.Record, version int, view func() any) error {
+	r.records += result.Records
+	r.unrecorded = append(r.unrecorded, result.Unrecorded...)
 	if result.Substituted {
 		r.substituted++
 	}
-	r.unrecorded = append(r.unrecorded, result.Unrecorded...)
+	switch {
+	case result.Difference != nil:
+		r.differences++
+		return r.showDifference(where, result.Difference, version)
+	case r.Until == history.Until{}:
+	case result.Records == 0:
+		r.warn("%s: the kept history begins later, at record %d", where, records[0].Position)
+	default:
+		return r.encoder.Encode(view())
+	}
+	return nil
 }
 
 func (r *replayRun) showDifference(where string, difference *history.Difference, version int) error {

@@ -104,34 +104,25 @@ func (r *requester) errandsByName(names []string) ([]errand, error) {
 }
 
 func (r *requester) askByName(ctx context.Context, in *inspect.Installation, query inspect.Query, once *firstTime) (instance events.Instance, aim string, asked *inspect.Asked, err error) {
-	isWorkflow, err := in.MeansWorkflow(ctx, query)
-	if err != nil {
-		return instance, "", nil, err
-	}
-	if isWorkflow {
-		found, err := in.FindWorkflow(ctx, query)
-		if err == nil {
-			err = once.note(found.Workflow)
+	err = onFound(ctx, in, query, func(_ *inspect.Installation, found inspect.Found) (err error) {
+		instance, aim = found.Instance, "it shows nothing to "+string(r.request.Action)
+		if err := once.note(instance); err != nil {
+			return err
 		}
-		if err != nil {
-			return found.Workflow, "", nil, err
+		if seen, applies := inspect.AimOf(in.Report(ctx, found), r.request); applies {
+			aim = seen.String()
+		}
+		asked, err = in.Ask(ctx, found, r.request)
+		return err
+	}, func(_ *inspect.Installation, found inspect.FoundWorkflow) (err error) {
+		instance, aim = found.Workflow, found.Report().Brief()
+		if err := once.note(instance); err != nil {
+			return err
 		}
 		asked, err = in.AskWorkflow(ctx, found, r.request)
-		return found.Workflow, found.Report().Brief(), asked, err
-	}
-	found, err := in.Find(ctx, query)
-	if err == nil {
-		err = once.note(found.Instance)
-	}
-	if err != nil {
-		return found.Instance, "", nil, err
-	}
-	aim = "it shows nothing to " + string(r.request.Action)
-	if seen, applies := inspect.AimOf(in.Report(ctx, found), r.request); applies {
-		aim = seen.String()
-	}
-	asked, err = in.Ask(ctx, found, r.request)
-	return found.Instance, aim, asked, err
+		return err
+	})
+	return instance, aim, asked, err
 }
 
 // errandsBySelectors are for the chosen instances that have something to act on. Chosen counts the others too.

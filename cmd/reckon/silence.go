@@ -50,9 +50,7 @@ func (s *silence) measure(now time.Time, remind func(standing string)) time.Dura
 func (f *instanceFlags) watchSilence(ctx context.Context, sources inspect.Sources) (quiet *silence, stop func()) {
 	began := time.Now()
 	quiet = &silence{lastTold: began}
-	ctx, cancel := context.WithCancel(ctx)
-	var watching sync.WaitGroup
-	watching.Go(func() {
+	return quiet, inBackground(ctx, func(ctx context.Context) {
 		told := ""
 		for ticks := time.Tick(troublePeriod); ; {
 			select {
@@ -75,8 +73,15 @@ func (f *instanceFlags) watchSilence(ctx context.Context, sources inspect.Source
 			}
 		}
 	})
-	return quiet, func() {
+}
+
+// inBackground calls run in a goroutine. Stop ends its context, and waits for it to return.
+func inBackground(ctx context.Context, run func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	running.Go(func() { run(ctx) })
+	return func() {
 		cancel()
-		watching.Wait()
+		running.Wait()
 	}
 }

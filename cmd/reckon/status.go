@@ -41,7 +41,7 @@ Without NATS it shows the summary that the object's status holds.`,
 			view.encoder = output.NewEncoder(view.w, *format)
 		}
 		if view.redraw {
-			defer view.keepTime(ctx)()
+			defer inBackground(ctx, view.keepTime)()
 		}
 		return f.withFound(ctx, args[0],
 			func(in *inspect.Installation, found inspect.Found) error {
@@ -74,10 +74,8 @@ func (v *statusView) showInstance(ctx context.Context, f *instanceFlags, in *ins
 
 // warnIfNoWorker explains something that should be moving and cannot.
 func (f *instanceFlags) warnIfNoWorker(ctx context.Context, in *inspect.Installation, state projections.State) {
-	if in.Store == nil || state != projections.Reconciling && state != projections.Degraded && state != projections.Deleting {
-		return
-	}
-	if leases, err := in.Store.Leases(ctx); err == nil && len(leases) == 0 {
+	isUnderWay := state == projections.Reconciling || state == projections.Degraded || state == projections.Deleting
+	if isUnderWay && in.HasNoWorker(ctx) {
 		f.warn("%v", inspect.ErrNoWorker)
 	}
 }
@@ -128,21 +126,13 @@ func (v *statusView) draw() error {
 	return err
 }
 
-// keepTime redraws each second, so that durations run on, until stop is called.
-func (v *statusView) keepTime(ctx context.Context) (stop func()) {
-	ctx, cancel := context.WithCancel(ctx)
-	var ticking sync.WaitGroup
-	ticking.Go(func() {
-		wait.Until(func() {
-			v.mu.Lock()
-			defer v.mu.Unlock()
-			if v.digest != "" {
-				_ = v.draw() // the next change reports a terminal that has gone
-			}
-		}, time.Second, ctx.Done())
-	})
-	return func() {
-		cancel()
-		ticking.Wait()
-	}
+// keepTime redraws each second, so that durations run on.
+func (v *statusView) keepTime(ctx context.Context) {
+	wait.Until(func() {
+		v.mu.Lock()
+		defer v.mu.Unlock()
+		if v.digest != "" {
+			_ = v.draw() // the next change reports a terminal that has gone
+		}
+	}, time.Second, ctx.Done())
 }

@@ -43,9 +43,7 @@ add a document that has an apiVersion, a kind, a status and no name.`,
 		Args:              arguments("FILE..."),
 		ValidArgsFunction: completeManifests,
 	}
-	t := &testRun{cmd: cmd, options: sim.Options{Parallel: runtime.GOMAXPROCS(0)}}
-	cmd.Flags().VarP(&t.format, "output", "o", "write json, yaml, jsonl or junit")
-	completeFlag(cmd, "output", string(output.JSON), string(output.YAML), string(output.JSONLines), string(formatJUnit))
+	t := &testRun{cmd: cmd, format: addOutputFlagWith(cmd, formatJUnit), options: sim.Options{Parallel: runtime.GOMAXPROCS(0)}}
 	cmd.Flags().Uint64Var(&t.options.FirstSeed, "seed", 1, "the first seed; without --seeds, the only one")
 	cmd.Flags().IntVar(&t.options.Seeds, "seeds", defaultSeeds, fmt.Sprintf("`count` of seeds to play; unless it is given, a scenario gets %d", defaultScenarioSeeds))
 	cmd.Flags().BoolVarP(&t.options.Verbose, "verbose", "v", false, "tell a failure's whole story, with every record")
@@ -60,7 +58,7 @@ add a document that has an apiVersion, a kind, a status and no name.`,
 type testRun struct {
 	cmd     *cobra.Command
 	paths   []string
-	format  testFormat
+	format  *output.Format
 	options sim.Options
 	report  testReport
 }
@@ -132,7 +130,7 @@ func (t *testRun) playScenarios(documents []document.Document, scenarios []*scen
 			return failed(err)
 		}
 		t.report.Scenarios = append(t.report.Scenarios, report)
-		if t.format.Format == output.Human {
+		if *t.format == output.Human {
 			printScenario(t.cmd.OutOrStdout(), report, t.paths)
 		}
 	}
@@ -155,13 +153,13 @@ func (t *testRun) search(documents []document.Document) error {
 
 func (t *testRun) writeReport() error {
 	w := t.cmd.OutOrStdout()
-	switch t.format.Format {
+	switch *t.format {
 	case output.Human:
 		printTestReport(w, t.report, t.paths)
 		return nil
 	case formatJUnit:
 		return writeJUnit(w, t.report, t.paths)
 	default:
-		return output.NewEncoder(w, t.format.Format).Encode(t.report.asData())
+		return output.NewEncoder(w, *t.format).Encode(t.report.asData())
 	}
 }

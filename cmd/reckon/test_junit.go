@@ -2,7 +2,6 @@ package main
 
 import (
 	"encoding/xml"
-	"errors"
 	"io"
 	"strings"
 
@@ -10,20 +9,6 @@ import (
 )
 
 const formatJUnit output.Format = "junit"
-
-// testFormat is the -o of reckon test, which also takes junit.
-type testFormat struct{ output.Format }
-
-func (f *testFormat) Set(value string) error {
-	if output.Format(value) == formatJUnit {
-		f.Format = formatJUnit
-		return nil
-	}
-	if f.Format.Set(value) != nil {
-		return errors.New("choose json, yaml, jsonl or junit")
-	}
-	return nil
-}
 
 // junitSuite has no times, so that the same files always give the same report.
 type junitSuite struct {

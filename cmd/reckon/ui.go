@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -100,17 +101,12 @@ func addPageFlag(cmd *cobra.Command, name string) *pageFlag {
 
 // listen returns the page's URL, and a function that serves it until the context ends.
 func (f *pageFlag) listen(ctx context.Context, site *web.Site) (url string, serve func() error, err error) {
-	address := f.address
-	if address == "" {
-		address = usualPageAddress
-	}
+	address := cmp.Or(f.address, usualPageAddress)
 	host, port, err := net.SplitHostPort(address)
 	if err != nil {
 		return "", nil, fmt.Errorf("--%s is %q; write HOST:PORT, such as %s", f.name, address, usualPageAddress)
 	}
-	if host == "" {
-		host = "127.0.0.1"
-	}
+	host = cmp.Or(host, "127.0.0.1")
 	var config net.ListenConfig
 	listener, err := config.Listen(ctx, "tcp", net.JoinHostPort(host, port))
 	if f.address == "" && errors.Is(err, syscall.EADDRINUSE) {

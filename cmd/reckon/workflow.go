@@ -141,24 +141,14 @@ func (r *replayRun) replayRollouts(rollouts []*history.Rollout) error {
 			continue
 		}
 		result, state, err := r.ReplayRollout(h)
-		where := h.Workflow().String()
-		if result.Records < len(h.Lines) {
-			where = fmt.Sprintf("%s:%d: %s", r.fileName, h.Lines[result.Records], where)
-		}
+		where := r.locate(h.Workflow().String(), h.Lines, result)
 		if err != nil {
 			return failed(fmt.Errorf("%s: %w", where, err))
 		}
-		r.count(result)
 		r.workflows++
-		switch {
-		case result.Difference != nil:
-			err = r.showDifference(where, result.Difference, rollout.Version)
-		case r.Until == history.Until{}:
-		case result.Records == 0:
-			r.warn("%s: the kept history begins later, at record %d", where, h.Records[0].Position)
-		default:
-			err = r.encoder.Encode(rolloutView{inspect.RolloutReportOf(&history.Rollout{ID: h.ID, State: state}), state.Position, state.Time, state})
-		}
+		err = r.show(where, result, h.Records, rollout.Version, func() any {
+			return rolloutView{inspect.RolloutReportOf(&history.Rollout{ID: h.ID, State: state}), state.Position, state.Time, state}
+		})
 		if err != nil || result.Difference != nil && !r.keepGoing {
 			return err
 		}

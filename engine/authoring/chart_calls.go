@@ -110,7 +110,7 @@ func leaveOpen(object map[string]any) {
 // variantCalls gives those of a made-up instance with the defaults, and of one for each value of each boolean and enum in its spec.
 func (b *Bundle) variantCalls(revision *workflow.Revision) []chartCall {
 	specs := []map[string]any{nil}
-	for _, version := range kube.ListAt(definedCRD(revision), "spec", "versions") {
+	for _, version := range kube.ListAt(revision.CRD(), "spec", "versions") {
 		if kube.TextAt(version, "name") == revision.Kind.Version {
 			specs = append(specs, variantsOf(kube.MapAt(version, "schema", "openAPIV3Schema", "properties", "spec"))...)
 		}
@@ -120,14 +120,6 @@ func (b *Bundle) variantCalls(revision *workflow.Revision) []chartCall {
 		calls = append(calls, b.callsFor(revision, madeUp(revision, spec), "a made-up instance")...)
 	}
 	return calls
-}
-
-func definedCRD(revision *workflow.Revision) any {
-	if revision.Attached {
-		return nil
-	}
-	tree, _ := kube.Decode(kube.Encode(revision.CRD()))
-	return tree
 }
 
 func variantsOf(schema map[string]any) []map[string]any {

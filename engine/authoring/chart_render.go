@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/reckon-dev/reckon/engine"
@@ -123,9 +124,7 @@ func (c Charts) login(call chartCall) map[string][]byte {
 	for _, doc := range c.objects {
 		if kindOf(doc).IsSecret() && doc.Name != "" && doc.Name == call.node.Get("pullSecret").Text() {
 			data := map[string][]byte{}
-			for key, value := range kube.SecretData(kube.Object{Raw: kube.Encode(doc.Object)}) {
-				data[key] = value
-			}
+			maps.Copy(data, kube.SecretData(kube.Object{Raw: kube.Encode(doc.Object)}))
 			for key, value := range kube.MapAt(doc.Object, "stringData") {
 				data[key] = []byte(kube.TextAt(value))
 			}

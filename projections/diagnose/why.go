@@ -61,11 +61,7 @@ func Why(ctx context.Context, in *inspect.Installation, found inspect.Found, nam
 }
 
 func addNoWorker(ctx context.Context, in *inspect.Installation, answer *projections.Cause) {
-	if in.Store == nil || answer.State == projections.Ended {
-		return
-	}
-	// A NATS user that may only read cannot ask, and learns nothing either way.
-	if leases, err := in.Store.Leases(ctx); err == nil && len(leases) == 0 {
+	if answer.State != projections.Ended && in.HasNoWorker(ctx) {
 		answer.Causes = slices.Insert(answer.Causes, 0, projections.Cause{
 			Text: "no worker is running, so nothing will change and this may be out of date", Reason: ReasonNoWorker,
 			Advice: "start reckon serve",

@@ -190,10 +190,7 @@ func unrecorded(recorded, changed *workflow.Revision) []string {
 			had = append(document.Paths{{"spec"}}, had...)
 		}
 		for _, path := range changed.Reads(id) {
-			covers := func(known document.Path) bool {
-				return len(known) <= len(path) && slices.Equal(known, path[:len(known)])
-			}
-			if !slices.ContainsFunc(had, covers) {
+			if !slices.ContainsFunc(had, path.HasPrefix) {
 				missing = append(missing, append(document.Path{id}, path...).String())
 			}
 		}

@@ -21,24 +21,21 @@ import (
 // askAgain is the pause before a broken watch is reopened, and between reads by a user who may not watch.
 const askAgain = 500 * time.Millisecond
 
-// A change is applied by the one goroutine that owns what is followed.
-type change func() error
-
-// feeds runs sources of changes until one fails or the follower stops.
+// feeds runs sources of changes until one fails or the follower stops. The one goroutine that owns what is followed applies each change.
 type feeds struct {
 	group   *errgroup.Group
 	stop    context.CancelFunc
 	done    <-chan struct{}
-	changes chan change
+	changes chan func()
 }
 
 func newFeeds(ctx context.Context) (*feeds, context.Context) {
 	ctx, stop := context.WithCancel(ctx)
 	group, ctx := errgroup.WithContext(ctx)
-	return &feeds{group: group, stop: stop, done: ctx.Done(), changes: make(chan change)}, ctx
+	return &feeds{group: group, stop: stop, done: ctx.Done(), changes: make(chan func())}, ctx
 }
 
-func (f *feeds) send(apply change) {
+func (f *feeds) send(apply func()) {
 	select {
 	case f.changes <- apply:
 	case <-f.done:
@@ -57,9 +54,7 @@ func (f *feeds) run(ctx context.Context, look func() (done bool, err error)) err
 		}
 		select {
 		case apply := <-f.changes:
-			if err := apply(); err != nil {
-				return err
-			}
+			apply()
 		case <-f.done:
 			if err := f.group.Wait(); err != nil {
 				return err
@@ -74,7 +69,7 @@ func (f *feeds) run(ctx context.Context, look func() (done bool, err error)) err
 // have no records. While the history is out of reach, an instance that has a status goes by that.
 func (in *Installation) Follow(ctx context.Context, found Found, each func(Found) (done bool, err error)) error {
 	uid, ref, hasStatus := found.Instance.UID, found.Instance.Ref, found.hasStatus()
-	connected, abandoned, catchingUp := true, false, found.outdated != nil
+	reachable, catchingUp := true, found.outdated != nil
 	if catchingUp {
 		found = found.withHistory(found.outdated)
 	}
@@ -94,7 +89,7 @@ func (in *Installation) Follow(ctx context.Context, found Found, each func(Found
 	if in.Cluster == nil {
 		feeds.group.Go(func() error {
 			_ = in.Store.Observations(feeding, store.Selection{Objects: []events.Ref{ref}, Follow: true}, func(observation events.Observation) error {
-				feeds.send(func() error { return observe(observation) })
+				feeds.send(func() { _ = observe(observation) })
 				return nil
 			})
 			return nil
@@ -102,12 +97,7 @@ func (in *Installation) Follow(ctx context.Context, found Found, each func(Found
 	}
 	if name := found.Name(); found.Object.Exists() {
 		feeds.group.Go(func() error {
-			return watchObject(feeding, in.Cluster, name, uid, func(object kube.Object) {
-				feeds.send(func() error {
-					found.Object = object
-					return nil
-				})
-			})
+			return watchObject(feeding, in.Cluster, name, uid, func(object kube.Object) { feeds.send(func() { found.Object = object }) })
 		})
 	}
 	in.keepUp(feeding, feeds, in.PresentName(found.Instance.Workflow))
@@ -117,33 +107,18 @@ func (in *Installation) Follow(ctx context.Context, found Found, each func(Found
 	}
 	if id := found.Instance.History(); in.Store != nil && !found.isWorkflow {
 		reader := in.Reader()
-		if hasStatus {
-			in.followConnection(feeding, feeds, func(is bool) { connected, catchingUp = is, true })
-		}
-		feeds.group.Go(func() error {
-			err := reader.Follow(feeding, oneName(ref), after, func(stored events.Stored) error {
+		in.followHistory(feeding, feeds, hasStatus, func(is bool) { reachable, catchingUp = is, true }, func() error {
+			return reader.Follow(feeding, oneName(ref), after, func(stored events.Stored) error {
 				if stored.History == id {
-					feeds.send(func() error {
-						found = found.withHistory(found.anyHistory().Next(stored))
-						return nil
-					})
+					feeds.send(func() { found = found.withHistory(found.anyHistory().Next(stored)) })
 				}
 				return nil
 			})
-			if !hasStatus || feeding.Err() != nil {
-				return err
-			}
-			feeds.send(func() error {
-				in.goOnByStatus(err)
-				abandoned = true
-				return nil
-			})
-			return nil
 		})
 	}
 	return feeds.run(ctx, func() (bool, error) {
-		catchingUp = catchingUp && (!connected || found.historyIsBehind())
-		if catchingUp || abandoned {
+		catchingUp = catchingUp && (!reachable || found.historyIsBehind())
+		if catchingUp {
 			return each(found.byStatus())
 		}
 		return each(found)
@@ -176,7 +151,7 @@ func watchObject(ctx context.Context, cluster *kubeclient.Client, name kube.Name
 		case err == nil:
 			each(object)
 		}
-		if err := pause(ctx, askAgain); err != nil {
+		if err := pause(ctx); err != nil {
 			return err
 		}
 	}
@@ -217,7 +192,7 @@ func watchObjects(ctx context.Context, cluster *kubeclient.Client, query kube.Qu
 		if refused(err) {
 			return fmt.Errorf("watching %s: %w", kindName(query.Kind), err)
 		}
-		if err := pause(ctx, askAgain); err != nil {
+		if err := pause(ctx); err != nil {
 			return err
 		}
 	}
@@ -225,11 +200,11 @@ func watchObjects(ctx context.Context, cluster *kubeclient.Client, query kube.Qu
 
 func refused(err error) bool { return apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) }
 
-func pause(ctx context.Context, length time.Duration) error {
+func pause(ctx context.Context) error {
 	select {
 	case <-ctx.Done():
 		return ctx.Err()
-	case <-time.After(length):
+	case <-time.After(askAgain):
 		return nil
 	}
 }

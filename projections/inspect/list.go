@@ -232,14 +232,8 @@ func (l *Listing) Reports() []Report {
 // Follow gives an instance's report whenever it may have changed, its end included, until ctx ends.
 func (l *Listing) Follow(ctx context.Context, each func(Report) error) error {
 	feeds, feeding := newFeeds(ctx)
-	tell := func(uid string) error {
-		for _, report := range l.reports(uid) {
-			if err := each(report); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
+	// changed has the reports on the object that the last change was about.
+	var changed []Report
 	for _, d := range l.in.definitions {
 		if d.uid != "" && l.wants(d.kind) {
 			l.in.keepUp(feeding, feeds, d.name)
@@ -253,7 +247,7 @@ func (l *Listing) Follow(ctx context.Context, each func(Report) error) error {
 		reader := l.in.Reader()
 		feeds.group.Go(func() error {
 			return reader.Follow(feeding, filter, l.upTo[i], func(stored events.Stored) error {
-				feeds.send(func() error { return tell(l.fold(stored)) })
+				feeds.send(func() { changed = l.reports(l.fold(stored)) })
 				return nil
 			})
 		})
@@ -261,14 +255,21 @@ func (l *Listing) Follow(ctx context.Context, each func(Report) error) error {
 	for _, kind := range l.kinds {
 		feeds.group.Go(func() error {
 			return l.followKind(feeding, kind, known[kindName(kind)], func(object kube.Object, gone bool) {
-				feeds.send(func() error {
+				feeds.send(func() {
 					l.see(kind, object, gone)
-					return tell(object.UID)
+					changed = l.reports(object.UID)
 				})
 			})
 		})
 	}
-	return feeds.run(ctx, func() (bool, error) { return false, nil })
+	return feeds.run(ctx, func() (bool, error) {
+		for ; len(changed) > 0; changed = changed[1:] {
+			if err := each(changed[0]); err != nil {
+				return false, err
+			}
+		}
+		return false, nil
+	})
 }
 
 func (l *Listing) followKind(ctx context.Context, kind kube.Kind, known []string, each func(object kube.Object, gone bool)) error {

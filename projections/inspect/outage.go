@@ -21,40 +21,49 @@ func (s Sources) Trouble(ctx context.Context) error {
 			return fmt.Errorf("the cluster cannot be read: %w", errors.Unwrap(err))
 		}
 	}
-	if s.Store == nil {
-		return nil
-	}
-	// A NATS user that may only read cannot ask, and learns nothing either way.
-	leases, err := s.Store.Leases(ctx)
-	if err == nil && len(leases) == 0 {
+	if s.HasNoWorker(ctx) {
 		return ErrNoWorker
 	}
 	return nil
 }
 
-// followConnection calls set whenever the connection to NATS is lost or is back.
-func (in *Installation) followConnection(ctx context.Context, feeds *feeds, set func(connected bool)) {
-	streams := in.Store
+// HasNoWorker is false if that cannot be told: with no store, or for a NATS user that may only read.
+func (s Sources) HasNoWorker(ctx context.Context) bool {
+	if s.Store == nil {
+		return false
+	}
+	leases, err := s.Store.Leases(ctx)
+	return err == nil && len(leases) == 0
+}
+
+// followHistory runs a feed of a history's records. If there is a status to go by, the loss of the
+// history is no error, and setReachable hears whenever it is lost or is back.
+func (in *Installation) followHistory(ctx context.Context, feeds *feeds, hasStatus bool, setReachable func(bool), follow func() error) {
+	streams, abandoned := in.Store, false
 	feeds.group.Go(func() error {
-		for was := true; pause(ctx, askAgain) == nil; {
+		err := follow()
+		if err == nil || !hasStatus || ctx.Err() != nil {
+			return err
+		}
+		feeds.send(func() {
+			if in.Warn != nil {
+				in.Warn(fmt.Errorf("the history can no longer be followed, so only the status is: %w", err))
+			}
+			abandoned = true
+			setReachable(false)
+		})
+		return nil
+	})
+	feeds.group.Go(func() error {
+		for was := true; hasStatus && pause(ctx) == nil; {
 			is := streams.Connected()
 			if is != was {
-				feeds.send(func() error {
-					set(is)
-					return nil
-				})
+				feeds.send(func() { setReachable(is && !abandoned) })
 			}
 			was = is
 		}
 		return nil
 	})
-}
-
-// goOnByStatus tells the user why a history is no longer followed.
-func (in *Installation) goOnByStatus(why error) {
-	if in.Warn != nil {
-		in.Warn(fmt.Errorf("the history can no longer be followed, so only the status is: %w", why))
-	}
 }
 
 // byStatus sets aside a history that is not being kept up to date.

@@ -231,11 +231,5 @@ func (r RolloutReport) instancesIn(phase rollout.Phase) []rollout.InstanceSummar
 
 // InPhase picks some instances out, in order.
 func InPhase(instances []rollout.InstanceSummary, phase rollout.Phase) []rollout.InstanceSummary {
-	var found []rollout.InstanceSummary
-	for _, instance := range instances {
-		if instance.Phase == phase {
-			found = append(found, instance)
-		}
-	}
-	return found
+	return slices.DeleteFunc(slices.Clone(instances), func(instance rollout.InstanceSummary) bool { return instance.Phase != phase })
 }

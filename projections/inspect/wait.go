@@ -65,7 +65,7 @@ func (in *Installation) Wait(ctx context.Context, query Query, goal Goal, each f
 		if !errors.Is(err, errNotFound) && (err != nil || query.UID != "" || found.History == nil || !found.History.State.Ended) {
 			break
 		}
-		if err := pause(ctx, askAgain); err != nil {
+		if err := pause(ctx); err != nil {
 			return err
 		}
 		found, err = in.Find(ctx, query)

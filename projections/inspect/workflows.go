@@ -221,14 +221,11 @@ func WorkflowsInFile(file *history.File, query Query) ([]FoundWorkflow, error) {
 func (in *Installation) FollowWorkflow(ctx context.Context, found FoundWorkflow, each func(FoundWorkflow) (done bool, err error)) error {
 	feeds, feeding := newFeeds(ctx)
 	name, uid := found.Workflow.Name, found.Workflow.UID
-	hasStatus, connected, abandoned := in.Cluster != nil && found.object.Exists(), true, false
+	hasStatus, reachable := in.Cluster != nil && found.object.Exists(), true
 	if known := found.object.Object; known.Exists() {
 		feeds.group.Go(func() error {
 			return in.watchWorkflow(feeding, known, func(object kube.Object) {
-				feeds.send(func() error {
-					found.object, found.gone = readWorkflow(object), !object.Exists()
-					return nil
-				})
+				feeds.send(func() { found.object, found.gone = readWorkflow(object), !object.Exists() })
 			})
 		})
 	}
@@ -238,16 +235,12 @@ func (in *Installation) FollowWorkflow(ctx context.Context, found FoundWorkflow,
 			followed = &history.Rollout{}
 		}
 		after, isOptional := followed.Head, found.object.Exists()
-		if hasStatus {
-			in.followConnection(feeding, feeds, func(is bool) { connected = is })
-		}
-		feeds.group.Go(func() error {
+		in.followHistory(feeding, feeds, hasStatus, func(is bool) { reachable = is }, func() error {
 			err := reader.Follow(feeding, history.RolloutFilter(name), after, func(stored events.Stored) error {
 				if stored.History.Incarnation == uid {
-					feeds.send(func() error {
+					feeds.send(func() {
 						followed.Fold(stored)
 						found.History = followed
-						return nil
 					})
 				}
 				return nil
@@ -255,20 +248,12 @@ func (in *Installation) FollowWorkflow(ctx context.Context, found FoundWorkflow,
 			if isOptional && errors.Is(err, store.ErrNotPermitted) {
 				return nil
 			}
-			if !hasStatus || feeding.Err() != nil {
-				return err
-			}
-			feeds.send(func() error {
-				in.goOnByStatus(err)
-				abandoned = true
-				return nil
-			})
-			return nil
+			return err
 		})
 	}
 	return feeds.run(ctx, func() (bool, error) {
 		shown := found
-		if !connected || abandoned {
+		if !reachable {
 			shown.History = nil
 		}
 		return each(shown)
@@ -308,10 +293,7 @@ func (in *Installation) keepUp(ctx context.Context, feeds *feeds, name string) {
 	}
 	feeds.group.Go(func() error {
 		_ = in.watchWorkflow(ctx, known.Object, func(object kube.Object) {
-			feeds.send(func() error {
-				in.workflows[name] = readWorkflow(object)
-				return nil
-			})
+			feeds.send(func() { in.workflows[name] = readWorkflow(object) })
 		})
 		return nil
 	})

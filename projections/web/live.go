@@ -129,9 +129,8 @@ func (l *live) check(ctx context.Context, streams *store.Store) error {
 		l.update(func() { l.shown.Problem, l.shown.NoWorker = outOfDate(err), false })
 		return nil
 	}
-	// A NATS user that may only read cannot ask, and learns nothing either way.
-	leases, err := streams.Leases(ctx)
-	l.update(func() { l.shown.Problem, l.shown.NoWorker = problem, err == nil && len(leases) == 0 })
+	noWorker := inspect.Sources{Store: streams}.HasNoWorker(ctx)
+	l.update(func() { l.shown.Problem, l.shown.NoWorker = problem, noWorker })
 	return nil
 }
 

@@ -100,7 +100,8 @@ func (t *Timeline) Add(observation events.Observation) (Entry, bool) {
 	}
 	// A reference has only part of the metadata, so nothing can be compared across that role.
 	alike := (was.Role == events.RoleReference) == (now.Role == events.RoleReference)
-	if entry.Change = (&story.Change{Object: ref, After: now.body}); was.body != nil && alike {
+	entry.Change = &story.Change{Object: ref, After: now.body}
+	if was.body != nil && alike {
 		entry.Change.Before, entry.Fields = was.body, story.Fields("", was.body, now.body)
 	}
 	if entry.What == Changed || entry.What == Created || entry.What == Recreated {
