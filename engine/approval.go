@@ -11,7 +11,7 @@ import (
 
 // bypassedApproval says how a plan would apply a change that a later plan asks approval for, or is empty if it would not.
 // Every plan applies the whole of the new inputs, so the earlier plan must then ask as well.
-func (r *renderer) bypassedApproval(plan *workflow.Plan, then []string, earlier Revisions) string {
+func (r *renderer) bypassedApproval(plan *workflow.Plan, then []string) string {
 	if plan == nil || r.state.Succeeded == nil {
 		return ""
 	}
@@ -20,7 +20,7 @@ func (r *renderer) bypassedApproval(plan *workflow.Plan, then []string, earlier 
 		if guard == nil || !slices.ContainsFunc(guard.Steps, func(step *workflow.Step) bool { return r.asks(guard, step) }) {
 			continue
 		}
-		change := changeTo(r.state, r.revision, r.inputs, earlier)
+		change := changeTo(r.state, r.revision, r.inputs, r.revisions)
 		paths, resources := change.paths(guard), change.resources(guard)
 		approved := map[string]bool{}
 		for _, step := range plan.Steps {
@@ -68,7 +68,7 @@ func withFirst(steps []events.PlannedStep, first events.PlannedStep) []events.Pl
 }
 
 func (s stepRunner) approveAhead() progress {
-	return s.confirm(s.renderer.bypassedApproval(s.plan(s.run), s.run.Then, s.revision))
+	return s.confirm(s.renderer.bypassedApproval(s.plan(s.run), s.run.Then))
 }
 
 // question is what the approver of a waiting step is asked, or else why its run began.
@@ -90,7 +90,6 @@ func (t *Turn) teardownAwaitsApprover() bool {
 		}) != nil
 	}
 	return slices.ContainsFunc(t.revisions, func(known hashedRevision) bool {
-		plan := known.revision.Plan(planDelete)
-		return plan != nil && slices.ContainsFunc(plan.Steps, func(step *workflow.Step) bool { return step.Verb.Traits().AsksApproval })
+		return known.revision.Plan(planDelete).AsksApproval()
 	})
 }

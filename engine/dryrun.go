@@ -244,8 +244,11 @@ func (d *dryRunner) stepIn(step *workflow.Step, scope expr.Scope) (RenderedStep,
 		rendered.Notes = d.whyLeftOut(step.When, nil, events.Local)
 		return rendered, nil
 	}
-	if err := d.checkLimits(step, scope, items); err != nil {
-		return rendered, err
+	scopes := itemScopes(step, scope, items)
+	for _, ofItem := range scopes {
+		if _, err := d.revision.LimitsOf(step, ofItem); err != nil {
+			return rendered, err
+		}
 	}
 	rendered.Notes = noteIfUnknown("only if ", step.When, scope)
 	if step.Once {
@@ -264,15 +267,8 @@ func (d *dryRunner) stepIn(step *workflow.Step, scope expr.Scope) (RenderedStep,
 		return rendered, nil
 	}
 	rendered.Notes = append(rendered.Notes, noteIfUnknown("one for each of ", step.ForEach, scope)...)
-	if step.ForEach == nil {
-		items = make([]json.RawMessage, 1)
-	}
 	size := 0
-	for i, item := range items {
-		ofItem := scope
-		if step.ForEach != nil {
-			ofItem = with(scope, expr.ItemVariables(decode(item), i, len(items)))
-		}
+	for _, ofItem := range scopes {
 		value, err := body.Eval(ofItem)
 		if rehearse := stepVerbs[step.Verb].rehearse; err == nil && rehearse != nil {
 			err = rehearse(d, step, ofItem, value)
@@ -287,4 +283,15 @@ func (d *dryRunner) stepIn(step *workflow.Step, scope expr.Scope) (RenderedStep,
 		rendered.Values = append(rendered.Values, value)
 	}
 	return rendered, nil
+}
+
+// itemScopes gives one scope for a step that has no forEach.
+func itemScopes(step *workflow.Step, scope expr.Scope, items []json.RawMessage) (scopes []expr.Scope) {
+	if step.ForEach == nil {
+		return []expr.Scope{scope}
+	}
+	for i, item := range items {
+		scopes = append(scopes, with(scope, expr.ItemVariables(decode(item), i, len(items))))
+	}
+	return scopes
 }

@@ -2,12 +2,9 @@ package engine
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 
-	"github.com/reckon-dev/reckon/engine/workflow"
-	"github.com/reckon-dev/reckon/engine/workflow/expr"
 	"github.com/reckon-dev/reckon/events"
 )
 
@@ -37,18 +34,4 @@ func (run DryRun) Windows() (map[string]string, error) {
 		}
 	}
 	return windows, err
-}
-
-// checkLimits finds a timeout or retries that would fail a step.
-func (d *dryRunner) checkLimits(step *workflow.Step, scope expr.Scope, items []json.RawMessage) error {
-	if step.ForEach == nil {
-		_, err := d.revision.LimitsOf(step, scope)
-		return err
-	}
-	for i, item := range items {
-		if _, err := d.revision.LimitsOf(step, with(scope, expr.ItemVariables(decode(item), i, len(items)))); err != nil {
-			return err
-		}
-	}
-	return nil
 }

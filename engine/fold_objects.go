@@ -104,9 +104,7 @@ func (f *folder) remove(e events.ObjectForgotten) {
 }
 
 func (f *folder) clearRefusals() {
-	for entry := range f.Objects.All() {
-		if entry.Refused.Reason != "" {
-			f.Objects.edit(entry.Object).Refused = Trouble{}
-		}
+	for _, entry := range f.Objects.where(func(entry *Entry) bool { return entry.Refused.Reason != "" }) {
+		f.Objects.edit(entry.Object).Refused = Trouble{}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/workflow/expr"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/kubenames"
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 // overlay returns the item with a step's `with` laid over its manifest.
@@ -112,8 +113,4 @@ func allNamed(list []any) bool {
 	return !slices.ContainsFunc(list, func(element any) bool { return nameOf(element) == "" })
 }
 
-func nameOf(element any) string {
-	fields, _ := element.(map[string]any)
-	name, _ := fields["name"].(string)
-	return name
-}
+func nameOf(element any) string { return kube.TextAt(element, "name") }

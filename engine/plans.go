@@ -154,14 +154,14 @@ func (t *Turn) start(started events.RunStarted, inputs *events.Inputs) {
 		if len(started.Then) == 0 {
 			started.Steps = append(started.Steps, events.PlannedStep{Name: stepConverge}, events.PlannedStep{Name: stepPrune})
 		}
-		if r.bypassedApproval(revision.Plan(started.Plan), started.Then, t.revision) != "" || t.losesData(r, started) {
+		if r.bypassedApproval(revision.Plan(started.Plan), started.Then) != "" || t.losesData(r, started) {
 			started.Steps = afterApproval(started.Steps)
 		}
 		if !started.Continues {
 			started.Expected = r.expected()
 		}
 		if !started.Continues && started.Purpose == events.Converge {
-			started.Steps = r.afterRendering(started.Steps, t.revision)
+			started.Steps = r.afterRendering(started.Steps)
 		}
 	case events.Operate, events.Recover:
 		if started.Plan == workflow.PlanTest && revision.Needs().Charts() {

@@ -113,11 +113,11 @@ func (r *renderer) namedUses() (refs []events.Ref) {
 
 // renderableAhead lists the hub's charts that a change can render before its first step. A chart whose
 // predecessors change too must wait for them, since they may bring a Secret, a CRD or a value that it reads.
-func (r *renderer) renderableAhead(earlier Revisions) (resources []*workflow.Resource) {
+func (r *renderer) renderableAhead() (resources []*workflow.Resource) {
 	if r.state.Succeeded == nil || !r.revision.Needs().LocalCharts {
 		return nil
 	}
-	change, before := changeTo(r.state, r.revision, r.inputs, earlier), earlier(r.state.Succeeded.Revision)
+	change, before := changeTo(r.state, r.revision, r.inputs, r.revisions), r.revisions(r.state.Succeeded.Revision)
 	changes := func(id string) bool { return change.partial || change.differences(id) != nil }
 	for _, resource := range r.revision.Resources {
 		isSettled := resource.Chart != nil && resource.Targets == nil && !resource.Manual && !readsItsRun(resource) &&
@@ -130,8 +130,8 @@ func (r *renderer) renderableAhead(earlier Revisions) (resources []*workflow.Res
 }
 
 // afterRendering puts the engine's own step that renders before all others, if there is anything to render.
-func (r *renderer) afterRendering(steps []events.PlannedStep, earlier Revisions) []events.PlannedStep {
-	if !slices.ContainsFunc(r.renderableAhead(earlier), func(resource *workflow.Resource) bool { return !r.render(resource, events.Local).progress.done() }) {
+func (r *renderer) afterRendering(steps []events.PlannedStep) []events.PlannedStep {
+	if !slices.ContainsFunc(r.renderableAhead(), func(resource *workflow.Resource) bool { return !r.render(resource, events.Local).progress.done() }) {
 		return steps
 	}
 	return withFirst(steps, events.PlannedStep{Name: stepRender})
@@ -140,7 +140,7 @@ func (r *renderer) afterRendering(steps []events.PlannedStep, earlier Revisions)
 // renderAhead finds a mistake in a chart's values, and asks about any data that they give up, before the plan has had an effect.
 func (s stepRunner) renderAhead() progress {
 	var result progress
-	for _, resource := range s.renderer.renderableAhead(s.revision) {
+	for _, resource := range s.renderer.renderableAhead() {
 		rendered := s.requestRenders(s.renderer, s.renderer.render(resource, events.Local), s.attempt())
 		// What one of the plan's steps may yet bring is left to the step that applies the chart.
 		mayFollow := []events.Reason{events.ReasonMissingValue, events.ReasonMissingSecret, events.ReasonMissingKind}

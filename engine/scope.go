@@ -5,9 +5,8 @@ import (
 	"encoding/json"
 	"strings"
 
-	kjson "k8s.io/apimachinery/pkg/util/json"
-
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/engine/workflow/expr"
 	"github.com/reckon-dev/reckon/events"
 )
@@ -219,8 +218,7 @@ func with(scope expr.Scope, variables map[string]any) expr.Scope {
 
 // decode gives nil for what is not JSON, which only a damaged history can hold.
 func decode(data json.RawMessage) any {
-	var value any
-	_ = kjson.Unmarshal(data, &value)
+	value, _ := document.DecodeJSON(data)
 	return value
 }
 

@@ -3,6 +3,7 @@ package engine
 import (
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 func (s stepRunner) exec() progress {
@@ -19,10 +20,8 @@ func (s stepRunner) exec() progress {
 	if err != nil {
 		return s.renderer.explain(err, events.Local)
 	}
-	fields, _ := value.(map[string]any)
-	name, _ := fields["pod"].(string)
-	container, _ := fields["container"].(string)
-	command, isCommand := wordsOf(fields["command"])
+	name, container := kube.TextAt(value, "pod"), kube.TextAt(value, "container")
+	command, isCommand := wordsOf(kube.ValueAt(value, "command"))
 	switch {
 	case name == "":
 		return fail(events.ReasonExpression, "steps[%s].exec.pod: must give a pod's name, as item.name does", s.definition.Name)

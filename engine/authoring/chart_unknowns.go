@@ -111,21 +111,5 @@ func (u *unknowns) restore(object charts.Object) map[string]any {
 			kube.MapAt(manifest, "data")[key] = string(decoded)
 		}
 	}
-	return kube.MapAt(u.restoreTree(manifest))
-}
-
-func (u *unknowns) restoreTree(tree any) any {
-	switch tree := tree.(type) {
-	case map[string]any:
-		for key, field := range tree {
-			tree[key] = u.restoreTree(field)
-		}
-	case []any:
-		for i, item := range tree {
-			tree[i] = u.restoreTree(item)
-		}
-	case string:
-		return u.restoreText(tree)
-	}
-	return tree
+	return kube.MapAt(charts.RewriteTexts(manifest, u.restoreText))
 }

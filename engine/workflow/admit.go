@@ -15,7 +15,7 @@ func (r *Revision) Admit(instance document.Document) (map[string]any, document.P
 	case err != nil:
 		report.Errorf(root, "%v", err)
 	case r.defines != nil:
-		r.RenameFields(value)
+		r.renameFields(value)
 		r.defines.schema.FillDefaults(value)
 		r.defines.schema.Validate(&report, root)
 	}
@@ -61,7 +61,7 @@ func (p *Plan) Args(given map[string]string) (map[string]any, error) {
 func (r *Revision) Conform(instance map[string]any) {
 	if r.defines != nil {
 		s := r.defines.schema.Properties["spec"]
-		r.RenameFields(instance)
+		r.renameFields(instance)
 		s.Prune(instance["spec"])
 		s.FillDefaults(instance["spec"])
 	}

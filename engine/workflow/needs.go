@@ -82,7 +82,10 @@ func appendNew[T comparable](list []T, items ...T) []T {
 
 // AsksApproval reports whether a plan other than the delete plan has an approve step.
 func (r *Revision) AsksApproval() bool {
-	return slices.ContainsFunc(r.Plans, func(plan *Plan) bool {
-		return plan.Name != planDelete && slices.ContainsFunc(plan.Steps, func(step *Step) bool { return step.Verb.Traits().AsksApproval })
-	})
+	return slices.ContainsFunc(r.Plans, func(plan *Plan) bool { return plan.Name != planDelete && plan.AsksApproval() })
+}
+
+// AsksApproval reports whether the plan has an approve step. A nil Plan has none.
+func (p *Plan) AsksApproval() bool {
+	return p != nil && slices.ContainsFunc(p.Steps, func(step *Step) bool { return step.Verb.Traits().AsksApproval })
 }

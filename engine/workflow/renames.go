@@ -84,20 +84,20 @@ func (r *Revision) certainObjects() []string {
 	return objects
 }
 
-// RenameFields moves, in place, the values that an instance's spec has under former names.
-func (r *Revision) RenameFields(instance any) {
+// renameFields moves, in place, the values that an instance's spec has under former names.
+func (r *Revision) renameFields(instance any) {
 	if fields, ok := instance.(map[string]any); ok && r.defines != nil && r.defines.hasRenames {
 		r.defines.schema.Properties["spec"].Rename(fields["spec"])
 	}
 }
 
-// RenameFieldsFrom is [Revision.RenameFields] for an instance that was recorded under another revision, or an unknown one if that is nil.
+// RenameFieldsFrom moves values to their present names in an instance that was recorded under another revision, or an unknown one if that is nil.
 // If the other has renamed a field and this one has not, as when going back, the value returns to its old name.
 func (r *Revision) RenameFieldsFrom(other *Revision, instance any) {
 	if fields, ok := instance.(map[string]any); ok && other != nil && other.defines != nil && other.defines.hasRenames {
 		r.Recall(other, fields, nil)
 	}
-	r.RenameFields(instance)
+	r.renameFields(instance)
 }
 
 // FieldRenames lists the fields of the spec that have a former name.

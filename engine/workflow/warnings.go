@@ -128,15 +128,12 @@ func (k *checker) warnLateApply(n document.Node, deploy *Plan) {
 
 // warnLateApproval finds a change that needs approval in one plan, but that an earlier plan would apply first.
 func (k *checker) warnLateApproval(n document.Node) {
-	asks := func(p *Plan) bool {
-		return slices.ContainsFunc(p.Steps, func(s *Step) bool { return s.Verb.Traits().AsksApproval })
-	}
 	guard := k.revision.Plan(n.Get("name").Text())
-	if guard == nil || !asks(guard) {
+	if !guard.AsksApproval() {
 		return
 	}
 	for _, earlier := range k.revision.Plans[:slices.Index(k.revision.Plans, guard)] {
-		if !earlier.HasOnChange() || asks(earlier) {
+		if !earlier.HasOnChange() || earlier.AsksApproval() {
 			continue
 		}
 		for _, resource := range k.revision.Resources {

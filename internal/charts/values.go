@@ -36,3 +36,20 @@ func (v Values) Equal(other Values) bool {
 	theirs, theirErr := json.Marshal(other)
 	return myErr == nil && theirErr == nil && bytes.Equal(mine, theirs)
 }
+
+// RewriteTexts changes the texts of a JSON tree in place, and gives the tree. Its keys stay as they are.
+func RewriteTexts(tree any, rewrite func(string) string) any {
+	switch tree := tree.(type) {
+	case map[string]any:
+		for key, field := range tree {
+			tree[key] = RewriteTexts(field, rewrite)
+		}
+	case []any:
+		for i, item := range tree {
+			tree[i] = RewriteTexts(item, rewrite)
+		}
+	case string:
+		return rewrite(tree)
+	}
+	return tree
+}

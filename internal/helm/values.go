@@ -50,24 +50,8 @@ func (v separatedValues) tree(hidden []string) (map[string]any, error) {
 			pairs = append(pairs, standIn(v.Prefix, i), secret)
 		}
 	}
-	replaceTexts(values, strings.NewReplacer(pairs...))
+	charts.RewriteTexts(values, strings.NewReplacer(pairs...).Replace)
 	return values, nil
-}
-
-func replaceTexts(tree any, replacer *strings.Replacer) any {
-	switch tree := tree.(type) {
-	case map[string]any:
-		for key, field := range tree {
-			tree[key] = replaceTexts(field, replacer)
-		}
-	case []any:
-		for i, item := range tree {
-			tree[i] = replaceTexts(item, replacer)
-		}
-	case string:
-		return replacer.Replace(tree)
-	}
-	return tree
 }
 
 // refuseTemplates keeps whoever may write a Secret from writing code: most charts pass some of their values to tpl.

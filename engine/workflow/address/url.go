@@ -38,7 +38,7 @@ func Parse(parts events.Parts, namespace string) (Address, error) {
 
 // Check finds what [Parse] would refuse, as far as that can be told without the Secrets' values.
 func Check(parts events.Parts, namespace string) error {
-	if HostSecret(parts) != "" {
+	if hostSecret(parts) != "" {
 		return nil
 	}
 	_, err := Parse(withSamples(parts, isSecret), namespace)
@@ -47,7 +47,7 @@ func Check(parts events.Parts, namespace string) error {
 
 // IsChosen reports whether an instance has a say in the host, whatever the Secrets hold.
 func IsChosen(parts events.Parts, namespace string) bool {
-	if HostSecret(parts) != "" {
+	if hostSecret(parts) != "" {
 		return false
 	}
 	found, _ := Parse(withSamples(parts, isSecret), namespace) // one that is refused goes nowhere
@@ -56,8 +56,8 @@ func IsChosen(parts events.Parts, namespace string) bool {
 
 func isSecret(part events.Part) bool { return part.Secret != "" }
 
-// HostSecret names a Secret that gives some of the host, or is empty.
-func HostSecret(parts events.Parts) string {
+// hostSecret names a Secret that gives some of the host, or is empty.
+func hostSecret(parts events.Parts) string {
 	if len(parts) > 0 && parts[0].Secret != "" {
 		return parts[0].Secret
 	}

@@ -22,15 +22,11 @@ func (r *yamlReader) collect(documents []Document, n Node) ([]Document, error) {
 	if !n.Present() {
 		return documents, nil
 	}
-	object, ok := n.Value.(map[string]any)
-	if !ok {
+	if _, isObject := n.Value.(map[string]any); !isObject {
 		return nil, r.problem(n.place.value(), "a document must be an object with apiVersion and kind, not %s", DescribeType(TypeOf(n.Value)))
 	}
 	if n.Get("kind").Text() != "List" {
-		return append(documents, Document{
-			APIVersion: n.Get("apiVersion").Text(), Kind: n.Get("kind").Text(), Name: n.Get("metadata").Get("name").Text(),
-			Object: object, file: r.file, place: n.place,
-		}), nil
+		return append(documents, n.Document()), nil
 	}
 	var err error
 	for _, item := range n.Get("items").Items() {

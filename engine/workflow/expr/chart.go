@@ -59,17 +59,9 @@ func (ev *chartEvaluation) vetted(t *term, path []string) (any, error) {
 	case objectTerm:
 		return ev.vettedObject(t, path)
 	case listTerm:
-		list := make([]any, 0, len(t.children))
-		for _, child := range t.children {
-			item, err := ev.vetted(child, append(slices.Clip(path), strconv.Itoa(len(list))))
-			if err != nil {
-				return nil, err
-			}
-			if item != omitted {
-				list = append(list, item)
-			}
-		}
-		return list, nil
+		return listOf(t, func(child *term, index int) (any, error) {
+			return ev.vetted(child, append(slices.Clip(path), strconv.Itoa(index)))
+		})
 	case expressionTerm:
 		value, err := ev.piece(t)
 		if reference, isSecret := value.(secretReference); isSecret {
@@ -197,22 +189,11 @@ var (
 	errInsideAction   = errors.New("an expression between {{ and }} could be run as a template; make it a value of its own, and read that with .Values")
 )
 
-func refuseTemplateSyntax(value any) (err error) {
-	switch value := value.(type) {
-	case string:
-		if strings.Contains(value, "{{") || strings.HasSuffix(value, "{") {
-			return errTemplateSyntax
-		}
-	case []any:
-		for _, item := range value {
-			err = cmp.Or(err, refuseTemplateSyntax(item))
-		}
-	case map[string]any:
-		for key, field := range value {
-			err = cmp.Or(err, refuseTemplateSyntax(key), refuseTemplateSyntax(field))
-		}
+func refuseTemplateSyntax(value any) error {
+	if anyText(value, func(text string) bool { return strings.Contains(text, "{{") || strings.HasSuffix(text, "{") }) {
+		return errTemplateSyntax
 	}
-	return err
+	return nil
 }
 
 // isAuthors reports whether all that a term can give is written in the Workflow.

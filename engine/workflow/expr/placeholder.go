@@ -38,14 +38,19 @@ func (t *Template) isPlaceholder(value any) bool {
 
 // HasPlaceholder reports whether there is a placeholder anywhere in a value.
 func HasPlaceholder(value any) bool {
+	return anyText(value, func(text string) bool { return strings.Contains(text, placeholderPrefix) })
+}
+
+// anyText looks at the keys of a tree too.
+func anyText(value any, matches func(string) bool) bool {
 	switch value := value.(type) {
 	case string:
-		return strings.Contains(value, placeholderPrefix)
+		return matches(value)
 	case []any:
-		return slices.ContainsFunc(value, HasPlaceholder)
+		return slices.ContainsFunc(value, func(item any) bool { return anyText(item, matches) })
 	case map[string]any:
 		for key, field := range value {
-			if HasPlaceholder(key) || HasPlaceholder(field) {
+			if matches(key) || anyText(field, matches) {
 				return true
 			}
 		}

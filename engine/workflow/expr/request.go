@@ -54,17 +54,7 @@ func (ev *requestEvaluation) tree(t *term) (any, error) {
 	case objectTerm:
 		return ev.fields(t)
 	case listTerm:
-		list := []any{}
-		for _, child := range t.children {
-			item, err := ev.tree(child)
-			if err != nil {
-				return nil, err
-			}
-			if item != omitted {
-				list = append(list, item)
-			}
-		}
-		return list, nil
+		return listOf(t, func(child *term, _ int) (any, error) { return ev.tree(child) })
 	default:
 		return t.Value, nil
 	}

@@ -76,20 +76,14 @@ func (ev *evaluation) secretField(t *term) (plain any, parts []events.SecretPart
 		pieces = []*term{t}
 	}
 	var text strings.Builder
-	flush := func() {
-		if text.Len() > 0 {
-			parts = append(parts, events.SecretPart{Text: text.String()})
-			text.Reset()
-		}
-	}
 	for _, piece := range pieces {
 		value, err := ev.value(piece)
 		if err != nil {
 			return nil, nil, err
 		}
 		if reference, ok := value.(secretReference); ok {
-			flush()
-			parts = append(parts, reference.part)
+			parts = append(withText(parts, text.String()), reference.part)
+			text.Reset()
 			continue
 		}
 		if t.kind == expressionTerm {
@@ -104,8 +98,7 @@ func (ev *evaluation) secretField(t *term) (plain any, parts []events.SecretPart
 	if parts == nil {
 		return text.String(), nil, nil
 	}
-	flush()
-	return nil, parts, nil
+	return nil, withText(parts, text.String()), nil
 }
 
 // GeneratesSecret reports whether the template calls randomSecret.

@@ -34,20 +34,25 @@ func (ev *evaluation) value(t *term) (any, error) {
 	case objectTerm:
 		return ev.object(t)
 	case listTerm:
-		list := make([]any, 0, len(t.children))
-		for _, child := range t.children {
-			item, err := ev.value(child)
-			if err != nil {
-				return nil, err
-			}
-			if item != omitted {
-				list = append(list, item)
-			}
-		}
-		return list, nil
+		return listOf(t, func(child *term, _ int) (any, error) { return ev.value(child) })
 	default:
 		return t.Value, nil
 	}
+}
+
+// listOf leaves out the items that are omitted. Evaluate is told the index that an item would have.
+func listOf(t *term, evaluate func(child *term, index int) (any, error)) (any, error) {
+	list := make([]any, 0, len(t.children))
+	for _, child := range t.children {
+		item, err := evaluate(child, len(list))
+		if err != nil {
+			return nil, err
+		}
+		if item != omitted {
+			list = append(list, item)
+		}
+	}
+	return list, nil
 }
 
 func (ev *evaluation) expression(e *expression) (any, error) {
