@@ -58,7 +58,7 @@ func Breaks(ctx context.Context, cluster kube.Cluster, placement Placement) ([]B
 	if err != nil {
 		return nil, err
 	}
-	found, err := assess(ctx, cluster, revision, current, crd, &status)
+	found, err := (&Workflows{Cluster: cluster}).assess(ctx, revision, current, crd, &status)
 	return found.breaks, err
 }
 
@@ -85,9 +85,9 @@ func liveCRD(ctx context.Context, cluster kube.Cluster, revision *workflow.Revis
 }
 
 // assess lists the instances only if the revision changes the schema or drops a once step. The current revision is nil if it is not known.
-func assess(ctx context.Context, cluster kube.Cluster, revision, current *workflow.Revision, crd kube.Object, status *workflowStatus) (assessment, error) {
+func (w *Workflows) assess(ctx context.Context, revision, current *workflow.Revision, crd kube.Object, status *workflowStatus) (assessment, error) {
 	var found assessment
-	schema, once, rename := newSchemaChange(revision, crd), newOnceChange(revision, current), newRenameChange(revision, current, status)
+	schema, once, rename := newSchemaChange(revision, crd), newOnceChange(revision, current), newRenameChange(revision, current, status, w.load)
 	if schema == nil && once == nil && rename == nil || !revision.Attached && !crd.Exists() {
 		return found, nil
 	}
@@ -108,13 +108,26 @@ func assess(ctx context.Context, cluster kube.Cluster, revision, current *workfl
 			found.defaulted = append(found.defaulted, kube.Name{Kind: query.Kind, Namespace: instance.Namespace, Name: instance.Name})
 		}
 	}
-	if _, err := cluster.List(ctx, query); err != nil && !kube.Absent(err) {
+	if _, err := w.Cluster.List(ctx, query); err != nil && !kube.Absent(err) {
 		return found, fmt.Errorf("listing the instances, to see what revision %s would do to them: %w", revision.Hash, err)
 	}
 	for _, message := range slices.Sorted(maps.Keys(breakages)) {
 		found.breaks = append(found.breaks, Break{breakages[message].path, message + " (" + nameSome(instances[message]) + ")"})
 	}
 	return found, nil
+}
+
+// instanceStatus is what the controller reads of an instance's status.
+type instanceStatus struct {
+	Checkpoint events.Checkpoint `json:"checkpoint"`
+	ActivePlan struct {
+		Name string `json:"name"`
+	} `json:"activePlan"`
+}
+
+func instanceStatusOf(instance kube.Object) (status instanceStatus) {
+	_ = kube.Unmarshal(instance.Member("status"), &status) // without one, it has started nothing
+	return status
 }
 
 func nameSome(instances []string) string {
@@ -135,7 +148,7 @@ func (w *Workflows) protectInstances(ctx context.Context, object kube.Object, re
 	current, _ := w.load(status.kept(status.Revision)) // nil if there is none, or it is lost
 	var found assessment
 	if err == nil {
-		found, err = assess(ctx, w.Cluster, revision, current, crd, status)
+		found, err = w.assess(ctx, revision, current, crd, status)
 	}
 	allowed := object.Annotations[events.AnnotationAllowBreaking] == revision.Hash
 	switch {

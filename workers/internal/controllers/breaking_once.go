@@ -61,13 +61,7 @@ func (c *onceChange) breakages(instance kube.Object) []breakage {
 	if c == nil {
 		return nil
 	}
-	var status struct {
-		Checkpoint events.Checkpoint `json:"checkpoint"`
-		ActivePlan struct {
-			Name string `json:"name"`
-		} `json:"activePlan"`
-	}
-	_ = kube.Unmarshal(instance.Member("status"), &status) // without one, it has started nothing
+	status := instanceStatusOf(instance)
 	steps := c.atRisk
 	if c.current == nil {
 		for _, name := range status.Checkpoint.Once {

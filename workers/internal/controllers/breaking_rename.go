@@ -6,7 +6,6 @@ import (
 
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/engine/workflow/schema"
-	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
@@ -15,12 +14,13 @@ import (
 type renameChange struct {
 	dropped []schema.Rename
 	status  *workflowStatus
+	load    func([]byte) (*workflow.Revision, error)
 	// loaded has nil for a revision that the status does not keep.
 	loaded map[string]*workflow.Revision
 }
 
 // newRenameChange gives nil if no instance can be harmed.
-func newRenameChange(revision, current *workflow.Revision, status *workflowStatus) *renameChange {
+func newRenameChange(revision, current *workflow.Revision, status *workflowStatus, load func([]byte) (*workflow.Revision, error)) *renameChange {
 	if current == nil {
 		return nil
 	}
@@ -33,23 +33,19 @@ func newRenameChange(revision, current *workflow.Revision, status *workflowStatu
 	if len(dropped) == 0 {
 		return nil
 	}
-	return &renameChange{dropped, status, map[string]*workflow.Revision{current.Hash: current, revision.Hash: revision}}
+	return &renameChange{dropped, status, load, map[string]*workflow.Revision{current.Hash: current, revision.Hash: revision}}
 }
 
 func (c *renameChange) breakages(instance kube.Object) (breakages []breakage) {
 	if c == nil || instance.Terminating() {
 		return nil
 	}
-	var status struct {
-		Checkpoint events.Checkpoint `json:"checkpoint"`
-	}
-	_ = kube.Unmarshal(instance.Member("status"), &status) // without one, it has no previous spec
-	hash := status.Checkpoint.Revision
+	hash := instanceStatusOf(instance).Checkpoint.Revision
 	if hash == "" {
 		return nil
 	}
 	if _, tried := c.loaded[hash]; !tried {
-		c.loaded[hash], _ = workflow.Load(c.status.kept(hash))
+		c.loaded[hash], _ = c.load(c.status.kept(hash))
 	}
 	for _, rename := range c.dropped {
 		if own := c.loaded[hash]; own == nil || own.UsesFormerName(rename) {

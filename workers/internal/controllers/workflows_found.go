@@ -23,11 +23,7 @@ func (w *Workflows) checkpointFromInstances(ctx context.Context, revision *workf
 	}
 	running := map[string][]string{}
 	_, err = w.Cluster.List(ctx, kube.Query{Kind: revision.Kind, Each: func(instance kube.Object) {
-		var status struct {
-			Checkpoint events.Checkpoint `json:"checkpoint"`
-		}
-		_ = kube.Unmarshal(instance.Member("status"), &status) // one that cannot be read names no revision
-		if hash := status.Checkpoint.Revision; hash != "" {
+		if hash := instanceStatusOf(instance).Checkpoint.Revision; hash != "" {
 			running[hash] = append(running[hash], events.ShortID(instance.UID))
 		}
 	}})

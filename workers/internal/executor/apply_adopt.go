@@ -3,7 +3,6 @@ package executor
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -37,15 +36,11 @@ func (t *try) distrustUndoneAdoption(ctx context.Context) error {
 // takeOverFields makes Reckon the only manager of what it has just applied to an adopted object. Applying a value
 // that is already there only shares the field, and a shared field would stay when the template drops it.
 func (t *try) takeOverFields(ctx context.Context) error {
-	var object struct {
-		Metadata struct {
-			ManagedFields []metav1.ManagedFieldsEntry `json:"managedFields"`
-		} `json:"metadata"`
-	}
-	if err := json.Unmarshal(t.live.Raw, &object); err != nil {
+	entries, err := managedFieldsOf(t.live)
+	if err != nil {
 		return err
 	}
-	entries, changed, err := unshared(object.Metadata.ManagedFields)
+	entries, changed, err := unshared(entries)
 	if err != nil || !changed {
 		return err
 	}
@@ -54,9 +49,7 @@ func (t *try) takeOverFields(ctx context.Context) error {
 
 // unshared takes the fields of Reckon's applies out of the other entries.
 func unshared(entries []metav1.ManagedFieldsEntry) (rest []metav1.ManagedFieldsEntry, changed bool, err error) {
-	applier := slices.IndexFunc(entries, func(entry metav1.ManagedFieldsEntry) bool {
-		return entry.Manager == kube.FieldManager && entry.Operation == metav1.ManagedFieldsOperationApply
-	})
+	applier := slices.IndexFunc(entries, isOurApplyEntry)
 	if applier < 0 {
 		return entries, false, nil
 	}
@@ -91,4 +84,14 @@ func fieldsOf(entry metav1.ManagedFieldsEntry) (*fieldpath.Set, error) {
 		return fields, nil
 	}
 	return fields, fields.FromJSON(bytes.NewReader(entry.FieldsV1.GetRawBytes()))
+}
+
+func managedFieldsOf(object kube.Object) ([]metav1.ManagedFieldsEntry, error) {
+	var metadata metav1.ObjectMeta
+	err := kube.Unmarshal(object.Member("metadata"), &metadata)
+	return metadata.ManagedFields, err
+}
+
+func isOurApplyEntry(entry metav1.ManagedFieldsEntry) bool {
+	return entry.Manager == kube.FieldManager && entry.Operation == metav1.ManagedFieldsOperationApply
 }

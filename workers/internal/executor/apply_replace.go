@@ -22,7 +22,6 @@ func (t *try) replace(ctx context.Context) (Report, error) {
 	if err := t.mayDestroy(ctx); err != nil {
 		return Report{}, err
 	}
-	predecessor := t.live
 	manifest, err := t.dryRunManifest(ctx)
 	if err != nil {
 		return Report{}, err
@@ -30,6 +29,12 @@ func (t *try) replace(ctx context.Context) (Report, error) {
 	if err := t.dryRun(ctx, manifest); err != nil {
 		return Report{}, err
 	}
+	return t.remake(ctx)
+}
+
+// remake deletes the object in view and makes it again, with the random values that it had.
+func (t *try) remake(ctx context.Context) (Report, error) {
+	predecessor := t.live
 	t.mustConfirm = true
 	if err := t.remove(ctx); err != nil {
 		return Report{}, err

@@ -16,12 +16,9 @@ const annotationCRDOf = "reckon.dev/crd-of"
 
 // installCRDs needs no fence. All releases share a CRD, and it only ever moves to a newer version of the chart that made it.
 func (t *try) installCRDs(ctx context.Context) error {
-	saved, err := t.readSaved(ctx, t.command.Chart.Render)
+	saved, err := t.requireSaved(ctx, t.command.Chart.Render)
 	if err != nil {
 		return err
-	}
-	if saved == nil {
-		return errRenderLost
 	}
 	t.mustConfirm = true
 	var unserved error

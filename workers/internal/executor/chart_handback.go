@@ -36,12 +36,9 @@ func leftBy(secret kube.Object) events.Key {
 
 // handBack makes a render Helm's release. Helm sees that only once the objects' fields are its own.
 func (t *try) handBack(ctx context.Context) error {
-	saved, err := t.readSaved(ctx, t.command.Chart.Render)
+	saved, err := t.requireSaved(ctx, t.command.Chart.Render)
 	if err != nil {
 		return err
-	}
-	if saved == nil {
-		return errRenderLost
 	}
 	secrets, err := t.listHelmSecrets(ctx)
 	if err != nil {
@@ -89,13 +86,11 @@ func (t *try) giveObjectsToHelm(ctx context.Context, rendered *events.Rendered) 
 // changesForHelm gives the metadata that must change, if any must. A hook's Job or Pod keeps its owner
 // reference: it goes with the instance, and a teardown that found it without one would take the children for orphans.
 func (t *try) changesForHelm(live kube.Object, keepsOwner bool) (map[string]any, error) {
-	var metadata struct {
-		ManagedFields []metav1.ManagedFieldsEntry `json:"managedFields"`
-	}
-	if err := kube.Unmarshal(live.Member("metadata"), &metadata); err != nil {
+	entries, err := managedFieldsOf(live)
+	if err != nil {
 		return nil, err
 	}
-	entries, changed, err := ownedByHelm(metadata.ManagedFields)
+	entries, changed, err := ownedByHelm(entries)
 	changes := map[string]any{}
 	if changed {
 		changes["managedFields"] = entries
@@ -111,9 +106,7 @@ func (t *try) changesForHelm(live kube.Object, keepsOwner bool) (map[string]any,
 
 // ownedByHelm joins Reckon's entries, and those that Helm has left, into one of Helm's applies. Any other would conflict with its next.
 func ownedByHelm(entries []metav1.ManagedFieldsEntry) (rest []metav1.ManagedFieldsEntry, changed bool, err error) {
-	applier := slices.IndexFunc(entries, func(entry metav1.ManagedFieldsEntry) bool {
-		return entry.Manager == kube.FieldManager && entry.Operation == metav1.ManagedFieldsOperationApply
-	})
+	applier := slices.IndexFunc(entries, isOurApplyEntry)
 	if applier < 0 {
 		return entries, false, nil
 	}

@@ -33,12 +33,7 @@ func (t *try) replaceHook(ctx context.Context) (Report, error) {
 			return Report{}, err
 		}
 	}
-	predecessor := t.live
-	t.mustConfirm = true
-	if err := t.remove(ctx); err != nil {
-		return Report{}, err
-	}
-	return t.createOnceGone(ctx, predecessor)
+	return t.remake(ctx)
 }
 
 // restoresSecret reports whether making the object again gives it the very values that it had, since a saved render has them all.

@@ -170,18 +170,15 @@ func (t *try) chartValues(ctx context.Context) (charts.Values, error) {
 func (t *try) secretValue(ctx context.Context, part events.SecretPart, sources map[string]kube.Object) (string, error) {
 	name := kube.Name{Kind: secretsV1, Namespace: t.command.Chart.Request.Namespace, Name: part.Secret}
 	if !sources[name.Name].Exists() {
-		source, err := t.cluster.Get(ctx, name)
-		if kube.Absent(err) {
-			return "", stop(delayed(events.ReasonMissingSecret, "Secret/%s does not exist in namespace %s", name.Name, name.Namespace))
-		}
+		source, err := t.getSource(ctx, name)
 		if err != nil {
-			return "", &requestError{verb: "get Secret/" + name.Name + " for", err: err}
+			return "", err
 		}
 		sources[name.Name] = source
 	}
 	value, found := kube.SecretData(sources[name.Name])[part.Key]
 	if !found {
-		return "", stop(delayed(events.ReasonMissingSecret, "Secret/%s has no key %q", name.Name, part.Key))
+		return "", missingKey(name.Name, part.Key)
 	}
 	if t.copied == nil {
 		t.copied = map[string]string{}

@@ -91,6 +91,15 @@ func (t *try) readSaved(ctx context.Context, id string) (*savedRender, error) {
 	return saved, nil
 }
 
+// requireSaved stops the try if the render has been lost.
+func (t *try) requireSaved(ctx context.Context, id string) (*savedRender, error) {
+	saved, err := t.readSaved(ctx, id)
+	if err == nil && saved == nil {
+		return nil, errRenderLost
+	}
+	return saved, err
+}
+
 func unpack(packed []byte) (saved *savedRender, isWhole bool) {
 	reader, err := gzip.NewReader(bytes.NewReader(packed))
 	if err != nil {
@@ -132,11 +141,7 @@ func (t *try) save(ctx context.Context, saved *savedRender) (*savedRender, error
 	if !apierrors.IsAlreadyExists(err) {
 		return nil, t.savedRenderError("write", err)
 	}
-	first, err := t.readSaved(ctx, id)
-	if err == nil && first == nil {
-		err = errRenderLost
-	}
-	return first, err
+	return t.requireSaved(ctx, id)
 }
 
 var errRenderLost = stop(failed(events.ReasonRenderLost, "its saved render has been deleted or damaged"))
@@ -199,14 +204,11 @@ func (f *secretFiller) rendered(ctx context.Context, part events.SecretPart, exi
 		return existing, nil
 	}
 	if f.saved == nil {
-		f.saved, err = f.readSaved(ctx, part.Render)
+		f.saved, err = f.requireSaved(ctx, part.Render)
 		f.mustConfirm = true
 	}
 	if err != nil {
 		return nil, err
-	}
-	if f.saved == nil {
-		return nil, errRenderLost
 	}
 	value, found := f.saved.SecretValues[part.Hash]
 	if !found {

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -13,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/internal/charts"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
@@ -92,10 +92,9 @@ func isInHelmsHands(object kube.Object) bool {
 
 // getChartObject gives the zero Object if there is none.
 func (t *try) getChartObject(ctx context.Context, object events.ChartObject) (kube.Object, error) {
-	ref := object.Object
-	live, err := t.cluster.Get(ctx, kube.Name{Kind: kube.Kind{Group: ref.Group, Version: object.Version, Kind: ref.Kind}, Namespace: ref.Namespace, Name: ref.Name})
+	live, err := t.cluster.Get(ctx, kubenames.Of(object.Object, object.Version))
 	if err != nil && !kube.Absent(err) {
-		return kube.Object{}, &requestError{verb: "get " + ref.String() + " for", err: err}
+		return kube.Object{}, &requestError{verb: "get " + object.Object.String() + " for", err: err}
 	}
 	return live, nil
 }
@@ -172,8 +171,7 @@ func asTree(values charts.Values) map[string]any {
 const namedDepth = 2
 
 func differingPaths(ours, theirs map[string]any, path []string) (paths []string) {
-	keys := slices.Concat(slices.Collect(maps.Keys(ours)), slices.Collect(maps.Keys(theirs)))
-	for _, key := range slices.Compact(slices.Sorted(slices.Values(keys))) {
+	for _, key := range keysOfEither(ours, theirs) {
 		if reflect.DeepEqual(ours[key], theirs[key]) {
 			continue
 		}

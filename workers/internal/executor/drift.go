@@ -185,9 +185,7 @@ func equalButIgnored(wanted, live any, ignored paths) bool {
 	switch {
 	case isMap:
 		// A name that both have is compared once, or the time would double with each level.
-		names := slices.AppendSeq(slices.Collect(maps.Keys(fields)), maps.Keys(kube.MapAt(live)))
-		slices.Sort(names)
-		for _, name := range slices.Compact(names) {
+		for _, name := range keysOfEither(fields, kube.MapAt(live)) {
 			if !equalButIgnored(fields[name], kube.ValueAt(live, name), ignored.below(name)) {
 				return false
 			}

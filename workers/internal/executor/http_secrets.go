@@ -131,7 +131,7 @@ func (e *exchange) lookUp(ctx context.Context, part events.Part) (events.Part, e
 }
 
 func (e *exchange) readSecret(ctx context.Context, place secretPlace, secret string) (map[string][]byte, error) {
-	name := kube.Name{Kind: kube.Kind{Version: "v1", Kind: "Secret"}, Namespace: place.namespace, Name: secret}
+	name := kube.Name{Kind: secretsV1, Namespace: place.namespace, Name: secret}
 	if values, known := e.read[name]; known {
 		return values, nil
 	}

@@ -97,7 +97,7 @@ func (t *try) optionalSecrets(ctx context.Context) (map[string]string, error) {
 		if !use.Optional || uids[use.Name] != "" {
 			continue
 		}
-		secret, err := t.cluster.Get(ctx, kube.Name{Kind: kube.Kind{Version: "v1", Kind: "Secret"}, Namespace: t.name.Namespace, Name: use.Name})
+		secret, err := t.cluster.Get(ctx, kube.Name{Kind: secretsV1, Namespace: t.name.Namespace, Name: use.Name})
 		if err == nil {
 			uids[use.Name] = secret.UID
 		} else if isTransient(err) {

@@ -85,7 +85,7 @@ func missingPod(wanted events.OwnPod) error {
 
 func controllerOf(object kube.Metadata) (uid string) {
 	for _, reference := range object.OwnerReferences {
-		if reference.Controller != nil && *reference.Controller {
+		if controls(reference) {
 			return string(reference.UID)
 		}
 	}

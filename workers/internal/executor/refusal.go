@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -125,11 +126,7 @@ func (t *try) serverSays(status metav1.Status) string {
 	if status.Details != nil {
 		for _, cause := range status.Details.Causes {
 			if secretField.MatchString(cause.Field) && !t.revealsSecret(cause.Field) {
-				words, known := causeWords[cause.Type]
-				if !known {
-					words = "is invalid"
-				}
-				problems = append(problems, cause.Field+" "+words)
+				problems = append(problems, cause.Field+" "+cmp.Or(causeWords[cause.Type], "is invalid"))
 			}
 		}
 	}

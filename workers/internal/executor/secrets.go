@@ -115,7 +115,7 @@ func (f *secretFiller) own(ctx context.Context, key string) ([]byte, error) {
 	case index < 0 && exists:
 		return existing, nil
 	case index < 0:
-		return nil, f.missingKey(f.name.Name, key)
+		return nil, missingKey(f.name.Name, key)
 	case slices.Contains(f.resolving, key):
 		return nil, f.invalid(fmt.Sprintf("the value of %q depends on itself", key))
 	}
@@ -151,25 +151,34 @@ func (f *secretFiller) part(ctx context.Context, part events.SecretPart, existin
 	if _, read := f.sources[part.Secret]; !read {
 		name := f.name
 		name.Name = part.Secret
-		source, err := f.cluster.Get(ctx, name)
-		if kube.Absent(err) {
-			return nil, stop(delayed(events.ReasonMissingSecret, "Secret/%s does not exist in namespace %s", name.Name, name.Namespace))
-		}
+		source, err := f.getSource(ctx, name)
 		if err != nil {
-			return nil, &requestError{verb: "get Secret/" + name.Name + " for", err: err}
+			return nil, err
 		}
 		f.sources[part.Secret], f.mustConfirm = f.valuesOf(source), true
 		f.sourceUIDs[part.Secret] = source.UID
 	}
 	value, ok := f.sources[part.Secret][part.Key]
 	if !ok {
-		return nil, f.missingKey(part.Secret, part.Key)
+		return nil, missingKey(part.Secret, part.Key)
 	}
 	f.copied[part.Source()] = f.Redactor.Hash(f.sourceUIDs[part.Secret], base64.StdEncoding.EncodeToString(value))
 	return value, nil
 }
 
-func (f *secretFiller) missingKey(secret, key string) error {
+// getSource reads a Secret from which a value is copied.
+func (t *try) getSource(ctx context.Context, name kube.Name) (kube.Object, error) {
+	source, err := t.cluster.Get(ctx, name)
+	switch {
+	case kube.Absent(err):
+		return source, stop(delayed(events.ReasonMissingSecret, "Secret/%s does not exist in namespace %s", name.Name, name.Namespace))
+	case err != nil:
+		return source, &requestError{verb: "get Secret/" + name.Name + " for", err: err}
+	}
+	return source, nil
+}
+
+func missingKey(secret, key string) error {
 	return stop(delayed(events.ReasonMissingSecret, "Secret/%s has no key %q", secret, key))
 }
 

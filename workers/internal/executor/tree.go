@@ -1,6 +1,10 @@
 package executor
 
-import "github.com/reckon-dev/reckon/internal/kube"
+import (
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/reckon-dev/reckon/internal/kube"
+)
 
 func numberAt(value any, keys ...string) (int64, bool) {
 	switch number := kube.ValueAt(value, keys...).(type) {
@@ -19,6 +23,10 @@ func ensureMap(parent map[string]any, key string) map[string]any {
 		parent[key] = fields
 	}
 	return fields
+}
+
+func keysOfEither(a, b map[string]any) []string {
+	return sets.List(sets.KeySet(a).Union(sets.KeySet(b)))
 }
 
 func unsetOr[T any](value any) bool {
