@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"encoding/base64"
 	"maps"
 	"slices"
 	"strings"
@@ -58,8 +57,16 @@ func isDeadEnd(failure *Failure) bool {
 	return failure != nil && (failure.Guarantee == convergence || failure.Guarantee == teardownEnds)
 }
 
-func bucketOf(key model.Key) uint8 {
-	return events.Ref{Group: key.Group, Kind: key.Kind, Namespace: key.Namespace, Name: key.Name}.Key().Bucket()
+func refOf(target string, key model.Key) events.Ref {
+	return events.Ref{Target: target, Group: key.Group, Kind: key.Kind, Namespace: key.Namespace, Name: key.Name}
+}
+
+func bucketOf(key model.Key) uint8 { return refOf(events.Local, key).Key().Bucket() }
+
+func (s *Suite) noteBucket(key model.Key) {
+	if key.Group != reckonGroup {
+		s.seen[bucketOf(key)] = true
+	}
 }
 
 func (s *Suite) divideBuckets() {
@@ -81,9 +88,7 @@ func (r *runner) calmly(edited *given, change edit) *simulation {
 	defer s.finish()
 	changed := s.hub.Changed
 	s.hub.Changed = func(change model.Change) {
-		if key := change.Object().Key; key.Group != reckonGroup {
-			r.suite.seen[bucketOf(key)] = true
-		}
+		r.suite.noteBucket(change.Object().Key)
 		changed(change)
 	}
 	s.stopFaults()
@@ -107,7 +112,7 @@ func (r *runner) calmly(edited *given, change edit) *simulation {
 func (s *Suite) supply(calm *simulation) (supplied bool) {
 	for _, command := range calm.wanting {
 		namespace := command.Object.Namespace
-		if s.add(map[string]any{"apiVersion": "v1", "kind": "Namespace", "metadata": map[string]any{"name": namespace}}) != nil {
+		if s.add(manifestOf("v1", "Namespace", namespace, tree{})) != nil {
 			s.assume("the namespace %s exists", namespace)
 			supplied = true
 		}
@@ -125,9 +130,8 @@ func secretKey(namespace string, part events.SecretPart) model.Key {
 }
 
 func (s *Suite) supplyKey(namespace string, part events.SecretPart) bool {
-	s.add(map[string]any{"apiVersion": "v1", "kind": "Secret", "metadata": map[string]any{"name": part.Secret, "namespace": namespace}})
-	value := base64.StdEncoding.EncodeToString([]byte("made-up-secret-value"))
-	model.Set(s.find(secretKey(namespace, part)).manifest, value, "data", part.Key)
+	s.add(manifestOf("v1", "Secret", part.Secret, tree{"metadata": tree{"namespace": namespace}}))
+	model.Set(s.find(secretKey(namespace, part)).manifest, encoded("made-up-secret-value"), "data", part.Key)
 	s.assume("Secret/%s exists, and has the key %s", part.Secret, part.Key)
 	return true
 }
@@ -149,7 +153,8 @@ func (s *Suite) addTwin(r *runner) {
 		}
 		instances, fixtures, assumptions := s.instances, slices.Clone(s.fixtures), s.Assumptions
 		if twin := s.add(manifest); twin != nil {
-			if s.makeUpUses(twin); r.calmly(nil, edit{}).failure == nil {
+			s.makeUpUses(twin)
+			if r.calmly(nil, edit{}).failure == nil {
 				return
 			}
 		}

@@ -6,6 +6,7 @@ import (
 	"unicode"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/model"
@@ -344,7 +345,7 @@ func (c *checker) checkSchema(change model.Change) {
 		if !c.alive(l) || l.key.Kind != kube.TextAt(change.After.Tree, "spec", "names", "kind") {
 			continue
 		}
-		for _, field := range sortedKeys(kube.MapAt(c.object(l).Tree, "spec")) {
+		for _, field := range document.SortedKeys(kube.MapAt(c.object(l).Tree, "spec")) {
 			earlier, removed := c.livesAtRemoval[field]
 			if was[field] != nil && is[field] == nil && (!removed || i < earlier) {
 				c.fail(dataIsKept, "Reckon took spec.%s out of %s, although %s has a value there", field, change.After.Key, l.key)

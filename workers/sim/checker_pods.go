@@ -117,7 +117,7 @@ func (c *checker) evicted(l *life, command events.Command, pod *model.Object) {
 }
 
 func (p *podLedger) downIn(group stepOfRun) []evicted {
-	return slices.DeleteFunc(slices.Clone(p.down), func(other evicted) bool { return other.group != group })
+	return where(p.down, func(other evicted) bool { return other.group == group })
 }
 
 // checkRoomForItem catches a group that goes on too early, even if the successor is ready before the next eviction.

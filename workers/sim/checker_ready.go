@@ -52,7 +52,7 @@ func (c *checker) flaw(l *life, instance *model.Object) (flaw string) {
 	}
 	c.eachDeclared(l, instance, func(resource *workflow.Resource, site *site, manifests []map[string]any) {
 		for _, manifest := range manifests {
-			key := c.keyOf(manifest, l.key.Namespace)
+			key := keyIn(c.hub.Cluster, manifest, l.key.Namespace)
 			if wrong := c.wrongWith(resource, manifest, site.Find(key)); wrong != "" && flaw == "" {
 				flaw = site.describe(key) + " " + wrong
 			}
@@ -143,7 +143,7 @@ func (c *checker) eachDeclared(l *life, instance *model.Object, visit func(*work
 		visit(resource, c.hub, manifests)
 		live := []any{}
 		for _, manifest := range manifests {
-			if object := c.hub.Find(c.keyOf(manifest, l.key.Namespace)); object != nil {
+			if object := c.hub.Find(keyIn(c.hub.Cluster, manifest, l.key.Namespace)); object != nil {
 				live = append(live, object.Tree)
 			}
 		}

@@ -71,7 +71,7 @@ func (c *checker) noteEvent(l *life, event events.Event) {
 			c.giveUpJobs(l)
 		}
 	case events.RunFailed:
-		c.shop(l).hasFailed = true
+		l.hasFailed = true
 		if e.Reason == events.ReasonCancelled || e.Reason == events.ReasonTimeout {
 			c.giveUpJobs(l)
 		}

@@ -17,7 +17,6 @@ const rollouts = "rollouts"
 // fleetLedger is what has happened to a fleet.
 type fleetLedger struct {
 	editions map[string]*editionLedger
-	shops    map[*life]*shopLedger
 	// edits counts those of the Workflow, from 1.
 	edits int
 }
@@ -33,21 +32,9 @@ type editionLedger struct {
 	reached map[*life]bool
 }
 
-type shopLedger struct {
-	// These let it go out of turn.
-	wasPinned, hasFailed bool
-}
-
-func (c *checker) shop(l *life) *shopLedger {
-	if c.fleet.shops[l] == nil {
-		c.fleet.shops[l] = &shopLedger{}
-	}
-	return c.fleet.shops[l]
-}
-
 func newFleetLedger() fleetLedger {
 	first := &editionLedger{approved: true, reached: map[*life]bool{}}
-	return fleetLedger{editions: map[string]*editionLedger{firstEdition: first}, shops: map[*life]*shopLedger{}}
+	return fleetLedger{editions: map[string]*editionLedger{firstEdition: first}}
 }
 
 func (c *checker) noteFleetEdit(e *edition) {
@@ -102,17 +89,17 @@ func (c *checker) checkReach(l *life, change model.Change) {
 	if name == was {
 		return
 	}
-	e, shop, restores := c.fleet.editions[name], c.shop(l), c.counts.Faults[faultRestore]
+	e, restores := c.fleet.editions[name], c.counts.Faults[faultRestore]
 	// Once every steady instance has had an edition, it may be the stable one.
 	mayBeStable := !slices.ContainsFunc(c.lives, func(other *life) bool {
 		_, isReached := e.reached[other]
 		return slices.Contains(steadyShops, other.key.Name) && !isReached
 	})
-	isProtected := !shop.wasPinned && !shop.hasFailed && !mayBeStable
+	isProtected := !l.wasPinned && !l.hasFailed && !mayBeStable
 	e.reached[l] = e.reached[l] || isProtected
 	harmed := 0
 	for other, wasProtected := range e.reached {
-		if wasProtected && c.alive(other) && !c.shop(other).wasPinned {
+		if wasProtected && c.alive(other) && !other.wasPinned {
 			harmed++
 		}
 	}
@@ -122,7 +109,7 @@ func (c *checker) checkReach(l *life, change model.Change) {
 		c.fail(rollouts, "the bad edition %s has reached %d instances that were well, %s the last, where the policy allows %d", name, harmed, l.key, most)
 	case isProtected && c.suite.fleet.approval && !e.approved && !isCanary:
 		c.fail(rollouts, "the edition %s has reached %s, whose wave nobody has approved", name, l.key)
-	case was != "" && !shop.wasPinned && restores == 0 && e.lastEdit < c.fleet.editions[was].firstEdit:
+	case was != "" && !l.wasPinned && restores == 0 && e.lastEdit < c.fleet.editions[was].firstEdit:
 		c.fail(rollouts, "%s has gone back from the edition %s to %s, which nobody asked for", l.key, was, name)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/model"
@@ -49,7 +50,7 @@ func (c *checker) compareCopies(l *life, resource *workflow.Resource, object *mo
 	}
 	for _, text := range kube.ListAt(c.suite.editionWith(c.revisionOf(l).Hash).spec, "resources") {
 		values := kube.MapAt(text, "template", "stringData")
-		for _, key := range sortedKeys(values) {
+		for _, key := range document.SortedKeys(values) {
 			match := wholeCopy.FindStringSubmatch(kube.TextAt(values[key]))
 			if match == nil || kube.TextAt(text, "id") != resource.ID {
 				continue

@@ -2,7 +2,6 @@ package sim
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
@@ -50,7 +49,7 @@ func (c *checker) checkChildren(l *life, instance *model.Object) {
 	c.eachDeclared(l, instance, func(resource *workflow.Resource, site *site, manifests []map[string]any) {
 		var declared []model.Key
 		for _, manifest := range manifests {
-			key := c.keyOf(manifest, l.key.Namespace)
+			key := keyIn(c.hub.Cluster, manifest, l.key.Namespace)
 			declared = append(declared, key)
 			if !c.dependsOnHistory(l, resource) {
 				c.compare(l, resource, site.describe(key), manifest, site.Find(key))
@@ -76,15 +75,6 @@ func (c *checker) checkPruned(l *life, site *site, undeclared func(*work) bool) 
 			c.fail(convergence, "%s is ready, but %s remains although it is no longer declared", l.key, site.describe(object.Key))
 		}
 	}
-}
-
-func (c *checker) keyOf(manifest map[string]any, namespace string) model.Key {
-	name := nameOf(manifest)
-	if name.Namespace == "" {
-		name.Namespace = namespace
-	}
-	key, _ := c.hub.KeyOf(name)
-	return key
 }
 
 func (c *checker) render(l *life, resource *workflow.Resource, variables map[string]any) (manifests []map[string]any, known bool) {
@@ -161,12 +151,10 @@ func difference(path document.Path, want, got any, ignored document.Paths) (docu
 		shared := len(path) == 2 && path[0] == "metadata" && kube.ListAt(want) != nil
 		return path, want != nil && !shared && !model.Equal(want, got) && fmt.Sprint(want) != fmt.Sprint(got)
 	}
-	for _, name := range sortedKeys(fields) {
+	for _, name := range document.SortedKeys(fields) {
 		if at, differs := difference(append(slices.Clip(path), name), fields[name], kube.ValueAt(got, name), ignored); differs {
 			return at, true
 		}
 	}
 	return nil, false
 }
-
-func sortedKeys(fields map[string]any) []string { return slices.Sorted(maps.Keys(fields)) }

@@ -175,7 +175,7 @@ func (s *simulation) bringBack() bool {
 		return changed
 	}
 	for _, g := range s.suite.instances {
-		changed = s.create(g, nil, nil) || changed
+		changed = s.create(g, nil) || changed
 	}
 	return changed
 }
@@ -225,12 +225,8 @@ func (s *simulation) leftBehind(object *model.Object) bool {
 
 func (s *simulation) somethingHeld() bool {
 	return slices.ContainsFunc(s.hub.Objects(), func(object *model.Object) bool {
-		return object.Terminating() && s.givenAs[object.UID] != nil && slices.ContainsFunc(object.Finalizers, isHold)
+		return object.Terminating() && s.givenAs[object.UID] != nil && object.HasFinalizer(events.HoldFinalizer)
 	})
-}
-
-func isHold(finalizer string) bool {
-	return finalizer == events.HoldFinalizer
 }
 
 func (s *simulation) checkReady() {
@@ -280,7 +276,7 @@ func (s *simulation) undeleted() string {
 		}
 	}
 	for _, object := range s.hub.Objects() {
-		if object.Terminating() && slices.ContainsFunc(object.Finalizers, isHold) {
+		if object.Terminating() && object.HasFinalizer(events.HoldFinalizer) {
 			return fmt.Sprintf("%s cannot be deleted: it is still held", object.Key)
 		}
 		if object.Terminating() && object.Key == workflowKey(object.Name) {

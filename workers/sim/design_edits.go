@@ -61,9 +61,10 @@ func (d *design) edited(e editDesign) (after *design, words string) {
 		after.misspelt = true
 		return after, "an expression is misspelt"
 	case renameField:
-		if after.fieldRenamed = true; d.attached {
+		if d.attached {
 			return nil, ""
 		}
+		after.fieldRenamed = true
 		return after, "the field shards is renamed shardCount"
 	case removePlan:
 		if len(d.plans) == 0 {

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
@@ -54,11 +53,11 @@ func (s *Suite) addDesignedEdition(e editDesign) error {
 		return nil
 	}
 	doc := documentOf(after.workflow())
-	added := &edition{workflow: designName, spec: kube.MapAt(doc.Object, "spec"), words: words, harmless: e.sort == reword}
 	if s.editionIn(doc.Object) != nil {
 		return nil
 	}
-	added.revision, added.problems = workflow.Compile(doc, nil)
+	added := newEdition(doc, words)
+	added.harmless = e.sort == reword
 	if added.revision == nil && e.sort != misspell {
 		return fmt.Errorf("once %s: %w", words, added.problems.Errors())
 	}

@@ -203,7 +203,8 @@ func (d *design) planText(p planDesign) tree {
 func (d *design) upTo(id string) list {
 	var ids list
 	for _, r := range d.resources {
-		if ids = append(ids, r.id); r.id == id {
+		ids = append(ids, r.id)
+		if r.id == id {
 			break
 		}
 	}

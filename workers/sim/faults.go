@@ -103,14 +103,15 @@ var faults = []*kind{
 	{faultHandler, 1, func(s *simulation, random *rand.Rand) bool { s.failCalls += 1 + random.IntN(3); return true }},
 }
 
-var certainFaults = slices.DeleteFunc(slices.Clone(faults), func(k *kind) bool {
-	return !slices.Contains([]string{faultTwoWorkers, faultDelayed, faultExpired, faultRepeated}, k.name)
+var certainFaults = where(faults, func(k *kind) bool {
+	return slices.Contains([]string{faultTwoWorkers, faultDelayed, faultExpired, faultRepeated}, k.name)
 })
 
 func setting(fault string, classes class, mishaps ...mishap) func(*simulation, *rand.Rand) bool {
 	return func(s *simulation, random *rand.Rand) bool {
 		t := trap{fault: fault, classes: classes, skip: random.IntN(5)}
-		if t.mishap, _ = pick(random, mishaps); random.IntN(2) == 0 && classes&writes != 0 {
+		t.mishap, _ = pick(random, mishaps)
+		if random.IntN(2) == 0 && classes&writes != 0 {
 			t.classes = writes
 		}
 		s.traps = append(s.traps, t)
@@ -149,7 +150,8 @@ func (s *simulation) spring(p *process, sort class, verb string, about fmt.Strin
 		if t.only != "" && t.only != verb+" "+about.String() {
 			continue
 		}
-		if t.skip--; t.skip < 0 {
+		t.skip--
+		if t.skip < 0 {
 			sprung := *t
 			s.traps = slices.Delete(s.traps, i, i+1)
 			s.strike(sprung.fault, mishapWords[sprung.mishap], p.name, verb, about)
@@ -210,7 +212,8 @@ func (s *simulation) pause(p *process) {
 		s.alarms = append(s.alarms, alarm{s.steps + s.random.IntN(20), func() { s.restart(p) }})
 	}
 	s.after(s.random, func() {
-		if p.paused = false; !p.dead {
+		p.paused = false
+		if !p.dead {
 			s.tell(faultActor, "%s is back", p.name)
 			s.after(s.random, func() { s.retire(p) })
 		}
@@ -248,7 +251,7 @@ func (s *simulation) addRival(random *rand.Rand) bool {
 }
 
 func (s *simulation) anyWorker(random *rand.Rand) (*process, bool) {
-	return pick(random, slices.DeleteFunc(slices.Clone(s.processes), func(p *process) bool { return p.worker == nil || p.dead }))
+	return pick(random, where(s.processes, func(p *process) bool { return p.worker != nil && !p.dead }))
 }
 
 func (s *simulation) repeatObservations(random *rand.Rand) bool {
@@ -289,7 +292,7 @@ func (s *simulation) reorderObservations(random *rand.Rand) bool {
 
 // expireWatches keeps a bridge from hearing until the cluster has forgotten what it missed.
 func (s *simulation) expireWatches(random *rand.Rand) bool {
-	p, ok := pick(random, slices.DeleteFunc(slices.Clone(s.processes), func(p *process) bool { return p.site == nil || p.dead }))
+	p, ok := pick(random, where(s.processes, func(p *process) bool { return p.site != nil && !p.dead }))
 	if !ok {
 		return false
 	}

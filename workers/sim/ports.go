@@ -193,8 +193,7 @@ func (l logPort) Head(ctx context.Context, id events.HistoryID) (uint64, error) 
 }
 
 func (l logPort) TrimBelow(ctx context.Context, id events.HistoryID, sequence uint64) error {
-	_, err := call(l.process, reads, "trim", aHistory, func() (struct{}, error) { return struct{}{}, l.log.TrimBelow(ctx, id, sequence) })
-	return err
+	return l.do(reads, "trim", aHistory, func() error { return l.log.TrimBelow(ctx, id, sequence) })
 }
 
 func (l logPort) Histories(ctx context.Context, filter store.Filter) ([]events.HistoryID, error) {

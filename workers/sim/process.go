@@ -250,7 +250,8 @@ func (p *process) offerWork() {
 	}
 	for {
 		task, ok, wake := p.worker.Next()
-		if p.wake = wake; !ok {
+		p.wake = wake
+		if !ok {
 			break
 		}
 		// With no worker to look after the Workflows, no rollout history is ever opened.

@@ -21,9 +21,14 @@ func (s *simulation) request(l *life, request events.Request) bool {
 		l.approvals++
 	}
 	l.windows.overridden = l.windows.overridden || isWindowSkip(request)
+	request.Workflow, request.MayApprove = l.revision.Name, request.Action == events.ActionAbandon
+	return s.submit(object, request)
+}
+
+// submit annotates an instance or a Workflow with a request.
+func (s *simulation) submit(object *model.Object, request events.Request) bool {
 	s.requests++
-	request.UID, request.Workflow, request.At = object.UID, l.revision.Name, s.now
-	request.MayApprove = request.Action == events.ActionAbandon
+	request.UID, request.At = object.UID, s.now
 	return s.user(s.hub).Edit(object, func(tree map[string]any) {
 		model.Set(tree, compact(request), "metadata", "annotations", fmt.Sprintf("%sr%d", events.RequestPrefix, s.requests))
 	}) == nil
@@ -54,7 +59,8 @@ func (s *simulation) makeRequest(random *rand.Rand) bool {
 		actions = append(actions, events.ActionAbandon, events.ActionAbandon)
 	}
 	request := events.Request{}
-	switch request.Action, _ = pick(random, actions); request.Action {
+	request.Action, _ = pick(random, actions)
+	switch request.Action {
 	case events.ActionRun:
 		plan, _ := pick(random, requestable(l.revision))
 		request.Plan, request.Args = plan.Name, s.suite.argumentsOf(l.revision, plan)

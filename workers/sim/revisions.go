@@ -34,6 +34,11 @@ type edition struct {
 	harmless bool
 }
 
+func newEdition(doc document.Document, words string) *edition {
+	revision, problems := workflow.Compile(doc, nil)
+	return &edition{workflow: doc.Name, spec: kube.MapAt(doc.Object, "spec"), revision: revision, problems: problems, words: words}
+}
+
 // policies gives a resource's deletion field as it is written, or nothing if there is no such resource.
 func (e *edition) policies(id string) []string {
 	for _, resource := range kube.ListAt(e.spec, "resources") {
@@ -51,31 +56,28 @@ func workflowKey(name string) model.Key {
 // secondEdition gives nil if no resource has a place for the annotation.
 func secondEdition(doc document.Document) *edition {
 	doc.Object = model.Clone(doc.Object)
-	second := &edition{workflow: doc.Name, spec: kube.MapAt(doc.Object, "spec"), words: "its resources get an annotation"}
-	for _, resource := range kube.ListAt(second.spec, "resources") {
+	var marked []string
+	for _, resource := range kube.ListAt(doc.Object, "spec", "resources") {
 		metadata := kube.MapAt(resource, "template", "metadata")
 		if metadata != nil && (metadata["annotations"] == nil || kube.MapAt(metadata, "annotations") != nil) && kube.TextAt(resource, "template", "kind") != "Job" {
 			model.Set(metadata, "2", "annotations", editionAnnotation)
-			second.marked = append(second.marked, kube.TextAt(resource, "id"))
+			marked = append(marked, kube.TextAt(resource, "id"))
 		}
 	}
-	if second.revision, second.problems = workflow.Compile(doc, nil); second.revision == nil || second.marked == nil {
+	second := newEdition(doc, "its resources get an annotation")
+	second.marked = marked
+	if second.revision == nil || marked == nil {
 		return nil
 	}
 	return second
 }
 
-func (s *Suite) edition(matches func(*edition) bool) *edition {
-	if i := slices.IndexFunc(s.editions, matches); i >= 0 {
-		return s.editions[i]
-	}
-	return nil
-}
+func (s *Suite) edition(matches func(*edition) bool) *edition { return firstOf(s.editions, matches) }
 
 // editionsOf gives the editions that an incarnation may have run.
 func (c *checker) editionsOf(l *life) []*edition {
-	return slices.DeleteFunc(slices.Clone(c.suite.editions), func(e *edition) bool {
-		return e.workflow != l.revision.Name || e.revision != l.revision && !c.tried[e]
+	return where(c.suite.editions, func(e *edition) bool {
+		return e.workflow == l.revision.Name && (e.revision == l.revision || c.tried[e])
 	})
 }
 
@@ -216,7 +218,8 @@ func (s *Suite) addEditions(r *runner) {
 			trial.becomeReady()
 			trial.checkReady()
 		}
-		if trial.finish(); isDeadEnd(trial.failure) {
+		trial.finish()
+		if isDeadEnd(trial.failure) {
 			s.editions = s.editions[:len(s.editions)-1]
 			s.assume("Workflow/%s is never edited, since with an annotation added to its resources and no faults: %s", revision.Name, trial.failure.Message)
 		}

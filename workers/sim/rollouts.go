@@ -6,7 +6,6 @@ import (
 	"github.com/reckon-dev/reckon/engine/rollout"
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
-	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
@@ -20,11 +19,7 @@ const maxRolloutHelp = 40
 func (s *simulation) checkRolloutReplay(entry events.Stored) {
 	known := s.reader.rollouts[entry.History]
 	if known.state == nil || known.generation != s.generation {
-		known.state, known.generation = &rollout.State{}, s.generation
-		records, _ := s.log.Read(s.ctx, entry.History, 0) // The model's reads do not fail.
-		for _, stored := range records[:len(records)-1] {
-			_ = rollout.Fold(known.state, stored.Record) // After damage, the next record must be a snapshot.
-		}
+		known = foldedRollout{s.foldRollout(entry.History, 1), s.generation}
 	}
 	s.reader.rollouts[entry.History] = known
 	difference, err := rollout.Redecide(known.state, entry.Record)
@@ -51,9 +46,14 @@ func (s *simulation) rolloutOf(workflow *model.Object) *rollout.State {
 	if known := s.reader.rollouts[id]; known.state != nil && known.generation == s.generation {
 		return known.state
 	}
+	return s.foldRollout(id, 0)
+}
+
+// foldRollout leaves out so many of the last records.
+func (s *simulation) foldRollout(id events.HistoryID, leftOut int) *rollout.State {
 	state := &rollout.State{}
 	records, _ := s.log.Read(s.ctx, id, 0) // The model's reads do not fail.
-	for _, stored := range records {
+	for _, stored := range records[:len(records)-leftOut] {
 		_ = rollout.Fold(state, stored.Record) // After damage, the next record must be a snapshot.
 	}
 	return state
@@ -74,11 +74,7 @@ func (s *simulation) revisionOf(l *life) *workflow.Revision {
 }
 
 func (s *simulation) askWorkflow(object *model.Object, action events.Action) bool {
-	s.requests++
-	request := events.Request{Action: action, UID: object.UID, At: s.now}
-	return s.user(s.hub).Edit(object, func(tree map[string]any) {
-		model.Set(tree, compact(request), "metadata", "annotations", fmt.Sprintf("%sr%d", events.RequestPrefix, s.requests))
-	}) == nil
+	return s.submit(object, events.Request{Action: action})
 }
 
 // wayOn is the request that a rollout waits for, by what its condition says. It is empty if there is none.
@@ -130,12 +126,4 @@ func (s *simulation) notRolledOut() string {
 		}
 	}
 	return ""
-}
-
-func (s *simulation) rolloutRecords() (all []events.Stored) {
-	_, _ = s.log.Scan(s.ctx, store.Filter{Rollouts: true}, func(stored events.Stored) error { // The model's reads do not fail.
-		all = append(all, stored)
-		return nil
-	})
-	return all
 }

@@ -8,7 +8,6 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
@@ -72,20 +71,14 @@ func (d *fleetDesign) shares() [][]uint8 {
 
 func (d *fleetDesign) policy() tree {
 	last, waves := tree{}, list{}
-	if d.size != nil {
-		last["size"] = d.size
-	}
+	setIf(d.size != nil, last, d.size, "size")
 	if d.canaries {
 		first := model.Clone(last)
 		first["selector"] = tree{"matchLabels": tree{"ring": "canary"}}
-		if d.pause {
-			first["pause"] = "20s"
-		}
+		setIf(d.pause, first, "20s", "pause")
 		waves = append(waves, first)
 	}
-	if d.approval {
-		last["approve"] = tree{}
-	}
+	setIf(d.approval, last, tree{}, "approve")
 	return tree{"waves": append(waves, last), "maxFailures": int64(d.maxFailures)}
 }
 
@@ -132,9 +125,7 @@ func (d *fleetDesign) workflow(edition, description string) tree {
 
 func (d *fleetDesign) instance(name string, isCanary bool) tree {
 	instanceLabels := tree{"shop": "true"}
-	if isCanary {
-		instanceLabels["ring"] = "canary"
-	}
+	setIf(isCanary, instanceLabels, "canary", "ring")
 	manifest := tree{"apiVersion": designGroup + "/v1", "kind": "Shop", "metadata": tree{"name": name, "labels": instanceLabels}}
 	if d.attached {
 		manifest["apiVersion"], manifest["kind"] = "v1", "ConfigMap"
@@ -166,8 +157,7 @@ func (d *fleetDesign) suite(r *runner) (*Suite, error) {
 			if s.editionIn(doc.Object) != nil {
 				continue
 			}
-			added := &edition{workflow: doc.Name, spec: kube.MapAt(doc.Object, "spec"), words: fmt.Sprintf("it is the edition %s (%q)", name, description)}
-			added.revision, added.problems = workflow.Compile(doc, nil)
+			added := newEdition(doc, fmt.Sprintf("it is the edition %s (%q)", name, description))
 			if added.revision == nil {
 				return nil, added.problems.Errors()
 			}

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
@@ -74,7 +75,7 @@ func (s *simulation) renameFleet(*rand.Rand) bool {
 // raiseFleet comes before the script, so that every edit meets instances that are well.
 func (s *simulation) raiseFleet() {
 	for _, g := range s.suite.instances {
-		s.create(g, nil, nil)
+		s.create(g, nil)
 	}
 	s.settle()
 }
@@ -118,7 +119,7 @@ func (s *simulation) pinShop(random *rand.Rand) bool {
 		return s.unpin(object)
 	}
 	pin, _ := pick(random, []string{events.LatestRevision, s.revisionOf(l).Hash, s.suite.revisions[0].Hash, "0123456789abcdef"})
-	s.checker.shop(l).wasPinned = true
+	l.wasPinned = true
 	return s.user(s.hub).Edit(object, func(tree map[string]any) { model.Set(tree, pin, "metadata", "annotations", events.AnnotationRevision) }) == nil
 }
 
@@ -141,15 +142,13 @@ func (s *simulation) steerRollout(random *rand.Rand) bool {
 }
 
 func (s *simulation) damageRollout(random *rand.Rand) bool {
-	records := s.rolloutRecords()
+	records := s.records(store.Filter{Rollouts: true})
 	lost, ok := pick(random, records[:max(0, len(records)-1)])
 	if !ok {
 		return false
 	}
 	s.strike(faultDamage, "record %d of the rollout history is damaged", lost.Record.Position)
-	damaged := s.log.Backup()
-	damaged.Damage(lost.Sequence)
-	s.rollBack(&damaged)
+	s.damage(lost)
 	return true
 }
 

@@ -87,28 +87,48 @@ func (s *Suite) Run(ctx context.Context, options Options) (Report, error) {
 	for _, instance := range s.instances {
 		report.Instances = append(report.Instances, instance.key.String())
 	}
+	runners := newRunners(s, options)
+	defer closeRunners(runners)
+	seeds, failed, err := playInOrder(ctx, runners, options, report.Counts, (*runner).play)
+	if failed != nil {
+		report.Failure = runners[0].explain(options.FirstSeed+uint64(seeds-1), failed)
+	}
+	report.Seeds = seeds
+	return report, err
+}
+
+func newRunners(suite *Suite, options Options) []*runner {
 	runners := make([]*runner, max(1, options.Parallel))
 	for i := range runners {
-		runners[i] = &runner{suite: s, verbose: options.Verbose}
-		defer runners[i].close()
+		runners[i] = &runner{suite: suite, verbose: options.Verbose}
 	}
-	for report.Seeds < options.Seeds {
-		first := options.FirstSeed + uint64(report.Seeds)
-		for i, played := range playAll(ctx, runners, first, min(batch, options.Seeds-report.Seeds), (*runner).play) {
-			if played == nil {
-				return report, ctx.Err()
+	return runners
+}
+
+func closeRunners(runners []*runner) {
+	for _, r := range runners {
+		r.close()
+	}
+}
+
+// playInOrder adds each seed's counts to total. It gives how many it has played, and the last of them if that failed.
+func playInOrder(ctx context.Context, runners []*runner, options Options, total Counts, play func(*runner, uint64) *played) (seeds int, failed *played, err error) {
+	for seeds < options.Seeds {
+		for _, outcome := range playAll(ctx, runners, options.FirstSeed+uint64(seeds), min(batch, options.Seeds-seeds), play) {
+			if outcome == nil {
+				return seeds, nil, ctx.Err()
 			}
-			report.Seeds++
-			if report.add(played.counts); played.failure != nil {
-				report.Failure = runners[0].explain(first+uint64(i), played)
-				return report, nil
+			seeds++
+			total.add(outcome.counts)
+			if outcome.failure != nil {
+				return seeds, outcome, nil
 			}
 		}
 		if options.Progress != nil {
-			options.Progress(report.Seeds)
+			options.Progress(seeds)
 		}
 	}
-	return report, nil
+	return seeds, nil, nil
 }
 
 // playAll leaves nil for the seeds after one that failed, and for those that ctx cut off.
@@ -124,7 +144,8 @@ func playAll(ctx context.Context, runners []*runner, first uint64, count int, pl
 				if i >= int64(count) {
 					return
 				}
-				if results[i] = play(r, first+uint64(i)); results[i].failure != nil {
+				results[i] = play(r, first+uint64(i))
+				if results[i].failure != nil {
 					failed.Store(true)
 				}
 			}
@@ -181,9 +202,6 @@ func (r *runner) explain(seed uint64, p *played) *Failure {
 	}
 	if r.suite.fleet != nil {
 		failure.Workflow = r.suite.fleet.text()
-	}
-	if r.verbose {
-		failure.Story = s.story.lines
 	}
 	return failure
 }

@@ -46,11 +46,8 @@ type Mismatch struct {
 // The documents are those that it was checked against.
 func RunScenario(ctx context.Context, documents []document.Document, written *scenario.Scenario, options Options) (ScenarioReport, error) {
 	report := ScenarioReport{Name: written.Name, Workflow: written.Workflow, Location: written.Location, Faults: map[string]int{}}
-	runners := make([]*runner, max(1, options.Parallel))
-	for i := range runners {
-		runners[i] = &runner{verbose: options.Verbose}
-		defer runners[i].close()
-	}
+	runners := newRunners(nil, options)
+	defer closeRunners(runners)
 	prepared, err := prepareScenario(runners[0], documents, written)
 	if err != nil {
 		return report, err
@@ -70,21 +67,13 @@ func RunScenario(ctx context.Context, documents []document.Document, written *sc
 		p := prepared.play(r, seed, plain.drawFaults(seed), false)
 		return &played{counts: p.counts, failure: p.failure}
 	}
-	for report.Seeds < options.Seeds {
-		first := options.FirstSeed + uint64(report.Seeds)
-		for i, outcome := range playAll(ctx, runners, first, min(batch, options.Seeds-report.Seeds), playSeed) {
-			if outcome == nil {
-				return report, ctx.Err()
-			}
-			report.Seeds++
-			Counts{Faults: report.Faults}.add(outcome.counts)
-			if seed := first + uint64(i); outcome.failure != nil {
-				report.Failure = prepared.explainSeed(runners[0], seed, plain.drawFaults(seed))
-				return report, nil
-			}
-		}
+	options.Progress = nil
+	seeds, failed, err := playInOrder(ctx, runners, options, Counts{Faults: report.Faults}, playSeed)
+	if seed := options.FirstSeed + uint64(seeds-1); failed != nil {
+		report.Failure = prepared.explainSeed(runners[0], seed, plain.drawFaults(seed))
 	}
-	return report, nil
+	report.Seeds = seeds
+	return report, err
 }
 
 func touchesWorkflow(step scenario.Step) bool {

@@ -111,7 +111,7 @@ func (p *scenarioPlay) awaitAccepted(applied scenario.Object) {
 func keyIn(cluster *model.Cluster, manifest map[string]any, namespace string) model.Key {
 	name := nameOf(manifest)
 	name.Namespace = cmp.Or(name.Namespace, namespace)
-	key, _ := cluster.KeyOf(name) // Every kind in a scenario is served.
+	key, _ := cluster.KeyOf(name) // Every kind in play is served.
 	return key
 }
 

@@ -10,8 +10,8 @@ import (
 
 // maskedFaults are those that Reckon promises to hide from a workflow, so every expectation must hold under them.
 // The others rightly change what happens: a lost history stalls a run, and a failed Job fails its step.
-var maskedFaults = slices.DeleteFunc(slices.Clone(faults), func(k *kind) bool {
-	return !slices.Contains([]string{
+var maskedFaults = where(faults, func(k *kind) bool {
+	return slices.Contains([]string{
 		faultCrashBefore, faultCrashAfter, faultOutage, faultPause, faultTwoWorkers,
 		faultRefused, faultLostAnswer, faultLateCall, faultSlowAnswer,
 		faultDropped, faultRepeated, faultDelayed, faultReordered, faultExpired,

@@ -90,9 +90,7 @@ func (p *scenarioPlay) listen() {
 		site.Changed = func(change model.Change) {
 			changed(change)
 			p.noteWorkload(change)
-			if key := change.Object().Key; key.Group != reckonGroup {
-				p.suite.seen[bucketOf(key)] = true
-			}
+			p.suite.noteBucket(change.Object().Key)
 			if site == p.hub && change.Object().Key == p.instanceKey {
 				p.lastInstance = change.Object().Tree
 			}
@@ -227,9 +225,6 @@ func (p *scenarioPlay) checkNothingWasIdle() {
 // explain gives the failure of a play, with the story of the same play told again.
 func (p *scenarioPlay) explain(told *scenarioPlay) *ScenarioFailure {
 	failure := &ScenarioFailure{Step: p.present, Line: p.Steps[p.present].Line, Mismatches: p.mismatches, Story: told.story.abridged()}
-	if told.story.verbose {
-		failure.Story = told.story.lines
-	}
 	if p.mismatches == nil {
 		failure.Mismatches = []Mismatch{{p.failure.Guarantee, p.failure.Message}}
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/reckon-dev/reckon/engine/authoring/scenario"
 	"github.com/reckon-dev/reckon/engine/workflow"
+	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/executor"
@@ -47,7 +48,7 @@ func (p *scenarioPlay) scriptResults(step scenario.Step) {
 		p.tell(scenarioActor, "%s fails from now on", name)
 		p.results = append(p.results, &scriptedResult{step: name, by: p.present, fails: true})
 	}
-	for _, name := range sortedKeys(step.Outputs) {
+	for _, name := range document.SortedKeys(step.Outputs) {
 		p.tell(scenarioActor, "%s succeeds from now on, with %s", name, compact(step.Outputs[name]))
 		endsFailure := func(result *scriptedResult) bool { return namesStep(name, result.step) && p.fails(result.step) }
 		// One that only ends a failure needs no run to be of use.

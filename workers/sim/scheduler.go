@@ -60,7 +60,8 @@ func (s *scheduler) newFiber() *fiber {
 	f.resume, f.stop = iter.Pull(func(yield func(struct{}) bool) {
 		for f.yield = yield; ; {
 			s.contain(f.job)
-			if f.job = nil; !yield(struct{}{}) {
+			f.job = nil
+			if !yield(struct{}{}) {
 				return
 			}
 		}
@@ -109,7 +110,8 @@ func (s *scheduler) advance(t *task) {
 		s.spare = append(s.spare, t.fiber)
 		return
 	}
-	if t.weight = briskWeight; s.random.IntN(slowOneIn) == 0 {
+	t.weight = briskWeight
+	if s.random.IntN(slowOneIn) == 0 {
 		t.weight = slowWeight
 	}
 }
@@ -175,4 +177,17 @@ func pick[T any](random *rand.Rand, items []T) (item T, ok bool) {
 		return item, false
 	}
 	return items[random.IntN(len(items))], true
+}
+
+// where gives a copy of the items that match.
+func where[T any](items []T, matches func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !matches(item) })
+}
+
+// firstOf gives the first item that matches, or nil.
+func firstOf[T any](items []*T, matches func(*T) bool) *T {
+	if i := slices.IndexFunc(items, matches); i >= 0 {
+		return items[i]
+	}
+	return nil
 }

@@ -33,7 +33,8 @@ func (s *shrinker) breaks(script []move) bool {
 		}
 		schedule := s.schedule + i*thoroughOneIn // as thorough as the seed was
 		trial := s.replay(script, schedule, false)
-		if s.steps += trial.steps; trial.failure != nil && trial.failure.Guarantee == s.guarantee {
+		s.steps += trial.steps
+		if trial.failure != nil && trial.failure.Guarantee == s.guarantee {
 			s.script, s.schedule = script, schedule
 			return true
 		}

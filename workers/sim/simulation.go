@@ -202,7 +202,8 @@ func (s *simulation) step() bool {
 	if s.failure != nil {
 		return false
 	}
-	if s.steps++; s.steps > maxSteps {
+	s.steps++
+	if s.steps > maxSteps {
 		s.fail(workIsBounded, "Reckon never comes to rest")
 		return false
 	}
@@ -280,9 +281,7 @@ func (s *simulation) rest() {
 
 // finish ends every task, so that the scheduler can take another seed.
 func (s *simulation) finish() {
-	for _, p := range s.processes {
-		p.dead = true
-	}
+	s.stopAll()
 	s.bury()
 }
 

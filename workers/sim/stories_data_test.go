@@ -153,7 +153,7 @@ func TestANamespaceIsKeptWithAnotherInstancesObjectOfAnyKindInIt(t *testing.T) {
 		s.settle()
 		s.orphan()
 		s.settle()
-		s.create(s.suite.instances[0], nil, nil)
+		s.create(s.suite.instances[0], nil)
 		s.settle()
 		s.remove(s.instance())
 	})

@@ -9,6 +9,7 @@ import (
 
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
@@ -69,14 +70,14 @@ func TestATeardownThatLostItsHistoryAndAUseStillRunsItsPlan(t *testing.T) {
 func TestARecordThatIsLostJustBeforeARecoveryIsMissed(t *testing.T) {
 	directDesign(t, designOf(volume), func(s scene) {
 		s.settle()
-		saved, last := s.log.Backup(), s.records()[len(s.records())-1]
+		saved, last := s.log.Backup(), s.records(store.Filter{})[len(s.records(store.Filter{}))-1]
 		s.set("value", "two")
 		s.settle()
 		s.rollBack(&saved)
 		s.settle()
 		s.log.Damage(last.Sequence)
 		state := &engine.State{}
-		for _, stored := range s.records() {
+		for _, stored := range s.records(store.Filter{}) {
 			if engine.Fold(state, stored.Record) != nil {
 				damaged := s.log.Backup()
 				s.rollBack(&damaged)
@@ -95,7 +96,7 @@ func TestAnInstanceThatARestoreHasTakenAwayAdoptsNothing(t *testing.T) {
 		restore := s.backUp()
 		s.remove(s.instance())
 		s.settle()
-		s.create(s.suite.instances[0], nil, nil)
+		s.create(s.suite.instances[0], nil)
 		s.await("a create", func(*model.Object) bool {
 			return slices.ContainsFunc(s.tasks, func(t *task) bool { return t.order != nil })
 		})
@@ -138,7 +139,7 @@ func TestAnAdoptedJobThatARestoreGivesBackIsNotReleasedWithoutEnd(t *testing.T) 
 		s.settle()
 		s.orphan()
 		s.settle()
-		s.create(s.suite.instances[0], nil, nil)
+		s.create(s.suite.instances[0], nil)
 		restore := s.backUp()
 		s.settle()
 		restore()
@@ -199,10 +200,10 @@ func TestATeardownAfterDamageWaitsToKnowItsWorkflow(t *testing.T) {
 		s.remove(s.instance())
 		s.settle()
 		damaged := s.log.Backup()
-		damaged.Damage(s.records()[0].Sequence)
+		damaged.Damage(s.records(store.Filter{})[0].Sequence)
 		s.rollBack(&damaged)
 		s.await("a history that starts again", func(*model.Object) bool {
-			return slices.ContainsFunc(s.records(), func(stored events.Stored) bool { return stored.Record.Lost != "" })
+			return slices.ContainsFunc(s.records(store.Filter{}), func(stored events.Stored) bool { return stored.Record.Lost != "" })
 		})
 		s.killWorker()
 		s.startWorker()
@@ -236,7 +237,7 @@ func TestAChildThatARestoreGivesBackIsNoSignOfOrphaning(t *testing.T) {
 		restore := s.backUp()
 		s.orphan()
 		s.settle()
-		s.create(s.suite.instances[0], nil, nil)
+		s.create(s.suite.instances[0], nil)
 		s.settle()
 		restore()
 	})

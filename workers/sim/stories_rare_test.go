@@ -84,7 +84,7 @@ func TestWhatAnInstanceAdoptedIsLeftAloneOnceARestoreHasTakenTheInstanceAway(t *
 		s.settle()
 		s.addStranger(s.hub, child.Key, child, map[string]any{})
 		restore := s.backUp()
-		s.create(s.suite.instances[0], nil, nil)
+		s.create(s.suite.instances[0], nil)
 		s.settle()
 		s.ask(events.ActionAdopt)
 		s.await("an adopted object", s.made)

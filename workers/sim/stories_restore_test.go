@@ -62,7 +62,7 @@ func TestASuccessorThatARestoreTakesBackIsNotLookedAtWithoutEnd(t *testing.T) {
 		s.bridge().deaf++
 		restore := s.backUp()
 		s.removeFinalizer(s.random)
-		s.create(s.suite.instances[0], nil, nil)
+		s.create(s.suite.instances[0], nil)
 		s.await("a child of the successor", func(object *model.Object) bool { return object.OwnedBy(s.instance().UID) })
 		restore()
 		s.settle()
@@ -166,7 +166,7 @@ func TestAResponseIsNotTakenForAnotherChangeAtItsVersionAfterARestore(t *testing
 
 func TestAHoldOnADeletedObjectOutlastsAWipe(t *testing.T) {
 	direct(t, "tenancy", func(s scene) {
-		s.create(s.suite.instances[1], nil, nil)
+		s.create(s.suite.instances[1], nil)
 		s.settle()
 		s.user(s.hub).Remove(s.instance(), metav1.DeletePropagationBackground)
 		s.settle()
@@ -183,7 +183,7 @@ func TestAHoldOnADeletedObjectOutlastsAWipe(t *testing.T) {
 func TestAnInstanceThatARestoreBringsBackStillHoldsADeletedObject(t *testing.T) {
 	direct(t, "tenancy", func(s scene) {
 		tenancy := func() *model.Object { return s.hub.Find(s.suite.instances[1].key) }
-		s.create(s.suite.instances[1], nil, nil)
+		s.create(s.suite.instances[1], nil)
 		s.settle()
 		s.remove(s.instance())
 		s.settle()

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/store"
 	prose "github.com/reckon-dev/reckon/projections/story"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
@@ -68,7 +69,7 @@ func (s scene) wantTold(text string) {
 	s.settle()
 	var told strings.Builder
 	narrators := map[events.HistoryID]*prose.Narrator{}
-	for _, stored := range slices.DeleteFunc(s.records(), func(stored events.Stored) bool { return stored.History.Rollout }) {
+	for _, stored := range slices.DeleteFunc(s.records(store.Filter{}), func(stored events.Stored) bool { return stored.History.Rollout }) {
 		if narrators[stored.History] == nil {
 			narrators[stored.History] = &prose.Narrator{}
 		}
@@ -104,7 +105,7 @@ func TestAnAdoptionIsWithdrawnOnceARestoreHasTakenTheInstanceAway(t *testing.T) 
 		restore := s.backUp()
 		s.remove(s.instance())
 		s.settle()
-		s.create(s.suite.instances[0], nil, nil)
+		s.create(s.suite.instances[0], nil)
 		s.await("a create", func(*model.Object) bool {
 			return slices.ContainsFunc(s.tasks, func(t *task) bool { return t.order != nil })
 		})
@@ -126,7 +127,7 @@ func TestAJobWhoseHistoryIsLostIsReleasedInItsSuccessors(t *testing.T) {
 		s.orphan()
 		s.removeFinalizer(s.random)
 		s.wipe()
-		s.create(s.suite.instances[0], nil, nil)
+		s.create(s.suite.instances[0], nil)
 		s.settle()
 		s.remove(s.hub.Find(job))
 		s.wantTold(job.String() + " is released: someone has deleted it, and the history of the earlier instance")

@@ -46,7 +46,7 @@ func directDesign(t *testing.T, d design, script func(s scene)) {
 func playScenes(t *testing.T, r *runner, first, count uint64, script func(s scene)) {
 	for schedule := first; schedule <= count*first; schedule += first {
 		s := r.open(schedule, true)
-		s.create(s.suite.instances[0], nil, nil)
+		s.create(s.suite.instances[0], nil)
 		script(scene{s, t})
 		s.conclude()
 		if s.finish(); s.failure != nil {
@@ -264,7 +264,7 @@ func TestATeardownHearsOfAChildThatItsSuccessorHasReplaced(t *testing.T) {
 		}
 		setFinalizers("example.com/slow")
 		s.removeFinalizer(s.random)
-		s.create(s.suite.instances[0], nil, nil)
+		s.create(s.suite.instances[0], nil)
 		s.settle()
 		s.bridge().deaf++
 		setFinalizers()

@@ -2,9 +2,10 @@ package sim
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
@@ -101,13 +102,13 @@ func describeChange(before, after *model.Object) string {
 	var parts []string
 	var walk func(path string, was, is any)
 	walk = func(path string, was, is any) {
-		fields := maps.Clone(kube.MapAt(was))
+		fields := kube.MapAt(was)
 		switch {
 		case model.Equal(was, is), path == "metadata.resourceVersion", path == "metadata.generation", strings.HasPrefix(path, "metadata.labels.reckon.dev/command"):
 		case is == nil:
 			parts = append(parts, path+" removed")
 		case kube.MapAt(is) != nil && (fields != nil || strings.HasSuffix(path, "annotations")):
-			for _, name := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(slices.Collect(maps.Keys(fields)), slices.Collect(maps.Keys(kube.MapAt(is))))))) {
+			for _, name := range sets.List(sets.KeySet(fields).Union(sets.KeySet(kube.MapAt(is)))) {
 				walk(strings.TrimPrefix(path+"."+name, "."), fields[name], kube.ValueAt(is, name))
 			}
 		case strings.Contains(path, events.RequestPrefix):
@@ -186,7 +187,11 @@ func describeEvent(event events.Event) string {
 // longestStory is how many lines are told. The rest make way, the earliest first, and last of all what users and faults did.
 const longestStory = 70
 
+// abridged leaves a verbose story whole.
 func (t *story) abridged() []Line {
+	if t.verbose {
+		return t.lines
+	}
 	var lines []Line
 	left := 0
 	for i, line := range t.lines {

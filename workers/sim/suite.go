@@ -95,15 +95,16 @@ func sortDocuments(documents []document.Document) (*Suite, error) {
 		if !workflow.IsWorkflow(doc) {
 			continue
 		}
-		revision, found := workflow.Compile(doc, nil)
-		if problems = append(problems, found.Errors()...); revision == nil {
+		first := newEdition(doc, "")
+		revision := first.revision
+		problems = append(problems, first.problems.Errors()...)
+		if revision == nil {
 			continue
 		}
 		if slices.ContainsFunc(s.revisions, func(other *workflow.Revision) bool { return other.Name == revision.Name }) {
 			problems = append(problems, doc.Problem(document.Path{"metadata", "name"}, "two Workflows have this name; test one of them at a time"))
 		}
-		s.documents, s.revisions = append(s.documents, doc), append(s.revisions, revision)
-		s.editions = append(s.editions, &edition{workflow: revision.Name, spec: kube.MapAt(doc.Object, "spec"), revision: revision, problems: found})
+		s.documents, s.revisions, s.editions = append(s.documents, doc), append(s.revisions, revision), append(s.editions, first)
 	}
 	if len(problems) > 0 {
 		return nil, problems
@@ -136,18 +137,15 @@ func (s *Suite) serveKinds(documents []document.Document) {
 			crds = append(crds, revision.CRD())
 		}
 	}
-	for _, doc := range documents {
-		if doc.Kind == "CustomResourceDefinition" {
-			crds = append(crds, doc.Object)
-		}
+	inFiles := where(documents, func(doc document.Document) bool { return doc.Kind == "CustomResourceDefinition" })
+	for _, doc := range inFiles {
+		crds = append(crds, doc.Object)
 	}
 	for _, crd := range crds {
 		s.kinds.Define(crd)
 	}
-	for _, doc := range documents {
-		if doc.Kind == "CustomResourceDefinition" {
-			s.storeCRD(doc)
-		}
+	for _, doc := range inFiles {
+		s.storeCRD(doc)
 	}
 	for _, revision := range s.revisions {
 		for _, kind := range kindsOf(revision) {
@@ -223,7 +221,7 @@ func (s *Suite) add(manifest map[string]any) *given {
 	g := &given{key: key, manifest: model.Clone(manifest)}
 	s.kinds.Default(key, g.manifest)
 	if key.Namespace != "" {
-		s.add(map[string]any{"apiVersion": "v1", "kind": "Namespace", "metadata": map[string]any{"name": key.Namespace}})
+		s.add(manifestOf("v1", "Namespace", key.Namespace, tree{}))
 	}
 	switch {
 	case key.Group == reckonGroup && key.Kind == "Target":
@@ -241,17 +239,12 @@ func (s *Suite) add(manifest map[string]any) *given {
 func (s *Suite) givens() []*given { return slices.Concat(s.fixtures, s.instances) }
 
 func (s *Suite) find(key model.Key) *given {
-	for _, g := range slices.Concat(s.givens(), s.targets) {
-		if g.key == key {
-			return g
-		}
-	}
-	return nil
+	return firstOf(slices.Concat(s.givens(), s.targets), func(g *given) bool { return g.key == key })
 }
 
 func (s *Suite) managers(g *given) []*workflow.Revision {
 	object := &model.Object{Key: g.key, Metadata: kube.Metadata{Labels: labelsOf(g.manifest)}}
-	return slices.DeleteFunc(slices.Clone(s.revisions), func(revision *workflow.Revision) bool { return !manages(revision, object) })
+	return where(s.revisions, func(revision *workflow.Revision) bool { return manages(revision, object) })
 }
 
 func selects(selector labels.Selector, manifest map[string]any) bool {

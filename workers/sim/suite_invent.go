@@ -46,7 +46,8 @@ func (s *Suite) makeUpTheRest() error {
 	}
 	// The list grows if a use is an instance too.
 	for i, first := 0, len(s.instances); i < len(s.instances); i++ {
-		if s.makeUpUses(s.instances[i]); len(s.instances) > first*(1+maxMadeUp) {
+		s.makeUpUses(s.instances[i])
+		if len(s.instances) > first*(1+maxMadeUp) {
 			return fmt.Errorf("each %s that is made up uses yet another instance; add instances to the files whose uses are all there", s.instances[i].key.Kind)
 		}
 	}

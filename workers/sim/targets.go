@@ -75,7 +75,7 @@ func (s *simulation) reportTargets() {
 
 func (s *simulation) reportTarget(i int) {
 	target := s.suite.targets[i]
-	s.create(target, nil, nil)
+	s.create(target, nil)
 	remote, ready := s.sites[i+1], "True"
 	if remote.cutOff > 0 {
 		ready = "False"

@@ -9,7 +9,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
@@ -74,15 +73,12 @@ func (s *simulation) user(site *site) model.Client {
 	return model.Client{Cluster: site.Cluster, Actor: userActor, Manager: "kubectl"}
 }
 
-// create makes a given object with one of its edits, or none. It reports false if the cluster refuses.
-func (s *simulation) create(g *given, change *edit, annotations map[string]any) bool {
+// create makes a given object. It reports false if the cluster refuses.
+func (s *simulation) create(g *given, annotations map[string]any) bool {
 	if s.hub.Find(g.key) != nil {
 		return false
 	}
 	manifest := model.Clone(g.manifest)
-	if change != nil {
-		model.Set(manifest, change.value, change.path...)
-	}
 	if fields := kube.MapAt(s.hub.Schema(g.key.Request().Kind), "properties", "spec", "properties"); fields != nil && s.suite.design != nil {
 		// An edit of the Workflow may have renamed a field, and a server drops what its schema lacks.
 		maps.DeleteFunc(kube.MapAt(manifest, "spec"), func(name string, _ any) bool { return fields[name] == nil })
@@ -100,7 +96,7 @@ func (s *simulation) create(g *given, change *edit, annotations map[string]any) 
 // furnish creates whatever instances need and the cluster lacks.
 func (s *simulation) furnish() (changed bool) {
 	for _, g := range s.suite.fixtures {
-		changed = s.create(g, nil, nil) || changed
+		changed = s.create(g, nil) || changed
 	}
 	for _, remote := range s.sites[1:] {
 		for _, g := range s.suite.fixtures {
@@ -113,7 +109,7 @@ func (s *simulation) furnish() (changed bool) {
 }
 
 func (s *simulation) present(givens []*given, random *rand.Rand) (*given, *model.Object) {
-	g, ok := pick(random, slices.DeleteFunc(slices.Clone(givens), func(g *given) bool { return s.hub.Find(g.key) == nil }))
+	g, ok := pick(random, where(givens, func(g *given) bool { return s.hub.Find(g.key) != nil }))
 	if !ok {
 		return nil, nil
 	}
@@ -121,11 +117,11 @@ func (s *simulation) present(givens []*given, random *rand.Rand) (*given, *model
 }
 
 func (s *simulation) createInstance(random *rand.Rand) bool {
-	g, ok := pick(random, slices.DeleteFunc(slices.Clone(s.suite.instances), func(g *given) bool { return s.hub.Find(g.key) != nil }))
+	g, ok := pick(random, where(s.suite.instances, func(g *given) bool { return s.hub.Find(g.key) == nil }))
 	if ok && random.IntN(4) > 0 {
 		s.furnish()
 	}
-	return ok && s.create(g, nil, nil)
+	return ok && s.create(g, nil)
 }
 
 func (s *simulation) updateInstance(random *rand.Rand) bool {
@@ -195,7 +191,7 @@ func (s *simulation) offerUsersWork() {
 		if s.hub.Find(r.given.key) == nil {
 			s.offer(briskWeight, func() {
 				s.replacing = slices.Delete(s.replacing, i, i+1)
-				s.create(r.given, nil, r.annotations)
+				s.create(r.given, r.annotations)
 			})
 		}
 	}
@@ -269,9 +265,7 @@ func (s *simulation) deleteNamespace(random *rand.Rand) bool {
 // child picks one of the objects that Reckon has made.
 func (s *simulation) child(random *rand.Rand) (*site, *model.Object, *work) {
 	site, _ := pick(random, s.sites)
-	object, ok := pick(random, slices.DeleteFunc(slices.Clone(site.Objects()), func(object *model.Object) bool {
-		return s.checker.works[object.UID] == nil || object.Terminating()
-	}))
+	object, ok := pick(random, where(site.Objects(), func(object *model.Object) bool { return s.checker.works[object.UID] != nil && !object.Terminating() }))
 	if !ok {
 		return nil, nil, nil
 	}
@@ -304,8 +298,7 @@ func (s *simulation) stripLabels(random *rand.Rand) bool {
 	if object == nil {
 		return false
 	}
-	key := object.Key
-	entry := s.reader.state(w.life.instance).Objects.Get(events.Ref{Target: site.name, Group: key.Group, Kind: key.Kind, Namespace: key.Namespace, Name: key.Name})
+	entry := s.reader.state(w.life.instance).Objects.Get(refOf(site.name, object.Key))
 	if entry == nil || entry.UID != object.UID {
 		w.excused = "it lost its labels before its UID was recorded"
 	}

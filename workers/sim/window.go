@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"slices"
 	"time"
 
 	"github.com/reckon-dev/reckon/engine"
@@ -13,10 +12,7 @@ const windowPatience = 5 * time.Minute
 
 // awaitingWindow gives the oldest run that waits for its window, or nil.
 func awaitingWindow(state *engine.State) *engine.Run {
-	if i := slices.IndexFunc(state.Runs, (*engine.Run).AwaitsWindow); i >= 0 {
-		return state.Runs[i]
-	}
-	return nil
+	return firstOf(state.Runs, (*engine.Run).AwaitsWindow)
 }
 
 // awaitsFarWindow is true if a run waits for a window that is far off or will never come.

@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"encoding/base64"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -85,8 +84,7 @@ func (w siteWorkloads) lastWords(job *model.Object) string {
 		for _, variable := range kube.ListAt(container, "env") {
 			from := kube.MapAt(variable, "valueFrom", "secretKeyRef")
 			if secret := w.site.Find(model.Key{Kind: "Secret", Namespace: job.Namespace, Name: kube.TextAt(from, "name")}); secret != nil {
-				value, _ := base64.StdEncoding.DecodeString(kube.TextAt(secret.Tree, "data", kube.TextAt(from, "key"))) // Anything else prints nothing.
-				words += " " + kube.TextAt(variable, "name") + "=" + string(value)
+				words += " " + kube.TextAt(variable, "name") + "=" + decoded(kube.TextAt(secret.Tree, "data", kube.TextAt(from, "key")))
 			}
 		}
 	}
@@ -108,7 +106,7 @@ func (w siteWorkloads) Output(job *model.Object) string {
 
 // outputOf gives the JSON that a plan/step puts out, or nothing if no expression reads it.
 func (s *simulation) outputOf(step string) string {
-	plan, name, _ := strings.Cut(step, "/")
+	plan, name := splitStep(step)
 	switch output := outputAmong(kube.MapAt(s.suite.outputs, plan), name).(type) {
 	case nil:
 		return ""
@@ -199,10 +197,7 @@ func hasConditions(schema map[string]any) bool {
 
 // defines reports whether an object's status is Reckon's to write.
 func (s *Suite) defines(key model.Key) bool {
-	for _, revision := range s.revisions {
-		if !revision.Attached && revision.Kind.Kind == key.Kind && revision.Kind.Group == key.Group {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(s.revisions, func(revision *workflow.Revision) bool {
+		return !revision.Attached && revision.Kind.Kind == key.Kind && revision.Kind.Group == key.Group
+	})
 }

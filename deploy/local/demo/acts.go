@@ -60,11 +60,11 @@ func (d *demo) define(ctx context.Context) error {
 	return d.open(ctx)
 }
 
-// await waits for the instance, and returns its last report.
-func (d *demo) await(ctx context.Context, goal inspect.Goal) (last inspect.Report, err error) {
+// awaitReady returns the instance's last report.
+func (d *demo) awaitReady(ctx context.Context) (last inspect.Report, err error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	err = d.in.Wait(ctx, shop, goal, func(report inspect.Report, _ bool) { last = report })
+	err = d.in.Wait(ctx, shop, inspect.GoalReady, func(report inspect.Report, _ bool) { last = report })
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = fmt.Errorf("after %s it is %s: %s", patience, last.State, last.Message)
 	}
@@ -80,7 +80,7 @@ func (d *demo) deploy(ctx context.Context) error {
 	if err := d.kubectl(ctx, d.Instance, "apply", "-f", "webapp/instance.yaml"); err != nil {
 		return err
 	}
-	report, err := d.await(ctx, inspect.GoalReady)
+	report, err := d.awaitReady(ctx)
 	if err := d.check("it is ready", err); err != nil {
 		return err
 	}
@@ -95,7 +95,7 @@ func (d *demo) update(ctx context.Context) error {
 	if err := d.kubectl(ctx, "", "patch", "webapp/shop", "--type=merge", "-p", `{"spec":{"page":"Sale","ingress":{"enabled":true}}}`); err != nil {
 		return err
 	}
-	report, err := d.await(ctx, inspect.GoalReady)
+	report, err := d.awaitReady(ctx)
 	if err == nil {
 		err = errors.Join(
 			equal("the run", report.Summary.Run, 2),
@@ -138,7 +138,7 @@ func (d *demo) crash(ctx context.Context) error {
 	if err := d.startWorker(); err != nil {
 		return err
 	}
-	report, err := d.await(ctx, inspect.GoalReady)
+	report, err := d.awaitReady(ctx)
 	if err == nil {
 		err = errors.Join(equal("the run", report.Summary.Run, 3), d.field(ctx, "Service", "spec.ports", "targetPort:9090"))
 	}
@@ -173,7 +173,7 @@ func (d *demo) replace(ctx context.Context) error {
 	if err := d.kubectl(ctx, d.Instance, "replace", "--force", "-f", "webapp/instance.yaml"); err != nil {
 		return err
 	}
-	report, err := d.await(ctx, inspect.GoalReady)
+	report, err := d.awaitReady(ctx)
 	if err == nil {
 		err = equal("the run", report.Summary.Run, 1)
 	}

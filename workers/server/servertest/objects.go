@@ -157,8 +157,8 @@ func (o Object) Patch(patch string, subresource ...string) {
 	o.rig.must(err)
 }
 
-// Request makes a request of the instance, and returns its answer once the history has one.
-func (o Object) Request(request events.Request) events.RequestAnswered {
+// submit annotates the object with a request, and returns its id.
+func (o Object) submit(request events.Request) string {
 	o.rig.t.Helper()
 	id := uuid.NewString()
 	request.At = time.Now()
@@ -170,7 +170,13 @@ func (o Object) Request(request events.Request) events.RequestAnswered {
 	patch, err := json.Marshal(map[string]metav1.ObjectMeta{"metadata": {Annotations: map[string]string{events.RequestPrefix + id: string(text)}}})
 	o.rig.must(err)
 	o.Patch(string(patch))
-	var answer events.RequestAnswered
+	return id
+}
+
+// Request makes a request of the instance, and returns its answer once the history has one.
+func (o Object) Request(request events.Request) (answer events.RequestAnswered) {
+	o.rig.t.Helper()
+	id := o.submit(request)
 	o.rig.Eventually("an answer to "+string(request.Action), func() error {
 		for _, history := range o.Histories() {
 			for _, answer = range Events[events.RequestAnswered](history) {

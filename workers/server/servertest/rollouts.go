@@ -6,10 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
-
-	"github.com/google/uuid"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/engine/rollout"
@@ -39,12 +35,7 @@ func (o Object) AwaitCounts(want rollout.Counts) {
 // AskRollout makes a request of a Workflow, and returns its answer once the status has one.
 func (o Object) AskRollout(action events.Action) (answer engine.Answer) {
 	o.rig.t.Helper()
-	id := uuid.NewString()
-	text, err := json.Marshal(events.Request{Action: action, UID: string(o.Await(nil).GetUID()), At: time.Now()})
-	o.rig.must(err)
-	patch, err := json.Marshal(map[string]metav1.ObjectMeta{"metadata": {Annotations: map[string]string{events.RequestPrefix + id: string(text)}}})
-	o.rig.must(err)
-	o.Patch(string(patch))
+	id := o.submit(events.Request{Action: action})
 	o.AwaitStatus(func(status projections.Status) error {
 		i := slices.IndexFunc(status.Requests, func(answer engine.Answer) bool { return answer.ID == id })
 		if i < 0 {

@@ -1,6 +1,7 @@
 package clustertest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -149,12 +150,8 @@ func (c *Cluster) Apply(t testing.TB, namespace, manifests string) *unstructured
 	t.Helper()
 	var stored *unstructured.Unstructured
 	for _, object := range Objects(t, manifests) {
-		in := namespace
-		if object.GetNamespace() != "" {
-			in = object.GetNamespace()
-		}
 		var err error
-		stored, err = c.Resource(t, object.GetAPIVersion(), object.GetKind(), in).
+		stored, err = c.Resource(t, object.GetAPIVersion(), object.GetKind(), cmp.Or(object.GetNamespace(), namespace)).
 			Apply(context.Background(), object.GetName(), object, metav1.ApplyOptions{FieldManager: fieldManager, Force: true})
 		if err != nil {
 			t.Fatalf("apply %s %s: %v", object.GetKind(), object.GetName(), err)
