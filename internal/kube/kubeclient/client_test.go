@@ -74,6 +74,35 @@ func TestTextArrivesUnchangedThroughAnApply(t *testing.T) {
 	}
 }
 
+func TestAWriteIsParsedOnceAndAnApplyStillRefusesAnUnknownField(t *testing.T) {
+	c := clustertest.Shared(t)
+	proxy := c.Proxy(t)
+	client, namespace := connect(t, proxy.Config()), c.Namespace(t)
+	c.Apply(t, "", crd("strict.test", "v1"))
+	for _, kind := range []kube.Kind{configMaps, {Group: "strict.test", Version: "v1", Kind: "Gateway"}} {
+		name := kube.Name{Kind: kind, Namespace: namespace, Name: "strict"}
+		clustertest.Eventually(t, "an apply", func() error {
+			_, err := client.Apply(t.Context(), name, manifest(name, ""))
+			return err
+		})
+		must(client.Patch(t.Context(), name, kube.Patch{Merge: true, Body: []byte(`{"metadata":{"labels":{"a":"b"}}}`)}))(t)
+		for _, name.Name = range []string{"strict", "new"} {
+			if _, err := client.Apply(t.Context(), name, manifest(name, `,"date":{}`)); err == nil || !strings.Contains(err.Error(), ".date: field not declared") {
+				t.Errorf("an unknown field in the %s %q gave %v", kind.Kind, name.Name, err)
+			}
+		}
+	}
+	writes := proxy.Requests(clustertest.Match{Verb: clustertest.Write})
+	if len(writes) < 8 {
+		t.Errorf("the proxy saw %d writes", len(writes))
+	}
+	for _, write := range writes {
+		if validation := write.Query.Get("fieldValidation"); validation != "Ignore" {
+			t.Errorf("%s %s has fieldValidation=%q, for which the server parses it twice", write.Verb, write.Path, validation)
+		}
+	}
+}
+
 func TestDeleteTellsGoneFromTerminating(t *testing.T) {
 	c := clustertest.Shared(t)
 	client, namespace := connect(t, c.Config()), c.Namespace(t)

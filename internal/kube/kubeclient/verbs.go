@@ -20,6 +20,13 @@ import (
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
+// By default the server parses a patch or an apply a second time, only to find warnings, which the client drops.
+// It refuses an apply with an unknown field all the same.
+var (
+	patchOptions = url.Values{"fieldManager": {kube.FieldManager}, "fieldValidation": {metav1.FieldValidationIgnore}}
+	applyOptions = url.Values{"fieldManager": {kube.FieldManager}, "fieldValidation": {metav1.FieldValidationIgnore}, "force": {"true"}}
+)
+
 // Get implements [kube.Cluster].
 func (c *Client) Get(ctx context.Context, name kube.Name) (kube.Object, error) {
 	return c.onObject(ctx, name, "", request{operation: "get", method: http.MethodGet})
@@ -38,7 +45,7 @@ func (c *Client) Create(ctx context.Context, name kube.Name, body []byte, dryRun
 func (c *Client) Apply(ctx context.Context, name kube.Name, body []byte) (kube.Object, error) {
 	return c.onObject(ctx, name, "", request{
 		operation: "apply", method: http.MethodPatch, contentType: string(types.ApplyYAMLPatchType),
-		query: url.Values{"fieldManager": {kube.FieldManager}, "force": {"true"}}, body: escapeForYAML(body),
+		query: applyOptions, body: escapeForYAML(body),
 	})
 }
 
@@ -46,7 +53,7 @@ func (c *Client) Apply(ctx context.Context, name kube.Name, body []byte) (kube.O
 func (c *Client) Patch(ctx context.Context, name kube.Name, patch kube.Patch) (kube.Object, error) {
 	r := request{
 		operation: "patch", method: http.MethodPatch, contentType: string(types.JSONPatchType),
-		query: url.Values{"fieldManager": {kube.FieldManager}}, body: patch.Body,
+		query: patchOptions, body: patch.Body,
 	}
 	if patch.Merge {
 		r.contentType = string(types.MergePatchType)
