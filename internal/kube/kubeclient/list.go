@@ -34,7 +34,8 @@ func (c *Client) Watch(ctx context.Context, query kube.Query, after uint64) (kub
 			cancel(nil)
 			return nil, err
 		}
-		return &watcher{body: body, cancel: cancel, events: jsontext.NewDecoder(body, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)), items: newItemReader(resource, query)}, nil
+		events := jsontext.NewDecoder(body, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+		return &watcher{body: body, cancel: cancel, events: events, opening: openingOf(resource), metadataOnly: query.MetadataOnly}, nil
 	})
 }
 
@@ -56,7 +57,9 @@ type watcher struct {
 	body   io.Closer
 	cancel context.CancelCauseFunc
 	events *jsontext.Decoder
-	items  itemReader
+
+	opening      []byte
+	metadataOnly bool
 }
 
 func (w *watcher) Next(ctx context.Context) (kube.Event, error) {
@@ -80,7 +83,7 @@ func (w *watcher) Next(ctx context.Context) (kube.Event, error) {
 		}
 		return kube.Event{}, &status
 	}
-	object, err := w.items.read(event.Object)
+	object, err := w.read(event.Object)
 	return kube.Event{Type: event.Type, Object: object}, err
 }
 
@@ -89,39 +92,19 @@ func (w *watcher) Close() {
 	_ = w.body.Close()
 }
 
-// itemReader gives items their apiVersion and kind, which lists of built-in
-// kinds leave out and metadata-only answers replace.
-type itemReader struct {
-	opening      []byte
-	metadataOnly bool
+// read gives an object its apiVersion and kind, if the server has left them out or replaced them.
+func (w *watcher) read(raw []byte) (kube.Object, error) {
+	sent := kube.Object{Raw: raw}
+	switch {
+	case w.metadataOnly:
+		raw = slices.Concat(w.opening, []byte(`"metadata":`), sent.Member("metadata"), []byte("}"))
+	case sent.Member("kind") == nil:
+		raw = slices.Concat(w.opening, bytes.TrimPrefix(raw, []byte("{")))
+	}
+	return kube.Parse(raw)
 }
 
-func newItemReader(resource kube.Resource, query kube.Query) itemReader {
-	return itemReader{
-		opening:      fmt.Appendf(nil, `{"kind":%q,"apiVersion":%q,`, resource.Kind.Kind, resource.APIVersion()),
-		metadataOnly: query.MetadataOnly,
-	}
-}
-
-func (r itemReader) read(raw []byte) (kube.Object, error) {
-	if r.metadataOnly {
-		var partial struct {
-			Metadata jsontext.Value `json:"metadata"`
-		}
-		if err := kube.Unmarshal(raw, &partial); err != nil {
-			return kube.Object{}, fmt.Errorf("reading an object: %w", err)
-		}
-		return kube.Parse(slices.Concat(r.opening, []byte(`"metadata":`), partial.Metadata, []byte("}")))
-	}
-	var head struct {
-		Kind     string        `json:"kind"`
-		Metadata kube.Metadata `json:"metadata"`
-	}
-	if err := kube.Unmarshal(raw, &head); err != nil {
-		return kube.Object{}, fmt.Errorf("reading an object: %w", err)
-	}
-	if head.Kind == "" {
-		raw = slices.Concat(r.opening, bytes.TrimPrefix(raw, []byte("{")))
-	}
-	return kube.Object{Raw: raw, Metadata: head.Metadata}, nil
+// openingOf is how the JSON of a resource's objects begins.
+func openingOf(resource kube.Resource) []byte {
+	return fmt.Appendf(nil, `{"kind":%q,"apiVersion":%q,`, resource.Kind.Kind, resource.APIVersion())
 }

@@ -61,7 +61,7 @@ func addPage(list *kube.List, data []byte, resource kube.Resource, query kube.Qu
 	if err := kube.Unmarshal(data, &page); err != nil {
 		return err
 	}
-	opening := fmt.Appendf(nil, `{"kind":%q,"apiVersion":%q,`, resource.Kind.Kind, resource.APIVersion())
+	opening := openingOf(resource)
 	for _, item := range page.Items {
 		object := kube.Object{Metadata: item.value.Metadata.value}
 		switch {
