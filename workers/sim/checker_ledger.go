@@ -18,7 +18,9 @@ type ledger struct {
 	approved map[events.StepID]string
 	// These have the ids of commands, the UIDs of objects, the names of Jobs with an outcome and the keys of calls that it tells of.
 	issued, uids, finished, calls map[string]bool
-	records                       int
+	// swept has the UIDs of the strays that it has decided to delete.
+	swept   map[string]bool
+	records int
 	// tearingDown means that an instance which comes back starts afresh.
 	tearingDown bool
 }
@@ -30,7 +32,7 @@ func (all ledgers) of(incarnation string) *ledger {
 	if all[incarnation] == nil {
 		all[incarnation] = &ledger{
 			open: map[int64]string{}, plans: map[int]string{}, failed: map[int]bool{}, questions: map[events.StepID]string{}, approved: map[events.StepID]string{},
-			issued: map[string]bool{}, uids: map[string]bool{}, finished: map[string]bool{}, calls: map[string]bool{},
+			issued: map[string]bool{}, uids: map[string]bool{}, finished: map[string]bool{}, calls: map[string]bool{}, swept: map[string]bool{},
 		}
 	}
 	return all[incarnation]
@@ -60,6 +62,8 @@ func (all ledgers) note(id events.HistoryID, record events.Record) {
 			l.finished[e.Object.Name] = true
 		case events.ObjectFound:
 			l.uids[e.UID] = true
+		case events.StrayJudged:
+			l.swept[e.UID] = l.swept[e.UID] || e.Fate == events.FateDeleted
 		case events.CommandDropped:
 			delete(l.open, e.Number)
 		case events.CommandTried:

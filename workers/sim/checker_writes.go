@@ -232,6 +232,8 @@ func (c *checker) swept(object *model.Object) {
 		c.fail(noWrongDelete, "Reckon swept %s, which it never made", object.Key)
 	case w.retain || storesData(object.Key) || w.spared:
 		c.fail(noWrongDelete, "Reckon swept %s, which was to be kept", object.Key)
+	case !w.life.lostRecords && !c.ledgers.of(w.life.instance.Incarnation()).swept[object.UID]:
+		c.fail(noWrongDelete, "Reckon swept %s, and the history of %s does not say so", object.Key, w.life.key)
 	case w.returned && w.resource == "":
 		// A restore has brought back the Job of a step that is over.
 	case !w.stray && c.alive(w.life) && w.excused == "":
