@@ -4,8 +4,11 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 	"time"
+
+	"github.com/nats-io/nats.go"
 
 	"github.com/reckon-dev/reckon/deploy/local/devcluster"
 	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
@@ -72,6 +75,10 @@ func TestAWholeLifeCostsNineWritesAndNoReads(t *testing.T) {
 	rig.Start()
 	rig.Apply(chain)
 	newChain(rig, "first", "1").AwaitReady()
+	published := make(chan *nats.Msg, 1000)
+	if _, err := rig.Conn.ChanSubscribe("*.observed.>", published); err != nil {
+		t.Fatal(err)
+	}
 	web := newChain(rig, "web", "1")
 	web.AwaitReady()
 	web.Delete()
@@ -90,6 +97,16 @@ func TestAWholeLifeCostsNineWritesAndNoReads(t *testing.T) {
 	}
 	if !slices.Equal(got, want) {
 		t.Errorf("the requests were %q, want %q", got, want)
+	}
+	observations := 0
+	for len(published) > 0 {
+		if msg := <-published; strings.Contains(msg.Header.Get("Reckon-Observation"), " "+rig.NS+" web") {
+			observations++
+		}
+	}
+	// There is one for each write, the user's two included, unless the next has overtaken it.
+	if observations == 0 || observations > len(want)+2 {
+		t.Errorf("it took %d observations", observations)
 	}
 }
 

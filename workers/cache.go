@@ -38,6 +38,8 @@ type cache struct {
 	chartKinds map[revisionKind]bool
 	queries    queries
 	holds      *holdIndex
+	// unexplained has, for each name that is being looked at, the changes that may yet prove to be echoes.
+	unexplained map[events.Key][]unexplained
 }
 
 func newCache(ports readPorts, push func(Task, priority)) *cache {
@@ -45,7 +47,7 @@ func newCache(ports readPorts, push func(Task, priority)) *cache {
 		readPorts: ports, push: push, world: projections.NewWorld(), names: map[events.Key]*name{}, definitions: map[string]definition{},
 		rollouts: map[string]*rolloutCache{}, outboxes: map[string]*outbox{}, workflowsRead: map[string]bool{},
 		revisions: map[string]*workflow.Revision{}, scopes: map[kube.Kind]bool{}, queries: newQueries(), holds: newHoldIndex(),
-		fetched: map[chartAccess]fetchedChart{}, chartKinds: map[revisionKind]bool{},
+		fetched: map[chartAccess]fetchedChart{}, chartKinds: map[revisionKind]bool{}, unexplained: map[events.Key][]unexplained{},
 	}
 }
 
@@ -117,12 +119,16 @@ func (l lookup) update(object kube.Object) {
 		defer l.wakeOwner(world.Get(l.role, l.ref))
 		if !watched {
 			world.MarkGone(l.cached)
+			if l.cached != nil {
+				l.explain(l.cached.Instance, l.cached.UID, 0)
+			}
 			return
 		}
 		if l.cached != nil && l.cached.Version > response.Version {
 			world.Retract(l.cached)
 		}
 		world.AddResponse(l.restores, response)
+		l.explain(response.Instance, response.UID, response.Version)
 	})
 }
 

@@ -134,6 +134,7 @@ func (w *Worker) beginLook(key events.Key) (incarnations []*incarnation, object 
 
 func (w *Worker) endLook(key events.Key) {
 	w.locked(func() {
+		w.wakeForUnexplained(key)
 		n := w.names[key]
 		if n == nil {
 			return

@@ -20,6 +20,7 @@ func (w *Worker) observe(observation events.Observation, level priority) {
 			w.changed(change, level)
 			if observation.Gap && observation.Role == events.RoleChild && change.After != nil {
 				w.relisted[observation.Instance] = true
+				w.enqueue(observation.Instance, level) // Even an echo needs the look that clears this.
 			}
 		}
 		if observation.Change == events.Compared {
@@ -32,8 +33,8 @@ func (w *Worker) changed(change projections.Change, level priority) {
 	object := change.Either()
 	switch object.Role {
 	case events.RoleInstance, events.RoleChild:
-		w.enqueue(object.Instance, level)
-		if change.Before != nil {
+		w.wakeForChange(change, level)
+		if change.Before != nil && change.Before.Instance != object.Instance {
 			w.enqueue(change.Before.Instance, level)
 		}
 	case events.RoleShared, events.RoleReference:
