@@ -17,7 +17,7 @@ import (
 )
 
 // silentFeed keeps a server's own worker idle, so that it is only a bridge.
-type silentFeed struct{}
+type silentFeed struct{ workers.Feed }
 
 func (silentFeed) FollowHeads(ctx context.Context, _ store.Filter, _ uint64, _ func(events.HistoryID, uint64)) error {
 	<-ctx.Done()
@@ -32,7 +32,9 @@ func (silentFeed) FollowObservations(ctx context.Context, _ []uint8, _ func(even
 
 // startBridgeOnly returns what makes workers on a log of the test's own.
 func startBridgeOnly(t testing.TB, rig *servertest.Rig) func(workers.Log) *workers.Worker {
-	rig.Start(func(config *server.Config) { config.Feed = func(workers.Feed) workers.Feed { return silentFeed{} } })
+	rig.Start(func(config *server.Config) {
+		config.Feed = func(feed workers.Feed) workers.Feed { return silentFeed{feed} }
+	})
 	cluster, err := kubeclient.New(rig.Config())
 	if err != nil {
 		t.Fatal(err)
@@ -114,7 +116,7 @@ func TestAChangeDoesNotWaitUntilEveryHistoryHasBeenRead(t *testing.T) {
 			t.Errorf("the plans were %q, want %q", got, want)
 		}
 	}
-	if got := len(worker.States()); got != 3 {
+	if got := len(worker.Standings()); got != 3 {
 		t.Errorf("the worker holds %d live incarnations, want 3", got)
 	}
 }

@@ -133,14 +133,16 @@ spec:
 // unreliable drops, repeats and reorders what a worker is told.
 type unreliable struct {
 	workers.Feed
-	random  *rand.Rand
+	// Each reader has its own chances, since two run at once during a resync.
+	seed    uint64
 	mishaps *atomic.Int64
 }
 
 func (u unreliable) FollowObservations(ctx context.Context, buckets []uint8, each func(events.Observation), caughtUp func()) error {
 	var late []events.Observation
+	random := rand.New(rand.NewPCG(u.seed, uint64(u.mishaps.Load())))
 	return u.Feed.FollowObservations(ctx, buckets, func(observation events.Observation) {
-		fate := u.random.IntN(10)
+		fate := random.IntN(10)
 		if fate < 6 {
 			u.mishaps.Add(1)
 		}
@@ -151,7 +153,7 @@ func (u unreliable) FollowObservations(ctx context.Context, buckets []uint8, eac
 			each(observation)
 		}
 		if len(late) > 3 {
-			i := u.random.IntN(len(late))
+			i := random.IntN(len(late))
 			each(late[i])
 			late = append(late[:i], late[i+1:]...)
 		}
@@ -166,7 +168,7 @@ func TestTheEndStateDoesNotDependOnObservations(t *testing.T) {
 		server := rig.Start(func(config *server.Config) {
 			config.Worker.ResyncPeriod = 300 * time.Millisecond
 			config.Feed = func(feed workers.Feed) workers.Feed {
-				return unreliable{feed, rand.New(rand.NewPCG(seed, 1)), &mishaps}
+				return unreliable{feed, seed, &mishaps}
 			}
 		})
 		rig.Apply(chain)

@@ -24,6 +24,8 @@ type cache struct {
 	definitions map[string]definition
 	rollouts    map[string]*rolloutCache
 	outboxes    map[string]*outbox
+	// workflowChanges counts those changes in the definitions and the rollouts that a look at rest may notice.
+	workflowChanges uint64
 	// workflowsRead names the Workflows that this worker has read from the cluster, and not only observed.
 	workflowsRead map[string]bool
 	// workflowsListed means that the cluster's Workflows have been listed, and each has a definition.

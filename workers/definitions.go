@@ -18,7 +18,6 @@ import (
 	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/kube"
-	"github.com/reckon-dev/reckon/projections"
 	"github.com/reckon-dev/reckon/workers/internal/controllers"
 )
 
@@ -70,6 +69,12 @@ func (g *gatherer) revision() *workflow.Revision {
 }
 
 func (d definition) exists() bool { return d.latest != nil }
+
+// sameButForVersion is true across a write of the counts in a Workflow's status.
+func (d definition) sameButForVersion(other definition) bool {
+	d.version = other.version
+	return !d.exists() && !other.exists() || d.latest == other.latest && reflect.DeepEqual(d, other)
+}
 
 func (d definition) governs(ref events.Ref) bool {
 	return d.exists() && d.latest.Kind.Group == ref.Group && d.latest.Kind.Kind == ref.Kind
@@ -169,7 +174,7 @@ func (w *Worker) workflows() *controllers.Workflows {
 
 // busy reports whether a workflow may have a live incarnation in any bucket.
 func (w *Worker) busy(ctx context.Context, workflowName string) (bool, error) {
-	if !w.takenOver() || slices.ContainsFunc(w.States(), func(state *engine.State) bool { return state.Instance.Workflow == workflowName }) {
+	if !w.takenOver() || slices.ContainsFunc(w.Standings(), func(live Standing) bool { return live.Workflow == workflowName }) {
 		return true, nil
 	}
 	if w.config.Buckets == nil {
@@ -229,6 +234,9 @@ func (c *cache) define(ctx context.Context, name string, object kube.Object) (de
 		if last.exists() && next.exists() && last.latest.Hash != next.latest.Hash {
 			next.revised = c.now()
 		}
+		if !last.sameButForVersion(next) {
+			c.workflowChanges++
+		}
 		c.definitions[name] = next
 		if next.latest == nil {
 			delete(c.definitions, name)
@@ -244,10 +252,10 @@ func (c *cache) define(ctx context.Context, name string, object kube.Object) (de
 			}
 			return
 		}
-		for _, cached := range c.world.Select(func(cached *projections.Copy) bool {
-			return cached.Role == events.RoleInstance && (next.governs(cached.Ref) || last.governs(cached.Ref))
-		}) {
-			c.enqueue(cached.Instance, bulk)
+		for _, key := range c.world.Keys() {
+			if ref, _ := c.world.Instance(key); next.governs(ref) || last.governs(ref) {
+				c.enqueue(key, bulk)
+			}
 		}
 	})
 	return next, nil
@@ -334,8 +342,8 @@ func (c *cache) evictRevisions() {
 	}
 	for _, n := range c.names {
 		for _, inc := range n.incarnations {
-			for _, inputs := range inc.state.InPlay() {
-				delete(unused, inputs.Revision)
+			for _, hash := range inc.revisionsInPlay() {
+				delete(unused, hash)
 			}
 		}
 	}

@@ -26,6 +26,7 @@
 // The cache has the world (observe.go), the Workflows (definitions.go), the folded histories
 // (incarnations.go, loaded by takeover.go), the used objects (queries.go) and the holds
 // (holds_index.go). The queue (queue.go) gives out tasks, fairly among namespaces (shares.go).
+// A name at rest is held compressed (pack.go), with the evidence (settle.go) by which a resync (resync.go) skips it.
 //
 // Only [Worker.Run] starts goroutines. Everything else is synchronous over the ports in [Config],
 // so that a simulator can interleave it at each call: [Worker.TakeOver] and [Worker.Observe]

@@ -12,19 +12,23 @@ import (
 type name struct {
 	incarnations []*incarnation
 	looking      bool
-	// resync asks the next look to check each history's head and forget what it has cached.
+	// resync asks the next look to forget what it has cached.
 	resync bool
 }
 
 // incarnation is a worker's memory of one history. Only the look at its name
-// touches it, apart from the first four fields, which change under the cache's lock.
+// touches it, apart from the first group of fields, which change under the cache's lock.
 type incarnation struct {
+	// state is empty while packed is set, which it never is during a look.
 	state    *engine.State
+	packed   *packedState
 	sequence uint64
 	// knownHead is the highest sequence that the log is known to have for it.
 	knownHead uint64
 	// gapReported asks the next look to check that the log still has all that the state came from.
 	gapReported bool
+	// headInDoubt asks it to check where the history ends.
+	headInDoubt bool
 
 	id events.HistoryID
 	// instance is set for one that has no history yet.

@@ -82,7 +82,7 @@ func (w *Worker) RecheckWorkflows() { w.locked(w.reloadWorkflows) }
 
 // reloadWorkflows needs the lock.
 func (w *Worker) reloadWorkflows() {
-	for _, stored := range w.world.Select(isWorkflow) {
+	for _, stored := range w.world.All(workflowWatch) {
 		w.push(Task{kind: loadWorkflow, object: stored.Ref}, urgent)
 	}
 }

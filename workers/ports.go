@@ -27,6 +27,7 @@ type Log interface {
 	chartLog
 	Append(ctx context.Context, id events.HistoryID, after uint64, record events.Record) (uint64, error)
 	Head(ctx context.Context, id events.HistoryID) (uint64, error)
+	Heads(ctx context.Context, filter store.Filter, each func(events.HistoryID, uint64)) error
 	TrimBelow(ctx context.Context, id events.HistoryID, sequence uint64) error
 	Scan(ctx context.Context, filter store.Filter, each func(events.Stored) error) (uint64, error)
 }
@@ -79,8 +80,10 @@ type Config struct {
 
 	// Concurrency is the number of one namespace's tasks that are done at once. All together have twice that. The default is 32.
 	Concurrency int
-	// ResyncPeriod is how often [Worker.Run] reads the observations again and looks at everything. The default is 15 minutes.
+	// ResyncPeriod is how often [Worker.Run] reads the observations again and makes a resync. The default is 15 minutes.
 	ResyncPeriod time.Duration
+	// RecheckEvery is the number of resyncs in which a settled name gets one look all the same. The default is 32.
+	RecheckEvery int
 }
 
 // Hooks are for metrics and traces. Any may be nil, and they are called concurrently.
@@ -93,6 +96,8 @@ type Hooks struct {
 	Notified func(workflow string, notices int, sent bool)
 	// Tried follows each try of a command.
 	Tried func(command events.Command, result events.Result)
+	// Settled comes before a look that a resync would have skipped. Such a look should find nothing to do.
+	Settled func()
 }
 
 // readPorts is a [Config] with every way to write left out. It is all that the gathering side can reach.

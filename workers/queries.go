@@ -51,6 +51,8 @@ type answer struct {
 	digest string
 	// serial orders answers by when they were asked for.
 	serial uint64
+	// since is the serial at which the query came to have this digest.
+	since uint64
 }
 
 type usedObject struct {
@@ -121,6 +123,16 @@ func (s *queries) unsubscribe(inc *incarnation, match func(query) bool) {
 	}
 }
 
+// changedSince reports whether any answer that an incarnation subscribes to has changed after a serial, or is not known.
+func (s *queries) changedSince(inc *incarnation, serial uint64) bool {
+	for q := range s.subscriptions[inc] {
+		if known := s.answers[q]; known == nil || known.since > serial {
+			return true
+		}
+	}
+	return false
+}
+
 func everyQuery(query) bool { return true }
 
 // ask answers a query from the cache if it can. It subscribes before it reads, so that no change can fall between the two.
@@ -163,8 +175,10 @@ func (c *cache) runQuery(ctx context.Context, q query) (*answer, error) {
 			return
 		case err != nil:
 			delete(c.queries.answers, q)
+		case last != nil && last.digest == next.digest:
+			next.since, c.queries.answers[q] = last.since, next
 		default:
-			c.queries.answers[q] = next
+			next.since, c.queries.answers[q] = c.queries.nextSerial(), next
 		}
 		if last != nil && last.digest != next.digest {
 			c.wakeSubscribers(q)

@@ -27,6 +27,7 @@ const (
 	rereadQuery
 	releaseHold
 	sendNotices
+	resyncNames
 )
 
 // IsRollout reports whether the task is a turn of a Workflow's rollout.
@@ -67,8 +68,9 @@ type taskState struct {
 	// wanted is the lane that it is in or, while it runs, will go back to.
 	wanted  priority
 	running bool
-	// taken is when it last began to run.
+	// taken is when it last began to run, and lane where it came from.
 	taken time.Time
+	lane  priority
 	// tenant is whose slot it takes while it runs.
 	tenant string
 
@@ -115,7 +117,7 @@ func (q *queue) pop(now time.Time) (Task, bool) {
 				q.lanes[level].push(known, state)
 				continue
 			}
-			state.wanted, state.running, state.taken, state.tenant = idle, true, now, tenant
+			state.wanted, state.running, state.taken, state.lane, state.tenant = idle, true, now, level, tenant
 			q.slots.take(tenant)
 			q.turn = (q.turn + 1) % len(firstLanes)
 			return state.task, true

@@ -105,8 +105,8 @@ func (t *rolloutTurn) isListDue(state *rollout.State) bool {
 		ref := events.Ref{Target: events.Local, Group: kind.Group, Kind: kind.Kind, Namespace: instance.Namespace, Name: instance.Name}
 		if key := ref.Key(); w.owns(key) {
 			w.locked(func() {
-				cached := w.world.Get(events.RoleInstance, ref)
-				isMissing = isMissing || cached == nil || events.ShortID(cached.UID) != instance.ID || len(w.incarnationsOf(key)) == 0
+				_, uid := w.world.Instance(key)
+				isMissing = isMissing || uid == "" || events.ShortID(uid) != instance.ID || len(w.incarnationsOf(key)) == 0
 			})
 		}
 	}

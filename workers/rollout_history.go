@@ -95,6 +95,7 @@ func (t *rolloutTurn) setState(state *rollout.State) {
 	w := t.worker
 	w.locked(func() {
 		if retry := state.Retry; retry.Request != t.state.Retry.Request {
+			w.workflowChanges++
 			w.wakeReported(t.name, func(known *report) bool { return retry.Instances.Has(known.ID) })
 		}
 		t.state, t.knownHead = state, max(t.knownHead, t.sequence)

@@ -23,36 +23,32 @@ const (
 	borrowedCommands = 32
 	// gracePeriod lets the tasks in hand finish at a stop, so that their commands are not left in doubt.
 	gracePeriod = time.Second
-	// longestTakeover is how old a change can be that the bucket's last worker never saw.
-	longestTakeover = 15 * time.Second
+	// longestBacklog is the most stored observations that a new worker reads before its first look.
+	longestBacklog = 10_000
+	// headStart is for the changes that were waiting. As the reading of a long backlog begins, the server holds up new observations.
+	headStart    = 500 * time.Millisecond
+	settlePeriod = 5 * time.Second
 )
 
 // Feed tells a worker what changes. [store.Store] is one.
 type Feed interface {
 	FollowHeads(ctx context.Context, filter store.Filter, after uint64, each func(events.HistoryID, uint64)) error
 	FollowObservations(ctx context.Context, buckets []uint8, each func(events.Observation), caughtUp func()) error
+	CountObservations(ctx context.Context) (uint64, error)
+	FollowRecent(ctx context.Context, buckets []uint8, each func(events.Observation), caughtUp func()) error
 }
 
 // Run works until ctx ends, when it returns nil, and calls ready once it has read
 // all of its buckets' histories. After an error, such as [store.ErrReplaced], make a new worker.
 func (w *Worker) Run(ctx context.Context, feed Feed, ready func()) error {
 	group, running := errgroup.WithContext(ctx)
+	r := &run{Worker: w, feed: feed, group: group, ready: ready}
+	group.Go(func() error { return r.follow(running) })
 	group.Go(func() error {
-		return w.follow(running, feed, sync.OnceFunc(func() {
-			group.Go(func() error {
-				w.defineAll(running)
-				return w.dispatch(running)
-			})
-			group.Go(func() error {
-				upTo, err := w.TakeOver(running)
-				if err != nil {
-					return err
-				}
-				ready()
-				group.Go(func() error { return feed.FollowHeads(running, store.Filter{Rollouts: true}, upTo, w.NoteHead) })
-				return feed.FollowHeads(running, w.share(), upTo, w.NoteHead)
-			})
-		}))
+		for sleep(running, settlePeriod) {
+			w.Settle()
+		}
+		return nil
 	})
 	if err := group.Wait(); ctx.Err() == nil {
 		return err
@@ -60,38 +56,103 @@ func (w *Worker) Run(ctx context.Context, feed Feed, ready func()) error {
 	return nil
 }
 
-// follow reads the observations again from their start in each period, which repairs any that was missed.
-func (w *Worker) follow(ctx context.Context, feed Feed, caughtUp func()) error {
-	for first := true; ; first = false {
-		period, stop := context.WithCancel(ctx)
-		live, recent := false, w.now().Add(-longestTakeover)
-		var timer *time.Timer
-		watched := map[events.Watch]bool{}
-		err := feed.FollowObservations(period, w.config.Buckets, func(observation events.Observation) {
-			watched[observation.Watch] = true
-			if live || observation.Time.After(recent) {
-				w.observe(observation, urgent)
-			} else {
-				w.observe(observation, bulk)
-			}
-		}, func() {
-			live, timer = true, time.AfterFunc(cmp.Or(w.config.ResyncPeriod, defaultResyncPeriod), stop)
-			caughtUp()
-			if !first {
-				w.logger.InfoContext(ctx, "resyncing")
-				w.locked(func() { w.world.Retain(watched) })
-				w.Resync()
-			}
-		})
-		elapsed := period.Err() != nil
-		stop()
-		if timer != nil {
-			timer.Stop()
-		}
-		if ctx.Err() != nil || !elapsed {
-			return err
-		}
+// sleep reports false if ctx ends first.
+func sleep(ctx context.Context, pause time.Duration) bool {
+	select {
+	case <-time.After(pause):
+		return true
+	case <-ctx.Done():
+		return false
 	}
+}
+
+// run is one call of [Worker.Run].
+type run struct {
+	*Worker
+	feed        Feed
+	group       *errgroup.Group
+	ready       func()
+	dispatching sync.Once
+}
+
+// follow reads the observations again from their start in each period, which repairs any that was
+// missed. Each reader goes on until the next has caught up, so no change waits for that.
+func (r *run) follow(ctx context.Context) error {
+	stop := r.catchUpAtStart(ctx)
+	for sleep(ctx, cmp.Or(r.config.ResyncPeriod, defaultResyncPeriod)) {
+		stopPrevious := stop
+		stop = r.catchUp(ctx, r.feed.FollowObservations, func(watched map[events.Watch]bool) {
+			stopPrevious()
+			r.logger.InfoContext(ctx, "resyncing")
+			r.locked(func() { r.world.Retain(watched) })
+			r.Resync()
+		})
+	}
+	return nil
+}
+
+// catchUpAtStart lets changes go ahead of a long backlog. Their looks read from the cluster whatever the world still lacks.
+func (r *run) catchUpAtStart(ctx context.Context) (stop func()) {
+	// Without a count the worker only starts later.
+	if backlog, _ := r.feed.CountObservations(ctx); backlog > longestBacklog {
+		stopRecent := r.catchUp(ctx, r.feed.FollowRecent, func(map[events.Watch]bool) { r.startTasks(ctx) })
+		defer stopRecent()
+		sleep(ctx, headStart)
+	}
+	return r.catchUp(ctx, r.feed.FollowObservations, func(map[events.Watch]bool) {
+		r.startTasks(ctx)
+		r.group.Go(func() error { return r.followHeads(ctx) })
+	})
+}
+
+type follower func(ctx context.Context, buckets []uint8, each func(events.Observation), caughtUp func()) error
+
+// catchUp starts a reader, and waits until it has caught up or ctx has ended. The reader calls caughtUp with the watches that it has met.
+func (r *run) catchUp(ctx context.Context, follow follower, caughtUp func(watched map[events.Watch]bool)) (stop func()) {
+	ctx, stop = context.WithCancel(ctx)
+	current, live, watched := make(chan struct{}), false, map[events.Watch]bool{}
+	r.group.Go(func() error {
+		err := follow(ctx, r.config.Buckets, func(observation events.Observation) {
+			if live {
+				r.Observe(observation)
+				return
+			}
+			r.ObserveStored(observation)
+			watched[observation.Watch] = true
+		}, func() {
+			live = true
+			caughtUp(watched)
+			close(current)
+		})
+		if ctx.Err() != nil {
+			return nil // it was stopped
+		}
+		return err
+	})
+	select {
+	case <-current:
+	case <-ctx.Done():
+	}
+	return stop
+}
+
+func (r *run) startTasks(ctx context.Context) {
+	r.dispatching.Do(func() {
+		r.group.Go(func() error {
+			r.defineAll(ctx)
+			return r.dispatch(ctx)
+		})
+	})
+}
+
+func (r *run) followHeads(ctx context.Context) error {
+	upTo, err := r.TakeOver(ctx)
+	if err != nil {
+		return err
+	}
+	r.ready()
+	r.group.Go(func() error { return r.feed.FollowHeads(ctx, store.Filter{Rollouts: true}, upTo, r.NoteHead) })
+	return r.feed.FollowHeads(ctx, r.share(), upTo, r.NoteHead)
 }
 
 // dispatch starts a goroutine for each task that is due and has a slot.

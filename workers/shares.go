@@ -40,8 +40,8 @@ func tenantOf(ref events.Ref) string { return cmp.Or(ref.Namespace, ref.Kind) }
 func (w *Worker) tenantOfTask(task Task) string {
 	switch task.kind {
 	case lookAtName:
-		if copies := w.world.Of(events.RoleInstance, task.key); len(copies) > 0 {
-			return tenantOf(copies[0].Ref)
+		if ref, uid := w.world.Instance(task.key); uid != "" {
+			return tenantOf(ref)
 		}
 		if n := w.names[task.key]; n != nil && len(n.incarnations) > 0 {
 			return tenantOf(n.incarnations[0].state.Instance.Ref)

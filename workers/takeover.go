@@ -6,11 +6,16 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/projections"
 )
+
+// longestTakeover is how old a change can be that the bucket's last worker never saw.
+const longestTakeover = 15 * time.Second
 
 // takeover is the progress of a new worker's scan of its histories. The scan can be long,
 // so a look that comes before it has ended reads the histories of its own name.
@@ -22,6 +27,20 @@ type takeover struct {
 
 func (w *Worker) share() store.Filter {
 	return store.Filter{Buckets: w.config.Buckets, Unfinished: true, Damaged: true}
+}
+
+// ObserveStored is [Worker.Observe] for one that was already stored when it was asked for. Unless it is recent, nobody waits for its look.
+func (w *Worker) ObserveStored(observation events.Observation) {
+	if w.now().Sub(observation.Time) < longestTakeover {
+		w.observe(observation, urgent)
+		return
+	}
+	w.observe(observation, bulk)
+	w.locked(func() {
+		if _, early := w.takeover.early[observation.Instance]; !early && !w.takeover.done {
+			w.world.Pack(observation.Instance) // its look is a long way off
+		}
+	})
 }
 
 // TakeOver folds the histories of the worker's buckets, and gives the sequence that it has read
@@ -119,10 +138,12 @@ func (w *Worker) takenOver() (whole bool) {
 	return whole
 }
 
+var workflowWatch = kubenames.LocalSource(events.RoleShared, kubenames.WorkflowKind).Watch
+
 // defineAll loads every Workflow before the first look. A look that found no Workflow would be repeated only as bulk work.
 func (w *Worker) defineAll(ctx context.Context) {
 	var workflows []*projections.Copy
-	w.locked(func() { workflows = w.world.Select(isWorkflow) })
+	w.locked(func() { workflows = w.world.All(workflowWatch) })
 	for _, cached := range workflows {
 		_, _ = w.define(ctx, cached.Ref.Name, parse(cached)) // Its own task tries again, and reports.
 	}

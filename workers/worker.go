@@ -3,16 +3,15 @@ package workers
 import (
 	"cmp"
 	"context"
-	"maps"
+	"runtime"
 	"slices"
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
 
-	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
-	"github.com/reckon-dev/reckon/projections"
+	"github.com/reckon-dev/reckon/internal/packed"
 	"github.com/reckon-dev/reckon/workers/internal/controllers"
 )
 
@@ -23,6 +22,11 @@ type Worker struct {
 	started time.Time
 	// wakeUp tells Run that there may be a task.
 	wakeUp chan struct{}
+	// processors has a place for each bulk look that has yet to call a port. Most never do, and with more of
+	// those than there are processors, a change would wait behind them all at each of its own calls.
+	processors chan struct{}
+	// resyncs counts them. Only their task touches it.
+	resyncs int
 
 	// The cache's lock guards what follows.
 	queue    queue
@@ -34,6 +38,11 @@ type Worker struct {
 	requests shares
 	// lastTaken is when a task last began.
 	lastTaken time.Time
+	// settled has the names that need no look, and settling the time at which each other one at rest is given a thorough one.
+	settled  map[events.Key]evidence
+	settling map[events.Key]time.Time
+	// dictionaries go by Workflow.
+	dictionaries map[string]*packed.Dictionary
 }
 
 // New returns a worker that knows nothing yet.
@@ -44,6 +53,7 @@ func New(config Config) *Worker {
 	w := &Worker{
 		config: config, wakeUp: make(chan struct{}, 1), queue: queue{states: map[Task]*taskState{}, bulkPaused: true},
 		takeover: takeover{early: map[events.Key]bool{}}, failures: map[Task]backoff.BackOff{}, relisted: map[events.Key]bool{},
+		processors: make(chan struct{}, runtime.GOMAXPROCS(0)), settled: map[events.Key]evidence{}, settling: map[events.Key]time.Time{}, dictionaries: map[string]*packed.Dictionary{},
 	}
 	w.cache = newCache(config.readPorts(), func(task Task, level priority) {
 		w.queue.push(task, level)
@@ -88,7 +98,7 @@ func (w *Worker) Do(ctx context.Context, task Task) error {
 	var err error
 	switch task.kind {
 	case lookAtName:
-		wake, err = w.lookAt(ctx, task.key)
+		wake, err = w.visit(ctx, task)
 	case loadWorkflow:
 		wake, err = w.loadWorkflow(ctx, task.object.Name)
 	case tendRollout:
@@ -99,6 +109,8 @@ func (w *Worker) Do(ctx context.Context, task Task) error {
 		wake = w.sendNotices(ctx, task.object.Name, task.receiver)
 	case releaseHold:
 		err = w.releaseHold(ctx, task.object)
+	case resyncNames:
+		err = w.resyncNames(ctx)
 	}
 	now := w.now()
 	w.locked(func() {
@@ -128,47 +140,6 @@ const (
 func newBackOff() backoff.BackOff {
 	return backoff.NewExponentialBackOff(backoff.WithInitialInterval(firstPause), backoff.WithMultiplier(2),
 		backoff.WithMaxInterval(longestPause), backoff.WithMaxElapsedTime(0), backoff.WithRandomizationFactor(0))
-}
-
-// Resync asks for a look at everything, and has each look check what it has cached. That makes up for any lost wake-up.
-func (w *Worker) Resync() {
-	w.locked(func() {
-		w.world.Expire()
-		w.evictRevisions()
-		clear(w.scopes)
-		clear(w.fetched)
-		clear(w.chartKinds)
-		for _, r := range w.rollouts {
-			r.resync = true
-		}
-		for _, key := range slices.Sorted(maps.Keys(w.names)) {
-			w.names[key].resync = true
-			w.enqueue(key, bulk)
-		}
-		for _, cached := range w.world.Select(func(*projections.Copy) bool { return true }) {
-			if isWorkflow(cached) {
-				w.push(Task{kind: loadWorkflow, object: cached.Ref}, bulk)
-			}
-			w.enqueue(cached.Instance, bulk)
-		}
-		w.rereadWhere(everyQuery)
-		w.recheckHolds()
-	})
-}
-
-// States returns the state of each live incarnation in the worker's buckets. They must not be changed.
-func (w *Worker) States() []*engine.State {
-	var states []*engine.State
-	w.locked(func() {
-		for _, key := range slices.Sorted(maps.Keys(w.names)) {
-			for _, inc := range w.names[key].incarnations {
-				if inc.state.Position > 0 && !inc.state.Ended {
-					states = append(states, inc.state)
-				}
-			}
-		}
-	})
-	return states
 }
 
 // Stats is how busy a worker is.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/charts"
 	"github.com/reckon-dev/reckon/internal/kube"
@@ -136,20 +137,26 @@ func (g *gatherer) fetchChart(ctx context.Context, helm charts.Helm, access char
 
 // watchChartKinds stores the kinds that the instance's charts have rendered, from which every bridge learns to watch them.
 func (l *look) watchChartKinds(ctx context.Context) error {
-	state := l.inc.state
-	if state.Desired == nil {
-		return nil
-	}
-	for _, kind := range state.ChartKinds {
-		key, isStored := revisionKind{state.Desired.Revision, kind}, false
+	for _, key := range chartKindsOf(l.inc.state) {
+		isStored := false
 		l.locked(func() { isStored = l.chartKinds[key] })
 		if isStored {
 			continue
 		}
-		if err := l.config.Log.PutChartKind(ctx, key.revision, kind); err != nil {
-			return fmt.Errorf("having its %s objects watched: %w", kind.Kind, err)
+		if err := l.config.Log.PutChartKind(ctx, key.revision, key.ChartKind); err != nil {
+			return fmt.Errorf("having its %s objects watched: %w", key.Kind, err)
 		}
 		l.locked(func() { l.chartKinds[key] = true })
 	}
 	return nil
+}
+
+func chartKindsOf(state *engine.State) (kinds []revisionKind) {
+	if state.Desired == nil {
+		return nil
+	}
+	for _, kind := range state.ChartKinds {
+		kinds = append(kinds, revisionKind{state.Desired.Revision, kind})
+	}
+	return kinds
 }

@@ -16,9 +16,12 @@ const revisionGracePeriod = 10 * time.Second
 
 // checkHistory follows a resync or a reported gap. If the log has lost records, it restarts the history from the state in memory, so that only its past is lost.
 func (l *look) checkHistory(ctx context.Context) error {
-	inc, gapReported := l.inc, false
+	inc, headInDoubt, gapReported := l.inc, false, false
 	if l.resync {
 		inc.baseline, inc.checkpointConfigMap, inc.dependent = baseline{}, nil, dependentUntried
+	}
+	l.locked(func() { headInDoubt, inc.headInDoubt = inc.headInDoubt, false })
+	if headInDoubt {
 		if err := l.verifyHead(ctx); err != nil && !endsRound(err) {
 			return err
 		}

@@ -201,19 +201,6 @@ func (s *Store) Follow(ctx context.Context, filter Filter, after uint64, each fu
 	return r.run(ctx)
 }
 
-// FollowHeads is [Store.Follow] without the records' contents.
-func (s *Store) FollowHeads(ctx context.Context, filter Filter, after uint64, each func(events.HistoryID, uint64)) error {
-	r := reader{stream: s.history, subjects: s.historySubjects(filter), after: after, live: true, headersOnly: true}
-	r.each = func(msg *message) error {
-		id, err := parseHistorySubject(msg.Subject)
-		if err == nil {
-			each(id, msg.Sequence)
-		}
-		return err
-	}
-	return r.run(ctx)
-}
-
 // TrimBelow removes a history's records before the snapshot at sequence, with
 // the pieces that only they name. It refuses a sequence that is not a snapshot of this history,
 // and does nothing if that snapshot has itself been removed.

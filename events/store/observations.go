@@ -73,15 +73,7 @@ func (s *Store) FollowObservations(ctx context.Context, buckets []uint8, each fu
 	if err := s.checkTarget(""); err != nil {
 		return err
 	}
-	parts := append(bucketTokens(buckets), everyWorker)
-	if buckets == nil || len(parts) > events.Buckets {
-		parts = []string{"*"}
-	}
-	var subjects []string
-	for _, part := range parts {
-		subjects = append(subjects, s.subject("observed.*", part, "*.*.*"))
-	}
-	return s.followLatest(ctx, subjects, each, caughtUp)
+	return s.followLatest(ctx, s.bucketSubjects(buckets), each, caughtUp)
 }
 
 // FollowWatch is [Store.FollowObservations] for one watch.

@@ -29,6 +29,8 @@ const (
 	consumerExpiry = 15 * time.Second
 )
 
+var processStart = time.Now()
+
 // reader delivers a stream's messages in order, through one consumer at a time.
 // It stands in for the client library's ordered consumer, which carries on by
 // sequence across a stream that has been replaced, and cannot tell when it has
@@ -268,15 +270,15 @@ func (r *reader) receive(ctx context.Context, c *session) (*nats.Msg, error) {
 	default:
 	}
 	const step = heartbeat / 4
-	ticker := time.NewTicker(step)
-	defer ticker.Stop()
-	for silence := time.Duration(0); silence < 3*heartbeat; silence += step {
+	for silence := time.Duration(0); silence <= 3*heartbeat; silence += step {
+		// All the readers wake at the same moments, since waking an idle process costs far more than what they check.
+		pause := step - time.Since(processStart)%step
 		select {
 		case msg := <-c.deliveries:
 			return msg, nil
 		case <-ctx.Done():
 			return nil, ctx.Err()
-		case <-ticker.C:
+		case <-time.After(pause):
 		}
 		if !r.conn.IsConnected() || r.conn.Stats().Reconnects != c.reconnects {
 			return nil, nats.ErrDisconnected

@@ -86,7 +86,7 @@ func (s *Server) readings(ctx context.Context) telemetry.Readings {
 		return now
 	}
 	if view, worker := current.sources.members(), s.worker.Load(); view != nil && worker != nil {
-		now.Members, now.Buckets, now.Queued, now.States = len(view.Members), len(view.Buckets()), worker.Stats().Queued, worker.States()
+		now.Members, now.Buckets, now.Queued, now.Standings = len(view.Members), len(view.Buckets()), worker.Stats().Queued, worker.Standings()
 		now.Rollouts = worker.Rollouts()
 	}
 	for _, problem := range current.bridge.Problems() {

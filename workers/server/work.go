@@ -75,10 +75,18 @@ type successorFeed struct {
 }
 
 func (f successorFeed) FollowObservations(ctx context.Context, buckets []uint8, each func(events.Observation), caughtUp func()) error {
-	return f.Feed.FollowObservations(ctx, buckets, each, func() {
+	return f.Feed.FollowObservations(ctx, buckets, each, f.afterPrevious(caughtUp))
+}
+
+func (f successorFeed) FollowRecent(ctx context.Context, buckets []uint8, each func(events.Observation), caughtUp func()) error {
+	return f.Feed.FollowRecent(ctx, buckets, each, f.afterPrevious(caughtUp))
+}
+
+func (f successorFeed) afterPrevious(caughtUp func()) func() {
+	return func() {
 		f.awaitPrevious()
 		caughtUp()
-	})
+	}
 }
 
 func (s *session) newWorker(buckets []uint8) *workers.Worker {

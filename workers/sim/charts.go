@@ -30,7 +30,7 @@ func (p *process) helm(site *site) charts.Helm {
 }
 
 func (h helmPort) Fetch(ctx context.Context, source charts.Source, login map[string][]byte) (charts.Archive, error) {
-	return call(h.process, reads, "fetch", anArchive, func() (charts.Archive, error) { return h.Helm.Fetch(ctx, source, login) })
+	return call(ctx, h.process, reads, "fetch", anArchive, func() (charts.Archive, error) { return h.Helm.Fetch(ctx, source, login) })
 }
 
 // Render has the cluster serve each kind that a chart makes, as it does those of templates.

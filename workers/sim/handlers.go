@@ -23,8 +23,8 @@ type effect struct {
 // handlerPort serves every handler, as one that keeps its idempotency keys would.
 type handlerPort struct{ *process }
 
-func (h handlerPort) Call(_ context.Context, order executor.Order) executor.Report {
-	report, err := call(h.process, writes, "call", phrase("the handler "+order.Command.Call.Handler), func() (executor.Report, error) {
+func (h handlerPort) Call(ctx context.Context, order executor.Order) executor.Report {
+	report, err := call(ctx, h.process, writes, "call", phrase("the handler "+order.Command.Call.Handler), func() (executor.Report, error) {
 		return executor.Report{Result: h.serve(order)}, nil
 	})
 	if err != nil {

@@ -30,7 +30,7 @@ func (p serverPort) Send(request *http.Request, _ *address.Service, order execut
 	if request.Body != nil {
 		body, _ = io.ReadAll(request.Body) // It is in memory.
 	}
-	return call(p.process, writes, "send", phrase(order.Command.Subject()), func() (executor.Reply, error) {
+	return call(request.Context(), p.process, writes, "send", phrase(order.Command.Subject()), func() (executor.Reply, error) {
 		return p.serveHTTP(request, body, order)
 	})
 }

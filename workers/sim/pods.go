@@ -31,9 +31,9 @@ func (e execPort) memory() map[string]kube.ExecState {
 	return e.execs
 }
 
-func (e execPort) Start(_ context.Context, id string, request kube.Exec) error {
+func (e execPort) Start(ctx context.Context, id string, request kube.Exec) error {
 	order, memory := *e.current.order, e.memory()
-	_, err := call(e.process, writes, "exec", phrase("Pod/"+request.Pod.Name), reaching(e.hub, func() (struct{}, error) {
+	_, err := call(ctx, e.process, writes, "exec", phrase("Pod/"+request.Pod.Name), reaching(e.hub, func() (struct{}, error) {
 		if _, started := memory[id]; !started || e.sharedExecs == nil {
 			state := e.runInPod(order, request)
 			state.Exec, state.Running, state.Lost = request, e.random.IntN(2) == 0, memory[id].Lost

@@ -49,6 +49,8 @@ type process struct {
 	due          []workers.Task
 	wake         time.Time
 	resyncAt     time.Time
+	// settles means that its names are settled between resyncs too.
+	settles bool
 }
 
 func (s *simulation) newProcess(role string) *process {
@@ -146,9 +148,14 @@ func (s *simulation) startWorkerOn(share []uint8) *process {
 	if !s.controlled {
 		config.Buckets = s.suite.instanceBuckets
 	}
+	p.chooseHabits(&config)
 	p.worker = workers.New(config)
-	p.catchUp()
+	backlog := p.beginCatchingUp()
 	p.spawn(p, func() {
+		for _, observation := range backlog {
+			p.yield()
+			p.worker.ObserveStored(observation)
+		}
 		if _, err := p.worker.TakeOver(p.ctx); err != nil {
 			s.tell(p.name, "starts again: %v", err)
 			s.crash(p)
@@ -247,6 +254,9 @@ func (p *process) offerWork() {
 		p.resyncAt = p.now.Add(resyncPeriod)
 		p.catchUp()
 		p.worker.Resync()
+	}
+	if p.settles {
+		p.worker.Settle()
 	}
 	for {
 		task, ok, wake := p.worker.Next()

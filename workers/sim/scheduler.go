@@ -22,6 +22,8 @@ type task struct {
 	order *executor.Order
 	// sawDeleted has the UIDs of the objects that it, or the task that started it, has read and found terminating.
 	sawDeleted []string
+	// settled means that it is a look which a resync would have skipped.
+	settled bool
 }
 
 // fiber is a coroutine that runs one task after another, and so grows its stack only once.

@@ -76,6 +76,8 @@ type simulation struct {
 	generation int
 	ids        int
 	entropy    *rand.ChaCha8
+	// habits draws the ways in which each worker starts and rests.
+	habits *rand.Rand
 	// wanting are the commands that waited for a namespace or a Secret.
 	wanting []events.Command
 	acting  *act
@@ -103,6 +105,7 @@ type simulation struct {
 func (r *runner) newSimulation(schedule uint64, narrate bool) *simulation {
 	s := &simulation{scheduler: &r.scheduler, suite: r.suite, ctx: context.Background(), now: epochTime(), counts: newCounts()}
 	s.random = rand.New(rand.NewPCG(schedule, 0))
+	s.habits = rand.New(rand.NewPCG(schedule, 0x72657374))
 	s.started, s.entropy = map[string]int{}, newEntropy(schedule)
 	s.panicked = func(message string) { s.fail(noPanic, "%s", message) }
 	s.checker, s.reader, s.users, s.workloads = newChecker(s), newReader(), newUsers(), newWorkloads()

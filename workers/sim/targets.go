@@ -35,6 +35,7 @@ type agentLink struct{ *process }
 
 // Exchange runs the request as a task of the agent's, which goes on if the worker dies.
 func (l agentLink) Exchange(ctx context.Context, target string, request fleet.Request, confirm executor.Confirm) (fleet.Reply, error) {
+	l.beginCall(ctx, "reach", phrase(target))
 	l.yield()
 	i := slices.IndexFunc(l.processes, func(p *process) bool { return !p.dead && p.site != nil && p.site.name == target })
 	if i < 0 || l.processes[i].site.cutOff > 0 {

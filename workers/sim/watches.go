@@ -140,9 +140,9 @@ type observationsPort struct{ logPort }
 
 func (l observationsPort) Publish(ctx context.Context, observations ...events.Observation) (uint64, error) {
 	sent := slices.Clone(observations) // It may land late.
-	return call(l.process, publishes, "publish", phrase("an observation"), func() (uint64, error) { return l.log.Publish(ctx, sent...) })
+	return call(ctx, l.process, publishes, "publish", phrase("an observation"), func() (uint64, error) { return l.log.Publish(ctx, sent...) })
 }
 
 func (l observationsPort) Outlines(ctx context.Context, watch events.Watch, after uint64, each func(events.Observation)) error {
-	return l.do(reads, "read", phrase("the last observations"), func() error { return l.log.Outlines(ctx, watch, after, each) })
+	return l.do(ctx, reads, "read", phrase("the last observations"), func() error { return l.log.Outlines(ctx, watch, after, each) })
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/reckon-dev/reckon/bridge"
 	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
+	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/engine/workflow/document"
 	"github.com/reckon-dev/reckon/events"
@@ -51,10 +52,12 @@ spec:
 
 // simulatedFleet is the real worker, bridge, executor and responder, over modelled clusters and a modelled log.
 type simulatedFleet struct {
-	t       testing.TB
-	now     time.Time
-	log     model.Log
-	worker  *workers.Worker
+	t      testing.TB
+	now    time.Time
+	log    model.Log
+	worker *workers.Worker
+	// state is the last that was recorded.
+	state   *engine.State
 	hub     *simulatedCluster
 	members map[string]*simulatedCluster
 	// changed holds the clusters whose controllers and watches have something to do.
@@ -88,7 +91,8 @@ func simulateWorkflow(t testing.TB, text string, targets int) *simulatedFleet {
 	f.hub.Cluster.Serve(kubenames.WorkflowKind, false)
 	f.hub.Cluster.Serve(kubenames.TargetKind, false)
 	f.worker = workers.New(workers.Config{
-		Log: &f.log, Cluster: f.hub, Now: f.clock,
+		Hooks: workers.Hooks{Recorded: func(_ context.Context, _ events.Record, _, after *engine.State) { f.state = after }},
+		Log:   &f.log, Cluster: f.hub, Now: f.clock,
 		Executor: func(target string) workers.Executor {
 			if target == events.Local {
 				return &executor.Executor{Cluster: f.hub}
@@ -279,7 +283,7 @@ func TestAStatusStaysSmallWhenAThousandTargetsFail(t *testing.T) {
 	if summary := status.Summary; size > 8<<10 || len(summary.Failures)+summary.MoreFailures < 1000 {
 		t.Errorf("the status has %d bytes and the summary %+v; want under 8 KiB, counting every failure", size, summary)
 	}
-	if targets := projections.TargetsOf(f.worker.States()[0]); len(targets) != 1000 || targets[999].Phase != projections.TargetFailed {
+	if targets := projections.TargetsOf(f.state); len(targets) != 1000 || targets[999].Phase != projections.TargetFailed {
 		t.Errorf("the history gives %d targets, the last as %+v; want all of them, failed", len(targets), targets[len(targets)-1])
 	}
 }

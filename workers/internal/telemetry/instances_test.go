@@ -10,17 +10,19 @@ import (
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/projections"
+	"github.com/reckon-dev/reckon/workers"
 	"github.com/reckon-dev/reckon/workers/internal/telemetry"
 )
 
 func TestWhatNeedsAttentionIsCountedAndHasAnAlert(t *testing.T) {
-	deployed := func(health engine.Health) *engine.State {
+	deployed := func(health engine.Health) workers.Standing {
 		inputs := &events.Inputs{Hash: "a"}
-		return &engine.State{Instance: events.Instance{Workflow: "db"}, Desired: inputs, Attempted: inputs, Succeeded: inputs, Converged: true, StoredHealth: &health}
+		standing := projections.StandingOf(&engine.State{Desired: inputs, Attempted: inputs, Succeeded: inputs, Converged: true, StoredHealth: &health})
+		return workers.Standing{Workflow: "db", State: standing.State, Attention: standing.Attention}
 	}
 	metrics := telemetry.NewMetrics("test")
 	metrics.Measure(func(context.Context) telemetry.Readings {
-		return telemetry.Readings{States: []*engine.State{
+		return telemetry.Readings{Standings: []workers.Standing{
 			deployed(engine.Health{FailingPlans: map[string]string{"backup": "disk full", "vacuum": "locked"}}),
 			deployed(engine.Health{Unmet: events.Problem{Reason: events.ReasonOverridden}, Status: events.StatusProblems{Fields: "division by zero"}}),
 		}}

@@ -6,11 +6,11 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/engine/rollout"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/projections"
+	"github.com/reckon-dev/reckon/workers"
 )
 
 // Metrics are one worker's. No label names an instance, so their number does not grow with use.
@@ -44,8 +44,8 @@ func NewMetrics(version string) *Metrics {
 type Readings struct {
 	Ready                                    bool
 	Members, Buckets, Queued, FailingWatches int
-	// States are those of the live incarnations in its buckets.
-	States []*engine.State
+	// Standings are those of the live incarnations in its buckets.
+	Standings []workers.Standing
 	// Rollouts are those of the Workflows in its buckets.
 	Rollouts []*rollout.State
 	Streams  []store.Usage
@@ -90,7 +90,7 @@ func (g gauges) Collect(into chan<- prometheus.Metric) {
 			set(limitGauge, stream.Limit, stream.Name)
 		}
 	}
-	collectInstances(now.States, set)
+	collectInstances(now.Standings, set)
 	collectRollouts(now.Rollouts, set)
 }
 
@@ -118,15 +118,14 @@ func newTally() tally {
 	return counts
 }
 
-func collectInstances(states []*engine.State, set func(gauge *prometheus.Desc, value int64, labels ...string)) {
+func collectInstances(standings []workers.Standing, set func(gauge *prometheus.Desc, value int64, labels ...string)) {
 	byWorkflow := map[string]tally{}
-	for _, state := range states {
-		counts, known := byWorkflow[state.Instance.Workflow]
+	for _, standing := range standings {
+		counts, known := byWorkflow[standing.Workflow]
 		if !known {
 			counts = newTally()
-			byWorkflow[state.Instance.Workflow] = counts
+			byWorkflow[standing.Workflow] = counts
 		}
-		standing := projections.StandingOf(state)
 		counts.states[standing.State]++
 		for _, reason := range standing.Attention {
 			counts.attention[reason]++
