@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/store"
@@ -217,12 +218,13 @@ func (l logPort) Revision(ctx context.Context, hash string) ([]byte, error) {
 	return call(ctx, l.process, reads, "read", aRevision, func() ([]byte, error) { return l.log.Revision(ctx, hash) })
 }
 
-func (l logPort) Publish(ctx context.Context, observation events.Observation) (uint64, error) {
-	return call(ctx, l.process, publishes, "publish", phrase("an observation"), func() (uint64, error) { return l.log.Publish(ctx, observation) })
+func (l logPort) Publish(ctx context.Context, observations ...events.Observation) (uint64, error) {
+	sent := slices.Clone(observations) // It may land late.
+	return call(ctx, l.process, publishes, "publish", phrase("an observation"), func() (uint64, error) { return l.log.Publish(ctx, sent...) })
 }
 
-func (l logPort) LastObservations(ctx context.Context, watch events.Watch, each func(events.Observation) error) error {
-	return l.do(ctx, reads, "read", phrase("the last observations"), func() error { return l.log.LastObservations(ctx, watch, each) })
+func (l logPort) Outlines(ctx context.Context, watch events.Watch, after uint64, each func(events.Observation)) error {
+	return l.do(ctx, reads, "read", phrase("the last observations"), func() error { return l.log.Outlines(ctx, watch, after, each) })
 }
 
 func (l logPort) SaveCursor(ctx context.Context, watch events.Watch, cursor events.Cursor) error {

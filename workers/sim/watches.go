@@ -2,7 +2,6 @@ package sim
 
 import (
 	"cmp"
-	"context"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -34,7 +33,7 @@ type watch struct {
 
 func (p *process) watchAll(sources []events.Source) {
 	config := bridge.Config{
-		Cluster: p.cluster(p.site), Log: observationsPort{logPort{p}}, Redactor: redactor, Now: p.clock,
+		Cluster: p.cluster(p.site), Log: logPort{p}, Redactor: redactor, Now: p.clock,
 		ComparePeriod: comparePeriod, Silence: 2 * comparePeriod,
 	}
 	for _, source := range sources {
@@ -133,16 +132,4 @@ func (w *watch) reopenIf(reopen bool, err error) error {
 		w.watcher, w.openAt = nil, w.now
 	}
 	return err
-}
-
-// observationsPort is a bridge's connection to the log.
-type observationsPort struct{ logPort }
-
-func (l observationsPort) Publish(ctx context.Context, observations ...events.Observation) (uint64, error) {
-	sent := slices.Clone(observations) // It may land late.
-	return call(ctx, l.process, publishes, "publish", phrase("an observation"), func() (uint64, error) { return l.log.Publish(ctx, sent...) })
-}
-
-func (l observationsPort) Outlines(ctx context.Context, watch events.Watch, after uint64, each func(events.Observation)) error {
-	return l.do(ctx, reads, "read", phrase("the last observations"), func() error { return l.log.Outlines(ctx, watch, after, each) })
 }

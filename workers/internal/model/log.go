@@ -237,16 +237,6 @@ func (l *Log) Latest(watch *events.Watch) []Published {
 	return latest
 }
 
-// LastObservations is [store.Store.LastObservations].
-func (l *Log) LastObservations(_ context.Context, watch events.Watch, each func(events.Observation) error) error {
-	for _, published := range l.Latest(&watch) {
-		if err := each(published.Observation); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // Outlines is [store.Store.Outlines], for a stream that keeps one observation of each object.
 func (l *Log) Outlines(_ context.Context, watch events.Watch, after uint64, each func(events.Observation)) error {
 	for _, published := range l.Latest(&watch) {
