@@ -21,7 +21,7 @@ func TestTheEvidenceCoversAllThatALookReads(t *testing.T) {
 		"is changed only by the name's looks": `incarnation.state incarnation.packed incarnation.instance incarnation.loaded incarnation.podChecks
 			incarnation.foreignUIDs incarnation.observed incarnation.checkedParent incarnation.affected incarnation.progress incarnation.ownersVersion name.looking`,
 		"does not change while an object that depends on it exists": `cache.readPorts cache.owned cache.revisions cache.scopes incarnation.id Worker.cache Worker.config`,
-		"decides nothing in a look": `cache.mu cache.push cache.unusedRevisions name.resync Worker.wakeUp Worker.queue Worker.takeover Worker.failures
+		"decides nothing in a look": `cache.mu cache.push cache.unexplained cache.unusedRevisions name.resync Worker.wakeUp Worker.queue Worker.takeover Worker.failures
 			Worker.lastTaken Worker.processors Worker.resyncs Worker.settled Worker.settling Worker.dictionaries`,
 	}
 	var listed []string
