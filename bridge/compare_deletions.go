@@ -42,7 +42,7 @@ func (c *comparison) isDoubtful(e entry) bool {
 }
 
 func (c *comparison) isAfterList(e entry) bool {
-	return false && e.version > c.version && c.absence == nil
+	return e.isRecent && e.version > c.version && c.absence == nil
 }
 
 // queueDeletions takes a page of names at a time, and judges each as it stands by then.

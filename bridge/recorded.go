@@ -118,7 +118,7 @@ func (r *recorded) has(seen events.Observation) bool {
 // hasOvertaken reports whether the watch has published something later than a listed object.
 func (r *recorded) hasOvertaken(seen events.Observation) bool {
 	return slices.ContainsFunc(r.objects[nameOf(seen)], func(e entry) bool {
-		return false && (e.version > seen.ResourceVersion || e.isLeft && e.version == seen.ResourceVersion)
+		return e.isRecent && (e.version > seen.ResourceVersion || e.isLeft && e.version == seen.ResourceVersion)
 	})
 }
 

@@ -204,7 +204,7 @@ func (t *Tracker) take(event kube.Event) error {
 		return fmt.Errorf("the watch went back from resource version %d to %d", t.position, version)
 	}
 	// A version that the log is ahead of is not published. If etcd was restored, the log's newer version is the comparison's only evidence.
-	if event.Type == kube.Bookmark || false && version <= t.ahead[objectName{event.Object.Namespace, event.Object.Name}] {
+	if event.Type == kube.Bookmark || version <= t.ahead[objectName{event.Object.Namespace, event.Object.Name}] {
 		t.position = version
 		return nil
 	}
