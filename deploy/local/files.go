@@ -30,7 +30,9 @@ const (
 	rereadPeriod = 250 * time.Millisecond
 	// kindPatience is how long a new kind may take to be served.
 	kindPatience = time.Minute
-	crdKind      = "CustomResourceDefinition"
+	// largeManifest is half of what an object's annotations may hold, since its own count twice once it is copied there.
+	largeManifest = 128 << 10
+	crdKind       = "CustomResourceDefinition"
 )
 
 // A reading is the files as they were at one time, or why they could not be read.
@@ -127,14 +129,7 @@ func (e *Environment) applyStage(ctx context.Context, documents []document.Docum
 	if len(documents) == 0 {
 		return nil
 	}
-	var manifests strings.Builder
-	for _, doc := range documents {
-		if err := json.NewEncoder(&manifests).Encode(doc.Object); err != nil {
-			return doc.Problem(document.Path{}, err.Error())
-		}
-	}
-	said, err := e.Cluster.RunKubectl(ctx, manifests.String(), "apply", "-f", "-")
-	fmt.Fprint(w, output.Text(said))
+	err := e.kubectlApply(ctx, documents, w)
 	for _, doc := range documents {
 		switch {
 		case err != nil:
@@ -145,6 +140,31 @@ func (e *Environment) applyStage(ctx context.Context, documents []document.Docum
 		}
 	}
 	return err
+}
+
+// kubectlApply applies large documents on the server, since kubectl would otherwise copy each into an annotation.
+func (e *Environment) kubectlApply(ctx context.Context, documents []document.Document, w io.Writer) error {
+	var small, large []byte
+	for _, doc := range documents {
+		manifest, err := json.Marshal(doc.Object)
+		switch {
+		case err != nil:
+			return doc.Problem(document.Path{}, err.Error())
+		case len(manifest) < largeManifest:
+			small = append(small, manifest...)
+		default:
+			large = append(large, manifest...)
+		}
+	}
+	apply := func(manifests []byte, args ...string) error {
+		if len(manifests) == 0 {
+			return nil
+		}
+		said, err := e.Cluster.RunKubectl(ctx, string(manifests), append(args, "-f", "-")...)
+		fmt.Fprint(w, output.Text(said))
+		return err
+	}
+	return errors.Join(apply(small, "apply"), apply(large, "apply", "--server-side", "--force-conflicts"))
 }
 
 // awaitWorkflow gives up as soon as the Workflow has stalled, which `kubectl wait` cannot.
