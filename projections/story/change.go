@@ -103,7 +103,22 @@ func Fields(path string, before, after json.RawMessage) []string {
 		}
 		return changes
 	}
+	before, after = nearDifference(before, after)
 	return []string{path + ": " + shown(before) + " -> " + shown(after)}
+}
+
+// nearDifference leaves out the start that two values share, if quoting would cut them off before they have visibly differed.
+func nearDifference(before, after []byte) (was, is []byte) {
+	const margin = maxQuoted / 4
+	a, b := bytes.Runes(before), bytes.Runes(after)
+	same := 0
+	for same < min(len(a), len(b)) && a[same] == b[same] {
+		same++
+	}
+	if max(len(a), len(b)) <= maxQuoted || same <= maxQuoted-margin {
+		return before, after
+	}
+	return []byte("…" + string(a[same-margin:])), []byte("…" + string(b[same-margin:]))
 }
 
 func isObjectOrAbsent(value json.RawMessage) bool { return len(value) == 0 || value[0] == '{' }

@@ -82,6 +82,19 @@ func TestFieldsNameWhatDiffers(t *testing.T) {
 	}
 }
 
+func TestAnEditOfALongValueIsShownWhereItIs(t *testing.T) {
+	start := `"` + strings.Repeat("é", 500)
+	near := "…" + strings.Repeat("é", 30)
+	for _, c := range []struct{ before, after, want string }{
+		{start + `old"`, start + `new"`, near + `old" -> ` + near + `new"`},
+		{start + `"`, start + strings.Repeat("x", 500) + `"`, near + `" -> ` + near + strings.Repeat("x", 89) + "…"},
+	} {
+		if diff := cmp.Diff([]string{"text: " + c.want}, Fields("text", []byte(c.before), []byte(c.after))); diff != "" {
+			t.Error(diff)
+		}
+	}
+}
+
 func TestASecretsChangeShowsItsExpressions(t *testing.T) {
 	secret := func(length int) *events.Desired {
 		return &events.Desired{
