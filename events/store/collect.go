@@ -8,27 +8,36 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/reckon-dev/reckon/events"
 )
 
-// CollectBlobs removes the chunks and pieces that nothing refers to, and the markers of deleted revisions,
-// and returns for how many subjects it removed something. Age is by the server's clock.
+// Collected is what [Store.CollectBlobs] did and found.
+type Collected struct {
+	// Removed is for how many subjects it removed something.
+	Removed int
+	// Incomplete has the histories that name a piece which is not stored. That may only be an append or a trim in progress.
+	Incomplete []events.HistoryID
+}
+
+// CollectBlobs removes the chunks and pieces that nothing refers to, and the markers of deleted revisions. Age is by the server's clock.
 // olderThan must be well above [Options.Patience], so that no write in progress loses what it has stored.
-func (s *Store) CollectBlobs(ctx context.Context, olderThan time.Duration) (int, error) {
-	removed := 0
+func (s *Store) CollectBlobs(ctx context.Context, olderThan time.Duration) (Collected, error) {
+	var collected Collected
 	if !s.history.closed {
-		if err := s.collectRevisionMarkers(ctx, olderThan, &removed); err != nil {
-			return removed, fmt.Errorf("collecting deleted revisions: %w", err)
+		if err := s.collectRevisionMarkers(ctx, olderThan, &collected.Removed); err != nil {
+			return collected, fmt.Errorf("collecting deleted revisions: %w", err)
 		}
 	}
 	for _, stream := range []*stream{s.history, s.observations} {
 		if stream.closed {
 			continue
 		}
-		if err := stream.collect(ctx, olderThan, &removed); err != nil {
-			return removed, fmt.Errorf("collecting blobs in %s: %w", stream.name, err)
+		if err := stream.collect(ctx, olderThan, &collected); err != nil {
+			return collected, fmt.Errorf("collecting blobs in %s: %w", stream.name, err)
 		}
 	}
-	return removed, nil
+	return collected, nil
 }
 
 // holdings is what is stored beneath one subject's messages: how many messages match
@@ -59,14 +68,18 @@ func (s *stream) seriesSubjects(owner, series string) string {
 	return s.blobSubject(owner) + "." + series + ".*"
 }
 
-// unused gives those holdings that none of the owner's messages above a sequence names.
-func (s *stream) unused(ctx context.Context, owner string, after uint64, held holdings) (holdings, error) {
-	unused := maps.Clone(held)
+// unused gives those holdings that none of the owner's messages above a sequence names, and reports whether a record names a piece that is not held.
+func (s *stream) unused(ctx context.Context, owner string, after uint64, held holdings) (unused holdings, lacksPiece bool, err error) {
+	unused = maps.Clone(held)
 	deleteUsed := func(msg *message) error {
 		b, _ := blobOf(msg)
 		delete(unused, s.seriesSubjects(owner, b.series))
 		if s == s.history {
-			return s.eachPiece(ctx, msg, func(name pieceName) { delete(unused, s.pieceSubject(owner, name)) })
+			return s.eachPiece(ctx, msg, func(name pieceName) {
+				subject := s.pieceSubject(owner, name)
+				delete(unused, subject)
+				lacksPiece = lacksPiece || held[subject] == 0
+			})
 		}
 		if hasPieces(msg) {
 			delete(unused, s.seriesSubjects(owner, pieceSeries))
@@ -76,10 +89,11 @@ func (s *stream) unused(ctx context.Context, owner string, after uint64, held ho
 	isHistory := strings.HasPrefix(owner, s.subject("history."))
 	owners := reader{stream: s, subjects: []string{owner}, after: after, headersOnly: !isHistory, each: deleteUsed}
 	if err := owners.run(ctx); err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	// The scan may have missed records that were trimmed under it. The snapshot that replaced them is later.
-	return unused, s.walk(ctx, owner, owners.after, deleteUsed)
+	err = s.walk(ctx, owner, owners.after, deleteUsed)
+	return unused, lacksPiece, err
 }
 
 // trimBlobs removes the chunks and pieces that are older than a snapshot and that the history no longer names.
@@ -91,36 +105,43 @@ func (s *stream) trimBlobs(ctx context.Context, owner string, snapshot uint64) e
 	}
 	held := s.holdingsByOwner(info.State.Subjects)[owner]
 	// A replica may still have the records before the snapshot.
-	_, err = s.sweep(ctx, owner, snapshot-1, held, func(last *message) bool { return last.Sequence < snapshot })
+	unused, _, err := s.unused(ctx, owner, snapshot-1, held)
+	if err != nil {
+		return err
+	}
+	_, err = s.sweep(ctx, held, unused, func(last *message) bool { return last.Sequence < snapshot })
 	return err
 }
 
-func (s *stream) collect(ctx context.Context, olderThan time.Duration, removed *int) error {
+func (s *stream) collect(ctx context.Context, olderThan time.Duration, collected *Collected) error {
 	info, err := s.list(ctx, s.subject("blob.>"))
 	if err != nil {
 		return err
 	}
 	for owner, held := range s.holdingsByOwner(info.State.Subjects) {
-		purged, err := s.sweep(ctx, owner, 0, held, func(last *message) bool { return info.TimeStamp.Sub(last.Time) >= olderThan })
+		unused, lacksPiece, err := s.unused(ctx, owner, 0, held)
+		if err != nil {
+			return err
+		}
+		if id, err := parseHistorySubject(owner); lacksPiece && err == nil {
+			collected.Incomplete = append(collected.Incomplete, id)
+		}
+		purged, err := s.sweep(ctx, held, unused, func(last *message) bool { return info.TimeStamp.Sub(last.Time) >= olderThan })
 		if err != nil {
 			return err
 		}
 		if purged {
-			*removed++
+			collected.Removed++
 		}
 	}
 	return nil
 }
 
-// sweep removes the holdings that are old and unused above a sequence, and all but the last copy of a history's piece.
-func (s *stream) sweep(ctx context.Context, owner string, after uint64, held holdings, isOld func(last *message) bool) (bool, error) {
-	unused, err := s.unused(ctx, owner, after, held)
-	if err != nil {
-		return false, err
-	}
+// sweep removes the holdings that are old and unused, and all but the last copy of a history's piece.
+func (s *stream) sweep(ctx context.Context, held, unused holdings, isOld func(last *message) bool) (bool, error) {
 	var purged atomic.Bool
 	filters := slices.Collect(maps.Keys(held))
-	err = inParallel(ctx, len(filters), func(i int) error {
+	err := inParallel(ctx, len(filters), func(i int) error {
 		filter := filters[i]
 		isUnused, hasCopies := unused[filter] > 0, held[filter] > 1 && !strings.HasSuffix(filter, "*")
 		if !isUnused && !hasCopies {

@@ -323,10 +323,10 @@ func blobCollection(t *testing.T, server *bustest.Server, options store.Options)
 	wantError(t, errors.Join(s.PutRevision(ctx, "kept", text(600_000)), s.PutRevision(ctx, "old", text(600_000)), s.DeleteRevision(ctx, "old")), nil)
 
 	server.AwaitReplicas()
-	equal(t, "young blobs collected", must(s.CollectBlobs(ctx, time.Hour)), 0)
-	equal(t, "a loser's, a revision's and its marker; a superseded observation's went with it", must(s.CollectBlobs(ctx, 0)), 3)
+	equal(t, "young blobs collected", must(s.CollectBlobs(ctx, time.Hour)).Removed, 0)
+	equal(t, "a loser's, a revision's and its marker; a superseded observation's went with it", must(s.CollectBlobs(ctx, 0)).Removed, 3)
 	server.AwaitReplicas()
-	equal(t, "left to collect", must(s.CollectBlobs(ctx, 0)), 0)
+	equal(t, "left to collect", must(s.CollectBlobs(ctx, 0)).Removed, 0)
 	equal(t, "records", positions(must(s.Read(ctx, id, 0))), upTo(1))
 	must(s.Revision(ctx, "kept"))
 	var last collector[events.Observation]

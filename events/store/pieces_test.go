@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/bus/bustest"
@@ -143,7 +144,10 @@ func sharingIsSafe(t *testing.T, server *bustest.Server, options store.Options) 
 func damagedPieces(t *testing.T, server *bustest.Server, options store.Options) {
 	ctx, h := t.Context(), newValueHistory(t, server, options)
 	h.add(inputsOf(1))
+	equal(t, "incomplete at first", len(must(h.store.CollectBlobs(ctx, 0)).Incomplete), 0)
 	wantError(t, h.stream.DeleteMsg(ctx, 1), nil)
+	server.AwaitReplicas()
+	equal(t, "incomplete", must(h.store.CollectBlobs(ctx, 0)).Incomplete, []events.HistoryID{h.id})
 	must(server.Connect().Request(must(h.stream.GetMsg(ctx, 2)).Subject, []byte("not the piece"), deadline))
 	wantError(t, h.stream.DeleteMsg(ctx, 2), nil)
 	_, err := h.store.Read(ctx, h.id, 0)
@@ -154,6 +158,47 @@ func damagedPieces(t *testing.T, server *bustest.Server, options store.Options) 
 	h.trim(mended)
 	h.collect()
 	h.want("after the trim", 1)
+}
+
+func TestAStreamThatFillsInTheMiddleOfARecordLosesAndLeavesNothing(t *testing.T) {
+	t.Parallel()
+	ctx, started := t.Context(), bustest.Start(t)
+	h := newValueHistory(t, started, store.Options{MaxBytes: storedSize * 3 / 2})
+	h.add(inputsOf(1))
+	for range 2 {
+		_, err := h.store.Append(ctx, h.id, h.head, inputsOf(1, 2))
+		wantError(t, err, store.ErrFull)
+	}
+	h.collect()
+	h.want("after the refusals", 1)
+	_, err := h.store.Append(ctx, h.id, h.head, inputsOf(1, 2))
+	wantError(t, err, store.ErrFull)
+
+	h.store = open(t, started.Connect(), store.Options{MaxBytes: 10 * storedSize})
+	h.add(inputsOf(1, 2))
+	h.collect()
+	h.want("once there is room", 2)
+}
+
+func TestTrimsThatRaceWithAppendsTakeNoPieceInUse(t *testing.T) {
+	t.Parallel()
+	ctx, started := t.Context(), bustest.Start(t)
+	h := newValueHistory(t, started, store.Options{})
+	others := []*store.Store{open(t, started.Connect(), store.Options{}), open(t, started.Connect(), store.Options{})}
+	h.add(inputsOf(0))
+	for round := range byte(8) {
+		// The value that each round's trim frees is the one that its appends bring back.
+		snapshot := h.add(snapshotOf(round%2 + 1))
+		var trims errgroup.Group
+		for _, other := range others {
+			trims.Go(func() error { return other.TrimBelow(ctx, h.id, snapshot) })
+		}
+		h.add(inputsOf(0, 1, 2))
+		wantError(t, trims.Wait(), nil)
+		equal(t, "the records", must(h.store.Read(ctx, h.id, 0)), h.records[len(h.records)-2:])
+	}
+	h.trim(h.add(snapshotOf(1)))
+	h.want("in the end", 1)
 }
 
 func TestARecordInChunksIsReadAndTrimmed(t *testing.T) {

@@ -164,7 +164,7 @@ func TestOnlyTheLastThreeObservationsOfALargeObjectTakeUpSpace(t *testing.T) {
 			must(bridge.Publish(ctx, observation))
 			published = append(published, observation)
 		}
-		equal(t, "blobs collected while they are in use", must(s.CollectBlobs(ctx, 0)), 0)
+		equal(t, "blobs collected while they are in use", must(s.CollectBlobs(ctx, 0)).Removed, 0)
 		var kept, last collector[events.Observation]
 		wantError(t, s.Observations(ctx, store.Selection{}, kept.add), nil)
 		equal(t, "kept", kept.all(), published[17:])

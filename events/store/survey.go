@@ -19,7 +19,7 @@ import (
 
 // These headers let retention be decided without reading any record.
 const (
-	// endedHeader is "true" on a record that ends its history, and "false" on one that reopens it.
+	// endedHeader is "true" on a record that ends its history or is final, and "false" on one that reopens it.
 	endedHeader = "Reckon-Ended"
 	// finalHeader is on a record that is [events.Record.Final].
 	finalHeader = "Reckon-Final"
@@ -45,6 +45,8 @@ func setRetentionHeaders(header nats.Header, record events.Record, encoded []byt
 		}
 	}
 	if record.Final {
+		// One that is appended just as its history is dropped is all that is left, and must be dropped in its turn.
+		header.Set(endedHeader, "true")
 		header.Set(finalHeader, "true")
 	}
 	if len(record.Snapshot) > 0 {

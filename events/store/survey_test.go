@@ -46,6 +46,14 @@ func TestASurveyTellsWhichHistoriesHaveEndedAndWhatTheyNeed(t *testing.T) {
 	equal(t, "ended and needs, newest first", got, [][3]bool{{false, true, true}, {false, false, false}, {false, false, true}, {true, true, false}})
 }
 
+func TestARecordThatOutlivesTheDropOfItsHistoryHasEndedToo(t *testing.T) {
+	t.Parallel()
+	s, late := open(t, bustest.Start(t).Connect(), store.Options{}), record(9)
+	late.Decisions, late.Final = events.List{events.StrayJudged{Fate: events.FateReleased}}, true
+	add(t, s, history("a", "dropped"), late)
+	equal(t, "ended", must(s.Survey(t.Context()))[0].Ended, true)
+}
+
 func TestAScanOfTheUnfinishedPassesOverOnlyWhatEndsInAFinalRecord(t *testing.T) {
 	t.Parallel()
 	s := open(t, bustest.Start(t).Connect(), store.Options{})

@@ -27,6 +27,9 @@ func documented(t *testing.T, heading string) string {
 	return script
 }
 
+// longText is stored in several pieces, of which only the last depends on its end.
+func longText(end string) string { return strings.Repeat("x", 100_000) + end }
+
 func TestTheDocumentedBackupAndRestoreWork(t *testing.T) {
 	if _, err := exec.LookPath("nats"); err != nil {
 		t.Skip("the nats CLI is not on the PATH; .ci/run installs it")
@@ -47,9 +50,9 @@ func TestTheDocumentedBackupAndRestoreWork(t *testing.T) {
         - {name: write, apply: [page]}
         - {name: seed, once: true, job: {template: {spec: {restartPolicy: Never, containers: [{name: seed, image: seed}]}}}}
 `)
-	steady, changed, deleted := writeNote(rig, "steady", "before"), writeNote(rig, "changed", "before"), writeNote(rig, "deleted", "before")
+	steady, changed, deleted := writeNote(rig, "steady", longText("before")), writeNote(rig, "changed", longText("before")), writeNote(rig, "deleted", "before")
 	follow("Back up")
-	writeNote(rig, "changed", "after")
+	writeNote(rig, "changed", longText("after"))
 	late := writeNote(rig, "late", "after")
 	remove(deleted)
 	pages := func() (uids []string) {

@@ -166,3 +166,25 @@ func TestARecordThatGoesWhileAWorkerRunsCostsOnlyThePast(t *testing.T) {
 		t.Errorf("it has had %d runs and %d recoveries, want 3 and none", history.State.LastRun, len(recoveries))
 	}
 }
+
+func TestAHistoryAtRestThatLosesAPieceIsMended(t *testing.T) {
+	t.Parallel()
+	ctx, rig := t.Context(), servertest.Isolated(t, devcluster.Options{NoStandIn: true})
+	rig.Start(func(config *server.Config) { config.Retention.Period = time.Second })
+	rig.Apply(note)
+	id := writeNote(rig, "large", longText("one")).History().State.Instance.History()
+	js, err := jetstream.New(rig.Conn)
+	must(t, err)
+	stream, err := js.Stream(ctx, "RECKON_HISTORY")
+	must(t, err)
+	piece, err := stream.GetLastMsgForSubject(ctx, "reckon.blob.history.>")
+	must(t, err)
+	must(t, stream.DeleteMsg(ctx, piece.Sequence))
+	rig.Eventually("the history to be restarted", func() error {
+		records, err := rig.Store().Read(ctx, id, 0)
+		if err != nil {
+			return err
+		}
+		return servertest.Equal("that it begins with a snapshot", len(records) > 0 && records[0].Record.Lost != "", true)
+	})
+}

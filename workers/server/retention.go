@@ -74,20 +74,20 @@ func (s *session) collect(ctx context.Context) error {
 		if view := s.sources.members(); view == nil || !view.Owns("collection") {
 			continue
 		}
-		_, blobErr := s.store.CollectBlobs(ctx, blobAge)
-		err := errors.Join(blobErr, c.collectHistories(ctx), c.collectRollouts(ctx), c.collectObservations(ctx))
+		blobs, blobErr := s.store.CollectBlobs(ctx, blobAge)
+		err := errors.Join(blobErr, c.collectHistories(ctx, blobs.Incomplete), c.collectRollouts(ctx), c.collectObservations(ctx))
 		if err != nil && ctx.Err() == nil {
 			s.config.Logger.WarnContext(ctx, "old data was not all removed; will try again", "error", err)
 		}
 	}
 }
 
-func (c *collector) collectHistories(ctx context.Context) error {
+func (c *collector) collectHistories(ctx context.Context, incomplete []events.HistoryID) error {
 	outlines, err := c.store.Survey(ctx)
 	if err != nil {
 		return err
 	}
-	c.reportGaps(outlines)
+	c.reportGaps(outlines, incomplete)
 	keep, ended := c.config.Retention, 0
 	var kept []*store.Outline
 	for _, outline := range outlines {
@@ -228,11 +228,11 @@ func (c *collector) forgetTombstones(ctx context.Context, watch events.Watch) er
 
 func (s *session) gapSubject() string { return s.store.Prefix() + ".lease.gap" }
 
-// reportGaps tells every member of the live histories that seem to lack a record. A worker
+// reportGaps tells every member of the live histories that seem to lack a record or a piece. A worker
 // that has one in memory would not otherwise read it again. A report that is lost is repeated at the next collection.
-func (s *session) reportGaps(outlines []*store.Outline) {
+func (s *session) reportGaps(outlines []*store.Outline, incomplete []events.HistoryID) {
 	for _, outline := range outlines {
-		if outline.Gap && !outline.Ended {
+		if (outline.Gap || slices.Contains(incomplete, outline.ID)) && !outline.Ended {
 			_ = s.config.NATS.Publish(s.gapSubject(), kube.Encode(outline.ID))
 		}
 	}
