@@ -122,7 +122,7 @@ func TestLateWritesHarmNeitherATeardownNorASuccessor(t *testing.T) {
 		t.Fatalf("the late create was answered %d, so there is nothing to sweep", landed[0].Status)
 	}
 	rig.ConfigMap("late").In(elsewhere).AwaitGone()
-	late.WantTold("ConfigMap/late is deleted: command #1, which was in doubt, created it", 1)
+	late.WantTold("deleting ConfigMap/late: it was made by a write that arrived late (command #1)", 1)
 }
 
 // outpost owns a ConfigMap in another namespace, where no owner reference can reach.

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/reckon-dev/reckon/events"
@@ -51,6 +52,7 @@ func (f *folder) entryFor(command events.Command) *Entry {
 		*entry = *old
 	}
 	f.Objects.put(entry)
+	f.KeptObjects = slices.DeleteFunc(f.KeptObjects, func(ref events.Ref) bool { return ref == command.Object })
 	entry.Pending, entry.Refused = command.Number, Trouble{}
 	if command.Run != 0 {
 		f.liftOverlay(entry.Resource)

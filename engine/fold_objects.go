@@ -97,10 +97,17 @@ func (f *folder) remove(e events.ObjectForgotten) {
 	if e.Kept == events.ReasonRetained || e.Kept == events.ReasonHoldsData {
 		f.keptInside(entry)
 	}
+	if leftOnPurpose(e) && len(f.Doubted) > 0 {
+		f.KeptObjects = keepLast(f.KeptObjects, e.Object, keptDoubts)
+	}
 	f.Objects.remove(e.Object)
 	if entry.Resource != "" && (!entry.IsHook() || e.Kept != "") && (entry.UID != "" || e.Kept != "") {
 		f.Removed = append(f.Removed, Removal{Object: e.Object, Resource: entry.Resource, Kept: e.Kept, Message: e.Message})
 	}
+}
+
+func leftOnPurpose(e events.ObjectForgotten) bool {
+	return e.Kept != "" && e.Kept != events.ReasonAbandoned
 }
 
 func (f *folder) clearRefusals() {

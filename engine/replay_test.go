@@ -28,7 +28,7 @@ func TestAReplayDecidesAgainWhatBecomesOfAStray(t *testing.T) {
 		Position: 2,
 		Facts:    events.List{events.StraySeen{Ownership: events.Ownership{Object: ref, UID: "stray", Stamp: events.Stamp{Command: 1, CommandID: "late"}}}},
 		Decisions: events.List{events.StrayJudged{
-			Object: ref, UID: "stray", Fate: events.FateDeleted, Message: "command #1, which was in doubt, created it, and it is no longer needed",
+			Object: ref, UID: "stray", Fate: events.FateDeleted, Message: "it was made by a write that arrived late (command #1), and is no longer needed",
 		}},
 	}
 	for doubted, agrees := range map[string]bool{"late": true, "another": false} {

@@ -30,8 +30,9 @@ func (s *stage) blockedBy(input string) {
 }
 
 // stray shows the engine an object that is in no inventory. The input is a StraySeen, less what the records say of it.
-// A stamp that names one of the history's commands is completed from that.
+// A stamp that names one of the history's commands is completed from that. If " trimmed" follows, the records are gone.
 func (s *stage) stray(object, input string) {
+	input, isTrimmed := strings.CutSuffix(input, " trimmed")
 	seen := parse[events.StraySeen](s, input)
 	seen.Object = events.Ref{Target: events.Local, Namespace: instance.Namespace}
 	seen.Object.Kind, seen.Object.Name, _ = strings.Cut(object, "/")
@@ -43,6 +44,9 @@ func (s *stage) stray(object, input string) {
 				seen.Object, seen.Stamp.CommandID, seen.Stamp.Incarnation = issued.Object, issued.ID, instance.Incarnation()
 			}
 		}
+	}
+	if isTrimmed {
+		earlier = nil
 	}
 	if seen.RenderOf != nil {
 		seen.RenderOf = &instance

@@ -51,6 +51,9 @@ type State struct {
 	Pending map[int64]*Pending `json:"pending,omitempty"`
 	// Doubted lists the ids of applies that may still land, and so create something to sweep.
 	Doubted []string `json:"doubted,omitempty"`
+	// KeptObjects lists those that were left in the cluster on purpose while there were doubts. One may bear the stamp
+	// of such an apply for good, long after the record that left it has been trimmed.
+	KeptObjects []events.Ref `json:"keptObjects,omitempty"`
 	// Removed is what the latest change deleted or gave up.
 	Removed []Removal `json:"removed,omitempty"`
 
@@ -168,6 +171,7 @@ func (s *State) Clone() *State {
 	clone.Queue = slices.Clone(s.Queue)
 	clone.RecentCheckpoints = slices.Clip(s.RecentCheckpoints)
 	clone.Doubted = slices.Clip(s.Doubted)
+	clone.KeptObjects = slices.Clone(s.KeptObjects)
 	clone.Removed = slices.Clip(s.Removed)
 	clone.Runs = make([]*Run, len(s.Runs))
 	for i, run := range s.Runs {

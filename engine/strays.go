@@ -87,7 +87,7 @@ func RecallStray(records []events.Stored, stray events.Ownership) events.StraySe
 				seen.Made = seen.Made || e.UID == stray.UID
 			case events.ObjectForgotten:
 				if e.Object == stray.Object {
-					seen.Made, seen.Kept = seen.Made && e.Kept == "", e.Kept != "" && e.Kept != events.ReasonAbandoned
+					seen.Made, seen.Kept = seen.Made && e.Kept == "", leftOnPurpose(e)
 				}
 			case events.CommandIssued:
 				if e.Object == stray.Object {

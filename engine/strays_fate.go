@@ -11,9 +11,9 @@ import (
 func (s *State) MaySweep() bool { return (len(s.Doubted) > 0 || s.Ended) && !s.Orphaning() }
 
 // Unwanted reports whether a stray was created by a command in doubt, or was made by a history that has since
-// ended, so that only a restore of etcd can have brought it back. One that was orphaned or is retained is not.
+// ended, so that only a restore of etcd can have brought it back. One that was orphaned, is retained or was left on purpose is not.
 func (s *State) Unwanted(stray events.Ownership, made bool) bool {
-	if !s.MaySweep() || !stray.Stamped() || stray.Stamp.Retain || s.strayLostOwner(stray) {
+	if !s.MaySweep() || !stray.Stamped() || stray.Stamp.Retain || s.strayLostOwner(stray) || slices.Contains(s.KeptObjects, stray.Object) {
 		return false
 	}
 	return slices.Contains(s.Doubted, stray.Stamp.CommandID) || made && s.Ended && !s.Abandoned
@@ -33,7 +33,7 @@ func (s *State) FateOf(seen events.StraySeen) (fate events.Fate, why string) {
 	case seen.DeletedJob || seen.Kept || !s.Unwanted(seen.Ownership, seen.Made):
 		return "", ""
 	}
-	why = fmt.Sprintf("command #%d, which was in doubt, created it, and it is no longer needed", seen.Stamp.Command)
+	why = fmt.Sprintf("it was made by a write that arrived late (command #%d), and is no longer needed", seen.Stamp.Command)
 	if seen.Made {
 		why = "a restore of etcd brought it back"
 	}

@@ -40,7 +40,7 @@ func (s scene) object(event events.Event) Line {
 	case events.StraySeen:
 		return detail("%s was read, and is not in the inventory", e.Object)
 	case events.StrayJudged:
-		return say(Plain, "%s is %s: %s", e.Object, e.Fate, e.Message)
+		return strayJudged(e)
 	case events.ObjectConfirmed:
 		return detail("%s is already as it should be", e.Object).in(e.Run, "")
 	case events.ObjectJudged:
@@ -153,4 +153,16 @@ func (s scene) health(event events.Event) Line {
 		return say(Good, "the status is written in full again")
 	}
 	return Line{}
+}
+
+// strayJudged does not say that anything has been done, since the record comes before the act.
+func strayJudged(e events.StrayJudged) Line {
+	switch e.Fate {
+	case events.FateDeleted:
+		return say(Plain, "deleting %s: %s", e.Object, e.Message)
+	case events.FateReleased:
+		return say(Plain, "taking Reckon's finalizer off %s: %s", e.Object, e.Message)
+	default:
+		return say(Plain, "%s is %s: %s", e.Object, e.Fate, e.Message)
+	}
 }

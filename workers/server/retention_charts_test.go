@@ -40,7 +40,7 @@ func TestWhatNoChartNeedsIsCollected(t *testing.T) {
 	rig.Start(collecting)
 	writeNote(rig, "kept", 2)
 	awaitKept(1, 1)
-	lost.WantTold("is deleted: it is a saved render of this instance, which has gone, and whose earlier history is lost", 1)
+	lost.WantTold(": it is a saved render of this instance, which has gone, and whose earlier history is lost", 1)
 	remove(kept)
 	awaitKept(0, 0)
 }

@@ -27,7 +27,7 @@ func TestADeletedJobThatNoInventoryHasIsReleasedEvenIfThatCannotBeRecorded(t *te
 		restored.Patch(string(kube.Encode(map[string]any{"metadata": map[string]any{"labels": made.GetLabels(), "finalizers": made.GetFinalizers()}})))
 		remove(restored)
 	}
-	const told = "Job/task is released: someone has deleted it"
+	const told = "taking Reckon's finalizer off Job/task: someone has deleted it"
 	removeCopy()
 	instance.WantTold(told, 1)
 

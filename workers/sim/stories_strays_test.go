@@ -93,7 +93,7 @@ func TestAClaimThatIsCreatedLateIsToldOfOnce(t *testing.T) {
 		s.remove(s.instance())
 		s.settle()
 		land()
-		s.wantTold("PersistentVolumeClaim/a-volume is kept: command #1, which was in doubt")
+		s.wantTold("PersistentVolumeClaim/a-volume is kept: it was made by a write that arrived late (command #1)")
 	})
 }
 
@@ -130,6 +130,6 @@ func TestAJobWhoseHistoryIsLostIsReleasedInItsSuccessors(t *testing.T) {
 		s.create(s.suite.instances[0], nil)
 		s.settle()
 		s.remove(s.hub.Find(job))
-		s.wantTold(job.String() + " is released: someone has deleted it, and the history of the earlier instance")
+		s.wantTold("taking Reckon's finalizer off " + job.String() + ": someone has deleted it, and the history of the earlier instance")
 	})
 }
