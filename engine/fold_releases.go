@@ -23,7 +23,7 @@ func (f *folder) foldRelease(event events.Event) {
 		f.releaseFinished(e)
 	case events.RendersDropped:
 		f.dropRenders(e.Release, e.Renders...)
-		if release := f.Release(e.Release); release != nil && release.Revision == 0 && len(release.Renders) == 0 {
+		if release := f.Release(e.Release); release != nil && f.isVoid(release) {
 			f.removeRelease(release.ID)
 		}
 	case events.ChartSourcesRotated:
@@ -43,6 +43,11 @@ func (f *folder) foldRelease(event events.Event) {
 	case events.CorrectionsReset:
 		f.allowReleaseRetries()
 	}
+}
+
+// isVoid is true of a release that has never started, has no render, and awaits none.
+func (s *State) isVoid(release *Release) bool {
+	return release.Revision == 0 && len(release.Renders) == 0 && s.pendingRender(release.ID) == nil
 }
 
 // editRelease replaces a release with a copy that the caller may change. An unknown one gives a throwaway.

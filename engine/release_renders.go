@@ -248,8 +248,7 @@ func (t *Turn) dropUnusedRenders() {
 				unused = append(unused, render.ID)
 			}
 		}
-		neverStarted := release.Revision == 0 && len(release.Renders) == 0 && t.pendingRender(release.ID) == nil
-		if unused != nil || neverStarted {
+		if unused != nil || t.isVoid(release) {
 			t.emit(events.RendersDropped{Release: release.ID, Renders: unused})
 		}
 	}
