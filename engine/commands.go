@@ -58,7 +58,11 @@ func awaitCommand(pending *Pending) progress {
 	if pending.Delay == nil {
 		return busy()
 	}
-	return wait(pending.Delay.Reason, "%s: %s", pending.Subject(), pending.Delay.Message).about(pending.Object)
+	object := pending.Object
+	if pending.Delay.Reason == events.ReasonUnreachable { // a command about a chart has no object, and the advice needs the target
+		object.Target = pending.Target()
+	}
+	return wait(pending.Delay.Reason, "%s: %s", pending.Subject(), pending.Delay.Message).about(object)
 }
 
 // send issues a command that replies, for the step's present attempt. awaitReply then follows it.

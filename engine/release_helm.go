@@ -108,8 +108,8 @@ func (s stepRunner) handBackAll() progress {
 			continue
 		}
 		handed := s.handBack(s.renderer, release, s.attempt())
-		mayWait := !s.Abandoned && (!s.Deletion.Gone && !s.Deletion.Cascading || handed.problem.Reason == events.ReasonUnavailable)
-		if handed.status == working || mayWait {
+		mayBeAbandoned := !s.Abandoned && !s.Deletion.Gone && !s.Deletion.Cascading
+		if handed.status == working || mayBeAbandoned || s.waitsOut(handed.problem.Reason, release.Target) {
 			result = result.and(handed)
 		}
 	}

@@ -114,12 +114,26 @@ func (s stepRunner) endReleases() progress {
 	s.discardUnusedRenders()
 	var result progress
 	for _, pending := range s.Commands() {
-		mayPass := pending.Delay == nil || pending.Delay.Reason == events.ReasonUnavailable && !s.Abandoned
-		if pending.Traits().ForRelease && s.Reachable(pending.Target()) && mayPass {
+		target := pending.Target()
+		if pending.Traits().ForRelease && s.Reachable(target) && (pending.Delay == nil || s.waitsOut(pending.Delay.Reason, target)) {
 			result = result.and(awaitCommand(pending))
 		}
 	}
 	return result
+}
+
+// waitsOut reports whether a delay in a target ends by itself, and nobody has given up on it.
+// An agent that does not answer is soon either back or taken to be offline.
+func (s *State) waitsOut(delay events.Reason, target string) bool {
+	isBrief := delay == events.ReasonUnavailable || delay == events.ReasonUnreachable && s.Reachable(target)
+	return isBrief && !s.Abandoned && !slices.Contains(s.AbandonedTargets, target)
+}
+
+// tearsDownChartsIn reports whether a teardown has a release left in a target, or has yet to delete what one has saved there.
+func (s *State) tearsDownChartsIn(target string) bool {
+	hasRelease := slices.ContainsFunc(s.Releases, func(release *Release) bool { return release.Target == target })
+	isCleaningUp := slices.ContainsFunc(s.Commands(), func(pending *Pending) bool { return pending.Traits().ForRelease && pending.Target() == target })
+	return s.Deletion != nil && (hasRelease || isCleaningUp)
 }
 
 // lastOfTheirReleases holds back a release's other objects while it has custom ones, whose finalizers only its own controller may remove.

@@ -274,7 +274,7 @@ func (t *Turn) requestAbandon(request events.Request) (acceptance, error) {
 func (t *Turn) abandonTarget(target string) (acceptance, error) {
 	entries := slices.Collect(t.Objects.in(target))
 	switch {
-	case target == events.Local || len(entries) == 0 && !slices.Contains(t.targetsToSearch(), target):
+	case target == events.Local || len(entries) == 0 && !slices.Contains(t.targetsToSearch(), target) && !t.tearsDownChartsIn(target):
 		return acceptance{}, fmt.Errorf("the instance has nothing in a target named %q", target)
 	case t.Reachable(target) && t.Deletion == nil:
 		return acceptance{}, fmt.Errorf("target %s is reachable; change its labels to take the instance out of it", target)

@@ -78,7 +78,7 @@ func (g *gatherer) gatherTargets(ctx context.Context, revision *workflow.Revisio
 	return chosen, nil
 }
 
-// learnTargets tells the turn whether each target is online. It covers those that the inputs or the inventory name, or that may have strays.
+// learnTargets tells the turn whether each target is online. It covers those that the inputs or the inventory name, or that may have strays or saved renders.
 func (g *gatherer) learnTargets(ctx context.Context, turn *engine.Turn) error {
 	inPlay := turn.InPlay()
 	if len(turn.Targets) == 0 && len(turn.Behind) == 0 && !slices.ContainsFunc(g.inPlay(turn), func(revision *workflow.Revision) bool { return revision.Needs().Targets() }) {
@@ -154,6 +154,17 @@ func namedTargets(state *engine.State, others []string) []string {
 	}
 	for entry := range state.Objects.All() {
 		named.Insert(entry.Object.Target)
+	}
+	// A target that is no longer selected may still have saved renders to delete.
+	for _, pending := range state.Pending {
+		if pending.Traits().ForRelease {
+			named.Insert(pending.Target())
+		}
+	}
+	for _, name := range state.UnusedRenders {
+		if _, isKnown := state.Targets[name]; isKnown { // one that was deleted is forgotten
+			named.Insert(name)
+		}
 	}
 	return sets.List(named.Delete(events.Local))
 }
