@@ -118,10 +118,20 @@ func (t *Turn) requestApproval(request events.Request) (acceptance, error) {
 // failedRun finds the failed run that a request means. One that stalls the instance comes before one that is only reported.
 func (t *Turn) failedRun(request events.Request, match func(*Run) bool) *Run {
 	failed := func(run *Run) bool { return run.Phase == Failed && match(run) }
-	stalls := func(run *Run) bool {
+	changes := func(run *Run) bool {
 		return failed(run) && (run.Purpose == events.Converge || run.Purpose == events.Teardown)
 	}
-	return cmp.Or(t.runMeantBy(request, stalls), t.runMeantBy(request, failed))
+	stalls := func(run *Run) bool { return failed(run) && t.stallsAtRest(run) }
+	return cmp.Or(t.runMeantBy(request, changes), t.runMeantBy(request, stalls), t.runMeantBy(request, failed))
+}
+
+// stallsAtRest reports whether a failed run that is no change keeps the instance from being ready.
+func (t *Turn) stallsAtRest(run *Run) bool {
+	if run.Purpose == events.Repair {
+		return t.asksAtRest(true)
+	}
+	left := t.HalfDone()
+	return run.Purpose == events.Rollback || run.lost() || left != nil && left.Run == run.Number && !run.Handled
 }
 
 // mayResume refuses to take up a failed run while that would make two active.
