@@ -16,6 +16,9 @@ func (t *try) delete(ctx context.Context) (Report, error) {
 		return t.finishWithoutWrite(t.gone())
 	case relation == stale:
 		return t.finishWithoutWrite(t.stale())
+	case t.command.KeepIfOrphaned && t.orphaned() && t.markedToOutlastOwner():
+		// Reckon took the reference off, so it shows nothing of the other children. Nor can the command have been judged for such an object.
+		return Report{}, t.refuse(events.ReasonRetained, "its labels say that it is retained or holds data, and the history does not")
 	case t.command.KeepIfOrphaned && t.orphaned():
 		if err := t.dropJobFinalizer(ctx); err != nil {
 			return Report{}, err
@@ -50,6 +53,12 @@ func (t *try) remove(ctx context.Context) error {
 func (t *try) orphaned() bool {
 	_, stamped := t.liveStamp()
 	return stamped && !t.live.Terminating() && !t.live.OwnedBy(t.order.Instance.UID)
+}
+
+// markedToOutlastOwner reports whether the last apply gave the object no owner reference, so that the garbage collector would spare it.
+func (t *try) markedToOutlastOwner() bool {
+	stamp, _ := t.liveStamp()
+	return stamp.Retain || stamp.Confirm
 }
 
 func (t *try) gone() Report {
