@@ -148,6 +148,9 @@ func (s *simulation) answer() (helped bool) {
 		case (l.lostRecords || l.droppedInputs) && starvedStep(state) != "":
 			l.skipped = true
 			helped = s.helpWith(l, events.ActionSkip, starvedStep(state)) || helped
+		case l.lostRecords && s.lacksArchive(l):
+			l.abandoned = true
+			helped = s.helpWith(l, events.ActionAbandon, "") || helped
 		case approval(state).Action != "":
 			helped = s.request(l, approval(state)) || helped
 		case state.LostRun() != nil && l.helped[events.ActionRetry] > 0:

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/engine/workflow"
@@ -134,6 +135,13 @@ func failedRun(state *engine.State) *engine.Run {
 		return run
 	}
 	return nil
+}
+
+// lacksArchive reports whether a teardown has failed to hand a release back, since its archive is lost and the Workflow has no chart to fetch.
+func (s *simulation) lacksArchive(l *life) bool {
+	run := failedRun(s.reader.state(l.instance))
+	return run != nil && run.Purpose == events.Teardown && strings.Contains(run.Failure.Message, "is no longer stored") &&
+		!s.checker.revisionOf(l).Needs().Charts()
 }
 
 // starvedStep names a step of a teardown that waits for a value of something that is used.

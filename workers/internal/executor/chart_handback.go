@@ -133,7 +133,8 @@ func (t *try) writeRelease(ctx context.Context, saved *savedRender, secrets helm
 		return nil
 	}
 	if t.Helm == nil || t.order.Archive == nil {
-		return stop(failed(events.ReasonInvalid, "the archive of chart %s is no longer stored, and Helm needs it; `reckon abandon` leaves the objects with no release", saved.Rendered.Title()))
+		return stop(failed(events.ReasonInvalid, "the archive of chart %s is no longer stored, and Helm needs it; "+
+			"name the chart in the Workflow again and `reckon retry`, or `reckon abandon` to leave the objects with no release", saved.Rendered.Title()))
 	}
 	if err := t.refuseOtherRelease(ctx, saved, secrets); err != nil {
 		return err

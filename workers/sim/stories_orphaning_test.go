@@ -1,0 +1,74 @@
+package sim
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/reckon-dev/reckon/engine"
+	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/charts"
+	"github.com/reckon-dev/reckon/workers/internal/model"
+)
+
+// These are the stories in which lost records bear on a hand-back or an orphaning.
+
+func chartThatIsRemoved() design {
+	d := designOf(hookedChart, settings)
+	d.edits = []editDesign{{sort: removeResource, resource: hookedChart.id}}
+	return d
+}
+
+// orphanWithNoArchive removes the chart from the Workflow, wipes JetStream while that awaits approval, and orphans the release.
+func (s scene) orphanWithNoArchive() {
+	s.settle()
+	s.revise(s.suite.revisions[0], s.random)
+	s.settle()
+	s.wipe()
+	s.stopOutages()
+	s.settle()
+	s.orphan()
+	s.settle()
+	if !s.lacksArchive(s.checker.lives[0]) {
+		s.t.Fatalf("the hand-back has not failed: %s", s.why(s.checker.lives[0]))
+	}
+}
+
+func TestAReleaseWhoseArchiveCannotBeFetchedIsAbandoned(t *testing.T) {
+	directDesign(t, chartThatIsRemoved(), scene.orphanWithNoArchive)
+}
+
+func TestAReleaseIsHandedBackOnceTheWorkflowNamesItsChartAgain(t *testing.T) {
+	directDesign(t, chartThatIsRemoved(), func(s scene) {
+		s.orphanWithNoArchive()
+		s.revise(s.suite.revisions[0], s.random)
+		s.settle()
+		s.ask(events.ActionRetry)
+		s.settle()
+		record := model.Key{Kind: "Secret", Namespace: defaultNamespace, Name: charts.ReleaseSecretName("a-db", 1)}
+		if s.hub.Find(record) == nil {
+			t.Fatalf("Helm has no release: %s", s.why(s.checker.lives[0]))
+		}
+	})
+}
+
+func TestAnOwnerReferenceThatALostRecordTookOffShowsNoOrphaning(t *testing.T) {
+	d := designOf(settings)
+	d.edits = []editDesign{{sort: setConfirm, resource: settings.id}}
+	directDesign(t, d, func(s scene) {
+		s.settle()
+		saved := s.log.Backup()
+		s.revise(s.suite.revisions[0], s.random)
+		s.await("a child that is marked as data", func(object *model.Object) bool {
+			return object == s.childOf(settings) && object.Labels[events.LabelConfirm] != ""
+		})
+		s.stopAll()
+		s.remove(s.instance())
+		s.rollBack(&saved)
+		s.stopOutages()
+		s.settle()
+		isKept := slices.ContainsFunc(s.state().Removed, func(removal engine.Removal) bool { return removal.Kept == events.ReasonRetained })
+		if s.state().Orphaning() || !isKept {
+			t.Fatalf("the deletion is %+v, and it removed %+v", s.state().Deletion, s.state().Removed)
+		}
+	})
+}
