@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"net/http"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -15,6 +16,7 @@ import (
 	"github.com/reckon-dev/reckon/deploy/local/devcluster"
 	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube/kubeclient"
 	"github.com/reckon-dev/reckon/workers"
 	"github.com/reckon-dev/reckon/workers/server"
 	"github.com/reckon-dev/reckon/workers/server/servertest"
@@ -146,4 +148,38 @@ func TestAChangeDoesNotWaitUntilEveryObservationHasBeenRead(t *testing.T) {
 	if got, want := edited.History().Plans(), []string{"deploy", "deploy", "deploy"}; !slices.Equal(got, want) {
 		t.Errorf("the plans were %q, want %q", got, want)
 	}
+}
+
+func TestAStatusKeepsItsFieldsWhileTheObservationsAreBeingRead(t *testing.T) {
+	t.Parallel()
+	rig := servertest.Isolated(t, devcluster.Options{})
+	first := rig.Start()
+	rig.Apply(chain)
+	web := newChain(rig, "web", "1")
+	web.AwaitReady()
+	// No look examines a child while a command for it is pending.
+	writes := clustertest.Match{Verb: clustertest.Write, Resource: "configmaps", Name: "web-c"}
+	rig.Proxy.Reset()
+	rig.Proxy.Fail(writes, http.StatusServiceUnavailable)
+	web.Patch(`{"spec": {"value": "2"}}`)
+	clustertest.Eventually(t, "a write that fails", func() error { return servertest.Equal("that it was tried", rig.Proxy.Count(writes) > 0, true) })
+	first.Stop()
+
+	startBridgeOnly(t, rig)
+	cluster, err := kubeclient.New(rig.Proxy.Config())
+	if err != nil {
+		t.Fatal(err)
+	}
+	log := writableStore(t, rig)
+	feed := backlogFeed{log, make(chan struct{}), make(chan struct{})}
+	var running sync.WaitGroup
+	t.Cleanup(running.Wait)
+	running.Go(func() {
+		if err := server.NewLoneWorker(workers.Config{Log: log, Cluster: cluster}).Run(t.Context(), feed, func() {}); err != nil {
+			t.Errorf("the worker failed: %v", err)
+		}
+	})
+	<-feed.started
+	web.Patch(`{"status": {"last": "edited"}}`, "status")
+	web.AwaitField("status.last", "1")
 }

@@ -70,10 +70,16 @@ func (l *look) writeStatus(ctx context.Context) error {
 // tryStatus writes only what differs, so that a settled instance is left alone across restarts too.
 func (l *look) tryStatus(ctx context.Context) error {
 	state, stored := l.inc.state, l.storedStatus()
+	var unread error
 	fields, leftOut := engine.StatusFields(state, l.loadedRevision, l.live, func(ref events.Ref) (map[string]any, bool) {
-		fields, err := parse(l.cachedCopy(events.RoleChild, ref)).Fields()
+		object, err := l.childForStatus(ctx, ref)
+		unread = cmp.Or(unread, err)
+		fields, err := object.Fields()
 		return fields, err == nil
 	})
+	if unread != nil {
+		return unread
+	}
 	problems := state.Health().Status
 	problems.Fields = leftOut
 	if err := l.requireRecorded(problems); err != nil {
@@ -96,6 +102,19 @@ func (l *look) tryStatus(ctx context.Context) error {
 		l.storedStatus().describes = state
 	}
 	return nil
+}
+
+// childForStatus reads a child whose stored observation a new worker may have yet to reach, since a field would otherwise vanish until then.
+func (l *look) childForStatus(ctx context.Context, ref events.Ref) (kube.Object, error) {
+	cached, entry := l.cachedCopy(events.RoleChild, ref), l.inc.state.Objects.Get(ref)
+	if cached != nil || entry.UID == "" || entry.Gone || entry.Deleting || !l.inc.state.Reachable(ref.Target) || l.worker.takenOver() {
+		return parse(cached), nil
+	}
+	object, err := l.readChild(ctx, ref, entry.Version, entry.As)
+	if forbidden(err) || err == nil && object.UID != entry.UID {
+		return kube.Object{}, nil
+	}
+	return object, err
 }
 
 // writeStatusOrOwnPart leaves out the workflow's fields if they are refused, since Reckon's own part has the checkpoint.
