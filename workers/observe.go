@@ -17,6 +17,7 @@ func (w *Worker) observe(observation events.Observation, level priority) {
 	}
 	w.locked(func() {
 		for _, change := range w.world.Observe(observation) {
+			level := min(level, w.priorityOf(change, observation.Gap))
 			w.changed(change, level)
 			if observation.Gap && observation.Role == events.RoleChild && change.After != nil {
 				w.relisted[observation.Instance] = true
@@ -27,6 +28,18 @@ func (w *Worker) observe(observation events.Observation, level priority) {
 			w.compared(observation.Watch)
 		}
 	})
+}
+
+// priorityOf keeps changes ahead of a new epoch, in which every object is published again. It needs the lock.
+func (w *Worker) priorityOf(change projections.Change, gap bool) priority {
+	before, after := change.Before, change.After
+	switch {
+	case before != nil && after != nil && before.UID == after.UID && before.Version == after.Version && gap:
+		return bulk
+	case before == nil && gap && !w.takeover.done:
+		return timed // It may be a change, and bulk work waits for the takeover.
+	}
+	return urgent
 }
 
 func (w *Worker) changed(change projections.Change, level priority) {
