@@ -13,6 +13,7 @@ import (
 // packedState is a state at rest as a compressed snapshot, with the little that is needed of it between looks.
 type packedState struct {
 	snapshot   *packed.Bytes
+	tenant     string
 	standing   Standing
 	revisions  []string
 	chartKinds []revisionKind
@@ -67,6 +68,14 @@ func (inc *incarnation) revisionsInPlay() (hashes []string) {
 	return hashes
 }
 
+// tenant needs the lock.
+func (inc *incarnation) tenant() string {
+	if inc.packed != nil {
+		return inc.packed.tenant
+	}
+	return tenantOf(inc.state.Instance.Ref)
+}
+
 // pack holds a name in little memory until its next look. Only the task for that name may call it.
 func (w *Worker) pack(key events.Key, incarnations []*incarnation) {
 	for _, inc := range incarnations {
@@ -80,6 +89,7 @@ func (w *Worker) pack(key events.Key, incarnations []*incarnation) {
 		}
 		next := &packedState{
 			snapshot: w.dictionaryOf(inc.state.Instance.Workflow).Pack(record.Snapshot),
+			tenant:   tenantOf(inc.state.Instance.Ref),
 			standing: standingOf(inc.state), revisions: inc.revisionsInPlay(), chartKinds: chartKindsOf(inc.state),
 		}
 		w.locked(func() { inc.state, inc.packed = absentState, next })

@@ -44,7 +44,7 @@ func (w *Worker) tenantOfTask(task Task) string {
 			return tenantOf(ref)
 		}
 		if n := w.names[task.key]; n != nil && len(n.incarnations) > 0 {
-			return tenantOf(n.incarnations[0].state.Instance.Ref)
+			return n.incarnations[0].tenant()
 		}
 		return ""
 	case rereadQuery:

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/reckon-dev/reckon/events"
 )
 
 // sharedQueue takes the tenant of a task from the start of its key.
@@ -92,5 +94,15 @@ func TestATenantsCommandsInFlightAreBounded(t *testing.T) {
 	looks.Wait()
 	if w.requests.total != 0 {
 		t.Errorf("%d are still borrowed", w.requests.total)
+	}
+}
+
+func TestAPackedInstanceThatHasGoneStillCountsForItsNamespace(t *testing.T) {
+	w, instance := New(Config{}), events.Instance{Ref: events.Ref{Target: events.Local, Kind: "Widget", Namespace: "shop", Name: "web"}, UID: "uid"}
+	inc := w.track(instance.History())
+	inc.state.Instance, inc.state.Position = instance, 1
+	w.pack(inc.id.Key, []*incarnation{inc})
+	if got := w.tenantOfTask(Task{kind: lookAtName, key: inc.id.Key}); inc.packed == nil || got != "shop" {
+		t.Errorf("packed is %t and the tenant %q, want true and shop", inc.packed != nil, got)
 	}
 }
