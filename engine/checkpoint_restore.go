@@ -200,7 +200,8 @@ func (f *folder) jobRecovered(e events.JobRecovered) {
 // skip says that it is done, and a retry that it is not.
 func (f *folder) doubtAnswered(id events.StepID, done bool) {
 	key := f.stepKey(id)
-	if _, inDoubt := f.OnceInDoubt[key]; inDoubt && f.step(id).Problem.Reason == events.ReasonHistoryLost {
+	failure := f.step(id).Problem
+	if _, inDoubt := f.OnceInDoubt[key]; inDoubt && failure.Reason == events.ReasonHistoryLost && !asksToRemake(failure) {
 		delete(f.OnceInDoubt, key)
 		put(&f.Once, key, done)
 	}

@@ -85,7 +85,7 @@ func (t *Turn) correct(entry *Entry) {
 	case !entry.drifted():
 		t.reportDrift(entry, events.Problem{})
 	case inUse && !entry.Gone && !entry.unstamped():
-	case entry.Applied.ReportDrift && !inUse && !entry.unstamped() && !t.deletionPolicies().lost(entry):
+	case entry.Applied.ReportDrift && !inUse && !changeAwaits(active, entry) && !entry.unstamped() && !t.deletionPolicies().lost(entry):
 		t.reportDrift(entry, problem(events.ReasonDrifted, "%s %s", entry.Object, describeDrift(entry)))
 	case entry.addedBeforeUpgrade():
 		t.reportDrift(entry, problem(events.ReasonDrifted,

@@ -152,6 +152,9 @@ func (f *folder) resumeRun(number int) {
 		return
 	}
 	wasFailed := run.Phase == Failed
+	if step := run.Step(run.FailedStep); step != nil && step.failed() && asksToRemake(run.Failure) { // a skip has ended the step by now
+		run.MayRemake = true
+	}
 	f.setPhase(number, Running)
 	run.FailedStep, run.Failure, run.KeepsTrying = "", events.Problem{}, false
 	if run.Purpose == events.Operate && f.Succeeded != nil && run.Inputs != nil && run.Inputs.Revision == f.Succeeded.Revision {

@@ -22,7 +22,8 @@ func (s stepRunner) readPods(ids []string) (result progress) {
 		if reply := s.step.work().Reply; reply != nil && reply.Outcome == events.Failed {
 			return fail(reply.Reason, "%s", reply.Message)
 		}
-		if missing := s.awaitWorkloads(id); !missing.done() {
+		missing := s.awaitWorkloads(id)
+		if !missing.done() {
 			return missing
 		}
 		result = result.and(s.queryPods(id))
@@ -71,6 +72,14 @@ func (s stepRunner) stopReadingPods() {
 
 // awaitWorkloads keeps a run from taking a workload that should exist, and is missing, for one with no pods.
 func (s stepRunner) awaitWorkloads(id string) progress {
+	remaking := s.awaitDeleted(id, events.Ref.IsWorkload)
+	if !remaking.done() {
+		return remaking
+	}
+	awaited := s.Objects.Get(s.step.Problem.Object)
+	if awaited != nil && awaited.Resource == id && s.step.Problem.Reason != events.ReasonBackoff && awaited.mayLackPods() {
+		return wait(events.ReasonNotReady, "%s has been made again, and is not ready yet", awaited.Object).about(awaited.Object)
+	}
 	resource := s.renderer.revision.Resource(id)
 	if resource == nil || resource.Manual || s.run.Purpose != events.Operate {
 		return progress{}
@@ -81,6 +90,19 @@ func (s stepRunner) awaitWorkloads(id string) progress {
 		}
 	}
 	return progress{}
+}
+
+// mayLackPods is for a workload that a step has waited for. A StatefulSet's pods are listed before they exist.
+func (e *Entry) mayLackPods() bool {
+	return e.Object.IsWorkload() && !isStatefulSet(e.Object) && e.UID != "" && !e.Gone && (e.Live == nil || !e.Live.Verdict.Ready)
+}
+
+// awaitOwnerOf makes a step wait while a deleted object that may own a pod is made again.
+func (s stepRunner) awaitOwnerOf(pod string) (result progress) {
+	for _, resource := range s.renderer.revision.Resources {
+		result = result.and(s.awaitDeleted(resource.ID, func(ref events.Ref) bool { return mayOwnPod(ref, pod) }))
+	}
+	return result
 }
 
 // podsValue is pods(ID). That of a resource with no workload is empty.
@@ -151,6 +173,10 @@ func mayOwnPod(owner events.Ref, pod string) bool {
 
 // ownPod narrows down whose a pod can be. The executor then checks that it is.
 func (s stepRunner) ownPod(name string) (events.OwnPod, progress) {
+	remaking := s.awaitOwnerOf(name)
+	if !remaking.done() {
+		return events.OwnPod{}, remaking
+	}
 	item := s.itemNamed(name)
 	namespace, _ := document.Path{"namespace"}.Get(item)
 	owners := s.podOwners(func(ref events.Ref, _ string) bool {

@@ -125,7 +125,7 @@ func (t *Turn) underWay(run *Run, step *Step) bool {
 	}
 	pending := t.awaitingReply(events.StepID{Run: run.Number, Step: step.Name})
 	if step.Traits().Evicts {
-		return evictionUnderWay(step.work().Eviction, pending)
+		return t.evictionUnderWay(step.work().Eviction, pending)
 	}
 	return pending != nil && (pending.InDoubt || pending.Delay == nil)
 }

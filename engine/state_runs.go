@@ -70,6 +70,8 @@ type Run struct {
 	KeepsTrying bool `json:"patient,omitempty"`
 	// Handled means that onFailure plans followed, so the run can only start over.
 	Handled bool `json:"handled,omitempty"`
+	// MayRemake means that a person has agreed to have deleted objects made again from the last successful inputs.
+	MayRemake bool `json:"mayRemake,omitempty"`
 	// OverlaysNoted means that its [events.OverlayLeft] has been recorded.
 	OverlaysNoted bool `json:"overlaysNoted,omitempty"`
 }

@@ -52,7 +52,7 @@ func (t *Turn) advanceStep(run *Run, step *Step, draining bool) {
 		if !due {
 			return
 		}
-		result := s.withinTimeout(s.outputsWithinLimit(t.doWork(run, step)))
+		result := s.withinTimeout(s.outputsWithinLimit(s.remakeSourceOf(t.doWork(run, step))))
 		if why := s.impossible(result); why != "" {
 			s.withdrawStep()
 			s.skip(problem(events.ReasonImpossible, "%s: %s", why, result.problem.Message))
@@ -93,6 +93,7 @@ func (s stepRunner) begin() {
 	result := s.readPods(definition.Pods)
 	if result.done() {
 		wanted, items, result = s.renderer.evaluateGuards(definition, scope)
+		result = s.remakeSourceOf(result)
 	}
 	started := events.StepStarted{StepID: s.id, Once: definition.Once, Items: items}
 	if wanted && definition.Verb.Traits().IsGroup {
@@ -310,7 +311,7 @@ func (s stepRunner) finishItem(output json.RawMessage) {
 
 func (s stepRunner) retryOrFail(cause events.Problem) {
 	s.stopReadingPods()
-	hopeless := cause.Reason == events.ReasonInvalid || cause.Reason == events.ReasonExpression || cause.Reason == events.ReasonOutputLost
+	hopeless := cause.Reason == events.ReasonInvalid || cause.Reason == events.ReasonExpression || cause.Reason == events.ReasonOutputLost || asksToRemake(cause)
 	if namesDeletedPod(s.definition, cause) {
 		hopeless, cause.Message = true, cause.Message+"; a retry starts the plan over with the present pods, and a skip goes on without this one"
 	}

@@ -34,6 +34,10 @@ func (s stepRunner) evict() progress {
 	if eviction.Replaced {
 		return progress{}
 	}
+	remaking := s.awaitOwnerOf(eviction.Pod.Name)
+	if !remaking.done() {
+		return remaking
+	}
 	if eviction.Ready {
 		due := s.awaitDeadline(s.step.work().EvictionAdvanced.Add(statusLag))
 		if !due {
@@ -66,8 +70,8 @@ func (f *folder) evictionAdvanced(_ *Entry, command events.Command, result event
 }
 
 // evictionUnderWay is true from when a pod may have been evicted until its successor is ready. It is false
-// while that is broken, since the change that waits may be the one to mend it.
-func evictionUnderWay(eviction *events.Eviction, pending *Pending) bool {
+// while that is broken or its workload is gone, since the change that waits may be the one to mend it.
+func (s *State) evictionUnderWay(eviction *events.Eviction, pending *Pending) bool {
 	var reason events.Reason
 	if pending != nil && pending.Delay != nil {
 		reason = pending.Delay.Reason
@@ -76,9 +80,15 @@ func evictionUnderWay(eviction *events.Eviction, pending *Pending) bool {
 	case eviction == nil:
 		return false
 	case eviction.Evicted:
-		return reason != events.ReasonNotReady
+		return reason != events.ReasonNotReady && (pending != nil || s.exists(eviction.Workload.Object))
 	}
 	return pending != nil && pending.InDoubt && reason != events.ReasonDisruptionBudget
+}
+
+// exists is for the instance and its children.
+func (s *State) exists(ref events.Ref) bool {
+	entry := s.Objects.Get(ref)
+	return ref == s.Instance.Ref || entry != nil && entry.UID != "" && !entry.Gone
 }
 
 // Restarting reports whether the active run is restarting a pod of an object, which is then expected not to be ready.
