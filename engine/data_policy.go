@@ -206,6 +206,7 @@ func (t *Turn) dataIn(namespace events.Ref) (keys []events.Key) {
 func (t *Turn) protectApply(command *events.Command, entry *Entry) {
 	policies, desired, ref := t.deletionPolicies(), command.Desired, command.Object
 	declared := policies.declared(desired.Resource, ref)
+	command.Existed = entry.needsApplyAgain() && sameDesired(entry.Applied, desired)
 	if declared == workflow.DeletionDelete {
 		policy, _ := policies.of(entry)
 		command.Confirmed = policy == workflow.DeletionDelete || entry.Confirmed

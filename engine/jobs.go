@@ -110,6 +110,10 @@ func (t *Turn) reconcileJobs() {
 		}
 		switch {
 		case entry.Deleting:
+		case entry.needsApplyAgain() && entry.Pending == 0 && entry.Refused.Reason == "" && t.Deletion == nil:
+			if !t.paused() {
+				t.reapply(entry, false)
+			}
 		case entry.Job.Over():
 			t.cleanUpJob(entry, entry.isStepJob() && newer >= keptJobRuns, entry.blocksAny(going))
 		case entry.isStepJob() && entry.Job.Step != "" && !t.awaited(entry):
@@ -125,6 +129,13 @@ func (t *Turn) reconcileJobs() {
 			t.issueOn(events.VerbStart, entry, t.stepOf(entry))
 		}
 	}
+}
+
+// needsApplyAgain is true of a resource's Job that has lost its labels, or that a restore of etcd has taken back to an earlier
+// command. That may have undone its last apply, and starting or releasing it would hide that under a new stamp.
+func (e *Entry) needsApplyAgain() bool {
+	isSeenAfresh := !e.Job.Started && !e.Job.Released && !e.Job.Stopped // otherwise Live may be from before that command
+	return isJob(e.Object) && e.Resource != "" && !e.IsHook() && e.Applied != nil && !e.Gone && e.unstamped() && isSeenAfresh
 }
 
 // declaredStep is the same for all the items of a group, whose names may differ from run to run.

@@ -16,7 +16,7 @@ type Protection struct {
 	Named bool `json:"named,omitempty"`
 	// Contents lists the keys of the instance's objects with data that the engine knows to be in a Namespace. Any other keeps it from being deleted.
 	Contents []Key `json:"contents,omitempty"`
-	// Existed forbids an apply to create the object, since the new one would be empty.
+	// Existed forbids an apply to create the object, since the new one would be empty or, if it is a Job, run again.
 	Existed bool `json:"existed,omitempty"`
 	// Generated lists the keys of a Secret that were given a random value, and may not be given another.
 	Generated []string `json:"generated,omitempty"`

@@ -28,6 +28,8 @@ func (t *try) applyToView(ctx context.Context) (Report, error) {
 	switch {
 	case relation == absent && !t.fresh && (t.command.UID != "" || t.command.Adopt != nil):
 		return Report{}, errReadAgain
+	case t.kind == jobKind && t.command.Existed && (t.live.UID != t.command.UID || t.live.Terminating()):
+		return t.finishWithoutWrite(Report{Result: events.Result{Outcome: events.Stale, Message: "the Job has been deleted since"}})
 	case relation == absent:
 		return t.create(ctx, kube.Object{})
 	case relation == stale:

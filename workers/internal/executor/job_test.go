@@ -53,6 +53,23 @@ func TestAJobMadeAgainByALateCreateNeverRuns(t *testing.T) {
 	b.wantField(ref, true, "spec", "suspend")
 }
 
+func TestAnApplyThatMayNotRunAJobAgainLeavesADeletedOneAlone(t *testing.T) {
+	b := newBench(t)
+	create := b.applyOf(job)
+	created := b.want(create, nil, events.Created)
+	again := b.updateOf(created, job)
+	again.Existed = true
+	b.want(again, nil, events.Unchanged)
+
+	b.remove(create.Object)
+	b.want(again, created.Object, events.Stale)
+	b.wantField(create.Object, []string{events.JobFinalizer}, "metadata", "finalizers")
+
+	remove := b.next(events.VerbDelete, create.Object, created.Result.UID)
+	b.eventually("the Job is gone", func() bool { return b.execute(remove, nil).Result.Outcome == events.Deleted })
+	b.want(again, created.Object, events.Stale)
+}
+
 func TestAJobDeletedByHandCannotStartAndCanBeMadeAgain(t *testing.T) {
 	b := newBench(t)
 	create := b.applyOf(job)
