@@ -131,7 +131,9 @@ func (g *gatherer) learnDeletion(ctx context.Context, turn *engine.Turn) error {
 			return err
 		}
 	}
-	if turn.Deletion == nil && turn.HistoryLost {
+	// A history that was read from the log may have been rolled back, and an instance that is gone has no checkpoint to show that.
+	wentUnseen := seen.Gone && g.inc.unchecked && (turn.Deletion == nil || !turn.Deletion.Gone)
+	if turn.Deletion == nil && turn.HistoryLost || wentUnseen {
 		g.from.children = fromServer
 	}
 	if turn.Deletion == nil || seen != *turn.Deletion {
