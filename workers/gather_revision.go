@@ -12,6 +12,7 @@ import (
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/workers/internal/controllers"
 )
 
 var revisionPattern = regexp.MustCompile(`^[0-9a-f]{16}$`)
@@ -119,6 +120,12 @@ func (g *gatherer) followRollout(ctx context.Context) error {
 			g.choice.missing = g.choice.pin
 		}
 		g.wakeIn(longestPause) // the Workflow's status may have a copy, which is about to be stored again
+		return nil
+	}
+	// Such a revision is accepted while no instance has started the step. One that started it now would run it again in its turn.
+	isNew := lost == nil && state.Desired == nil || lost != nil && lost.Revision == ""
+	if err == nil && isNew && !g.choice.pinUnknown && controllers.ForgetsOnceStep(d.latest, g.choice.revision) {
+		g.choice.revision = d.latest
 		return nil
 	}
 	objectLabels := labels.Set(g.object.Labels)
