@@ -43,6 +43,49 @@ func TestWhatALostHistoryMadeIsPrunedAlthoughItsNumberIsUsedAgain(t *testing.T) 
 	})
 }
 
+func TestAJobGetsTheApplyAgainThatARestoreTookBack(t *testing.T) {
+	task := model.Key{Group: "batch", Kind: "Job", Namespace: defaultNamespace, Name: "a-task"}
+	d := designOf(resourceDesign{sort: aJob, id: "task", name: "task"})
+	d.edits = []editDesign{{sort: renameResource, resource: "task"}}
+	directDesign(t, d, func(s scene) {
+		s.settle()
+		uid := s.hub.Find(task).UID
+		s.revise(s.suite.revisions[0], s.random)
+		restore := s.backUp()
+		s.runFor(lull)
+		restore()
+		s.runFor(lull)
+		s.settle()
+		if job := s.hub.Find(task); job.UID != uid || job.Labels[events.LabelResource] != "taskb" {
+			t.Fatalf("the Job %s has become %s, with the labels %v", uid, job.UID, job.Labels)
+		}
+	})
+}
+
+func TestATeardownFindsItsJobAlthoughItsRecordsAndItsInstanceAreGone(t *testing.T) {
+	d := designOf(settings)
+	d.plans = []planDesign{planOf("delete", aJobStep)}
+	directDesign(t, d, func(s scene) {
+		s.settle()
+		saved := s.log.Backup()
+		s.remove(s.instance())
+		s.awaitStartedJob()
+		s.stopAll()
+		s.removeFinalizer(s.random)
+		s.rollBack(&saved)
+		for _, watch := range s.bridge().watches {
+			if watch.of.Kind == "Job" {
+				watch.openAt = s.now.Add(time.Second)
+			}
+		}
+		s.runFor(lull)
+		s.settle()
+		if slices.ContainsFunc(s.hub.Objects(), func(object *model.Object) bool { return object.Key.Kind == "Job" }) {
+			t.Fatal("the Job remains")
+		}
+	})
+}
+
 func TestAJobThatCannotStartIsNotWaitedForOnceItsRunIsLost(t *testing.T) {
 	d := designOf(settings)
 	d.plans = []planDesign{{name: "upgrade", onChange: "spec.image", steps: []stepDesign{{sort: aJobStep, name: "migrate", ownImage: true}}}}

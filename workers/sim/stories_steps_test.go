@@ -38,6 +38,40 @@ func TestARetryStartsOverIfAListedPodHasGoneForGood(t *testing.T) {
 	}
 }
 
+func TestAStepGetsItsWorkloadBackAfterAWipe(t *testing.T) {
+	for _, plan := range []string{"deploy", "maintain"} {
+		t.Run(plan, func(t *testing.T) {
+			d := restarting()
+			d.plans[0].name = plan
+			directDesign(t, d, func(s scene) {
+				s.start(plan)
+				s.awaitEviction(true)
+				s.stopAll()
+				s.remove(s.hub.Find(model.Key{Group: "apps", Kind: "StatefulSet", Namespace: defaultNamespace, Name: "a-members"}))
+				s.wipe()
+				s.runFor(lull)
+				s.settle()
+				if run := s.state().Run(s.state().LastRun); run == nil || run.Plan != plan || run.Phase != engine.Succeeded {
+					t.Fatalf("the run is %+v", run)
+				}
+			})
+		})
+	}
+}
+
+func TestANewInstanceDoesNotStartAOnceStepThatTheNextRevisionForgets(t *testing.T) {
+	d := designOf(settings)
+	d.plans, d.edits = []planDesign{planOf("deploy", aOnceJob)}, []editDesign{{sort: renameOnceStepBarely}}
+	directDesign(t, d, func(s scene) {
+		s.revise(s.suite.revisions[0], s.random)
+		s.runFor(lull)
+		s.settle()
+		if once := s.state().Once; len(once) != 1 {
+			t.Fatalf("the once steps that have started are %v", once)
+		}
+	})
+}
+
 // start does what makes a plan run.
 func (s scene) start(plan string) {
 	if plan == "deploy" {
