@@ -19,8 +19,9 @@ type ledger struct {
 	// These have the ids of commands, the UIDs of objects, the names of Jobs with an outcome and the keys of calls that it tells of.
 	issued, uids, finished, calls map[string]bool
 	// swept has the UIDs of the strays that it has decided to delete.
-	swept   map[string]bool
-	records int
+	swept map[string]bool
+	// records has the id of each, in order.
+	records []string
 	// tearingDown means that an instance which comes back starts afresh.
 	tearingDown bool
 }
@@ -40,7 +41,7 @@ func (all ledgers) of(incarnation string) *ledger {
 
 func (all ledgers) note(id events.HistoryID, record events.Record) {
 	l := all.of(id.Incarnation)
-	l.records++
+	l.records = append(l.records, record.ID)
 	for _, event := range slices.Concat(record.Facts, record.Decisions) {
 		switch e := event.(type) {
 		case events.RunStarted:
@@ -79,6 +80,11 @@ func (all ledgers) note(id events.HistoryID, record events.Record) {
 			}
 		}
 	}
+}
+
+// lacksEndOf does not go by length, since a backup from before a wipe may be longer than the history that followed it.
+func (l *ledger) lacksEndOf(other *ledger) bool {
+	return len(other.records) > 0 && !slices.Contains(l.records, other.records[len(other.records)-1])
 }
 
 func (all ledgers) pending(instance events.Instance, command events.Command) bool {

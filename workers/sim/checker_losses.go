@@ -21,7 +21,7 @@ func (c *checker) logWentBack(left ledgers) {
 	c.ledgers, c.active = left, map[events.HistoryID]int{}
 	for _, l := range c.lives {
 		incarnation := l.instance.Incarnation()
-		if left.of(incarnation).records < before.of(incarnation).records {
+		if left.of(incarnation).lacksEndOf(before.of(incarnation)) {
 			c.recordsLost(l, left.of(incarnation))
 		}
 	}
