@@ -19,7 +19,10 @@ const (
 	appReplicas = 2
 )
 
-var appRequests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: resource.MustParse("128Mi")}
+// appRequests gives a new map, since an apply decodes its response into the manifest.
+func appRequests() corev1.ResourceList {
+	return corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourceMemory: resource.MustParse("128Mi")}
+}
 
 func appLabels(app *Instance) map[string]string { return map[string]string{"app": app.Name} }
 
@@ -49,7 +52,7 @@ func manifest(app *Instance, like client.Object) runtime.ApplyConfiguration {
 			applycore.EnvFromSource().WithConfigMapRef(applycore.ConfigMapEnvSource().WithName(app.Name)),
 			applycore.EnvFromSource().WithSecretRef(applycore.SecretEnvSource().WithName(app.Name))).
 		WithReadinessProbe(applycore.Probe().WithHTTPGet(applycore.HTTPGetAction().WithPath("/ready").WithPort(intstr.FromString("http")))).
-		WithResources(applycore.ResourceRequirements().WithRequests(appRequests))
+		WithResources(applycore.ResourceRequirements().WithRequests(appRequests()))
 	return applyapps.Deployment(app.Name, app.Namespace).WithOwnerReferences(owner).WithSpec(applyapps.DeploymentSpec().
 		WithReplicas(appReplicas).
 		WithSelector(applymeta.LabelSelector().WithMatchLabels(labels)).
