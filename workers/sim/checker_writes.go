@@ -236,9 +236,19 @@ func (c *checker) swept(object *model.Object) {
 		c.fail(noWrongDelete, "Reckon swept %s, and the history of %s does not say so", object.Key, w.life.key)
 	case w.returned && w.resource == "":
 		// A restore has brought back the Job of a step that is over.
+	case c.isUnknownJob(object, w):
+		// Its command was given up with no result, and the run that wants it makes another.
 	case !w.stray && c.alive(w.life) && w.excused == "":
 		c.fail(noWrongDelete, "Reckon swept %s, which %s still needs", object.Key, w.life.key)
 	}
+}
+
+// isUnknownJob reports whether an object is a Job that has not started, of which its history has no record and awaits none.
+func (c *checker) isUnknownJob(object *model.Object, w *work) bool {
+	ledger := c.ledgers.of(w.life.instance.Incarnation())
+	stamp, _ := events.ReadStamp(object.Labels)
+	isAwaited := ledger.open[stamp.Command] == stamp.CommandID
+	return object.Key.Kind == "Job" && kube.ValueAt(object.Tree, "status", "startTime") == nil && !ledger.uids[object.UID] && !isAwaited
 }
 
 func (c *checker) changedByOthers(change model.Change) {

@@ -108,3 +108,21 @@ func TestAnAdoptedHookIsReplacedAlthoughTheGarbageCollectorComesBetween(t *testi
 		}
 	})
 }
+
+func TestAHookThatWasMadeAgainJustBeforeASuspensionIsSweptAndRunsLater(t *testing.T) {
+	directDesign(t, designOf(hookedChart), func(s scene) {
+		s.settle()
+		first := s.hub.Find(migration).UID
+		s.set("value", "two")
+		s.await("another Job", func(object *model.Object) bool { return object.Key == migration && object.UID != first })
+		s.killWorker()
+		s.ask(events.ActionSuspend)
+		s.startWorker()
+		s.settle()
+		s.ask(events.ActionResume)
+		s.settle()
+		if ran := len(s.checker.charts.started); ran != 4 {
+			t.Errorf("%d hook Jobs ran, want two for the install and two for the upgrade", ran)
+		}
+	})
+}
