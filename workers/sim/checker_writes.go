@@ -260,6 +260,10 @@ func (c *checker) changedByOthers(change model.Change) {
 	if change.Actor == model.GarbageCollector && deletes(change) && w.spared {
 		c.fail(noWrongDelete, "%s was deleted with --cascade=orphan, but Reckon left %s to the garbage collector", w.life.key, before.Key)
 	}
+	isRecorded := c.ledgers.of(w.life.instance.Incarnation()).issued[c.commands[issued{w.life, w.command}]]
+	if after != nil && after.Labels[events.LabelCommand] == "" && w.life.lostRecords && !isRecorded {
+		w.command = 0 // Its stamp was the last trace of that command.
+	}
 	if after != nil && w.step != "" {
 		c.checkJob(before, after, w)
 	}

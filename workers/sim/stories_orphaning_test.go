@@ -7,6 +7,7 @@ import (
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/charts"
+	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
 
@@ -69,6 +70,22 @@ func TestAnOwnerReferenceThatALostRecordTookOffShowsNoOrphaning(t *testing.T) {
 		isKept := slices.ContainsFunc(s.state().Removed, func(removal engine.Removal) bool { return removal.Kept == events.ReasonRetained })
 		if s.state().Orphaning() || !isKept {
 			t.Fatalf("the deletion is %+v, and it removed %+v", s.state().Deletion, s.state().Removed)
+		}
+	})
+}
+
+func TestAnOrphanThatHasLostItsLabelsOutlastsARestoreOfTheLog(t *testing.T) {
+	directDesign(t, designOf(settings), func(s scene) {
+		s.settle()
+		saved := s.log.Backup()
+		s.orphan()
+		s.settle()
+		_ = s.user(s.hub).Edit(s.childOf(settings), func(tree map[string]any) { delete(kube.MapAt(tree, "metadata"), "labels") })
+		s.rollBack(&saved)
+		s.stopOutages()
+		s.settle()
+		if s.childOf(settings) == nil || !s.state().Ended {
+			t.Fatalf("the orphan is %v; failure: %+v", s.childOf(settings), s.failure)
 		}
 	})
 }

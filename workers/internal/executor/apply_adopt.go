@@ -23,14 +23,20 @@ func (t *try) distrustUndoneAdoption(ctx context.Context) error {
 	if _, stamped := t.liveStamp(); stamped || t.live.OwnedBy(instance.UID) {
 		return nil
 	}
-	owner, err := t.Cluster.Get(ctx, kubenames.Of(instance.Ref, instance.Version))
-	if err != nil && !kube.Absent(err) {
-		return &requestError{verb: "get the owner of", err: err}
-	}
-	if owner.UID != instance.UID {
+	isGone, err := t.instanceIsGone(ctx)
+	if isGone {
 		t.command.UID = ""
 	}
-	return nil
+	return err
+}
+
+func (t *try) instanceIsGone(ctx context.Context) (bool, error) {
+	instance := t.order.Instance
+	owner, err := t.Cluster.Get(ctx, kubenames.Of(instance.Ref, instance.Version))
+	if err != nil && !kube.Absent(err) {
+		return false, &requestError{verb: "get the owner of", err: err}
+	}
+	return owner.UID != instance.UID, nil
 }
 
 // takeOverFields makes Reckon the only manager of what it has just applied to an adopted object. Applying a value

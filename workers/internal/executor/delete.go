@@ -16,10 +16,14 @@ func (t *try) delete(ctx context.Context) (Report, error) {
 		return t.finishWithoutWrite(t.gone())
 	case relation == stale:
 		return t.finishWithoutWrite(t.stale())
-	case t.command.KeepIfOrphaned && t.orphaned() && t.markedToOutlastOwner():
+	}
+	switch isOrphan, err := t.orphaned(ctx); {
+	case err != nil:
+		return Report{}, err
+	case isOrphan && t.markedToOutlastOwner():
 		// Reckon took the reference off, so it shows nothing of the other children. Nor can the command have been judged for such an object.
 		return Report{}, t.refuse(events.ReasonRetained, "its labels say that it is retained or holds data, and the history does not")
-	case t.command.KeepIfOrphaned && t.orphaned():
+	case isOrphan:
 		if err := t.dropJobFinalizer(ctx); err != nil {
 			return Report{}, err
 		}
@@ -49,10 +53,16 @@ func (t *try) remove(ctx context.Context) error {
 	return t.write(ctx, "delete", func() (kube.Object, error) { return t.cluster.Delete(ctx, t.name, deletion) })
 }
 
-// orphaned tells the garbage collector's work from a kubectl replace, which strips the stamp too.
-func (t *try) orphaned() bool {
-	_, stamped := t.liveStamp()
-	return stamped && !t.live.Terminating() && !t.live.OwnedBy(t.order.Instance.UID)
+// orphaned reports whether the command must keep an object for having lost its owner reference. A kubectl replace strips the stamp
+// too, and is no orphaning. But once the instance has gone, an object with neither may be an orphan that someone has made their own.
+func (t *try) orphaned(ctx context.Context) (bool, error) {
+	if !t.command.KeepIfOrphaned || t.live.Terminating() || t.live.OwnedBy(t.order.Instance.UID) {
+		return false, nil
+	}
+	if _, stamped := t.liveStamp(); stamped {
+		return true, nil
+	}
+	return t.instanceIsGone(ctx)
 }
 
 // markedToOutlastOwner reports whether the last apply gave the object no owner reference, so that the garbage collector would spare it.
