@@ -71,10 +71,19 @@ func (c *checker) checkPruned(l *life, site *site, undeclared func(*work) bool) 
 		if w == nil || w.life != l || !undeclared(w) || object.Terminating() || c.retains(w) || w.excused != "" {
 			continue
 		}
-		if kept := w.givenUp && c.mayRemain(w); !kept {
+		if kept := w.givenUp && c.mayRemain(w); !kept && !c.isDeclaredManually(l, w) {
 			c.fail(convergence, "%s is ready, but %s remains although it is no longer declared", l.key, site.describe(object.Key))
 		}
 	}
+}
+
+// isDeclaredManually is true of an object that a manual resource now names, whichever resource made it.
+func (c *checker) isDeclaredManually(l *life, w *work) (isDeclared bool) {
+	c.eachDeclared(l, c.object(l), func(resource *workflow.Resource, site *site, manifests []map[string]any) {
+		names := func(manifest map[string]any) bool { return keyIn(c.hub.Cluster, manifest, l.key.Namespace) == w.key }
+		isDeclared = isDeclared || resource.Manual && site == w.site && slices.ContainsFunc(manifests, names)
+	})
+	return isDeclared
 }
 
 func (c *checker) render(l *life, resource *workflow.Resource, variables map[string]any) (manifests []map[string]any, known bool) {
