@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"slices"
@@ -304,8 +305,17 @@ func (s *simulation) noticeRecord(id events.HistoryID, record events.Record) {
 		case run == nil || run.Step(failed.Step) == nil || run.Step(failed.Step).Since.Before(s.healedAt.Add(-time.Second)):
 		case run.Purpose == events.Teardown:
 			s.fail(teardownEnds, "%s cannot be deleted: %s", l.key, failed.Message)
-		case run.Converges():
+		case run.Converges() && !s.isBoundToBrokenImage(run):
 			s.fail(convergence, "%s cannot become ready: %s", l.key, failed.Message)
 		}
 	}
+}
+
+// isBoundToBrokenImage is true of a run that no correction may interrupt. It waits out its timeout, which an approval starts again.
+func (s *simulation) isBoundToBrokenImage(run *engine.Run) bool {
+	if run.Inputs == nil || !bytes.Contains(run.Inputs.Self, []byte(brokenImage)) {
+		return false
+	}
+	revision := s.suite.revision(run.Inputs.Revision)
+	return revision != nil && revision.Plan(run.Plan) != nil && !revision.Plan(run.Plan).Interruptible
 }
