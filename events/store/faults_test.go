@@ -68,7 +68,7 @@ func TestAServerWithNoRoomIsFull(t *testing.T) {
 	var head uint64
 	var err error
 	for position := int64(1); err == nil && position < 20; position++ {
-		head, err = s.Append(t.Context(), history("shop", "a"), head, snapshot(position, 200_000))
+		head, err = s.Append(t.Context(), history("shop", "a"), head, incompressible(position, 200_000))
 	}
 	wantError(t, err, store.ErrFull)
 	wantError(t, s.Check(t.Context()), store.ErrFull)

@@ -83,6 +83,13 @@ func snapshot(position int64, size int) events.Record {
 	return r
 }
 
+// incompressible gives a snapshot that takes at least size bytes of a stream, and shares no piece with that of another position.
+func incompressible(position int64, size int) events.Record {
+	r := record(position)
+	r.Snapshot = json.RawMessage(noise(byte(position), size*4/3))
+	return r
+}
+
 // grow appends records with these positions, and returns the last sequence.
 func grow(t testing.TB, s *store.Store, id events.HistoryID, from, to int64) uint64 {
 	t.Helper()

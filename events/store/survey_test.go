@@ -72,7 +72,7 @@ func TestALimitThatWouldEraseRecordsIsRefused(t *testing.T) {
 	t.Parallel()
 	conn, id := bustest.Start(t).Connect(), history("a", "thing")
 	s := open(t, conn, store.Options{})
-	add(t, s, id, record(1), snapshot(1, 400<<10), snapshot(1, 400<<10), snapshot(1, 400<<10))
+	add(t, s, id, record(1), incompressible(1, 400<<10), incompressible(2, 400<<10), incompressible(3, 400<<10))
 	_, err := store.Open(t.Context(), conn, store.Options{MaxBytes: 1 << 20})
 	wantError(t, err, store.ErrUnsuitable)
 	open(t, conn, store.Options{MaxBytes: 2 << 20})
