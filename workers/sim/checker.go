@@ -48,6 +48,8 @@ type life struct {
 	droppedInputs bool
 	// recovering means that the cluster or the log has gone back in time, and things have not come to rest since.
 	recovering bool
+	// undeleted means that it is recovering from a restore of etcd that took its deletion back.
+	undeleted bool
 	// idle means that nothing calls for a run.
 	idle bool
 	// approvals counts those that users have given.

@@ -139,7 +139,8 @@ func (s *simulation) backUpEtcd() backup {
 // hubWentBack notes that the hub has gone back to a backup, from a state with these objects.
 func (c *checker) hubWentBack(b backup, before []*model.Object) {
 	for _, l := range c.lives {
-		l.recovering, l.untidy = true, true
+		wasAlive := slices.ContainsFunc(before, func(was *model.Object) bool { return was.UID == l.instance.UID && !was.Terminating() })
+		l.recovering, l.untidy, l.undeleted = true, true, l.undeleted || !wasAlive && c.alive(l)
 		clear(l.lost)
 	}
 	for uid, w := range c.works {
@@ -209,6 +210,6 @@ func (c *checker) renameTakenBack(w *work) {
 // noteRest ends every excuse that lasts until recovery.
 func (c *checker) noteRest() {
 	for _, l := range c.lives {
-		l.recovering = false
+		l.recovering, l.undeleted = false, false
 	}
 }

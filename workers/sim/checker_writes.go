@@ -196,6 +196,9 @@ func (c *checker) checkDelete(site *site, object *model.Object, w *work, command
 		return
 	case w.retain:
 		c.fail(noWrongDelete, "Reckon deleted %s, which is to be retained", object.Key)
+	case w.spared && l.undeleted:
+		// The teardown is that of the earlier deletion, and only a delete of data waits for a read of the instance.
+		return
 	case w.spared && !w.stripped && command.Step == "(teardown)":
 		c.fail(noWrongDelete, "Reckon deleted %s although %s was deleted with --cascade=orphan", object.Key, l.key)
 	case command.Step != "(teardown)" || l.abandoned || w.stray || !c.ledgers.pending(l.instance, command):
