@@ -230,7 +230,7 @@ func (f *folder) resume() {
 func (f *folder) reopen() {
 	if f.Teardown() != nil {
 		f.forgetRuns()
-		f.Attempted, f.Succeeded, f.Converged = nil, nil, false
+		f.Attempted, f.Succeeded, f.Converged, f.SucceededPartial = nil, nil, false, false
 		f.HistoryLost, f.Overlays = true, nil
 	} else if !f.Converged || f.Succeeded == nil || f.Attempted == nil || f.Attempted.Hash != f.Succeeded.Hash {
 		f.Attempted = nil // the deletion superseded a change that is still wanted

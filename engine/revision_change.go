@@ -63,7 +63,7 @@ func underNewRevision(revisions Revisions, from, newest *events.Inputs) *events.
 func unaffected(state *State, revisions Revisions, inputs *events.Inputs) bool {
 	attempted := state.Attempted
 	if attempted == nil || attempted.Revision == inputs.Revision || revisions(attempted.Revision) == nil ||
-		state.SucceededPartial && attempted.Hash == state.Succeeded.Hash {
+		state.SucceededPartial && state.Succeeded != nil && attempted.Hash == state.Succeeded.Hash {
 		return false
 	}
 	earlier, later := revisions(attempted.Revision), revisions(inputs.Revision)
