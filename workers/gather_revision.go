@@ -172,10 +172,22 @@ func (g *gatherer) lostCheckpoint(ctx context.Context) (*events.Checkpoint, erro
 // checkWorkflow has each Workflow read once, before the worker's first record for any of its instances. If JetStream
 // was rolled back, so was the world's copy, and that would take instances back to a revision that they have left.
 func (g *gatherer) checkWorkflow(after *engine.State) error {
-	if g.isWorkflowRead || g.from.workflow == fromServer || after.Deletion != nil && !after.Deletion.Detached {
+	isKnown := g.isWorkflowRead && !g.beginsWithOnceStep(after)
+	if isKnown || g.from.workflow == fromServer || after.Deletion != nil && !after.Deletion.Detached {
 		return nil
 	}
 	return resumeAt(readingWorkflow)
+}
+
+// beginsWithOnceStep reports whether a record gives an instance its first inputs, on a revision with a once step. The Workflow
+// is then read again, since it may just have accepted a revision without that step, as no instance had started it.
+func (g *gatherer) beginsWithOnceStep(after *engine.State) bool {
+	if g.inc.state.Desired != nil || after.Desired == nil || g.choice.revision == nil {
+		return false
+	}
+	return slices.ContainsFunc(g.choice.revision.Plans, func(plan *workflow.Plan) bool {
+		return slices.ContainsFunc(plan.Steps, func(step *workflow.Step) bool { return step.Once })
+	})
 }
 
 // awaitRevision is the error of gathering inputs for a revision that is not stored.
