@@ -22,6 +22,8 @@ const (
 	dependentMade
 	// dependentAbsent means that it was refused, or has been deleted. That is believed until the next resync.
 	dependentAbsent
+	// dependentInDoubt means that the history has it, but a restore of etcd may have taken it away.
+	dependentInDoubt
 )
 
 func (g *gatherer) dependentName() kube.Name { return g.configMapName("-dependent") }

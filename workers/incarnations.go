@@ -67,6 +67,8 @@ type incarnation struct {
 	checkpointConfigMap *checkpointConfigMap
 	dependent           dependentState
 	progress            progress
+	// restoresSeen is [projections.World.Restores] as of the last check of the dependent.
+	restoresSeen int
 	// ownersVersion is the API version to which its objects' owner references were last brought, if any.
 	ownersVersion string
 	// revisionMissed is when a revision that the history rests on was first found not to be stored.

@@ -19,7 +19,8 @@ func TestTheEvidenceCoversAllThatALookReads(t *testing.T) {
 		"is covered by rereadsAtResync":     `incarnation.checkpointConfigMap incarnation.dependent`,
 		"is dropped before a thorough look": `incarnation.baseline incarnation.health incarnation.engineCache incarnation.targets`,
 		"is changed only by the name's looks": `incarnation.state incarnation.packed incarnation.instance incarnation.loaded incarnation.podChecks
-			incarnation.foreignUIDs incarnation.observed incarnation.checkedParent incarnation.affected incarnation.progress incarnation.ownersVersion name.looking`,
+			incarnation.foreignUIDs incarnation.observed incarnation.checkedParent incarnation.affected incarnation.progress incarnation.ownersVersion
+			incarnation.restoresSeen name.looking`,
 		"does not change while an object that depends on it exists": `cache.readPorts cache.owned cache.revisions cache.scopes incarnation.id Worker.cache Worker.config`,
 		"decides nothing in a look": `cache.mu cache.push cache.unexplained cache.unusedRevisions name.resync Worker.wakeUp Worker.queue Worker.takeover Worker.failures
 			Worker.lastTaken Worker.processors Worker.resyncs Worker.settled Worker.settling Worker.dictionaries`,

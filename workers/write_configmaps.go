@@ -94,8 +94,8 @@ func (l *look) removeCheckpointConfigMap(ctx context.Context) error {
 
 // ensureDependent gives an instance a ConfigMap to own, so that orphaning leaves a trace.
 func (l *look) ensureDependent(ctx context.Context) error {
-	if l.inc.dependent != dependentUntried || !l.inc.state.NeedsDependent() {
-		return nil
+	if isDue, err := l.isDependentDue(ctx); !isDue {
+		return err
 	}
 	if err := l.verifyHead(ctx); err != nil {
 		return err
@@ -117,6 +117,29 @@ func (l *look) ensureDependent(ctx context.Context) error {
 		return nil
 	}
 	return fmt.Errorf("creating ConfigMap/%s: %w", name.Name, err)
+}
+
+// isDependentDue reports whether the dependent must be made. After a restore of etcd it reads the one that
+// the history has, since a teardown takes its absence to mean that the garbage collector has deleted it.
+func (l *look) isDependentDue(ctx context.Context) (bool, error) {
+	inc, restores := l.inc, 0
+	l.locked(func() { restores = l.world.Restores() })
+	if inc.state.HasDependent && restores != inc.restoresSeen {
+		inc.dependent = dependentInDoubt
+	}
+	inc.restoresSeen = restores
+	if inc.dependent != dependentInDoubt || inc.state.Deletion != nil {
+		return inc.dependent == dependentUntried && inc.state.NeedsDependent(), nil
+	}
+	_, err := l.config.Cluster.Get(ctx, l.dependentName())
+	switch {
+	case kube.Absent(err):
+		return true, nil
+	case err != nil && !forbidden(err):
+		return false, fmt.Errorf("reading ConfigMap/%s: %w", l.dependentName().Name, err)
+	}
+	inc.dependent = dependentMade
+	return false, nil
 }
 
 // removeDependent is for an object that outlives its incarnation. Otherwise the garbage collector does it.

@@ -103,6 +103,9 @@ func (l *look) prepareForCommands(ctx context.Context) error {
 		return nil
 	}
 	if finalizers := l.withFinalizer(revision); finalizers != nil && state.NeedsFinalizer(revision) {
+		if state.HasDependent { // The finalizer came first, so a restore that has taken it has taken both.
+			l.inc.dependent = dependentInDoubt
+		}
 		if err := l.editMetadata(ctx, metadataEdit{Finalizers: finalizers}); err != nil {
 			return err
 		}

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/reckon-dev/reckon/engine"
@@ -86,6 +87,38 @@ func TestAnOrphanThatHasLostItsLabelsOutlastsARestoreOfTheLog(t *testing.T) {
 		s.settle()
 		if s.childOf(settings) == nil || !s.state().Ended {
 			t.Fatalf("the orphan is %v; failure: %+v", s.childOf(settings), s.failure)
+		}
+	})
+}
+
+func TestADependentThatARestoreTookAwayIsMadeAgain(t *testing.T) {
+	directDesign(t, designOf(volume), func(s scene) {
+		isDependent := func(object *model.Object) bool { return strings.HasSuffix(object.Key.Name, "-dependent") }
+		restore := s.backUp()
+		s.await("the dependent", isDependent)
+		s.await("the claim", func(object *model.Object) bool { return object.Key.Kind == "PersistentVolumeClaim" })
+		s.settle()
+		restore()
+		s.stopOutages()
+		s.settle()
+		if !slices.ContainsFunc(s.hub.Objects(), isDependent) {
+			t.Fatal("an orphaning would now leave no trace")
+		}
+	})
+}
+
+func TestAnOrphanedSecretThatHasLostItsLabelsIsKept(t *testing.T) {
+	login := resourceDesign{sort: aPassword, id: "login", name: "login", deletion: policyDelete}
+	directDesign(t, designOf(login), func(s scene) {
+		s.settle()
+		s.stopAll()
+		s.orphan()
+		s.settle()
+		_ = s.user(s.hub).Edit(s.childOf(login), func(tree map[string]any) { delete(kube.MapAt(tree, "metadata"), "labels") })
+		s.startAll()
+		s.settle()
+		if s.childOf(login) == nil || !s.state().Ended {
+			t.Fatalf("the orphan is %v; failure: %+v", s.childOf(login), s.failure)
 		}
 	})
 }

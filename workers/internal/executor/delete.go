@@ -28,6 +28,8 @@ func (t *try) delete(ctx context.Context) (Report, error) {
 			return Report{}, err
 		}
 		return t.finishWithoutWrite(t.done(events.Orphaned))
+	case t.lostOwner() && (t.kind == secretKind || t.command.Object.HoldsData()):
+		return Report{}, t.refuse(events.ReasonRetained, "it may hold data, and with its labels gone nothing shows whether it was orphaned")
 	}
 	uid := t.live.UID
 	if !t.live.Terminating() {
@@ -53,10 +55,15 @@ func (t *try) remove(ctx context.Context) error {
 	return t.write(ctx, "delete", func() (kube.Object, error) { return t.cluster.Delete(ctx, t.name, deletion) })
 }
 
+// lostOwner reports whether the object lacks an owner reference that the command expects.
+func (t *try) lostOwner() bool {
+	return t.command.KeepIfOrphaned && !t.live.Terminating() && !t.live.OwnedBy(t.order.Instance.UID)
+}
+
 // orphaned reports whether the command must keep an object for having lost its owner reference. A kubectl replace strips the stamp
 // too, and is no orphaning. But once the instance has gone, an object with neither may be an orphan that someone has made their own.
 func (t *try) orphaned(ctx context.Context) (bool, error) {
-	if !t.command.KeepIfOrphaned || t.live.Terminating() || t.live.OwnedBy(t.order.Instance.UID) {
+	if !t.lostOwner() {
 		return false, nil
 	}
 	if _, stamped := t.liveStamp(); stamped {
