@@ -60,6 +60,8 @@ type renderCache struct {
 
 // renderKey is all that resources read, other than their target and one another.
 type renderKey struct {
+	// Items point at their revision's resources, so one that has been loaded again needs its own.
+	revision               *workflow.Revision
 	inputs                 *events.Inputs
 	clusterScoped, missing []string
 
@@ -84,7 +86,7 @@ func identify(run *Run) runIdentity {
 
 func renderKeyOf(r *renderer) renderKey {
 	k := renderKey{
-		inputs: r.inputs, clusterScoped: r.state.ClusterScoped, missing: r.state.MissingKinds,
+		revision: r.revision, inputs: r.inputs, clusterScoped: r.state.ClusterScoped, missing: r.state.MissingKinds,
 		run: identify(r.run), previous: r.state.Succeeded, outputs: maps.Clone(r.state.Outputs),
 	}
 	for _, resource := range r.revision.Resources {
@@ -98,7 +100,8 @@ func renderKeyOf(r *renderer) renderKey {
 }
 
 func (k *renderKey) fits(r *renderer) bool {
-	return k.inputs == r.inputs && slices.Equal(k.clusterScoped, r.state.ClusterScoped) && slices.Equal(k.missing, r.state.MissingKinds) &&
+	return k.revision == r.revision && k.inputs == r.inputs &&
+		slices.Equal(k.clusterScoped, r.state.ClusterScoped) && slices.Equal(k.missing, r.state.MissingKinds) &&
 		(!k.readsRun || k.run == identify(r.run)) && (!k.readsPrevious || k.previous == r.state.Succeeded) &&
 		(!k.readsOutputs || maps.EqualFunc(k.outputs, r.state.Outputs, sameJSON))
 }

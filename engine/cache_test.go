@@ -105,3 +105,18 @@ func (s *stage) decide(facts []events.Event) (outcome engine.Outcome) {
 	}
 	return outcome
 }
+
+func TestARevisionThatIsLoadedAgainDuringARunChangesNoDecision(t *testing.T) {
+	const spec = `
+  resources:
+    - {id: first, template: {apiVersion: apps/v1, kind: Deployment, metadata: {name: first}}}
+    - {id: second, after: [first], template: {apiVersion: v1, kind: ConfigMap, metadata: {name: second}}}`
+	s := newStage(t)
+	s.define(spec)
+	s.do("spec {value: a}")
+	s.define(spec)
+	s.do("see first {verdict: {ready: true}}")
+	if !s.state.Converged {
+		t.Errorf("the run has not succeeded: %q", s.lines)
+	}
+}

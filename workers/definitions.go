@@ -124,7 +124,10 @@ func (c *cache) loadRevision(ctx context.Context, hash string) (*workflow.Revisi
 	if err != nil {
 		return nil, fmt.Errorf("revision %s: %w", hash, err)
 	}
-	c.locked(func() { c.revisions[hash] = revision })
+	c.locked(func() {
+		revision = cmp.Or(c.revisions[hash], revision) // Another task may have loaded it meanwhile.
+		c.revisions[hash] = revision
+	})
 	return revision, nil
 }
 
