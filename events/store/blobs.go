@@ -60,12 +60,26 @@ func (s *stream) inlineLimit() int { return int(min(maxInline, s.conn.MaxPayload
 // An agent cannot see the stream's settings, and publishes only to an installation's.
 func (s *stream) keepsVersions() bool { return s.versions > 0 || s.options.Agent != "" }
 
-// writeBody publishes a message with a body of any size up to MaxSize.
-func (s *stream) writeBody(ctx context.Context, subject string, header nats.Header, data []byte) (uint64, error) {
+// writeBody publishes a message with a body of any size up to MaxSize, after the pieces that it names.
+func (s *stream) writeBody(ctx context.Context, subject string, header nats.Header, data []byte, pieces ...*nats.Msg) (uint64, error) {
 	if len(data) > MaxSize {
 		return 0, fmt.Errorf("%w: %d bytes, and the limit is %d", ErrTooLarge, len(data), MaxSize)
 	}
 	limit := s.inlineLimit()
+	if len(pieces) > 0 || len(data) > limit {
+		release, err := s.reserve(ctx, s.sizeOfParts(subject, header, data, pieces))
+		if err != nil {
+			return 0, err
+		}
+		defer release()
+		err = inParallel(ctx, len(pieces), func(i int) error {
+			_, err := s.publish(ctx, pieces[i])
+			return err
+		})
+		if err != nil {
+			return 0, err
+		}
+	}
 	if len(data) <= limit {
 		return s.publish(ctx, &nats.Msg{Subject: subject, Header: header, Data: data})
 	}

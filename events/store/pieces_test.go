@@ -160,24 +160,57 @@ func damagedPieces(t *testing.T, server *bustest.Server, options store.Options) 
 	h.want("after the trim", 1)
 }
 
-func TestAStreamThatFillsInTheMiddleOfARecordLosesAndLeavesNothing(t *testing.T) {
+func TestAPayloadThatDoesNotFitTakesNoRoomFromOthers(t *testing.T) {
 	t.Parallel()
 	ctx, started := t.Context(), bustest.Start(t)
-	h := newValueHistory(t, started, store.Options{MaxBytes: storedSize * 3 / 2})
+	h := newValueHistory(t, started, store.Options{MaxBytes: storedSize * 5 / 2, ObservationMaxBytes: storedSize / 2})
 	h.add(inputsOf(1))
-	for range 2 {
-		_, err := h.store.Append(ctx, h.id, h.head, inputsOf(1, 2))
-		wantError(t, err, store.ErrFull)
-	}
-	h.collect()
-	h.want("after the refusals", 1)
-	_, err := h.store.Append(ctx, h.id, h.head, inputsOf(1, 2))
+	_, err := h.store.Append(ctx, h.id, h.head, inputsOf(1, 2, 3))
 	wantError(t, err, store.ErrFull)
+	h.want("after the refusal", 1)
+	grow(t, h.store, history("other", "small"), 1, 3)
+	wantError(t, h.store.Check(ctx), store.ErrFull)
 
-	h.store = open(t, started.Connect(), store.Options{MaxBytes: 10 * storedSize})
-	h.add(inputsOf(1, 2))
+	large := seen(things, "large", 1)
+	large.Object = values(1)
+	_, err = h.store.Publish(ctx, large)
+	wantError(t, err, store.ErrFull)
+	equal(t, "pieces of the observation", streamInfo(t, started.Connect(), "RECKON_OBSERVATIONS").State.Msgs, 0)
+
+	// Each of these would fit alone.
+	var appends errgroup.Group
+	for seed := range byte(4) {
+		appends.Go(func() error {
+			_, err := h.store.Append(ctx, history("shop", fmt.Sprint("rival-", seed)), 0, inputsOf(10+seed))
+			return err
+		})
+	}
+	wantError(t, appends.Wait(), store.ErrFull)
+	equal(t, "histories with pieces left over", must(h.store.CollectBlobs(ctx, 0)).Removed, 0)
+
+	open(t, started.Connect(), store.Options{MaxBytes: 800_000, ObservationMaxBytes: -1})
+	wantError(t, h.store.Check(ctx), nil)
+	h.add(inputsOf(1, 2, 3))
+}
+
+func TestAChartThatDoesNotFitLeavesNoChunk(t *testing.T) {
+	t.Parallel()
+	conn := bustest.Start(t).Connect()
+	s := open(t, conn, store.Options{MaxBytes: 600_000})
+	wantError(t, s.PutChart(t.Context(), "sha256:0", make([]byte, 700_000)), store.ErrFull)
+	equal(t, "messages", streamInfo(t, conn, "RECKON_HISTORY").State.Msgs, 0)
+}
+
+func TestAServerThatFillsInTheMiddleOfARecordLosesAndLeavesNothing(t *testing.T) {
+	t.Parallel()
+	started := bustest.Start(t, func(o *server.Options) { o.JetStreamMaxStore, o.JetStreamMaxMemory = storedSize*3/2, 1<<20 })
+	h := newValueHistory(t, started, store.Options{})
+	h.add(inputsOf(1))
+	_, err := h.store.Append(t.Context(), h.id, h.head, inputsOf(1, 2))
+	wantError(t, err, store.ErrFull)
 	h.collect()
-	h.want("once there is room", 2)
+	h.want("after the refusal", 1)
+	h.add(inputsOf(1))
 }
 
 func TestTrimsThatRaceWithAppendsTakeNoPieceInUse(t *testing.T) {

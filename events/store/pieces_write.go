@@ -39,20 +39,16 @@ func (s *stream) write(ctx context.Context, subject string, header nats.Header, 
 	if err != nil {
 		return 0, err
 	}
-	err = inParallel(ctx, len(missing), func(i int) error {
-		compressed := compressor().EncodeAll(pieces[missing[i].digest()], nil)
-		_, err := s.publish(ctx, &nats.Msg{Subject: s.pieceSubject(subject, missing[i]), Data: compressed})
-		return err
-	})
-	if err != nil {
-		return 0, err
-	}
 	body, err := jsonv2.Marshal(list)
 	if err != nil {
 		return 0, err
 	}
 	header.Set(piecesHeader, strconv.Itoa(len(data)))
-	return s.writeBody(ctx, subject, header, body)
+	parts := make([]*nats.Msg, len(missing))
+	for i, name := range missing {
+		parts[i] = &nats.Msg{Subject: s.pieceSubject(subject, name), Data: compressor().EncodeAll(pieces[name.digest()], nil)}
+	}
+	return s.writeBody(ctx, subject, header, body, parts...)
 }
 
 // cut gives a payload's list, with no slots yet, and its pieces by digest.

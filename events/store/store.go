@@ -91,6 +91,7 @@ type Store struct {
 	options Options
 
 	history, observations *stream
+	rooms                 map[*stream]*room
 	// savedCursor is the subject by which an agent notices a wipe.
 	savedCursor atomic.Pointer[string]
 }
@@ -125,6 +126,7 @@ func Open(ctx context.Context, conn *nats.Conn, options Options) (*Store, error)
 	name := strings.ToUpper(options.Prefix)
 	s.history = &stream{Store: s, name: name + "_HISTORY", closed: options.ObservationsOnly || options.Agent != "", failingReaders: map[*reader]*failures{}}
 	s.observations = &stream{Store: s, name: name + "_OBSERVATIONS", failingReaders: map[*reader]*failures{}}
+	s.rooms = map[*stream]*room{s.history: {}, s.observations: {}}
 
 	if err := s.open(ctx); err != nil {
 		return nil, fmt.Errorf("opening the store: %w", err)
@@ -192,7 +194,7 @@ func (s *Store) Check(ctx context.Context) error {
 		}
 		info, err := stream.verify(ctx)
 		if err == nil && !s.options.ReadOnly {
-			err = cmp.Or(stream.checkRoom(info), stream.checkProgress())
+			err = cmp.Or(stream.checkRoom(info), stream.checkRefusals(info), stream.checkProgress())
 		}
 		problems = append(problems, err)
 	}
