@@ -9,6 +9,7 @@ import (
 
 // comparison reads the log, then the list page by page, and publishes how they differ, while the watch goes on.
 // All pages show the cluster at one version, so whatever the watch publishes can be told to be before or after them.
+// If etcd compacts that version, the remaining pages show a later one.
 type comparison struct {
 	*Tracker
 	// log has only what the watch has published meanwhile, until the rest has been read.
@@ -17,6 +18,8 @@ type comparison struct {
 	next *Read
 	// version is the list's, and 0 until its first page.
 	version uint64
+	// isCompacted means that some pages are of a later version, so the list does not say when an absent object left.
+	isCompacted bool
 	// isListed means that every page has been published, and only deletions are left.
 	isListed bool
 	// absence is the error that said that the cluster lacks the kind.
@@ -159,7 +162,7 @@ func (c *comparison) noteAllAhead() {
 // beginEpoch starts the list again, and has all of it published. The reason is empty if the log was.
 func (c *comparison) beginEpoch(ctx context.Context, reason string) error {
 	c.log.note(max(c.config.Now().UnixMilli(), c.log.epoch+1, c.cursor.Epoch+1), 0)
-	c.log.complete = 0
+	c.log.complete, c.isListed, c.isCompacted = 0, false, false
 	c.enterEpoch()
 	c.readPage("", true)
 	if reason == "" {

@@ -11,6 +11,9 @@ import (
 // mostForgotten bounds how long the expiry of tombstones holds up the end of a comparison.
 const mostForgotten = 2000
 
+// fetchedAtOnce is how many deletions are confirmed before any of them is published.
+const fetchedAtOnce = 32
+
 // queueReplaced says that whatever else had an object's name has left, just before that object's version.
 func (c *comparison) queueReplaced(successor events.Observation) {
 	name := nameOf(successor)
@@ -28,40 +31,32 @@ func (c *comparison) endList(ctx context.Context) error {
 	if c.position < c.version {
 		c.position, c.gap = c.version, true
 	}
-	return c.queueDeletions(ctx, c.log.names(func(e entry) bool { return c.isGone(e) || c.isDoubtful(e) }))
+	return c.queueDeletions(ctx, c.log.names(func(e entry) bool { return c.isGone(e, c.version) || c.isDoubtful(e, c.version) }))
 }
 
-// isGone is true of an object that the list lacks, unless it came after the list.
-func (c *comparison) isGone(e entry) bool {
-	return !e.isLeft && !e.isListed && !c.isAfterList(e)
+// isGone is true of an object that the list at a version lacks, unless it came after that.
+func (c *comparison) isGone(e entry, listed uint64) bool {
+	return !e.isLeft && !e.isListed && !c.isAfterList(e, listed)
 }
 
 // isDoubtful is true of a slower bridge's tombstone, which may hide a later object that readers still hold.
-func (c *comparison) isDoubtful(e entry) bool {
-	return e.isLeft && c.sawOtherBridge && !e.gap && !c.isAfterList(e)
+func (c *comparison) isDoubtful(e entry, listed uint64) bool {
+	return e.isLeft && c.sawOtherBridge && !e.gap && !c.isAfterList(e, listed)
 }
 
-func (c *comparison) isAfterList(e entry) bool {
-	return e.isRecent && e.version > c.version && c.absence == nil
+func (c *comparison) isAfterList(e entry, listed uint64) bool {
+	return e.isRecent && e.version > listed && c.absence == nil
 }
 
-// queueDeletions takes a page of names at a time, and judges each as it stands by then.
+// queueDeletions takes a few names at a time, and judges each as it stands by then.
 func (c *comparison) queueDeletions(ctx context.Context, names []objectName) error {
+	if c.isCompacted && len(names) > 0 {
+		c.fetchDeletions(names)
+		return nil
+	}
 	count := min(len(names), c.config.PageSize)
 	for _, name := range names[:count] {
-		entries := c.log.objects[name]
-		successor := slices.IndexFunc(entries, func(e entry) bool { return !e.isLeft && !c.isGone(e) })
-		version := c.version
-		if successor >= 0 {
-			version = entries[successor].version - 1
-		} else if c.absence != nil {
-			version = c.log.newest + 1
-		}
-		for _, e := range entries {
-			if c.isGone(e) || c.isDoubtful(e) && successor < 0 {
-				c.queueDifference(name.left(e.uid, e.instance, version))
-			}
-		}
+		c.queueDeletion(name, c.version)
 	}
 	if count < len(names) {
 		c.then(nil, func(ctx context.Context) error { return c.queueDeletions(ctx, names[count:]) })
@@ -80,6 +75,34 @@ func (c *comparison) queueDeletions(ctx context.Context, names []objectName) err
 		return nil
 	}, c.finish)
 	return nil
+}
+
+// fetchDeletions asks for each name again, since a deletion needs a version at which the object is known to have left.
+func (c *comparison) fetchDeletions(names []objectName) {
+	count := min(len(names), fetchedAtOnce)
+	c.fetch(names[:count], func(ctx context.Context, answers []page) error {
+		for i, answer := range answers {
+			c.queueDeletion(names[i], answer.version)
+		}
+		return c.queueDeletions(ctx, names[count:])
+	})
+}
+
+// queueDeletion says that what had a name has left, if the list at a version lacks it.
+func (c *comparison) queueDeletion(name objectName, listed uint64) {
+	entries := c.log.objects[name]
+	successor := slices.IndexFunc(entries, func(e entry) bool { return !e.isLeft && !c.isGone(e, listed) })
+	version := listed
+	if successor >= 0 {
+		version = entries[successor].version - 1
+	} else if c.absence != nil {
+		version = c.log.newest + 1
+	}
+	for _, e := range entries {
+		if c.isGone(e, listed) || c.isDoubtful(e, listed) && successor < 0 {
+			c.queueDifference(name.left(e.uid, e.instance, version))
+		}
+	}
 }
 
 func (c *comparison) expiredTombstones() (expired []events.Observation) {

@@ -70,6 +70,12 @@ func (c *comparison) readPage(token string, whole bool) {
 			c.log.note(c.log.epoch, c.position)
 			return c.endList(ctx)
 		}
+		if rest := kube.ContinueAfter(listErr); rest != "" {
+			// Starting again would never end, if every list takes this long.
+			c.isCompacted = true
+			c.readPage(rest, whole)
+			return nil
+		}
 		if listErr != nil {
 			return listErr
 		}
@@ -114,7 +120,8 @@ func (c *comparison) takePage(ctx context.Context, p page) error {
 	if p.isWhole || len(lacking) == 0 {
 		return goOn(ctx)
 	}
-	c.fetch(lacking, goOn)
+	// One that has gone since the list is left to the watch.
+	c.fetch(lacking, func(ctx context.Context, _ []page) error { return goOn(ctx) })
 	return nil
 }
 
@@ -153,28 +160,31 @@ func (c *comparison) queueDifference(observation events.Observation) {
 	c.differences++
 }
 
-// fetch reads a few objects as they are now. One that has gone since the list is left to the watch.
+// fetch reads a few objects as they are now, and gives goOn the answer for each name.
 // It lists each by name, since a bridge needs no permission to get.
-func (c *comparison) fetch(names []objectName, goOn func(context.Context) error) {
-	var found []events.Observation
-	c.then(func(ctx context.Context) error {
-		for _, name := range names {
+func (c *comparison) fetch(names []objectName, goOn func(context.Context, []page) error) {
+	answers := make([]page, len(names))
+	c.then(func(ctx context.Context) (err error) {
+		for i, name := range names {
 			query := queryOf(c.source)
 			query.Namespace, query.FieldSelector = name.namespace, fields.OneTermEqualSelector("metadata.name", name.name).String()
-			one, err := c.list(ctx, query, true)
+			answers[i], err = c.list(ctx, query, true)
 			if err != nil {
 				return err
 			}
-			found = append(found, one.seen...)
 		}
 		return nil
 	}, func(ctx context.Context) error {
+		var found []events.Observation
+		for _, answer := range answers {
+			found = append(found, answer.seen...)
+		}
 		if reason := c.whyNewEpoch(found); reason != "" {
 			return c.beginEpoch(ctx, reason)
 		}
 		for _, seen := range found {
 			c.takeObject(seen)
 		}
-		return goOn(ctx)
+		return goOn(ctx, answers)
 	})
 }

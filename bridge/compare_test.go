@@ -2,6 +2,7 @@ package bridge_test
 
 import (
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -15,6 +16,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/reckon-dev/reckon/bridge"
+	"github.com/reckon-dev/reckon/deploy/local/devcluster"
 	"github.com/reckon-dev/reckon/deploy/local/devcluster/clustertest"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/bus/bustest"
@@ -129,7 +131,7 @@ func TestAComparisonReadsOnlyTheObjectsThatDiffer(t *testing.T) {
 	}
 }
 
-func TestAListThatExpiresDeletesNothingAndStartsAgain(t *testing.T) {
+func TestAListThatCannotGoOnDeletesNothingAndStartsAgain(t *testing.T) {
 	r := installedRig(t, events.RoleShared)
 	r.config.PageSize = 1
 	for _, name := range []string{"a", "b", "c"} {
@@ -150,6 +152,63 @@ func TestAListThatExpiresDeletesNothingAndStartsAgain(t *testing.T) {
 	if expiries > 0 {
 		t.Error("no page has expired")
 	}
+}
+
+func TestAListThatAlwaysOutlastsCompactionStillFindsDeletions(t *testing.T) {
+	t.Parallel()
+	flags := []string{"--etcd-compaction-interval=100ms", "--watch-cache=false"}
+	r := newRig(t, clustertest.Isolated(t, devcluster.Options{APIServerFlags: flags}), events.RoleShared)
+	r.install("")
+	for _, name := range []string{"a", "b", "c", "d", "e"} {
+		r.put(name, 1)
+	}
+	r.compared()
+	r.remove("a")
+	r.remove("d")
+	r.put("e", 2)
+	r.config.PageSize = 1
+	expiries := 0
+	r.tap(func(ctx context.Context, query kube.Query) error {
+		if query.Continue == "" || isAtPresent(t, query.Continue) {
+			return nil
+		}
+		expiries++
+		clustertest.Eventually(t, "a compaction", func() error {
+			if _, err := r.direct.List(ctx, query); !apierrors.IsResourceExpired(err) {
+				return fmt.Errorf("the page gave %w", err)
+			}
+			return nil
+		})
+		return nil
+	})
+	must(0, bridge.NewTracker(r.config, r.source).Compare(t.Context()))(t)
+	r.expect("Seen e=2 (gap)", "Left a (gap)", "Left d (gap)", "Compared")
+	must(0, r.agrees())(t)
+	if expiries != 2 {
+		t.Errorf("%d pages expired, want 2", expiries)
+	}
+}
+
+// continuation is what an API server's continue token holds. A version of -1 is the present.
+type continuation struct {
+	Format  string `json:"v"`
+	Version int64  `json:"rv"`
+	Start   string `json:"start"`
+}
+
+func continuationOf(t *testing.T, token string) (c continuation) {
+	must(0, json.Unmarshal(must(base64.RawURLEncoding.DecodeString(token))(t), &c))(t)
+	return c
+}
+
+func isAtPresent(t *testing.T, token string) bool { return continuationOf(t, token).Version < 0 }
+
+// compactedAt is the API server's answer to a token whose version it has compacted.
+func compactedAt(t *testing.T, token string) error {
+	rest, err := continuationOf(t, token), apierrors.NewResourceExpired("too old")
+	rest.Version = -1
+	err.ErrStatus.Continue = base64.RawURLEncoding.EncodeToString(must(json.Marshal(rest))(t))
+	return err
 }
 
 func TestAWatchThatKeepsBreakingDoesNotPreventAComparison(t *testing.T) {
@@ -214,15 +273,20 @@ func TestAListAndAWatchGiveTheSameBytes(t *testing.T) {
 	}
 }
 
-// A watch that lags, breaks and expires runs between the steps of one comparison after another.
+// A watch that lags, breaks and expires runs between the steps of one comparison after another. From seed 4, lists are compacted too.
 func TestNoOrderOfPagesAndChangesPublishesAFalsehood(t *testing.T) {
-	for seed := range uint64(4) {
+	for seed := range uint64(6) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			r, ctx, random := installedRig(t, events.RoleChild), t.Context(), rand.New(rand.NewPCG(seed, 0))
 			clock := &clock{now: time.Now()}
 			r.config.Now, r.config.PageSize, r.config.EveryVersion = clock.Now, 1+int(seed%2), seed >= 2
 			r.config.ComparePeriod = time.Second
-			tapped := r.tap(func(context.Context, kube.Query) error { return nil })
+			tapped := r.tap(func(_ context.Context, query kube.Query) error {
+				if seed < 4 || query.Continue == "" || isAtPresent(t, query.Continue) || random.IntN(2) == 0 {
+					return nil
+				}
+				return compactedAt(t, query.Continue)
+			})
 			tracker := bridge.NewTracker(r.config, r.source)
 			var changes, unread []kube.Event
 			var read *bridge.Read

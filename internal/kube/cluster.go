@@ -72,8 +72,18 @@ type List struct {
 	ResourceVersion uint64
 	Items           []Object
 	// Continue is set on a page that is not the last. All pages show the cluster at the first one's version,
-	// and asking for the next fails with 410 Gone once that has been compacted.
+	// and asking for the next fails with 410 Gone once that has been compacted; see [ContinueAfter].
 	Continue string
+}
+
+// ContinueAfter gives the token that an API server offers when a list's version has been compacted, and otherwise "".
+// It asks for the remaining pages, at the present version.
+func ContinueAfter(err error) string {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	if !ok || !apierrors.IsResourceExpired(err) {
+		return ""
+	}
+	return status.ErrStatus.Continue
 }
 
 // Add is how a [Cluster] answers a query with one more item.
