@@ -77,19 +77,23 @@ func numberReused(records []events.Stored, stamp events.Stamp) bool {
 // RecallStray adds to a stray what a history's records say of it. They go by its UID, which no backup tool's copy has.
 func RecallStray(records []events.Stored, stray events.Ownership) events.StraySeen {
 	seen := events.StraySeen{Ownership: stray}
+	isOnItsName := map[int64]bool{stray.Stamp.Command: true} // by the number of a command
 	for _, stored := range records {
 		for _, event := range slices.Concat(stored.Record.Facts, stored.Record.Decisions) {
 			switch e := event.(type) {
 			case events.CommandTried: // a delete names no UID if the create's result was never learned, but its result does
 				seen.Made = seen.Made || e.UID == stray.UID && e.Outcome != events.Delayed && e.Outcome != events.Orphaned
 				seen.Deleted = seen.Deleted || e.UID == stray.UID && (e.Outcome == events.Deleted || e.Outcome == events.Deleting)
+				seen.MadeAnother = seen.MadeAnother || isOnItsName[e.Number] && e.UID != "" && e.UID != stray.UID
 			case events.ObjectFound:
 				seen.Made = seen.Made || e.UID == stray.UID
+				seen.MadeAnother = seen.MadeAnother || e.Object == stray.Object && e.UID != stray.UID
 			case events.ObjectForgotten:
 				if e.Object == stray.Object {
 					seen.Made, seen.Kept = seen.Made && e.Kept == "", leftOnPurpose(e)
 				}
 			case events.CommandIssued:
+				isOnItsName[e.Number] = e.Object == stray.Object
 				if e.Object == stray.Object {
 					seen.Kept, seen.Deleted = false, seen.Deleted || e.Traits().Deletes && e.UID == stray.UID
 				}

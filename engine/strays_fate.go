@@ -37,10 +37,15 @@ func (s *State) FateOf(seen events.StraySeen) (fate events.Fate, why string) {
 	if seen.Made {
 		why = "a restore of etcd brought it back"
 	}
+	// A create that lands after its repetition cannot be told from a backup's copy of what that made.
+	mayBeCopy := seen.MadeAnother && !seen.Made
 	// Nothing has used the values of a generated Secret that was created late, and one that the history has deleted was given up.
-	isExpendable := seen.Object.Kind == "Secret" && (!seen.Made || seen.Deleted)
+	isExpendable := seen.Object.Kind == "Secret" && (!seen.Made || seen.Deleted) && !mayBeCopy
+	mayHoldData := seen.Object.HoldsData() || seen.Stamp.Confirm && !isExpendable
 	switch {
-	case seen.Object.HoldsData() || seen.Stamp.Confirm && !isExpendable:
+	case mayHoldData && mayBeCopy:
+		return events.FateKept, "it was restored from a backup or made by a write that arrived late, and may hold data; delete it if it is not wanted"
+	case mayHoldData:
 		return events.FateKept, why + ", but it may hold data; delete it if it is not wanted"
 	case seen.Refused != "":
 		return events.FateKept, "it cannot be deleted for now: " + seen.Refused

@@ -69,6 +69,8 @@ type StraySeen struct {
 	Made    bool `json:"made,omitempty"`
 	Kept    bool `json:"kept,omitempty"`
 	Deleted bool `json:"deleted,omitempty"`
+	// MadeAnother means that they know of another object of its name, so that it may be a backup's copy of that.
+	MadeAnother bool `json:"madeAnother,omitempty"`
 	// Refused is why the executor would not delete it.
 	Refused string `json:"refused,omitempty"`
 	// DeletedJob means that it is a Job which someone has deleted, and which still has Reckon's finalizer.
