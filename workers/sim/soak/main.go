@@ -27,9 +27,17 @@ func main() {
 	explain := flag.Uint64("explain", 0, "shrink this `seed`'s failure, and tell its story")
 	verbose := flag.Bool("v", false, "tell the whole story, with every record")
 	flag.Parse()
-	if flag.NArg() > 0 || options.Seeds < 1 || options.FirstSeed < 1 {
-		fmt.Fprintln(os.Stderr, "soak takes only flags, and -from and -seeds must be at least 1; see -help")
-		os.Exit(2)
+	given := map[string]bool{}
+	flag.Visit(func(f *flag.Flag) { given[f.Name] = true })
+	switch {
+	case flag.NArg() > 0:
+		refuse("soak takes only flags")
+	case options.Seeds < 1 || options.FirstSeed < 1 || options.Parallel < 1 || given["explain"] && *explain < 1:
+		refuse("-from, -seeds, -parallel and -explain must be at least 1")
+	case given["explain"] && (given["from"] || given["seeds"] || given["until"]):
+		refuse("-explain plays one seed, so it does not go with -from, -seeds or -until")
+	case *verbose && !given["explain"]:
+		refuse("-v needs -explain")
 	}
 	debug.SetGCPercent(gcPercent)
 
@@ -42,6 +50,11 @@ func main() {
 	if !passed {
 		os.Exit(1)
 	}
+}
+
+func refuse(problem string) {
+	fmt.Fprintln(os.Stderr, problem+"; see -help")
+	os.Exit(2)
 }
 
 func soak(options sim.SoakOptions, until string) (passed bool) {
