@@ -1,20 +1,25 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// limitKey is the stream metadata that holds the size limit that Reckon chose, or noLimit if the user asked for none.
+// limitKey is the stream metadata that holds the size limit that Reckon chose, or one of the words below.
 const (
 	limitKey = "reckon.dev/default-max-bytes"
-	noLimit  = "none"
+	// noLimit means that the user asked for none.
+	noLimit = "none"
+	// onTrial means that the limit is the largest that fits. Whoever opens the stream next halves it.
+	onTrial = "trial"
 )
 
 const (
@@ -41,23 +46,30 @@ func tooLarge(err error) bool {
 // createLimited creates a stream with a limit that suits its server. A client
 // cannot ask how much room there is, but a limit that does not fit is refused.
 func (s *stream) createLimited(ctx context.Context, config jetstream.StreamConfig) (*jetstream.StreamInfo, error) {
-	limit, measuring := s.volumeLimit(), false
+	limit, withLimit := s.volumeLimit(), withDefaultLimit
+	followsHistory := limit == 0 && s == s.observations && s.history.limit > 0
 	switch {
-	case limit > 0:
-	case s == s.observations && s.history.limit > 0:
+	case followsHistory:
 		limit = max(s.history.limit/observationsShare, smallestLimit)
-	default:
-		limit, measuring = largestLimit, true
+	case limit == 0:
+		limit, withLimit = largestLimit, withTrialLimit
 	}
-	info, err := s.createAsAllowed(ctx, withDefaultLimit(config, limit))
+	info, err := s.createAsAllowed(ctx, withLimit(config, limit))
+	if followsHistory && tooLarge(err) && s.mayAwaitRoom() {
+		return nil, fmt.Errorf("%s: %w", err.Error(), errTryAgain)
+	}
 	for tooLarge(err) && limit >= 2*smallestLimit {
 		limit /= 2
-		info, err = s.createAsAllowed(ctx, withDefaultLimit(config, limit))
+		info, err = s.createAsAllowed(ctx, withLimit(config, limit))
 	}
-	if err != nil || !measuring || limit < 2*smallestLimit {
-		return info, err
-	}
-	return s.halveLimit(ctx, info.Config, limit)
+	return info, err
+}
+
+// mayAwaitRoom is true for a while after the first refusal. A trial of the histories' limit
+// reserves all the room, and a cluster's servers free that some time after one has answered.
+func (s *stream) mayAwaitRoom() bool {
+	s.firstRefused = cmp.Or(s.firstRefused, time.Now())
+	return time.Since(s.firstRefused) < min(s.options.Timeout, s.options.Patience/2)
 }
 
 // lostLimit reports whether a stream had a default limit and has none now, as a restore leaves it.
@@ -71,34 +83,49 @@ func leastLimit(info *jetstream.StreamInfo) int64 {
 	return max(int64(info.State.Bytes)/4*5, smallestLimit)
 }
 
-// limitAgain gives an existing stream the limit that createLimited would, or leaves it without if it has outgrown that.
-func (s *stream) limitAgain(ctx context.Context, info *jetstream.StreamInfo) (*jetstream.StreamInfo, error) {
-	config := info.Config
-	config.Metadata = maps.Clone(config.Metadata)
-	for limit := int64(largestLimit); limit/2 >= leastLimit(info); limit /= 2 {
-		_, err := s.js.UpdateStream(ctx, withDefaultLimit(config, limit))
-		if tooLarge(err) {
-			continue
-		}
+// chooseLimit finishes what createLimited began, and does the same for a stream that has lost its limit. Several workers may do so at once.
+func (s *stream) chooseLimit(ctx context.Context, info *jetstream.StreamInfo, given int64) (_ *jetstream.StreamInfo, err error) {
+	isDue := s.options.DefaultLimits && s.options.Volume == 0 && given == 0
+	for limit := int64(largestLimit); isDue && lostLimit(info.Config) && limit/2 >= leastLimit(info); limit /= 2 {
+		info, err = s.tryLimit(ctx, withTrialLimit(info.Config, limit))
 		if err != nil {
 			return nil, err
 		}
-		return s.halveLimit(ctx, config, limit)
 	}
-	return info, nil
+	limit := info.Config.MaxBytes
+	if limit <= 0 || info.Config.Metadata[limitKey] != onTrial {
+		return info, nil
+	}
+	// A limit reserves its space, and the other stream and other users need some.
+	if limit/2 >= leastLimit(info) {
+		limit /= 2
+	}
+	return s.tryLimit(ctx, withDefaultLimit(info.Config, limit))
 }
 
-// halveLimit is for the largest limit that fits. A limit reserves its space, and the other stream and other users need some.
-func (s *stream) halveLimit(ctx context.Context, config jetstream.StreamConfig, limit int64) (*jetstream.StreamInfo, error) {
-	halved, err := s.js.UpdateStream(ctx, withDefaultLimit(config, limit/2))
-	if err != nil {
+// tryLimit describes the stream as it is afterwards. A refusal is no error, and another worker may have set a limit meanwhile.
+func (s *stream) tryLimit(ctx context.Context, config jetstream.StreamConfig) (*jetstream.StreamInfo, error) {
+	updated, err := s.js.UpdateStream(ctx, config)
+	switch {
+	case tooLarge(err):
+		return s.info(ctx, "")
+	case err != nil:
 		return nil, err
 	}
-	return halved.CachedInfo(), nil
+	return updated.CachedInfo(), nil
 }
 
 func withDefaultLimit(config jetstream.StreamConfig, limit int64) jetstream.StreamConfig {
-	config.MaxBytes, config.Metadata[limitKey] = limit, strconv.FormatInt(limit, 10)
+	return withMarkedLimit(config, limit, strconv.FormatInt(limit, 10))
+}
+
+func withTrialLimit(config jetstream.StreamConfig, limit int64) jetstream.StreamConfig {
+	return withMarkedLimit(config, limit, onTrial)
+}
+
+func withMarkedLimit(config jetstream.StreamConfig, limit int64, mark string) jetstream.StreamConfig {
+	config.Metadata = maps.Clone(config.Metadata)
+	config.MaxBytes, config.Metadata[limitKey] = limit, mark
 	return config
 }
 

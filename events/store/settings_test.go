@@ -5,12 +5,14 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/bus/bustest"
@@ -222,4 +224,48 @@ func TestARevisionThatHasLostAChunkIsStoredAgain(t *testing.T) {
 	}
 	wantError(t, s.PutRevision(ctx, "abc", data), nil)
 	equal(t, "the revision", must(s.Revision(ctx, "abc")), data)
+}
+
+func TestALimitThatAWorkerLeftOnTrialIsHalvedByTheNext(t *testing.T) {
+	t.Parallel()
+	conn := bustest.Start(t, func(o *server.Options) { o.JetStreamMaxStore = 256 * mebibyte }).Connect()
+	js := must(jetstream.New(conn))
+	open(t, conn, store.Options{})
+	wantError(t, js.DeleteStream(t.Context(), "RECKON_OBSERVATIONS"), nil)
+	config := streamInfo(t, conn, "RECKON_HISTORY").Config
+	config.MaxBytes, config.Metadata["reckon.dev/default-max-bytes"] = 256*mebibyte, "trial"
+	must(js.UpdateStream(t.Context(), config))
+	for range 2 {
+		open(t, conn, store.Options{DefaultLimits: true})
+		equal(t, "limits", sizeLimits(t, conn), [2]int64{128 * mebibyte, 32 * mebibyte})
+	}
+}
+
+func TestWorkersThatStartTogetherAllGetLimitsThatSuitTheServer(t *testing.T) {
+	t.Parallel()
+	cluster := bustest.StartCluster(t, func(o *server.Options) { o.JetStreamMaxStore = 256 * mebibyte })
+	var conns []*nats.Conn
+	for _, member := range cluster.Servers {
+		conns = append(conns, member.Connect())
+	}
+	openTogether := func() [2]int64 {
+		var workers errgroup.Group
+		for _, conn := range slices.Concat(conns, conns) {
+			workers.Go(func() error {
+				_, err := store.Open(t.Context(), conn, store.Options{DefaultLimits: true})
+				return err
+			})
+		}
+		wantError(t, workers.Wait(), nil)
+		return sizeLimits(t, conns[0])
+	}
+	equal(t, "limits of new streams", openTogether(), [2]int64{128 * mebibyte, 32 * mebibyte})
+	for range 5 {
+		config := streamInfo(t, conns[0], "RECKON_HISTORY").Config
+		config.MaxBytes = -1
+		must(must(jetstream.New(conns[0])).UpdateStream(t.Context(), config))
+		if limit := openTogether()[0]; limit <= 0 || limit > 64*mebibyte {
+			t.Fatalf("after a restore the limit is %d", limit)
+		}
+	}
 }

@@ -28,6 +28,8 @@ type stream struct {
 	// These are its settings when it was opened: limit is on its size, and versions on each subject's messages.
 	limit, versions int64
 	replicas        int
+	// firstRefused is when the server first had no room for its default limit.
+	firstRefused time.Time
 
 	mu       sync.Mutex
 	replaced bool
@@ -102,13 +104,11 @@ func (s *stream) open(ctx context.Context, wanted jetstream.StreamConfig) error 
 		if unsafe := s.unsafeSettings(info.Config, wanted); len(unsafe) > 0 {
 			return unsuitablef("unsafe settings: %s; correct them with `nats stream edit`, or use another prefix", strings.Join(unsafe, "; "))
 		}
-		if s.options.DefaultLimits && s.options.Volume == 0 && wanted.MaxBytes == 0 && lostLimit(info.Config) {
-			info, err = s.limitAgain(ctx, info)
-			if err != nil {
-				return err
-			}
-			s.limit = info.Config.MaxBytes
+		info, err = s.chooseLimit(ctx, info, wanted.MaxBytes)
+		if err != nil {
+			return err
 		}
+		s.limit = info.Config.MaxBytes
 		return s.update(ctx, info, wanted)
 	})
 	if err != nil {
