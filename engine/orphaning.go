@@ -83,18 +83,14 @@ func (s *State) LostOwner(child events.Ownership) bool {
 	return entry.Owned && child.UID != "" && child.UID == entry.UID
 }
 
-// hadOwnedChild reports whether some child had an owner reference to lose.
-func (s *State) hadOwnedChild(seen events.OwnershipSeen) bool {
-	return s.anyEntry(func(entry *Entry) bool { return entry.Owned && entry.surelyGone() }) ||
-		slices.ContainsFunc(seen.Children, func(child events.Ownership) bool {
-			entry := s.Objects.Get(child.Object)
-			return child.Stamped() || entry != nil && entry.UID != ""
-		})
+// keepsOwnedChild reports whether some child still has the owner reference that an orphaning would have taken.
+func keepsOwnedChild(seen events.OwnershipSeen) bool {
+	return slices.ContainsFunc(seen.Children, func(child events.Ownership) bool { return child.Owned })
 }
 
 // NeedsDependentRead reports whether the dependent may show what the children have not.
 func (s *State) NeedsDependentRead(seen events.OwnershipSeen) bool {
-	return s.HasDependent || s.HistoryLost || !s.hadOwnedChild(seen)
+	return s.HasDependent || s.HistoryLost || !keepsOwnedChild(seen)
 }
 
 func (s *State) orphaned(seen events.OwnershipSeen) bool {
@@ -117,7 +113,8 @@ func (t *Turn) judgeDeletion(seen events.OwnershipSeen) {
 		_, retention := fact.(events.RetentionSeen)
 		return retention
 	})
-	wouldShow := t.hadOwnedChild(seen) || seen.Dependent != nil && (seen.Dependent.UID != "" || t.HasDependent)
+	// What has gone shows nothing: a person may have orphaned it, and then deleted all but the data.
+	wouldShow := keepsOwnedChild(seen) || seen.Dependent != nil && seen.Dependent.UID != ""
 	judged := events.DeletionJudged{Orphan: t.orphaned(seen), KeepData: t.Deletion.KeepData}
 	switch {
 	case t.deletedAnew():

@@ -124,6 +124,7 @@ func (w *World) replace(watch *watched, old, next *Copy) []Change {
 	if next != nil {
 		// All the copies of a watch share its strings.
 		next.Role, next.Ref.Target, next.Ref.Group, next.Ref.Kind = watch.Role, watch.Target, watch.Group, watch.Kind
+		next.noteForeground(old)
 		next.serial, watch.copies[nameOf(next.Ref)] = w.serials, next
 	} else if old != nil {
 		delete(watch.copies, nameOf(old.Ref))

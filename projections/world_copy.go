@@ -1,10 +1,14 @@
 package projections
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/internal/packed"
 )
 
@@ -18,6 +22,9 @@ type Copy struct {
 	Instance events.Key
 	Object   json.RawMessage
 	Trace    string
+	// InForeground means that this version of an instance, or an earlier one, was being deleted in the foreground.
+	// The garbage collector takes that finalizer off within milliseconds.
+	InForeground bool
 
 	// packed stands in for Object from [World.Pack] until the copy is next handed out.
 	packed *packed.Bytes
@@ -63,6 +70,18 @@ func (c *Copy) supersedes(other *Copy) bool {
 		return c.Version > other.Version
 	}
 	return !c.exists() && c.UID == other.UID
+}
+
+// noteForeground sets InForeground of a copy that takes the place of another, which may be nil.
+func (c *Copy) noteForeground(old *Copy) {
+	if c.Role != events.RoleInstance {
+		return
+	}
+	c.InForeground = old != nil && old.InForeground && old.UID == c.UID && old.epoch == c.epoch && old.Version <= c.Version
+	if !c.InForeground && bytes.Contains(c.Object, []byte(metav1.FinalizerDeleteDependents)) {
+		object, _ := kube.Parse(c.Object) // What is not an object has no finalizer.
+		c.InForeground = object.Terminating() && object.HasFinalizer(metav1.FinalizerDeleteDependents)
+	}
 }
 
 func (c *Copy) repeats(other *Copy) bool {

@@ -126,3 +126,29 @@ func TestANewEpochOverridesHigherVersions(t *testing.T) {
 	world.AddResponse(before, response("restored", "x", 93))
 	expect(t, world, map[string]string{"restored": `"x@10"`})
 }
+
+func TestADeletionInTheForegroundIsRememberedForOneObjectInOneEpoch(t *testing.T) {
+	const deleted = `"deletionTimestamp":"2030-01-01T00:00:00Z"`
+	world := projections.NewWorld()
+	for version, step := range []struct {
+		uid      string
+		epoch    int64
+		metadata string
+		want     bool
+	}{
+		{"a", 1, `"finalizers":["foregroundDeletion"]`, false},
+		{"a", 1, deleted + `,"labels":{"a":"foregroundDeletion"}`, false},
+		{"a", 1, deleted + `,"finalizers":["foregroundDeletion"]`, true},
+		{"a", 1, deleted, true},
+		{"b", 1, deleted, false},
+		{"b", 1, deleted + `,"finalizers":["foregroundDeletion"]`, true},
+		{"b", 2, deleted, false},
+	} {
+		seen := observed(events.Seen, "web", step.uid, step.epoch, uint64(version+1))
+		seen.Role, seen.Object = events.RoleInstance, json.RawMessage(`{"metadata":{`+step.metadata+`}}`)
+		world.Observe(seen)
+		if got := world.Get(seen.Role, seen.Ref()).InForeground; got != step.want {
+			t.Errorf("after %+v it is %t", step, got)
+		}
+	}
+}

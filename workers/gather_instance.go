@@ -125,7 +125,7 @@ func (g *gatherer) learnDeletion(ctx context.Context, turn *engine.Turn) error {
 		seen.Timestamp = g.object.DeletionTimestamp.Unix()
 	}
 	seen.Orphan = seen.Orphan || g.object.HasFinalizer(metav1.FinalizerOrphanDependents)
-	seen.Cascading = seen.Cascading || g.object.HasFinalizer(metav1.FinalizerDeleteDependents)
+	seen.Cascading = seen.Cascading || g.deletedInForeground()
 	if turn.Teardown() == nil {
 		if seen.Held, err = g.heldBy(ctx, seen.Held); err != nil {
 			return err
@@ -140,6 +140,16 @@ func (g *gatherer) learnDeletion(ctx context.Context, turn *engine.Turn) error {
 		turn.Learn(events.DeletionSeen{Deletion: seen})
 	}
 	return nil
+}
+
+// deletedInForeground also heeds the versions that the world has had since the last look.
+func (g *gatherer) deletedInForeground() bool {
+	if !g.object.Terminating() {
+		return false
+	}
+	cached := g.cachedCopy(events.RoleInstance, g.instance().Ref)
+	wasSeen := cached != nil && cached.InForeground && cached.UID == g.object.UID && cached.Version <= g.object.Version()
+	return wasSeen || g.object.HasFinalizer(metav1.FinalizerDeleteDependents)
 }
 
 // detached reports whether the Workflow no longer applies to a living object. An answer that

@@ -120,7 +120,7 @@ func (l *look) ensureDependent(ctx context.Context) error {
 }
 
 // isDependentDue reports whether the dependent must be made. After a restore of etcd it reads the one that
-// the history has, since a teardown takes its absence to mean that the garbage collector has deleted it.
+// the history has, since without it a teardown may have to keep the data.
 func (l *look) isDependentDue(ctx context.Context) (bool, error) {
 	inc, restores := l.inc, 0
 	l.locked(func() { restores = l.world.Restores() })

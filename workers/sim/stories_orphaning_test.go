@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/charts"
@@ -119,6 +121,38 @@ func TestAnOrphanedSecretThatHasLostItsLabelsIsKept(t *testing.T) {
 		s.settle()
 		if s.childOf(login) == nil || !s.state().Ended {
 			t.Fatalf("the orphan is %v; failure: %+v", s.childOf(login), s.failure)
+		}
+	})
+}
+
+func TestDataIsKeptWhenAllElseThatWasOrphanedHasBeenDeleted(t *testing.T) {
+	for _, d := range []design{designOf(volume), designOf(volume, settings)} {
+		directDesign(t, d, func(s scene) {
+			s.settle()
+			s.stopAll()
+			s.orphan()
+			for _, object := range slices.Clone(s.hub.Objects()) {
+				if object.Key.Kind == "ConfigMap" && object.Namespace == defaultNamespace {
+					s.remove(object)
+				}
+			}
+			s.startAll()
+			s.settle()
+			if s.childOf(volume) == nil || !s.state().Ended {
+				t.Fatalf("the claim is %v; failure: %+v", s.childOf(volume), s.failure)
+			}
+		})
+	}
+}
+
+func TestADeletionInTheForegroundThatIsOverBeforeTheLookDeletesTheData(t *testing.T) {
+	directDesign(t, designOf(volume, settings), func(s scene) {
+		s.settle()
+		s.user(s.hub).Remove(s.instance(), metav1.DeletePropagationForeground)
+		s.collect()
+		s.settle()
+		if s.childOf(volume) != nil || !s.state().Ended {
+			t.Fatalf("the claim is %v, and the deletion %+v", s.childOf(volume), s.state().Deletion)
 		}
 	})
 }
