@@ -143,6 +143,8 @@ func (t *Turn) mayResume(run *Run) error {
 		return fmt.Errorf("run %d (%s) is active; ask again when it has ended", active.Number, active.Plan)
 	case t.paused():
 		return errors.New("the instance is suspended; resume it first")
+	case run.Purpose == events.Converge && t.Awaited.Reason == events.ReasonBreaking: // it could start over on that very revision
+		return errors.New(t.Awaited.Message)
 	}
 	return nil
 }

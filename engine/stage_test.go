@@ -99,6 +99,12 @@ func (s *stage) do(input string) []string {
 		s.define(rest)
 	case "spec":
 		s.play(s.inputs(rest))
+	case "offer": // SPEC, which is given only if the revision repeats no once step
+		if found := s.state.RepeatsOnceStep(s.revision, s.revisions[s.latest]); found.Reason != "" {
+			s.play(events.InputsAwaited{Problem: found})
+			return describeStatus(s.state)[:1]
+		}
+		s.play(s.inputs(rest))
 	case "targets": // NAME[=STAGE]...
 		s.join(strings.Fields(rest))
 	case "online", "offline":

@@ -93,6 +93,8 @@ const (
 	ReasonBlocked Reason = "Blocked"
 	// ReasonHistoryLost fails a step or run whose outcome was lost with the history.
 	ReasonHistoryLost Reason = "HistoryLost"
+	// ReasonBreaking keeps an instance from a revision that could run one of its once steps again.
+	ReasonBreaking Reason = "Breaking"
 	// ReasonHalfDone makes a change wait while what a failed run left is in place.
 	ReasonHalfDone Reason = "HalfDone"
 )

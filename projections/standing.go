@@ -112,7 +112,7 @@ func newStanding(state State, reason events.Reason, message string) Standing {
 func needsAPerson(reason events.Reason) bool {
 	return slices.Contains([]events.Reason{
 		events.ReasonOwnedByOther, events.ReasonForbidden, events.ReasonCycle, events.ReasonExpression, events.ReasonDriftFight,
-		events.ReasonAllocated, events.ReasonBlocked, events.Reason(charts.Denied), events.Reason(charts.InvalidRelease),
+		events.ReasonAllocated, events.ReasonBlocked, events.ReasonBreaking, events.Reason(charts.Denied), events.Reason(charts.InvalidRelease),
 	}, reason)
 }
 

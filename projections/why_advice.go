@@ -81,6 +81,7 @@ var remedies = map[events.Reason]string{
 	events.ReasonJobPending:       "give its pod what it lacks, or correct the instance or the workflow",
 	events.ReasonNoHandler:        "start the program that serves the handler",
 	events.ReasonExpression:       "correct the instance or the workflow",
+	events.ReasonBreaking:         "correct the workflow, or accept its revision",
 	events.ReasonSkipped:          "run a plan that applies it, or change the instance",
 	events.ReasonWindow:           "wait",
 	events.ReasonOverridden:       "run a plan that applies it",

@@ -28,6 +28,8 @@ type definition struct {
 	// admissions say which revision each instance has been given, and given holds those of them that are stored.
 	admissions events.Admissions
 	given      map[string]*workflow.Revision
+	// allowedBreaking is the hash of a revision that is accepted whatever it breaks.
+	allowedBreaking string
 	// notify holds for every instance, whichever revision it runs.
 	notify notify
 	// name is the Workflow's present one. Its instances know it by its original one, which is that of its revisions.
@@ -204,6 +206,7 @@ func (c *cache) readDefinition(ctx context.Context, object kube.Object) (d defin
 	d = definition{
 		admissions: accepted.Admissions, name: object.Name, uid: object.UID, version: object.Version(),
 		terminating: object.Terminating(), withdrawn: accepted.IsWithdrawn, handingOver: accepted.IsHandingOver,
+		allowedBreaking: object.Annotations[events.AnnotationAllowBreaking],
 	}
 	if accepted.Revision == "" {
 		return d, nil
@@ -247,7 +250,8 @@ func (c *cache) define(ctx context.Context, name string, object kube.Object) (de
 		if next.exists() && string(last.notify.text) != string(next.notify.text) {
 			c.wakeWaiting(next.latest.Name)
 		}
-		if last.latest == next.latest && last.terminating == next.terminating && last.withdrawn == next.withdrawn && last.handingOver == next.handingOver {
+		isSameRevision := last.latest == next.latest && last.allowedBreaking == next.allowedBreaking
+		if isSameRevision && last.terminating == next.terminating && last.withdrawn == next.withdrawn && last.handingOver == next.handingOver {
 			if next.exists() && !reflect.DeepEqual(last.admissions, next.admissions) {
 				c.wakeReported(name, func(known *report) bool {
 					return known.awaitsTurn() && next.admissions.Allows(next.latest.Hash, known.ID)

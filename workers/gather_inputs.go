@@ -42,6 +42,9 @@ func (g *gatherer) learnInputs(ctx context.Context, turn *engine.Turn) error {
 		return nil
 	}
 	inputs, wanted, err := g.gatherInputs(ctx, turn, revision)
+	if err == nil {
+		err = g.checkOnceSteps(ctx, turn, revision)
+	}
 	var holds []events.Hold
 	if err == nil {
 		holds, err = g.gatherHolds(ctx, turn, revision, wanted)

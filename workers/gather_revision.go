@@ -1,6 +1,7 @@
 package workers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -122,12 +123,6 @@ func (g *gatherer) followRollout(ctx context.Context) error {
 		g.wakeIn(longestPause) // the Workflow's status may have a copy, which is about to be stored again
 		return nil
 	}
-	// Such a revision is accepted while no instance has started the step. One that started it now would run it again in its turn.
-	isNew := lost == nil && state.Desired == nil || lost != nil && lost.Revision == ""
-	if err == nil && isNew && !g.choice.pinUnknown && controllers.ForgetsOnceStep(d.latest, g.choice.revision) {
-		g.choice.revision = d.latest
-		return nil
-	}
 	objectLabels := labels.Set(g.object.Labels)
 	g.choice.mayTry = err == nil && lost == nil && hash != d.latest.Hash && !g.choice.pinUnknown && g.object.Exists() && !g.object.Terminating() &&
 		g.choice.revision.Selector.Matches(objectLabels) && d.latest.Selector.Matches(objectLabels)
@@ -172,22 +167,37 @@ func (g *gatherer) lostCheckpoint(ctx context.Context) (*events.Checkpoint, erro
 // checkWorkflow has each Workflow read once, before the worker's first record for any of its instances. If JetStream
 // was rolled back, so was the world's copy, and that would take instances back to a revision that they have left.
 func (g *gatherer) checkWorkflow(after *engine.State) error {
-	isKnown := g.isWorkflowRead && !g.beginsWithOnceStep(after)
-	if isKnown || g.from.workflow == fromServer || after.Deletion != nil && !after.Deletion.Detached {
+	if g.isWorkflowRead || g.from.workflow == fromServer || after.Deletion != nil && !after.Deletion.Detached {
 		return nil
 	}
 	return resumeAt(readingWorkflow)
 }
 
-// beginsWithOnceStep reports whether a record gives an instance its first inputs, on a revision with a once step. The Workflow
-// is then read again, since it may just have accepted a revision without that step, as no instance had started it.
-func (g *gatherer) beginsWithOnceStep(after *engine.State) bool {
-	if g.inc.state.Desired != nil || after.Desired == nil || g.choice.revision == nil {
-		return false
+// checkOnceSteps keeps an instance from a revision that could run a once step again. The Workflow was checked for that when it
+// accepted the revision, but the instance may have begun the step since, or a pin or a restore of etcd may be taking it back.
+func (g *gatherer) checkOnceSteps(ctx context.Context, turn *engine.Turn, revision *workflow.Revision) error {
+	isWithoutPlan := turn.Deletion != nil && turn.Desired == nil // a teardown must not wait for its inputs
+	if isWithoutPlan || g.definition.allowedBreaking == revision.Hash {
+		return nil
 	}
-	return slices.ContainsFunc(g.choice.revision.Plans, func(plan *workflow.Plan) bool {
-		return slices.ContainsFunc(plan.Steps, func(step *workflow.Step) bool { return step.Once })
-	})
+	if hash, _ := turn.LastCheckpointRevision(); revisionPattern.MatchString(hash) {
+		if _, err := g.loadRevision(ctx, hash); err != nil && !errors.Is(err, events.ErrNotStored) {
+			return err
+		}
+	}
+	found := turn.RepeatsOnceStep(g.loadedRevision, revision)
+	if found.Reason == "" {
+		return nil
+	}
+	if g.choice.pin == revision.Hash {
+		found.Message += ", or remove the instance's annotation " + events.AnnotationRevision
+	}
+	found.Message += "; " + controllers.HowToAllow(cmp.Or(g.definition.name, revision.Name), revision)
+	// A stall halts a rollout, so it must not rest on a copy of the Workflow that lags.
+	if found != turn.Awaited && turn.Deletion == nil && g.from.workflow == fromMemory && !g.choice.isTrial {
+		return resumeAt(readingWorkflow)
+	}
+	return awaited(found)
 }
 
 // awaitRevision is the error of gathering inputs for a revision that is not stored.

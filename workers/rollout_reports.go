@@ -38,9 +38,10 @@ func healthOf(state *engine.State) instanceHealth {
 		return instanceHealth{of: state, state: events.InstanceReady}
 	}
 	standing := projections.StandingOf(state)
+	awaitsRevision := state.Awaited.Reason == events.ReasonMissingRevision || state.Awaited.Reason == events.ReasonBreaking
 	health := instanceHealth{
 		of: state, state: events.InstanceReconciling, message: rollout.Shorten(standing.Message),
-		blocked: slices.Contains(standing.Attention, events.ReasonApproval) || state.Awaited.Reason != "" && state.Awaited.Reason != events.ReasonMissingRevision,
+		blocked: slices.Contains(standing.Attention, events.ReasonApproval) || state.Awaited.Reason != "" && !awaitsRevision,
 	}
 	// A target that is away is brought up to date when it returns, and must not hold up the rollout meanwhile.
 	onlyLacksTargets := standing.State == projections.Reconciling && standing.Reason == events.ReasonUnreachable && state.Change() == nil && !state.Outdated()

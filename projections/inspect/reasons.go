@@ -5,8 +5,8 @@ import "github.com/reckon-dev/reckon/events"
 // Reasons lists those that a report can have, so that a misspelt one is not taken for one that no instance has just now.
 func Reasons() []events.Reason {
 	return []events.Reason{
-		"Abandoned", "Allocated", "Applying", "Approval", "Backoff", "BatchFailed", "Blocked", "Cancelled", "Condition", "Converged", "Cycle",
-		"DataLost", "Deleted", "Deleting", "DisruptionBudget", "DoneBefore", "DriftFight", "Drifted", "ExecFailed", "ExecRunning",
+		"Abandoned", "Allocated", "Applying", "Approval", "Backoff", "BatchFailed", "Blocked", "Breaking", "Cancelled", "Condition", "Converged",
+		"Cycle", "DataLost", "Deleted", "Deleting", "DisruptionBudget", "DoneBefore", "DriftFight", "Drifted", "ExecFailed", "ExecRunning",
 		"ExpressionFailed", "Forbidden", "HTTPFailed", "HTTPRetry", "HalfDone", "HandlerBusy", "HandlerGaveUp", "HandlerRetry", "Held",
 		"HistoryDamaged", "HistoryLost", "HoldsData", "HookFailed", "Impossible", "Invalid", "InvalidSchedule", "JobFailed", "JobPending",
 		"JobRunning", "LeftOut", "MissingKind", "MissingNamespace", "MissingObject", "MissingSecret", "MissingUse", "MissingValue",

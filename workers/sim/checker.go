@@ -140,8 +140,10 @@ type checker struct {
 	tried map[*edition]bool
 	// drafted has those that users have written, whether or not they came into force.
 	drafted map[*edition]bool
-	// edits counts the edits of Workflows, and livesAtEdit the incarnations that there had been at the last.
-	edits, livesAtEdit int
+	// allowedBreaking means that a user has let a once step run again under another name.
+	allowedBreaking bool
+	// livesAtEdit counts the incarnations that there had been at the last edit of a Workflow.
+	livesAtEdit int
 	// livesAtRemoval counts those that there had been when each field of an accepted revision was last edited away.
 	livesAtRemoval map[string]int
 	effort         effort

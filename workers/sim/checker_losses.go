@@ -2,12 +2,10 @@ package sim
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/kube"
@@ -189,21 +187,6 @@ func (c *checker) jobTakenBack(w *work, now *model.Object) {
 	if now == nil || !kube.Holds(now.Tree, "Complete") {
 		c.doubtOutcome(w)
 		w.dropped = now == nil
-		c.renameTakenBack(w)
-	}
-}
-
-// renameTakenBack forgets a once step's success if the restore has undone both its Job and the edit that gave the step its name.
-func (c *checker) renameTakenBack(w *work) {
-	restored := c.hub.Find(workflowKey(w.life.revision.Name))
-	if restored == nil {
-		return
-	}
-	// Its spec may be an edit that has yet to be accepted.
-	e := cmp.Or(c.suite.editionWith(kube.TextAt(restored.Tree, "status", "revision")), c.suite.editionIn(restored.Tree))
-	plan, step, _ := strings.Cut(w.step, "/")
-	if e != nil && e.revision != nil && e.revision.Plan(plan).Step(step) == nil {
-		maps.DeleteFunc(w.life.once, func(_ string, done *success) bool { return done.job == w.uid })
 	}
 }
 

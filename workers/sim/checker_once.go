@@ -13,8 +13,6 @@ type success struct {
 	step, job string
 	// recorded means that a history has had its outcome, and doubtful that none can learn it any more.
 	recorded, doubtful bool
-	// edits is how often Workflows had been edited by then.
-	edits int
 }
 
 // checkJob follows a step's Job as its controller starts and ends it.
@@ -40,11 +38,10 @@ func (c *checker) checkOnce(job *model.Object, w *work) {
 	}
 	identity := cmp.Or(kube.TextAt(job.Tree, "spec", "template", "metadata", "labels", onceLabel), w.step)
 	earlier := l.once[identity]
-	// A rename is judged by what had been done when it was made.
-	if earlier != nil && earlier.job != job.UID && !earlier.doubtful && (earlier.step == w.step || earlier.recorded && earlier.edits < c.edits) {
+	if earlier != nil && earlier.job != job.UID && !earlier.doubtful && (earlier.step == w.step || earlier.recorded && !c.allowedBreaking) {
 		c.fail(deduplication, "the once step %s of %s succeeded twice", w.step, l.key)
 	}
-	l.once[identity] = &success{step: w.step, job: job.UID, doubtful: w.dropped, edits: c.edits}
+	l.once[identity] = &success{step: w.step, job: job.UID, doubtful: w.dropped}
 }
 
 // noteOutcome notes that a history has the outcome of a Job.

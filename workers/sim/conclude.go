@@ -67,7 +67,7 @@ func (s *simulation) becomeReady() {
 }
 
 func (s *simulation) helpToBecomeReady() bool {
-	return s.mendWorkflows() || s.adopt() || s.giveUpClaims() || s.freeJobs() || s.answer() || s.bringBack() || s.startOver() || s.helpRollouts()
+	return s.mendWorkflows() || s.allowBreaking() || s.adopt() || s.giveUpClaims() || s.freeJobs() || s.answer() || s.bringBack() || s.startOver() || s.helpRollouts()
 }
 
 // failWith blames the teardown if that is what is stuck, and otherwise the guarantee given.

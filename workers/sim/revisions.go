@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -172,7 +173,6 @@ func (s *simulation) revise(revision *workflow.Revision, random *rand.Rand) bool
 }
 
 func (s *simulation) rewrite(e *edition) bool {
-	s.checker.edits++
 	s.checker.noteFleetEdit(e)
 	s.checker.drafted[e] = true
 	s.checker.noteSchemaEdit(e)
@@ -184,6 +184,22 @@ func (s *simulation) rewrite(e *edition) bool {
 		}
 		tree["spec"] = spec
 	}) == nil
+}
+
+// allowBreaking accepts a revision that has stalled an instance, by the annotation with which its message ends.
+func (s *simulation) allowBreaking() bool {
+	for _, l := range s.checker.lives {
+		awaited, object := s.reader.state(l.instance).Awaited, s.findWorkflow(l.revision.Name)
+		_, hash, _ := strings.Cut(awaited.Message, events.AnnotationAllowBreaking+"=")
+		if hash == "" || !s.checker.alive(l) || object == nil || object.Annotations[events.AnnotationAllowBreaking] == hash {
+			continue
+		}
+		s.checker.allowedBreaking = true
+		return s.user(s.hub).Edit(object, func(tree map[string]any) {
+			model.Set(tree, hash, "metadata", "annotations", events.AnnotationAllowBreaking)
+		}) == nil
+	}
+	return false
 }
 
 // deleteWorkflow leaves alone one that defines a kind, which would only wait for its instances.

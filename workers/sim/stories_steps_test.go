@@ -59,43 +59,6 @@ func TestAStepGetsItsWorkloadBackAfterAWipe(t *testing.T) {
 	}
 }
 
-func TestANewInstanceDoesNotStartAOnceStepThatTheNextRevisionForgets(t *testing.T) {
-	d := designOf(settings)
-	d.plans, d.edits = []planDesign{planOf("deploy", aOnceJob)}, []editDesign{{sort: renameOnceStepBarely}}
-	directDesign(t, d, func(s scene) {
-		s.revise(s.suite.revisions[0], s.random)
-		s.runFor(lull)
-		s.settle()
-		if once := s.state().Once; len(once) != 1 {
-			t.Fatalf("the once steps that have started are %v", once)
-		}
-	})
-}
-
-func TestANewInstanceDoesNotStartAOnceStepWhoseRenameIsNotYetObserved(t *testing.T) {
-	d := designOf(settings)
-	d.plans, d.edits = []planDesign{planOf("deploy", aOnceJob)}, []editDesign{{sort: renameOnceStepBarely}}
-	directDesign(t, d, func(s scene) {
-		s.settle()
-		s.remove(s.instance())
-		s.settle()
-		s.revise(s.suite.revisions[0], s.random)
-		s.await("a second revision", func(object *model.Object) bool {
-			return object.Key.Kind == "Workflow" && kube.TextAt(object.Tree, "status", "revision") == s.suite.editions[1].revision.Hash
-		})
-		workflows := s.bridge().watches[slices.IndexFunc(s.bridge().watches, func(w *watch) bool { return w.of.Kind == "Workflow" })]
-		workflows.deaf++
-		s.create(s.suite.instances[0], nil)
-		s.settle()
-		workflows.deaf--
-		s.runFor(lull)
-		s.settle()
-		if once := s.state().Once; len(once) != 1 {
-			t.Fatalf("the once steps that have started are %v", once)
-		}
-	})
-}
-
 // start does what makes a plan run.
 func (s scene) start(plan string) {
 	if plan == "deploy" {

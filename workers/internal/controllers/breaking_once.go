@@ -37,12 +37,6 @@ func onceSteps(revision *workflow.Revision) []onceStep {
 	return steps
 }
 
-// ForgetsOnceStep reports whether an earlier revision has a once step whose name is neither a present nor a former one in a revision.
-func ForgetsOnceStep(revision, earlier *workflow.Revision) bool {
-	kept := slices.Concat(onceSteps(revision)...)
-	return slices.ContainsFunc(onceSteps(earlier), func(step onceStep) bool { return !slices.Contains(kept, step[0]) })
-}
-
 // newOnceChange gives nil if no instance can be harmed.
 func newOnceChange(revision, current *workflow.Revision) *onceChange {
 	change := &onceChange{current: current, kept: slices.Concat(onceSteps(revision)...)}
