@@ -207,7 +207,7 @@ func (s *simulation) startOver() (helped bool) {
 	somethingHeld := s.somethingHeld()
 	for _, l := range s.checker.lives {
 		object := s.checker.object(l)
-		if object == nil || object.Terminating() || s.givenAs[object.UID] == nil && !s.leftBehind(object) {
+		if object == nil || object.Terminating() || s.givenAs[object.UID] == nil && !s.leftBehind(object) && !l.skipped {
 			continue
 		}
 		reported := slices.ContainsFunc(s.reader.state(l.instance).Objects.Sorted(), func(entry *engine.Entry) bool {

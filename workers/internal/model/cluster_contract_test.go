@@ -386,6 +386,7 @@ func TestWorkloadsRunToTheirEnd(t *testing.T) {
 			status := kube.MapAt(s.tree(s.must(s.Get(s.ctx, deployment))), "status")
 			return status["observedGeneration"] == int64(1) && status["readyReplicas"] == int64(1)
 		})
+		s.refused(422)(s.patch(deployment, `{spec: {template: {metadata: {labels: {a: c}}}}}`))
 		s.want(s.must(s.Get(s.ctx, job)), "status.startTime", "<nil>")
 		s.refused(422)(s.patch(job, `{spec: {template: {spec: {restartPolicy: OnFailure}}}}`))
 

@@ -36,6 +36,11 @@ func validate(key Key, tree map[string]any) error {
 	if controllers > 1 {
 		return invalid(key, field.Invalid(metadata.Child("ownerReferences"), "", "only one can be the controller"))
 	}
+	for name, value := range kube.MapAt(tree, "spec", "selector", "matchLabels") {
+		if key.groupKind().replicated() && kube.ValueAt(tree, "spec", "template", "metadata", "labels", name) != value {
+			return invalid(key, field.Invalid(field.NewPath("spec", "template", "metadata", "labels"), "", "the selector does not match them"))
+		}
+	}
 	if key.groupKind() == configMapKind {
 		for _, value := range kube.MapAt(tree, "data") {
 			if _, ok := value.(string); !ok {
