@@ -22,6 +22,8 @@ const (
 type evidence struct {
 	// copies is [projections.World.Changed], and workflows is [cache.workflowChanges].
 	copies, workflows uint64
+	// restores is [projections.World.Restores]. One may have taken away the dependent, which no watch shows.
+	restores int
 	// answers is the serial of the queries. None of the name's answers may have changed since.
 	answers uint64
 	// wake is the look's timer, or zero.
@@ -30,14 +32,15 @@ type evidence struct {
 
 // evidenceNow needs the lock.
 func (w *Worker) evidenceNow(key events.Key) evidence {
-	return evidence{copies: w.world.Changed(key), workflows: w.workflowChanges, answers: w.queries.serials}
+	return evidence{copies: w.world.Changed(key), workflows: w.workflowChanges, restores: w.world.Restores(), answers: w.queries.serials}
 }
 
 // isSettled reports whether a look at a name would find nothing to do. It needs the lock.
 func (w *Worker) isSettled(key events.Key, now time.Time) bool {
 	known, settled := w.settled[key]
 	present := w.evidenceNow(key)
-	if !settled || known.copies != present.copies || known.workflows != present.workflows || !known.wake.IsZero() && !now.Before(known.wake) {
+	isSame := known.copies == present.copies && known.workflows == present.workflows && known.restores == present.restores
+	if !settled || !isSame || !known.wake.IsZero() && !now.Before(known.wake) {
 		return false
 	}
 	return !slices.ContainsFunc(w.incarnationsOf(key), func(inc *incarnation) bool {
