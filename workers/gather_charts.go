@@ -2,6 +2,7 @@ package workers
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -13,15 +14,30 @@ import (
 	"github.com/reckon-dev/reckon/internal/kube"
 )
 
-// withChartKinds adds to some kinds those that an instance's charts have rendered, on the hub or in targets.
-func withChartKinds(kinds []kube.Kind, state *engine.State, remote bool) []kube.Kind {
-	for _, rendered := range state.ChartKinds {
-		isListed := slices.ContainsFunc(kinds, func(kind kube.Kind) bool { return kind.Group == rendered.Group && kind.Kind == rendered.Kind })
-		if rendered.Remote == remote && !isListed {
-			kinds = append(slices.Clip(kinds), kube.Kind{Group: rendered.Group, Version: rendered.Version, Kind: rendered.Kind})
+// chartKindsIn lists the kinds that an instance's charts have rendered in a target. A deleted namespace takes the
+// checkpoint along, so a teardown also asks the saved renders.
+func (g *gatherer) chartKindsIn(ctx context.Context, turn *engine.Turn, target string) (kinds []kube.Kind, err error) {
+	hasCharts := g.revision() != nil && g.revision().Needs().Charts()
+	if turn.Deletion != nil && hasCharts {
+		kinds, err = g.target(target, "").RenderedKinds(ctx, g.inc.id.Incarnation)
+		if err != nil && !forbidden(err) {
+			return nil, fmt.Errorf("reading its saved renders: %w", err)
 		}
 	}
-	return kinds
+	for _, rendered := range turn.ChartKinds {
+		if rendered.Remote == (target != events.Local) {
+			kinds = append(kinds, kube.Kind{Group: rendered.Group, Version: rendered.Version, Kind: rendered.Kind})
+		}
+	}
+	return kinds, nil
+}
+
+// mayBeUnwatched is true of a chart's object whose kind the history has lost, since bridges learn that from the history.
+func mayBeUnwatched(state *engine.State, entry *engine.Entry) bool {
+	ref := entry.Object
+	return entry.Release != "" && !slices.ContainsFunc(state.ChartKinds, func(kind events.ChartKind) bool {
+		return kind.Group == ref.Group && kind.Kind == ref.Kind && kind.Remote == (ref.Target != events.Local)
+	})
 }
 
 // learnChartRotations tells the turn of each render whose secretValue sources have changed since.

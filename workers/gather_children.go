@@ -136,7 +136,8 @@ func (g *gatherer) examine(ctx context.Context, turn *engine.Turn, entry *engine
 		return finding{}, nil
 	}
 	stamp, own := g.ownStamp(ref, object.Metadata)
-	if object.UID != entry.UID || !own || stamp.Command < entry.Stamp || entry.Gone || entry.Deleting && !deletionStarted(object) {
+	mayGoUnseen := entry.Deleting && mayBeUnwatched(turn.State, entry)
+	if object.UID != entry.UID || !own || stamp.Command < entry.Stamp || entry.Gone || entry.Deleting && !deletionStarted(object) || mayGoUnseen {
 		var err error
 		if object, err = g.readChild(ctx, ref, entry.Version, entry.As); err != nil {
 			return finding{}, err
@@ -154,7 +155,7 @@ func (g *gatherer) examine(ctx context.Context, turn *engine.Turn, entry *engine
 		if !own && entry.Gone && object.Labels[events.LabelIncarnation] != "" {
 			return finding{}, nil // a restore of etcd has given it back to another incarnation, so for this one it stays gone
 		}
-		if !own {
+		if !own || mayGoUnseen {
 			g.wakeIn(pollPeriod)
 		}
 		cached = &projections.Copy{} // equal to none in the world, so the next look examines the object again

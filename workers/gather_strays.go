@@ -106,7 +106,7 @@ func (g *gatherer) searchHub(ctx context.Context, turn *engine.Turn) ([]*project
 		return nil, nil
 	}
 	g.from.children = fromMemory
-	return g.search(ctx, events.Local, withChartKinds(revision.Needs().Children, turn.State, false))
+	return g.search(ctx, turn, events.Local, revision.Needs().Children)
 }
 
 // searchTargets lists, once for each teardown that may have lost records, the incarnation's objects in each reachable target.
@@ -128,7 +128,7 @@ func (g *gatherer) searchTargets(ctx context.Context, turn *engine.Turn) (listed
 		}
 		found, searched := known.searched[name]
 		if !searched {
-			if found, err = g.search(ctx, name, withChartKinds(remoteKinds(g.inPlay(turn)), turn.State, true)); err != nil {
+			if found, err = g.search(ctx, turn, name, remoteKinds(g.inPlay(turn))); err != nil {
 				return nil, err
 			}
 		}
@@ -148,8 +148,17 @@ func (g *gatherer) interruptsInheritedRun(turn *engine.Turn) bool {
 	return g.inc.inherited && turn.Deletion != nil && !turn.Abandoned && turn.Teardown() == nil && turn.Active() != nil
 }
 
-// search lists a target's objects that bear the incarnation's label, and updates the world with them.
-func (g *gatherer) search(ctx context.Context, target string, kinds []kube.Kind) (listed []*projections.Copy, err error) {
+// search lists a target's objects, of some kinds and of its charts', that bear the incarnation's label. It updates the world with them.
+func (g *gatherer) search(ctx context.Context, turn *engine.Turn, target string, kinds []kube.Kind) (listed []*projections.Copy, err error) {
+	chartKinds, err := g.chartKindsIn(ctx, turn, target)
+	if err != nil {
+		return nil, err
+	}
+	for _, rendered := range chartKinds {
+		if !slices.ContainsFunc(kinds, func(kind kube.Kind) bool { return kind.Group == rendered.Group && kind.Kind == rendered.Kind }) {
+			kinds = append(slices.Clip(kinds), rendered)
+		}
+	}
 	for _, kind := range kinds {
 		before, copies := lookup{cache: g.cache, role: events.RoleChild}, g.children()
 		g.locked(func() { before.restores = g.world.Restores() })

@@ -137,6 +137,7 @@ type targetReader interface {
 	Judge(ctx context.Context, ref events.Ref, object map[string]any, as string) (events.Verdict, error)
 	Namespaced(ctx context.Context, kind kube.Kind) (bool, error)
 	Stamped(ctx context.Context, kind kube.Kind, incarnation string) ([]kube.Object, error)
+	RenderedKinds(ctx context.Context, incarnation string) ([]kube.Kind, error)
 }
 
 type dryRunner interface {

@@ -126,3 +126,23 @@ func TestAHookThatWasMadeAgainJustBeforeASuspensionIsSweptAndRunsLater(t *testin
 		}
 	})
 }
+
+func TestAChartLeavesItsTargetsThoughItsNamespaceAndTheLogGoTogether(t *testing.T) {
+	d := designOf(resourceDesign{sort: aChart, id: "db", name: "db", remote: true})
+	d.attached = true
+	directDesign(t, d, func(s scene) {
+		server := model.Key{Group: "apps", Kind: "Deployment", Namespace: defaultNamespace, Name: "a-db-server"}
+		s.settle()
+		if s.sites[1].Find(server) == nil {
+			t.Fatal("the chart is not installed")
+		}
+		s.stopAll()
+		s.remove(s.hub.Find(model.Key{Kind: "Namespace", Name: defaultNamespace}))
+		s.collect()
+		s.wipe()
+		s.until(s.undeleted, func() bool { return false })
+		if s.sites[1].Find(server) != nil || s.instance() != nil {
+			t.Fatalf("the server is %v, and the instance %v", s.sites[1].Find(server), s.instance())
+		}
+	})
+}

@@ -13,8 +13,10 @@ import (
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/events/kubenames"
 	"github.com/reckon-dev/reckon/internal/charts"
 	"github.com/reckon-dev/reckon/internal/kube"
 )
@@ -89,6 +91,34 @@ func (t *try) readSaved(ctx context.Context, id string) (*savedRender, error) {
 		return nil, stop(delayed(events.ReasonUnavailable, "its saved render is in %v", err))
 	}
 	return saved, nil
+}
+
+// RenderedKinds lists the kinds in an incarnation's saved renders, which outlast its history and its checkpoint.
+func (e *Executor) RenderedKinds(ctx context.Context, incarnation string) (kinds []kube.Kind, err error) {
+	list, err := e.Cluster.List(ctx, kube.Query{Kind: secretsV1, Namespace: e.Namespace, LabelSelector: LabelRenderOf + "=" + incarnation, MetadataOnly: true})
+	if err != nil {
+		return nil, err
+	}
+	ids := sets.New[string]()
+	for _, secret := range list.Items {
+		ids.Insert(secret.Labels[labelRender])
+	}
+	t := &try{Executor: e, incarnation: incarnation}
+	for _, id := range sets.List(ids) {
+		saved, err := t.readSaved(ctx, id)
+		if err != nil {
+			return nil, err
+		}
+		if saved == nil {
+			continue
+		}
+		for _, object := range saved.Rendered.All() {
+			if kind := kubenames.Of(object.Object, object.Version).Kind; !slices.Contains(kinds, kind) {
+				kinds = append(kinds, kind)
+			}
+		}
+	}
+	return kinds, nil
 }
 
 // requireSaved stops the try if the render has been lost.

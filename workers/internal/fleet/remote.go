@@ -86,6 +86,12 @@ func (r Remote) Stamped(ctx context.Context, kind kube.Kind, incarnation string)
 	return objects, err
 }
 
+// RenderedKinds lists the kinds in an incarnation's saved renders.
+func (r Remote) RenderedKinds(ctx context.Context, incarnation string) ([]kube.Kind, error) {
+	reply, err := r.ask(ctx, Request{RendersOf: incarnation})
+	return reply.Kinds, err
+}
+
 func (r Remote) about(kind kube.Kind) *Subject {
 	return &Subject{Ref: events.Ref{Target: r.Target, Group: kind.Group, Kind: kind.Kind}, Version: kind.Version}
 }

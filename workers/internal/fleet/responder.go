@@ -29,6 +29,8 @@ type Request struct {
 	List     *Subject        `json:"list,omitempty"`
 	Resolve  *Subject        `json:"resolve,omitempty"`
 	Diagnose *Subject        `json:"diagnose,omitempty"`
+	// RendersOf is an incarnation, and asks for the kinds in its saved renders.
+	RendersOf string `json:"rendersOf,omitempty"`
 }
 
 // Subject is the object or kind that a question is about.
@@ -51,6 +53,7 @@ type Reply struct {
 	Verdict    events.Verdict      `json:"verdict,omitzero"`
 	Namespaced bool                `json:"namespaced,omitempty"`
 	Causes     []projections.Cause `json:"causes,omitempty"`
+	Kinds      []kube.Kind         `json:"kinds,omitempty"`
 	Failure    *Failure            `json:"failure,omitempty"`
 }
 
@@ -116,6 +119,8 @@ func (r Responder) respond(ctx context.Context, request Request, confirm executo
 		reply.Namespaced, err = r.Executor.Namespaced(ctx, request.Resolve.kind())
 	case request.Diagnose != nil:
 		reply.Causes, err = diagnose.Child(ctx, r.Executor.Cluster, request.Diagnose.Ref)
+	case request.RendersOf != "":
+		reply.Kinds, err = r.Executor.RenderedKinds(ctx, request.RendersOf)
 	case request.List != nil:
 		var objects []kube.Object
 		objects, err = r.Executor.Stamped(ctx, request.List.kind(), request.List.Incarnation)
