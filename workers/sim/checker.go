@@ -38,7 +38,9 @@ type life struct {
 	key      model.Key
 	// These mean that a user asked for less than the guarantees give.
 	orphaned, abandoned, skipped bool
-	// untidy means that something other than an ordinary deletion has happened to it, after which its data may be kept.
+	// deleted means that someone has deleted it, and no restore has taken that back.
+	deleted bool
+	// untidy means that it is going in some other way than by an ordinary deletion, or would if it went now. Its data may then be kept.
 	untidy bool
 	// unselected means that it has left the selector, which asks for a teardown that a later orphaning cannot take back.
 	unselected bool
@@ -50,6 +52,8 @@ type life struct {
 	recovering bool
 	// undeleted means that it is recovering from a restore of etcd that took its deletion back.
 	undeleted bool
+	// hadTeardown means that one has begun, even if the instance has come back since.
+	hadTeardown bool
 	// idle means that nothing calls for a run.
 	idle bool
 	// approvals counts those that users have given.
@@ -94,8 +98,8 @@ type work struct {
 	release string
 	// served means that its instance has been Ready with it, and givenUp that a run has since let go of it.
 	served, givenUp bool
-	// approved means that a person has agreed to its deletion, and agreed to a new one after it was lost.
-	approved, agreed bool
+	// approved means that a person has agreed to its deletion, and replaceable to an empty one in its place.
+	approved, replaceable bool
 	// doomed means that Reckon has rightly deleted it, and kept that its teardown has ended without doing so.
 	doomed, kept bool
 	// tornDown means that a teardown has recorded its delete, and has not since chosen to keep it.
@@ -138,6 +142,8 @@ type checker struct {
 	marked map[runOf]bool
 	// tried has the editions that have been in force, beside the first of each Workflow.
 	tried map[*edition]bool
+	// outgrown has those of them that every instance has since left behind.
+	outgrown map[*edition]bool
 	// drafted has those that users have written, whether or not they came into force.
 	drafted map[*edition]bool
 	// allowedBreaking means that a user has let a once step run again under another name.
@@ -169,7 +175,7 @@ func newChecker(s *simulation) *checker {
 		active: map[events.HistoryID]int{}, commands: map[issued]string{}, ledgers: ledgers{}, doubted: map[string]bool{},
 		stepOf: map[string]string{}, marked: map[runOf]bool{}, fleet: newFleetLedger(), servers: newServerLedger(), pods: newPodLedger(),
 		charts:    newChartLedger(),
-		unadopted: map[string]*life{}, livesAtRemoval: map[string]int{},
+		unadopted: map[string]*life{}, livesAtRemoval: map[string]int{}, outgrown: map[*edition]bool{},
 	}
 }
 

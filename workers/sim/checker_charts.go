@@ -70,7 +70,7 @@ func (c *checker) noteHelmSecret(site *site, change model.Change, l *life) {
 // outlastsTeardown reports whether an object is a saved render that an ordinary teardown has left behind.
 func (c *checker) outlastsTeardown(site *site, object *model.Object) bool {
 	l := c.charts.renders[object.UID]
-	return l != nil && c.object(l) == nil && !l.untidy && !l.abandoned && !l.lostRecords && !site.wasCutOff
+	return l != nil && c.object(l) == nil && !l.untidy && !l.abandoned && !site.wasCutOff
 }
 
 // noteChartObject is for an apply of one of a chart's objects or hooks.
@@ -108,8 +108,8 @@ func (c *checker) checkHook(before, after *model.Object, w *work) {
 	}
 	run := hookRun{w.life, w.place, w.hook}
 	earlier := c.charts.started[run]
-	// Nothing tells of a Job whose start was taken back by a restore, or which was deleted while the record of it was lost.
-	if earlier != nil && earlier != w && !w.life.untidy && (!earlier.unrecorded || !earlier.dropped) {
+	// Nothing tells of a Job which was deleted while the record of it was lost.
+	if earlier != nil && earlier != w && (!earlier.unrecorded || !earlier.dropped) {
 		c.fail(deduplication, "the hook %s ran twice for one %s", w.site.describe(w.key), w.hook)
 	}
 	c.charts.started[run] = w

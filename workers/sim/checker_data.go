@@ -3,7 +3,6 @@ package sim
 import (
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/reckon-dev/reckon/engine/workflow"
 	"github.com/reckon-dev/reckon/engine/workflow/document"
@@ -32,21 +31,32 @@ func storesData(key model.Key) bool {
 	return slices.Contains([]string{"PersistentVolumeClaim", "PersistentVolume", "Namespace", "CustomResourceDefinition"}, key.Kind)
 }
 
-// policies gives the deletion field of an object's resource, as written in each edition that has been in force.
-func (c *checker) policies(w *work) []string {
-	var found []string
-	for _, e := range c.editionsOf(w.life) {
+// policies gives the deletion field of an object's resource, as written in each of some editions.
+func policies(w *work, editions []*edition) (found []string) {
+	for _, e := range editions {
 		found = append(found, e.policies(w.resource)...)
 	}
 	return found
 }
 
+// currentPolicies goes by the outgrown editions only if no other has the resource.
+func (c *checker) currentPolicies(w *work) []string {
+	if found := policies(w, c.currentEditions(w.life)); found != nil {
+		return found
+	}
+	return policies(w, c.editionsOf(w.life))
+}
+
+func (c *checker) ever(w *work, policy string) bool {
+	return slices.Contains(policies(w, c.editionsOf(w.life)), policy)
+}
+
 func (c *checker) sometimes(w *work, policy string) bool {
-	return slices.Contains(c.policies(w), policy)
+	return slices.Contains(c.currentPolicies(w), policy)
 }
 
 func (c *checker) always(w *work, policy string) bool {
-	return slices.Equal(slices.Compact(c.policies(w)), []string{policy})
+	return slices.Equal(slices.Compact(c.currentPolicies(w)), []string{policy})
 }
 
 // holdsData is also true of an instance that would take data along, and of what its author wants confirmed.
@@ -55,17 +65,20 @@ func (c *checker) holdsData(object *model.Object, w *work) bool {
 		return true
 	}
 	for _, other := range c.works {
-		if other.data && other.life.instance.UID == object.UID && !c.sometimes(other, policyRetain) && c.hub.FindUID(other.uid) != nil {
+		if other.data && other.life.instance.UID == object.UID && !c.ever(other, policyRetain) && c.hub.FindUID(other.uid) != nil {
 			return true
 		}
 	}
 	return false
 }
 
-// checkData judges one change to something that Reckon made.
+// checkData judges one change to something that Reckon made, or that has the name of such a thing.
 func (c *checker) checkData(site *site, change model.Change) {
 	object := change.Object()
 	w := c.works[object.UID]
+	if w == nil && change.Before != nil {
+		w = c.standIn(site, object)
+	}
 	switch {
 	case w == nil || w.resource == "":
 	case change.Before == nil && c.acting != nil:
@@ -77,6 +90,26 @@ func (c *checker) checkData(site *site, change model.Change) {
 	case w.data && !w.doomed:
 		w.life.lost[place{site, object.Key}] = w
 	}
+}
+
+// standIn is for an object that a person has put in a child's place, as from a backup, and that a command is about to take or delete.
+// It holds what the child held. An approval goes by name, and so covers both.
+func (c *checker) standIn(site *site, object *model.Object) *work {
+	if c.acting == nil || c.acting.order == nil {
+		return nil
+	}
+	w := &work{place: place{site, object.Key}, uid: object.UID, life: c.byID[c.acting.order.Instance.Incarnation()]}
+	wasInUse := false
+	for _, uid := range document.SortedKeys(c.works) {
+		if child := c.works[uid]; w.life != nil && child.place == w.place && child.life.key == w.life.key {
+			w.resource, w.data, w.generated, w.approved = child.resource, child.data, child.generated, w.approved || child.approved
+			wasInUse = wasInUse || c.knows(child)
+		}
+	}
+	if w.data && wasInUse && sweeps(c.acting.order.Command, model.Change{Before: object}) && !c.ever(w, policyDelete) {
+		c.fail(dataIsKept, "Reckon swept %s, which a person had restored", site.describe(object.Key))
+	}
+	return w
 }
 
 func (c *checker) checkDestruction(site *site, object *model.Object, w *work) {
@@ -109,7 +142,6 @@ func (c *checker) checkDestruction(site *site, object *model.Object, w *work) {
 // whyToKeep is empty if a person has asked for an object to go.
 func (c *checker) whyToKeep(w *work) string {
 	l := w.life
-	instance := c.stored(l)
 	switch {
 	case w.doomed:
 		return ""
@@ -127,7 +159,7 @@ func (c *checker) whyToKeep(w *work) string {
 		return l.key.String() + " was deleted with --cascade=orphan"
 	case c.sometimes(w, policyDelete):
 		return ""
-	case instance != nil && !instance.Terminating() && !c.justSawDeleted(l):
+	case !c.isDeleted(l) && !c.justSawDeleted(l):
 		return "nobody approved that, and " + l.key.String() + " was not deleted"
 	case w.orphaned:
 		return l.key.String() + " was deleted with --cascade=orphan"
@@ -145,6 +177,14 @@ func (c *checker) adopts(w *work) bool {
 	}
 	adopt := c.acting.order.Command.Adopt
 	return adopt != nil && adopt.UID == w.uid
+}
+
+// isDeleted is false of an instance that only a restore of etcd has taken away.
+func (c *checker) isDeleted(l *life) bool {
+	if instance := c.stored(l); instance != nil {
+		return instance.Terminating()
+	}
+	return l.deleted
 }
 
 // justSawDeleted is true if a restore of etcd has taken a deletion back while the request that it called for was on its way.
@@ -169,7 +209,7 @@ func (c *checker) deleteStepNames(w *work) bool {
 
 // stepNotRun names a Job or call that the delete plan is still owed. It is enough that one edition's plan has run in full.
 func (c *checker) stepNotRun(l *life) (name string) {
-	for _, e := range c.editionsOf(l) {
+	for _, e := range c.currentEditions(l) {
 		plan := e.revision.Plan("delete")
 		if plan == nil {
 			return ""
@@ -187,22 +227,7 @@ func (c *checker) stepNotRun(l *life) (name string) {
 func (c *checker) owes(l *life, plan *workflow.Plan, step *workflow.Step) bool {
 	name := plan.Name + "/" + step.Name
 	acts := step.Verb.Traits().HasSideEffects
-	return acts && step.When == nil && step.ForEach == nil && step.Group == nil && !l.succeeded[name] && !l.leftOut[name]
-}
-
-// noteApproval takes an approval to cover the objects that its question named.
-func (c *checker) noteApproval(l *life, question string) {
-	if l.approvals == 0 {
-		c.fail(dataIsKept, "a step of %s was taken as approved, although nobody had approved anything", l.key)
-	}
-	words := strings.FieldsFunc(question, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '-' && r != '.' })
-	for _, w := range c.works {
-		named := slices.Contains(words, w.key.Name) || slices.Contains(words, w.key.Name+".")
-		// A long list ends in "and 12 more".
-		if w.life.key == l.key && (named || slices.Contains(words, "more")) {
-			w.approved = true
-		}
-	}
+	return acts && step.ForEach == nil && step.Group == nil && !l.succeeded[name] && !l.leftOut[name]
 }
 
 // noteKept marks what is left when Reckon lets an instance go, as never to be deleted for it.
@@ -226,8 +251,11 @@ func (c *checker) checkNewData(site *site, object *model.Object, w *work) {
 	gone := l.lost[here]
 	delete(l.lost, here)
 	isRestored := gone != nil && w.ofChart && w.key.Kind == "Secret" && gone.password == w.password
-	if gone != nil && !isRestored && c.knows(gone) && !c.mayBeRemade(gone) {
+	if gone != nil && !isRestored && c.knows(gone) && !c.mayBeReplaced(gone) {
 		c.fail(dataIsKept, "someone deleted %s, and Reckon made an empty one without asking", site.describe(object.Key))
+	}
+	if gone != nil && gone.replaceable { // It takes that one's place, whatever else a cancelled change has left.
+		return
 	}
 	for _, e := range c.editionsOf(l) {
 		if resource := e.revision.Resource(w.resource); resource != nil && resource.ForEach != nil || w.ofChart && c.suite.design == nil {
@@ -240,7 +268,7 @@ func (c *checker) checkNewData(site *site, object *model.Object, w *work) {
 			continue
 		}
 		isSibling := w.ofChart && old.key.Kind != w.key.Kind
-		if !isSibling && !old.approved && !old.givenUp && !c.sometimes(old, policyDelete) {
+		if !isSibling && !c.mayBeReplaced(old) {
 			c.fail(dataIsKept, "Reckon put an empty %s in the place of %s without asking", object.Key, other.Key)
 		}
 	}
@@ -251,29 +279,22 @@ func (c *checker) knows(w *work) bool {
 	return w.served || c.ledgers.of(w.life.instance.Incarnation()).uids[w.uid]
 }
 
-// mayBeRemade reports whether a person has agreed to do without an object that was deleted.
-func (c *checker) mayBeRemade(gone *work) bool {
-	l := gone.life
-	return gone.givenUp || gone.agreed || c.sometimes(gone, policyDelete) || l.approvalWaits(c.stored(l))
+// mayBeReplaced reports whether a person has agreed to do without what an object held.
+func (c *checker) mayBeReplaced(w *work) bool {
+	return w.approved || w.replaceable || w.givenUp && !c.isAlwaysDeclared(w) || c.sometimes(w, policyDelete)
 }
 
-func (l *life) approvalWaits(instance *model.Object) bool {
-	if instance == nil {
+// isAlwaysDeclared is true of an object that nothing can have made Reckon rightly let go of. That is known only of a generated Workflow.
+func (c *checker) isAlwaysDeclared(w *work) bool {
+	l := w.life
+	if c.suite.design == nil || len(c.editionsOf(l)) > 1 || l.hadTeardown {
 		return false
 	}
-	for name, request := range instance.Annotations {
-		if strings.HasPrefix(name, events.RequestPrefix) && strings.Contains(request, `"action":"approve"`) {
-			return true
-		}
-	}
-	return false
-}
-
-// noteAgreement takes any approval that follows the loss of an object to be about that.
-func (c *checker) noteAgreement(l *life) {
-	for _, gone := range l.lost {
-		gone.agreed = true
-	}
+	r := c.suite.design.resource(w.resource)
+	isPlain := r != nil && r.sort != aChart && !r.ifEnabled && !r.ifUsed && !r.forEach && r.reads == "" && r.inside == ""
+	return isPlain && !c.anyStep(l, func(_ *workflow.Plan, step *workflow.Step) bool {
+		return step.Verb.Traits().Deletes && slices.Contains(step.Resources, w.resource)
+	})
 }
 
 // worksAt lists an incarnation's objects of one name.

@@ -13,9 +13,11 @@ type ledger struct {
 	plans map[int]string
 	// failed has the runs whose last word is a failure, and questions what each step that waited for approval asked.
 	failed    map[int]bool
-	questions map[events.StepID]string
+	questions map[events.StepID]question
 	// approved has the question that was last approved, since the same record may ask another.
-	approved map[events.StepID]string
+	approved map[events.StepID]question
+	// approvals counts the steps that it has taken as approved.
+	approvals int
 	// These have the ids of commands, the UIDs of objects, the names of Jobs with an outcome and the keys of calls that it tells of.
 	issued, uids, finished, calls map[string]bool
 	// swept has the UIDs of the strays that it has decided to delete.
@@ -32,7 +34,7 @@ type ledgers map[string]*ledger
 func (all ledgers) of(incarnation string) *ledger {
 	if all[incarnation] == nil {
 		all[incarnation] = &ledger{
-			open: map[int64]string{}, plans: map[int]string{}, failed: map[int]bool{}, questions: map[events.StepID]string{}, approved: map[events.StepID]string{},
+			open: map[int64]string{}, plans: map[int]string{}, failed: map[int]bool{}, questions: map[events.StepID]question{}, approved: map[events.StepID]question{},
 			issued: map[string]bool{}, uids: map[string]bool{}, finished: map[string]bool{}, calls: map[string]bool{}, swept: map[string]bool{},
 		}
 	}
@@ -55,10 +57,13 @@ func (all ledgers) note(id events.HistoryID, record events.Record) {
 			delete(l.failed, e.Run)
 		case events.StepWaited:
 			if e.Reason == events.ReasonApproval {
-				l.questions[e.StepID] = e.Message
+				l.questions[e.StepID] = question{e.Message, l.questions[e.StepID].objects}
 			}
+		case events.ConfirmationAsked:
+			l.questions[e.StepID] = question{l.questions[e.StepID].text, e.Objects}
 		case events.StepApproved:
 			l.approved[e.StepID] = l.questions[e.StepID]
+			l.approvals++
 		case events.JobFinished:
 			l.finished[e.Object.Name] = true
 		case events.ObjectFound:

@@ -34,11 +34,11 @@ func (c *checker) retains(w *work) bool {
 			return true
 		}
 	}
-	return w.retain || c.sometimes(w, policyRetain)
+	return w.retain || c.ever(w, policyRetain)
 }
 
 func (c *checker) mayHoldData(w *work) bool {
-	return w.data || c.sometimes(w, policyConfirm) || c.suite.defines(w.key)
+	return w.data || c.ever(w, policyConfirm) || c.suite.defines(w.key)
 }
 
 // mayRemain reports whether an object may outlast its incarnation.

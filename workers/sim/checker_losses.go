@@ -12,8 +12,8 @@ import (
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
 
-// All that a loss of records or a restore of etcd excuses is in this file. Each excuse is
-// for one object, Job or call that nothing left can tell of, or lasts until the next rest.
+// This file notes what a loss of records or a restore of etcd excuses. An excuse is for one object,
+// Job or call that nothing left can tell of, or lasts until checker_rest.go ends it.
 
 // logWentBack notes that the log has been wiped or restored, and has just these ledgers now.
 func (c *checker) logWentBack(left ledgers) {
@@ -122,10 +122,15 @@ func (c *checker) excuseUnrecorded(l *life) {
 type backup struct {
 	snapshot model.Snapshot
 	works    map[string]work
+	// lost has the objects with data that others had deleted.
+	lost []*work
 }
 
 func (s *simulation) backUpEtcd() backup {
-	b := backup{s.hub.Snapshot(), map[string]work{}}
+	b := backup{snapshot: s.hub.Snapshot(), works: map[string]work{}}
+	for _, l := range s.checker.lives {
+		b.lost = slices.AppendSeq(b.lost, maps.Values(l.lost))
+	}
 	for _, object := range s.hub.Objects() {
 		if w := s.checker.works[object.UID]; w != nil {
 			b.works[object.UID] = *w
@@ -139,8 +144,10 @@ func (c *checker) hubWentBack(b backup, before []*model.Object) {
 	for _, l := range c.lives {
 		wasAlive := slices.ContainsFunc(before, func(was *model.Object) bool { return was.UID == l.instance.UID && !was.Terminating() })
 		l.recovering, l.untidy, l.undeleted = true, true, l.undeleted || !wasAlive && c.alive(l)
-		clear(l.lost)
+		l.deleted = l.deleted && (c.stored(l) == nil || c.stored(l).Terminating())
+		maps.DeleteFunc(l.lost, func(_ place, gone *work) bool { return !slices.Contains(b.lost, gone) })
 	}
+	clear(c.outgrown)
 	for uid, w := range c.works {
 		if w.site != c.hub {
 			w.orphaned = w.orphaned && !c.alive(w.life)
@@ -148,12 +155,15 @@ func (c *checker) hubWentBack(b backup, before []*model.Object) {
 			continue
 		}
 		then, now := b.works[uid], c.hub.FindUID(uid)
-		w.orphaned, w.spared, w.kept = then.orphaned, then.spared, then.kept
+		w.orphaned, w.spared, w.kept, w.doomed = then.orphaned, then.spared, then.kept, then.doomed
 		if slices.Contains(before, now) {
 			continue
 		}
 		if w.step != "" {
 			c.jobTakenBack(w, now)
+		}
+		if w.hook != "" && (now == nil || !kube.Holds(now.Tree, "Complete")) {
+			maps.DeleteFunc(c.charts.started, func(_ hookRun, started *work) bool { return started == w })
 		}
 		if now == nil {
 			continue
@@ -187,12 +197,5 @@ func (c *checker) jobTakenBack(w *work, now *model.Object) {
 	if now == nil || !kube.Holds(now.Tree, "Complete") {
 		c.doubtOutcome(w)
 		w.dropped = now == nil
-	}
-}
-
-// noteRest ends every excuse that lasts until recovery.
-func (c *checker) noteRest() {
-	for _, l := range c.lives {
-		l.recovering, l.undeleted = false, false
 	}
 }

@@ -33,7 +33,7 @@ func (c *checker) appended(id events.HistoryID, record events.Record) {
 			c.commands[issued{l, e.Number}] = e.ID
 			c.stepOf[e.ID] = l.plans[e.Run] + "/" + e.Step
 			if w := c.works[e.UID]; w != nil && e.Traits().Deletes && e.Named {
-				w.agreed = true // A delete step gives it up, even if someone else is quicker.
+				w.replaceable = true // A delete step gives it up, even if someone else is quicker.
 			}
 			for _, w := range c.worksAt(l, e.Object) {
 				w.tornDown = e.Traits().Deletes && e.Step == "(teardown)"
@@ -68,6 +68,7 @@ func (c *checker) noteEvent(l *life, event events.Event) {
 	switch e := event.(type) {
 	case events.RunStarted:
 		if e.Purpose == events.Teardown {
+			l.hadTeardown = true
 			c.giveUpJobs(l)
 		}
 	case events.RunFailed:
@@ -82,14 +83,10 @@ func (c *checker) noteEvent(l *life, event events.Event) {
 			clear(l.once)
 		}
 	case events.StepApproved:
-		c.noteApproval(l, c.ledgers.of(l.instance.Incarnation()).approved[e.StepID])
+		c.noteApproval(l, e.StepID)
 	case events.StepSkipped:
 		l.leftOut[l.plans[e.Run]+"/"+e.Step] = e.Reason == events.ReasonLeftOut
 		l.untidy = l.untidy || e.Reason == events.ReasonImpossible
-	case events.RequestSeen:
-		if e.Request.Action == events.ActionApprove {
-			c.noteAgreement(l)
-		}
 	case events.JobFinished:
 		c.noteOutcome(l, e.Object.Name)
 	case events.ObjectForgotten:

@@ -29,6 +29,8 @@ type watchedRun struct {
 	events.RunStarted
 	// isFree means that no window binds it, and begun that it is at work.
 	isFree, begun, changedObjects bool
+	// mayLackRecords means that it had started when its incarnation last recovered.
+	mayLackRecords bool
 }
 
 func (r *watchedRun) traitsOf(step string) workflow.Traits {
@@ -93,7 +95,7 @@ func (w *windowLedger) start(e events.RunStarted, interrupted bool) {
 // holdUp has a run begin anew, unless it has changed an object. Records that were lost may have had more of it.
 func (w *windowLedger) holdUp(l *life, number int) {
 	run := w.run(number)
-	run.begun = run.changedObjects || run.begun && l.lostRecords
+	run.begun = run.changedObjects || run.begun && (l.recovering || run.mayLackRecords)
 }
 
 func (c *checker) checkBeginning(l *life, run *watchedRun, now time.Time) {

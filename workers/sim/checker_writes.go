@@ -70,7 +70,7 @@ func (c *checker) changed(site *site, change model.Change) {
 	if site == c.hub {
 		c.checkHolds(change)
 		c.checkSchema(change)
-		c.noteUntidy(change)
+		c.noteDeletion(change)
 	}
 }
 
@@ -87,12 +87,14 @@ func deletes(change model.Change) bool {
 	return change.After == nil && !change.Before.Terminating() || startsTerminating(change)
 }
 
-// noteUntidy looks for an instance that goes in any way but by a plain deletion and its teardown.
-func (c *checker) noteUntidy(change model.Change) {
+// noteDeletion looks for an instance that goes, and for any way of that but a plain deletion and its teardown.
+func (c *checker) noteDeletion(change model.Change) {
 	object := change.Object()
 	for _, l := range c.lives {
 		cutShort := change.After == nil && c.acting == nil || change.Actor == model.NamespaceController || object.HasFinalizer(metav1.FinalizerDeleteDependents)
-		l.untidy = l.untidy || l.instance.UID == object.UID && cutShort
+		if l.instance.UID == object.UID {
+			l.untidy, l.deleted = l.untidy || cutShort, l.deleted || change.After == nil || object.Terminating()
+		}
 	}
 }
 
@@ -227,15 +229,17 @@ func (c *checker) comesAfter(later, earlier *work) bool {
 func (c *checker) swept(object *model.Object) {
 	switch w := c.works[object.UID]; {
 	case w == nil && c.bookkeeping[object.UID]:
+	case storesData(object.Key):
+		c.fail(noWrongDelete, "Reckon swept %s, which holds data", object.Key)
 	case w == nil && c.copies[object.UID] != nil && c.doubted[object.Labels[events.LabelCommandID]]:
 		// It cannot be told from what that command may have made.
-	case w == nil && c.copies[object.UID] != nil && c.copies[object.UID].lostRecords:
+	case w == nil && c.copies[object.UID] != nil && c.tookForLost(c.copies[object.UID], object):
 		// Nor from what the lost records made, of which stamps are all that is left.
 	case w == nil:
 		c.fail(noWrongDelete, "Reckon swept %s, which it never made", object.Key)
-	case w.retain || storesData(object.Key) || w.spared:
+	case w.retain || w.spared:
 		c.fail(noWrongDelete, "Reckon swept %s, which was to be kept", object.Key)
-	case !w.life.lostRecords && !c.ledgers.of(w.life.instance.Incarnation()).swept[object.UID]:
+	case !w.life.recovering && !c.ledgers.of(w.life.instance.Incarnation()).swept[object.UID]:
 		c.fail(noWrongDelete, "Reckon swept %s, and the history of %s does not say so", object.Key, w.life.key)
 	case w.returned && w.resource == "":
 		// A restore has brought back the Job of a step that is over.
@@ -244,6 +248,11 @@ func (c *checker) swept(object *model.Object) {
 	case !w.stray && c.alive(w.life) && w.excused == "":
 		c.fail(noWrongDelete, "Reckon swept %s, which %s still needs", object.Key, w.life.key)
 	}
+}
+
+// tookForLost reports whether a history has taken an object for one that its lost records made.
+func (c *checker) tookForLost(l *life, object *model.Object) bool {
+	return l.lostRecords && (l.recovering || c.ledgers.of(l.instance.Incarnation()).uids[object.UID])
 }
 
 // isUnknownJob reports whether an object is a Job that has not started, of which its history has no record and awaits none.

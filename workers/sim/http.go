@@ -234,11 +234,11 @@ func (c *checker) noteForServers(l *life, event events.Event) {
 	}
 }
 
-// checkFailuresWereTold comes last. A notice is excused if its record was lost, or if its Workflow may have gone.
+// checkFailuresWereTold comes last. A notice is excused if its record may have been lost, or its Workflow may have gone.
 func (s *simulation) checkFailuresWereTold() {
 	servers := s.checker.servers
 	for _, l := range s.checker.lives {
-		for run := 1; run <= len(l.plans) && !l.lostRecords && !l.unselected && !l.untidy; run++ {
+		for run := 1; run <= len(l.plans) && !l.recovering && !l.unselected && !l.untidy; run++ {
 			failure, told := toldOf{string(events.NoticeFailed), l.instance.UID, run}, 0
 			for _, about := range servers.told {
 				if about == failure {

@@ -82,6 +82,11 @@ func (c *checker) editionsOf(l *life) []*edition {
 	})
 }
 
+// currentEditions leaves out those that were outgrown.
+func (c *checker) currentEditions(l *life) []*edition {
+	return where(c.editionsOf(l), func(e *edition) bool { return !c.outgrown[e] })
+}
+
 // anyStep looks through the steps of those editions.
 func (c *checker) anyStep(l *life, matches func(*workflow.Plan, *workflow.Step) bool) bool {
 	for _, e := range c.editionsOf(l) {
@@ -96,7 +101,8 @@ func (c *checker) anyStep(l *life, matches func(*workflow.Plan, *workflow.Step) 
 
 func (c *checker) noteEdition(object *model.Object) {
 	if object.Key == workflowKey(object.Name) {
-		c.tried[c.suite.editionWith(kube.TextAt(object.Tree, "status", "revision"))] = true
+		e := c.suite.editionWith(kube.TextAt(object.Tree, "status", "revision"))
+		c.tried[e], c.outgrown[e] = true, false
 	}
 }
 

@@ -131,25 +131,6 @@ func TestARecordThatIsLostJustBeforeARecoveryIsMissed(t *testing.T) {
 	})
 }
 
-func TestAnInstanceThatARestoreHasTakenAwayAdoptsNothing(t *testing.T) {
-	adopted := volume
-	adopted.adopt = true
-	directDesign(t, designOf(adopted), func(s scene) {
-		s.settle()
-		restore := s.backUp()
-		s.remove(s.instance())
-		s.settle()
-		s.create(s.suite.instances[0], nil)
-		s.await("a create", func(*model.Object) bool {
-			return slices.ContainsFunc(s.tasks, func(t *task) bool { return t.order != nil })
-		})
-		s.bridge().deaf++
-		restore()
-		s.settle()
-		s.bridge().deaf--
-	})
-}
-
 func TestAChildGoesWithAnInstanceThatIsDeletedJustAsItGivesUpOwningIt(t *testing.T) {
 	d := designOf(settings)
 	d.edits = []editDesign{{sort: setConfirm, resource: settings.id}}

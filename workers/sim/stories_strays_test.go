@@ -8,6 +8,7 @@ import (
 
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/store"
+	"github.com/reckon-dev/reckon/internal/kube"
 	prose "github.com/reckon-dev/reckon/projections/story"
 	"github.com/reckon-dev/reckon/workers/internal/model"
 )
@@ -93,7 +94,7 @@ func TestAClaimThatIsCreatedLateIsToldOfOnce(t *testing.T) {
 		s.remove(s.instance())
 		s.settle()
 		land()
-		s.wantTold("PersistentVolumeClaim/a-volume is kept: it was made by a write that arrived late (command #1)")
+		s.wantTold("PersistentVolumeClaim/a-volume is kept: it was restored from a backup or made by a write that arrived late")
 	})
 }
 
@@ -131,5 +132,22 @@ func TestAJobWhoseHistoryIsLostIsReleasedInItsSuccessors(t *testing.T) {
 		s.settle()
 		s.remove(s.hub.Find(job))
 		s.wantTold("taking Reckon's finalizer off " + job.String() + ": someone has deleted it, and the history of the earlier instance")
+	})
+}
+
+func TestAPasswordThatAPersonHasRestoredIsNotTakenForALateCreate(t *testing.T) {
+	login := resourceDesign{sort: aPassword, id: "login", name: "login"}
+	directDesign(t, designOf(login), func(s scene) {
+		s.traps = []trap{{fault: faultLostAnswer, mishap: loseAnswer, classes: writes, only: "apply Secret/a-login"}}
+		s.settle()
+		if len(s.traps) > 0 {
+			s.t.Fatal("the create was never in doubt")
+		}
+		secret := s.childOf(login)
+		s.remove(s.instance())
+		s.settle()
+		restored := s.addStranger(s.hub, secret.Key, secret, map[string]any{"labels": kube.ValueAt(secret.Tree, "metadata", "labels")})
+		s.copies[restored.UID] = s.checker.lives[0]
+		s.wantTold("it was restored from a backup or made by a write that arrived late")
 	})
 }
