@@ -77,7 +77,7 @@ func (s stepRunner) itemsWithinLimit(size int) progress {
 	return withinLimit("steps["+s.step.Name+"]", size*max(1, len(s.step.work().Items)))
 }
 
-// outputsWithinLimit fails an item whose output would take those of its step past the limit.
+// outputsWithinLimit fails an item whose output would take those of its step, or of its step's group, past the limit.
 func (s stepRunner) outputsWithinLimit(result progress) progress {
 	if !result.done() || result.output == nil {
 		return result
@@ -86,5 +86,20 @@ func (s stepRunner) outputsWithinLimit(result progress) progress {
 	for _, output := range s.step.work().Outputs {
 		size += len(output)
 	}
-	return result.and(withinLimit("the outputs of steps["+s.step.Name+"]", size))
+	name := s.step.Name
+	if group, _ := s.run.ItemOf(s.step); group != nil && s.definition != nil && keepsOutput(s.definition) {
+		name, size = group.Name, size+s.run.outputBytesOf(group)
+	}
+	return result.and(withinLimit("the outputs of steps["+name+"]", size))
+}
+
+// outputBytesOf is the size of the outputs of a group's items, both done and open.
+func (r *Run) outputBytesOf(group *Step) (size int) {
+	for _, output := range group.work().Group.Outputs {
+		size += len(output)
+	}
+	for _, step := range r.stepsUnder(group.Name) {
+		size += len(step.Output)
+	}
+	return size
 }

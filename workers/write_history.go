@@ -138,7 +138,7 @@ func (l *look) trimBelow(ctx context.Context, snapshot uint64) {
 	}
 }
 
-// runBytes estimates the most that one run stores: its inputs, and every manifest.
+// runBytes estimates the most that one run stores: its inputs, every manifest, and its steps' outputs.
 func runBytes(state *engine.State) int {
 	size := 1
 	if inputs := state.Desired; inputs != nil {
@@ -151,6 +151,9 @@ func runBytes(state *engine.State) int {
 		if entry.Applied != nil {
 			size += len(entry.Applied.Manifest)
 		}
+	}
+	for _, output := range state.Outputs {
+		size += len(output)
 	}
 	return size
 }
