@@ -2,6 +2,9 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -44,5 +47,37 @@ spec:
 	book.AwaitGone()
 	if hanging := len(held.Requests()); hanging != share {
 		t.Errorf("%d requests hang, want the namespace's share of %d", hanging, share)
+	}
+}
+
+func TestAServerThatHangsStopsOnlyTheInstancesThatNeedIt(t *testing.T) {
+	t.Parallel()
+	var asked callLog
+	var abandoned atomic.Int64
+	url := mockServer(t, func(_ http.ResponseWriter, r *http.Request) {
+		asked.add(r.URL.Path)
+		select {
+		case <-t.Context().Done():
+		case <-r.Context().Done():
+			abandoned.Add(1)
+		}
+	})
+	k := widgets{servertest.Isolated(t, devcluster.Options{NoStandIn: true}), t}
+	k.Start(func(config *server.Config) { config.Worker.Concurrency = 1 })
+	k.define(strings.ReplaceAll(`
+  resources:
+    - {id: app, when: "${self.spec.value == 'chart'}", chart: {repository: "URL/charts", name: app, version: 1.0.0}}
+  plans:
+    - name: deploy
+      steps:
+        - {name: ask, when: "${self.spec.value == 'request'}", http: {url: "URL/inventory"}}
+        - {name: install, apply: [app]}`, "URL", url))
+	for i, value := range []string{"request", "chart"} {
+		k.create(value, "value: "+value)
+		k.awaitCount("the "+value+" to hang", &asked, i+1)
+	}
+	k.ready("healthy", "value: neither")
+	if count := abandoned.Load(); count > 0 {
+		t.Errorf("it had to wait for %d of the requests %q to time out", count, asked.all())
 	}
 }

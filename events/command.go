@@ -63,6 +63,8 @@ type Traits struct {
 	MayBeInvalid bool
 	// Replies means that it is about no object of the inventory, so no stamp fences it. Its result goes to its step.
 	Replies bool
+	// CallsOut means that a try waits for a server that is no part of Kubernetes or Reckon.
+	CallsOut bool
 	// LeastPause is the shortest time between two tries, if there is one.
 	LeastPause time.Duration
 	// Reads means that it has no effect. What it returns is for its step's expressions, and is not the step's result.
@@ -87,7 +89,7 @@ var verbs = map[Verb]Traits{
 	VerbStop:    {DeletesPods: true},
 	VerbUnblock: {DeletesPods: true},
 	VerbRelease: {Releases: true},
-	VerbCall:    {Replies: true, actsOn: handlerOf},
+	VerbCall:    {Replies: true, CallsOut: true, actsOn: handlerOf},
 
 	VerbRender:      {Replies: true, ForRelease: true, Renders: true, actsOn: chartOf},
 	VerbInstallCRDs: {Replies: true, ForRelease: true, MayBeInvalid: true, actsOn: crdsOf},
@@ -95,7 +97,7 @@ var verbs = map[Verb]Traits{
 	VerbHide:        {Replies: true, ForRelease: true, actsOn: helmReleaseOf},
 	VerbPurge:       {Replies: true, ForRelease: true, actsOn: helmReleaseOf},
 	VerbHandBack:    {Replies: true, ForRelease: true, actsOn: helmReleaseOf},
-	VerbHTTP:        {Replies: true, LeastPause: 500 * time.Millisecond, actsOn: requestOf},
+	VerbHTTP:        {Replies: true, CallsOut: true, LeastPause: 500 * time.Millisecond, actsOn: requestOf},
 	VerbQuery:       {Replies: true, Reads: true, actsOn: queriedWorkload},
 	VerbExec:        {Replies: true, AtMostOnce: true, actsOn: execPod},
 	VerbEvict:       {Replies: true, Evicts: true, actsOn: evictedPod},

@@ -58,9 +58,9 @@ type queue struct {
 	timersSet uint64
 	// bulkPaused keeps bulk tasks from being handed out.
 	bulkPaused bool
-	// Each running task takes one of the slots.
-	slots    shares
-	tenantOf func(Task) string
+	// Each running task takes one of the slots, or one of the spare ones once it has yielded.
+	slots, spareSlots shares
+	tenantOf          func(Task) string
 }
 
 type taskState struct {
@@ -72,7 +72,8 @@ type taskState struct {
 	taken time.Time
 	lane  priority
 	// tenant is whose slot it takes while it runs.
-	tenant string
+	tenant     string
+	hasYielded bool
 
 	at    time.Time
 	order uint64
@@ -126,13 +127,26 @@ func (q *queue) pop(now time.Time) (Task, bool) {
 	return Task{}, false
 }
 
+// yield moves a running task to a spare slot, if its tenant may have one. It stays there until it finishes.
+func (q *queue) yield(task Task) {
+	state := q.states[task]
+	if state == nil || !state.running || state.hasYielded || !q.spareSlots.allows(state.tenant) {
+		return
+	}
+	q.slots.release(state.tenant)
+	q.spareSlots.take(state.tenant)
+	state.hasYielded = true
+}
+
 // finish ends a task, and sets its one timer, or none if wake is zero.
 func (q *queue) finish(task Task, wake time.Time) {
 	state := q.state(task)
-	if state.running {
+	if state.hasYielded {
+		q.spareSlots.release(state.tenant)
+	} else if state.running {
 		q.slots.release(state.tenant)
 	}
-	state.running = false
+	state.running, state.hasYielded = false, false
 	if state.index >= 0 {
 		heap.Remove(&q.timers, state.index)
 	}

@@ -21,6 +21,10 @@ const (
 	commandsAtOnce = 16
 	// borrowedCommands bounds one tenant's commands in flight, not counting the first of each look.
 	borrowedCommands = 32
+	// A look that has waited for someone else's server for yieldAfter moves to a spare slot. One
+	// that hangs for instances in every namespace would otherwise take all the slots.
+	yieldAfter        = time.Second
+	spareSlotsPerSlot = 16
 	// gracePeriod lets the tasks in hand finish at a stop, so that their commands are not left in doubt.
 	gracePeriod = time.Second
 	// longestBacklog is the most stored observations that a new worker reads before its first look.
@@ -214,4 +218,24 @@ func (w *Worker) inParallel(pool *shares, tenant string, count int, do func(inde
 		do(index)
 	}
 	helpers.Wait()
+}
+
+// callOut makes a call to someone else's server, and yields the look's slot if that takes long.
+func (l *look) callOut(call func()) {
+	if l.config.Parallel != nil { // the simulator, whose runs must not depend on the real clock
+		call()
+		return
+	}
+	w, task, isWaiting := l.worker, Task{kind: lookAtName, key: l.inc.id.Key}, true
+	timer := time.AfterFunc(yieldAfter, func() {
+		w.locked(func() {
+			if isWaiting {
+				w.queue.yield(task)
+			}
+		})
+		w.signal()
+	})
+	call()
+	timer.Stop()
+	w.locked(func() { isWaiting = false })
 }

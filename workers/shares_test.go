@@ -38,6 +38,28 @@ func TestATenantThatHangsLeavesSlotsForTheOthers(t *testing.T) {
 	}
 }
 
+func TestTasksThatYieldFreeTheirSlotsWhileThereAreSpareOnes(t *testing.T) {
+	q := sharedQueue(2)
+	q.spareSlots.most = 3
+	running := startAll(q, "hung")
+	for i := 0; i < len(running); i++ {
+		q.yield(running[i])
+		q.yield(running[i])
+		if next, ok := q.pop(time.Time{}); ok {
+			running = append(running, next)
+		}
+	}
+	if len(running) != 5 {
+		t.Errorf("%d tasks run, want 2 in slots and 3 in spare ones", len(running))
+	}
+	for _, task := range running {
+		q.finish(task, time.Time{})
+	}
+	if q.slots.total != 0 || q.spareSlots.total != 0 {
+		t.Errorf("%d slots and %d spare ones are still taken", q.slots.total, q.spareSlots.total)
+	}
+}
+
 func TestATenantAloneKeepsAllItsSlotsBusy(t *testing.T) {
 	q := sharedQueue(32)
 	running := startAll(q, "busy")

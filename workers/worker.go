@@ -64,6 +64,7 @@ func New(config Config) *Worker {
 	}
 	w.started = w.now()
 	w.queue.slots.most, w.queue.tenantOf = cmp.Or(config.Concurrency, defaultConcurrency), w.tenantOfTask
+	w.queue.spareSlots.most = w.queue.slots.most * spareSlotsPerSlot
 	w.requests.most = borrowedCommands
 	for bucket := range w.owned {
 		w.owned[bucket] = config.Buckets == nil || slices.Contains(config.Buckets, uint8(bucket))

@@ -77,7 +77,9 @@ func (l *look) archiveOf(ctx context.Context, chart *events.ChartCommand) (chart
 			return archive, err
 		}
 	}
-	archive, err := l.fetchChart(ctx, l.config.Helm, access, chart.Archive, l.revision().User)
+	var archive charts.Archive
+	var err error
+	l.callOut(func() { archive, err = l.fetchChart(ctx, l.config.Helm, access, chart.Archive, l.revision().User) })
 	if charts.ReasonOf(err) == charts.Unavailable {
 		if stored, storedErr := l.storedArchive(ctx, last); storedErr == nil {
 			return stored, nil

@@ -163,8 +163,11 @@ func (l *look) execute(ctx context.Context, command events.Command, confirm exec
 		order.Live = lookup.cached.Object
 	}
 	report, refused := l.attachArchive(ctx, &order)
-	if !refused {
-		report = l.config.Executor(target).Execute(ctx, order, confirm)
+	try := func() { report = l.config.Executor(target).Execute(ctx, order, confirm) }
+	if command.Traits().CallsOut {
+		l.callOut(try)
+	} else if !refused {
+		try()
 	}
 	if object, err := kube.Parse(report.Object); report.Object != nil && err == nil {
 		lookup.update(object)

@@ -20,7 +20,9 @@ func (s *Store) chartSubject(digest string) string {
 
 // PutChart stores a chart's archive under its digest, unless it is there and whole.
 func (s *Store) PutChart(ctx context.Context, digest string, archive []byte) error {
-	return s.putOnce(ctx, s.chartSubject(digest), archive)
+	// All the instances that waited for one fetch come here at once, and each would store its own chunks.
+	_, err, _ := s.chartWrites.Do(digest, func() (any, error) { return nil, s.putOnce(ctx, s.chartSubject(digest), archive) })
+	return err
 }
 
 // Chart returns the archive with a digest, or [events.ErrNotStored].

@@ -201,6 +201,18 @@ func TestAChartThatDoesNotFitLeavesNoChunk(t *testing.T) {
 	equal(t, "messages", streamInfo(t, conn, "RECKON_HISTORY").State.Msgs, 0)
 }
 
+func TestAChartThatManyStoreAtOnceIsStoredOnce(t *testing.T) {
+	t.Parallel()
+	conn := bustest.Start(t).Connect()
+	s := open(t, conn, store.Options{})
+	var puts errgroup.Group
+	for range 8 {
+		puts.Go(func() error { return s.PutChart(t.Context(), "sha256:0", make([]byte, 700_000)) })
+	}
+	wantError(t, puts.Wait(), nil)
+	equal(t, "two chunks and their owner", streamInfo(t, conn, "RECKON_HISTORY").State.Msgs, 3)
+}
+
 func TestAServerThatFillsInTheMiddleOfARecordLosesAndLeavesNothing(t *testing.T) {
 	t.Parallel()
 	started := bustest.Start(t, func(o *server.Options) { o.JetStreamMaxStore, o.JetStreamMaxMemory = storedSize*3/2, 1<<20 })

@@ -12,6 +12,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/singleflight"
 )
 
 // DefaultPrefix starts every subject unless [Options.Prefix] is set.
@@ -92,6 +93,7 @@ type Store struct {
 
 	history, observations *stream
 	rooms                 map[*stream]*room
+	chartWrites           singleflight.Group
 	// savedCursor is the subject by which an agent notices a wipe.
 	savedCursor atomic.Pointer[string]
 }
