@@ -137,7 +137,7 @@ linters:
         # These do no I/O, so they import nothing of ours that does.
         pure:
           list-mode: lax
-          files: ["${config-path}/engine/*.go", "${config-path}/engine/rollout/**", "${config-path}/projections/*.go", "${config-path}/projections/story/**", "${config-path}/events/kubenames/**", "${config-path}/internal/kube/*.go", "${config-path}/internal/packed/*.go", "!$test"]
+          files: ["${config-path}/engine/*.go", "${config-path}/engine/rollout/**", "${config-path}/projections/*.go", "${config-path}/projections/story/**", "${config-path}/events/kubenames/**", "${config-path}/internal/kube/*.go", "${config-path}/internal/packed/*.go", "${config-path}/internal/shell/*.go", "!$test"]
           allow:
             - github.com/reckon-dev/reckon/projections$
             - github.com/reckon-dev/reckon/projections/story$
@@ -149,6 +149,7 @@ linters:
             - github.com/reckon-dev/reckon/internal/charts$
             - github.com/reckon-dev/reckon/internal/kube$
             - github.com/reckon-dev/reckon/internal/packed$
+            - github.com/reckon-dev/reckon/internal/shell$
           deny: *ours
         # The simulator runs these, so they reach a cluster only through kube.Cluster.
         simulated:

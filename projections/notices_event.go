@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/shell"
 )
 
 // InstanceNotice is a notice, and the instance that it is about. For a rollout, that is the Workflow.
@@ -40,7 +41,7 @@ func EventOf(notices []InstanceNotice) map[string]any {
 	if more := len(notices) - maxSpeltOut; more > 0 {
 		lines = append(lines, fmt.Sprintf("and %d more", more))
 	}
-	cause, next := strings.Join(lines, "\n"), "reckon list "+shellWord(strings.ToLower(notices[0].Instance.Kind))+" -A"
+	cause, next := strings.Join(lines, "\n"), "reckon list "+shell.Word(strings.ToLower(notices[0].Instance.Kind))+" -A"
 	slices.Sort(ids)
 	event["id"], event["cause"], event["next"], event["message"] = events.Digest(ids), cause, next, withNext(cause, next)
 	if len(instances) > 1 {

@@ -10,6 +10,7 @@ import (
 	"github.com/reckon-dev/reckon/engine"
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/internal/charts"
+	"github.com/reckon-dev/reckon/internal/shell"
 )
 
 // advise says what would move a root cause on. A wait that ends by itself gets nothing.
@@ -38,7 +39,7 @@ func (x *explainer) advise(cause *Cause, state *engine.State, found finding) {
 		if object.Kind == targetKind && target == events.Local {
 			target = object.Name
 		}
-		cause.Next = []string{"reckon agent --target " + shellWord(target), x.abandon(state, "--target", target)}
+		cause.Next = []string{"reckon agent --target " + shell.Word(target), x.abandon(state, "--target", target)}
 		if state.WantedIn(target) {
 			cause.Next[1] = x.kubectl("delete", events.Ref{Kind: targetKind, Name: target})
 		}
@@ -46,7 +47,7 @@ func (x *explainer) advise(cause *Cause, state *engine.State, found finding) {
 			cause.Next[1] = x.skip(state, found)
 		}
 	case events.ReasonMissingNamespace:
-		cause.Next = []string{"kubectl create namespace " + shellWord(object.Namespace)}
+		cause.Next = []string{"kubectl create namespace " + shell.Word(object.Namespace)}
 		if object.Target != events.Local {
 			cause.Advice, cause.Next = "create namespace "+object.Namespace+" in the cluster of target "+object.Target, nil
 		}
@@ -178,24 +179,14 @@ func (x *explainer) kubectl(verb string, object events.Ref) string {
 
 // Command writes a command about an object, fit to paste into a shell.
 func (o WhyOptions) Command(start string, object events.Ref, arguments ...string) string {
-	words := []string{start, shellWord(strings.ToLower(object.Kind) + "/" + object.Name)}
+	words := []string{start, shell.Word(strings.ToLower(object.Kind) + "/" + object.Name)}
 	for _, argument := range arguments {
-		words = append(words, shellWord(argument))
+		words = append(words, shell.Word(argument))
 	}
 	if object.Namespace != "" && object.Namespace != o.Namespace {
-		words = append(words, "-n", shellWord(object.Namespace))
+		words = append(words, "-n", shell.Word(object.Namespace))
 	}
 	return strings.Join(words, " ")
-}
-
-var plainWord = regexp.MustCompile(`^[A-Za-z0-9_./:@=-]+$`)
-
-// shellWord quotes text, if it must, to be one word in a shell.
-func shellWord(text string) string {
-	if plainWord.MatchString(text) {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
 
 // waysOut gives the commands, other than a retry, that free an instance from a failed run.

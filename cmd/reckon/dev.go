@@ -16,6 +16,7 @@ import (
 	"github.com/reckon-dev/reckon/engine/authoring"
 	"github.com/reckon-dev/reckon/events/bus"
 	"github.com/reckon-dev/reckon/internal/output"
+	"github.com/reckon-dev/reckon/internal/shell"
 	"github.com/reckon-dev/reckon/workers/server"
 )
 
@@ -119,7 +120,6 @@ func (f *devFlags) run(cmd *cobra.Command, paths []string) error {
 
 // instruct writes lines that a shell can take as they are.
 func (s *devSession) instruct(w io.Writer) {
-	quoted := func(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
 	fmt.Fprintf(w, `
 # Reckon is running; Ctrl-C stops it. No container runs: a stand-in plays the node.
 # To use kubectl and reckon against it, in another shell:
@@ -130,7 +130,7 @@ export PATH=%s:"$PATH"
 
 # NATS_URL has a handler's password; reckon's own commands find theirs.
 # Then try: kubectl get workflows, reckon list -A, reckon status KIND/NAME -w
-`, quoted(s.Cluster.Kubeconfig()), quoted(s.NATS.Credentials().URL(bus.Handler)), quoted(filepath.Dir(s.Cluster.KubectlPath())))
+`, shell.Quote(s.Cluster.Kubeconfig()), shell.Quote(s.NATS.Credentials().URL(bus.Handler)), shell.Quote(filepath.Dir(s.Cluster.KubectlPath())))
 	for _, note := range s.notes {
 		fmt.Fprintf(w, "# %s\n", output.Line(note))
 	}

@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/reckon-dev/reckon/internal/output"
+	"github.com/reckon-dev/reckon/internal/shell"
 	"github.com/reckon-dev/reckon/workers/sim"
 )
 
@@ -46,15 +46,11 @@ func summarizeMismatches(failure *sim.ScenarioFailure) string {
 	return fmt.Sprintf("steps[%d]: %s", failure.Step, strings.Join(parts, "; "))
 }
 
-var plainWord = regexp.MustCompile(`^[-\w./:@+]+$`)
-
 // shellWords quotes paths so that a command can be pasted.
 func shellWords(paths []string) string {
 	words := slices.Clone(paths)
 	for i, word := range words {
-		if !plainWord.MatchString(word) {
-			words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
+		words[i] = shell.Word(word)
 	}
 	return output.Line(strings.Join(words, " "))
 }

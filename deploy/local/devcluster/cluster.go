@@ -14,6 +14,8 @@ import (
 
 	"github.com/gofrs/flock"
 	"k8s.io/client-go/rest"
+
+	"github.com/reckon-dev/reckon/internal/shell"
 )
 
 // Options say how to run a control plane. The zero value is a temporary one.
@@ -119,7 +121,7 @@ func (c *Cluster) start(ctx context.Context) (err error) {
 
 func (c *Cluster) writeFiles() error {
 	wrapper := fmt.Sprintf("#!/bin/sh\nKUBECONFIG=%s KUBECACHEDIR=%s exec %s \"$@\"\n",
-		shellQuote(c.Kubeconfig()), shellQuote(c.path("kubectl-cache")), shellQuote(filepath.Join(c.bin, kubectl)))
+		shell.Quote(c.Kubeconfig()), shell.Quote(c.path("kubectl-cache")), shell.Quote(filepath.Join(c.bin, kubectl)))
 	return errors.Join(
 		os.MkdirAll(c.path(socketDir), 0o700),
 		os.MkdirAll(c.path("bin"), 0o700),
@@ -131,8 +133,6 @@ func (c *Cluster) writeFiles() error {
 		os.WriteFile(c.path("audit-policy.yaml"), []byte(c.options.AuditPolicy), 0o600),
 	)
 }
-
-func shellQuote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
 
 func (c *Cluster) path(name ...string) string {
 	return filepath.Join(c.dir, filepath.Join(name...))
