@@ -58,17 +58,15 @@ type Hook struct {
 // Event is when a hook runs.
 type Event string
 
-// The events, as the annotation helm.sh/hook names them.
+// Some of the events, as the annotation helm.sh/hook names them.
 const (
-	PreInstall   Event = "pre-install"
-	PostInstall  Event = "post-install"
-	PreUpgrade   Event = "pre-upgrade"
-	PostUpgrade  Event = "post-upgrade"
-	PreRollback  Event = "pre-rollback"
-	PostRollback Event = "post-rollback"
-	PreDelete    Event = "pre-delete"
-	PostDelete   Event = "post-delete"
-	Test         Event = "test"
+	PreInstall  Event = "pre-install"
+	PostInstall Event = "post-install"
+	PreUpgrade  Event = "pre-upgrade"
+	PostUpgrade Event = "post-upgrade"
+	PreRollback Event = "pre-rollback"
+	PreDelete   Event = "pre-delete"
+	Test        Event = "test"
 )
 
 // DeletePolicy is when a hook's object is deleted.
