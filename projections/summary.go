@@ -25,6 +25,8 @@ type Summary struct {
 	Targets   *Count `json:"targets,omitempty"`
 	// Approvals holds the first ten steps that wait for one, in any run.
 	Approvals []Approval `json:"approvals,omitempty"`
+	// Windows holds the first ten runs that wait for one to open.
+	Windows []ClosedWindow `json:"windows,omitempty"`
 	// Failures holds the first ten, and MoreFailures counts the rest.
 	Failures     []Failure `json:"failures,omitempty"`
 	MoreFailures int       `json:"moreFailures,omitempty"`
@@ -50,7 +52,7 @@ type Failure struct {
 
 // SummaryOf sums up a history.
 func SummaryOf(state *engine.State) Summary {
-	summary := Summary{Run: cmp.Or(state.Resumed, state.LastRun), Approvals: approvalsOf(state)}
+	summary := Summary{Run: cmp.Or(state.Resumed, state.LastRun), Approvals: approvalsOf(state), Windows: closedWindowsOf(state)}
 	if active := state.Active(); active != nil {
 		summary.Run = active.Number
 	}

@@ -11,7 +11,7 @@ import (
 // inputs, or nil. The instance then stands as its objects do, so that nobody is paged for a wait that was planned.
 func PostponedChange(state *engine.State) *engine.Run {
 	change := state.Change()
-	if change == nil || !change.AwaitsWindow() || change.Window.Wait.Reason != events.ReasonWindow || !state.Converged || state.SucceededPartial {
+	if change == nil || !awaitsOpening(change) || !state.Converged || state.SucceededPartial {
 		return nil
 	}
 	return change
@@ -34,10 +34,30 @@ func windowMessage(state *engine.State, run *engine.Run) string {
 	return message
 }
 
+// ClosedWindow is a run that waits for its window to open.
+type ClosedWindow struct {
+	Plan    string `json:"plan"`
+	Run     int    `json:"run"`
+	Message string `json:"message"`
+}
+
+func awaitsOpening(run *engine.Run) bool {
+	return run.AwaitsWindow() && run.Window.Wait.Reason == events.ReasonWindow
+}
+
+func closedWindowsOf(state *engine.State) (closed []ClosedWindow) {
+	for _, run := range state.Runs {
+		if awaitsOpening(run) && len(closed) < maxListed {
+			closed = append(closed, ClosedWindow{run.Plan, run.Number, run.Window.Wait.Message})
+		}
+	}
+	return closed
+}
+
 // windowConcerns tells of each run that waits for its window. One that waits for something else has a concern about that.
 func windowConcerns(state *engine.State) (concerns []Concern) {
 	for _, run := range state.Runs {
-		if run.AwaitsWindow() && run.Window.Wait.Reason == events.ReasonWindow {
+		if awaitsOpening(run) {
 			concerns = append(concerns, Concern{events.ReasonWindow, windowMessage(state, run), placeIn(run, nil)})
 		}
 	}

@@ -97,16 +97,9 @@ func questions(report Report) (aims []Aim) {
 
 // closedWindows lists the runs that wait for one, each at the step by which a user skips that.
 func closedWindows(report Report) (aims []Aim) {
-	if !slices.Contains(report.Reasons(), events.ReasonWindow) {
-		return nil
-	}
-	for part := range strings.SplitSeq(report.Message, "; ") {
-		where, wait, _ := strings.Cut(part, ": ")
-		place := projections.Standing{Problem: events.Problem{Message: where}}.Place()
-		if place.Run != 0 && place.Step == "" && strings.Contains(wait, "window") {
-			place.Step = engine.StepName(engine.StepWindow)
-			aims = append(aims, Aim{Place: place, Message: wait})
-		}
+	for _, closed := range report.Summary.Windows {
+		place := projections.Place{Plan: closed.Plan, Run: closed.Run, Step: engine.StepName(engine.StepWindow)}
+		aims = append(aims, Aim{Place: place, Message: closed.Message})
 	}
 	return aims
 }

@@ -52,7 +52,7 @@ func TestWhatARequestIsAimedAt(t *testing.T) {
 		Standing: standing(projections.Stalled, events.ReasonJobFailed, "plan upgrade (run 4), step dump: exit code 1"),
 		Summary:  projections.Summary{Failures: []projections.Failure{{Run: 4, Plan: "upgrade", Step: "dump"}, {Run: 6, Plan: "restore", Step: "load"}}},
 	}
-	postponed := Report{Standing: standing(projections.Ready, events.ReasonWindow, "plan upgrade (run 7): waiting for its window, which opens on Saturday")}
+	postponed := Report{Summary: projections.Summary{Windows: []projections.ClosedWindow{{Plan: "upgrade", Run: 7}}}}
 	for _, c := range []struct {
 		report  Report
 		request events.Request
