@@ -42,6 +42,11 @@ func (r *requester) askMany(ctx context.Context, in *inspect.Installation, chose
 	var answered, unanswered atomic.Bool
 	var asking errgroup.Group
 	asking.SetLimit(requestsAtOnce)
+	// A dry run of a plan is judged by each history. They are read in turn, since each read takes a consumer.
+	readsHistories := r.dryRun && r.request.Action == events.ActionRun && in.Store != nil
+	if readsHistories {
+		asking.SetLimit(1)
+	}
 	for i, errand := range errands {
 		asking.Go(func() error {
 			outcome := result{name: errand.name}
@@ -51,6 +56,8 @@ func (r *requester) askMany(ctx context.Context, in *inspect.Installation, chose
 			case unanswered.Load() && !answered.Load():
 				// More requests would only lie in wait, and take effect at a time that nobody has chosen.
 				outcome = outcome.after(expired(notAsked(resultNotAsked, "no worker has answered any of the others")))
+			case readsHistories:
+				outcome, follows[i] = r.run(ctx, in, errand)
 			default:
 				outcome, follows[i] = r.run(ctx, in.Apart(errand.kind), errand)
 			}

@@ -53,6 +53,11 @@ func (in *Installation) Ask(ctx context.Context, found Found, request events.Req
 			return nil, err
 		}
 	}
+	if in.DryRun && request.Action == events.ActionRun {
+		if err := in.rehearseRun(ctx, found, request); err != nil {
+			return nil, err
+		}
+	}
 	return in.put(ctx, found, request)
 }
 
