@@ -188,7 +188,11 @@ func (p *historyPrinter) print(instance events.Instance, line story.Line) error 
 	margin := fmt.Sprintf("%s %4d  ", p.clock.tell(p.out, line.Time), line.Position)
 	_, err := fmt.Fprintln(p.out, palette.Paint(output.Faint, margin)+palette.Paint(style, text))
 	if p.diff && line.Change != nil {
-		printHunks(p.out, strings.Repeat(" ", len(margin)+4), line.Change.Diff())
+		hunks := line.Change.Diff()
+		if !p.verbose {
+			hunks = shortenHunks(hunks)
+		}
+		printHunks(p.out, strings.Repeat(" ", len(margin)+4), hunks)
 	}
 	return err
 }
