@@ -103,6 +103,7 @@ func TestARenamedOnceStepDoesNotRunAgain(t *testing.T) {
   plans:
     - {name: deploy, steps: [{name: init, once: true, job: $JOB()}]}`)
 	w := k.ready("db", "")
+	first := w.AwaitReady().Checkpoint.Revision
 	k.Object("reckon.dev/v1alpha1", "Workflow", "widget-$NS").In("").Patch(`{"spec": {"plans": [{"name": "deploy", "steps": [{"name": "format", "once": true, "sleep": "0s"}]}]}}`)
 	k.Object("reckon.dev/v1alpha1", "Workflow", "widget-$NS").In("").AwaitCondition("Stalled", "formerly: [deploy/init] ("+k.NS+"/db)")
 
@@ -111,6 +112,16 @@ func TestARenamedOnceStepDoesNotRunAgain(t *testing.T) {
     - {name: deploy, steps: [{name: format, formerly: [init], once: true, job: $JOB()}]}`, w)
 	w.awaitRun(2, engine.Succeeded)
 	w.wantJobs("init")
+
+	t.Log("a pin does not take an instance back to the former name, until that is allowed")
+	newer := k.widget(k.Apply(`{apiVersion: $GROUP/v1, kind: Widget, metadata: {name: newer, annotations: {reckon.dev/revision: latest}}, spec: {}}`))
+	newer.AwaitReady()
+	newer.Patch(`{"metadata": {"annotations": {"reckon.dev/revision": "` + first + `"}}}`)
+	newer.AwaitCondition("Stalled", "lacks the once step deploy/format")
+	newer.wantJobs("format")
+	k.Object("reckon.dev/v1alpha1", "Workflow", "widget-$NS").In("").Patch(`{"metadata": {"annotations": {"reckon.dev/allow-breaking": "` + first + `"}}}`)
+	newer.awaitRun(2, engine.Succeeded)
+	newer.wantJobs("format, init")
 }
 
 func TestACancelledChangeCanBeRolledBack(t *testing.T) {
@@ -140,9 +151,11 @@ func TestAcceptedWorkOutlivesALostHistory(t *testing.T) {
 	k.define(`
   resources:
     - {id: disk, deletion: Retain, template: $MAP(disk)}
+    - {id: note, template: $MAP(note)}
     - {id: server, template: $SERVER}
   plans:
     - {name: deploy, steps: [{name: init, once: true, job: $JOB()}]}
+    - {name: read, steps: [{name: ask, approve: {}}, {name: print, job: $JOB("${note.metadata.uid}")}]}
     - {name: update, steps: [{name: migrate, job: $JOB()}]}
     - {name: backup, args: {file: string}, steps: [{name: dump, job: $JOB("${run.args.file}")}]}
     - name: restore
@@ -157,24 +170,29 @@ func TestAcceptedWorkOutlivesALostHistory(t *testing.T) {
 	failed, older, updating, restoring := k.create("failed", ""), k.create("older", ""), k.create("updating", ""), k.ready("restoring", "")
 	releases := []func(){k.pods("updating-migrate", devcluster.Behavior{Hold: true}), k.pods("restoring-load", devcluster.Behavior{Hold: true})}
 	releases = append(releases, k.pods("leaving-last", devcluster.Behavior{Hold: true}))
+	reading := k.create("reading", "")
 	leaving := k.ready("leaving", "")
 	leaving.Delete()
 	leaving.awaitWaiting("last", events.ReasonJobRunning)
 	updating.AwaitReady()
 	updating.set(`"value": "2"`)
 	restoring.run("restore")
+	reading.AwaitReady()
+	reading.run("read")
 	updating.awaitWaiting("migrate", events.ReasonJobRunning)
 	updating.ask(events.Request{Action: events.ActionRun, Plan: "backup", Args: map[string]string{"file": "nightly"}})
 	updating.awaitNoRequests()
 	restoring.awaitWaiting("load", events.ReasonJobRunning)
 	failed.awaitRun(1, engine.Failed)
 	older.awaitRun(1, engine.Failed)
+	reading.awaitWaiting("ask", events.ReasonApproval)
 
 	server.Stop()
+	reading.configMap("note").Delete()
 	older.Patch(`{"status": {"checkpoint": {"unfinished": null, "work": null}}}`, "status") // as format 1 wrote it
 	k.Bus.Wipe()
 	k.Start()
-	for _, w := range []widget{failed, older, updating, restoring, leaving} {
+	for _, w := range []widget{failed, older, updating, restoring, reading, leaving} {
 		w.awaitState("its recovery", func(state *engine.State) bool { return state.Checkpoint != nil })
 	}
 	older.AwaitCondition("Stalled", "HistoryLost")
@@ -188,6 +206,10 @@ func TestAcceptedWorkOutlivesALostHistory(t *testing.T) {
 	for _, release := range releases {
 		release()
 	}
+	// No repair runs beside the plan, so its step has to make the deleted object again.
+	reading.do(events.ActionApprove)
+	reading.awaitRun(2, engine.Succeeded)
+	k.wantValue(reading.job("print"), podArgument, k.uid(reading.configMap("note")))
 	leaving.AwaitGone()
 	leaving.wantJobs("init, last")
 	updating.awaitRun(3, engine.Succeeded)
