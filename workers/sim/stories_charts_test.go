@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/reckon-dev/reckon/events"
@@ -143,6 +144,24 @@ func TestAChartLeavesItsTargetsThoughItsNamespaceAndTheLogGoTogether(t *testing.
 		s.until(s.undeleted, func() bool { return false })
 		if s.sites[1].Find(server) != nil || s.instance() != nil {
 			t.Fatalf("the server is %v, and the instance %v", s.sites[1].Find(server), s.instance())
+		}
+	})
+}
+
+func TestAChartDoesNotOverwriteThePasswordOfASecretThatItAdopts(t *testing.T) {
+	directDesign(t, designOf(resourceDesign{sort: aChart, id: "db", name: "db"}), func(s scene) {
+		key := model.Key{Kind: "Secret", Namespace: defaultNamespace, Name: "a-db-login"}
+		s.settle()
+		login := s.hub.Find(key)
+		s.remove(s.instance())
+		s.settle()
+		s.addStranger(s.hub, key, login, map[string]any{})
+		s.create(s.suite.instances[0], nil)
+		s.settle()
+		s.request(s.checker.lives[1], events.Request{Action: events.ActionAdopt})
+		s.settle()
+		if run := failedRun(s.state()); run == nil || !strings.Contains(run.Failure.Message, "would replace its value of password") {
+			t.Errorf("the run has not failed for the password; failure: %+v", s.failure)
 		}
 	})
 }

@@ -198,6 +198,21 @@ func (t *try) keepsClaims(body []byte) error {
 	return nil
 }
 
+// keepsAdopted refuses to put a value that a chart has generated over one in a Secret that it adopts. A
+// render reads the values of its release's Secrets and hooks, but not those of one that a person has made.
+func (f *secretFiller) keepsAdopted(live kube.Object) error {
+	if release, _ := releaseOf(live); f.command.Adopt == nil || release != "" || live.Annotations[annotationHook] != "" {
+		return nil
+	}
+	for _, field := range f.command.Desired.Secrets {
+		part, existing := field.Rendered(), f.existing[field.Key]
+		if part.Generated && len(existing) > 0 && f.hashOf(existing) != part.Hash && !f.ignored.below(field.Key).here() {
+			return f.invalid("adopting it would replace its value of " + field.Key + " with one that the chart has generated; give the chart that value, or delete the Secret and retry")
+		}
+	}
+	return nil
+}
+
 // keepsGenerated refuses to draw a new value for a key that had one.
 func (f *secretFiller) keepsGenerated() error {
 	for _, field := range f.command.Desired.Secrets {

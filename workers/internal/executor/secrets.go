@@ -54,6 +54,9 @@ func (t *try) fillSecret(ctx context.Context, manifest map[string]any, earlier k
 	if err := f.keepsGenerated(); err != nil {
 		return err
 	}
+	if err := f.keepsAdopted(earlier); err != nil {
+		return err
+	}
 	for _, section := range []string{"data", "stringData"} {
 		if err := f.takeLiterals(manifest, section); err != nil {
 			return err
