@@ -108,6 +108,8 @@ type work struct {
 	dropped bool
 	// returned means that a restore of etcd has taken its deletion back.
 	returned bool
+	// versionTakenBack is the resource version that it had when a restore of etcd last changed it.
+	versionTakenBack uint64
 	// unrecorded means that the record of its creation has been lost.
 	unrecorded bool
 	// excused says why it may outlast its incarnation.

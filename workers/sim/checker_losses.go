@@ -175,7 +175,11 @@ func (c *checker) hubWentBack(b backup, before []*model.Object) {
 			}
 			continue
 		}
-		w.returned = !slices.ContainsFunc(before, func(was *model.Object) bool { return was.UID == uid })
+		i := slices.IndexFunc(before, func(was *model.Object) bool { return was.UID == uid })
+		w.returned = i < 0
+		if !w.returned {
+			w.versionTakenBack = before[i].Version()
+		}
 		w.life, w.command, w.run, w.resource = then.life, then.command, then.run, then.resource
 		w.retain, w.stripped = then.retain, w.stripped || then.stripped
 		if c.stored(w.life) == nil || !c.alive(w.life) {

@@ -174,7 +174,7 @@ func (c *checker) commanded(site *site, change model.Change, instance events.Ins
 	}
 	c.countWrite(site, object, w)
 	if deletes(change) && command.Traits().Deletes {
-		c.checkDelete(site, object, w, command)
+		c.checkDelete(site, change.Before, w, command)
 	}
 }
 
@@ -200,6 +200,9 @@ func (c *checker) checkDelete(site *site, object *model.Object, w *work, command
 		c.fail(noWrongDelete, "Reckon deleted %s, which is to be retained", object.Key)
 	case w.spared && l.undeleted:
 		// The teardown is that of the earlier deletion, and only a delete of data waits for a read of the instance.
+		return
+	case w.spared && object.Version() == w.versionTakenBack && !c.mayHoldData(w):
+		// The orphaning gave it the version that it had before a restore of etcd, so no precondition could tell the two apart.
 		return
 	case w.spared && !w.stripped && command.Step == "(teardown)":
 		c.fail(noWrongDelete, "Reckon deleted %s although %s was deleted with --cascade=orphan", object.Key, l.key)
