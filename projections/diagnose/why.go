@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/kubenames"
@@ -34,6 +35,7 @@ func Why(ctx context.Context, in *inspect.Installation, found inspect.Found, nam
 		}
 		p.deepen(ctx, &answer)
 		answer.Causes = append(answer.Causes, p.unexaminedWhy...)
+		addUnseen(ctx, in, found, &answer)
 	case damaged:
 		answer = projections.Cause{
 			Text: ref.String() + " is " + strings.ToLower(string(damage.State)), Object: ref, UID: found.Instance.UID, State: damage.State,
@@ -58,6 +60,19 @@ func Why(ctx context.Context, in *inspect.Installation, found inspect.Found, nam
 	answer.Causes = append(answer.Causes, placeInRollout(ctx, in, found)...)
 	addNoWorker(ctx, in, &answer)
 	return answer, ctx.Err()
+}
+
+// addUnseen keeps an answer from the history from passing for the present, as while JetStream has no room for the next record.
+func addUnseen(ctx context.Context, in *inspect.Installation, found inspect.Found, answer *projections.Cause) {
+	standing, isUnseen := in.Unseen(ctx, found)
+	if !isUnseen {
+		return
+	}
+	answer.Text = found.History.State.Instance.String() + " is " + strings.ToLower(string(standing.State))
+	answer.State, answer.Reason, answer.Since = standing.State, standing.Reason, time.Time{}
+	answer.Causes = slices.Insert(answer.Causes, 0, projections.Cause{
+		Text: standing.Message, Reason: standing.Reason, Advice: "if that lasts, see the workers' /readyz and logs",
+	})
 }
 
 func addNoWorker(ctx context.Context, in *inspect.Installation, answer *projections.Cause) {

@@ -98,15 +98,20 @@ func (in *Installation) Report(ctx context.Context, found Found) Report {
 	for _, run := range state.Runs {
 		report.Runs = append(report.Runs, in.run(ctx, run))
 	}
-	object := found.observed
+	if standing, isUnseen := in.Unseen(ctx, found); isUnseen {
+		report.Standing = standing
+	}
+	return report
+}
+
+// Unseen gives the standing of an instance that has been edited or deleted since the end of its history, which must have been found.
+func (in *Installation) Unseen(ctx context.Context, found Found) (_ projections.Standing, isUnseen bool) {
+	state, object := found.History.State, found.observed
 	// A history has hashes where the cluster has a Secret's values.
 	if found.Object.Exists() && (found.Instance.Group != "" || found.Instance.Kind != "Secret") {
 		object = found.Object
 	}
-	if engine.Unseen(state, in.revision(ctx, state.Desired), object) {
-		report.Standing = unseen(object, "its latest change")
-	}
-	return report
+	return unseen(object, "its latest change"), object.Exists() && engine.Unseen(state, in.revision(ctx, state.Desired), object)
 }
 
 func (in *Installation) run(ctx context.Context, run *engine.Run) Run {
