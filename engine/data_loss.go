@@ -53,6 +53,9 @@ func (r *renderer) lossOf(entry *Entry, policies *deletionPolicies) Loss {
 	if policy == workflow.DeletionDelete && !hasClaims || r.state.Targets[entry.Object.Target].Deleted {
 		return Loss{}
 	}
+	if r.givesUpTakingOver(entry.Release) {
+		policy = workflow.DeletionRetain
+	}
 	desired, successor, known := r.declaredAs(entry)
 	switch {
 	case desired != nil || !known:

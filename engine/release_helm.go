@@ -137,6 +137,15 @@ func (t *Turn) giveUpTakeOvers(r *renderer, leaving []*Release, isExtra func(*En
 	return result
 }
 
+// givesUpTakingOver reports whether converging on the renderer's inputs would give a release back to Helm.
+func (r *renderer) givesUpTakingOver(id string) bool {
+	if !r.state.Release(id).isTakingOver() {
+		return false
+	}
+	_, isWanted := r.wantedReleases()[id]
+	return !isWanted
+}
+
 var keptForHelm = events.Problem{Reason: events.ReasonRetained, Message: "it goes back to Helm, since taking its release over never succeeded"}
 
 // handBack writes no checkpoint, so that after a loss of records it is decided and done again. The renderer may be nil.

@@ -165,3 +165,28 @@ func TestAChartDoesNotOverwriteThePasswordOfASecretThatItAdopts(t *testing.T) {
 		}
 	})
 }
+
+func TestGivingUpATakeOverDoesNotAskToDeleteWhatGoesBackToHelm(t *testing.T) {
+	chart := resourceDesign{sort: aChart, id: "db", name: "db", adopt: true}
+	d := designOf(chart, settings)
+	d.edits = []editDesign{{sort: removeResource, resource: chart.id}}
+	directDesign(t, d, func(s scene) {
+		record := model.Key{Kind: "Secret", Namespace: defaultNamespace, Name: charts.ReleaseSecretName("a-db", 1)}
+		login := model.Key{Kind: "Secret", Namespace: defaultNamespace, Name: "a-db-login"}
+		s.settle()
+		s.orphan()
+		s.settle()
+		s.bringBack() // Its first run takes the release over, and then stalls at the orphaned ConfigMap.
+		s.settle()
+		if s.hub.Find(record).Labels[charts.LabelOwner] == charts.OwnerHelm {
+			t.Fatal("the release has not been taken over")
+		}
+		s.revise(s.suite.revisions[0], s.random)
+		s.settle()
+		s.remove(s.childOf(settings))
+		s.until(s.unready, func() bool { return false })
+		if asked := approval(s.state()); asked.Action != "" || s.hub.Find(login) == nil || s.hub.Find(record).Labels[charts.LabelOwner] != charts.OwnerHelm {
+			t.Fatalf("it asks for %+v: %s", asked, s.why(s.checker.lives[1]))
+		}
+	})
+}
