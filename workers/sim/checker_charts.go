@@ -42,6 +42,9 @@ func (c *checker) noteForRelease(site *site, change model.Change, order *executo
 	switch w := c.works[object.UID]; {
 	case order.Command.Chart.Helm != nil && object.Labels[charts.LabelName] == order.Command.Chart.Helm.Name && object.Key.Kind == "Secret":
 		c.noteHelmSecret(site, change, c.byID[order.Instance.Incarnation()])
+		if change.After != nil && object.Labels[charts.LabelOwner] == charts.OwnerHelm {
+			c.noteHandBack(c.byID[order.Instance.Incarnation()], order.Command.Chart.Release)
+		}
 	case order.Command.Chart.Helm != nil && w != nil && w.life.instance.UID == order.Instance.UID && !deletes(change):
 		w.excused = "it was handed back to Helm"
 	case owner == "" && (object.Key.Kind != "CustomResourceDefinition" || deletes(change)):
@@ -50,6 +53,15 @@ func (c *checker) noteForRelease(site *site, change model.Change, order *executo
 		c.fail(isolation, "%s changed %s, which is another incarnation's", order.Instance.Ref, object.Key)
 	case owner != "" && change.Before == nil && c.ledgers.pending(order.Instance, order.Command):
 		c.charts.renders[object.UID] = c.byID[owner]
+	}
+}
+
+// noteHandBack lets all of a release stay, since a hand-back need not change each object.
+func (c *checker) noteHandBack(l *life, release string) {
+	for _, w := range c.works {
+		if w.life == l && w.release == release && w.hook == "" {
+			w.excused = "it was handed back to Helm"
+		}
 	}
 }
 
@@ -93,7 +105,9 @@ func (c *checker) noteChartObject(change model.Change, w *work, desired *events.
 	}
 	values, l := change.After.Annotations[valuesAnnotation], w.life
 	job := place{w.site, model.Key{Group: "batch", Kind: "Job", Namespace: w.key.Namespace, Name: strings.TrimSuffix(w.key.Name, "config") + "migrate"}}
-	if values != "" && w.hook == "" && !c.charts.migrated[hookRun{l, job, values}] {
+	// An adoption may first take a label off what an earlier incarnation applied.
+	isApplied := change.After.Labels[events.LabelIncarnation] == l.instance.Incarnation()
+	if isApplied && values != "" && w.hook == "" && !c.charts.migrated[hookRun{l, job, values}] {
 		c.fail(order, "Reckon applied %s for %s before the hook that comes first had succeeded", w.site.describe(w.key), l.key)
 	}
 }

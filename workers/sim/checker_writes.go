@@ -95,6 +95,9 @@ func (c *checker) noteDeletion(change model.Change) {
 		if l.instance.UID == object.UID {
 			l.untidy, l.deleted = l.untidy || cutShort, l.deleted || change.After == nil || object.Terminating()
 		}
+		if change.Actor == model.NamespaceController && object.Name == "reckon-"+l.instance.Incarnation()+"-dependent" {
+			l.untidy = true
+		}
 	}
 }
 
