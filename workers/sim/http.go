@@ -225,11 +225,14 @@ func (c *checker) noteForServers(l *life, event events.Event) {
 			c.fail(convergence, "the history of %s says that notice %s was sent, and the receiver never got it", l.key, e.ID)
 		}
 	case events.CommandTried:
-		if id := c.commands[issued{l, e.Number}]; e.Reason == events.ReasonCondition {
-			c.servers.recorded[id]++
-			if c.servers.recorded[id] >= pollsUntilDone-1 && c.healed && c.servers.polls[id] < pollsUntilDone {
-				c.fail(workIsBounded, "each poll of %s adds to its history", l.key)
-			}
+		id := c.commands[issued{l, e.Number}]
+		if e.Reason != events.ReasonCondition { // The next poll is then news.
+			delete(c.servers.recorded, id)
+			return
+		}
+		c.servers.recorded[id]++
+		if c.servers.recorded[id] >= pollsUntilDone-1 && c.healed && c.servers.polls[id] < pollsUntilDone {
+			c.fail(workIsBounded, "each poll of %s adds to its history", l.key)
 		}
 	}
 }
