@@ -34,7 +34,8 @@ func (f *folder) issued(e events.CommandIssued) {
 		f.countRun(run)
 		f.extendReach(run, e.Command)
 		run.HasIssued = true
-		f.Converged = f.Converged && !run.Converges()
+		// A command for a target that was offline may be issued again after its run has succeeded.
+		f.Converged = f.Converged && (!run.Converges() || run.Phase == Succeeded)
 	}
 	var entry *Entry
 	if !e.Traits().Replies {
