@@ -210,7 +210,11 @@ func (f *folder) foldStep(event events.Event) {
 	case events.StepWaited:
 		f.step(e.StepID).Problem = e.Problem
 	case events.StepApproved:
-		f.step(e.StepID).Approved = true
+		step := f.step(e.StepID)
+		step.Approved = true
+		if run := f.Run(e.Run); run != nil && run.Phase == Parked {
+			step.Problem.Message = "approved, and waiting for its turn"
+		}
 		f.confirmed(e.StepID)
 	case events.StepRetried:
 		step := f.step(e.StepID)

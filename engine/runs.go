@@ -42,12 +42,25 @@ func (t *Turn) changeWanted() bool {
 	return isNew && t.Awaited.Reason == "" && !t.changeBlocked()
 }
 
-// nextRun returns what starts the most pressing run, or nil if none waits for its turn.
-func (t *Turn) nextRun() func() {
-	approved := t.lastRun(func(run *Run) bool {
+// changeWaitsItsTurn reports whether only the active run keeps a change from starting, or from going on.
+func (t *Turn) changeWaitsItsTurn() bool {
+	if t.changeWanted() {
+		return true
+	}
+	change := t.Change()
+	return change != nil && change.Phase == Parked && (change == t.approvedRun() || change == t.dueRun())
+}
+
+// approvedRun gives a parked run that has had its answer, or nil.
+func (t *Turn) approvedRun() *Run {
+	return t.lastRun(func(run *Run) bool {
 		return run.Phase == Parked && !run.AwaitsWindow() && run.anyStep(func(step *Step) bool { return step.Phase == Running && step.Approved }) != nil
 	})
-	switch due := t.dueRun(); {
+}
+
+// nextRun returns what starts the most pressing run, or nil if none waits for its turn.
+func (t *Turn) nextRun() func() {
+	switch approved, due := t.approvedRun(), t.dueRun(); {
 	case len(t.Queue) > 0 && t.Queue[0].Purpose != events.Operate:
 		return t.startQueued
 	case approved != nil && (!approved.Converges() || !t.changeMayStart()):
@@ -85,7 +98,7 @@ func (t *Turn) advanceActive(run *Run) bool {
 	if ended {
 		return true
 	}
-	if t.changeWanted() {
+	if t.changeWaitsItsTurn() {
 		t.stopStuckJobs(run)
 	}
 	if t.givesWay(run) {
