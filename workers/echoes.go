@@ -44,6 +44,9 @@ func (l lookup) explain(key events.Key, uid string, version uint64) {
 	if len(changes) == 0 || len(incarnations) != 1 || incarnations[0].id.Incarnation != l.by || l.restores != l.cache.world.Restores() {
 		return
 	}
+	if l.role == events.RoleInstance && uid != incarnations[0].instance.UID { // a new instance has the name
+		return
+	}
 	l.cache.unexplained[key] = slices.DeleteFunc(changes, func(change unexplained) bool {
 		return change.role == l.role && change.ref == l.ref && change.uid == uid && change.version == version
 	})

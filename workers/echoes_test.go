@@ -60,3 +60,22 @@ func TestOnlyAnEchoWakesNoFurtherLook(t *testing.T) {
 		}
 	}
 }
+
+func TestANewInstanceThatItsPredecessorsLookReadsIsNoEcho(t *testing.T) {
+	instance := events.Instance{Ref: events.Ref{Target: events.Local, Kind: "Widget", Name: "web"}, UID: "old"}
+	watch := events.Watch{Target: events.Local, Role: events.RoleInstance, Kind: instance.Kind}
+	for uid, wakes := range map[string]bool{"old": false, "new": true} {
+		w := New(Config{})
+		w.track(instance.History()).instance = instance
+		w.beginLook(instance.Key())
+		object, _ := kube.Parse(fmt.Appendf(nil, `{"metadata": {"name": "web", "uid": %q, "resourceVersion": "2"}}`, uid))
+		w.Observe(events.Observation{Watch: watch, Change: events.Seen, Name: instance.Name, UID: uid, Epoch: 1, ResourceVersion: 2, Instance: instance.Key(), Object: object.Raw})
+		read := w.lookUp(events.RoleInstance, instance.Ref)
+		read.by = instance.Incarnation()
+		read.update(object)
+		w.endLook(instance.Key())
+		if _, woken, _ := w.Next(); woken != wakes {
+			t.Errorf("after the %s instance is read, another look is %t", uid, woken)
+		}
+	}
+}
