@@ -24,10 +24,12 @@ func (t *Turn) Reclaim(object events.Ownership) { t.reclaim(object, false) }
 // ReclaimKnown is for an object that the history accounts for, and so was not created late even if its command was in doubt.
 func (t *Turn) ReclaimKnown(object events.Ownership) { t.reclaim(object, true) }
 
-// ReclaimSuccessor takes another object of an entry's name in its place, if a lost record made that one. Having an
-// entry, it is no stray, so no search would find it. It returns the entry as it is afterwards.
+// ReclaimSuccessor takes another object of an entry's name in its place, if a lost record made that one, or a replacement that
+// was in doubt. Having an entry, it is no stray, so no search would find it. It returns the entry as it is afterwards.
 func (t *Turn) ReclaimSuccessor(entry *Entry, object events.Ownership) *Entry {
-	if entry.Resource != "" && object.Stamp.Command > entry.Stamp && t.ShowsLoss(object) {
+	// A question about the old object's data must not pass for one about the new object's.
+	wasReplaced := entry.holdsData() && slices.Contains(t.Doubted, object.Stamp.CommandID)
+	if entry.Resource != "" && object.Stamp.Command > entry.Stamp && (wasReplaced || t.ShowsLoss(object)) {
 		t.Reclaim(object)
 	}
 	return t.Objects.Get(entry.Object)

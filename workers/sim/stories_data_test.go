@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"strings"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -234,5 +235,25 @@ func TestWhatAJobSaidIsWithheldOnceItsOptionalSecretHasGone(t *testing.T) {
 		s.request(s.checker.lives[0], events.Request{Action: events.ActionRun, Plan: "maintain"})
 		s.await("a Job that has failed", func(object *model.Object) bool { return kube.Holds(object.Tree, "Failed") })
 		s.remove(s.childOf(login))
+	})
+}
+
+func TestAClaimThatWasReplacedInDoubtIsNotTakenForDeleted(t *testing.T) {
+	claim := resourceDesign{sort: aClaim, id: "volume", name: "volume", classed: true, replace: true}
+	directDesign(t, designOf(claim), func(s scene) {
+		s.settle()
+		first, class := s.childOf(claim).UID, kube.ValueAt(s.instance().Tree, "spec", "class")
+		s.set("class", "fast")
+		s.settle()
+		s.ask(events.ActionApprove)
+		s.await("the new claim", func(object *model.Object) bool { return object == s.childOf(claim) && object.UID != first })
+		s.stopAll()
+		s.set("class", class)
+		s.startAll()
+		s.runFor(lull)
+		s.settle()
+		if why := s.why(s.checker.lives[0]); !strings.Contains(why, "would be deleted and made again") {
+			t.Fatalf("it says: %s", why)
+		}
 	})
 }
