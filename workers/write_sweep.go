@@ -15,6 +15,7 @@ import (
 	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/kube"
 	"github.com/reckon-dev/reckon/projections"
+	"github.com/reckon-dev/reckon/workers/internal/executor"
 )
 
 // sweep deletes the strays that the engine says were created late, or were brought back by a restore of etcd after the history ended.
@@ -119,7 +120,7 @@ func (w *Worker) releaseDeletedJobs(ctx context.Context, key events.Key, incarna
 	w.locked(func() { copies = w.world.Of(events.RoleChild, key) })
 	for _, cached := range copies {
 		ref := cached.Ref
-		if ref.Target != events.Local || ref.Group != "batch" || ref.Kind != "Job" {
+		if ref.Group != "batch" || ref.Kind != "Job" {
 			continue
 		}
 		// This saves parsing each Job of an instance at each look.
@@ -128,19 +129,24 @@ func (w *Worker) releaseDeletedJobs(ctx context.Context, key events.Key, incarna
 		}) {
 			continue
 		}
-		if job := parse(cached); job.Terminating() && job.HasFinalizer(events.JobFinalizer) {
-			// After a conflict, the observation of what changed brings another look.
-			if err := w.releaseDeletedJob(ctx, cached, incarnations); err != nil && !kube.Absent(err) && !apierrors.IsConflict(err) {
-				return fmt.Errorf("letting %s go: %w", ref, err)
-			}
+		if job := parse(cached); !job.Terminating() || !job.HasFinalizer(events.JobFinalizer) {
+			continue
+		}
+		// After a conflict, the observation of what changed brings another look. A target may be away for good, so it waits for a resync.
+		err := w.releaseDeletedJob(ctx, cached, incarnations)
+		if err != nil && !apierrors.IsConflict(err) && !kube.Absent(err) && ref.Target == events.Local {
+			return fmt.Errorf("letting %s go: %w", ref, err)
 		}
 	}
 	return nil
 }
 
 func (w *Worker) releaseDeletedJob(ctx context.Context, cached *projections.Copy, incarnations []*incarnation) error {
-	name := kubenames.Of(cached.Ref, "")
-	job, err := w.cluster.Get(ctx, name)
+	raw, err := w.target(cached.Ref.Target, "").Read(ctx, cached.Ref, "", "")
+	if err != nil || raw == nil {
+		return err
+	}
+	job, err := kube.Parse(raw)
 	stamp, stamped := events.ReadStamp(job.Labels)
 	if err != nil || !stamped || job.Version() != cached.Version {
 		return err
@@ -162,8 +168,16 @@ func (w *Worker) releaseDeletedJob(ctx context.Context, cached *projections.Copy
 	if fate != events.FateReleased || err != nil && !errors.Is(err, store.ErrFull) {
 		return err
 	}
+	if target := cached.Ref.Target; target != events.Local {
+		// An agent takes only commands. To delete a Job that is being deleted is to release it.
+		if history.state != nil {
+			order := executor.Order{Instance: history.state.Instance, Command: engine.Sweep(seen.Ownership)}
+			w.config.Executor(target).Execute(ctx, order, func(context.Context) (bool, error) { return true, nil })
+		}
+		return nil
+	}
 	others := slices.DeleteFunc(job.Finalizers, func(name string) bool { return name == events.JobFinalizer })
 	body := kube.Encode(map[string]metadataEdit{"metadata": {UID: job.UID, ResourceVersion: job.ResourceVersion, Finalizers: &others}})
-	_, err = w.config.Cluster.Patch(ctx, name, kube.Patch{Merge: true, Body: body})
+	_, err = w.config.Cluster.Patch(ctx, kubenames.Of(cached.Ref, ""), kube.Patch{Merge: true, Body: body})
 	return err
 }

@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/reckon-dev/reckon/events"
 	"github.com/reckon-dev/reckon/events/store"
 	"github.com/reckon-dev/reckon/internal/kube"
@@ -149,5 +151,24 @@ func TestAPasswordThatAPersonHasRestoredIsNotTakenForALateCreate(t *testing.T) {
 		restored := s.addStranger(s.hub, secret.Key, secret, map[string]any{"labels": kube.ValueAt(secret.Tree, "metadata", "labels")})
 		s.copies[restored.UID] = s.checker.lives[0]
 		s.wantTold("it was restored from a backup or made by a write that arrived late")
+	})
+}
+
+func TestAJobThatIsLeftInATargetWithItsFinalizerCanBeDeleted(t *testing.T) {
+	task := resourceDesign{sort: aJob, id: "task", name: "task", remote: true}
+	directDesign(t, designOf(task), func(s scene) {
+		edge, key := s.sites[1], model.Key{Group: "batch", Kind: "Job", Namespace: defaultNamespace, Name: "a-task"}
+		s.settle()
+		s.orphan()
+		s.settle()
+		_ = s.user(edge).Edit(edge.Find(key), func(tree map[string]any) { model.Set(tree, []any{events.JobFinalizer}, "metadata", "finalizers") })
+		s.user(edge).Remove(edge.Find(key), metav1.DeletePropagationBackground)
+		if edge.Find(key) == nil {
+			t.Fatal("it went at once")
+		}
+		s.settle()
+		if job := edge.Find(key); job != nil {
+			t.Fatalf("it still has %v", job.Finalizers)
+		}
 	})
 }

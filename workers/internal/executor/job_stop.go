@@ -8,6 +8,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 // stopJob makes a Job end if none of its work has begun, or if someone has deleted it.
@@ -60,9 +61,23 @@ func (t *try) stopJob(ctx context.Context) (Report, error) {
 		}
 	}
 	if len(pods) == 0 || apierrors.IsForbidden(err) {
-		err = t.patch(ctx, nil, map[string]any{"activeDeadlineSeconds": 1})
+		err = t.giveDeadline(ctx)
 	}
 	return t.withObject(t.done(events.Configured)), err
+}
+
+// giveDeadline has a Job fail in a second. No deadline passes while it is suspended, as after a
+// restore of etcd, so it is then resumed with no room for a pod.
+func (t *try) giveDeadline(ctx context.Context) error {
+	job, err := t.live.Fields()
+	if err != nil {
+		return err
+	}
+	spec := map[string]any{"activeDeadlineSeconds": 1}
+	if kube.ValueAt(job, "spec", "suspend") == true {
+		spec["suspend"], spec["parallelism"] = false, 0
+	}
+	return t.patch(ctx, nil, spec)
 }
 
 // unstartedPods lists the pods of the Job in view, and reports whether none of its work has begun.

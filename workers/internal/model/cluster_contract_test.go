@@ -267,6 +267,18 @@ func TestAnApplyRemovesOnlyWhatNobodyElseOwns(t *testing.T) {
 	})
 }
 
+func TestAJobThatIsResumedWithNoRoomForAPodFailsAtItsDeadline(t *testing.T) {
+	onBoth(t, func(s *subject) {
+		job := s.name("Job", "a")
+		s.must(s.apply(job, "", `spec: {suspend: true, template: {spec: {restartPolicy: Never, containers: [{name: main, image: tool}]}}}`))
+		s.must(s.patch(job, `{spec: {suspend: false, parallelism: 0, activeDeadlineSeconds: 1}}`))
+		s.await("the Job fails", func() bool { return kube.Holds(s.tree(s.must(s.Get(s.ctx, job))), "Failed") })
+		if pods, err := s.List(s.ctx, kube.Query{Kind: kinds["Pod"], Namespace: s.namespace}); err != nil || len(pods.Items) > 0 {
+			s.Errorf("it has made %d pods: %v", len(pods.Items), err)
+		}
+	})
+}
+
 func TestGenerationsDefaultsAndStatus(t *testing.T) {
 	onBoth(t, func(s *subject) {
 		name := s.widget("a")

@@ -107,8 +107,15 @@ func (c *Cluster) rolloutStatus(object *Object, finished bool) map[string]any {
 // runJob takes a Job through its start, the end of its pod, and its own end.
 func (c *Cluster) runJob(job *Object, workloads Workloads) func() {
 	started := kube.TextAt(job.Tree, "status", "startTime")
+	isIdle := kube.ValueAt(job.Tree, "spec", "parallelism") == any(int64(0))
+	// The model has no timers, so only the shortest deadline passes.
+	isOverdue := kube.ValueAt(job.Tree, "spec", "activeDeadlineSeconds") == any(int64(1))
 	switch {
 	case kube.ValueAt(job.Tree, "spec", "suspend") == true, kube.Holds(job.Tree, "Complete"), kube.Holds(job.Tree, "Failed"):
+		return nil
+	case isIdle && isOverdue:
+		return c.setStatus(job, map[string]any{"startTime": c.timestamp(), "conditions": []any{condition("Failed", "True", "DeadlineExceeded")}})
+	case isIdle:
 		return nil
 	case started == "":
 		return func() {
@@ -119,8 +126,6 @@ func (c *Cluster) runJob(job *Object, workloads Workloads) func() {
 		}
 	}
 	failed := map[string]any{"startTime": started, "failed": int64(1), "conditions": []any{condition("Failed", "True", "BackoffLimitExceeded")}}
-	// The model has no timers, so only the shortest deadline passes.
-	isOverdue := kube.ValueAt(job.Tree, "spec", "activeDeadlineSeconds") == any(int64(1))
 	switch pending := c.Find(podOf(job)); {
 	case pending != nil && workloads.CannotStart(job) && isOverdue:
 		return func() { c.remove(WorkloadController, pending, "") }
