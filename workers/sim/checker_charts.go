@@ -56,10 +56,10 @@ func (c *checker) noteForRelease(site *site, change model.Change, order *executo
 	}
 }
 
-// noteHandBack lets all of a release stay, since a hand-back need not change each object.
+// noteHandBack lets all of a release stay, since a hand-back need not change each object. Only a teardown takes hooks along.
 func (c *checker) noteHandBack(l *life, release string) {
 	for _, w := range c.works {
-		if w.life == l && w.release == release && w.hook == "" {
+		if w.life == l && w.release == release && (w.hook == "" || c.alive(l)) {
 			w.excused = "it was handed back to Helm"
 		}
 	}

@@ -153,7 +153,7 @@ func (c *checker) whyToKeep(w *work) string {
 		return ""
 	case c.adopts(w):
 		return "nobody approved that"
-	case w.kept:
+	case w.kept && (!c.landingLate || !l.lostRecords): // Nothing can call back a delete whose record is lost.
 		return "it was kept when " + l.key.String() + " went"
 	case w.orphaned && !l.unselected && c.tearsDown():
 		return l.key.String() + " was deleted with --cascade=orphan"

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/reckon-dev/reckon/events"
+	"github.com/reckon-dev/reckon/internal/kube"
 )
 
 // appended reads which runs a record starts and ends, and what was asked of people.
@@ -27,7 +28,10 @@ func (c *checker) appended(id events.HistoryID, record events.Record) {
 		case events.RunResumed:
 			began = e.Run
 			c.checkIdle(l, l.plans[e.Run])
-		case events.RunSucceeded, events.RunFailed, events.RunSuperseded, events.RunParked, events.CheckpointFound, events.ReturnSeen:
+		case events.CheckpointFound:
+			delete(c.active, id)
+			l.notePlansOf(e.Checkpoint)
+		case events.RunSucceeded, events.RunFailed, events.RunSuperseded, events.RunParked, events.ReturnSeen:
 			delete(c.active, id)
 		case events.CommandIssued:
 			c.commands[issued{l, e.Number}] = e.ID
@@ -37,7 +41,10 @@ func (c *checker) appended(id events.HistoryID, record events.Record) {
 			}
 			for _, w := range c.worksAt(l, e.Object) {
 				w.tornDown = e.Traits().Deletes && e.Step == "(teardown)"
-				w.givenUp = w.givenUp || e.Traits().Deletes && e.Step == "(prune)" && l.lost[w.place] == w
+				letsGoOfLost := e.Traits().Deletes && l.lost[w.place] == w
+				w.givenUp = w.givenUp || letsGoOfLost && e.Step == "(prune)"
+				// If a restore of etcd then brings the instance back, it is as if the teardown had been quicker.
+				w.replaceable = w.replaceable || letsGoOfLost && (e.Step == "(teardown)" || e.Step == "(uninstall)")
 			}
 		case events.CommandDoubted:
 			c.doubted[c.commands[issued{l, e.Number}]] = true
@@ -106,5 +113,23 @@ func (c *checker) giveUpJobs(l *life) {
 		if w.life == l && w.step != "" {
 			c.doubtOutcome(w)
 		}
+	}
+}
+
+// notePlansOf is needed since a history that was damaged may have given a checkpoint's run numbers to other plans.
+func (l *life) notePlansOf(checkpoint events.Checkpoint) {
+	var saved struct {
+		Work struct {
+			Runs []struct {
+				Run struct {
+					Number int    `json:"number"`
+					Plan   string `json:"plan"`
+				} `json:"run"`
+			} `json:"runs"`
+		} `json:"work"`
+	}
+	_ = kube.Unmarshal(kube.Encode(checkpoint), &saved) // Work of another shape names no plan.
+	for _, work := range saved.Work.Runs {
+		l.plans[work.Run.Number] = work.Run.Plan
 	}
 }

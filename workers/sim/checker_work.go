@@ -64,7 +64,7 @@ func (s *simulation) checkRewording() {
 		return
 	}
 	for _, l := range s.checker.lives {
-		l.idle = l.revision == base.revision && s.checker.alive(l) && s.isIdle(l)
+		l.idle = l.revision == base.revision && s.checker.alive(l) && s.isIdle(l) && s.checker.revisionOf(l) == base.revision
 	}
 	s.rewrite(reworded)
 	s.settle()
