@@ -18,8 +18,8 @@ func (t *Turn) NeedsOwnership(revision *workflow.Revision) bool {
 	if t.Deletion == nil || t.Deletion.Orphan || t.Deletion.Detached || earlier != nil && !earlier.Detached && !t.deletedAnew() {
 		return false
 	}
-	// If every object has an owner reference and only deletes follow, the first delete finds out by itself.
-	return earlier != nil || len(t.Undo) > 0 || revision != nil && revision.Plan(planDelete) != nil || t.hasUnowned() ||
+	// If every object is known to have an owner reference and only deletes follow, the first delete finds out by itself.
+	return earlier != nil || t.HistoryLost || len(t.Undo) > 0 || revision != nil && revision.Plan(planDelete) != nil || t.hasUnowned() ||
 		slices.ContainsFunc(t.Releases, (*Release).mayHaveDeleteHooks)
 }
 

@@ -112,13 +112,17 @@ func (g *gatherer) learnDeletion(ctx context.Context, turn *engine.Turn) error {
 	if g.object.Exists() && !g.object.Terminating() && !detached {
 		// A detached object's teardown is finished before the workflow takes it on again.
 		if turn.Deletion != nil && (turn.Ended || !seen.Detached) {
-			turn.Learn(events.ReturnSeen{})
-			g.from.children, g.inc.dependent = fromServer, dependentUntried
+			g.learnReturn(turn)
 		}
 		return nil
 	}
 	if turn.Ended {
-		return nil
+		returned, err := g.returnedInLostRecords(ctx, turn)
+		if !returned {
+			return err
+		}
+		g.learnReturn(turn)
+		seen = events.Deletion{}
 	}
 	seen.Gone, seen.Detached = !g.object.Exists(), detached
 	if g.object.Terminating() {
@@ -140,6 +144,22 @@ func (g *gatherer) learnDeletion(ctx context.Context, turn *engine.Turn) error {
 		turn.Learn(events.DeletionSeen{Deletion: seen})
 	}
 	return nil
+}
+
+func (g *gatherer) learnReturn(turn *engine.Turn) {
+	turn.Learn(events.ReturnSeen{})
+	g.from.children, g.inc.dependent = fromServer, dependentUntried
+}
+
+// returnedInLostRecords reports whether the workflow took a detached object on again, before it was deleted, in records that are lost.
+// Its checkpoint shows that, and it is then owed another teardown.
+func (g *gatherer) returnedInLostRecords(ctx context.Context, turn *engine.Turn) (bool, error) {
+	wasDetached := turn.Deletion != nil && turn.Deletion.Detached
+	if !wasDetached || !g.object.Terminating() || !g.definition.hasFinalizerOn(g.object) || g.revision() == nil {
+		return false, nil
+	}
+	stored, err := g.storedCheckpoint(ctx, g.revision())
+	return stored != nil && turn.Lacks(*stored), err
 }
 
 // deletedInForeground also heeds the versions that the world has had since the last look.

@@ -77,10 +77,22 @@ func (g *gatherer) readOwnerReferences(ctx context.Context, state *engine.State)
 	if err != nil && !kube.Absent(err) && !forbidden(err) {
 		return seen, fmt.Errorf("reading ConfigMap/%s: %w", g.dependentName().Name, err)
 	}
+	if dependent.OwnedBy(g.instance().UID) && g.followsDeletion(dependent) {
+		dependent = kube.Object{} // An orphaning would have been over before it was made.
+	}
 	if !forbidden(err) {
 		seen.Dependent = new(g.ownership(events.Ref{}, dependent))
 	}
 	return seen, nil
+}
+
+// followsDeletion reports whether an object was made after the instance was deleted. Times are in seconds, so versions settle a tie.
+func (g *gatherer) followsDeletion(object kube.Object) bool {
+	if !g.object.Terminating() {
+		return false
+	}
+	made, deleted := object.CreationTimestamp.Time, g.object.DeletionTimestamp.Time
+	return made.After(deleted) || made.Equal(deleted) && object.Version() > g.object.Version()
 }
 
 // ownership says what an object, which may be the zero one, shows of belonging to this incarnation.

@@ -79,8 +79,13 @@ func (l *look) removeCheckpointConfigMap(ctx context.Context) error {
 	if l.stillAttached() {
 		l.inc.checkpointConfigMap = nil
 	}
-	if _, err := l.storedCheckpoint(ctx, revision); err != nil || l.inc.checkpointConfigMap.version == "" {
+	stored, err := l.storedCheckpoint(ctx, revision)
+	if err != nil || l.inc.checkpointConfigMap.version == "" {
 		return err
+	}
+	// JetStream has been rolled back, and the world with it. The workflow may have taken the object on again since.
+	if stored != nil && l.inc.state.Lacks(*stored) && l.from.instance == fromMemory {
+		return resumeAt(readingInstance)
 	}
 	if err := l.verifyHead(ctx); err != nil {
 		return err
@@ -110,7 +115,8 @@ func (l *look) ensureDependent(ctx context.Context) error {
 	switch {
 	case err == nil || apierrors.IsAlreadyExists(err):
 		l.inc.dependent = dependentMade
-		return resumeAt(loading) // the history must have it before any command
+		// The history must have it before any command, and any deletion that came first before the instance changes again.
+		return resumeAt(readingInstance)
 	case forbidden(err) || kube.Absent(err) || apierrors.IsInvalid(err):
 		l.inc.dependent = dependentAbsent
 		l.warn(ctx, "while the instance owns nothing, orphaning would leave no trace, so deleting it will keep its data", "error", err)

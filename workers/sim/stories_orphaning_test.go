@@ -156,3 +156,26 @@ func TestADeletionInTheForegroundThatIsOverBeforeTheLookDeletesTheData(t *testin
 		}
 	})
 }
+
+func TestADependentThatIsMadeJustAfterAnOrphaningProvesNothing(t *testing.T) {
+	d := designOf(volume)
+	d.attached = true
+	directDesign(t, d, func(s scene) {
+		selectAs := func(value string) {
+			_ = s.user(s.hub).Edit(s.instance(), func(tree map[string]any) { model.Set(tree, value, "metadata", "labels", "managed") })
+		}
+		s.settle()
+		s.checker.lives[0].unselected = true
+		selectAs("false")
+		s.settle()
+		selectAs("true")
+		s.traps = []trap{{fault: faultPause, mishap: pauseBefore, classes: writes, only: "create ConfigMap/reckon-" + s.checker.lives[0].instance.Incarnation() + "-dependent"}}
+		s.await("a worker that is about to make the dependent", func(*model.Object) bool { return len(s.traps) == 0 })
+		s.orphan()
+		s.stopOutages()
+		s.settle()
+		if s.childOf(volume) == nil || s.instance() != nil {
+			t.Fatalf("the claim is %v, and the object %v", s.childOf(volume), s.instance())
+		}
+	})
+}

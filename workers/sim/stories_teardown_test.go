@@ -62,3 +62,33 @@ func TestATeardownIsToldOfByAWorkerThatHasYetToLoadTheWorkflow(t *testing.T) {
 		}
 	})
 }
+
+func TestAnObjectThatReturnedInLostRecordsGetsAnotherTeardown(t *testing.T) {
+	remote := settings
+	remote.remote = true
+	d := designOf(remote)
+	d.attached, d.plans = true, []planDesign{planOf("deploy", aOnceJob)}
+	directDesign(t, d, func(s scene) {
+		child := model.Key{Kind: "ConfigMap", Namespace: defaultNamespace, Name: "a-settings"}
+		selectAs := func(value string) {
+			_ = s.user(s.hub).Edit(s.instance(), func(tree map[string]any) { model.Set(tree, value, "metadata", "labels", "managed") })
+			s.settle()
+		}
+		s.settle()
+		s.checker.lives[0].unselected = true
+		selectAs("false")
+		saved := s.log.Backup()
+		selectAs("true")
+		if s.sites[1].Find(child) == nil {
+			t.Fatal("the workflow has not taken the object on again")
+		}
+		s.stopAll()
+		s.remove(s.instance())
+		s.rollBack(&saved)
+		s.stopOutages()
+		s.settle()
+		if s.sites[1].Find(child) != nil || s.instance() != nil {
+			t.Fatalf("its child is %v, and the object %v", s.sites[1].Find(child), s.instance())
+		}
+	})
+}
