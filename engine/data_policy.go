@@ -220,6 +220,7 @@ func (t *Turn) protectApply(command *events.Command, entry *Entry) {
 		command.Desired = &unowned
 	}
 	command.Confirmed = entry.Confirmed
+	command.Anew = entry.Confirmed && (entry.Gone || entry.Drift.Reason == events.ReasonDataLost && entry.UID == "")
 	if command.Confirmed || isJob(ref) {
 		return
 	}

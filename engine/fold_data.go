@@ -63,6 +63,13 @@ func (f *folder) forgetScaleDowns(run int) {
 // refusal is dealt with by keeping the object or asking about it, so that it is no failure.
 func (f *folder) refusedForData(command events.Command, result events.Result) (dealtWith bool) {
 	entry := f.Objects.edit(command.Object)
+	if command.Anew && (result.Reason == events.ReasonHoldsData || result.Reason == events.ReasonScaleDown) {
+		// The object is back, so the next question is about what it holds.
+		entry.UID, entry.Gone, entry.Live, entry.Confirmed, entry.Drift = "", false, nil, false, Trouble{}
+		if command.Adopt == nil {
+			entry.UID = result.UID
+		}
+	}
 	switch result.Reason {
 	case events.ReasonDataLost:
 		if entry.UID != "" && result.UID == "" {

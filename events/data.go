@@ -12,6 +12,8 @@ func DescribeScaleDown(from, to int64) string {
 type Protection struct {
 	// Confirmed means that a person has asked for the object to be deleted, replaced or made anew.
 	Confirmed bool `json:"confirmed,omitempty"`
+	// Anew limits that to making a lost object again. One that has turned up since, as from a backup, is not covered.
+	Anew bool `json:"anew,omitempty"`
 	// Named means that a delete step names the object, so that it goes even if it is retained.
 	Named bool `json:"named,omitempty"`
 	// Contents lists the keys of the instance's objects with data that the engine knows to be in a Namespace. Any other keeps it from being deleted.

@@ -58,7 +58,7 @@ func (t *try) whyGuarded(ctx context.Context, stamp events.Stamp) (string, error
 	switch {
 	case desired != nil && desired.Retain:
 		return "it is retained", nil
-	case t.command.Confirmed:
+	case t.mayGiveUpData():
 		return "", nil
 	case stamp.Confirm || desired != nil && desired.Confirm || t.command.Object.HoldsData():
 		return "it holds data", nil
@@ -71,6 +71,8 @@ func (t *try) whyGuarded(ctx context.Context, stamp events.Stamp) (string, error
 	}
 	return "it owns PersistentVolumeClaim/" + claim, nil
 }
+
+func (t *try) mayGiveUpData() bool { return t.command.Confirmed && !t.command.Anew }
 
 // refuse ends the try, once a fresh view has shown the same.
 func (t *try) refuse(reason events.Reason, format string, args ...any) error {
@@ -177,7 +179,7 @@ func (t *try) descends(ctx context.Context, object kube.Metadata, visited map[st
 
 // keepsClaims refuses to scale down a StatefulSet that would delete claims for it.
 func (t *try) keepsClaims(body []byte) error {
-	if t.kind != statefulSetKind || t.command.Confirmed {
+	if t.kind != statefulSetKind || t.mayGiveUpData() {
 		return nil
 	}
 	live, err := t.live.Fields()

@@ -105,3 +105,17 @@ func TestEachWordingOfAnImmutableFieldLeadsToAReplacement(t *testing.T) {
 		})
 	}
 }
+
+func TestAnApprovalToMakeAnObjectAnewDoesNotReplaceOneThatHasTurnedUp(t *testing.T) {
+	b := newBench(t)
+	create := b.applyOf(`{apiVersion: v1, kind: ConfigMap, metadata: {name: child}, immutable: true, data: {value: "1"}}`)
+	create.Desired.Confirm = true
+	b.want(create, nil, events.Created)
+	before := b.get(create.Object)
+	anew := b.applyOf(`{apiVersion: v1, kind: ConfigMap, metadata: {name: child}, immutable: true, data: {value: "2"}}`)
+	anew.Desired.Confirm, anew.Desired.Replace, anew.Confirmed, anew.Anew = true, true, true, true
+	b.want(anew, nil, events.Failed, events.ReasonHoldsData)
+	b.wantUntouched(create.Object, before)
+	anew.Anew = false
+	b.want(anew, nil, events.Created)
+}
