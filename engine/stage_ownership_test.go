@@ -52,7 +52,7 @@ func (s *stage) stray(object, input string) {
 		seen.RenderOf = &instance
 	}
 	recalled := engine.RecallStray(earlier, seen.Ownership)
-	seen.Made, seen.Kept, seen.Deleted, seen.MadeAnother = recalled.Made, recalled.Kept, recalled.Deleted, recalled.MadeAnother
+	seen.Made, seen.Kept, seen.MadeAnother = recalled.Made, recalled.Kept, recalled.MadeAnother
 	s.ids++
 	fate, outcome := engine.Begin(s.state, s.id("record", int64(s.ids)), s.now, "").JudgeStray(earlier, seen)
 	if outcome.Record == nil {

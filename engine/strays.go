@@ -85,7 +85,6 @@ func RecallStray(records []events.Stored, stray events.Ownership) events.StraySe
 			switch e := event.(type) {
 			case events.CommandTried: // a delete names no UID if the create's result was never learned, but its result does
 				seen.Made = seen.Made || e.UID == stray.UID && e.Outcome != events.Delayed && e.Outcome != events.Orphaned
-				seen.Deleted = seen.Deleted || e.UID == stray.UID && (e.Outcome == events.Deleted || e.Outcome == events.Deleting)
 				seen.MadeAnother = seen.MadeAnother || isOnItsName[e.Number] && e.UID != "" && e.UID != stray.UID
 			case events.ObjectFound:
 				seen.Made = seen.Made || e.UID == stray.UID
@@ -97,7 +96,7 @@ func RecallStray(records []events.Stored, stray events.Ownership) events.StraySe
 			case events.CommandIssued:
 				isOnItsName[e.Number] = e.Object == stray.Object
 				if e.Object == stray.Object {
-					seen.Kept, seen.Deleted = false, seen.Deleted || e.Traits().Deletes && e.UID == stray.UID
+					seen.Kept = false
 				}
 			}
 		}

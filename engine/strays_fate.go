@@ -39,8 +39,8 @@ func (s *State) FateOf(seen events.StraySeen) (fate events.Fate, why string) {
 	}
 	// A create that lands after its repetition cannot be told from a backup's copy of what that made.
 	mayBeCopy := seen.MadeAnother && !seen.Made
-	// Nothing has used the values of a generated Secret that was created late, and one that the history has deleted was given up.
-	isExpendable := seen.Object.Kind == "Secret" && (!seen.Made || seen.Deleted) && !mayBeCopy
+	// Nothing has used the values of a generated Secret that was created late.
+	isExpendable := seen.Object.Kind == "Secret" && !seen.Made && !mayBeCopy
 	mayHoldData := seen.Object.HoldsData() || seen.Stamp.Confirm && !isExpendable
 	switch {
 	case mayHoldData && mayBeCopy:

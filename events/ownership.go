@@ -64,11 +64,10 @@ type OccupantJudged struct {
 type StraySeen struct {
 	event
 	Ownership
-	// Made, Kept and Deleted are what the earlier records say: that they made this very object and have
-	// not given it up, that they left an object of its name on purpose, and that they have deleted it before.
-	Made    bool `json:"made,omitempty"`
-	Kept    bool `json:"kept,omitempty"`
-	Deleted bool `json:"deleted,omitempty"`
+	// Made and Kept are what the earlier records say: that they made this very object
+	// and have not given it up, and that they left an object of its name on purpose.
+	Made bool `json:"made,omitempty"`
+	Kept bool `json:"kept,omitempty"`
 	// MadeAnother means that they know of another object of its name, so that it may be a backup's copy of that.
 	MadeAnother bool `json:"madeAnother,omitempty"`
 	// Refused is why the executor would not delete it.

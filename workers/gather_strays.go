@@ -181,6 +181,11 @@ func (g *gatherer) restored(ctx context.Context, state *engine.State) (found []e
 	if state.Abandoned || state.Orphaning() {
 		return nil, nil
 	}
+	if len(g.inc.foreignUIDs) > 0 {
+		for entry := range state.Objects.All() { // One that has been reclaimed since is the history's own from now on.
+			g.inc.foreignUIDs = slices.DeleteFunc(g.inc.foreignUIDs, func(uid string) bool { return uid == entry.UID })
+		}
+	}
 	var records []events.Stored
 	for _, stray := range g.strays(state) {
 		if state.Objects.Get(stray.Ref) != nil || parse(stray).Terminating() || slices.Contains(g.inc.foreignUIDs, stray.UID) {

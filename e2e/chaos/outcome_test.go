@@ -155,6 +155,9 @@ func (in *installation) converged(ctx context.Context) error {
 		}
 		for _, child := range children.Items {
 			name, labels := child.GetKind()+"/"+child.GetName(), child.GetLabels()
+			if resource == secretResource && !slices.Contains(uids, labels["owner"]) && in.mayBeRestored(&child) {
+				continue // Reckon keeps data whose instance has gone.
+			}
 			got := labels["owner"] + " " + text(&child, "data", "value")
 			if resource == jobResource && !incarnations[labels["reckon.dev/incarnation"]] || resource != jobResource && got != wanted[name] {
 				problems = append(problems, fmt.Errorf("%s has owner and value %q, want %q; its labels are %v", name, got, wanted[name], labels))
@@ -169,6 +172,11 @@ func (in *installation) converged(ctx context.Context) error {
 		problems = append(problems, fmt.Errorf("the handler has registered %v, want %v", in.registry.uids(), uids))
 	}
 	return errors.Join(problems...)
+}
+
+// mayBeRestored is true of an object that is older than a restore of etcd.
+func (in *installation) mayBeRestored(object *unstructured.Unstructured) bool {
+	return slices.ContainsFunc(in.restores, func(r restore) bool { return object.GetCreationTimestamp().Time.Before(r.at) })
 }
 
 func (in *installation) awaitConvergence() {
