@@ -50,7 +50,7 @@ func (c *checker) recordsLost(l *life, left *ledger) {
 	for _, done := range l.once {
 		job := c.works[done.job]
 		done.recorded = done.recorded && left.finished[job.key.Name]
-		done.doubtful = done.doubtful || !done.recorded && job.dropped && !c.checkpointHasDone(l, done.step)
+		done.doubtful = done.doubtful || !done.recorded && (job.dropped || job.stripped) && !c.checkpointHasDone(l, done.step)
 	}
 	for _, e := range c.effects {
 		if e.life == l && !left.calls[e.call.Key] {

@@ -257,3 +257,25 @@ func TestAClaimThatWasReplacedInDoubtIsNotTakenForDeleted(t *testing.T) {
 		}
 	})
 }
+
+func TestAFieldIsGuardedAgainWhenItsRemovalWasNeverAccepted(t *testing.T) {
+	d := designOf(settings)
+	d.edits = []editDesign{{sort: renameField}}
+	directDesign(t, d, func(s scene) {
+		s.settle()
+		s.remove(s.instance())
+		s.settle()
+		s.traps = []trap{{fault: faultCrashAfter, mishap: crashAfter, classes: writes, only: "patch CustomResourceDefinition/apps.test.reckon.dev"}}
+		s.revise(s.suite.revisions[0], s.random)
+		s.await("a CRD that is ahead of its Workflow", func(*model.Object) bool { return len(s.traps) == 0 })
+		s.stopAll()
+		s.create(s.suite.instances[0], nil)
+		s.stopOutages()
+		s.startAll()
+		s.runFor(lull)
+		s.settle()
+		if !kube.Holds(s.findWorkflow(designName).Tree, "Stalled") || kube.ValueAt(s.instance().Tree, "spec", "shards") == nil {
+			t.Fatalf("the instance has %v, and the Workflow says %v", s.instance().Tree["spec"], s.findWorkflow(designName).Tree["status"])
+		}
+	})
+}

@@ -87,7 +87,7 @@ func liveCRD(ctx context.Context, cluster kube.Cluster, revision *workflow.Revis
 // assess lists the instances only if the revision changes the schema or drops a once step. The current revision is nil if it is not known.
 func (w *Workflows) assess(ctx context.Context, revision, current *workflow.Revision, crd kube.Object, status *workflowStatus) (assessment, error) {
 	var found assessment
-	schema, once, rename := newSchemaChange(revision, crd), newOnceChange(revision, current), newRenameChange(revision, current, status, w.load)
+	schema, once, rename := newSchemaChange(revision, current, crd), newOnceChange(revision, current), newRenameChange(revision, current, status, w.load)
 	if schema == nil && once == nil && rename == nil || !revision.Attached && !crd.Exists() {
 		return found, nil
 	}

@@ -32,7 +32,7 @@ type schemaChange struct {
 }
 
 // newSchemaChange gives nil if no instance can be harmed, or if the API server will refuse the schema.
-func newSchemaChange(revision *workflow.Revision, crd kube.Object) *schemaChange {
+func newSchemaChange(revision, current *workflow.Revision, crd kube.Object) *schemaChange {
 	var live, wanted extensionsv1.CustomResourceDefinition
 	if !crd.Exists() || json.Unmarshal(crd.Raw, &live) != nil || json.Unmarshal(revision.EncodedCRD(), &wanted) != nil {
 		return nil
@@ -52,6 +52,10 @@ func newSchemaChange(revision *workflow.Revision, crd kube.Object) *schemaChange
 	if reflect.DeepEqual(was, is) {
 		return nil
 	}
+	var inForce extensionsv1.CustomResourceDefinition
+	if current != nil && json.Unmarshal(current.EncodedCRD(), &inForce) == nil && len(inForce.Spec.Versions) > 0 {
+		unmarkRemoved(was, inForce.Spec.Versions[0].Schema.OpenAPIV3Schema)
+	}
 	before, err := customresource.NewValidator(was)
 	if err != nil {
 		return nil
@@ -61,6 +65,28 @@ func newSchemaChange(revision *workflow.Revision, crd kube.Object) *schemaChange
 		return nil
 	}
 	return &schemaChange{versions[i].Name, before, after}
+}
+
+// unmarkRemoved takes the mark off the fields that the revision in force has. A revision marks them before it is accepted, and may never be.
+func unmarkRemoved(live, inForce *extensionsv1.JSONSchemaProps) {
+	if live == nil || inForce == nil {
+		return
+	}
+	if live.Description == removedDescription {
+		live.Description = inForce.Description
+	}
+	for name, property := range live.Properties {
+		if declared, isDeclared := inForce.Properties[name]; isDeclared {
+			unmarkRemoved(&property, &declared)
+			live.Properties[name] = property
+		}
+	}
+	if live.Items != nil && inForce.Items != nil {
+		unmarkRemoved(live.Items.Schema, inForce.Items.Schema)
+	}
+	if live.AdditionalProperties != nil && inForce.AdditionalProperties != nil {
+		unmarkRemoved(live.AdditionalProperties.Schema, inForce.AdditionalProperties.Schema)
+	}
 }
 
 var listIndex = regexp.MustCompile(`\[\d+\]`)
