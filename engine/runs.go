@@ -204,7 +204,8 @@ func (t *Turn) succeed(run *Run) {
 		t.start(events.RunStarted{Plan: run.Then[0], Purpose: events.Converge, Cause: run.Cause, Then: rest(run.Then), Continues: true}, run.Inputs)
 	default:
 		t.supersedeOutlived()
-		t.justConverged = run.Converges() && len(t.Behind) == 0
+		last := run.Step(stepConverge)
+		t.justConverged = run.Converges() && len(t.Behind) == 0 && (last == nil || last.Phase != Skipped)
 		t.tickSchedules()
 	}
 	t.checkpointDue = true

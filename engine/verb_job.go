@@ -15,6 +15,9 @@ import (
 func (s stepRunner) job() progress {
 	entry := s.Objects.Get(s.step.work().Job)
 	switch {
+	case s.run.Purpose == events.Teardown && s.Deletion.Gone && (entry == nil || !entry.Job.StartIssued):
+		// It may have run in records that are lost, and the checkpoint has gone with the instance.
+		return fail(events.ReasonImpossible, "its Job was not started")
 	case entry == nil:
 		return s.createJob()
 	case entry.Job.Over() && entry.Job.Failed:

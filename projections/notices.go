@@ -61,7 +61,7 @@ func (n *noticer) failedRuns() {
 	for _, decision := range n.record.Decisions {
 		switch e := decision.(type) {
 		case events.RunFailed:
-			n.failedRun(cmp.Or(n.after.Run(e.Run), n.before.Run(e.Run), &engine.Run{Number: e.Run}), e.Step, e.Problem)
+			n.failedRun(cmp.Or(n.after.Run(e.Run), n.forgottenRun(e.Run)), e.Step, e.Problem)
 		case events.Recovered: // whether these were told of was lost with the history
 			for _, run := range n.after.Runs {
 				if run.Phase == engine.Failed {
@@ -70,6 +70,15 @@ func (n *noticer) failedRuns() {
 			}
 		}
 	}
+}
+
+// forgottenRun gives a run that the record has failed and then dropped, and may first have retried.
+func (n *noticer) forgottenRun(number int) *engine.Run {
+	run := *cmp.Or(n.before.Run(number), &engine.Run{Number: number})
+	if run.Phase == engine.Failed {
+		run.Resumed = n.record.Time
+	}
+	return &run
 }
 
 func (n *noticer) failedRun(run *engine.Run, step string, failure events.Problem) {
