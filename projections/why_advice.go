@@ -18,7 +18,9 @@ func (x *explainer) advise(cause *Cause, state *engine.State, found finding) {
 	delay, object := delayOf(state, found), found.problem.Object
 	switch reason := cmp.Or(delay.Reason, found.problem.Reason); reason {
 	case events.ReasonApproval:
-		cause.Next = []string{x.verdict("approve", state, found), x.verdict("reject", state, found)}
+		if found.step == nil || !found.step.Approved {
+			cause.Next = []string{x.verdict("approve", state, found), x.verdict("reject", state, found)}
+		}
 	case events.ReasonHeld:
 		cause.Advice, cause.Next = "stop it using "+state.Instance.String(), []string{x.kubectl("delete", object)}
 	case events.ReasonCycle:

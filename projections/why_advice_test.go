@@ -57,3 +57,12 @@ func TestAnApprovalIsNamedIfItsRunHasOthers(t *testing.T) {
 		}
 	}
 }
+
+func TestAnApprovedStepThatWaitsItsTurnGetsNoAdvice(t *testing.T) {
+	asks := waits("ok", events.ReasonApproval, "waiting for approval", events.Ref{})
+	approved := events.StepApproved{StepID: events.StepID{Run: 2, Step: "ok"}}
+	state := settled(t, named("App", "web"), secondRun("upgrade", events.Converge, "ok", asks, events.RunParked{Run: 2}, approved)...)
+	if cause := Why(state, WhyOptions{}).Causes[0]; !strings.Contains(cause.Text, "waiting for its turn") || len(cause.Next) > 0 {
+		t.Errorf("it says %q, then %q", cause.Text, cause.Next)
+	}
+}
