@@ -78,6 +78,8 @@ type Step struct {
 	events.Problem
 	// Resources are the ids that it applies or deletes.
 	Resources []string `json:"resources,omitempty"`
+	// Approved means that it has had its answer, though its reason stays until its run has its turn.
+	Approved bool `json:"-"`
 }
 
 // Report tells in full how an incarnation stands.
@@ -132,7 +134,7 @@ func (in *Installation) run(ctx context.Context, run *engine.Run) Run {
 		step := &run.Steps[i]
 		told.Steps[i] = Step{
 			Name: engine.StepName(step.Name), Verb: step.Verb, Phase: step.Phase, Started: step.Started,
-			Attempt: step.Attempt, Problem: step.Problem, Resources: resources[workflow.DeclaredName(step.Name)],
+			Attempt: step.Attempt, Approved: step.Approved, Problem: step.Problem, Resources: resources[workflow.DeclaredName(step.Name)],
 		}
 		told.Steps[i].Message = projections.MessageOf(step)
 		if step.Phase != engine.Running {

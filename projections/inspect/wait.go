@@ -127,7 +127,7 @@ func approvals(report Report) []approval {
 	var waiting []approval
 	for _, run := range report.Runs {
 		for _, step := range run.Steps {
-			if run.Ended.IsZero() && step.Phase == engine.Running && step.Reason == events.ReasonApproval {
+			if run.Ended.IsZero() && step.Phase == engine.Running && step.Reason == events.ReasonApproval && !step.Approved {
 				waiting = append(waiting, approval{run.Number, step.Name})
 			}
 		}
