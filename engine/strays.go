@@ -79,6 +79,8 @@ func numberReused(records []events.Stored, stamp events.Stamp) bool {
 // RecallStray adds to a stray what a history's records say of it. They go by its UID, which no backup tool's copy has.
 func RecallStray(records []events.Stored, stray events.Ownership) events.StraySeen {
 	seen := events.StraySeen{Ownership: stray}
+	// Data that was left on purpose stays so, whatever later commands were meant for its name.
+	keptData := func() bool { return seen.Kept && stray.Stamp.Confirm }
 	isOnItsName := map[int64]bool{stray.Stamp.Command: true} // by the number of a command
 	for _, stored := range records {
 		for _, event := range slices.Concat(stored.Record.Facts, stored.Record.Decisions) {
@@ -91,12 +93,12 @@ func RecallStray(records []events.Stored, stray events.Ownership) events.StraySe
 				seen.MadeAnother = seen.MadeAnother || e.Object == stray.Object && e.UID != stray.UID
 			case events.ObjectForgotten:
 				if e.Object == stray.Object {
-					seen.Made, seen.Kept = seen.Made && e.Kept == "", leftOnPurpose(e)
+					seen.Made, seen.Kept = seen.Made && e.Kept == "", leftOnPurpose(e) || keptData()
 				}
 			case events.CommandIssued:
 				isOnItsName[e.Number] = e.Object == stray.Object
 				if e.Object == stray.Object {
-					seen.Kept = false
+					seen.Kept = keptData()
 				}
 			}
 		}

@@ -123,9 +123,10 @@ func (w *Worker) releaseDeletedJobs(ctx context.Context, key events.Key, incarna
 		if ref.Group != "batch" || ref.Kind != "Job" {
 			continue
 		}
-		// This saves parsing each Job of an instance at each look.
+		// This saves parsing each Job of an instance at each look, and waiting for a target that is offline.
 		if slices.ContainsFunc(incarnations, func(inc *incarnation) bool {
-			return inc.state.Objects.Get(ref) != nil && inc.state.Objects.Get(ref).UID == cached.UID
+			_, knowsTarget := inc.state.Targets[ref.Target]
+			return knowsTarget && !inc.state.Reachable(ref.Target) || inc.state.Objects.Get(ref) != nil && inc.state.Objects.Get(ref).UID == cached.UID
 		}) {
 			continue
 		}
@@ -152,6 +153,9 @@ func (w *Worker) releaseDeletedJob(ctx context.Context, cached *projections.Copy
 		return err
 	}
 	history, err := w.findHistory(ctx, cached.Instance, stamp.Incarnation)
+	if err == nil && history.state == nil && cached.Ref.Target != events.Local {
+		return nil // An agent acts only for the instance that made the Job.
+	}
 	if err == nil && history.state == nil && len(incarnations) > 0 {
 		if slices.ContainsFunc(incarnations, func(inc *incarnation) bool { return inc.id.Incarnation == stamp.Incarnation }) {
 			return nil // its instance is recovering, and may yet reclaim it
@@ -170,10 +174,8 @@ func (w *Worker) releaseDeletedJob(ctx context.Context, cached *projections.Copy
 	}
 	if target := cached.Ref.Target; target != events.Local {
 		// An agent takes only commands. To delete a Job that is being deleted is to release it.
-		if history.state != nil {
-			order := executor.Order{Instance: history.state.Instance, Command: engine.Sweep(seen.Ownership)}
-			w.config.Executor(target).Execute(ctx, order, func(context.Context) (bool, error) { return true, nil })
-		}
+		order := executor.Order{Instance: history.state.Instance, Command: engine.Sweep(seen.Ownership)}
+		w.config.Executor(target).Execute(ctx, order, func(context.Context) (bool, error) { return true, nil })
 		return nil
 	}
 	others := slices.DeleteFunc(job.Finalizers, func(name string) bool { return name == events.JobFinalizer })

@@ -172,3 +172,28 @@ func TestAJobThatIsLeftInATargetWithItsFinalizerCanBeDeleted(t *testing.T) {
 		}
 	})
 }
+
+func TestAPasswordThatWasKeptInDoubtIsNotSweptAfterAReturn(t *testing.T) {
+	login := resourceDesign{sort: aPassword, id: "login", name: "login"}
+	d := designOf(login)
+	d.attached = true
+	directDesign(t, d, func(s scene) {
+		selectAs := func(value string) {
+			_ = s.user(s.hub).Edit(s.instance(), func(tree map[string]any) { model.Set(tree, value, "metadata", "labels", "managed") })
+		}
+		s.await("the Secret", func(object *model.Object) bool { return object == s.childOf(login) })
+		s.stopAll()
+		s.checker.lives[0].unselected = true
+		selectAs("false")
+		s.startAll()
+		s.stopOutages()
+		s.settle()
+		selectAs("true")
+		s.await("a return", func(*model.Object) bool { return !s.state().Ended })
+		selectAs("false")
+		s.settle()
+		if s.childOf(login) == nil {
+			t.Fatalf("it has gone; failure: %+v", s.failure)
+		}
+	})
+}
