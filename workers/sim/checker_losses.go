@@ -148,10 +148,15 @@ func (c *checker) hubWentBack(b backup, before []*model.Object) {
 		maps.DeleteFunc(l.lost, func(_ place, gone *work) bool { return !slices.Contains(b.lost, gone) })
 	}
 	clear(c.outgrown)
-	// A render that has come back is left to retention, which the simulator does not run.
-	maps.DeleteFunc(c.charts.renders, func(uid string, _ *life) bool {
-		return c.hub.FindUID(uid) != nil && !slices.ContainsFunc(before, func(was *model.Object) bool { return was.UID == uid })
-	})
+	for _, object := range c.hub.Objects() {
+		if slices.ContainsFunc(before, func(was *model.Object) bool { return was.UID == object.UID }) {
+			continue
+		}
+		delete(c.charts.renders, object.UID) // One that has come back is left to retention, which the simulator does not run.
+		if c.bookkeeping[object.UID] {
+			c.lateBookkeeping = append(c.lateBookkeeping, object.UID)
+		}
+	}
 	for uid, w := range c.works {
 		if w.site != c.hub {
 			w.orphaned = w.orphaned && !c.alive(w.life)

@@ -16,9 +16,10 @@ func (c *checker) requested(verb string, name kube.Name) {
 	if !c.resting {
 		return
 	}
-	// No watch shows Reckon's own ConfigMaps, so it finds one that landed late only when it next reads it.
+	// No watch shows Reckon's own ConfigMaps and CRDs, so it finds a late write or a restored one only when it next reads it.
 	key, _ := c.hub.KeyOf(name)
-	if object := c.hub.Find(key); verb != "delete" || object == nil || !slices.Contains(c.lateBookkeeping, object.UID) {
+	mends := verb == "delete" || key.Kind == "CustomResourceDefinition"
+	if object := c.hub.Find(key); !mends || object == nil || !slices.Contains(c.lateBookkeeping, object.UID) {
 		c.fail(quietAtRest, "Reckon sent a %s of %s although nothing had changed", verb, named(name))
 	}
 }
@@ -51,6 +52,8 @@ func (c *checker) changed(site *site, change model.Change) {
 		if c.landingLate {
 			c.lateBookkeeping = append(c.lateBookkeeping, object.UID)
 		}
+	case c.acting.order == nil && c.landingLate && object.Key.Kind == "CustomResourceDefinition":
+		c.lateBookkeeping = append(c.lateBookkeeping, object.UID)
 	case c.acting.order != nil && c.acting.order.Command.Traits().ForRelease:
 		c.noteForRelease(site, change, c.acting.order)
 	case c.acting.order != nil && !sweeps(c.acting.order.Command, change):

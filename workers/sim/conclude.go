@@ -158,11 +158,19 @@ func (s *simulation) answer() (helped bool) {
 			helped = s.helpWith(l, events.ActionCancel, "") || helped // as the refusal of the retry says
 		case state.Active() == nil && (failedRun(state) != nil || givenUp || s.leftHalfDone(l)):
 			helped = s.helpWith(l, events.ActionRetry, "") || helped
+		case l.lostRecords && state.Active() == nil && l.helped[events.ActionRun] == 0 && slices.ContainsFunc(state.Objects.Sorted(), lostItsOutcome):
+			l.helped = map[events.Action]int{events.ActionRun: 1}
+			helped = s.request(l, events.Request{Action: events.ActionRun, Plan: "deploy"}) || helped
 		case s.awaitsFarWindow(state):
 			helped = s.request(l, skipWindow(state)) || helped
 		}
 	}
 	return helped
+}
+
+// lostItsOutcome is true of a resource's Job that someone deleted, and whose outcome was in lost records. Only a person may have it run again.
+func lostItsOutcome(entry *engine.Entry) bool {
+	return entry.Resource != "" && !entry.IsHook() && entry.Gone && entry.Job.Failed
 }
 
 // leftHalfDone reports whether a plan that was not converging has failed, and keeps its instance from being ready.

@@ -30,7 +30,7 @@ type users struct {
 	// strangers are the UIDs of objects that only stand in the way, and copies those that a backup tool restored.
 	strangers []string
 	copies    map[string]*life
-	// bookkeeping has the UIDs of what Reckon made for its own use, and lateBookkeeping those of them that landed late.
+	// bookkeeping has the UIDs of what Reckon made for its own use, and lateBookkeeping those of them that landed late or were restored.
 	bookkeeping     map[string]bool
 	lateBookkeeping []string
 }
