@@ -184,6 +184,9 @@ func (c *checker) hubWentBack(b backup, before []*model.Object) {
 			}
 			continue
 		}
+		if then.life != w.life && now.Labels[events.LabelIncarnation] == "" && c.stored(w.life) != nil {
+			c.unadopted[uid] = w.life
+		}
 		i := slices.IndexFunc(before, func(was *model.Object) bool { return was.UID == uid })
 		w.returned = i < 0
 		if !w.returned {

@@ -139,7 +139,7 @@ func (c *checker) commanded(site *site, change model.Change, instance events.Ins
 		w = taken()
 	case w != nil && w.stripped && command.Traits().Applies && onlyReleasesJob(change):
 		return // Its labels no longer say whose it is, and someone has deleted it.
-	case w == nil && c.unadopted[object.UID] == l:
+	case c.unadopted[object.UID] == l && (w == nil || change.Before.Labels[events.LabelIncarnation] == ""):
 		// It cannot be told from a child whose labels someone has removed.
 		w = taken()
 	case w == nil && c.copies[object.UID] == l:

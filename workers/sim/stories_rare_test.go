@@ -175,7 +175,7 @@ func TestAClaimThatIsDeletedForAnotherClassIsMadeWithThatClass(t *testing.T) {
 	})
 }
 
-func TestASecretWhoseCreationWasNeverRecordedIsSweptWhenARestoreBringsItBack(t *testing.T) {
+func TestASecretWhoseCreationWasNeverRecordedIsKeptWhenARestoreBringsItBack(t *testing.T) {
 	login := resourceDesign{sort: aPassword, id: "login", name: "login"}
 	directDesign(t, designOf(login), func(s scene) {
 		s.await("a Secret", s.made)
@@ -186,8 +186,9 @@ func TestASecretWhoseCreationWasNeverRecordedIsSweptWhenARestoreBringsItBack(t *
 		s.settle()
 		restore()
 		s.stopOutages()
-		if s.childOf(login) != nil {
-			s.t.Fatal("the Secret remains, although the teardown had deleted it")
+		s.settle()
+		if s.childOf(login) == nil {
+			s.t.Fatal("the Secret was taken for a late create, and swept")
 		}
 	})
 }
