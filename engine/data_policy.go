@@ -220,7 +220,7 @@ func (t *Turn) protectApply(command *events.Command, entry *Entry) {
 		command.Desired = &unowned
 	}
 	command.Confirmed = entry.Confirmed
-	command.Anew = entry.Confirmed && (entry.Gone || entry.Drift.Reason == events.ReasonDataLost && entry.UID == "")
+	command.Anew = entry.Confirmed && (entry.Gone || entry.ReportedLost())
 	if command.Confirmed || isJob(ref) {
 		return
 	}
